@@ -1,0 +1,1 @@
+"""Find slow Apache MXNet code, fix it, and measure the gain."""

@@ -1,0 +1,1 @@
+"""Discovery, settings, the cache, running rules and suppression."""

@@ -1,0 +1,36 @@
+"""Run the rules over one program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mxlint.analysis.interpreter import analyse
+from mxlint.analysis.project import Project, Target
+from mxlint.findings import Claims, Finding, Quiet
+from mxlint.rule import Rule, Verdict
+from mxlint.source.tree import Module
+
+
+def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[Rule]) -> Claims:
+    """Treat `entry` as a program. The answer depends only on the files that `project` loads."""
+    try:
+        program = analyse(entry, project, target)
+    except Exception as error:
+        return Claims(errors=(f"internal error while analysing {entry.path}: {error!r}",))
+    findings: list[Finding] = []
+    assumed: list[Finding] = []
+    quiet: list[Quiet] = []
+    errors: list[str] = []
+    for rule in rules:
+        try:
+            verdicts: list[Verdict] = list(rule.check(program))
+        except Exception as error:
+            errors.append(f"internal error in rule {rule.code} on {entry.path}: {error!r}")
+            continue
+        for verdict in verdicts:
+            claim = verdict.claim(rule.code, program)
+            if isinstance(claim, Quiet):
+                quiet.append(claim)
+            else:
+                (assumed if verdict.is_assumed else findings).append(claim)
+    return Claims(*(tuple(dict.fromkeys(part)) for part in (findings, assumed, quiet, errors)))  # type: ignore[arg-type]

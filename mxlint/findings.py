@@ -1,0 +1,82 @@
+"""What a rule says about a program, as plain data that can be cached and passed around."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """Offsets in code points into the text of the file at the absolute `path`."""
+
+    path: str
+    start: int
+    end: int
+
+
+class Edit(NamedTuple):
+    """Replace a span, which may be empty. Lines of `text` end in "\\n", whatever the file uses."""
+
+    span: Span
+    text: str
+
+
+class Note(NamedTuple):
+    """Evidence for a finding, or the obstacle that leaves it without a fix."""
+
+    span: Span | None
+    text: str
+
+
+class Fix(NamedTuple):
+    """Edits, perhaps in several files, applied whole or not at all.
+
+    Two fixes may hold the very same edit (both hybridize one net); it is then made once.
+    Different insertions at one offset do not conflict.
+    """
+
+    title: str
+    edits: tuple[Edit, ...]
+    assumptions: tuple[str, ...] = ()
+    changes_draws: bool = False
+    """The fixed program draws other, equally valid, random numbers for its data."""
+
+    @property
+    def safety(self) -> str:
+        return "unsafe" if self.assumptions else "safe"
+
+
+class Finding(NamedTuple):
+    code: str
+    span: Span
+    message: str
+    """What is wrong and what it costs here."""
+    help: str
+    """What to do about it."""
+    notes: tuple[Note, ...] = ()
+    fix: Fix | None = None
+    gain: float = 1.0
+    """A rough speed-up, only good for putting the likely largest gains first."""
+    script: str | None = None
+    """A file that runs this code as a program: the one to hand to `mxlint verify`."""
+
+
+class Quiet(NamedTuple):
+    """One program's evidence against a finding that another program may make at the same place.
+
+    With an `obstacle`, the finding stands and loses only its fix.
+    """
+
+    code: str
+    span: Span
+    obstacle: Note | None = None
+
+
+class Claims(NamedTuple):
+    """All that the rules say about one program."""
+
+    findings: tuple[Finding, ...] = ()
+    assumed: tuple[Finding, ...] = ()
+    """Findings in functions that this program never calls; those of real callers outrank them."""
+    quiet: tuple[Quiet, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Bugs in mxlint, each naming the file and the rule."""

@@ -1,0 +1,1 @@
+"""From bytes to text, positions and a syntax tree."""

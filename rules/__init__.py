@@ -1,0 +1,1 @@
+"""One file per rule, one folder per family. The engine finds them by walking this package."""
