@@ -1,0 +1,181 @@
+"""What `verify` and `compare` found, as plain data. Times are in seconds, sizes in bytes.
+
+Paths are as the user should see them: relative to the working directory where that is possible.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Verdict = Literal["faster", "slower", "no-gain", "inconclusive", "changed", "broke", "not-measured"]
+
+INPUT_BOUND_SHARE = 0.5
+
+
+class VerifyError(Exception):
+    """Nothing could be measured; the message names the cause. The commands exit with status 2."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str
+    """The interpreter's path."""
+    python_version: str
+    mxnet_version: str
+    numpy_version: str
+    device: str
+    """Where the program ran, such as `cpu(0)` or `gpu(1)`."""
+    processor: str
+    cpu_count: int
+    platform: str
+    threads: tuple[tuple[str, str], ...] = ()
+    """The user's thread and engine variables that were set, such as OMP_NUM_THREADS."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """Figures for the old or the new program. None means that it could not be measured."""
+
+    step_seconds: float
+    samples_per_second: float | None = None
+    first_step_seconds: float | None = None
+    peak_memory: int | None = None
+    memory_growth: float | None = None
+    """Bytes per step if memory keeps growing, 0.0 if it is flat."""
+    gpu_memory: int | None = None
+    cpu_cores: float | None = None
+    """Cores kept busy during the timed turns, loader workers included."""
+    gpu_use: float | None = None
+    """From 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first place at which the two programs disagree."""
+
+    what: str
+    """For example "output of the net", "parameter dense0_weight" or "printed line 3"."""
+    step: int | None
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Equality:
+    """How the results were compared, and what came of it."""
+
+    steps: int
+    compared: tuple[str, ...]
+    """Which of "outputs", "parameters", "batches", "values read" and "printed text" there were."""
+    relative_tolerance: float
+    absolute_tolerance: float
+    difference: Difference | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a program stopped, with the innermost line of the user's own code."""
+
+    message: str
+    path: str | None = None
+    line: int | None = None
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    share: float
+    """Of all operator time, from 0 to 1."""
+    seconds_per_step: float
+    calls_per_step: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Where the original program's step goes. `data`, `python` and `compute` add up to 1."""
+
+    side: Side
+    data: float
+    python: float
+    compute: float
+    operators: tuple[Operator, ...] = ()
+
+    @property
+    def input_bound(self) -> bool:
+        """The program mostly waits for data, so no hybridizing will help it."""
+        return self.data >= INPUT_BOUND_SHARE
+
+
+@dataclass(frozen=True)
+class Result:
+    """The verdict on one fix, on fixes that go together, or on a pair of programs."""
+
+    codes: tuple[str, ...]
+    """Empty for `compare`."""
+    path: str
+    line: int | None
+    title: str
+    """What was tried: the fix's title, the finding's message, or "old.py against new.py"."""
+    verdict: Verdict
+    reason: str
+    cell: int | None = None
+    """In a notebook, the cell (from 1) that `line` counts in."""
+    speedup: float | None = None
+    """Old time over new."""
+    interval: tuple[float, float] | None = None
+    """95% bounds of `speedup`."""
+    old: Side | None = None
+    new: Side | None = None
+    launches: int = 0
+    """Launches of each side that were timed."""
+    pairs: int = 0
+    """Pairs of timed turns, over all launches."""
+    equality: Equality | None = None
+    failure: Failure | None = None
+    share_of_step: float | None = None
+    """For a finding with no fix: how much of the step its code takes, from 0 to 1."""
+    diff: str = ""
+    """A unified diff from old to new."""
+    notes: tuple[str, ...] = ()
+    applied: bool = False
+    """`--fix` wrote this fix."""
+
+    @property
+    def steps_to_repay(self) -> int | None:
+        """Steps until the gain has paid for a dearer first step; None if there is no gain."""
+        old, new = self.old, self.new
+        if self.verdict != "faster" or old is None or new is None:
+            return None
+        saved = old.step_seconds - new.step_seconds
+        if old.first_step_seconds is None or new.first_step_seconds is None or saved <= 0:
+            return None
+        return max(0, math.ceil((new.first_step_seconds - old.first_step_seconds) / saved))
+
+    @property
+    def best_possible_speedup(self) -> float | None:
+        """The gain if the code of a finding with no fix took no time at all."""
+        if self.share_of_step is None or self.share_of_step >= 1:
+            return None
+        return 1 / (1 - self.share_of_step)
+
+
+@dataclass(frozen=True)
+class Report:
+    command: Literal["verify", "compare"]
+    target: str
+    """The program as the user named it; for `compare`, the old one."""
+    environment: Environment
+    results: tuple[Result, ...]
+    """Empty when `verify` had no findings; `profile` is still there."""
+    combined: Result | None = None
+    """All accepted fixes together, measured once more; None with fewer than two."""
+    profile: Profile | None = None
+    new_environment: Environment | None = None
+    """Set when the new side ran under another interpreter (`--new-python`)."""
+    notes: tuple[str, ...] = ()
+    """About the whole run, such as a fall-back from the GPU to the CPU."""
+    written: tuple[str, ...] = ()
+    """Files that `--fix` changed."""
