@@ -1,0 +1,323 @@
+"""Parse with LibCST, and reduce its statements to slim nodes in one walk."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import libcst as cst
+
+from mxlint.source import tree
+from mxlint.source.lower_expressions import OPERATORS, Expressions
+from mxlint.source.text import Fault, offset_of
+from mxlint.source.tree import Node
+
+# LibCST needs a few hundred times a text's size in memory, so a long text is parsed in pieces.
+_PIECE = 50_000
+_PIECE_END = re.compile(r"^(?![\s#)\]}]|else\b|elif\b|except\b|finally\b)", re.MULTILINE)
+_CONFIG = cst.PartialParserConfig(encoding="utf-8")
+
+
+class Rejected(Fault):
+    """LibCST's own complaint."""
+
+
+def lower(module: tree.Module) -> None:
+    """Fill `module.body`. Needs a deep stack. Raises Fault."""
+    statements = _Statements(module)
+    for piece in _parse_pieces(module.text):
+        module.body += statements.sequence(piece.body)
+
+
+def _parse_pieces(text: str) -> Iterator[cst.Module]:
+    """A piece cut inside a statement does not parse, and is tried again at twice the size."""
+    start, size = 0, _PIECE
+    while start < len(text):
+        cut = _PIECE_END.search(text, start + size)
+        end = cut.start() if cut else len(text)
+        try:
+            yield _parse(text, start, end)
+        except Rejected:
+            if end == len(text):
+                raise
+            size = 2 * (end - start)
+        else:
+            start, size = end, _PIECE
+
+
+def _parse(text: str, start: int, end: int) -> cst.Module:
+    piece = text[start:end]
+    try:
+        return cst.parse_module(piece, _CONFIG)
+    except cst.ParserSyntaxError as error:
+        message = re.sub(r"^parser error: (error at \d+:\d+: )?", "", error.message)
+        offset = start + offset_of(piece, error.raw_line, error.raw_column)
+        raise Rejected(message.partition("\n")[0][:100], offset) from None
+    except BaseException as error:
+        # A panic in the native parser is no Exception, and its class cannot be imported.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        raise Rejected(str(error).partition("\n")[0][:100] or type(error).__name__, start) from None
+
+
+class _Statements(Expressions):
+    def sequence(self, nodes: Sequence[cst.CSTNode]) -> list[Node]:
+        body: list[Node] = []
+        reducers = self.reducers
+        for node in nodes:
+            if type(node) is cst.SimpleStatementLine:
+                for small in node.body:
+                    body.append(reducers[type(small)](small))
+            else:
+                body.append(reducers[type(node)](node))
+        return body
+
+    def block(self, node: cst.BaseSuite) -> list[Node]:
+        self.take(":")
+        return self.sequence(node.body)
+
+    def clause(self, word: str, node: cst.Else | cst.Finally | None) -> list[Node]:
+        if node is None:
+            return []
+        self.take(word)
+        return self.block(node.body)
+
+    def skip(self, node: cst.CSTNode | None) -> None:
+        """Move past a node, next in the text, of which the slim tree keeps nothing."""
+        if node is None:
+            return
+        remaining = len("".join(cst.Module(()).code_for_node(node).replace("\\", "").split()))
+        while remaining:
+            char = self.module.text[self.cursor]
+            remaining -= not (char.isspace() or char == "\\")
+            self.cursor += 1
+
+    # Simple statements
+
+    def _Expr(self, node: cst.Expr) -> Node:
+        value = self.expression(node.value)
+        return tree.Expr(self.module, self.outer_start, self.cursor, value)
+
+    def _Assign(self, node: cst.Assign) -> Node:
+        targets = [self.expression(node.targets[0].target)]
+        start = self.outer_start
+        targets += [self.expression(each.target) for each in node.targets[1:]]
+        value = self.expression(node.value)
+        return tree.Assign(self.module, start, self.cursor, targets, value)
+
+    def _AnnAssign(self, node: cst.AnnAssign) -> Node:
+        target = self.expression(node.target)
+        start = self.outer_start
+        self.expression(node.annotation.annotation)
+        if value := self.optional(node.value):
+            return tree.Assign(self.module, start, self.cursor, [target], value)
+        return tree.Simple(self.module, start, self.cursor, "other", [])
+
+    def _AugAssign(self, node: cst.AugAssign) -> Node:
+        target = self.expression(node.target)
+        start = self.outer_start
+        operator = OPERATORS[type(node.operator).__name__.removesuffix("Assign")]
+        value = self.after(operator, node.value)
+        return tree.AugAssign(self.module, start, self.cursor, target, operator, value)
+
+    def _Return(self, node: cst.Return) -> Node:
+        start = self.take("return")
+        value = self.optional(node.value)
+        return tree.Return(self.module, start, self.cursor, value)
+
+    def _Assert(self, node: cst.Assert) -> Node:
+        start = self.take("assert")
+        test, message = self.expression(node.test), self.optional(node.msg)
+        return tree.Assert(self.module, start, self.cursor, test, message)
+
+    def simple(self, node: cst.BaseSmallStatement) -> Node:
+        kind = type(node).__name__.lower()
+        start = self.take(kind)
+        names = [self.expression(item.name) for item in getattr(node, "names", ())]
+        return tree.Simple(self.module, start, self.cursor, kind, names)
+
+    _Pass = _Break = _Continue = _Global = _Nonlocal = simple
+
+    def _Raise(self, node: cst.Raise) -> Node:
+        start = self.take("raise")
+        values = [self.expression(node.exc)] if node.exc else []
+        if node.cause:
+            values.append(self.after("from", node.cause.item))
+        return tree.Simple(self.module, start, self.cursor, "raise", values)
+
+    def _Del(self, node: cst.Del) -> Node:
+        start = self.take("del")
+        target = self.expression(node.target)
+        values = target.items if isinstance(target, tree.Collection) else [target]
+        return tree.Simple(self.module, start, self.cursor, "del", values)
+
+    def _TypeAlias(self, node: cst.TypeAlias) -> Node:
+        start = self.take("type")
+        self.take(node.name.value)
+        self.skip(node.type_parameters)
+        self.expression(node.value)
+        return tree.Simple(self.module, start, self.cursor, "other", [])
+
+    def bound_name(self, node: cst.AsName | None) -> str | None:
+        if node is None:
+            return None
+        return self.after("as", node.name).text
+
+    def alias(self, node: cst.ImportAlias) -> tree.Alias:
+        name = self.expression(node.name)
+        asname = self.bound_name(node.asname)
+        return tree.Alias(self.module, name.start, self.cursor, _dotted(name), asname)
+
+    def import_keyword(self, word: str, node: cst.CSTNode) -> int:
+        is_lazy = type(node).__name__.startswith("Lazy")
+        start = self.take("lazy" if is_lazy else word)
+        if is_lazy:
+            self.take(word)
+        return start
+
+    def _Import(self, node: cst.Import) -> Node:
+        start = self.import_keyword("import", node)
+        names = [self.alias(name) for name in node.names]
+        return tree.Import(self.module, start, self.cursor, names)
+
+    def _ImportFrom(self, node: cst.ImportFrom) -> Node:
+        start = self.import_keyword("from", node)
+        source = _dotted(self.expression(node.module)) if node.module else ""
+        self.take("import")
+        if isinstance(node.names, cst.ImportStar):
+            names = [tree.Alias(self.module, self.take("*"), self.cursor, "*", None)]
+        else:
+            names = [self.alias(name) for name in node.names]
+        if node.rpar:
+            self.take(")")
+        return tree.ImportFrom(self.module, start, self.cursor, source, len(node.relative), names)
+
+    _LazyImport = _Import
+    _LazyImportFrom = _ImportFrom
+
+    # Compound statements
+
+    def _If(self, node: cst.If, word: str = "if") -> Node:
+        start = self.take(word)
+        test, body = self.expression(node.test), self.block(node.body)
+        if isinstance(node.orelse, cst.If):
+            orelse = [self._If(node.orelse, "elif")]
+        else:
+            orelse = self.clause("else", node.orelse)
+        return tree.If(self.module, start, self.cursor, test, body, orelse)
+
+    def _For(self, node: cst.For) -> Node:
+        start = self.keyword("for", node.asynchronous)
+        target, source = self.expression(node.target), self.after("in", node.iter)
+        body, orelse = self.block(node.body), self.clause("else", node.orelse)
+        return tree.For(self.module, start, self.cursor, target, source, body, orelse)
+
+    def _While(self, node: cst.While) -> Node:
+        start = self.take("while")
+        test, body = self.expression(node.test), self.block(node.body)
+        orelse = self.clause("else", node.orelse)
+        return tree.While(self.module, start, self.cursor, test, body, orelse)
+
+    def _With(self, node: cst.With) -> Node:
+        start = self.keyword("with", node.asynchronous)
+        if isinstance(node.lpar, cst.LeftParen):
+            self.take("(")
+        items = [self.with_item(item) for item in node.items]
+        body = self.block(node.body)
+        return tree.With(self.module, start, self.cursor, items, body)
+
+    def with_item(self, node: cst.WithItem) -> tree.WithItem:
+        value = self.expression(node.item)
+        start = self.outer_start
+        target = self.after("as", node.asname.name) if node.asname else None
+        return tree.WithItem(self.module, start, self.cursor, value, target)
+
+    def _Try(self, node: cst.Try | cst.TryStar) -> Node:
+        start = self.take("try")
+        body = self.block(node.body)
+        handlers = [self.handler(handler) for handler in node.handlers]
+        orelse, final = self.clause("else", node.orelse), self.clause("finally", node.finalbody)
+        return tree.Try(self.module, start, self.cursor, body, handlers, orelse, final)
+
+    _TryStar = _Try
+
+    def handler(self, node: cst.ExceptHandler | cst.ExceptStarHandler) -> tree.Clause:
+        start = self.take("except")
+        test = self.optional(node.type)
+        match node.type:
+            # Python 3.14 reads this as two types; a variable's name shows what was meant.
+            case cst.Tuple(lpar=[], elements=[_, cst.Element(value=cst.Name(value=second))]) if (
+                not second[0].isupper()
+            ):
+                raise Fault("Python 2 code (`except E, e`); mxlint reads Python 3", start)
+        name = self.bound_name(node.name)
+        body = self.block(node.body)
+        return tree.Clause(self.module, start, self.cursor, test, [name] if name else [], body)
+
+    def _Match(self, node: cst.Match) -> Node:
+        start = self.take("match")
+        subject = self.expression(node.subject)
+        cases = [self.case(case) for case in node.cases]
+        return tree.Match(self.module, start, self.cursor, subject, cases)
+
+    def case(self, node: cst.MatchCase) -> tree.Clause:
+        start = self.take("case")
+        self.skip(node.pattern)
+        guard = self.after("if", node.guard) if node.guard else None
+        body = self.block(node.body)
+        return tree.Clause(self.module, start, self.cursor, guard, _captures(node.pattern), body)
+
+    def _FunctionDef(self, node: cst.FunctionDef) -> Node:
+        decorators = [self.after("@", each.decorator) for each in node.decorators]
+        start = self.keyword("def", node.asynchronous)
+        name = node.name.value
+        name_start = self.take(name)
+        self.skip(node.type_parameters)
+        self.take("(")
+        parameters = self.parameters(node.params)
+        self.take(")")
+        if node.returns:
+            self.after("->", node.returns.annotation)
+        outer_has_yield, self.has_yield = self.has_yield, False
+        body = self.block(node.body)
+        has_yield, self.has_yield = self.has_yield, outer_has_yield
+        return tree.FunctionDef(
+            self.module,
+            start,
+            self.cursor,
+            decorators,
+            name,
+            name_start,
+            parameters,
+            body,
+            has_yield,
+        )
+
+    def _ClassDef(self, node: cst.ClassDef) -> Node:
+        decorators = [self.after("@", each.decorator) for each in node.decorators]
+        start = self.take("class")
+        name = node.name.value
+        name_start = self.take(name)
+        self.skip(node.type_parameters)
+        if isinstance(node.lpar, cst.LeftParen):
+            self.take("(")
+        bases = self.arguments((*node.bases, *node.keywords))
+        body = self.block(node.body)
+        return tree.ClassDef(
+            self.module, start, self.cursor, decorators, name, name_start, bases, body
+        )
+
+
+def _dotted(node: Node) -> str:
+    return f"{_dotted(node.value)}.{node.attr}" if isinstance(node, tree.Attribute) else node.text
+
+
+def _captures(pattern: Any) -> list[str]:
+    """The names that a `case` pattern binds."""
+    names = [name for child in pattern.children for name in _captures(child)]
+    if isinstance(pattern, cst.MatchAs | cst.MatchStar) and pattern.name:
+        names.append(pattern.name.value)
+    elif isinstance(pattern, cst.MatchMapping) and pattern.rest:
+        names.append(pattern.rest.value)
+    return names

@@ -1,0 +1,142 @@
+"""A Jupyter notebook's code cells as one Python module."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from mxlint.source.limits import MAX_SOURCE_BYTES, check_nesting, check_size
+from mxlint.source.magics import is_automagic, mask_magics
+from mxlint.source.notebook_json import Location
+from mxlint.source.syntax import check_text
+from mxlint.source.text import Fault, blank, normalise
+
+_FIRST_CODE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
+_FUTURE_IMPORT = re.compile(r"^f(?=rom __future__ import [\w, ]+(?:#.*)?$)", re.MULTILINE)
+# IPython runs a cell that is indented as a whole; under this line, so does Python.
+_INDENTED_HEADER = "if True:\n"
+
+
+class Cell(NamedTuple):
+    number: int
+    """From 1, counting markdown and empty cells too."""
+    start: int
+    end: int
+    """A blank line lies between one cell's end and the next one's start."""
+    raw: str
+    """The cell's source with its own line ends."""
+    location: Location
+
+
+class Notebook(NamedTuple):
+    text: str
+    source: str
+    cells: tuple[Cell, ...]
+    faults: tuple[Fault, ...]
+
+
+def read_notebook(raw: str) -> Notebook:
+    """Raises Fault, with an offset into `raw`. A notebook in another language has no code."""
+    texts: list[str] = []
+    sources: list[str] = []
+    cells: list[Cell] = []
+    faults: list[Fault] = []
+    end = -1
+    follows_code = False
+    for number, location, cell_raw in _code_cells(_load(raw)):
+        source = normalise(cell_raw)
+        check_size(end + len(source), MAX_SOURCE_BYTES)
+        try:
+            header, code = _python_of(source)
+        except Fault as fault:
+            header, code = "", blank(source)
+            faults.append(Fault(fault.cause, end + 1 + fault.offset))
+        if follows_code:
+            # Legal at the top of any cell, but only at the top of a module.
+            code = _FUTURE_IMPORT.sub("#", code)
+        follows_code = follows_code or bool(_FIRST_CODE.search(code))
+        start = end + 1 + len(header)
+        end = start + len(source)
+        cells.append(Cell(number, start, end, cell_raw, location))
+        texts.append(header + code)
+        sources.append(header + source)
+    return Notebook("\n".join(texts), "\n".join(sources), tuple(cells), tuple(faults))
+
+
+def _python_of(source: str) -> tuple[str, str]:
+    """A header, and code of the same length as `source`. Raises Fault for a broken cell."""
+    code = mask_magics(source)
+    first = _FIRST_CODE.search(code)
+    header = _INDENTED_HEADER if first and first[1] else ""
+    try:
+        if code.endswith("\\\n") and "#" not in code[code.rfind("\n", 0, -1) + 1 :]:
+            raise Fault("syntax error: the cell ends in a backslash", len(header + code) - 2)
+        check_nesting(header + code)
+        check_text(header + code)
+    except Fault as fault:
+        if is_automagic(source):
+            return "", blank(source)
+        raise Fault(fault.cause, max(0, fault.offset - len(header))) from None
+    return header, code
+
+
+def _load(raw: str) -> dict[str, Any]:
+    if not raw.strip():
+        return {"cells": []}  # Editors create a new notebook as an empty file.
+    if raw.startswith("version https://git-lfs"):
+        raise Fault("not a notebook: it is a Git LFS pointer; run `git lfs pull`")
+    try:
+        notebook = json.loads(raw)
+    except json.JSONDecodeError as error:
+        if raw.startswith("<<<<<<<", error.pos):
+            raise Fault("not a notebook: it holds a merge conflict", error.pos) from None
+        raise Fault(f"not a notebook: invalid JSON ({error.msg})", error.pos) from None
+    except (RecursionError, ValueError):
+        raise Fault("not a notebook: its JSON nests too deeply or holds a huge number") from None
+    if not isinstance(notebook, dict):
+        raise Fault("not a notebook: its JSON is not an object")
+    return notebook
+
+
+def _code_cells(notebook: dict[str, Any]) -> Iterator[tuple[int, Location, str]]:
+    if not _is_python(notebook):
+        return
+    for number, (location, cell) in enumerate(_all_cells(notebook), 1):
+        if not isinstance(cell, dict):
+            raise Fault(f"not a notebook: cell {number} is not an object")
+        if cell.get("cell_type") != "code" or not _is_python(cell):
+            continue
+        key = "input" if "input" in cell and "source" not in cell else "source"
+        source = cell.get(key)
+        lines: list[Any] = source if isinstance(source, list) else [source]
+        if not all(isinstance(line, str) for line in lines):
+            raise Fault(f"not a notebook: the source of cell {number} is not text")
+        yield number, (*location, key), "".join(lines)
+
+
+def _all_cells(notebook: dict[str, Any]) -> Iterator[tuple[Location, object]]:
+    holders: list[tuple[Location, object]] = [((), notebook)]
+    if "cells" not in notebook and isinstance(sheets := notebook.get("worksheets"), list):
+        holders = [(("worksheets", index), sheet) for index, sheet in enumerate(sheets)]  # Format 3
+    for location, holder in holders:
+        cells = _member(holder, "cells")
+        if not isinstance(cells, list):
+            raise Fault("not a notebook: it has no list of cells")
+        for index, cell in enumerate(cells):
+            yield (*location, "cells", index), cell
+
+
+def _is_python(notebook_or_cell: dict[str, Any]) -> bool:
+    for keys in (("language_info", "name"), ("kernelspec", "language"), ("vscode", "languageId")):
+        language = _member(notebook_or_cell, "metadata", *keys)
+        if isinstance(language, str) and language:
+            return "python" in language.lower() or language == "pyspark"
+    return True
+
+
+def _member(value: object, *keys: str) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,24 @@
+"""From a document to its tree."""
+
+from __future__ import annotations
+
+from mxlint.source.document import Document
+from mxlint.source.syntax import check_text, fill
+from mxlint.source.text import Fault
+from mxlint.source.tree import Module
+
+
+def parse(document: Document) -> Module:
+    """The document's tree. Raises Unreadable."""
+    try:
+        return fill(Module(document.path, document.text, is_notebook=document.is_notebook))
+    except Fault as fault:
+        raise document.unreadable(fault) from None
+
+
+def check_syntax(document: Document) -> None:
+    """Raise Unreadable for a syntax error; cheaper than `parse`, for files that need no tree."""
+    try:
+        check_text(document.text)
+    except Fault as fault:
+        raise document.unreadable(fault) from None
