@@ -1,0 +1,189 @@
+"""Libraries that open files in native code: each is handed the path that stands behind a name."""
+
+import ctypes
+import functools
+import os
+import sys
+from typing import Any, Callable, Dict, Sequence
+
+from .overlay_patching import Function, ImportWatcher, wrap
+from .overlay_view import NOWHERE, Refused, View, real
+
+Translate = Callable[[str], str]
+
+_MXNET_SAVERS = {
+    "MXNDArraySave": 0,
+    "MXNDArrayLegacySave": 0,
+    "MXRecordIOWriterCreate": 0,
+    "MXSymbolSaveToFile": 1,
+}
+_MXNET_LOADERS = ("MXNDArrayLoad", "MXRecordIOReaderCreate", "MXSymbolCreateFromFile")
+
+
+class NativeLibraries:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._mxnet_is_protected = False
+        self._profiler_is_configured = False
+
+    def watch(self, imports: ImportWatcher) -> None:
+        imports.after("mxnet", self.protect_mxnet)
+        imports.after("numpy", self._protect_numpy)
+        imports.after("cv2", self._protect_opencv)
+        imports.after("h5py", self._protect_hdf5)
+        imports.after("sqlite3.dbapi2", self._protect_sqlite)
+
+    # A path that cannot work becomes one that fails, so each library reports it in its own way.
+
+    def _reading(self, path: str) -> str:
+        try:
+            return self._view.to_enter(self._view.find(path))
+        except OSError:
+            return NOWHERE + path if real.access(path, os.F_OK) else path
+
+    def _writing(self, path: str, keep_content: bool = False) -> str:
+        if "://" in path:
+            raise Refused(f"the program saves to {path}, which is not a local file.")
+        try:
+            return self._view.to_write(self._view.find(path), keep_content)
+        except Refused:
+            raise
+        except OSError:
+            return NOWHERE + path
+
+    def _is_too_large_to_copy(self, path: Any) -> bool:
+        try:
+            return self._view.find(os.fsdecode(path)).is_too_large_to_copy
+        except (OSError, TypeError):
+            return False
+
+    def protect_mxnet(self, mx: Any) -> None:
+        """Every saver and loader of every MXNet version ends in one of a few C functions."""
+        if self._mxnet_is_protected:
+            return
+        self._mxnet_is_protected = True
+        library = mx.base._LIB
+        for name, position in _MXNET_SAVERS.items():
+            wrap(library, name, functools.partial(_with_c_path, self._writing, position))
+        for name in _MXNET_LOADERS:
+            wrap(library, name, functools.partial(_with_c_path, self._reading, 0))
+        for name in ("MXDataIterCreateIter", "MXDatasetCreateDataset"):
+            wrap(library, name, self._create_reader)
+        for module in (mx.image, mx.image.image):
+            wrap(module, "imread", functools.partial(_with_path, self._reading))
+
+        def use_profiler(original: Function, *args: Any) -> Any:
+            if not self._profiler_is_configured:  # or it would write to ./profile.json
+                mx.profiler.set_config(profile_symbolic=True, profile_api=True, profile_memory=True)
+            return original(*args)
+
+        for scope in ("", "Process"):
+            wrap(library, f"MXSet{scope}ProfilerConfig", self._configure_profiler)
+            wrap(library, f"MXSet{scope}ProfilerState", use_profiler)
+            wrap(library, f"MXDump{scope}Profile", use_profiler)
+        if os.environ.get("MXNET_PROFILER_AUTOSTART", "0") != "0":
+            mx.profiler.set_state("run")
+
+    def _create_reader(
+        self, original: Function, creator: Any, count: Any, keys: Any, values: Any, *rest: Any
+    ) -> Any:
+        settings = _settings(keys, values)
+        for key, value in settings.items():
+            is_path = key in ("image", "label") or key.startswith("path_")
+            if is_path or key.endswith(("_csv", "_libsvm", "_file", "_img")):
+                settings[key] = self._reading(value) + "/" * value.endswith("/")
+        if settings.get("mean_img") and not os.path.exists(settings["mean_img"]):
+            wanted = _settings(keys, values)["mean_img"]
+            settings["mean_img"] = self._writing(wanted)  # the iterator computes and saves it
+        return original(creator, count, keys, _c_strings(list(settings.values())), *rest)
+
+    def _configure_profiler(
+        self, original: Function, count: Any, keys: Any, values: Any, *rest: Any
+    ) -> Any:
+        settings = _settings(keys, values)
+        settings["filename"] = self._writing(settings.get("filename", "profile.json"))
+        self._profiler_is_configured = True
+        return original(
+            len(settings), _c_strings(list(settings)), _c_strings(list(settings.values())), *rest
+        )
+
+    def _protect_numpy(self, numpy: Any) -> None:
+        def map_file(original: Function, cls: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
+            # "r+" is the default, so data sets are opened with it; "c" changes only memory.
+            options = dict(zip(("dtype", "mode", "offset", "shape", "order"), args), **kwargs)
+            updates = options.get("mode", "r+") in ("r+", "readwrite")
+            if updates and self._is_too_large_to_copy(filename):
+                options["mode"] = "c"
+            return original(cls, filename, **options)
+
+        wrap(numpy.memmap, "__new__", map_file)
+        # If NumPy was imported first, savetxt and loadtxt hold on to the real `open`.
+        sys.modules["numpy.lib._datasource"]._file_openers._file_openers[None] = open
+
+    def _protect_opencv(self, cv2: Any) -> None:
+        for name in ("imwrite", "imwritemulti", "VideoWriter"):
+            wrap(cv2, name, functools.partial(_with_path, self._writing))
+        for name in ("imread", "imreadmulti"):
+            wrap(cv2, name, functools.partial(_with_path, self._reading))
+
+    def _protect_hdf5(self, h5py: Any) -> None:
+        default = "r" if h5py.version.version_tuple[0] >= 3 else "a"
+
+        def start(
+            original: Function, file: Any, name: Any, mode: Any = None, *args: Any, **kwargs: Any
+        ) -> None:
+            if isinstance(name, (str, bytes, os.PathLike)):
+                name, mode = os.fsdecode(name), mode or default
+                if mode in ("a", "r+") and self._is_too_large_to_copy(name):
+                    mode = "r"
+                name = self._reading(name) if mode == "r" else self._writing(name, mode != "w")
+            original(file, name, mode, *args, **kwargs)
+
+        wrap(h5py.File, "__init__", start)
+
+    def _protect_sqlite(self, dbapi: Any) -> None:
+        from urllib.parse import quote, unquote, urlsplit
+
+        def connect(original: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
+            path, query = os.fsdecode(database), ""
+            if path.startswith("file:"):
+                parts = urlsplit(path)
+                path, query = unquote(parts.path), parts.query
+            if path in ("", ":memory:") or "mode=memory" in query:
+                return original(database, *args, **kwargs)
+            if self._is_too_large_to_copy(path):
+                place, query = self._reading(path), "mode=ro&immutable=1"
+            else:
+                place = self._writing(path, keep_content=True)
+                for journal in (path + "-wal", path + "-journal"):
+                    self._writing(journal, keep_content=True)
+            kwargs["uri"] = True
+            return original(f"file:{quote(os.fsencode(place))}?{query}", *args[:6], **kwargs)
+
+        wrap(dbapi, "connect", connect)
+        if hasattr(sys.modules["sqlite3"], "connect"):
+            vars(sys.modules["sqlite3"])["connect"] = dbapi.connect
+
+
+def _with_path(translate: Translate, original: Function, *args: Any, **kwargs: Any) -> Any:
+    if args and isinstance(args[0], (str, os.PathLike)):
+        args = (translate(os.fsdecode(args[0])), *args[1:])
+    elif "filename" in kwargs:
+        kwargs["filename"] = translate(os.fsdecode(kwargs["filename"]))
+    return original(*args, **kwargs)
+
+
+def _with_c_path(translate: Translate, position: int, original: Function, *args: Any) -> Any:
+    path = os.fsdecode(args[position].value)
+    if path.startswith("file://"):
+        path = path[len("file://") :]
+    place = ctypes.c_char_p(os.fsencode(translate(path)))
+    return original(*args[:position], place, *args[position + 1 :])
+
+
+def _settings(keys: Sequence[bytes], values: Sequence[bytes]) -> Dict[str, str]:
+    return {os.fsdecode(key): os.fsdecode(value) for key, value in zip(keys, values)}
+
+
+def _c_strings(texts: Sequence[str]) -> Any:
+    return (ctypes.c_char_p * len(texts))(*map(os.fsencode, texts))

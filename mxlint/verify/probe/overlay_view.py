@@ -1,0 +1,315 @@
+"""The copy-on-write view: which file on disk stands behind each path that the program names.
+
+Changes live in a mirror tree under the scratch folder, and nowhere in memory, so that all of the
+program's processes share them. Beside plain files, the mirror holds three marks, each a symlink:
+a name that is GONE, a name MOVED here from a real path, and in a folder the ORIGIN, the real
+folder whose other entries show through. Deleting or renaming therefore copies nothing.
+"""
+
+import contextlib
+import errno
+import io
+import mmap
+import os
+import stat
+from types import SimpleNamespace
+from typing import Dict, List, NamedTuple, Optional
+
+# No file can lie under /dev/null, so native code that follows a mark fails and creates nothing.
+NOWHERE = "/dev/null/"
+_GONE = NOWHERE + "gone"
+_MOVED = NOWHERE + "moved"
+_ORIGIN = ".mxlint-origin"
+_KERNEL_PATHS = ("/proc/", "/dev/fd/")
+_MAX_LINKS = 40
+MAX_COPY_BYTES = 1 << 30
+
+# Taken at import, before anything is replaced.
+real = SimpleNamespace(**vars(os), open_file=io.open)
+
+
+class Refused(PermissionError):
+    """The program asked for something that could not be kept away from the user's files."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("mxlint protects your files while it measures: " + message)
+
+
+def failure(code: int, path: str) -> OSError:
+    return OSError(code, os.strerror(code), path)
+
+
+class Entry(NamedTuple):
+    path: str  # as the program sees it: absolute, links resolved
+    own: Optional[str] = None  # in the scratch folder, where it may be changed
+    origin: Optional[str] = None  # the user's file or folder, only ever read
+    mode: int = 0  # 0 when nothing is there
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_untouched(self) -> bool:
+        return self.own is None and self.origin == self.path
+
+    @property
+    def on_disk(self) -> str:
+        place = self.own or self.origin
+        if place is None:
+            raise failure(errno.ENOENT, self.path)
+        return place
+
+    @property
+    def is_too_large_to_copy(self) -> bool:
+        if self.own or not stat.S_ISREG(self.mode):
+            return False
+        return bool(real.stat(self.origin).st_size > MAX_COPY_BYTES)
+
+
+class View:
+    def __init__(self, scratch: str) -> None:
+        self.scratch = scratch
+        self._mirror = os.path.join(scratch, "files")
+        self._root = Entry("/", self._mirror, "/", stat.S_IFDIR)
+        with contextlib.suppress(FileExistsError):
+            real.mkdir(self._mirror)
+        # Resolved folders are remembered until any process changes this shared stamp.
+        descriptor = real.open(os.path.join(scratch, "stamp"), os.O_RDWR | os.O_CREAT, 0o600)
+        os.ftruncate(descriptor, 8)
+        self._stamp = mmap.mmap(descriptor, 8)
+        os.close(descriptor)
+        self._folders: Dict[bytes, Dict[str, Entry]] = {}
+
+    def as_seen(self, on_disk: str) -> str:
+        """The program's name for a path that the kernel reported."""
+        if (on_disk + "/").startswith(self._mirror + "/"):
+            return on_disk[len(self._mirror) :] or "/"
+        return on_disk
+
+    def find(self, path: str, follow: bool = True, links: int = 0) -> Entry:
+        """Resolve a path. Its last part may be absent; a missing folder above it is an error."""
+        if not path:
+            raise failure(errno.ENOENT, path)
+        if path[0] != "/":
+            path = os.path.join(self.as_seen(real.getcwd()), path)
+        if path.startswith(_KERNEL_PATHS):
+            return Entry(path, path, None, _mode(path))
+        head, name = os.path.split(path)
+        if not name:
+            entry = self.find(head, True, links) if head.strip("/") else self._root
+            if entry.mode and not entry.is_folder:
+                raise failure(errno.ENOTDIR, path)
+            return entry
+        folder = self._folder(head, links)
+        if name == ".":
+            return folder
+        if name == "..":
+            return self._folder(os.path.dirname(folder.path), links)
+        entry = self._child(folder, name)
+        if not (follow and stat.S_ISLNK(entry.mode)):
+            return entry
+        if links > _MAX_LINKS:
+            raise failure(errno.ELOOP, path)
+        return self.find(os.path.join(folder.path, real.readlink(entry.on_disk)), True, links + 1)
+
+    def names(self, folder: Entry) -> List[str]:
+        if not (folder.own and folder.is_folder):
+            return list(real.listdir(folder.on_disk))
+        present = dict.fromkeys(real.listdir(folder.origin) if folder.origin else [], True)
+        for name in real.listdir(folder.own):
+            present[name] = name != _ORIGIN and _link(os.path.join(folder.own, name)) != _GONE
+        return [name for name in present if present[name]]
+
+    def to_read(self, entry: Entry) -> str:
+        """Where to open or stat an entry."""
+        if entry.is_folder and not entry.is_untouched:
+            # The kernel's name for an open folder must lead back to the program's name for it.
+            return self._own_folder(entry)
+        return entry.on_disk
+
+    def to_enter(self, entry: Entry) -> str:
+        """Like `to_read`, but the real folder if it can be, as native code sees only that."""
+        return entry.path if entry.origin == entry.path else self.to_read(entry)
+
+    def to_write(self, entry: Entry, keep_content: bool = True) -> str:
+        """Where an entry may be changed, or made if it is absent."""
+        if entry.own:
+            return entry.own
+        if not entry.mode:
+            return self.to_create(entry)
+        if entry.is_folder:
+            return self._own_folder(entry)
+        if stat.S_ISLNK(entry.mode):
+            draft = self._draft()
+            real.symlink(real.readlink(entry.origin), draft)
+        elif stat.S_ISREG(entry.mode):
+            draft = self._copy(entry, keep_content)
+        else:
+            return entry.on_disk  # a device or a pipe holds nothing to lose
+        slot = self._slot(entry)
+        try:
+            real.link(draft, slot, follow_symlinks=False)
+        except OSError:
+            if stat.S_ISREG(_mode(slot)):
+                real.unlink(draft)  # another worker was first, and may have written already
+            else:
+                real.replace(draft, slot)
+        else:
+            real.unlink(draft)
+        return slot
+
+    def to_create(self, entry: Entry) -> str:
+        if entry.mode:
+            raise failure(errno.EEXIST, entry.path)
+        slot = self._slot(entry)
+        if _link(slot) == _GONE:
+            with contextlib.suppress(FileNotFoundError):
+                real.unlink(slot)
+        return slot
+
+    def remove(self, entry: Entry) -> None:
+        if not entry.mode:
+            raise failure(errno.ENOENT, entry.path)
+        if entry.is_folder and self.names(entry):
+            raise failure(errno.ENOTEMPTY, entry.path)
+        slot = self._slot(entry)
+        if entry.own and entry.is_folder:
+            for mark in real.listdir(slot):
+                real.unlink(os.path.join(slot, mark))
+            real.rmdir(slot)
+        elif _mode(slot):
+            real.unlink(slot)
+        self._hide_original(entry)
+
+    def rename(self, old: Entry, new: Entry) -> None:
+        if not old.mode:
+            raise failure(errno.ENOENT, old.path)
+        if old.path == new.path:
+            return
+        if new.path.startswith(old.path + "/"):
+            raise failure(errno.EINVAL, old.path)
+        if new.mode and new.is_folder != old.is_folder:
+            raise failure(errno.EISDIR if new.is_folder else errno.ENOTDIR, new.path)
+        if old.is_folder:
+            if new.mode:
+                self.remove(new)
+            self.to_create(Entry(new.path))
+        source = self._slot(old)
+        if not _mode(source):
+            real.symlink(_MOVED + old.on_disk, source)
+        real.replace(source, self._slot(new))
+        self._hide_original(old)
+
+    def link(self, old: Entry, new: Entry) -> None:
+        if old.is_folder:
+            raise failure(errno.EPERM, old.path)
+        if old.is_too_large_to_copy:
+            real.symlink(_MOVED + old.on_disk, self.to_create(new))
+        elif old.mode:
+            real.link(self.to_write(old), self.to_create(new), follow_symlinks=False)
+        else:
+            raise failure(errno.ENOENT, old.path)
+
+    def _folder(self, path: str, links: int = 0) -> Entry:
+        stamp = self._stamp[:]
+        known = self._folders.get(stamp)
+        if known is None:
+            known = {}
+            self._folders = {stamp: known}
+        if path not in known:
+            folder = self.find(path + "/", True, links)
+            if not folder.mode:
+                raise failure(errno.ENOENT, path)
+            known[path] = folder
+        return known[path]
+
+    def _child(self, folder: Entry, name: str) -> Entry:
+        path = os.path.join(folder.path, name)
+        if path == self._mirror:
+            return self._root
+        if path == self.scratch:
+            return Entry(path, path, None, stat.S_IFDIR)
+        origin = folder.origin and os.path.join(folder.origin, name)
+        if folder.own:
+            own = os.path.join(folder.own, name)
+            mode = _mode(own)
+            mark = _link(own) if stat.S_ISLNK(mode) else ""
+            if mark == _GONE:
+                return Entry(path)
+            if mark.startswith(_MOVED):
+                origin = mark[len(_MOVED) :]
+            elif stat.S_ISDIR(mode):
+                shown = _link(os.path.join(own, _ORIGIN))[len(_MOVED) :]
+                return Entry(path, own, shown or None, mode)
+            elif mode:
+                return Entry(path, own, None, mode)
+        mode = _mode(origin) if origin else 0
+        return Entry(path, None, origin, mode) if mode else Entry(path)
+
+    def _slot(self, entry: Entry) -> str:
+        head, name = os.path.split(entry.path)
+        return os.path.join(self._own_folder(self.find(head)), name)
+
+    def _own_folder(self, folder: Entry) -> str:
+        if folder.own:
+            return folder.own
+        origin = folder.on_disk
+        slot, draft = self._slot(folder), self._draft()
+        real.mkdir(draft)
+        real.chmod(draft, stat.S_IMODE(folder.mode) | stat.S_IRWXU)
+        real.symlink(_MOVED + origin, os.path.join(draft, _ORIGIN))
+        try:
+            if _link(slot):
+                real.unlink(slot)
+            real.rename(draft, slot)
+        except OSError:
+            if not stat.S_ISDIR(_mode(slot)):  # else another worker was first
+                raise
+        self._forget_folders()
+        return slot
+
+    def _copy(self, entry: Entry, keep_content: bool) -> str:
+        if keep_content and entry.is_too_large_to_copy:
+            raise Refused(
+                f"{entry.path} was opened to be changed in place, and at over 1 GiB it is too "
+                "large to copy. Open it read-only."
+            )
+        draft = self._draft()
+        with real.open_file(draft, "wb") as copy:
+            if keep_content:
+                with real.open_file(entry.origin, "rb") as original:
+                    for block in iter(lambda: original.read(1 << 20), b""):
+                        copy.write(block)
+        status = real.stat(entry.origin)
+        real.chmod(draft, stat.S_IMODE(status.st_mode))
+        real.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
+        return draft
+
+    def _hide_original(self, entry: Entry) -> None:
+        head, name = os.path.split(entry.path)
+        shown = self.find(head).origin
+        if shown and _mode(os.path.join(shown, name)):
+            real.symlink(_GONE, self._slot(entry))
+        self._forget_folders()
+
+    def _draft(self) -> str:
+        """A fresh name at which to build something before it appears all at once."""
+        return os.path.join(self.scratch, "draft-" + os.urandom(8).hex())
+
+    def _forget_folders(self) -> None:
+        self._stamp[:] = os.urandom(8)
+
+
+def _mode(path: str) -> int:
+    try:
+        return int(real.lstat(path).st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
+def _link(path: str) -> str:
+    try:
+        return str(real.readlink(path))
+    except OSError:
+        return ""

@@ -1,0 +1,83 @@
+import os
+import py_compile
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(params=["current", "old"])
+def python(request):
+    if request.param == "old":
+        return request.getfixturevalue("old_mxnet_python")
+    return sys.executable
+
+
+def test_random_operations_behave_as_on_a_real_disk(protected, programs, python, tmp_path):
+    guarded, plain = tmp_path / "guarded", tmp_path / "plain"
+    for seed in range(60):
+        top = guarded / str(seed)
+        (top / "d/e").mkdir(parents=True)
+        for name in ("a", "b", "d/a", "d/e/b"):
+            (top / name).write_text(f"was {name}")
+        (top / "link").symlink_to("d")
+    shutil.copytree(guarded, plain, symlinks=True)
+    program = programs / "random_operations.py"
+    expected = subprocess.check_output([python, program], cwd=plain, text=True)
+    result = protected(program, python=python, cwd=guarded)
+    assert result.stderr == ""
+    assert result.stdout.splitlines() == expected.splitlines()
+
+
+@pytest.mark.parametrize("backstop", [False, True])
+def test_the_standard_library_sees_its_own_changes(protected, programs, python, backstop):
+    result = protected(programs / "libraries.py", python=python, backstop=backstop)
+    assert result.stdout == "done\n", result.stderr
+
+
+def test_files_outside_the_project_are_protected_too(protected, tmp_path):
+    outside = tmp_path / "elsewhere.txt"
+    outside.write_text("kept")
+    result = protected("import os, sys; os.remove(sys.argv[1]); print(os.listdir('..'))", outside)
+    assert "my project" in result.stdout and "elsewhere" not in result.stdout
+    assert outside.read_text() == "kept"
+
+
+def test_a_large_file_is_never_copied(protected, project, tmp_path, mxnet_python):
+    with open(project / "data/huge.bin", "wb") as huge:
+        huge.truncate(3 << 30)
+    program = """
+import os, numpy
+os.rename("data", "moved")
+os.link("moved/huge.bin", "linked.bin")
+os.chmod("linked.bin", 0o600)
+mapped = numpy.memmap("linked.bin")
+mapped[0] = 5
+print(mapped[0], len(mapped) >> 30, open("moved/huge.bin", "rb").read(1))
+open("moved/huge.bin", "ab")
+"""
+    result = protected(program, python=mxnet_python)
+    assert result.stdout == "5 3 b'\\x00'\n"
+    assert "huge.bin was opened to be changed in place" in result.stderr
+    walk = os.walk(tmp_path / "scratch")
+    sizes = [os.lstat(f"{folder}/{name}").st_size for folder, _, names in walk for name in names]
+    assert sum(sizes) < 1 << 20
+
+
+def test_a_replaced_source_wins_over_its_bytecode(protected, project, tmp_path):
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(project / "helper.py", invalidation_mode=unchecked)
+    (project / "other.py").write_text("")
+    (tmp_path / "fixed.py").write_text("VALUE = 2\n")
+    result = protected(
+        "import helper, inspect, other; print(helper.VALUE, inspect.getsource(helper).strip())\n"
+        "print(helper.__file__)",
+        replacements={str(project / "helper.py"): str(tmp_path / "fixed.py")},
+    )
+    assert result.stdout == f"2 VALUE = 2\n{project / 'helper.py'}\n"
+
+
+def test_the_kernel_stops_unknown_native_code(protected, landlock):
+    program = "import ctypes; print(ctypes.CDLL(None).unlink(b'best.params'))"
+    assert protected(program, backstop=True).stdout == "-1\n"
