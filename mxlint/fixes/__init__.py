@@ -1,0 +1,1 @@
+"""Turn fixes into changed files: choosing, applying, showing and writing."""

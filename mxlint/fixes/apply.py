@@ -1,0 +1,87 @@
+"""One round of fixing, in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mxlint.findings import Edit, Fix
+from mxlint.fixes.choose import choose, contradicts_itself, edits_by_path
+from mxlint.fixes.rewrite import Refused, rewrite
+from mxlint.source.document import Document, Unreadable
+
+
+class Round(NamedTuple):
+    """A fix that is neither applied nor refused conflicts with one that was applied."""
+
+    documents: dict[str, Document]
+    """The files that changed, by path. Each one's `data` holds its new bytes."""
+    applied: list[Fix]
+    refused: list[tuple[Fix, str]]
+    """Fixes that cannot be made even alone, with the reason."""
+
+
+def apply_fixes(fixes: Sequence[Fix], read: Callable[[str], Document]) -> Round:
+    """Apply, each whole or not at all, as many fixes as go together; earlier ones win.
+
+    `read` gives the document that the fixes were planned on.
+    """
+    applier = _Applier(read)
+    waiting = [fix for fix in fixes if applier.is_well_formed(fix)]
+    while waiting and not applier.applied:
+        chosen = choose(waiting)
+        applier.add(chosen)
+        refused = set(chosen)
+        waiting = [fix for fix in waiting if fix not in refused]
+    return Round(applier.outcome(applier.applied), applier.applied, applier.refused)
+
+
+class _Applier:
+    def __init__(self, read: Callable[[str], Document]) -> None:
+        self.read = read
+        self.applied: list[Fix] = []
+        self.refused: list[tuple[Fix, str]] = []
+        self.originals: dict[str, Document] = {}
+        self.rewritten: dict[tuple[Edit, ...], Document] = {}
+
+    def original(self, path: str) -> Document:
+        if path not in self.originals:
+            self.originals[path] = self.read(path)
+        return self.originals[path]
+
+    def is_well_formed(self, fix: Fix) -> bool:
+        try:
+            if contradicts_itself(fix):
+                raise Refused("its edits overlap")
+            if all(self.original(path).text[a:b] == text for (path, a, b), text in fix.edits):
+                raise Refused("it changes nothing")
+        except (Refused, Unreadable) as error:
+            self.refused.append((fix, str(error)))
+            return False
+        return True
+
+    def outcome(self, fixes: list[Fix]) -> dict[str, Document]:
+        documents = {}
+        for path, edits in edits_by_path(fixes).items():
+            if edits not in self.rewritten:
+                self.rewritten[edits] = rewrite(self.original(path), edits)
+            if self.rewritten[edits].raw != self.original(path).raw:
+                documents[path] = self.rewritten[edits]
+        return documents
+
+    def obstacle(self, fixes: list[Fix]) -> str | None:
+        try:
+            self.outcome(fixes)
+        except (Refused, Unreadable) as error:
+            return str(error)
+        return None
+
+    def add(self, fixes: list[Fix]) -> None:
+        """Halve a failing batch, so that one bad fix holds back no other."""
+        if self.obstacle(self.applied + fixes) is None:
+            self.applied += fixes
+        elif len(fixes) > 1:
+            self.add(fixes[: len(fixes) // 2])
+            self.add(fixes[len(fixes) // 2 :])
+        elif reason := self.obstacle(fixes):
+            self.refused.append((fixes[0], reason))

@@ -1,0 +1,74 @@
+"""Which fixes can be made together, and the edits that this takes."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable
+
+from mxlint.findings import Edit, Fix, Span
+
+
+def choose(fixes: Iterable[Fix]) -> list[Fix]:
+    """Each fix that conflicts with no earlier chosen one. The rest wait for another round."""
+    plan = _Plan()
+    return [fix for fix in fixes if plan.add(fix)]
+
+
+def edits_by_path(fixes: Iterable[Fix]) -> dict[str, tuple[Edit, ...]]:
+    """The edits of fixes that `choose` chose, in the order of the text, shared ones once."""
+    plan = _Plan()
+    for fix in fixes:
+        plan.add(fix)
+    return {
+        path: tuple(Edit(span, "".join(plan.texts[span])) for span in spans)
+        for path, spans in plan.spans.items()
+        if spans
+    }
+
+
+class _Plan:
+    def __init__(self) -> None:
+        self.texts: dict[Span, list[str]] = {}
+        self.spans: defaultdict[str, list[Span]] = defaultdict(list)
+
+    def add(self, fix: Fix) -> bool:
+        wanted = _texts_by_span(fix)
+        if not all(self._fits(span, texts) for span, texts in wanted.items()):
+            return False
+        for span, texts in wanted.items():
+            if span not in self.texts:
+                insort(self.spans[span.path], span)
+            self.texts[span] = max(self.texts.get(span, []), texts, key=len)
+        return True
+
+    def _fits(self, span: Span, texts: list[str]) -> bool:
+        if (planned := self.texts.get(span)) is not None:
+            # Different texts at one place have no right order until one of them is there.
+            return set(texts) <= set(planned) or set(planned) <= set(texts)
+        spans = self.spans[span.path]
+        index = bisect_left(spans, span)
+        return not any(_overlap(span, other) for other in spans[max(0, index - 1) : index + 1])
+
+
+def contradicts_itself(fix: Fix) -> bool:
+    wanted = _texts_by_span(fix)
+    spans = sorted(wanted)
+    return any(map(_overlap, spans, spans[1:])) or any(
+        span.start > span.end or (span.start < span.end and len(texts) > 1)
+        for span, texts in wanted.items()
+    )
+
+
+def _overlap(first: Span, second: Span) -> bool:
+    return first.path == second.path and first.start < second.end and second.start < first.end
+
+
+def _texts_by_span(fix: Fix) -> dict[Span, list[str]]:
+    texts: defaultdict[Span, list[str]] = defaultdict(list)
+    for span, text in fix.edits:
+        # Two nested wrappers may each close with ")" at one offset, and both are meant.
+        is_bracket = span.start == span.end and text.count("(") != text.count(")")
+        if is_bracket or text not in texts[span]:
+            texts[span].append(text)
+    return texts

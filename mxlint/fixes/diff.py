@@ -1,0 +1,36 @@
+"""Unified diffs of fixed files."""
+
+from __future__ import annotations
+
+import difflib
+import re
+
+from mxlint.source.document import Document
+from mxlint.source.text import normalise
+
+
+def unified_diff(old: Document, new: Document, name: str) -> str:
+    """A source file's diff keeps its line ends, so `patch` takes it. A notebook's is by cell."""
+    if not old.is_notebook:
+        mark = "\ufeff" if old.encoding.mark else ""
+        return _diff(mark + old.raw, mark + new.raw, name)
+    return "".join(
+        _diff(normalise(before.raw), normalise(after.raw), f"{name}:cell {before.number}")
+        for before, after in zip(old.cells, new.cells, strict=True)
+    )
+
+
+def _diff(old: str, new: str, name: str) -> str:
+    # A tab tells `patch` where a name with spaces ends.
+    label = name + "\t" if " " in name and ":cell " not in name else name
+    lines = difflib.unified_diff(_lines(old), _lines(new), label, label)
+    return "".join(
+        line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _lines(text: str) -> list[str]:
+    """Split as `patch` does, unless only lone carriage returns end lines."""
+    return re.findall(
+        r"[^\n]*\n|[^\n]+", text if "\n" in text or "\r" not in text else normalise(text)
+    )

@@ -1,0 +1,108 @@
+"""Make edits to one document, keeping every byte outside them."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import groupby
+
+from mxlint.findings import Edit
+from mxlint.source.document import Document, Unreadable, document_from_text, read_document
+from mxlint.source.notebook_json import Location, replace_sources
+from mxlint.source.parse import parse
+from mxlint.source.syntax import compiles
+from mxlint.source.text import normalise
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class Refused(Exception):
+    """Why edits cannot be made."""
+
+
+def rewrite(document: Document, edits: Sequence[Edit]) -> Document:
+    """The edited document, parsed again. `edits` are sorted and do not overlap. Raises Refused."""
+    if any(span.start < 0 or span.end > len(document.text) for span, _ in edits):
+        raise Refused("an edit lies outside the file")
+    raw = _edit_cells(document, edits) if document.is_notebook else splice(document.raw, edits)
+    try:
+        result = _reread(document, raw)
+        if not compiles(result.text):
+            parse(result)
+            if compiles(document.text):
+                raise Refused("the result would not compile")
+    except Unreadable as error:
+        raise Refused(f"the result could not be read: {error.cause}") from None
+    if len(result.problems) > len(document.problems):
+        raise Refused("the result would break a cell")
+    return result
+
+
+def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
+    """Edit text that has its own line ends; `base` is where it starts in the edits' offsets."""
+    ends = list(_LINE_END.finditer(raw))
+    is_open = bool(raw) and raw[-1] not in "\r\n"
+    if is_open:
+        raw += ends[-1][0] if ends else "\n"
+        ends = list(_LINE_END.finditer(raw))
+    feeds = [feed.start() for feed in re.finditer("\n", normalise(raw))]
+
+    def locate(offset: int) -> tuple[int, str]:
+        """The raw offset, and how its line ends."""
+        line = bisect_left(feeds, offset)
+        if line == len(ends):
+            return len(raw), ends[-1][0] if ends else "\n"
+        return ends[line].start() - (feeds[line] - offset), ends[line][0]
+
+    parts = []
+    position = 0
+    for span, text in edits:
+        start, line_end = locate(span.start - base)
+        parts += [raw[position:start], text.replace("\n", line_end)]
+        position = locate(span.end - base)[0]
+    result = _join([*parts, raw[position:]])
+    return re.sub(r"(?:\r\n?|\n)\Z", "", result, count=1) if is_open else result
+
+
+def _join(parts: list[str]) -> str:
+    """A lone CR and a following LF are two line ends, and must not merge into one."""
+    joined: list[str] = []
+    for part in filter(None, parts):
+        is_merging = joined and joined[-1][-1] == "\r" and part[0] == "\n"
+        joined.append("\r" + part if is_merging else part)
+    return "".join(joined)
+
+
+def _edit_cells(document: Document, edits: Sequence[Edit]) -> str:
+    sources: dict[Location, str] = {}
+    for cell, group in groupby(edits, key=lambda edit: document.cell_at(edit.span.start)):
+        inside = list(group)
+        if cell is None or inside[0].span.start < cell.start or inside[-1].span.end > cell.end:
+            raise Refused("an edit reaches outside its cell")
+        for (_, start, end), _ in inside:
+            if document.text[start:end] != document.source[start:end]:
+                raise Refused("an edit would replace an IPython magic")
+        sources[cell.location] = splice(cell.raw, inside, cell.start)
+        if _starts_with_cell_magic(cell.raw) > _starts_with_cell_magic(sources[cell.location]):
+            raise Refused("an edit would move a cell magic off the first line")
+    return replace_sources(document.raw, sources)
+
+
+def _starts_with_cell_magic(source: str) -> bool:
+    return source.lstrip().startswith("%%")
+
+
+def _reread(document: Document, raw: str) -> Document:
+    if document.data is None:
+        return document_from_text(document.path, raw)
+    name = document.encoding.name
+    try:
+        if document.encoding.encode(document.raw) != document.data:
+            raise Refused(f"writing the file as {name} would change bytes outside the fix")
+        result = read_document(document.path, document.encoding.encode(raw))
+    except UnicodeError:
+        raise Refused(f"the new text cannot be written as {name}") from None
+    if result.raw != raw or result.encoding != document.encoding:
+        raise Refused("an edit would move the `# coding:` line")
+    return result
