@@ -1,0 +1,156 @@
+"""`mxlint check`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from typing import TextIO
+
+from mxlint.cli.check_options import add_arguments, settings_of
+from mxlint.cli.progress import ProgressLine
+from mxlint.engine import baseline
+from mxlint.engine.check import Checker
+from mxlint.engine.diagnostics import Report
+from mxlint.engine.errors import UsageError
+from mxlint.engine.settings import load_settings
+from mxlint.report import concise, full, github, json_list, statistics, summary
+from mxlint.report.text import counted, palette_for, printable, relative
+
+__all__ = ["add_arguments", "run"]
+
+_MESSAGES_SHOWN = 20
+
+
+def run(args: argparse.Namespace) -> int:
+    return _Command(args).run()
+
+
+class _Command:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.paths: list[str] = args.paths + args.program_args
+        self.stdin: dict[str, bytes] = {}
+        if args.stdin_filename or "-" in self.paths:
+            if set(self.paths) - {"-"}:
+                raise UsageError("standard input cannot be checked together with paths")
+            self.paths = [os.path.abspath(args.stdin_filename or "stdin")]
+            self.stdin[self.paths[0]] = sys.stdin.buffer.read()
+        self.paths = self.paths or ["."]
+        self.settings = settings_of(args, self.paths[0])
+        self.progress = ProgressLine()
+        self.is_for_people = self.settings.output_format in ("full", "concise")
+        if args.statistics and self.settings.output_format in ("sarif", "github"):
+            raise UsageError("--statistics works with the formats full, concise and json")
+        if args.write_baseline is not None and (args.fix or args.diff):
+            raise UsageError("--write-baseline cannot be combined with --fix or --diff")
+
+    def run(self) -> int:
+        args = self.args
+        settings = self.settings
+        if args.write_baseline is not None:
+            flags = dict(settings.flags) | {"baseline": ""}
+            settings = load_settings(self.paths[0], config=args.config, **flags)
+        progress = None if args.quiet else self.progress
+        checker = Checker(settings, jobs=args.jobs, noqa=not args.ignore_noqa, progress=progress)
+        try:
+            if args.write_baseline is not None:
+                return self._write_baseline(checker)
+            if args.diff:
+                return self._diff(checker)
+            if args.fix:
+                return self._fix(checker)
+            return self._finish(checker.check(self.paths, self.stdin), checker, sys.stdout)
+        finally:
+            self.progress.clear()
+
+    def _write_baseline(self, checker: Checker) -> int:
+        report = checker.check(self.paths, self.stdin)
+        if not report.errors:
+            usual = self.settings.baseline or os.path.join(
+                self.settings.root, baseline.DEFAULT_NAME
+            )
+            path = os.path.abspath(self.args.write_baseline or usual)
+            baseline.write_baseline(report, path)
+            self._say(f"Wrote {counted(len(report.diagnostics), 'finding')} to {relative(path)}.")
+        return self._status(report, has_findings=False)
+
+    def _diff(self, checker: Checker) -> int:
+        from mxlint.fixes.diff import unified_diff
+
+        fixed = checker.fix(self.paths, self.stdin)
+        self.progress.clear()
+        for path, new in sorted(fixed.new.items()):
+            text = unified_diff(fixed.old[path], new, printable(relative(path)))
+            if sys.stdout.isatty():
+                lines = text.replace("\r\n", "\n").split("\n")
+                sys.stdout.write("\n".join(printable(line.expandtabs(4)) for line in lines))
+            else:  # In the file's own encoding, so that `patch` finds the lines.
+                name = "utf-8" if new.is_notebook else new.encoding.name
+                sys.stdout.buffer.write(text.encode(name, "backslashreplace"))
+        left = fixed.report.diagnostics
+        unsafe = sum(1 for each in left if each.fix and each.fix.safety == "unsafe")
+        self._say(
+            f"Would fix {counted(fixed.counts.total(), 'finding')} in "
+            f"{counted(len(fixed.new), 'file')}, leaving {len(left)}"
+            + (f"; `--unsafe-fixes` adds {unsafe}." if unsafe else ".")
+        )
+        return self._status(fixed.report, has_findings=bool(fixed.new or left))
+
+    def _fix(self, checker: Checker) -> int:
+        fixed = checker.fix(self.paths, self.stdin)
+        for path, data in self.stdin.items():
+            new = fixed.new.get(path)
+            sys.stdout.buffer.write(new.data if new and new.data is not None else data)
+            return self._finish(fixed.report, checker, sys.stderr, fixed.counts.total())
+        report, failures = fixed.report, fixed.write()
+        if failures:
+            report = checker.check(self.paths)
+            errors = [f"{relative(path)} was not fixed: {why}" for path, why in failures.items()]
+            report = report._replace(errors=report.errors + errors)
+        count = sum(count for (path, _), count in fixed.counts.items() if path not in failures)
+        return self._finish(report, checker, sys.stdout, count)
+
+    def _finish(
+        self, report: Report, checker: Checker, stream: TextIO, fixed: int | None = None
+    ) -> int:
+        self.progress.clear()
+        stream.write(self._rendered(report, checker, stream))
+        if not self.args.quiet:
+            lines = list(summary.totals(report, fixed))
+            if self.settings.output_format == "full":
+                lines += summary.advice(report.diagnostics, palette_for(stream, self.args.color))
+            if self.is_for_people:
+                print(*lines, sep="\n", file=stream)
+        stream.flush()
+        return self._status(report, has_findings=bool(report.diagnostics))
+
+    def _rendered(self, report: Report, checker: Checker, stream: TextIO) -> str:
+        diagnostics, output_format = report.diagnostics, self.settings.output_format
+        if self.args.statistics:
+            return statistics.render(diagnostics, as_json=output_format == "json")
+        if output_format == "sarif":
+            from mxlint.report import sarif
+
+            return sarif.render(report, checker.rules)
+        if output_format == "json":
+            return json_list.render(diagnostics)
+        if output_format == "github":
+            return github.render(diagnostics)
+        render = full.render if output_format == "full" else concise.render
+        return render(diagnostics, palette_for(stream, self.args.color))
+
+    def _status(self, report: Report, *, has_findings: bool) -> int:
+        self.progress.clear()
+        for label, messages in (("warning", report.warnings), ("error", report.errors)):
+            for message in messages[:_MESSAGES_SHOWN]:
+                print(f"mxlint: {label}: {printable(message)}", file=sys.stderr)
+            if (more := len(messages) - _MESSAGES_SHOWN) > 0:
+                print(f"mxlint: and {counted(more, f'more {label}')}", file=sys.stderr)
+        return 2 if report.errors else int(has_findings and not self.args.exit_zero)
+
+    def _say(self, text: str) -> None:
+        self.progress.clear()
+        if not self.args.quiet:
+            sys.stdout.flush()
+            print(printable(text), file=sys.stderr)

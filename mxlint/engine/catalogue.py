@@ -1,0 +1,149 @@
+"""The rules there are, and those that the settings switch on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from mxlint.engine.cache import Cache, code_version
+from mxlint.engine.discovery import Patterns
+from mxlint.engine.errors import UsageError, suggestion
+from mxlint.engine.settings import Settings
+
+if TYPE_CHECKING:
+    from mxlint.rule import Rule
+
+
+class RuleInfo(NamedTuple):
+    """A rule without its code, so that knowing it costs no import."""
+
+    code: str
+    name: str
+    summary: str
+    doc: str
+    """Markdown that begins with the summary."""
+    default: bool
+    fixable: bool
+
+
+def _builtin(code: str, name: str, summary: str, body: str, *, default: bool) -> RuleInfo:
+    return RuleInfo(code, name, summary, f"{summary}\n\n{body}", default, fixable=False)
+
+
+UNREADABLE_FILE = _builtin(
+    "MX001",
+    "unreadable-file",
+    "A file, or a notebook's cell, cannot be read as Python 3.",
+    "Nothing in it is checked, and what it does to the nets and loaders of other files is\n"
+    "unknown. The message names the cause: a syntax error, Python 2, binary data, a wrong\n"
+    "encoding, no permission, or a size or nesting past mxlint's limits.\n\n"
+    "Mend the file, or list it under `exclude` in `[tool.mxlint]`.",
+    default=True,
+)
+UNUSED_NOQA = _builtin(
+    "MX002",
+    "unused-noqa",
+    "A `# noqa` comment names an mxlint rule that reports nothing there.",
+    "It would hide the next real finding on its line. Remove the code from the comment.\n\n"
+    "A bare `# noqa`, another tool's code and the code of a rule that is switched off are left\n"
+    "alone. The rule is opt-in, since it says nothing about speed.",
+    default=False,
+)
+
+
+@cache
+def load_rules() -> tuple[Rule, ...]:
+    """Every rule that a module under `mxlint.rules` defines."""
+    import importlib
+    from pathlib import Path
+
+    import mxlint.rules
+    from mxlint.rule import Rule
+
+    found: dict[str, Rule] = {}
+    for folder in mxlint.rules.__path__:
+        for path in sorted(Path(folder).rglob("[a-z]*.py")):
+            parts = path.relative_to(folder).with_suffix("").parts
+            module = importlib.import_module(".".join(("mxlint.rules", *parts)))
+            for value in vars(module).values():
+                if isinstance(value, Rule) and found.setdefault(value.code, value) is not value:
+                    raise RuntimeError(f"two rules have the code {value.code}")
+    return tuple(found[code] for code in sorted(found))
+
+
+def own_version() -> str:
+    return code_version("mxlint", "mxlint.rules")
+
+
+def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
+    """In the order of their codes, the engine's own two included."""
+    if store and (data := store.get("rules", own_version())):
+        return tuple(RuleInfo(*fields) for fields in json.loads(data))
+    found = (RuleInfo(*(getattr(rule, name) for name in RuleInfo._fields)) for rule in load_rules())
+    rules = (UNREADABLE_FILE, UNUSED_NOQA, *found)
+    if store:
+        store.put("rules", own_version(), json.dumps(rules).encode())
+    return rules
+
+
+def find_rule(word: str, rules: Sequence[RuleInfo]) -> RuleInfo:
+    """By code or by name."""
+    for rule in rules:
+        if word.upper() == rule.code or word.lower() == rule.name:
+            return rule
+    raise UsageError(_unknown(word, rules))
+
+
+def _unknown(word: str, rules: Sequence[RuleInfo]) -> str:
+    known = [text for rule in rules for text in (rule.code, rule.name)]
+    return f"unknown rule {word!r}{suggestion(word, known) or '; `mxlint rules` lists them'}"
+
+
+class Selection:
+    """The codes that some settings switch on. Raises UsageError for one that does not exist."""
+
+    def __init__(self, settings: Settings, rules: Sequence[RuleInfo]) -> None:
+        self._settings, self._rules = settings, rules
+        select = settings.select
+        codes = {rule.code for rule in rules if rule.default} if select is None else set()
+        flags = {name: settings.flag(name) for name in ("select", "extend_select", "ignore")}
+        self._from_flags = {word for words in flags.values() for word in words or ()}
+        # The command line has the last word; its `--select` starts afresh.
+        if flags["select"] is None:
+            self._apply(codes, (select or ()) + settings.extend_select, settings.ignore)
+        on = (flags["select"] or ()) + (flags["extend_select"] or ())
+        self._apply(codes, on, flags["ignore"] or ())
+        self.codes = frozenset(codes)
+        self.ignored = frozenset(self._matching(settings.ignore, adding=False))
+        self._per_file = [
+            (Patterns(settings.base, (pattern,)), self._matching(words, adding=False))
+            for pattern, words in settings.per_file_ignores
+        ]
+
+    def codes_for(self, path: str) -> frozenset[str]:
+        ignored = (codes for patterns, codes in self._per_file if patterns.verdict(path))
+        return self.codes.difference(*ignored)
+
+    def _apply(self, codes: set[str], on: Iterable[str], off: Iterable[str]) -> None:
+        """The longer prefix wins; `ignore` wins a tie."""
+        added, removed = self._matching(on, adding=True), self._matching(off, adding=False)
+        codes.update(added)
+        codes.difference_update(code for code in removed if removed[code] >= added.get(code, 0))
+
+    def _matching(self, words: Iterable[str], *, adding: bool) -> dict[str, int]:
+        """Each code that the words stand for, with the length of its longest prefix among them."""
+        found: dict[str, int] = {}
+        names = {rule.name: rule.code for rule in self._rules}
+        for word in words:
+            prefix = "" if word.upper() == "ALL" else names.get(word.lower(), word.upper())
+            rules = [rule for rule in self._rules if rule.code.startswith(prefix)]
+            if not rules:
+                file = self._settings.file
+                where = f"{file}: " if file and word not in self._from_flags else ""
+                raise UsageError(where + _unknown(word, self._rules))
+            for rule in rules:
+                if rule.default or not adding or prefix in ("", rule.code):
+                    found[rule.code] = max(len(prefix), found.get(rule.code, 0))
+        return found

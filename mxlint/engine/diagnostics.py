@@ -1,0 +1,75 @@
+"""Findings with their places, as every front end shows them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint.findings import Finding, Fix
+
+
+class Place(NamedTuple):
+    """Lines and columns count from 1, in code points; in a notebook, within the cell."""
+
+    path: str
+    line: int = 1
+    column: int = 1
+    end_line: int = 1
+    end_column: int = 1
+    cell: int | None = None
+    source: str = ""
+    """The text of the first line."""
+    file_line: int = 1
+    """The first line's number in the file on disk, which differs in a notebook."""
+
+
+class PlacedNote(NamedTuple):
+    message: str
+    place: Place | None
+
+
+class Diagnostic(NamedTuple):
+    name: str
+    place: Place
+    notes: tuple[PlacedNote, ...]
+    finding: Finding
+
+    @property
+    def code(self) -> str:
+        return self.finding.code
+
+    @property
+    def message(self) -> str:
+        return self.finding.message
+
+    @property
+    def fix(self) -> Fix | None:
+        return self.finding.fix
+
+    @property
+    def path(self) -> str:
+        """Absolute."""
+        return self.place.path
+
+    @property
+    def line(self) -> int:
+        return self.place.line
+
+    @property
+    def column(self) -> int:
+        return self.place.column
+
+    @property
+    def cell(self) -> int | None:
+        return self.place.cell
+
+
+class Report(NamedTuple):
+    diagnostics: list[Diagnostic]
+    """In the order of their paths and positions."""
+    files: list[str]
+    """The files that were checked."""
+    errors: list[str]
+    """Bugs in mxlint. Findings that they did not touch are still reported."""
+    warnings: list[str]
+    baselined: int = 0
+    """How many findings the baseline hid."""

@@ -1,0 +1,169 @@
+"""Which files to check, which may import them, and the settings that hold for each."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from mxlint.engine.errors import UsageError
+from mxlint.engine.layout import Layout, is_within
+from mxlint.engine.settings import Settings, settings_at
+from mxlint.engine.textfiles import read_if_present
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+_NEVER_WALKED = frozenset(
+    {"__pycache__", "__pypackages__", "node_modules", "site-packages", "dist-packages"}
+)
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+
+class Patterns(NamedTuple):
+    """Lines in the syntax of `.gitignore`, relative to the folder `base`."""
+
+    base: str
+    lines: tuple[str, ...]
+
+    def verdict(self, path: str, is_folder: bool = False) -> bool | None:
+        """True if the path matches, False if a `!` line exempts it, None if no line is about it."""
+        if path == self.base or not is_within(path, self.base):
+            return None
+        relative = path[len(os.path.join(self.base, "")) :] + "/" * is_folder
+        return _compiled(self.lines).check_file(relative).include
+
+
+@lru_cache(maxsize=256)
+def _compiled(lines: tuple[str, ...]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(lines)
+    except Exception:  # Git skips a malformed line; pathspec raises several kinds of error.
+        valid = (line for line in lines if len(lines) > 1 and len(_compiled((line,))))
+        return GitIgnoreSpec.from_lines(valid)
+
+
+class Discovery:
+    def __init__(self, layout: Layout, settings: Settings) -> None:
+        self._layout = layout
+        self._given = settings
+        self._settings = {settings.root: settings}
+        self._walks: dict[str, list[str]] = {}
+        self._scopes: dict[str, frozenset[str]] = {}
+        self._gitignores: dict[str, tuple[Patterns, ...]] = {}
+        self._unlisted: dict[str, str] = {}
+
+    def settings(self, folder: str) -> Settings:
+        """A file of another project gets that project's settings, under the same flags."""
+        folder = self._layout.project_root(folder) or folder
+        if folder not in self._settings:
+            given = self._given
+            self._settings[folder] = settings_at(folder, self._layout, given.config, given.flags)
+        return self._settings[folder]
+
+    def named(
+        self, paths: Sequence[str], unsaved: Collection[str]
+    ) -> tuple[list[str], list[tuple[str, str]]]:
+        """The files that the paths stand for, and the folders that could not be read, with why."""
+        files: set[str] = set()
+        for path in paths:
+            is_folder = path not in unsaved and os.path.isdir(path)
+            if not (is_folder or path in unsaved or os.path.lexists(path)):
+                raise UsageError(f"no such file or folder: {path}")
+            settings = self.settings(path if is_folder else os.path.dirname(path))
+            if not (settings.force_exclude and self._is_excluded(path, is_folder, settings)):
+                files.update(self._walk(path) if is_folder else [path])
+        unlisted = [
+            (folder, cause)
+            for folder, cause in sorted(self._unlisted.items())
+            if any(is_within(folder, path) for path in paths)
+        ]
+        return sorted(files), unlisted
+
+    def scope(self, folder: str) -> frozenset[str]:
+        """The files whose use of a file in this folder counts."""
+        layout = self._layout
+        root = layout.project_root(folder)
+        key = root or layout.top_package(folder) or folder
+        if key not in self._scopes:
+            files = set(self._walk(key)) if root or layout.top_package(key) else set()
+            for around in [] if root else layout.surroundings(key):
+                files.update(os.path.join(around, name) for name in layout.listing(around).sources)
+            self._scopes[key] = frozenset(files)
+        return self._scopes[key]
+
+    def _is_excluded(self, path: str, is_folder: bool, settings: Settings) -> bool:
+        inner = os.path.relpath(path, settings.root).split(os.sep)
+        return bool(_NEVER_WALKED.intersection(inner)) or any(
+            patterns.verdict(path, is_folder) for patterns in _excludes(settings)
+        )
+
+    def _walk(self, start: str) -> list[str]:
+        if start not in self._walks:
+            files = list(self._files_under(start))
+            present = set(files)
+            self._walks[start] = [path for path in files if not self._is_alias(path, present)]
+        return self._walks[start]
+
+    def _is_alias(self, path: str, files: set[str]) -> bool:
+        folder, name = os.path.split(path)
+        if name not in self._layout.listing(folder).links:
+            return False
+        target = os.path.realpath(path)
+        is_editor_lock = name.startswith(".#")
+        return is_editor_lock or (target != path and target in files)
+
+    def _files_under(self, start: str) -> Iterator[str]:
+        pending = [start]
+        while pending:
+            folder = pending.pop()
+            listing = self._layout.listing(folder)
+            if listing.problem:
+                self._unlisted[folder] = listing.problem
+            if folder != start and listing.notable & _ENVIRONMENT_MARKS:
+                continue
+            settings = self.settings(folder)
+            ignores = self._gitignore(folder) if settings.respect_gitignore else ()
+            # Naming a folder overrules the patterns that would hide all of it.
+            filters = [
+                patterns
+                for patterns in (*_excludes(settings), *ignores)
+                if not patterns.verdict(start, True)
+            ]
+            for name in listing.sources:
+                path = os.path.join(folder, name)
+                if not name.startswith("._") and not _is_hidden(path, False, filters):
+                    yield path
+            for name in listing.folders - listing.links - _NEVER_WALKED:
+                path = os.path.join(folder, name)
+                if not name.startswith(".") and not _is_hidden(path, True, filters):
+                    pending.append(path)
+
+    def _gitignore(self, folder: str) -> tuple[Patterns, ...]:
+        """The `.gitignore` files that hold in the folder, nearest first."""
+        if folder not in self._gitignores:
+            is_shared = self._layout.is_shared(folder)
+            notable = frozenset() if is_shared else self._layout.listing(folder).notable
+            found: tuple[Patterns, ...] = ()
+            if ".gitignore" in notable:
+                text = read_if_present(os.path.join(folder, ".gitignore"))
+                found = (Patterns(folder, tuple(text.split("\n"))),)
+            if not is_shared and ".git" not in notable:
+                found += self._gitignore(os.path.dirname(folder))
+            self._gitignores[folder] = found
+        return self._gitignores[folder]
+
+
+def _excludes(settings: Settings) -> list[Patterns]:
+    lines = settings.exclude + settings.extend_exclude
+    return [Patterns(settings.base, lines)] if lines else []
+
+
+def _is_hidden(path: str, is_folder: bool, filters: list[Patterns]) -> bool:
+    for patterns in filters:
+        if (verdict := patterns.verdict(path, is_folder)) is not None:
+            return verdict
+    return False

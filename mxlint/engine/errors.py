@@ -1,0 +1,18 @@
+"""The error for what the user can mend."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """A bad flag, setting, path or baseline. The message names the cause."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, if any is near."""
+    import difflib
+
+    spellings = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), spellings, n=1)
+    return f"; did you mean {spellings[nearest[0]]!r}?" if nearest else ""

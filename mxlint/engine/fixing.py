@@ -1,0 +1,136 @@
+"""Check and fix by turns, in memory, until nothing changes."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from mxlint.engine.diagnostics import Diagnostic, PlacedNote, Report
+from mxlint.engine.snapshot import Override
+from mxlint.findings import Fix, Note
+from mxlint.fixes.apply import apply_fixes
+from mxlint.fixes.write import write_changes
+from mxlint.source.document import Document, Unreadable
+
+if TYPE_CHECKING:
+    from mxlint.engine.check import Checker, Paths
+
+Wanted = Callable[[Diagnostic], bool]
+_Kind = tuple[str, str]
+"""A path and a code."""
+
+# One fix may bring another finding to light, but not for this many rounds running.
+_PATIENCE = 6
+
+
+class Fixed(NamedTuple):
+    report: Report
+    """What is left. Its places are in the new text."""
+    old: dict[str, Document]
+    new: dict[str, Document]
+    """The files that changed, by path."""
+    applied: list[Fix]
+    counts: Counter[_Kind]
+    """How many findings are gone, by path and code."""
+
+    def write(self) -> dict[str, str]:
+        """Save the changed files; give the reason for each one that was left alone."""
+        return write_changes(self.old, self.new, self.applied)
+
+
+def fix_until_settled(
+    checker: Checker,
+    paths: Paths,
+    overrides: Mapping[str, Override],
+    unsafe: bool | None,
+    wanted: Wanted | None,
+) -> Fixed:
+    paths = list(paths)
+    overrides = {os.path.abspath(path): content for path, content in overrides.items()}
+    endless: set[_Kind] = set()
+
+    def is_allowed(diagnostic: Diagnostic) -> bool:
+        takes_risks = (
+            checker.settings_for(diagnostic.path).unsafe_fixes if unsafe is None else unsafe
+        )
+        return (
+            diagnostic.fix is not None
+            and (takes_risks or diagnostic.fix.safety == "safe")
+            and _kind(diagnostic) not in endless
+            and (wanted is None or wanted(diagnostic))
+        )
+
+    while isinstance(outcome := _rounds(checker, paths, overrides, is_allowed), set):
+        endless |= outcome
+    errors = [
+        f"internal error in rule {code} on {path}: its fix never settles, so it was not made"
+        for path, code in sorted(endless)
+    ]
+    return outcome._replace(report=outcome.report._replace(errors=outcome.report.errors + errors))
+
+
+def _rounds(
+    checker: Checker, paths: Paths, overrides: Mapping[str, Override], is_allowed: Wanted
+) -> Fixed | set[_Kind]:
+    """The result, or the kinds of finding that come back however often they are fixed."""
+    old: dict[str, Document] = {}
+    new: dict[str, Document] = {}
+    applied: list[Fix] = []
+    counts: Counter[_Kind] = Counter()
+    fewest, stalls = float("inf"), 0
+
+    def read(path: str) -> Document:
+        if document := checker.document(path):
+            return document
+        raise Unreadable(f"{path} cannot be read")
+
+    report = checker.check(paths, overrides)
+    while True:
+        candidates = [
+            (each, each.fix) for each in report.diagnostics if each.fix and is_allowed(each)
+        ]
+        checked = set(report.files)
+        refused = {fix: why for _, fix in candidates if (why := _needs_other_files(fix, checked))}
+        fixes = dict.fromkeys(fix for _, fix in candidates if fix not in refused)
+        result = apply_fixes(list(fixes), read)
+        if not result.documents:
+            refused.update(result.refused)
+            left = [_with_refusal(each, refused) for each in report.diagnostics]
+            return Fixed(report._replace(diagnostics=left), old, new, applied, counts)
+        made = set(result.applied)
+        mended = Counter(_kind(each) for each, fix in candidates if fix in made)
+        fewest, stalls = (len(fixes), 0) if len(fixes) < fewest else (fewest, stalls + 1)
+        if stalls == _PATIENCE:
+            return set(mended)
+        old = {path: read(path) for path in result.documents} | old
+        new |= result.documents
+        applied += result.applied
+        before = Counter(map(_kind, report.diagnostics))
+        report = checker.check(paths, {**overrides, **new})
+        # A fix may also settle a finding whose own fix was never made.
+        counts += mended | (before - Counter(map(_kind, report.diagnostics)))
+
+
+def _kind(diagnostic: Diagnostic) -> _Kind:
+    return diagnostic.path, diagnostic.code
+
+
+def _needs_other_files(fix: Fix, checked: set[str]) -> str | None:
+    others = sorted({edit.span.path for edit in fix.edits} - checked)
+    if not others:
+        return None
+    names = ", ".join(map(os.path.relpath, others))
+    return f"the fix also changes {names}; check that too, and it will be made"
+
+
+def _with_refusal(diagnostic: Diagnostic, refused: Mapping[Fix, str]) -> Diagnostic:
+    if diagnostic.fix is None or diagnostic.fix not in refused:
+        return diagnostic
+    text = f"not fixed: {refused[diagnostic.fix]}"
+    finding = diagnostic.finding
+    return diagnostic._replace(
+        notes=(*diagnostic.notes, PlacedNote(text, None)),
+        finding=finding._replace(fix=None, notes=(*finding.notes, Note(None, text))),
+    )

@@ -1,0 +1,77 @@
+"""Who imports whom, and which files reach MXNet."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from mxlint.engine.resolver import MXNET_PACKAGES, Resolver
+from mxlint.engine.scan import Import
+
+
+def names_mxnet(statement: Import) -> bool:
+    """Whether the statement, unless it means a project file, imports MXNet or a package on it."""
+    level, name, members = statement
+    top, _, rest = name.partition(".")
+    inner = [rest.partition(".")[0]] if rest else members or ()
+    if level or (top == "gluoncv" and rest.startswith("torch")):
+        return False
+    return top in MXNET_PACKAGES or "mxnet" in inner or (top == "gluonts" and "mx" in inner)
+
+
+class ImportGraph:
+    """The files that it is given, and all that they import."""
+
+    def __init__(
+        self, files: Iterable[str], imports: Callable[[str], Sequence[Import]], resolver: Resolver
+    ) -> None:
+        self._imported: dict[str, set[str]] = {}
+        self._importers: dict[str, set[str]] = defaultdict(set)
+        users = set()
+        pending = list(files)
+        while pending:
+            path = pending.pop()
+            if path in self._imported:
+                continue
+            imported = self._imported[path] = set()
+            for statement in imports(path):
+                found = list(_files_of(statement, path, resolver))
+                imported.update(file for file in found if file.endswith(".py"))
+                if not found and names_mxnet(statement):
+                    users.add(path)
+            for file in imported:
+                self._importers[file].add(path)
+            pending.extend(imported)
+        self.programs = _reachable(users, self._importers)
+        """The files that reach MXNet."""
+
+    def importers(self, paths: Iterable[str]) -> set[str]:
+        """The paths, and the files that import them directly or not."""
+        return _reachable(paths, self._importers)
+
+    def imported(self, path: str) -> set[str]:
+        """The path, and the files that it imports directly or not."""
+        return _reachable([path], self._imported)
+
+
+def _files_of(statement: Import, importer: str, resolver: Resolver) -> Iterator[str]:
+    level, name, members = statement
+    found = resolver.resolve(importer, name, level)
+    if found is None:
+        return
+    yield found
+    if members is None:
+        # `import a.b.c` binds `a`, and with it all that `a` and `a.b` hold.
+        while name := name.rpartition(".")[0]:
+            yield from filter(None, [resolver.resolve(importer, name, 0)])
+    else:
+        yield from filter(None, (resolver.submodule(found, member) for member in members))
+
+
+def _reachable(starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+    seen = set(starts)
+    frontier = seen
+    while frontier:
+        frontier = set().union(*(edges.get(path, ()) for path in frontier)) - seen
+        seen |= frontier
+    return seen

@@ -1,0 +1,88 @@
+"""What is known of each file without parsing it, kept from run to run."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mxlint.engine.cache import Cache, code_version, digest
+from mxlint.engine.scan import Import, imports_in, path_edits_in
+from mxlint.source.document import Document, Unreadable
+
+# Some file systems keep times this coarsely, so a second write may leave the same stamp.
+_SETTLING_NS = 2_000_000_000
+
+Problem = tuple[str, int, int, int | None, int]
+"""The cause, line, column, cell and offset of something unreadable."""
+
+
+class Facts(NamedTuple):
+    digest: str
+    """Of the text; empty if there is none."""
+    size: int
+    imports: Sequence[Import]
+    path_edits: Sequence[str]
+    problems: dict[str, list[Problem]]
+    """By how the file was read: "parsed", or "skimmed" for syntax alone. Filled in when asked."""
+
+
+def problem_of(error: Unreadable) -> Problem:
+    return (error.cause, *error.position, error.offset)
+
+
+def digest_of(document: Document | Unreadable) -> str:
+    if isinstance(document, Unreadable):
+        return ""
+    problems = ascii(list(map(problem_of, document.problems)))
+    return digest((problems + document.text).encode(errors="surrogatepass"))
+
+
+def facts_of(document: Document | Unreadable, known: Facts | None) -> Facts:
+    if isinstance(document, Unreadable):
+        return Facts("", 0, (), (), {"skimmed": [problem_of(document)]})
+    text_digest, text = digest_of(document), document.text
+    if known and known.digest == text_digest:
+        return known
+    return Facts(text_digest, len(text), imports_in(text), path_edits_in(text), {})
+
+
+def stamp_of(path: str) -> str | None:
+    """Changes whenever the file does. None if it cannot be relied on for that."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if abs(time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns)) < _SETTLING_NS:
+        return None
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Index:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._version = code_version("mxlint.source", "mxlint.engine")
+        stored = json.loads(cache.get("index", self._version) or "{}")
+        self._entries: dict[str, tuple[str | None, Facts]] = {
+            path: (stamp, Facts(*fields)) for path, (stamp, fields) in stored.items()
+        }
+        self.is_dirty = False
+
+    def get(self, path: str) -> tuple[str | None, Facts | None]:
+        return self._entries.get(path, (None, None))
+
+    def put(self, path: str, stamp: str | None, facts: Facts) -> None:
+        if facts.digest and self._entries.get(path) != (stamp, facts):
+            self._entries[path] = stamp, facts
+            self.is_dirty = True
+
+    def forget(self, path: str) -> None:
+        self._entries.pop(path, None)
+
+    def save(self) -> None:
+        if self.is_dirty:
+            kept = {path: entry for path, entry in self._entries.items() if os.path.exists(path)}
+            self._cache.put("index", self._version, json.dumps(kept).encode())
+            self.is_dirty = False

@@ -1,0 +1,135 @@
+"""What the folders hold, and which project a folder belongs to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+SOURCE_SUFFIXES = (".py", ".ipynb")
+_MARKERS = frozenset({"pyproject.toml", "setup.py", ".git"})
+_NOTABLE = _MARKERS | {".gitignore", "pyvenv.cfg", "conda-meta"}
+_LOOSE_LEVELS = 2
+
+
+class Listing(NamedTuple):
+    """Names in one folder. Data files are left out, since there may be millions."""
+
+    sources: frozenset[str]
+    folders: frozenset[str]
+    links: frozenset[str]
+    notable: frozenset[str]
+    problem: str | None = None
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """The folder itself, then each one above it."""
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def folder_of(path: str) -> str:
+    return path if os.path.isdir(path) else os.path.dirname(path)
+
+
+class Layout:
+    """The file system as it was when first asked. Paths are absolute."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, Listing] = {}
+        self._roots: dict[str, str | None] = {}
+        home = os.path.expanduser("~")
+        temporary = [os.environ.get(name) for name in ("TMPDIR", "TEMP")]
+        self._shared = {
+            *ancestors(os.path.abspath(home)),
+            *ancestors(os.path.realpath(home)),
+            *(os.path.abspath(folder) for folder in ("/tmp", *temporary) if folder),
+        }
+
+    def listing(self, folder: str) -> Listing:
+        if folder not in self._listings:
+            self._listings[folder] = _list(folder)
+        return self._listings[folder]
+
+    def is_package(self, folder: str) -> bool:
+        return "__init__.py" in self.listing(folder).sources
+
+    def is_shared(self, folder: str) -> bool:
+        """A home or temporary folder, or one above: it holds unrelated things."""
+        return folder in self._shared or os.path.dirname(folder) == folder
+
+    def project_root(self, folder: str) -> str | None:
+        """The nearest folder with a `pyproject.toml`, `setup.py` or `.git`."""
+        if folder not in self._roots:
+            self._roots[folder] = None
+            for above in ancestors(folder):
+                if self.is_shared(above):
+                    break
+                if self._is_root(above):
+                    self._roots[folder] = above
+                    break
+        return self._roots[folder]
+
+    def _is_root(self, folder: str) -> bool:
+        markers = self.listing(folder).notable & _MARKERS
+        # A subpackage's setup.py builds an extension, or is just a module of that name.
+        is_inner = markers == {"setup.py"} and self.is_package(folder)
+        return bool(markers) and not (is_inner and self.is_package(os.path.dirname(folder)))
+
+    def top_package(self, folder: str) -> str | None:
+        """The outermost package that the folder is part of."""
+        top = None
+        for above in ancestors(folder):
+            if self.is_shared(above) or not self.is_package(above):
+                break
+            top = above
+        return top
+
+    def surroundings(self, folder: str) -> list[str]:
+        """The folder and those above it that belong with it, nearest first."""
+        if root := self.project_root(folder):
+            return [above for above in ancestors(folder) if is_within(above, root)]
+        chain = list(ancestors(folder))
+        last = chain.index(self.top_package(folder) or folder) + _LOOSE_LEVELS
+        found = [folder]
+        for above in chain[1 : last + 1]:
+            if self.is_shared(above):
+                break
+            found.append(above)
+        return found
+
+
+def _list(folder: str) -> Listing:
+    sources, folders, links, notable = set(), set(), set(), set()
+    problem = None
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                name = entry.name
+                if name in _NOTABLE:
+                    notable.add(name)
+                if _is_folder(entry):
+                    folders.add(name)
+                elif name.endswith(SOURCE_SUFFIXES):
+                    sources.add(name)
+                else:
+                    continue
+                if entry.is_symlink():
+                    links.add(name)
+    except OSError as error:
+        problem = error.strerror
+    return Listing(
+        frozenset(sources), frozenset(folders), frozenset(links), frozenset(notable), problem
+    )
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that leads to itself.
+        return False

@@ -1,0 +1,78 @@
+"""`# noqa` comments, read so that flake8 and mxlint agree on what they hide."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_TOKEN = re.compile(
+    r"""(?P<comment>\#.*) | \\\n
+    | '''(?:[^'\\]|\\[\s\S]|'(?!''))*(?:''')? | \"\"\"(?:[^"\\]|\\[\s\S]|"(?!""))*(?:\"\"\")?
+    | '(?:[^'\\\n]|\\[\s\S])*'? | "(?:[^"\\\n]|\\[\s\S])*"? | (?P<newline>\n)""",
+    re.VERBOSE,
+)
+_DIRECTIVE = re.compile(
+    r"#[ \t]*(?P<file>(?:mxlint|flake8)[ \t]*[:=][ \t]*)?noqa\b"
+    r"(?:[ \t]*:[ \t]*(?P<codes>(?:[A-Z]+[0-9]+\b[, \t]*)+))?",
+    re.IGNORECASE,
+)
+
+
+class Directive(NamedTuple):
+    start: int
+    end: int
+    codes: tuple[str, ...]
+    """Codes or prefixes. With none, it hides everything."""
+
+    def hides(self, code: str) -> bool:
+        return not self.codes or code.startswith(self.codes)
+
+
+class Suppressions:
+    """The directives of one text, and which of them have hidden something."""
+
+    def __init__(self, text: str) -> None:
+        self._whole_file: list[Directive] = []
+        self._by_line: dict[int, list[Directive]] = {}
+        self._line_ends: list[int] = []
+        """A backslash or a string that goes on over several lines joins them into one."""
+        self._used: set[tuple[Directive, str]] = set()
+        if "noqa" in text.lower():
+            self._read(text)
+
+    def _read(self, text: str) -> None:
+        for token in _TOKEN.finditer(text):
+            if token["newline"]:
+                self._line_ends.append(token.start())
+            elif token["comment"]:
+                for match in _DIRECTIVE.finditer(text, *token.span()):
+                    codes = tuple(re.findall(r"\w+", (match["codes"] or "").upper()))
+                    end = match.start() + len(match[0].rstrip(", \t"))
+                    directive = Directive(match.start(), end, codes)
+                    if not match["file"]:
+                        self._by_line.setdefault(len(self._line_ends), []).append(directive)
+                    elif not text[text.rfind("\n", 0, token.start()) + 1 : match.start()].strip():
+                        self._whole_file.append(directive)
+
+    def _at(self, offset: int) -> list[Directive]:
+        return self._whole_file + self._by_line.get(bisect_left(self._line_ends, offset), [])
+
+    def names(self, code: str, offset: int) -> bool:
+        return any(code in directive.codes for directive in self._at(offset))
+
+    def hides(self, code: str, offset: int) -> bool:
+        hiding = [each for each in self._at(offset) if each.hides(code)]
+        self._used.update(
+            (each, named) for each in hiding for named in each.codes if code.startswith(named)
+        )
+        return bool(hiding)
+
+    def unused(self) -> Iterator[tuple[Directive, str]]:
+        """Each of mxlint's codes that has hidden nothing so far, with its directive."""
+        for directives in (self._whole_file, *self._by_line.values()):
+            for directive in directives:
+                for code in directive.codes:
+                    if code.startswith("MX") and (directive, code) not in self._used:
+                        yield directive, code

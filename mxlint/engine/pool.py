@@ -1,0 +1,125 @@
+"""Run one function over many items on all cores, and outlive a worker that dies."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Death(NamedTuple):
+    """Stands for the result of the item that a worker died on."""
+
+    cause: str
+
+
+def core_count() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return min(os.cpu_count() or 1, 60)  # Windows cannot wait on more.
+
+
+@contextlib.contextmanager
+def rare_collections() -> Iterator[None]:
+    """Trees live long and hold no garbage; by default the collector walks them again and again."""
+    before = gc.get_threshold()
+    gc.set_threshold(300_000, 4, 8)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+def run_all(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[tuple[Item, Result | Death]]:
+    """Yield results as they come. With one worker, or no way to start any, work in this process."""
+    waiting = list(reversed(items))
+    if workers > 1:
+        yield from _run_in_workers(work, waiting, workers)
+    while waiting:
+        item = waiting.pop()
+        yield item, work(item)
+
+
+def _run_in_workers(
+    work: Callable[[Item], Result], waiting: list[Item], count: int
+) -> Iterator[tuple[Item, Result | Death]]:
+    import multiprocessing
+    from multiprocessing.connection import wait
+
+    if multiprocessing.current_process().daemon:
+        return
+    # A fork inherits the imports and the trees, which saves each worker about half a second.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    processes: dict[Any, BaseProcess] = {}
+    busy: dict[Any, Item] = {}
+    retried: set[Item] = set()
+
+    def hand_out(connection: Connection) -> None:
+        if waiting:
+            busy[connection] = waiting.pop()
+            with contextlib.suppress(OSError):  # A dead worker shows when its answer is read.
+                connection.send(busy[connection])
+
+    try:
+        while True:
+            with contextlib.suppress(OSError):  # Out of processes: go on with those there are.
+                while waiting and len(busy) < count:
+                    ours, theirs = context.Pipe()
+                    inherited = [*processes, ours] if sys.platform == "linux" else []
+                    process = context.Process(target=_serve, args=(work, theirs, inherited))
+                    process.start()
+                    theirs.close()
+                    processes[ours] = process
+                    hand_out(ours)
+            if not busy:
+                return
+            ready: list[Any] = wait(list(busy))
+            for connection in ready:
+                item = busy.pop(connection)
+                try:
+                    result = connection.recv()
+                except (EOFError, OSError):
+                    result = _death_of(processes[connection])
+                    # The item may be innocent: the system kills workers when memory runs short.
+                    if item not in retried:
+                        retried.add(item)
+                        waiting.append(item)
+                        continue
+                else:
+                    hand_out(connection)
+                yield item, result
+    finally:
+        for connection, process in processes.items():
+            process.kill()
+            process.join()
+            connection.close()
+
+
+def _death_of(process: BaseProcess) -> Death:
+    process.join()
+    code = process.exitcode or 0
+    return Death((signal.strsignal(-code) or "") if code < 0 else f"exit status {code}")
+
+
+def _serve(work: Callable[[Any], Any], connection: Connection, inherited: list[Connection]) -> None:
+    # Holding the parent's ends open would keep this worker alive after the parent is killed.
+    for end in inherited:
+        end.close()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()
+    with contextlib.suppress(EOFError, ConnectionError), rare_collections():
+        while True:
+            connection.send(work(connection.recv()))

@@ -1,0 +1,80 @@
+"""A program's claims with all that they rest on, as data that JSON can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from mxlint.engine.snapshot import Snapshot
+from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Span
+
+_Rows = list[Sequence[Any]]
+
+
+class Job(NamedTuple):
+    """One file to be run as a program."""
+
+    path: str
+    codes: tuple[str, ...]
+    version: tuple[int, int] | None
+    device: str | None
+
+
+class Record(NamedTuple):
+    """The analysis sees the project only through three questions. These are their answers."""
+
+    loaded: dict[str, str]
+    resolved: _Rows
+    members: _Rows
+    findings: dict[str, _Rows]
+    assumed: dict[str, _Rows]
+    quiet: dict[str, _Rows]
+    errors: Sequence[str]
+
+    def holds(self, snapshot: Snapshot) -> bool:
+        """Whether running the program again would get the same answers, and so the same claims."""
+        resolve, submodule = snapshot.resolver.resolve, snapshot.resolver.submodule
+        return (
+            all(snapshot.facts(path).digest == digest for path, digest in self.loaded.items())
+            and all(resolve(path, name, dots) == found for path, name, dots, found in self.resolved)
+            and all(submodule(package, name) == found for package, name, found in self.members)
+        )
+
+    def claims_in(self, path: str) -> Claims:
+        return Claims(
+            tuple(map(_finding, self.findings.get(path, ()))),
+            tuple(map(_finding, self.assumed.get(path, ()))),
+            tuple(map(_quiet, self.quiet.get(path, ()))),
+        )
+
+
+def by_path(claims: Sequence[Finding] | Sequence[Quiet]) -> dict[str, _Rows]:
+    grouped: dict[str, _Rows] = {}
+    for claim in claims:
+        grouped.setdefault(claim.span.path, []).append(claim)
+    return grouped
+
+
+def _finding(row: Sequence[Any]) -> Finding:
+    finding = Finding(*row)
+    return finding._replace(
+        span=Span(*finding.span),
+        notes=tuple(map(_note, finding.notes)),
+        fix=_fix(finding.fix) if finding.fix else None,
+    )
+
+
+def _quiet(row: Sequence[Any]) -> Quiet:
+    code, span, obstacle = row
+    return Quiet(code, Span(*span), obstacle and _note(obstacle))
+
+
+def _note(row: Sequence[Any]) -> Note:
+    span, text = row
+    return Note(span and Span(*span), text)
+
+
+def _fix(row: Sequence[Any]) -> Fix:
+    fix = Fix(*row)
+    edits = tuple(Edit(Span(*span), text) for span, text in fix.edits)
+    return fix._replace(edits=edits, assumptions=tuple(fix.assumptions))

@@ -1,0 +1,96 @@
+"""Find a file's imports without parsing it. Text in strings may add some; none is missed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+Import = tuple[int, str, tuple[str, ...] | None]
+"""Leading dots, the dotted name, and the names after `from ... import` (None for `import x`)."""
+
+_KEYWORD = re.compile(r"import\b")
+_BEFORE = re.compile(
+    r"(?:^|[;:])[ \t\f]*(?:lazy[ \t]+)?(?:from\b(?P<dots>[. \t]*)(?P<name>\w[\w. \t]*)?)?$"
+)
+_AFTER = re.compile(
+    r"[ \t]*(?:\((?P<wrapped>(?:[^()#]|#.*\n){0,20000})|(?P<plain>[^\n#;]{0,9000}))"
+)
+_DOTTED = re.compile(r"\s*(\w+(?:[ \t]*\.[ \t]*\w+)*)")
+_BY_NAME = re.compile(r"""import(?:_module|__|orskip)\(\s*["'](\w[\w.]*\w)["']\s*[,)]""")
+_PATH_EDIT = re.compile(
+    r"sys\.path(?:\.(?:insert\(\s*[-\w()., ]{1,20}?,|append\(|extend\()|(?:\[[:\d]*\])?\s*\+?=)"
+)
+_LITERAL = re.compile(r"""["']([^"'\n]*)["']|\bpardir\b""")
+_STEP_UP = re.compile(r"dirname\(|\.parent\b|\.parents\[(\d)\]")
+_LONGEST_LINE = 400
+
+
+def imports_in(text: str) -> list[Import]:
+    text = text.replace("\\\n", " ")
+    found: list[Import] = [(0, name, None) for name in _BY_NAME.findall(text)]
+    for keyword in _KEYWORD.finditer(text):
+        line = text[max(0, keyword.start() - _LONGEST_LINE) : keyword.start()].rpartition("\n")[2]
+        before, after = _BEFORE.search(line), _AFTER.match(text, keyword.end())
+        if before and after:
+            listed = re.sub(r"#.*", "", after["wrapped"] or after["plain"] or "")
+            matches = map(_DOTTED.match, listed.split(","))
+            names = tuple(_squeezed(match[1]) for match in matches if match)
+            if before["dots"] is None:
+                found.extend((0, name, None) for name in names)
+            else:
+                found.append((before["dots"].count("."), _squeezed(before["name"] or ""), names))
+    return list(dict.fromkeys(found))
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.split())
+
+
+def path_edits_in(text: str) -> list[str]:
+    """The folders that the file adds to `sys.path`, relative to its own, as far as text tells."""
+    folders = []
+    for edit in _PATH_EDIT.finditer(text):
+        for expression in _expressions(text, edit.end()):
+            folders.append(_folder(_expanded(expression, text)))
+    return list(dict.fromkeys(folders))
+
+
+def _expressions(text: str, start: int) -> Iterator[str]:
+    """The expression at `start`, or each item if it is a list."""
+    rest = text[start : start + _LONGEST_LINE].lstrip()
+    is_list = rest.startswith("[")
+    rest = rest[is_list:]
+    depth = begin = 0
+    for offset, character in enumerate(rest + "\n"):
+        depth += (character in "([") - (character in ")]")
+        if depth < 0 or (depth == 0 and character in ("," if is_list else ",\n;#")):
+            yield rest[begin:offset]
+            if depth < 0 or not is_list:
+                return
+            begin = offset + 1
+
+
+def _expanded(expression: str, text: str) -> str:
+    """Replace variables by what is assigned to them."""
+
+    def value(name: re.Match[str]) -> str:
+        assigned = name[1] and re.search(rf"(?m)^[ \t]*{name[1]}[ \t]*=(?!=)", text)
+        return next(_expressions(text, assigned.end()), "") if assigned else name[0]
+
+    for _ in range(3):
+        pattern = r"""["'][^"'\n]*["']|(?<![\w.])([A-Za-z_]\w*)\b(?!\()"""
+        expression = re.sub(pattern, value, expression[: 2 * _LONGEST_LINE])
+    return expression
+
+
+def _folder(expression: str) -> str:
+    steps = sum(int(index or 0) + 1 for index in _STEP_UP.findall(expression))
+    steps -= "__file__" in expression
+    parts = [
+        ".." if match[1] is None else match[1].replace("\\", "/")
+        for match in _LITERAL.finditer(expression)
+        if match[1] != "__file__"
+    ]
+    if len(parts) == 1 and _LITERAL.fullmatch(expression.strip()):
+        return parts[0] or "."
+    return "/".join([".", *[".."] * steps, *(part.strip("/") for part in parts if part)])

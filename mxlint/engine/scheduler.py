@@ -1,0 +1,128 @@
+"""Do the reading and analysis that the cache and memory do not already hold."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from mxlint.engine.cache import Cache
+from mxlint.engine.catalogue import load_rules, own_version
+from mxlint.engine.index import Index, Problem
+from mxlint.engine.pool import Death, Item, Result, run_all
+from mxlint.engine.records import Job, Record
+from mxlint.engine.snapshot import Snapshot
+from mxlint.source.document import Unreadable
+
+if TYPE_CHECKING:
+    from mxlint.engine.worker import Trees, Worker
+
+Progress = Callable[[str, int, int], None]
+"""Told the stage, the files done and the files in all."""
+
+# Characters of source that repay starting a process.
+_WORK_PER_PROCESS = 30_000
+_SKIMMING_SPEEDUP = 8
+
+
+class Scheduler:
+    def __init__(self, cache: Cache, index: Index, jobs: int, progress: Progress | None) -> None:
+        self._cache, self._index, self._jobs, self._progress = cache, index, jobs, progress
+        self._trees: Trees | None = None
+        self._records: dict[Job, Record] = {}
+        self._confirmed: dict[Job, Snapshot] = {}
+        self._crashed: dict[str, tuple[str, list[Problem]]] = {}
+
+    def run(
+        self, snapshot: Snapshot, files: Mapping[str, str], jobs: Iterable[Job]
+    ) -> tuple[dict[str, list[Problem]], dict[Job, Record], list[str]]:
+        """Give the problems of `files`, each read as its value says, the records, and errors."""
+        known = {job: self._known_record(job, snapshot) for job in jobs}
+        stale = [job for job, record in known.items() if record is None]
+        ways = {**files, **{job.path: "parsed" for job in stale}}
+        unread = [task for task in ways.items() if self._problems(*task, snapshot) is None]
+        errors = self._read(unread, snapshot) if unread else []
+        records = {job: record for job, record in known.items() if record}
+        if stale:
+            records.update(self._analyse(stale, snapshot))
+        self._index.save()
+        errors.extend(error for job in sorted(records) for error in records[job].errors)
+        problems = {path: self._problems(path, how, snapshot) or [] for path, how in files.items()}
+        return problems, records, errors
+
+    def _problems(self, path: str, how: str, snapshot: Snapshot) -> list[Problem] | None:
+        facts = snapshot.facts(path)
+        digest, problems = self._crashed.get(path, (None, None))
+        return problems if digest == facts.digest else facts.problems.get(how)
+
+    def _known_record(self, job: Job, snapshot: Snapshot) -> Record | None:
+        record = self._records.get(job)
+        if record and self._confirmed.get(job) is snapshot:
+            return record
+        if not (record and record.holds(snapshot)):
+            data = self._cache.get(repr(job), own_version())
+            record = Record(*json.loads(data)) if data else None
+            if not (record and record.holds(snapshot)):
+                return None
+        self._records[job], self._confirmed[job] = record, snapshot
+        return record
+
+    def _read(self, tasks: list[tuple[str, str]], snapshot: Snapshot) -> list[str]:
+        worker = self._worker(snapshot)
+        costs = {
+            (path, how): snapshot.facts(path).size // (1 if how == "parsed" else _SKIMMING_SPEEDUP)
+            for path, how in tasks
+        }
+        errors = []
+        for (path, how), reading in self._spread("Reading", worker.read, costs):
+            facts = snapshot.facts(path)
+            if isinstance(reading, Death):
+                cause = f"the parser crashed on this file ({reading.cause})"
+                self._crashed[path] = facts.digest, [(cause, 1, 1, None, 0)]
+                worker.trees.modules[path] = facts.digest, Unreadable(cause)
+            elif reading.error:
+                errors.append(reading.error)
+            elif reading.digest != facts.digest:
+                snapshot.confirm(path, reading.digest)
+            else:
+                facts.problems[how] = reading.problems
+                self._index.is_dirty |= path not in snapshot.unsaved
+                if reading.packed_tree:
+                    worker.trees.packed[path] = reading.digest, reading.packed_tree
+        return sorted(errors)
+
+    def _analyse(self, jobs: Sequence[Job], snapshot: Snapshot) -> Iterator[tuple[Job, Record]]:
+        # Once here, rather than once in each forked worker.
+        load_rules()
+        importlib.import_module("mxlint.engine.programs")
+        costs = {job: snapshot.facts(job.path).size for job in jobs}
+        for job, record in self._spread("Analysing", self._worker(snapshot).analyse, costs):
+            if isinstance(record, Death):
+                error = f"internal error: the analysis of {job.path} died ({record.cause})"
+                yield job, Record({}, [], [], {}, {}, {}, [error])
+                continue
+            for path, digest in record.loaded.items():
+                snapshot.confirm(path, digest)
+            self._records[job], self._confirmed[job] = record, snapshot
+            passing = snapshot.unsaved | self._crashed.keys()
+            if not record.errors and passing.isdisjoint(record.loaded):
+                self._cache.put(repr(job), own_version(), json.dumps(record).encode())
+            yield job, record
+
+    def _worker(self, snapshot: Snapshot) -> Worker:
+        from mxlint.engine.worker import Trees, Worker
+
+        self._trees = self._trees or Trees(self._cache)
+        return Worker(snapshot, self._trees)
+
+    def _spread(
+        self, stage: str, work: Callable[[Item], Result], costs: Mapping[Item, int]
+    ) -> Iterator[tuple[Item, Result | Death]]:
+        """The costliest go first, so that no worker is left alone with one at the end."""
+        items = sorted(costs, key=lambda item: -costs[item])
+        workers = min(self._jobs, len(items), sum(costs.values()) // _WORK_PER_PROCESS)
+        for done, result in enumerate(run_all(work, items, workers), 1):
+            if self._progress:
+                self._progress(stage, done, len(items))
+            yield result

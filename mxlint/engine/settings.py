@@ -1,0 +1,239 @@
+"""`[tool.mxlint]` and the flags that override it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from mxlint.engine.errors import UsageError, suggestion
+from mxlint.engine.layout import Layout, ancestors, folder_of
+from mxlint.engine.requirements import required_version
+from mxlint.engine.textfiles import read_text
+
+OUTPUT_FORMATS = ("full", "concise", "json", "sarif", "github")
+
+
+class Settings(NamedTuple):
+    root: str
+    """Where the cache is kept: the project's root."""
+    file: str | None = None
+    """The file that the settings came from. Its patterns are relative to its folder."""
+    select: tuple[str, ...] | None = None
+    """None means the default rules."""
+    extend_select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    per_file_ignores: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    exclude: tuple[str, ...] = ()
+    extend_exclude: tuple[str, ...] = ()
+    force_exclude: bool = False
+    respect_gitignore: bool = True
+    mxnet_version: tuple[int, int] | None = None
+    device: str | None = None
+    """As written: "cpu", "gpu:1" and the like. None for "auto"."""
+    unsafe_fixes: bool = False
+    baseline: str | None = None
+    output_format: str = "full"
+    no_cache: bool = False
+    config: str | None = None
+    """The settings file that was asked for, which then holds for every project."""
+    flags: tuple[tuple[str, Any], ...] = ()
+    """What the caller overrode. It also holds for files of other projects."""
+
+    @property
+    def base(self) -> str:
+        return os.path.dirname(self.file) if self.file else self.root
+
+    def flag(self, name: str) -> Any:
+        return dict(self.flags).get(name)
+
+
+def load_settings(
+    start: str | os.PathLike[str] = ".", *, config: str | None = None, **flags: object
+) -> Settings:
+    """The settings for the file or folder `start`. Raises UsageError.
+
+    `flags` are settings by their Python names, such as `select=["MX1"]`, `mxnet_version="1.9"`
+    or `no_cache=True`; None means not given.
+    """
+    given = {name: value for name, value in flags.items() if value is not None}
+    checked = _validated(given, os.getcwd(), lambda key: f"--{key}")
+    config = config and os.path.abspath(config)
+    return settings_at(folder_of(os.path.abspath(start)), Layout(), config, tuple(checked.items()))
+
+
+def settings_at(
+    folder: str, layout: Layout, config: str | None, flags: tuple[tuple[str, Any], ...]
+) -> Settings:
+    project = layout.project_root(folder)
+    top = layout.top_package(folder)
+    beside = top and os.path.dirname(top)
+    root = project or (beside if beside and not layout.is_shared(beside) else top or folder)
+    file, table = (config, _named_table(config)) if config else _nearest_table(folder, layout)
+    values = _validated(table, os.path.dirname(file or ""), lambda key: f"{file}: {key}")
+    for name, value in flags:
+        adds = name in ("extend_select", "ignore", "extend_exclude")
+        values[name] = values.get(name, ()) + value if adds else value
+    if "mxnet_version" not in values:
+        folders = [project] if project else layout.surroundings(folder)
+        values["mxnet_version"] = next(filter(None, map(required_version, folders)), None)
+    return Settings(root, file, config=config, flags=flags, **values)
+
+
+def _nearest_table(folder: str, layout: Layout) -> tuple[str | None, Mapping[str, object]]:
+    for above in ancestors(folder):
+        path = os.path.join(above, "pyproject.toml")
+        if os.path.isfile(path):
+            text = _read(path)
+            # Someone else's pyproject.toml may be a template, or broken.
+            if "mxlint" in text.lower() and (table := _own_table(_toml(text, path), path)):
+                return path, table
+        if not layout.is_shared(above) and ".git" in layout.listing(above).notable:
+            break
+    return None, {}
+
+
+def _named_table(path: str) -> Mapping[str, object]:
+    document = _toml(_read(path), path)
+    if "tool" in document or os.path.basename(path) == "pyproject.toml":
+        return _own_table(document, path)
+    return document
+
+
+def _own_table(document: Mapping[str, Any], path: str) -> Mapping[str, object]:
+    for name, tools in document.items():
+        for tool in ["mxlint"] if name == "mxlint" else tools if isinstance(tools, dict) else ():
+            is_misplaced = name.lower() in ("tool", "tools", "mxlint") and tool.lower() == "mxlint"
+            if is_misplaced and (name, tool) != ("tool", "mxlint"):
+                raise UsageError(f"{path}: the settings' table must be spelled [tool.mxlint]")
+    tools = document.get("tool")
+    table = tools.get("mxlint", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: tool.mxlint must be a table")
+    return table
+
+
+def _read(path: str) -> str:
+    try:
+        return read_text(path)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _toml(text: str, path: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def _validated(
+    table: Mapping[str, object], folder: str, label: Callable[[str], str]
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for written, value in table.items():
+        key = written.replace("_", "-")
+        if key not in _READERS:
+            hint = suggestion(_KNOWN_ELSEWHERE.get(key, key), _READERS)
+            hint = hint or f"; the settings are {', '.join(_READERS)}"
+            raise UsageError(f"{label(written)}: unknown setting{hint}")
+        name = key.replace("-", "_")
+        if name in values:
+            raise UsageError(f"{label(key)} is set twice")
+        try:
+            values[name] = _READERS[key](value)
+        except ValueError as error:
+            raise UsageError(f"{label(key)} must be {error}, not {value!r}") from None
+    if values.get("baseline"):
+        values["baseline"] = os.path.abspath(os.path.join(folder, values["baseline"]))
+    return values
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        raise ValueError("a list of strings")
+    return tuple(items)
+
+
+def _codes(value: object) -> tuple[str, ...]:
+    return tuple(code for item in _strings(value) for code in re.findall(r"[^\s,]+", item))
+
+
+def _pattern(text: str) -> str:
+    """Also as Windows and shells spell paths."""
+    text = text.strip().replace("\\", "/")
+    return text[1:] if text.startswith("./") else text
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    return tuple(map(_pattern, _strings(value)))
+
+
+def _codes_by_pattern(value: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    if isinstance(value, Mapping):
+        try:
+            return tuple((_pattern(pattern), _codes(codes)) for pattern, codes in value.items())
+        except ValueError:
+            pass
+    raise ValueError('a table such as { "tests/*.py" = ["MX101"] }')
+
+
+def _boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def _version(value: object) -> tuple[int, int]:
+    text = ".".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    match = re.fullmatch(r"v?([012])(?:\.(\d{1,2}|x|\*))?(?:[.abr][\w.*]*)?", text.strip())
+    if not match:
+        raise ValueError('an MXNet version such as "1.9" or "2.0"')
+    major, minor = int(match[1]), match[2] or ""
+    return major, int(minor) if minor.isdigit() else 9 if major == 1 else 0
+
+
+def _device(value: object) -> str | None:
+    text = str(value).strip().lower()
+    if not re.fullmatch(r"auto|[cg]pu(:\d+)?", text):
+        raise ValueError("auto, cpu, cpu:N, gpu or gpu:N")
+    return None if text == "auto" else text
+
+
+def _path(value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError("a path")
+    return str(value)
+
+
+def _output_format(value: object) -> str:
+    if value not in OUTPUT_FORMATS:
+        raise ValueError(f"one of {', '.join(OUTPUT_FORMATS)}")
+    return str(value)
+
+
+_READERS: dict[str, Callable[[object], object]] = {
+    "select": _codes,
+    "extend-select": _codes,
+    "ignore": _codes,
+    "per-file-ignores": _codes_by_pattern,
+    "exclude": _patterns,
+    "extend-exclude": _patterns,
+    "force-exclude": _boolean,
+    "respect-gitignore": _boolean,
+    "mxnet-version": _version,
+    "device": _device,
+    "unsafe-fixes": _boolean,
+    "baseline": _path,
+    "output-format": _output_format,
+    "no-cache": _boolean,
+}
+# What ruff and flake8 call these.
+_KNOWN_ELSEWHERE = {"target-version": "mxnet-version", "extend-ignore": "ignore"}

@@ -1,0 +1,120 @@
+"""The files as one check sees them: those on disk, with unsaved text laid over them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+from mxlint.engine.diagnostics import Place
+from mxlint.engine.discovery import Discovery
+from mxlint.engine.graph import ImportGraph
+from mxlint.engine.index import Facts, Index, digest_of, facts_of, stamp_of
+from mxlint.engine.layout import Layout
+from mxlint.engine.resolver import Resolver
+from mxlint.engine.scan import Import
+from mxlint.engine.settings import Settings
+from mxlint.findings import Span
+from mxlint.source.document import Document, Unreadable, document_from_text, read_document
+
+Override = str | bytes | Document
+"""An editor's text, a file's bytes, or a document that is already read."""
+
+
+def open_document(path: str, content: Override | None = None) -> Document | Unreadable:
+    if isinstance(content, Document):
+        return content
+    try:
+        if isinstance(content, str):
+            return document_from_text(path, content)
+        return read_document(path, content)
+    except Unreadable as error:
+        return error.with_traceback(None)
+
+
+class Snapshot:
+    """Everything is read when first asked for, and then stays as it was."""
+
+    def __init__(self, settings: Settings, index: Index) -> None:
+        self._index = index
+        self._documents: dict[str, Document | Unreadable] = {}
+        self._facts: dict[str, Facts] = {}
+        self._graphs: dict[frozenset[frozenset[str]], ImportGraph] = {}
+        layout = Layout()
+        self.discovery = Discovery(layout, settings)
+        self.resolver = Resolver(layout, self._path_edits)
+        self.unsaved: set[str] = set()
+        """Files whose text is not that on disk."""
+        self.is_outdated = False
+        """A file turned out to have changed since it was first looked at."""
+
+    def differs(self, overrides: Mapping[str, Document | Unreadable]) -> set[str]:
+        return {
+            path
+            for path, document in overrides.items()
+            if not self.facts(path).digest or self.facts(path).digest != digest_of(document)
+        }
+
+    def lay_over(self, overrides: Mapping[str, Document | Unreadable]) -> None:
+        """Text that differs from the disk's must be laid over before anything else is asked."""
+        for path in self.differs(overrides):
+            self.unsaved.add(path)
+            self._facts[path] = facts_of(overrides[path], None)
+        self._documents.update(overrides)
+
+    def facts(self, path: str) -> Facts:
+        if path not in self._facts:
+            stamp = stamp_of(path)
+            known_stamp, facts = self._index.get(path)
+            if facts is None or stamp is None or stamp != known_stamp:
+                facts = facts_of(open_document(path), facts)
+                self._index.put(path, stamp, facts)
+            self._facts[path] = facts
+        return self._facts[path]
+
+    def read(self, path: str) -> Document | Unreadable:
+        """Like `document`, without keeping it: notebooks can be large."""
+        return self._documents.get(path) or open_document(path)
+
+    def document(self, path: str) -> Document | Unreadable:
+        if path not in self._documents:
+            document = self._documents[path] = open_document(path)
+            self.confirm(path, digest_of(document))
+        return self._documents[path]
+
+    def confirm(self, path: str, digest: str) -> None:
+        """Note the digest that a later reading of the file gave."""
+        if digest != self.facts(path).digest:
+            self._index.forget(path)
+            self.is_outdated = True
+
+    def place(self, span: Span) -> Place:
+        document = self.document(span.path)
+        if isinstance(document, Unreadable):
+            return Place(span.path)
+        start, end = document.position(span.start), document.position(span.end)
+        if end.cell != start.cell:
+            end = start
+        source, file_line = document.line_at(span.start), document.file_line(span.start)
+        return Place(span.path, *start[:2], *end[:2], start.cell, source, file_line)
+
+    def scope(self, path: str) -> frozenset[str]:
+        return self.discovery.scope(os.path.dirname(path))
+
+    def graph(self, files: Iterable[str]) -> ImportGraph:
+        """Of the files and the projects that they belong to."""
+        parts = set()
+        for path in files:
+            scope = self.scope(path)
+            parts.add(scope)
+            if path not in scope:
+                parts.add(frozenset([path]))
+        key = frozenset(parts)
+        if key not in self._graphs:
+            self._graphs[key] = ImportGraph(set().union(*parts), self._imports, self.resolver)
+        return self._graphs[key]
+
+    def _imports(self, path: str) -> Sequence[Import]:
+        return self.facts(path).imports
+
+    def _path_edits(self, path: str) -> Sequence[str]:
+        return self.facts(path).path_edits

@@ -1,0 +1,157 @@
+"""Parsing and analysis, in this process or another. Imported only when there is some to do."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any, NamedTuple
+
+from mxlint.engine.cache import Cache, code_version
+from mxlint.engine.catalogue import load_rules
+from mxlint.engine.index import Problem, digest_of, problem_of
+from mxlint.engine.records import Job, Record, by_path
+from mxlint.engine.snapshot import Snapshot
+from mxlint.findings import Claims
+from mxlint.source import serial
+from mxlint.source.deep import run_deep
+from mxlint.source.document import Document, Unreadable
+from mxlint.source.parse import check_syntax, parse
+from mxlint.source.tree import Module
+
+
+class Reading(NamedTuple):
+    digest: str
+    problems: list[Problem]
+    packed_tree: bytes | None = None
+    error: str | None = None
+
+
+class Trees:
+    """The latest tree of each file: in memory, packed by another process, or in the cache."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._version = code_version("mxlint.source")
+        self.modules: dict[str, tuple[str, Module | Unreadable]] = {}
+        self.packed: dict[str, tuple[str, bytes]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker gets no trees: they are too deep to send."""
+        failures = {
+            path: entry for path, entry in self.modules.items() if isinstance(entry[1], Unreadable)
+        }
+        return vars(self) | {"modules": failures}
+
+    def get(self, path: str, snapshot: Snapshot) -> tuple[str, Module | Unreadable]:
+        """The tree, and the digest of the text that it was made from."""
+        known = self.modules.get(path)
+        if known is None or known[0] != snapshot.facts(path).digest:
+            document = snapshot.read(path)
+            digest = digest_of(document)
+            try:
+                if isinstance(document, Unreadable):
+                    raise document
+                known = digest, self._tree(document, digest, path not in snapshot.unsaved)
+            except Unreadable as error:
+                known = digest, error.with_traceback(None)
+            self.modules[path] = known
+        return known
+
+    def _tree(self, document: Document, digest: str, is_saved: bool) -> Module:
+        path = document.path
+        name, version = f"tree {path}", self._version + digest
+        packed_digest, packed = self.packed.get(path, ("", b""))
+        if data := packed if packed_digest == digest else self._cache.get(name, version):
+            with contextlib.suppress(ValueError):
+                return serial.load(data, path, document.text)
+        module = parse(document)
+        data = serial.dump(module)
+        self.packed[path] = digest, data
+        if is_saved:
+            self._cache.put(name, version, data)
+        return module
+
+
+class Worker(NamedTuple):
+    snapshot: Snapshot
+    trees: Trees
+
+    def read(self, task: tuple[str, str]) -> Reading:
+        path, how = task
+        try:
+            return run_deep(lambda: self._read(path, how))
+        except Exception as error:
+            digest = self.snapshot.facts(path).digest
+            return Reading(digest, [], error=f"internal error while reading {path}: {error!r}")
+
+    def _read(self, path: str, how: str) -> Reading:
+        document = self.snapshot.read(path)
+        if isinstance(document, Unreadable):
+            return Reading("", [problem_of(document)])
+        problems, digest, packed = list(document.problems), digest_of(document), None
+        if how == "parsed":
+            digest, tree = self.trees.get(path, self.snapshot)
+            if isinstance(tree, Unreadable):
+                problems.append(tree)
+            elif self.trees.packed.get(path, ("",))[0] == digest:
+                packed = self.trees.packed[path][1]
+        else:
+            try:
+                check_syntax(document)
+            except Unreadable as error:
+                problems.append(error)
+        return Reading(digest, list(map(problem_of, problems)), packed)
+
+    def analyse(self, job: Job) -> Record:
+        project = _RecordingProject(self.snapshot, self.trees)
+        try:
+            claims = run_deep(lambda: _claims_of(job, project))
+        except Exception as error:
+            claims = Claims(errors=(f"internal error while checking {job.path}: {error!r}",))
+        return Record(
+            project.loaded,
+            [(*question, found) for question, found in project.resolved.items()],
+            [(*question, found) for question, found in project.members.items()],
+            by_path(claims.findings),
+            by_path(claims.assumed),
+            by_path(claims.quiet),
+            claims.errors,
+        )
+
+
+def _claims_of(job: Job, project: _RecordingProject) -> Claims:
+    from mxlint.analysis.project import Target
+    from mxlint.engine.programs import run_rules
+
+    entry = project.load(job.path)
+    if entry is None:
+        return Claims()
+    rules = [rule for rule in load_rules() if rule.code in job.codes]
+    return run_rules(entry, project, Target(job.version, job.device), rules)
+
+
+class _RecordingProject:
+    """The analysis's `Project`. It keeps every answer, for the cache to check later."""
+
+    def __init__(self, snapshot: Snapshot, trees: Trees) -> None:
+        self._snapshot, self._trees = snapshot, trees
+        self._modules: dict[str, Module | None] = {}
+        self.loaded: dict[str, str] = {}
+        self.resolved: dict[tuple[str, str, int], str | None] = {}
+        self.members: dict[tuple[str, str], str | None] = {}
+
+    def resolve(self, importer: str, name: str, level: int) -> str | None:
+        found = self._snapshot.resolver.resolve(importer, name, level)
+        return self.resolved.setdefault((importer, name, level), found)
+
+    def submodule(self, package: str, name: str) -> str | None:
+        found = self._snapshot.resolver.submodule(package, name)
+        return self.members.setdefault((package, name), found)
+
+    def load(self, path: str) -> Module | None:
+        if path not in self._modules:
+            tree = None
+            if not os.path.isdir(path):
+                self.loaded[path], tree = self._trees.get(path, self._snapshot)
+            self._modules[path] = tree if isinstance(tree, Module) else None
+        return self._modules[path]

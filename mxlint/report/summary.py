@@ -1,0 +1,54 @@
+"""The lines after the findings: counts, the likely largest gains and what to run next."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from mxlint.engine.diagnostics import Diagnostic, Report
+from mxlint.report.text import Palette, counted, location, printable, relative
+
+_GAINS_SHOWN = 3
+
+
+def by_gain(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    return sorted(diagnostics, key=lambda each: -each.finding.gain)
+
+
+def totals(report: Report, fixed: int | None) -> Iterator[str]:
+    """`fixed` is None when no fixing was asked for."""
+    found, files = report.diagnostics, counted(len(report.files), "file")
+    hidden = f" ({report.baselined} more in the baseline)" if report.baselined else ""
+    if fixed is not None:
+        yield f"Fixed {counted(fixed, 'finding')}; {len(found)} left in {files} checked{hidden}."
+    elif found:
+        yield f"{counted(len(found), 'finding')} in {files} checked{hidden}."
+    else:
+        yield f"No findings in {files} checked{hidden}."
+    safeties = Counter(each.fix.safety for each in found if each.fix)
+    offers = [
+        f"{safeties[safety]}{more} with `{flags}`"
+        for safety, more, flags in (
+            ("safe", "", "--fix"),
+            ("unsafe", " more" * bool(safeties["safe"]), "--fix --unsafe-fixes"),
+        )
+        if safeties[safety]
+    ]
+    if offers:
+        yield f"Fixable: {', '.join(offers)}."
+
+
+def advice(diagnostics: Sequence[Diagnostic], paint: Palette) -> Iterator[str]:
+    ranked = [each for each in by_gain(diagnostics) if each.finding.gain > 1]
+    if len(ranked) > 1:
+        yield "Likely largest gains:"
+        for each in ranked[:_GAINS_SHOWN]:
+            yield f"  {location(each.place)}: {paint('red', each.code)} {each.name}"
+    runnable = [each for each in by_gain(diagnostics) if each.finding.script]
+    if runnable:
+        best = next((each for each in runnable if each.fix), runnable[0])
+        script = relative(best.finding.script or "")
+        script = shlex.quote(f"./{script}" if script.startswith("-") else script)
+        command = f"mxlint verify {printable(script)} --select {best.code}"
+        yield f"Measure it on your program: {paint('bold', command)}"

@@ -1,0 +1,57 @@
+"""What the formats for terminals share."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache
+from typing import NamedTuple, TextIO
+
+from mxlint.engine.diagnostics import Place
+
+# Control characters, line separators and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "blue": "1;34", "cyan": "1;36"}
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing in it that a terminal would obey."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def relative(path: str) -> str:
+    """From the working directory, with forward slashes."""
+    return _relative_to(path, os.getcwd())
+
+
+@cache
+def _relative_to(path: str, folder: str) -> str:
+    try:
+        return os.path.relpath(path, folder).replace(os.sep, "/")
+    except ValueError:  # On another drive.
+        return path
+
+
+def location(place: Place) -> str:
+    cell = "" if place.cell is None else f"cell {place.cell}:"
+    return f"{printable(relative(place.path))}:{cell}{place.line}:{place.column}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"
+
+
+class Palette(NamedTuple):
+    has_colour: bool = False
+
+    def __call__(self, style: str, text: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.has_colour else text
+
+
+def palette_for(stream: TextIO, choice: str = "auto") -> Palette:
+    if choice != "auto":
+        return Palette(choice == "always")
+    if os.environ.get("NO_COLOR"):
+        return Palette(False)
+    is_forced = os.environ.get("FORCE_COLOR", "") not in ("", "0")
+    return Palette(is_forced or (stream.isatty() and os.environ.get("TERM") != "dumb"))
