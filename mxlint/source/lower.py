@@ -23,11 +23,12 @@ class Rejected(Fault):
     """LibCST's own complaint."""
 
 
-def lower(module: tree.Module) -> None:
-    """Fill `module.body`. Needs a deep stack. Raises Fault."""
+def lower(module: tree.Module, text: str) -> None:
+    """Fill `module.body` from a text that has the module's tokens. Raises Fault."""
     statements = _Statements(module)
-    for piece in _parse_pieces(module.text):
-        module.body += statements.sequence(piece.body)
+    module.body = [
+        node for piece in _parse_pieces(text) for node in statements.sequence(piece.body)
+    ]
 
 
 def _parse_pieces(text: str) -> Iterator[cst.Module]:

@@ -13,6 +13,7 @@ from mxlint.source.text import LITERAL, Fault, offset_of
 from mxlint.source.tree import Module
 
 _REJECTIONS = (SyntaxError, ValueError, RecursionError, MemoryError)
+_INDENTATION = re.compile(rf"{LITERAL.pattern}|^(?P<indent>(?:[ \t\f]|\\\n)+)", re.M | re.S)
 _STATEMENT = r"(?:^|[:;])\s*"
 _PYTHON_2 = {
     "a `print` statement": _STATEMENT + r"""print(?:\s+[\w'"{]|\s*['"]|\s*>>|\s*\\$)""",
@@ -37,11 +38,16 @@ def fill(module: Module) -> Module:
     if unfit := re.search("[\0\ud800-\udfff]", text):
         raise Fault(f"not text: it holds the character U+{ord(unfit[0]):04X}", unfit.start())
     check_nesting(text)
-    try:
-        with without_collector():
-            run_deep(lambda: lower(module))
-    except Rejected as rejection:
-        raise _explain(text, rejection) from None
+    with without_collector():
+        try:
+            run_deep(lambda: lower(module, text))
+        except Rejected as rejection:
+            _raise_if_invalid(text, rejection)
+            try:
+                run_deep(lambda: lower(module, _INDENTATION.sub(_plain_indentation, text)))
+            except Rejected:
+                cause = f"valid Python that LibCST cannot parse: {rejection.cause}"
+                raise Fault(cause, rejection.offset) from None
     return module
 
 
@@ -68,7 +74,7 @@ def compiles(text: str) -> bool:
     return True
 
 
-def _explain(text: str, rejection: Fault) -> Fault:
+def _raise_if_invalid(text: str, rejection: Fault) -> None:
     """Python's own message and position are better than LibCST's."""
     try:
         with warnings.catch_warnings():
@@ -78,11 +84,18 @@ def _explain(text: str, rejection: Fault) -> Fault:
         offset = offset_of(text, error.lineno or 1, (error.offset or 1) - 1)
         line = text[text.rfind("\n", 0, offset) + 1 : text.find("\n", offset)]
         if form := _python_2_form(line):
-            return Fault(f"Python 2 code ({form}); mxlint reads Python 3", offset)
-        return Fault(f"syntax error: {error.msg}", offset)
+            raise Fault(f"Python 2 code ({form}); mxlint reads Python 3", offset) from None
+        raise Fault(f"syntax error: {error.msg}", offset) from None
     except _REJECTIONS:
-        return Fault(f"syntax error: {rejection.cause}", rejection.offset)
-    return Fault(f"valid Python that LibCST cannot parse: {rejection.cause}", rejection.offset)
+        raise Fault(f"syntax error: {rejection.cause}", rejection.offset) from None
+
+
+def _plain_indentation(found: re.Match[str]) -> str:
+    """LibCST rejects some legal mixes of tabs and spaces, and a lone backslash on a line."""
+    if found["indent"] is None:
+        return found[0]
+    widths = (len(part.rpartition("\f")[2].expandtabs()) for part in found[0].split("\\\n"))
+    return " " * next(filter(None, widths), 0)
 
 
 def _python_2_form(line: str) -> str | None:

@@ -126,6 +126,7 @@ TRICKY = [
     "match (m):\n    case {'a': [], **r} | [_, *r] as a if a: [x] = y\n    case C(k=(1)): (c)\n",
     "del a, (b), c[0]\ndel (a, b)\nglobal g, l\nraise (r) from f\nassert (a), s\n",
     "while (w := 1): break\nelse: pass\nwith (a), (b) as (c, d): pass\nwith (a, b): (c)\n",
+    "\\\na = '''\n\tb'''\nif a:\n  \\\n    b\n  c\n",
     "x = 1 + \\\n    2\nx = y = *z, (w)\n",
 ]
 if sys.version_info >= (3, 12):
