@@ -1,0 +1,1 @@
+"""The output formats of `verify` and `compare`, one to a file."""

@@ -1,0 +1,78 @@
+"""The report for a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mxlint.report.measurement import wording
+from mxlint.report.text import Palette, printable
+from mxlint.verify.results import Profile, Report, Result
+
+_VERDICT_STYLES = {"faster": "green", "slower": "red", "changed": "red", "broke": "red"}
+_DIFF_STYLES = {"added": "green", "removed": "red", "hunk": "cyan", "file": "dim"}
+_BAR_WIDTH = 30
+_MOST_DIFF_LINES = 60
+
+
+def render(report: Report, colour: bool = False) -> str:
+    paint = Palette(colour)
+    about = [*wording.environment(report), *(wording.Fact("note", it) for it in report.notes)]
+    title = paint("bold", printable(f"mxlint {report.command} {report.target}"))
+    sections: list[Iterable[str]] = [[title, *_facts(about, paint)]]
+    if report.profile:
+        sections.append(_profile(report.profile, paint))
+    sections += [_result(report, result, paint) for result in wording.every_result(report)]
+    sections.append([paint("bold", printable(wording.summary(report)))])
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def _result(report: Report, result: Result, paint: Palette) -> Iterator[str]:
+    title = printable(wording.subject(report, result))
+    if result.codes and result is not report.combined:
+        yield f"{paint('bold', printable(wording.place(result)))}: {title}"
+    else:
+        yield paint("bold", title)
+    verdict = paint(_VERDICT_STYLES.get(result.verdict, "blue"), result.verdict)
+    yield f"  {verdict} {wording.gain(result)}".rstrip()
+    if result.reason:
+        yield f"  {printable(result.reason)}"
+    yield from _facts(wording.facts(result), paint)
+    if rows := wording.figures(result.old, result.new):
+        yield from _table(("", "old", "new"), rows, paint)
+    diff = [] if result is report.combined else list(wording.diff_lines(result))
+    if diff:
+        yield ""
+    for kind, line in diff[:_MOST_DIFF_LINES]:
+        yield f"    {paint(_DIFF_STYLES[kind], line) if kind in _DIFF_STYLES else line}".rstrip()
+    if len(diff) > _MOST_DIFF_LINES:
+        yield f"    ... and {len(diff) - _MOST_DIFF_LINES} more; --html shows the whole diff"
+
+
+def _profile(profile: Profile, paint: Palette) -> Iterator[str]:
+    yield paint("bold", "Where the time goes")
+    for name, share, time in wording.time_split(profile):
+        filled = round(share * _BAR_WIDTH)
+        bar = paint("blue", "#" * filled) + paint("dim", "." * (_BAR_WIDTH - filled))
+        yield f"  {name:<18}{bar} {wording.percent(share):>4}  {time}"
+    if profile.input_bound:
+        yield f"  {wording.INPUT_BOUND}"
+    yield from _facts(
+        [wording.Fact(row[0], row[1]) for row in wording.figures(profile.side)], paint
+    )
+    if rows := wording.operators(profile):
+        yield from _table(wording.OPERATOR_HEADINGS, rows, paint)
+
+
+def _facts(facts: Iterable[wording.Fact], paint: Palette) -> Iterator[str]:
+    for fact in facts:
+        yield f"  {paint('cyan', f'{fact.label}:')} {printable(fact.text)}"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], paint: Palette) -> Iterator[str]:
+    cells = [[printable(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    yield ""
+    for index, (label, *values) in enumerate(cells):
+        aligned = [value.rjust(width) for value, width in zip(values, widths[1:], strict=True)]
+        line = "   ".join([label.ljust(widths[0]), *aligned])
+        yield f"    {line if index else paint('dim', line)}"

@@ -1,0 +1,182 @@
+"""The report as one page that needs no other file, no network and no script."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.resources import files
+
+from mxlint.report.measurement import wording
+from mxlint.report.text import printable
+from mxlint.verify.results import Profile, Report, Result
+
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+<main>
+<h1>{title}</h1>
+{body}
+</main>
+</body>
+</html>
+"""
+_TICKS = (2, 5, 10, 20, 50, 100, 3, 1.5, 1.2, 1.1, 1.05)
+_TICK_GAP = 11  # percent of the axis
+_WIDEST_RATIO = 100
+
+
+def render(report: Report) -> str:
+    results = wording.every_result(report)
+    parts = [f'<p class="summary">{_text(wording.summary(report))}</p>']
+    parts += [f'<p class="note">{_text(note)}</p>' for note in report.notes]
+    if results:
+        parts += _overview(report, results)
+    if report.profile:
+        parts += _profile(report.profile)
+    for number, result in enumerate(results, 1):
+        parts += _evidence(report, result, number)
+    parts.append(f"<section><h2>Environment</h2>{_facts(wording.environment(report))}</section>")
+    return _PAGE.format(
+        title=_text(f"mxlint {report.command} {report.target}"),
+        style=files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
+        body="\n".join(parts),
+    )
+
+
+class _Axis:
+    """A logarithmic scale that holds 1 and every interval, so that 2x and 0.5x lie equally far."""
+
+    def __init__(self, results: Iterable[Result]) -> None:
+        logs = [_log(ratio) for result in results for ratio in _drawn(result)]
+        low, high = min([-0.05, *logs]), max([0.05, *logs])
+        margin = 0.08 * (high - low)
+        self._low, self._span = low - margin, high - low + 2 * margin
+        self.ticks = [1.0]
+        for tick in (side for ratio in _TICKS for side in (ratio, 1 / ratio)):
+            gaps = [abs(self.position(tick) - self.position(other)) for other in self.ticks]
+            if 4 <= self.position(tick) <= 96 and min(gaps) >= _TICK_GAP:
+                self.ticks.append(tick)
+
+    def position(self, ratio: float) -> float:
+        return 100 * (_log(ratio) - self._low) / self._span
+
+    def at(self, ratio: float) -> str:
+        return f"{self.position(ratio):.2f}%"
+
+
+def _log(ratio: float) -> float:
+    return math.log(min(max(ratio, 1 / _WIDEST_RATIO), _WIDEST_RATIO))
+
+
+def _drawn(result: Result) -> list[float]:
+    """The speed-up, then the ends of its interval if it has one."""
+    if result.speedup is None or not math.isfinite(result.speedup):
+        return []
+    return [
+        result.speedup,
+        *(result.interval if result.interval and wording.interval(result) else ()),
+    ]
+
+
+def _overview(report: Report, results: Sequence[Result]) -> Iterator[str]:
+    axis = _Axis(results)
+    yield '<section><h2>Speed-up of each change</h2><div class="gains">'
+    for number, result in enumerate(results, 1):
+        yield (
+            f'<div class="gain {result.verdict}"><div><a href="#result-{number}">'
+            f"{_text(wording.subject(report, result))}</a>{_where(report, result)}</div>"
+            f"<div>{_verdict(result)}</div>{_plot(result, axis)}"
+            f'<div class="figure"><b>{wording.speedup(result)}</b>'
+            f"<small>{wording.interval(result)}</small></div></div>"
+        )
+    labels = "".join(
+        f'<text x="{axis.at(it)}" y="14">{round(it, 2):g}x</text>' for it in axis.ticks
+    )
+    yield f'<div class="gain axis"><svg aria-hidden="true">{labels}</svg></div></div>'
+    yield "<small>Old time over new: right of 1x is faster. Each bar is a 95% interval.</small>"
+    yield "</section>"
+
+
+def _plot(result: Result, axis: _Axis) -> str:
+    shapes = [
+        f'<line class="{"unity" if tick == 1 else "tick"}" '
+        f'x1="{axis.at(tick)}" x2="{axis.at(tick)}" y1="0" y2="100%"/>'
+        for tick in axis.ticks
+    ]
+    match _drawn(result):
+        case [speedup, *bounds]:
+            if bounds:
+                low, high = map(axis.at, bounds)
+                shapes.append(f'<line class="interval" x1="{low}" x2="{high}" y1="50%" y2="50%"/>')
+            shapes.append(f'<circle cx="{axis.at(speedup)}" cy="50%" r="3.5"/>')
+    label = wording.gain(result) or "not timed"
+    return f'<div class="plot"><svg role="img" aria-label="{label}">{"".join(shapes)}</svg></div>'
+
+
+def _profile(profile: Profile) -> Iterator[str]:
+    split = list(enumerate(wording.time_split(profile)))
+    yield "<section><h2>Where the time goes</h2>"
+    if profile.input_bound:
+        yield f'<p class="note">{wording.INPUT_BOUND}</p>'
+    yield '<div class="split" aria-hidden="true">'
+    for index, (_, share, _) in split:
+        yield f'<span class="part-{index}" style="width:{100 * share:.2f}%"></span>'
+    yield '</div><ul class="legend">'
+    for index, (name, share, time) in split:
+        amount = f"<b>{_text(wording.percent(share))}</b> ({time})"
+        yield f'<li><i class="part-{index}"></i>{name} {amount}</li>'
+    yield '</ul><div class="columns">'
+    yield _table(("original program", ""), wording.figures(profile.side))
+    yield _table(wording.OPERATOR_HEADINGS, wording.operators(profile))
+    yield "</div></section>"
+
+
+def _evidence(report: Report, result: Result, number: int) -> Iterator[str]:
+    yield f'<section id="result-{number}" class="{result.verdict}">'
+    yield f"<h2>{_text(wording.subject(report, result))}{_where(report, result)}</h2>"
+    yield f"<p>{_verdict(result)} <b>{wording.gain(result)}</b></p><p>{_text(result.reason)}</p>"
+    table = _table(("", "old", "new"), wording.figures(result.old, result.new))
+    yield f'<div class="columns">{table}{_facts(wording.facts(result))}</div>'
+    if lines := [
+        f'<span class="{kind}">{html.escape(line)}\n</span>'
+        for kind, line in wording.diff_lines(result)
+    ]:
+        yield f"<pre><code>{''.join(lines)}</code></pre>"
+    yield "</section>"
+
+
+def _where(report: Report, result: Result) -> str:
+    return "" if result is report.combined else f"<small>{_text(wording.place(result))}</small>"
+
+
+def _verdict(result: Result) -> str:
+    return f'<span class="verdict">{result.verdict}</span>'
+
+
+def _facts(facts: Iterable[wording.Fact]) -> str:
+    items = []
+    for fact in facts:
+        text = f"<code>{_text(fact.text)}</code>" if fact.is_quoted else _text(fact.text)
+        items.append(f"<dt>{fact.label}</dt><dd>{text}</dd>")
+    return f"<dl>{''.join(items)}</dl>" if items else ""
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{_text(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row("td", cells) for cells in rows)
+    return f"<table>{row('th', headings)}{body}</table>" if rows else ""
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))

@@ -1,0 +1,28 @@
+"""The whole report as one JSON object. Times are in seconds, sizes in bytes."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import fields, is_dataclass
+
+from mxlint.verify.results import Environment, Report
+
+
+def render(report: Report) -> str:
+    return json.dumps(_plain(report), indent=2, allow_nan=False) + "\n"
+
+
+def _plain(value: object) -> object:
+    if is_dataclass(value):
+        derived = [name for name, it in vars(type(value)).items() if isinstance(it, property)]
+        names = [field.name for field in fields(value)] + derived
+        members = {name: _plain(getattr(value, name)) for name in names}
+        if isinstance(value, Environment):
+            members["threads"] = dict(value.threads)
+        return members
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

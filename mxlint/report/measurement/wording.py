@@ -1,0 +1,209 @@
+"""What a report says, as plain unescaped text, so that every format says the same."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, get_args
+
+from mxlint.report.text import counted, printable
+from mxlint.verify.results import Environment, Equality, Profile, Report, Result, Side, Verdict
+
+INPUT_BOUND = "The program mostly waits for data, so no hybridizing will help it."
+OPERATOR_HEADINGS = ("operator", "share", "time per step", "calls per step")
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    is_quoted: bool = False
+    """The text is the program's own: its source, or something that it computed."""
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{_three_digits(seconds / size)} {unit}"
+    return f"{_three_digits(seconds * 1e6)} us"
+
+
+def _size(count: float) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6)):
+        if count >= size:
+            return f"{_three_digits(count / size)} {unit}"
+    return f"{_three_digits(count / 1e3)} kB"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def ratio(speedup: float) -> str:
+    # Near 1, two decimals would hide whether an interval excludes it.
+    return f"{speedup:.3f}x" if abs(speedup - 1) < 0.025 else f"{speedup:.2f}x"
+
+
+def speedup(result: Result) -> str:
+    return "" if result.speedup is None else ratio(result.speedup)
+
+
+def interval(result: Result) -> str:
+    if result.interval is None or not all(map(math.isfinite, result.interval)):
+        return ""
+    return " to ".join(map(ratio, result.interval))
+
+
+def gain(result: Result) -> str:
+    bounds = interval(result)
+    return f"{speedup(result)} (95% interval {bounds})" if bounds else speedup(result)
+
+
+def place(result: Result) -> str:
+    cell = "" if result.cell is None else f":cell {result.cell}"
+    return result.path + cell + ("" if result.line is None else f":{result.line}")
+
+
+def subject(report: Report, result: Result) -> str:
+    codes = " + ".join(dict.fromkeys(result.codes))
+    if result is report.combined:
+        return f"All accepted fixes together ({codes})"
+    return f"{codes} {result.title}".strip()
+
+
+def every_result(report: Report) -> list[Result]:
+    return [*report.results, *([report.combined] if report.combined else [])]
+
+
+def diff_lines(result: Result) -> Iterator[tuple[str, str]]:
+    """Each line, made printable, after its kind: file, hunk, added, removed or context."""
+    lines = result.diff.replace("\r\n", "\n").rstrip("\n").split("\n") if result.diff else []
+    for index, line in enumerate(lines):
+        kind = {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "context")
+        starts = "".join(each[:3] for each in lines[max(0, index - 1) : index + 3])
+        if line.startswith(("--- ", "+++ ")) and "---+++@@ " in starts:
+            kind = "file"
+        yield kind, printable(line.expandtabs(4))
+
+
+def _growth(bytes_per_step: float) -> str:
+    return f"grows {_size(bytes_per_step)} a step" if bytes_per_step > 0 else "flat"
+
+
+_FIGURES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("time per step", "step_seconds", duration),
+    ("samples per second", "samples_per_second", _three_digits),
+    ("first step", "first_step_seconds", duration),
+    ("peak memory", "peak_memory", _size),
+    ("memory trend", "memory_growth", _growth),
+    ("GPU memory", "gpu_memory", _size),
+    ("CPU cores busy", "cpu_cores", "{:.1f}".format),
+    ("GPU use", "gpu_use", percent),
+)
+
+
+def figures(*sides: Side | None) -> list[tuple[str, ...]]:
+    """A row for each figure that some side has: its label, then its value on each side."""
+    rows = []
+    for label, name, show in _FIGURES:
+        values = [getattr(side, name) if side else None for side in sides]
+        if any(value is not None for value in values):
+            rows.append((label, *("-" if value is None else show(value) for value in values)))
+    return rows
+
+
+def facts(result: Result) -> Iterator[Fact]:
+    if failure := result.failure:
+        if failure.message not in result.reason:
+            yield Fact("error", failure.message, is_quoted=True)
+        if failure.path:
+            yield Fact("failed at", failure.path + (f":{failure.line}" if failure.line else ""))
+        if failure.source:
+            yield Fact("failing line", failure.source.strip(), is_quoted=True)
+    if result.equality:
+        yield from _equality(result.equality)
+    if result.share_of_step is not None:
+        best = result.best_possible_speedup
+        bound = f", so mending it gains at most {ratio(best)}" if best else ""
+        yield Fact("share", f"this code takes {percent(result.share_of_step)} of the step{bound}")
+    if steps := result.steps_to_repay:
+        yield Fact("pays off", f"after {counted(steps, 'step')}, as the first one costs more")
+    if result.pairs:
+        launches = "1 launch" if result.launches == 1 else f"{result.launches} launches"
+        yield Fact("timed", f"{counted(result.pairs, 'pair')} of turns over {launches} of each")
+    for note in result.notes:
+        yield Fact("note", note)
+    if result.applied:
+        yield Fact("applied", "this fix was written to your files")
+
+
+def _equality(equality: Equality) -> Iterator[Fact]:
+    if difference := equality.difference:
+        step = "" if difference.step is None else f" at step {difference.step}"
+        yield Fact("first difference", difference.what + step)
+        yield Fact("old", difference.old, is_quoted=True)
+        yield Fact("new", difference.new, is_quoted=True)
+    yield Fact(
+        "compared",
+        f"{', '.join(equality.compared) or 'nothing'} over {counted(equality.steps, 'step')} "
+        f"(tolerance {equality.relative_tolerance:g} relative, "
+        f"{equality.absolute_tolerance:g} absolute)",
+    )
+
+
+def time_split(profile: Profile) -> list[tuple[str, float, str]]:
+    """Each part of the step: its name, its share, and its time."""
+    parts = {"waiting for data": profile.data, "Python": profile.python, "compute": profile.compute}
+    step = profile.side.step_seconds
+    return [(name, share, duration(share * step)) for name, share in parts.items()]
+
+
+def operators(profile: Profile) -> list[tuple[str, ...]]:
+    return [
+        (
+            it.name,
+            percent(it.share),
+            duration(it.seconds_per_step),
+            _three_digits(it.calls_per_step),
+        )
+        for it in profile.operators
+    ]
+
+
+def environment(report: Report) -> Iterator[Fact]:
+    old, new = report.environment, report.new_environment
+    yield Fact("old side" if new else "software", _software(old))
+    if new:
+        yield Fact("new side", _software(new))
+    cores = counted(old.cpu_count, "core")
+    yield Fact("hardware", f"{old.device}; {old.processor}, {cores}; {old.platform}")
+    settings = " ".join(f"{name}={value}" for name, value in old.threads)
+    yield Fact("threads", settings or "MXNet's defaults")
+
+
+def _software(side: Environment) -> str:
+    return (
+        f"MXNet {side.mxnet_version}, NumPy {side.numpy_version}, "
+        f"Python {side.python_version} ({side.python})"
+    )
+
+
+def summary(report: Report) -> str:
+    if not report.results:
+        return "No findings to measure."
+    if report.command == "compare":
+        return " ".join(f"{it.verdict} {gain(it)}".strip() + "." for it in report.results)
+    counts = Counter(result.verdict for result in report.results)
+    tally = ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each])
+    sentences = [f"{counted(len(report.results), 'result')}: {tally}."]
+    if together := report.combined:
+        sentences.append(f"Together: {together.verdict} {gain(together)}".strip() + ".")
+    if report.written:
+        sentences.append(f"Wrote {', '.join(report.written)}.")
+    elif counts["faster"] and (together is None or together.verdict == "faster"):
+        sentences.append("Run again with --fix to write what proved faster.")
+    return " ".join(sentences)
