@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import re
 import sys
-import warnings
 from types import ModuleType
 from typing import Any, Callable, List
 
@@ -41,15 +40,7 @@ _REMOVED_FUNCTIONS = ("in1d", "msort", "mirr", "npv", "pmt", "ppmt", "pv", "rate
 
 def import_mxnet() -> Any:
     prepare()
-    with warnings.catch_warnings():
-        # Its own old spellings, such as "\d" in a string, are nothing that the user can act on.
-        for category in (DeprecationWarning, FutureWarning, SyntaxWarning):
-            warnings.simplefilter("ignore", category)
-        filters = list(warnings.filters)
-        mxnet = importlib.import_module("mxnet")
-        added = [entry for entry in warnings.filters if entry not in filters]
-    warnings.filters[:0] = added  # type: ignore[index]
-    return mxnet
+    return importlib.import_module("mxnet")
 
 
 def prepare() -> None:

@@ -71,12 +71,12 @@ class ImportWatcher:
 
     def __init__(self) -> None:
         self.before: Dict[str, Callable[[], None]] = {}
-        self._after: Dict[str, Callable[[Any], None]] = {}
+        self._after: Dict[str, List[Callable[[Any], None]]] = {}
         self._loading: Set[str] = set()
         sys.meta_path.insert(0, self)
 
     def after(self, name: str, callback: Callable[[Any], None]) -> None:
-        self._after[name] = callback
+        self._after.setdefault(name, []).append(callback)
         if name in sys.modules:
             callback(sys.modules[name])
 
@@ -102,4 +102,5 @@ class ImportWatcher:
             execute(module)
         finally:
             self._loading.discard(name)
-        self._after[name](sys.modules.get(name, module))
+        for callback in self._after[name]:
+            callback(sys.modules.get(name, module))
