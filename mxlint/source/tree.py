@@ -31,7 +31,8 @@ class Node:
         return self.module.text[self.start : self.end]
 
     def children(self) -> Iterator[Node]:
-        for name in self.__match_args__[3:]:
+        names: tuple[str, ...] = self.__match_args__
+        for name in names[3:]:
             value = getattr(self, name)
             if isinstance(value, Node):
                 yield value

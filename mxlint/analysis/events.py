@@ -1,0 +1,209 @@
+"""What a program does, in order, and the calls, loops and branches that each deed lies in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, TypeAlias
+
+from mxlint.analysis.values import UNKNOWN, Function, Value
+from mxlint.source import tree
+
+
+class Arguments:
+    """`is_open` says that a `*` or `**` may hold more than is listed."""
+
+    __slots__ = ("is_open", "keywords", "positional")
+
+    def __init__(
+        self,
+        positional: list[Value],
+        keywords: dict[str, Value] | None = None,
+        is_open: bool = False,
+    ) -> None:
+        self.positional = positional
+        self.keywords = keywords or {}
+        self.is_open = is_open
+
+    def get(self, position: int | None, *names: str) -> Value | None:
+        """The argument at this position or under one of these keywords; None if surely absent."""
+        for name in names:
+            if name in self.keywords:
+                return self.keywords[name]
+        if position is not None and position < len(self.positional):
+            return self.positional[position]
+        return UNKNOWN if self.is_open else None
+
+    def all(self) -> list[Value]:
+        return [*self.positional, *self.keywords.values()]
+
+
+NO_ARGUMENTS = Arguments([])
+
+Kind: TypeAlias = Literal[
+    "call",  # a library's function or class; name: its dotted name ("" if the callee is unknown)
+    "method",  # a method that the project does not define; name: the method
+    "new",  # an instance of a project's class; name: the class
+    "run",  # a block, Module or executor (or an unknown callee, given arrays) computes
+    "sync",  # Python waits for the engine; name: how; receiver: what it waits for
+    "operator",  # arithmetic or comparison on an array; name: the operator; args: the operands
+    "augment",  # `target op= value` with an array or a synced value; args: both; name: the operator
+    "attribute",  # a read of an array's attribute, or of a block's own inside a forward
+    "index",  # array[args[0]]
+    "set-item",  # receiver[args[0]] = args[1]
+    "unpack",  # an array is unpacked into several names
+    "format",  # a synced value or an array goes into an f-string or `%`
+    "bind",  # an object is assigned; name: the target's text; node: the target; args: the value
+    "store",  # receiver.name = args[0]
+    "return",  # a synced value leaves a function; name: "return" or "yield"
+]
+
+
+class Event:
+    __slots__ = ("args", "frame", "index", "kind", "name", "node", "receiver", "result")
+
+    def __init__(
+        self,
+        index: int,
+        kind: Kind,
+        name: str,
+        node: tree.Node,
+        frame: Frame,
+        receiver: Value,
+        args: Arguments,
+    ) -> None:
+        self.index = index
+        self.kind = kind
+        self.name = name
+        self.node = node
+        self.frame = frame
+        self.receiver = receiver
+        self.args = args
+        self.result: Value = UNKNOWN
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.name} {self.node!r}>"
+
+
+class Frame:
+    """One link in the chain of calls, loops, branches and `with` blocks around an event."""
+
+    activation: Activation
+    """The nearest function call, or the module's top level."""
+    root: Activation
+
+    def __init__(self, parent: Frame | None, node: tree.Node) -> None:
+        self.parent = parent
+        self.node = node
+        self.index = 0
+        """The events in this frame have indices from `index` up to `end`."""
+        self.end = 0
+        self.loops: tuple[Loop, ...] = parent.loops if parent else ()
+        """Outermost first, through calls."""
+        self.branch: Frame | None = parent.branch if parent else None
+        """The nearest frame that may not run at all."""
+        self.forward: Activation | None = parent.forward if parent else None
+        """The nearest block's forward method."""
+        self.in_data: bool = parent.in_data if parent else False
+        """Inside a data set's item getter, a transform or an iterator's `next`."""
+        if parent:
+            self.activation = parent.activation
+            self.root = parent.root
+
+    def chain(self, stop: Frame | None = None) -> Iterator[Frame]:
+        """This frame and those around it, innermost first, up to but without `stop`."""
+        frame: Frame | None = self
+        while frame is not None and frame is not stop:
+            yield frame
+            frame = frame.parent
+
+    def is_inside(self, other: Frame) -> bool:
+        return other in self.chain()
+
+    def within(self, *managers: str) -> Within | None:
+        """The nearest `with` block on one of these, such as "mxnet.autograd.record"."""
+        for frame in self.chain():
+            if isinstance(frame, Within) and any(name in managers for name in frame.managers):
+                return frame
+        return None
+
+
+Role: TypeAlias = Literal[
+    "call",
+    "module",  # a file's top level
+    "forward",  # a block's forward method
+    "data",  # a data set's item getter, a transform, an iterator's `next`
+    "assumed",  # a root: a function that this program defines and never calls
+    "handler",  # a root that a server calls for each request
+    "metric",  # a root: a metric's `update`, which runs for each batch
+    "probe",  # a root: the forward of a block that this program builds and never runs
+]
+
+
+class Activation(Frame):
+    """One run of a function; `node` is the call. `receiver` is its `self`, or the loader served."""
+
+    def __init__(
+        self,
+        parent: Frame | None,
+        node: tree.Node,
+        role: Role,
+        function: Function | None = None,
+        receiver: Value = UNKNOWN,
+    ) -> None:
+        super().__init__(parent, node)
+        self.role = role
+        self.function = function
+        self.receiver = receiver
+        self.args = NO_ARGUMENTS
+        self.returned: list[Value] = []
+        self.yields_over: Value | None = None
+        self.activation = self
+        if parent is None:
+            self.root = self
+            self.branch = None if role == "module" else self
+        if role == "forward":
+            self.forward = self
+        self.in_data = self.in_data or role == "data"
+
+    @property
+    def is_assumed(self) -> bool:
+        """Whether the arguments at the top of this chain of calls are made up."""
+        return self.root.role != "module"
+
+
+class Loop(Frame):
+    """`node` is a For, a While or a comprehension's Generator."""
+
+    def __init__(self, parent: Frame, node: tree.Node, iterable: Value) -> None:
+        super().__init__(parent, node)
+        self.iterable = iterable
+        self.loops = (*parent.loops, self)
+        self.branch = self
+        self.count: int | None = None
+        """How often it goes round, when a constant or a default says so."""
+        self.carried: dict[str, Value] = {}
+        """What the names that the loop assigns held before it."""
+        self.always_leaves = False
+
+
+class Guard(Frame):
+    """Code that runs when the test (`node`) came out as `taken`."""
+
+    def __init__(self, parent: Frame, node: tree.Node, test: Value, taken: bool) -> None:
+        super().__init__(parent, node)
+        self.test = test
+        self.taken = taken
+        self.branch = self
+        self.body: list[tree.Node] = []
+        self.leaves = False
+        """The branch ends in `break`, `return`, `raise` or an exit, or handles an exception."""
+
+
+class Within(Frame):
+    def __init__(self, parent: Frame, node: tree.Node, managers: list[str]) -> None:
+        super().__init__(parent, node)
+        self.managers = managers

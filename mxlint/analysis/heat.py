@@ -1,0 +1,252 @@
+"""How often code runs. What a loop goes over and contains decides; its variable's name does not."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
+from mxlint.analysis.iteration import underlying
+from mxlint.analysis.syntax import statements, targets
+from mxlint.analysis.values import Array, Block, Const, Items, Object, Table, Unknown, Value
+from mxlint.source import tree
+
+LoopKind: TypeAlias = Literal[
+    "training",  # each round is a training step
+    "data",  # over a loader or an iterator
+    "inference",  # each round runs a net
+    "epoch",  # each round holds a whole pass of one of the above
+    "device",  # over devices, or one shard for each
+    "short",  # a few rounds, or one for each output, layer or parameter
+    "other",
+]
+HOT_KINDS = ("training", "data", "inference")
+_FEW_ROUNDS = 4
+_CACHES = api.words("cache lru_cache cached_property cached")
+_WHOLE_PASSES = ("fit", "score")
+
+
+def is_update(event: Event) -> bool:
+    """Whether this is a backward pass or an optimiser's step."""
+    if event.kind == "call":
+        return event.name in ("mxnet.autograd.backward", api.RECORD)
+    if event.kind != "method":
+        return False
+    receiver = event.receiver
+    if isinstance(receiver, Object):
+        steps = ("step", "update", "backward", "forward_backward")
+        return receiver.kind in ("trainer", "module", "executor") and event.name in steps
+    is_foreign = isinstance(receiver, Unknown) and receiver.library in api.OTHER_ARRAY_LIBRARIES
+    return event.name in ("backward", "forward_backward") and not is_foreign
+
+
+def is_net_run(event: Event) -> bool:
+    """Whether a whole net computes here: no child, data transform or symbolic composition."""
+    if event.frame.forward or event.frame.in_data:
+        return False
+    if event.kind == "method":
+        return event.name == "forward" and isinstance(event.receiver, Unknown)
+    if event.kind != "run" or any(
+        array.style == "sym" for value in event.args.all() for array in value.each(Array)
+    ):
+        return False
+    return not (isinstance(event.receiver, Block) and ".transforms." in event.receiver.api)
+
+
+def feeders(loop: Loop) -> list[Object]:
+    """The loaders and iterators that the loop draws its rounds from."""
+    found = [each for each in underlying(loop.iterable) if isinstance(each, Object)]
+    return [each for each in found if each.kind in ("loader", "iterator")]
+
+
+def is_rare(guard: Guard) -> bool:
+    """Whether a branch runs only now and then: at an interval, once, or on the way out."""
+    if guard.leaves and guard.loops and guard.loops[-1].activation is guard.activation:
+        return True
+    if isinstance(guard.node, tree.Clause):
+        return guard.leaves
+    return _seldom(guard.node, guard.taken, guard)
+
+
+def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
+    sources = guard.test.sources
+    made_by = [each for each in sources if isinstance(each, Event)]
+    is_periodic = any(each.name == "%" or each.name in api.CLOCKS for each in made_by)
+    varies = is_periodic or any(isinstance(each, Loop) for each in sources)
+    match test:
+        case tree.UnaryOp(op="not"):
+            return _seldom(test.operand, not taken, guard) or (
+                taken and _initialises(test.operand, guard)
+            )
+        case tree.BoolOp():
+            answers = [_seldom(side, taken, guard) for side in (test.left, test.right)]
+            needs_both = (test.op == "and") == taken
+            return any(answers) if needs_both or is_periodic else all(answers)
+        case tree.BinOp(op="%"):
+            return not taken
+        case tree.Compare(ops=[op], comparators=[right]):
+            if op in ("is", "is not", "not in", "in"):
+                is_missing = (op in ("is", "not in")) == taken
+                is_listed = op == "in" and taken and varies
+                return is_listed or (is_missing and _initialises(test.left, guard, right))
+            has_modulo = any(isinstance(s, tree.BinOp) and s.op == "%" for s in (test.left, right))
+            if op in ("==", "!="):
+                return (varies or has_modulo) and (op == "==") == taken
+            if has_modulo:
+                return (op in ("<", "<=")) == taken
+            is_threshold = is_periodic or not isinstance(right, tree.Constant)
+            return taken and varies and is_threshold
+        case tree.Name() | tree.Attribute() | tree.Call():
+            if isinstance(test, tree.Call) and test.func.text == "hasattr":
+                return not taken
+            return taken and is_periodic and test is guard.node
+    return False
+
+
+def _initialises(subject: tree.Node, guard: Guard, holder: tree.Node | None = None) -> bool:
+    """`if cache is None: cache = ...` runs once; so does what follows `if cache: return`."""
+    if not guard.body:
+        return guard.activation.function is not None and not _is_parameter(subject, guard)
+    assigned = [target.text for each in statements(guard.body) for target in targets(each)]
+    prefix = f"{holder.text}[" if holder else "\n"
+    return any(text == subject.text or text.startswith(prefix) for text in assigned) or any(
+        text.rpartition(".")[0] == subject.text.rpartition(".")[0] != "" for text in assigned
+    )
+
+
+def _is_parameter(node: tree.Node, guard: Guard) -> bool:
+    function = guard.activation.function
+    return bool(function and any(each.name == node.text for each in function.node.params))
+
+
+def is_switched_off(guard: Guard) -> bool:
+    """Whether the options' defaults skip this branch."""
+    return isinstance(guard.test, Const) and bool(guard.test.value) != guard.taken
+
+
+class Heat:
+    def __init__(self, events: list[Event], loops: list[Loop]) -> None:
+        self._kinds: dict[Loop, LoopKind] = {}
+        self._rare: dict[Guard, bool] = {}
+        self._hot: dict[Frame, Frame | None] = {}
+        self._classify(events, loops)
+
+    def kind(self, loop: Loop) -> LoopKind:
+        return self._kinds[loop]
+
+    def is_rare(self, guard: Guard) -> bool:
+        if guard not in self._rare:
+            self._rare[guard] = is_rare(guard)
+        return self._rare[guard]
+
+    def each_round(self, frame: Frame) -> list[Loop]:
+        """The loops, innermost first, in every round of which this frame runs."""
+        found = []
+        for outer in frame.chain() if frame.loops else ():
+            if isinstance(outer, Guard) and self.is_rare(outer):
+                break
+            if isinstance(outer, Loop) and not outer.always_leaves:
+                found.append(outer)
+        return found
+
+    def cause(self, frame: Frame) -> Frame | None:
+        """The innermost loop, request handler or metric update that makes this frame hot."""
+        if frame not in self._hot:
+            self._hot[frame] = self._cause(frame)
+        return self._hot[frame]
+
+    def _cause(self, frame: Frame) -> Frame | None:
+        if frame.in_data or not (frame.loops or frame.root.role in ("handler", "metric")):
+            return None
+        for outer in frame.chain():
+            if isinstance(outer, Guard) and self.is_rare(outer):
+                return None
+            if isinstance(outer, Loop) and self._kinds[outer] in HOT_KINDS:
+                return outer
+            function = outer.function if isinstance(outer, Activation) else None
+            if function and not _CACHES.isdisjoint(function.decorators):
+                return None
+        return frame.root if frame.root.role in ("handler", "metric") else None
+
+    def _classify(self, events: list[Event], loops: list[Loop]) -> None:
+        for loop in loops:
+            self._kinds[loop] = _by_iterable(loop)
+        updating: set[Loop] = set()
+        running: set[Loop] = set()
+        holding_passes: set[Loop] = set()
+        for event in events:
+            if not event.frame.loops:
+                continue
+            if is_update(event):
+                updating.update(self._stepping(event.frame)[:1])
+            elif is_net_run(event):
+                stepping = self._stepping(event.frame)
+                is_pass = event.name in _WHOLE_PASSES or any(
+                    each.kind == "iterator" for v in event.args.all() for each in v.each(Object)
+                )
+                (holding_passes if is_pass else running).update(stepping[:1])
+                running.update(_through_comprehensions(stepping))
+        for loop in reversed(loops):
+            kind = self._kinds[loop]
+            if loop in updating:
+                kind = "training"
+            elif kind == "other" and loop in holding_passes:
+                kind = "epoch"
+            elif kind == "other" and loop in running:
+                kind = "inference"
+            self._kinds[loop] = kind
+            outer = [each for each in loop.loops[:-1] if each not in running]
+            if kind in ("training", "data") and loop.parent:
+                holding_passes.update(self.each_round(loop.parent))
+            elif kind == "inference":
+                holding_passes.update(outer)
+
+    def _stepping(self, frame: Frame) -> list[Loop]:
+        rounds = self.each_round(frame)
+        return [loop for loop in rounds if self._kinds[loop] not in ("device", "short")]
+
+
+def _through_comprehensions(loops: list[Loop]) -> list[Loop]:
+    """`[net(x) for x in shards]` is one step of the loop around it."""
+    count = 0
+    while count < len(loops) and isinstance(loops[count].node, tree.Generator):
+        count += 1
+    return loops[1 : count + 1]
+
+
+def _by_iterable(loop: Loop) -> LoopKind:
+    if loop.always_leaves:
+        return "short"
+    if feeders(loop) and not _is_collected(loop.iterable):
+        return "data"
+    sources = underlying(loop.iterable)
+    if any(_is_per_device(each) for each in sources):
+        return "device"
+    if loop.count is not None and loop.count <= _FEW_ROUNDS:
+        return "short"
+    return "short" if any(_is_structure(each) for each in sources) else "other"
+
+
+def _is_collected(iterable: Value) -> bool:
+    """A list that an earlier pass over a loader filled is no longer that loader."""
+    return any(isinstance(each, Items) and each.is_filled for each in underlying(iterable))
+
+
+def _is_per_device(value: Value) -> bool:
+    if not isinstance(value, Items):
+        return False
+    if value.origin and value.origin.short_name == "split_and_load":
+        return True
+    held = [option for item in value.items for option in item.options()]
+    return any(isinstance(each, Object) and each.kind == "device" for each in held)
+
+
+def _is_structure(value: Value) -> bool:
+    if isinstance(value, Array):
+        made = value.origin
+        return made is not None and made.kind == "run"
+    if isinstance(value, Items):
+        return any(item.each(Block) for item in value.items)
+    if isinstance(value, Table):
+        return value.rest is None
+    return isinstance(value, Object) and value.kind in ("block", "parameters")

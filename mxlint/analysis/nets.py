@@ -1,0 +1,134 @@
+"""Which nets run hot, which are hybridized, and where the code names them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Block, Object, Unknown, Value, constant
+from mxlint.source import tree
+
+
+class HotNet(NamedTuple):
+    block: Block
+    run: Event
+    """Its first hot run."""
+    cause: Frame
+    binding: Event | None
+    """The assignment that names it in the code that runs it."""
+
+
+def switches_on(call: Event) -> bool:
+    """Whether a `hybridize` call may switch the graph on."""
+    return constant(call.args.get(0, "active")) not in (False, 0)
+
+
+@once_per_program
+def hybridizations(program: Program) -> dict[Block, list[Event]]:
+    """For each block that any path hybridizes, itself or through a parent: those calls."""
+    found = defaultdict(list)
+    for call in program.find("method", "hybridize", "optimize_for"):
+        if isinstance(call.receiver, Block) and switches_on(call):
+            for block in call.receiver.family():
+                found[block].append(call)
+    return dict(found)
+
+
+@once_per_program
+def parents(program: Program) -> dict[Block, list[Block]]:
+    found = defaultdict(list)
+    for block in program.blocks:
+        for child in block.children():
+            found[child].append(block)
+    return dict(found)
+
+
+@once_per_program
+def bindings(program: Program) -> dict[Value, list[Event]]:
+    """For each object, the assignments of it, in order."""
+    found: dict[Value, list[Event]] = defaultdict(list)
+    for event in program.find("bind"):
+        for each in event.args.positional[0].each(Object):
+            found[each].append(event)
+    return dict(found)
+
+
+def may_be_hybridized(program: Program, block: Block) -> bool:
+    """Whether the program hybridizes this block, or might where the analysis cannot see it."""
+    if block in hybridizations(program) or block.escape or block.api.startswith(api.SYMBOL_BLOCK):
+        return True
+    if block.cls and block.cls.find("hybridize"):
+        return True
+    if block.part_of and may_be_hybridized(program, block.part_of):
+        return True
+    if any(event.name == "export" for event in program.done_to(block)):
+        return True
+    names = {event.name.rpartition(".")[2] for event in bindings(program).get(block, ())}
+    return any(
+        isinstance(call.receiver, Unknown) and _receiver_name(call) in names
+        for call in program.find("method", "hybridize")
+    )
+
+
+def _receiver_name(call: Event) -> str:
+    match call.node:
+        case tree.Call(func=tree.Attribute(value=receiver)):
+            return receiver.text.rpartition(".")[2]
+    return ""
+
+
+def is_loss(block: Block) -> bool:
+    return ".loss." in block.api or block.name.endswith(("Loss", "Losses", "Criterion"))
+
+
+def _is_made_by_parent(program: Program, block: Block) -> bool:
+    maker = block.origin.frame.activation.receiver
+    return maker in parents(program).get(block, ())
+
+
+@once_per_program
+def hot_nets(program: Program) -> list[HotNet]:
+    """The top-level nets that are built once and then run hot, hybridized or not."""
+    found: dict[Block, HotNet] = {}
+    for run in program.find("run"):
+        block = run.receiver
+        if not isinstance(block, Block) or block in found or not is_net_run(run):
+            continue
+        cause = program.hot(run)
+        if cause is None or block.origin.frame.is_inside(cause):
+            continue
+        if not is_loss(block) and not _is_made_by_parent(program, block):
+            found[block] = HotNet(block, run, cause, binding_for(program, block, run))
+    return list(found.values())
+
+
+def binding_for(program: Program, made: Object, use: Event) -> Event | None:
+    """The first assignment of an object whose name is still alive at `use`.
+
+    So not a factory's local variable, but its caller's.
+    """
+    wrappers = [each for each in program.of_kind("wrapper") if each.wraps]
+    holders = [made, *(each for each in wrappers if each.wraps and made in each.wraps.options())]
+    assigned = [event for each in holders for event in bindings(program).get(each, ())]
+    alive = {frame.activation for frame in use.frame.chain()}
+    for event in assigned:
+        if event.frame.activation in alive:
+            return next(e for e in assigned if e.frame.activation is event.frame.activation)
+    keepers = [event.frame.activation for event in assigned if _outlives_its_call(event)]
+    return next((event for event in assigned if event.frame.activation in keepers), None)
+
+
+def _outlives_its_call(binding: Event) -> bool:
+    function = binding.frame.activation.function
+    if function is None or not isinstance(binding.node, tree.Name):
+        return True
+    return isinstance(function.node, tree.FunctionDef) and any(
+        isinstance(statement, tree.Simple)
+        and statement.kind in ("global", "nonlocal")
+        and any(each.text == binding.name for each in statement.values)
+        for statement in function.node.body
+    )

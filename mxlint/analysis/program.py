@@ -1,0 +1,118 @@
+"""One analysed program: the questions that every rule may ask."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import TypeVar, cast
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Activation, Event, Frame, Kind, Loop
+from mxlint.analysis.heat import Heat
+from mxlint.analysis.machine import Machine
+from mxlint.analysis.project import Target
+from mxlint.analysis.values import Block, Object, Value, constant
+
+_T = TypeVar("_T")
+
+
+class Program:
+    def __init__(self, machine: Machine, target: Target) -> None:
+        self.entry = machine.entry
+        self.modules = machine.modules
+        self.events = machine.events
+        self.objects = machine.objects
+        self.classes = machine.classes
+        self.blocks = [each for each in machine.objects if isinstance(each, Block)]
+        self.loops = [each for each in machine.frames if isinstance(each, Loop)]
+        self.activations = [each for each in machine.frames if isinstance(each, Activation)]
+        self.target = target
+        self.answers: dict[object, object] = {}
+        self._by_kind: dict[Kind, list[Event]] = defaultdict(list)
+        self._by_name: dict[tuple[Kind, str], list[Event]] = defaultdict(list)
+        self._by_receiver: dict[Value, list[Event]] = defaultdict(list)
+        for event in self.events:
+            self._by_kind[event.kind].append(event)
+            self._by_name[event.kind, event.name].append(event)
+            if isinstance(event.receiver, Object):
+                self._by_receiver[event.receiver].append(event)
+
+    def find(self, kind: Kind, *names: str) -> list[Event]:
+        """The events of one kind, in order; with names, only those."""
+        if not names:
+            return self._by_kind.get(kind, [])
+        found = [event for name in names for event in self._by_name.get((kind, name), ())]
+        return sorted(found, key=lambda event: event.index)
+
+    def done_to(self, receiver: Value) -> list[Event]:
+        """The runs of an object, the library methods called on it, and stores on it."""
+        return self._by_receiver.get(receiver, [])
+
+    def inside(self, frame: Frame) -> list[Event]:
+        """The events in a loop, call or branch, through all the calls that it makes."""
+        span = self.events[frame.index : frame.end]
+        return [event for event in span if event.frame.root is frame.root]
+
+    def of_kind(self, kind: str) -> list[Object]:
+        return [each for each in self.objects if each.kind == kind]
+
+    @cached_property
+    def heat(self) -> Heat:
+        return Heat(self.events, self.loops)
+
+    def hot(self, event: Event) -> Frame | None:
+        """The loop, handler or metric that runs this for each batch, step, sample or request."""
+        return self.heat.cause(event.frame)
+
+    @cached_property
+    def version(self) -> tuple[int, int]:
+        """The MXNet that the code runs on: as configured, else the last of its API's line."""
+        return self.target.version or ((2, 0) if self._has_version_2_style() else (1, 9))
+
+    def _has_version_2_style(self) -> bool:
+        texts = [module.text for module in self.modules]
+        if any(sign in text for text in texts for sign in ("hybrid_forward", "name_scope")):
+            return False
+        if any(event.name.startswith(("mxnet.nd.", "mxnet.mod.")) for event in self.find("call")):
+            return False
+        signs = ("gluon.metric", "to_device(", "mx.device", "mxnet.device")
+        return (
+            any(sign in text for text in texts for sign in signs)
+            or any(
+                block.is_hybrid and block.cls and block.cls.find("forward") for block in self.blocks
+            )
+            or any("device" in event.args.keywords for event in self.find("method", "initialize"))
+        )
+
+    @cached_property
+    def uses_gpu(self) -> bool:
+        if self.target.device:
+            return self.target.device == "gpu"
+        contexts = self.find("call", "mxnet.Context")
+        named = any(constant(event.args.get(0, "device_type")) == "gpu" for event in contexts)
+        return named or bool(self.find("call", "mxnet.gpu"))
+
+    @cached_property
+    def is_script(self) -> bool:
+        """Whether running the entry file computes anything."""
+        return any(
+            event.frame.root.role == "module" and event.frame.root.node.module is self.entry
+            for event in (
+                *self.find("run"),
+                *self.find("sync"),
+                *self.find("call", api.DATA_LOADER),
+            )
+        )
+
+
+def once_per_program(question: Callable[[Program], _T]) -> Callable[[Program], _T]:
+    """Share the answer to a costly question between all rules."""
+
+    @wraps(question)
+    def remembered(program: Program) -> _T:
+        if question not in program.answers:
+            program.answers[question] = question(program)
+        return cast(_T, program.answers[question])
+
+    return remembered

@@ -1,0 +1,265 @@
+"""Run statements. Both sides of a branch run unless its test is certain; a loop runs once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from mxlint.analysis import access, api, names
+from mxlint.analysis.events import Arguments, Guard, Loop, Within
+from mxlint.analysis.expressions import operate
+from mxlint.analysis.iteration import element_of, length_of, varying
+from mxlint.analysis.machine import Flow, Machine
+from mxlint.analysis.scopes import Imported, Scope
+from mxlint.analysis.syntax import assigned_names
+from mxlint.analysis.values import (
+    NONE,
+    UNKNOWN,
+    Api,
+    Array,
+    Class,
+    Const,
+    Function,
+    Items,
+    Unknown,
+    Value,
+    certain_truth,
+    join,
+)
+from mxlint.analysis.waits import is_synced, test_truth
+from mxlint.source import tree
+
+_Names = dict[str, Value]
+_MOST_EARLY_EXITS = 30
+
+
+def run(machine: Machine, body: list[tree.Node]) -> Flow:
+    outer = machine.frame
+    flow: Flow | None = None
+    exits = 0
+    for statement in body:
+        frame = machine.frame
+        flow = _STATEMENTS[type(statement)](machine, statement)
+        if flow is not None:
+            break
+        # After `if ...: continue` the rest of the block stays under that `if`'s guard.
+        if machine.frame is not frame and (exits := exits + 1) > _MOST_EARLY_EXITS:
+            machine.pop_to(frame)
+    if machine.frame is not outer:
+        machine.pop_to(outer)
+    return flow or "next"
+
+
+def _expression(machine: Machine, node: tree.Expr) -> Flow | None:
+    origin = machine.eval(node.value).origin
+    return "leave" if origin and origin.node is node.value and origin.name in api.EXITS else None
+
+
+def _assign(machine: Machine, node: tree.Assign) -> None:
+    value = machine.eval(node.value)
+    for target in node.targets:
+        access.assign(machine, target, value)
+
+
+def _augment(machine: Machine, node: tree.AugAssign) -> None:
+    before, operand = machine.eval(node.target), machine.eval(node.value)
+    if isinstance(before, Items):
+        before.add(element_of(machine, operand, node.value))
+        return
+    result = operate(machine, before, node.op, operand, node)
+    if isinstance(result, Const) and (machine.frame.loops or type(node.target) is not tree.Name):
+        result = Unknown(frozenset(machine.frame.loops))
+    if isinstance(result, Array) or is_synced(result):
+        event = machine.record("augment", node.op, node, before, Arguments([before, operand]))
+        event.result = result
+    access.assign(machine, node.target, result)
+
+
+def _return(machine: Machine, node: tree.Return) -> Flow:
+    value = machine.eval(node.value) if node.value else NONE
+    if is_synced(value):
+        machine.record("return", "return", node, args=Arguments([value]))
+    machine.frame.activation.returned.append(value)
+    return "leave"
+
+
+def _assert(machine: Machine, node: tree.Assert) -> None:
+    test_truth(machine, node.test)
+
+
+def _simple(machine: Machine, node: tree.Simple) -> Flow | None:
+    scope = machine.scope
+    if node.kind in ("global", "nonlocal") and scope.parent:
+        for name in (each.text for each in node.values):
+            enclosing = scope.parent.home_of(name) if node.kind == "nonlocal" else None
+            scope.outer[name] = enclosing or scope.module.scope
+    if node.kind == "continue":
+        return "continue"
+    return "leave" if node.kind in ("break", "raise") else None
+
+
+def _import(machine: Machine, node: tree.Import) -> None:
+    for alias in node.names:
+        source = alias.name if alias.asname else alias.name.partition(".")[0]
+        names.assign_name(machine, alias.asname or source, Imported(node.module, source, 0, None))
+
+
+def _import_from(machine: Machine, node: tree.ImportFrom) -> None:
+    for alias in node.names:
+        if alias.name == "*":
+            machine.scope.module.stars.append(Imported(node.module, node.source, node.level, None))
+        else:
+            imported = Imported(node.module, node.source, node.level, alias.name)
+            names.assign_name(machine, alias.asname or alias.name, imported)
+
+
+def _branch(machine: Machine, guard: Guard, body: list[tree.Node], start: _Names) -> Flow:
+    outer = machine.frame
+    machine.scope.names = dict(start)
+    machine.push(guard).body = body
+    flow = run(machine, body)
+    guard.leaves = guard.leaves or flow == "leave"
+    machine.pop_to(outer)
+    return flow
+
+
+def _merge(outcomes: list[_Names]) -> _Names:
+    merged = outcomes[0]
+    for other in outcomes[1:]:
+        for name, value in other.items() - merged.items():
+            merged[name] = join([merged[name], value]) if name in merged else value
+    return {name: merged[name] for outcome in outcomes for name in outcome}
+
+
+def _if(machine: Machine, node: tree.If) -> Flow | None:
+    test = test_truth(machine, node.test)
+    truth, start = certain_truth(test), machine.scope.names
+    ends: dict[bool, tuple[Flow, _Names]] = {}
+    for taken, body in ((True, node.body), (False, node.orelse)):
+        if truth in (None, taken) and body:
+            flow = _branch(machine, Guard(machine.frame, node.test, test, taken), body, start)
+            ends[taken] = flow, machine.scope.names
+        elif truth in (None, taken):
+            ends[taken] = "next", start
+    going_on = [taken for taken, (flow, _) in ends.items() if flow == "next"]
+    machine.scope.names = _merge([ends[taken][1] for taken in going_on or ends])
+    skips = any(flow == "continue" for flow, _ in ends.values())
+    if not going_on:
+        return "continue" if skips else "leave"
+    if len(going_on) < len(ends) and (skips or _returns(node)):
+        machine.push(Guard(machine.frame, node.test, test, going_on[0]))
+    return None
+
+
+def _returns(node: tree.If) -> bool:
+    return any(body and isinstance(body[-1], tree.Return) for body in (node.body, node.orelse))
+
+
+def _loop(machine: Machine, node: tree.For | tree.While) -> None:
+    outer, scope = machine.frame, machine.scope
+    iterable = machine.eval(node.iter) if isinstance(node, tree.For) else UNKNOWN
+    element = element_of(machine, iterable, node.iter) if isinstance(node, tree.For) else UNKNOWN
+    before = scope.names
+    scope.names = dict(before)
+    loop = machine.push(Loop(outer, node, iterable))
+    loop.count = length_of(iterable)
+    for name in assigned_names(node.body):
+        if name in before:
+            loop.carried[name] = before[name]
+            scope.names[name] = varying(before[name], loop)
+    if isinstance(node, tree.For):
+        access.assign(machine, node.target, varying(element, loop))
+    else:
+        test_truth(machine, node.test)
+    loop.always_leaves = run(machine, node.body) == "leave" and "continue" not in node.text
+    machine.pop_to(outer)
+    for name, earlier in loop.carried.items():
+        # A counter's or total's starting value says nothing about it after the loop.
+        if not isinstance(earlier, Const):
+            scope.names[name] = join([earlier, scope.names[name]])
+        elif isinstance(scope.names[name], Const):
+            scope.names[name] = UNKNOWN
+    run(machine, node.orelse)
+
+
+def _with(machine: Machine, node: tree.With) -> Flow | None:
+    outer, managers = machine.frame, []
+    for item in node.items:
+        value = machine.eval(item.value)
+        managers += [each.origin.name for each in value.options() if each.origin]
+        if item.target:
+            access.assign(machine, item.target, value)
+    machine.push(Within(outer, node, managers))
+    flow = run(machine, node.body)
+    machine.pop_to(outer)
+    return None if flow == "next" else flow
+
+
+def _clauses(machine: Machine, clauses: list[tree.Clause], is_rare: bool) -> list[_Names]:
+    """The names after each clause that falls through."""
+    start, outcomes = machine.scope.names, []
+    for clause in clauses:
+        guard = Guard(machine.frame, clause, UNKNOWN, True)
+        guard.leaves = is_rare
+        bound = {**start, **dict.fromkeys(clause.names, UNKNOWN)}
+        if _branch(machine, guard, clause.body, bound) == "next":
+            outcomes.append(machine.scope.names)
+    machine.scope.names = start
+    return outcomes
+
+
+def _try(machine: Machine, node: tree.Try) -> Flow | None:
+    flow = run(machine, [*node.body, *node.orelse])
+    handled = _clauses(machine, node.handlers, is_rare=True)
+    machine.scope.names = _merge([machine.scope.names, *handled])
+    run(machine, node.finalbody)
+    return None if flow == "next" or handled else flow
+
+
+def _match(machine: Machine, node: tree.Match) -> None:
+    machine.eval(node.subject)
+    outcomes = _clauses(machine, node.cases, is_rare=False)
+    machine.scope.names = _merge([machine.scope.names, *outcomes])
+
+
+def _function(machine: Machine, node: tree.FunctionDef) -> None:
+    function = Function(node, machine.scope)
+    if "setter" not in function.decorators:
+        machine.functions.append(function)
+        names.assign_name(machine, node.name, function)
+
+
+def _class(machine: Machine, node: tree.ClassDef) -> None:
+    bases = [machine.eval(base.value) for base in node.bases if not base.keyword]
+    bases = [base for base in bases if not (isinstance(base, Api) and base.library == "builtins")]
+    outer = machine.scope
+    inner = machine.scope = Scope(outer, outer.module)
+    run(machine, node.body)
+    machine.scope = outer
+    members = {name: names.resolved(machine, value) for name, value in inner.names.items()}
+    cls = Class(node, bases, members)
+    for function in members.values():
+        if isinstance(function, Function) and function.scope is inner:
+            function.scope, function.owner = outer, cls
+    machine.classes.append(cls)
+    names.assign_name(machine, node.name, cls)
+
+
+_STATEMENTS: dict[type, Callable[[Machine, Any], Flow | None]] = {
+    tree.Expr: _expression,
+    tree.Assign: _assign,
+    tree.AugAssign: _augment,
+    tree.Return: _return,
+    tree.Assert: _assert,
+    tree.Simple: _simple,
+    tree.Import: _import,
+    tree.ImportFrom: _import_from,
+    tree.If: _if,
+    tree.For: _loop,
+    tree.While: _loop,
+    tree.With: _with,
+    tree.Try: _try,
+    tree.Match: _match,
+    tree.FunctionDef: _function,
+    tree.ClassDef: _class,
+}

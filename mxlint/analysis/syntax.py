@@ -1,0 +1,123 @@
+"""Questions about the tree alone."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from mxlint.source import tree
+
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+_COMPOUND = (tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.Clause)
+_DEFINITIONS = (tree.FunctionDef, tree.ClassDef)
+
+
+def walk(nodes: Iterable[tree.Node]) -> Iterator[tree.Node]:
+    """These nodes and all below them, in source order."""
+    pending = list(nodes)[::-1]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(list(node.children())[::-1])
+
+
+def blocks(node: tree.Node) -> list[list[tree.Node]]:
+    """The statement lists directly inside a compound statement or a definition."""
+    if not isinstance(node, _COMPOUND + _DEFINITIONS):
+        return []
+    return [block for name in _BLOCKS if (block := getattr(node, name, None))]
+
+
+def statements(body: list[tree.Node]) -> Iterator[tree.Node]:
+    """All statements of one scope: those in branches and loops, not those in definitions."""
+    pending = body[::-1]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, _COMPOUND):
+            for block in reversed(blocks(node)):
+                pending.extend(reversed(block))
+
+
+def targets(statement: tree.Node) -> list[tree.Node]:
+    """The names, attributes and items that a statement assigns."""
+    match statement:
+        case tree.Assign():
+            found = list(statement.targets)
+        case tree.AugAssign() | tree.For():
+            found = [statement.target]
+        case tree.With():
+            found = [item.target for item in statement.items if item.target]
+        case _:
+            return []
+    for target in found:
+        if isinstance(target, tree.Collection | tree.Starred):
+            found.extend(target.children())
+    return [each for each in found if not isinstance(each, tree.Collection | tree.Starred)]
+
+
+def assigned_names(body: list[tree.Node]) -> list[str]:
+    assigned = (target for statement in statements(body) for target in targets(statement))
+    return list(dict.fromkeys(each.id for each in assigned if isinstance(each, tree.Name)))
+
+
+def contains(outer: tree.Node, inner: tree.Node) -> bool:
+    return outer.module is inner.module and outer.start <= inner.start and inner.end <= outer.end
+
+
+def ancestors(node: tree.Node) -> list[tree.Node]:
+    """The nodes around this one, innermost first."""
+    body = node.module.body
+    position = bisect_right(body, node.start, key=lambda statement: statement.start)
+    candidates: Iterable[tree.Node] = body[max(position - 1, 0) : position]
+    found = []
+    while outer := next((each for each in candidates if contains(each, node)), None):
+        if outer is node:
+            break
+        found.append(outer)
+        candidates = outer.children()
+    return found[::-1]
+
+
+def placements(node: tree.Node) -> list[tuple[tree.Node, list[tree.Node]]]:
+    """Each statement around the node, or the node itself, with its block; innermost first."""
+    chain = [node, *ancestors(node)]
+    found = [
+        (inner, block)
+        for inner, outer in pairwise(chain)
+        for block in blocks(outer)
+        if inner in block and not isinstance(inner, tree.Clause)
+    ]
+    return [*found, (chain[-1], node.module.body)]
+
+
+def statement_of(node: tree.Node) -> tree.Node:
+    return placements(node)[0][0]
+
+
+def scope_body(node: tree.Node) -> list[tree.Node]:
+    """The body of the function around the node, else of its module."""
+    functions = (each for each in ancestors(node) if isinstance(each, tree.FunctionDef))
+    return next((function.body for function in functions), node.module.body)
+
+
+def argument(call: tree.Node, position: int | None, *keywords: str) -> tree.Argument | None:
+    """The argument as written at a call."""
+    if not isinstance(call, tree.Call):
+        return None
+    for index, each in enumerate(call.args):
+        is_positional = not each.keyword and not any(arg.star for arg in call.args[: index + 1])
+        if each.keyword in keywords or (index == position and is_positional):
+            return each
+    return None
+
+
+def line_of(node: tree.Node) -> int:
+    return node.module.text.count("\n", 0, node.start) + 1
+
+
+def quoted(node: tree.Node, width: int = 40) -> str:
+    """The node's text for a message: on one line, shortened, in backticks."""
+    text = " ".join(node.text.split())
+    return f"`{text if len(text) <= width else text[: width - 3] + '...'}`"

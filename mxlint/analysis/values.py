@@ -1,0 +1,331 @@
+"""What an expression may be when the program runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+from mxlint.source import tree
+
+if TYPE_CHECKING:
+    from mxlint.analysis.events import Event, Frame, Loop
+    from mxlint.analysis.scopes import Scope
+
+Sources: TypeAlias = "frozenset[Event | Loop]"
+NO_SOURCES: Sources = frozenset()
+_V = TypeVar("_V", bound="Value")
+
+
+class Value:
+    origin: Event | None = None
+    """The event that made this value."""
+    sources: Sources = NO_SOURCES
+    """The net runs, syncs, clock reads, random draws and loops that it is computed from."""
+
+    def options(self) -> tuple[Value, ...]:
+        return (self,)
+
+    def each(self, kind: type[_V]) -> list[_V]:
+        """The options of one class."""
+        return [option for option in self.options() if isinstance(option, kind)]
+
+    def contents(self) -> Iterator[Value]:
+        """The options, with lists and dictionaries opened."""
+        pending, seen = [self], set()
+        while pending:
+            for option in pending.pop().options():
+                if isinstance(option, Items | Table):
+                    if option not in seen:
+                        seen.add(option)
+                        pending.extend(option.held())
+                else:
+                    yield option
+
+
+class Unknown(Value):
+    """`library` names the package that made it, if one did: "numpy" for a synced array."""
+
+    def __init__(
+        self, sources: Sources = NO_SOURCES, library: str = "", origin: Event | None = None
+    ) -> None:
+        self.sources = sources
+        self.library = library
+        self.origin = origin
+
+
+UNKNOWN = Unknown()
+
+
+class Const(Value):
+    """A literal. A default (of an option or a parameter) is likely, but a user may override it."""
+
+    def __init__(
+        self, value: object, node: tree.Node | None = None, is_default: bool = False
+    ) -> None:
+        self.value = value
+        self.node = node
+        self.is_default = is_default
+
+
+NONE = Const(None)
+
+
+class Either(Value):
+    def __init__(self, options: tuple[Value, ...]) -> None:
+        self._options = options
+        self.sources = sources_of(options)
+
+    def options(self) -> tuple[Value, ...]:
+        return self._options
+
+
+class Array(Value):
+    """An MXNet array. `style` is "nd", "np" or "sym".
+
+    `device` is a device, the loader whose batch has not been moved yet, or None when unknown.
+    """
+
+    def __init__(
+        self,
+        origin: Event | None = None,
+        sources: Sources = NO_SOURCES,
+        style: str = "nd",
+        device: Value | None = None,
+    ) -> None:
+        self.origin = origin
+        self.sources = sources
+        self.style = style
+        self.device = device
+
+
+class Items(Value):
+    """A list, tuple, set or iterator. Unless `is_exact`, `items` holds only samples of it."""
+
+    def __init__(
+        self, items: list[Value], is_exact: bool = True, over: Value | None = None
+    ) -> None:
+        self.items = items
+        self.is_exact = is_exact
+        self.over = over
+        """What it has one item for: the loader under `enumerate`, the devices under shards."""
+        self.length = len(items) if is_exact else None
+        self.is_tuple = False
+        self.is_filled = False
+        """A loop appended to it."""
+
+    def held(self) -> list[Value]:
+        return self.items
+
+    def element(self) -> Value:
+        return join(self.items) if self.items else UNKNOWN
+
+    def add(self, value: Value) -> None:
+        self.is_exact, self.length = False, None
+        self.items = [join([*self.items, value])]
+
+
+class Table(Value):
+    """A dictionary. `rest` stands for the values under keys that are not constants."""
+
+    def __init__(self, entries: dict[object, Value], rest: Value | None = None) -> None:
+        self.entries = entries
+        self.rest = rest
+
+    def held(self) -> list[Value]:
+        return [*self.entries.values(), *([self.rest] if self.rest else [])]
+
+
+class Api(Value):
+    """A module, class or function outside the project, by its canonical dotted name."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.library = name.partition(".")[0]
+
+
+class Function(Value):
+    def __init__(self, node: tree.FunctionDef | tree.Lambda, scope: Scope) -> None:
+        self.node = node
+        self.scope = scope
+        self.name = node.name if isinstance(node, tree.FunctionDef) else "<lambda>"
+        decorators = node.decorators if isinstance(node, tree.FunctionDef) else []
+        self.decorators = [each.text.partition("(")[0].rpartition(".")[2] for each in decorators]
+        """The last name of each decorator: "route" for `@app.route("/")`."""
+        self.owner: Class | None = None
+
+
+class Bound(Value):
+    """A function with some arguments given: a method of an instance, or a partial."""
+
+    def __init__(
+        self, function: Value, args: list[Value], keywords: dict[str, Value] | None = None
+    ) -> None:
+        self.function = function
+        self.args = args
+        self.keywords = keywords or {}
+
+
+class Member(Value):
+    """An attribute that a library gives an object, such as `net.hybridize`."""
+
+    def __init__(self, owner: Object, name: str) -> None:
+        self.owner = owner
+        self.name = name
+
+
+class Class(Value):
+    def __init__(self, node: tree.ClassDef, bases: list[Value], members: dict[str, Value]) -> None:
+        self.node = node
+        self.name = node.name
+        self.bases = bases
+        self.members = members
+        inherited = [each for base in bases if isinstance(base, Class) for each in base.lineage]
+        self.lineage: list[Class] = [self, *reversed(dict.fromkeys(reversed(inherited)))]
+        """This class and its bases in the project, in the order of look-up."""
+        self.foreign_bases = [
+            base for each in self.lineage for base in each.bases if not isinstance(base, Class)
+        ]
+
+    def find(self, name: str, after: Class | None = None) -> Value | None:
+        start = self.lineage.index(after) + 1 if after in self.lineage and after else 0
+        for each in self.lineage[start:]:
+            if name in each.members:
+                return each.members[name]
+        return None
+
+
+class Object(Value):
+    """One instance, of a project's class (`cls`), a library's (`api`), or both.
+
+    `kind` is one of the kinds in `api.py`, such as "loader", or "".
+    """
+
+    origin: Event
+
+    def __init__(self, kind: str, api: str, origin: Event, cls: Class | None = None) -> None:
+        self.kind = kind
+        self.api = api
+        self.origin = origin
+        self.cls = cls
+        self.attributes: dict[str, Value] = {}
+        self.stored_under: dict[str, Frame | None] = {}
+        self.wraps: Value | None = None
+        """A loader's or derived data set's data set, a wrapper's net, a parameter's block."""
+        self.is_several = False
+        self.escape: tree.Node | None = None
+        """Where it is handed to code that the analysis cannot see."""
+
+    @property
+    def name(self) -> str:
+        return self.cls.name if self.cls else self.api.rpartition(".")[2]
+
+
+class Block(Object):
+    """A Gluon block. `is_hybrid` is None when its class is not known well enough."""
+
+    def __init__(
+        self, api: str, origin: Event, is_hybrid: bool | None, cls: Class | None = None
+    ) -> None:
+        super().__init__("block", api, origin, cls)
+        self.is_hybrid = is_hybrid
+        self.added: list[Value] = []
+        """Children given to `add` or `register_child`."""
+        self.part_of: Block | None = None
+        """The library's net or the container that this was taken out of."""
+
+    def children(self) -> list[Block]:
+        held = [*self.added, *self.attributes.values()]
+        found = (each for value in held for each in value.contents() if isinstance(each, Block))
+        return list(dict.fromkeys(found))
+
+    def family(self) -> list[Block]:
+        """This block and all blocks below it."""
+        found, seen = [self], {self}
+        for block in found:
+            fresh = [child for child in block.children() if child not in seen]
+            seen.update(fresh)
+            found.extend(fresh)
+        return found
+
+
+_MOST_SOURCES = 40
+_MOST_OPTIONS = 12
+
+
+def sources_of(values: Iterable[Value]) -> Sources:
+    found = NO_SOURCES
+    for value in values:
+        more = value.sources
+        if isinstance(value, Items):
+            more = more.union(*[item.sources for item in value.items])
+        if more and more is not found:
+            found = found | more if found else more
+    if len(found) > _MOST_SOURCES:
+        return frozenset(sorted(found, key=lambda source: source.index)[-_MOST_SOURCES // 2 :])
+    return found
+
+
+def join(values: Iterable[Value]) -> Value:
+    """One value that stands for all of these."""
+    options = list(dict.fromkeys(option for value in values for option in value.options()))
+    if len(options) <= 1:
+        return options[0] if options else UNKNOWN
+    arrays = [option for option in options if isinstance(option, Array)]
+    unknowns = [option for option in options if isinstance(option, Unknown)]
+    kept = {
+        (type(option.value), option.value, option.is_default)
+        if isinstance(option, Const)
+        else option: option
+        for option in options
+        if not isinstance(option, Array | Unknown)
+    }
+    merged = list(kept.values())
+    if len(merged) > _MOST_OPTIONS:
+        for option in merged:
+            if isinstance(option, Object):
+                option.escape = option.escape or option.origin.node
+        return Unknown(sources_of(options))
+    if arrays:
+        merged.append(_join_arrays(arrays))
+    if unknowns:
+        merged.append(_join_unknowns(unknowns))
+    return merged[0] if len(merged) == 1 else Either(tuple(merged))
+
+
+def _join_arrays(arrays: list[Array]) -> Array:
+    first = arrays[0]
+    if len(arrays) == 1:
+        return first
+    devices = [array.device for array in arrays if array.device]
+    device = join(devices if len(devices) == len(arrays) else [*devices, UNKNOWN])
+    origin = first.origin if all(array.origin is first.origin for array in arrays) else None
+    return Array(origin, sources_of(arrays), first.style, device if devices else None)
+
+
+def _join_unknowns(unknowns: list[Unknown]) -> Unknown:
+    first = unknowns[0]
+    if len(unknowns) == 1:
+        return first
+    library = first.library if all(each.library == first.library for each in unknowns) else ""
+    return Unknown(sources_of(unknowns), library)
+
+
+def constant(value: Value | None) -> object:
+    """The value of a literal or a default; `...` when there is not exactly one."""
+    return value.value if isinstance(value, Const) else ...
+
+
+def certain_truth(value: Value) -> bool | None:
+    truths = {
+        bool(option.value)
+        if isinstance(option, Const) and not option.is_default
+        else (True if isinstance(option, Function | Class) else None)
+        for option in value.options()
+    }
+    return truths.pop() if len(truths) == 1 else None
+
+
+def objects(value: Value | None, kind: str) -> list[Object]:
+    """The objects of one kind that a value may be or hold."""
+    held = value.contents() if value else ()
+    return [each for each in held if isinstance(each, Object) and each.kind == kind]

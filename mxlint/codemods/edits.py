@@ -1,0 +1,145 @@
+"""Build text edits that read as the file's author would have written them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from mxlint.analysis import api, syntax
+from mxlint.findings import Edit, Span
+from mxlint.source import tree
+
+_LONGEST_LINE = 100
+
+
+def replace(node: tree.Node, text: str) -> Edit:
+    return Edit(Span(node.module.path, node.start, node.end), text)
+
+
+def insert(module: tree.Module, offset: int, text: str) -> Edit:
+    return Edit(Span(module.path, offset, offset), text)
+
+
+def line_start(node: tree.Node) -> int:
+    return node.module.text.rfind("\n", 0, node.start) + 1
+
+
+def line_end(node: tree.Node) -> int:
+    """The offset of the line break after the node's last line."""
+    end = node.module.text.find("\n", node.end)
+    return len(node.module.text) if end < 0 else end
+
+
+def indent_of(node: tree.Node) -> str:
+    line = node.module.text[line_start(node) : node.start]
+    return line[: len(line) - len(line.lstrip(" \t\f"))].lstrip("\f")
+
+
+def indent_step(module: tree.Module) -> str:
+    """One level of the file's indentation."""
+    inner = (block[0] for statement in module.body for block in syntax.blocks(statement))
+    return next((step for node in inner if (step := indent_of(node))), "    ")
+
+
+def has_own_lines(statement: tree.Node) -> bool:
+    """Whether lines can go around it: no `if x: y`, `a; b` or notebook magic shares its line."""
+    text = statement.module.text
+    before = text[line_start(statement) : statement.start]
+    after = text[statement.end : line_end(statement)]
+    return not before.strip() and bool(re.fullmatch(r"[\s;]*(#.*)?", after))
+
+
+def insert_after(statement: tree.Node, lines: Sequence[str]) -> Edit:
+    """New statements in the same block. Check `has_own_lines` first."""
+    indent = indent_of(statement)
+    text = "".join(f"\n{indent}{line}" if line else "\n" for line in lines)
+    return insert(statement.module, line_end(statement), text)
+
+
+def insert_before(statement: tree.Node, lines: Sequence[str]) -> Edit:
+    """New statements in the same block. Check `has_own_lines` first."""
+    indent = indent_of(statement)
+    text = "".join(f"{indent}{line}\n" if line else "\n" for line in lines)
+    decorators: list[tree.Node] = getattr(statement, "decorators", [])
+    return insert(statement.module, line_start([*decorators, statement][0]), text)
+
+
+def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
+    """Keyword arguments after the others, on a new line where the call is laid out that way."""
+    text = ", ".join(arguments)
+    if not call.args:
+        return insert(call.module, call.end - 1, text)
+    last = call.args[-1]
+    starts_line = not call.module.text[line_start(last) : last.start].strip()
+    has_company = any(each.start >= line_start(last) for each in call.args[:-1])
+    is_long = line_end(last) - line_start(last) + len(text) + 2 > _LONGEST_LINE
+    if starts_line and not has_company:
+        text = "".join(f",\n{indent_of(last)}{argument}" for argument in arguments)
+    elif is_long:
+        first = next(each for each in call.args if each.start >= line_start(last) or each is last)
+        margin = re.sub(r"[^\t]", " ", call.module.text[line_start(first) : first.start])
+        text = f",\n{margin}{text}"
+    else:
+        text = f", {text}"
+    return insert(call.module, last.end, text)
+
+
+def fresh_name(module: tree.Module, wanted: str) -> str:
+    """A name that the file does not use."""
+    name, number = wanted, 1
+    while re.search(rf"\b{name}\b", module.text):
+        number += 1
+        name = f"{wanted}_{number}"
+    return name
+
+
+def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
+    """How code at this place names an API, and the import that it needs first, if any."""
+    spellings = []
+    for local, meaning in _imports_at(place):
+        if dotted == meaning or dotted.startswith(f"{meaning}."):
+            spellings.append(local + dotted[len(meaning) :])
+    if spellings:
+        return min(spellings, key=lambda text: text.count(".")), []
+    package, _, rest = dotted.partition(".")
+    alias = fresh_name(place.module, {"mxnet": "mx", "numpy": "np"}.get(package, package))
+    line = f"import {package}" if alias == package else f"import {package} as {alias}"
+    return f"{alias}.{rest}" if rest else alias, [_add_import(place, line)]
+
+
+def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
+    """The imported names that are bound here and not shadowed, with what each means."""
+    functions = [each for each in syntax.ancestors(place) if isinstance(each, tree.FunctionDef)]
+    shadowed: set[str] = set()
+    for body, parameters in [*((f.body, f.params) for f in functions), (place.module.body, [])]:
+        shadowed.update(syntax.assigned_names(body), (each.name for each in parameters))
+        is_own = body is syntax.scope_body(place)
+        for statement in syntax.statements(body):
+            is_bound = statement.end <= place.start or (not is_own and statement in body)
+            if is_bound and isinstance(statement, tree.Import | tree.ImportFrom):
+                yield from (pair for pair in _bound_by(statement) if pair[0] not in shadowed)
+
+
+def _bound_by(statement: tree.Import | tree.ImportFrom) -> Iterator[tuple[str, str]]:
+    for alias in statement.names:
+        if isinstance(statement, tree.Import):
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            yield alias.asname or name, api.named(name).name
+        elif not statement.level and alias.name != "*":
+            yield alias.asname or alias.name, api.named(f"{statement.source}.{alias.name}").name
+
+
+def _add_import(place: tree.Node, line: str) -> Edit:
+    earlier = [
+        each
+        for each in place.module.body
+        if isinstance(each, tree.Import | tree.ImportFrom)
+        and each.end <= place.start
+        and has_own_lines(each)
+    ]
+    related = [each for each in earlier if "mxnet" in each.text]
+    if related:
+        return insert_before(related[0], [line])
+    if earlier:
+        return insert_after(earlier[-1], [line])
+    return insert_before(syntax.placements(place)[-1][0], [line])

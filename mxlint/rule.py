@@ -1,0 +1,112 @@
+"""What a rule is, and what it may say."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from mxlint.analysis.events import Activation, Event, Frame, Loop
+from mxlint.analysis.program import Program
+from mxlint.findings import Finding, Fix, Note, Quiet, Span
+from mxlint.source import tree
+
+Place: TypeAlias = Event | Frame | tree.Node
+
+
+def span_of(place: Place) -> Span:
+    """Where to point. A compound statement is shown by its first line."""
+    node = place if isinstance(place, tree.Node) else place.node
+    end = node.end
+    if isinstance(node, tree.ClassDef | tree.FunctionDef):
+        end = node.name_start + len(node.name)
+    elif isinstance(node, tree.For):
+        end = node.iter.end
+    elif isinstance(node, tree.While | tree.If):
+        end = node.test.end
+    elif isinstance(node, tree.With):
+        end = node.items[-1].end
+    return Span(node.module.path, node.start, end)
+
+
+def note(place: Place, text: str) -> Note:
+    return Note(span_of(place), text)
+
+
+def why_hot(cause: Frame) -> Note:
+    """The evidence for `Program.hot`'s answer."""
+    if isinstance(cause, Loop):
+        return note(cause, "it runs in every round of this loop")
+    is_metric = isinstance(cause, Activation) and cause.role == "metric"
+    return note(
+        cause, "a metric is updated for every batch" if is_metric else "it runs for every request"
+    )
+
+
+@dataclass
+class Report:
+    """A finding. Given an event, it also knows whether a real caller reaches it.
+
+    `fix` is the fix, or a note that names the obstacle to one. `node` narrows or moves the place.
+    """
+
+    at: Place
+    message: str
+    help: str
+    notes: Sequence[Note] = ()
+    fix: Fix | Note | None = None
+    gain: float = 1.0
+    node: tree.Node | None = None
+
+    @property
+    def is_assumed(self) -> bool:
+        frame = self.at.frame if isinstance(self.at, Event) else self.at
+        return isinstance(frame, Frame) and frame.activation.is_assumed
+
+    def claim(self, code: str, program: Program) -> Finding:
+        notes = (*self.notes, self.fix) if isinstance(self.fix, Note) else tuple(self.notes)
+        fix = self.fix if isinstance(self.fix, Fix) else None
+        script = program.entry.path if program.is_script and not self.is_assumed else None
+        span = span_of(self.node or self.at)
+        return Finding(code, span, self.message, self.help, notes, fix, self.gain, script)
+
+
+@dataclass
+class Veto:
+    """Silence what any program or caller reports here; with an `obstacle`, drop only the fix."""
+
+    at: Place
+    obstacle: Note | None = None
+    is_assumed = False
+
+    def claim(self, code: str, program: Program) -> Quiet:
+        return Quiet(code, span_of(self.at), self.obstacle)
+
+
+Verdict: TypeAlias = Report | Veto
+Check: TypeAlias = Callable[[Program], Iterable[Verdict]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    name: str
+    summary: str
+    doc: str
+    default: bool
+    fixable: bool
+    check: Check
+
+
+def rule(
+    code: str, name: str, *, default: bool = True, fixable: bool = False
+) -> Callable[[Check], Rule]:
+    """The function's docstring, in Markdown, is the rule's explanation and its docs page."""
+
+    def define(check: Check) -> Rule:
+        doc = inspect.cleandoc(check.__doc__ or "")
+        summary = " ".join(doc.partition("\n\n")[0].split())
+        return Rule(code, name, summary, doc, default, fixable, check)
+
+    return define

@@ -1,0 +1,1 @@
+"""Hybridizing and its flags."""

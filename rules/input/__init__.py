@@ -1,0 +1,1 @@
+"""Loaders, iterators and the shapes that they feed."""

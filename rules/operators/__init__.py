@@ -1,0 +1,1 @@
+"""Operators, data types and gradients."""

@@ -1,0 +1,1 @@
+"""Setup and measurement."""

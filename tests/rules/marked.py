@@ -1,0 +1,39 @@
+"""Marked fixtures: `# expect: CODE` on each line that must be reported, and nowhere else.
+
+A case is `fixtures/CODE/NAME.py`, or a folder `fixtures/CODE/NAME/` for several files.
+`NAME.fixed.py` beside a file is what `--fix --unsafe-fixes` makes of it, without the marks.
+"""
+
+import re
+import shutil
+from pathlib import Path
+
+FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
+MARK = re.compile(r"  # expect: (MX\d+(?:, MX\d+)*)(?: \((safe|unsafe|no fix)\))?$", re.MULTILINE)
+CASES = sorted(
+    path
+    for path in FIXTURES.glob("MX*/*")
+    if path.name not in ("pair", "__pycache__") and not path.name.endswith(".fixed.py")
+)
+
+
+def case_id(case):
+    return f"{case.parent.name}/{case.name}"
+
+
+def sources(case):
+    """Each source of a case, by its path inside the case."""
+    if case.is_file():
+        return {Path(case.name): case}
+    found = (path for path in sorted(case.rglob("*.py")) if not path.name.endswith(".fixed.py"))
+    return {path.relative_to(case): path for path in found}
+
+
+def lay_out(case, folder, change=lambda text: text):
+    """Write the case, without its marks, as a project of its own."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, source in sources(case).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(change(MARK.sub("", source.read_text())))
+    (folder / "pyproject.toml").touch()
+    return folder

@@ -1,0 +1,72 @@
+import contextlib
+import io
+import json
+import os
+import re
+
+import pytest
+from marked import CASES, MARK, case_id, lay_out, sources
+
+from mxlint.cli import main
+
+each_case = pytest.mark.parametrize("case", CASES, ids=case_id)
+
+
+def check(folder, *flags):
+    output, previous = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), os.getcwd()
+    os.chdir(folder)
+    try:
+        with contextlib.redirect_stdout(output):
+            status = main(["check", "--no-cache", "--output-format", "json", *flags, "."])
+    finally:
+        os.chdir(previous)
+    assert status in (0, 1)
+    output.seek(0)
+    return json.load(output)
+
+
+@each_case
+def test_reports_the_marked_lines(case, tmp_path):
+    code = case.parent.name
+    expected = {
+        (name.as_posix(), number): mark[2]
+        for name, source in sources(case).items()
+        for number, line in enumerate(source.read_text().split("\n"), 1)
+        if (mark := MARK.search(line)) and code in mark[1]
+    }
+    found = {
+        (each["path"], each["line"]): each["fix"]["safety"] if each["fix"] else "no fix"
+        for each in check(lay_out(case, tmp_path / "case"), "--select", code)
+    }
+    assert sorted(found) == sorted(expected)
+    assert found == {place: safety or found[place] for place, safety in expected.items()}
+
+
+@each_case
+@pytest.mark.parametrize("library", ["torch", "numpy"])
+def test_is_silent_about_other_libraries(case, library, tmp_path):
+    def swap(text):
+        return re.sub(r"\b(mxnet|gluoncv|gluonnlp)\b", library, text)
+
+    assert check(lay_out(case, tmp_path / "case", swap), "--select", "ALL") == []
+
+
+@each_case
+def test_fixes_give_the_fixed_source_and_then_settle(case, tmp_path):
+    folder = lay_out(case, tmp_path / "case")
+    flags = ("--select", case.parent.name, "--fix", "--unsafe-fixes")
+    check(folder, *flags)
+    once = {name: (folder / name).read_text() for name in sources(case)}
+    for name, source in sources(case).items():
+        compile(once[name], name, "exec")
+        if (fixed := source.with_suffix(".fixed.py")).exists():
+            assert once[name] == fixed.read_text()
+    check(folder, *flags)
+    assert {name: (folder / name).read_text() for name in once} == once
+
+
+@each_case
+def test_no_fix_leaves_a_new_kind_of_finding(case, tmp_path):
+    folder = lay_out(case, tmp_path / "case")
+    before = {each["code"] for each in check(folder)}
+    assert {each["code"] for each in check(folder, "--fix", "--unsafe-fixes")} <= before
