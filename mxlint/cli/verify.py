@@ -1,0 +1,141 @@
+"""`mxlint verify` and `mxlint compare`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from mxlint.engine.errors import UsageError
+from mxlint.report.measurement import full, html, json, markdown
+from mxlint.report.text import palette_for, printable
+from mxlint.verify.results import Report, VerifyError
+from mxlint.verify.session import DEFAULT_BUDGET
+
+_PROGRAM = "a script, a notebook, or FILE.py:BUILDER for a net with no script"
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
+    parser.epilog = "Whatever follows -- is passed to the program."
+    add = parser.add_argument
+    if command == "verify":
+        add("target", metavar="TARGET", help=_PROGRAM)
+        add("--select", action="append", metavar="CODES", help="measure only these rules' findings")
+        add("--ignore", action="append", metavar="CODES", help="leave out these rules' findings")
+        add("--mxnet-version", metavar="X.Y", help="the MXNet that fixes are written for")
+        add("--fix", action="store_true", help="write the fixes that prove faster and equal")
+    else:
+        add("old", metavar="OLD", help=_PROGRAM)
+        add("new", metavar="NEW", help="the program to measure against it")
+        add("--new-python", metavar="EXE", help="another interpreter for NEW")
+    add("-m", "--module", action="store_true", help="programs are module names, as for python -m")
+    add("--python", metavar="EXE", help="the interpreter that has MXNet (default: this one)")
+    add("--device", help="auto (the default), cpu, cpu:N, gpu or gpu:N")
+    add(
+        "--budget",
+        type=float,
+        default=DEFAULT_BUDGET,
+        metavar="SECONDS",
+        help="time for each result, after start-up (default: %(default)g)",
+    )
+    add(
+        "--input-shape",
+        action="append",
+        type=_shape,
+        default=[],
+        metavar="N,C,H,W",
+        help="for a net with no script: the shape of an input; once for each",
+    )
+    add("--train", action="store_true", help="for a net with no script: train it")
+    add("--output-format", choices=("full", "json", "markdown"), default="full")
+    add("--html", metavar="FILE", help="also write the report as one page")
+    add("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = re.split(r"[,x]", text.strip("()[] ,"))
+    if not all(size.strip().isdecimal() and int(size) for size in sizes):
+        raise argparse.ArgumentTypeError(f"expected sizes such as 32,3,224,224, not {text!r}")
+    return tuple(map(int, sizes))
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.html:
+        _check_page_path(Path(args.html))
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        signal.signal(number, signal.default_int_handler)  # so that launches are cleaned up
+    progress = _Progress(args.quiet)
+    try:
+        try:
+            report = _measure(args, progress)
+        finally:
+            progress.clear()
+    except VerifyError as error:
+        print("mxlint:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mxlint: interrupted; the measured programs were stopped", file=sys.stderr)
+        return 130
+    if args.output_format == "full":
+        sys.stdout.write(full.render(report, palette_for(sys.stdout).has_colour))
+    else:
+        sys.stdout.write({"json": json, "markdown": markdown}[args.output_format].render(report))
+    if args.html:
+        Path(args.html).write_text(html.render(report), "utf-8", errors="backslashreplace")
+    return 0
+
+
+def _check_page_path(page: Path) -> None:
+    """Before minutes are spent on measuring."""
+    if page.suffix in (".py", ".ipynb"):
+        raise UsageError(f"--html {page} would write a page over a program")
+    if page.is_dir() or not os.access(page if page.exists() else page.parent, os.W_OK):
+        raise UsageError(f"--html {page}: no file can be written there")
+
+
+def _measure(args: argparse.Namespace, progress: _Progress) -> Report:
+    shared: dict[str, Any] = {
+        "python": args.python,
+        "budget": args.budget,
+        "module": args.module,
+        "input_shapes": args.input_shape,
+        "train": args.train,
+        "progress": progress,
+    }
+    if args.command == "compare":
+        from mxlint.verify.comparison import compare
+
+        shared |= {"new_python": args.new_python, "device": args.device or "auto"}
+        return compare(args.old, args.new, args.program_args, **shared)
+    from mxlint.verify.verification import verify
+
+    shared |= {"select": args.select, "ignore": args.ignore, "mxnet_version": args.mxnet_version}
+    return verify(args.target, args.program_args, fix=args.fix, device=args.device, **shared)
+
+
+class _Progress:
+    """One line that is rewritten on a terminal. Nothing animates: it would disturb the timing."""
+
+    def __init__(self, is_quiet: bool) -> None:
+        self._is_quiet = is_quiet
+        self._rewrites = not is_quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+    def __call__(self, message: str) -> None:
+        if self._rewrites:
+            self._write(f"\r{printable(message)[: shutil.get_terminal_size().columns - 1]}\x1b[K")
+        elif not self._is_quiet:
+            self._write(f"mxlint: {printable(message)}\n")
+
+    def clear(self) -> None:
+        if self._rewrites:
+            self._write("\r\x1b[K")
+
+    @staticmethod
+    def _write(text: str) -> None:
+        sys.stderr.write(text)
+        sys.stderr.flush()

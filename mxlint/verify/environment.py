@@ -1,0 +1,53 @@
+"""The interpreter to run, and a description of the machine that the figures came from."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from mxlint.verify.recording import Recording
+from mxlint.verify.results import Environment, VerifyError
+
+_THREAD_VARIABLE = re.compile(r"(OMP|MKL|OPENBLAS|KMP|GOMP)_|MXNET_(?!HOME|GLUON_REPO)")
+
+
+def find_python(python: str | os.PathLike[str] | None) -> str:
+    """Links are not followed: a virtual environment is known by the place of its link."""
+    if python is None:
+        return sys.executable
+    name = os.path.expanduser(python)
+    found = shutil.which(os.path.join(name, "bin", "python") if os.path.isdir(name) else name)
+    if found is None:
+        raise VerifyError(f"no interpreter {name} was found, or it cannot be run")
+    return os.path.abspath(found)
+
+
+def describe_environment(recording: Recording) -> Environment:
+    versions = recording.environment
+    devices = dict.fromkeys(device["name"] for device in recording.devices)
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return Environment(
+        python=recording.request.program.python,
+        python_version=versions["python_version"],
+        mxnet_version=versions["mxnet_version"],
+        numpy_version=versions["numpy_version"],
+        device=", ".join(devices) or "cpu(0)",
+        processor=_processor(),
+        cpu_count=len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1,
+        platform=f"{platform.system()} {platform.machine()}",
+        threads=tuple(
+            sorted(item for item in os.environ.items() if _THREAD_VARIABLE.match(item[0]))
+        ),
+    )
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.processor() or platform.machine()

@@ -1,0 +1,137 @@
+"""What to run: a script, a notebook, a module or a bare net, perhaps with some files replaced."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mxlint.source.document import (
+    Document,
+    Position,
+    Unreadable,
+    document_from_text,
+    is_notebook_path,
+    read_document,
+)
+from mxlint.verify.bare_net import NetTarget
+from mxlint.verify.results import Failure, VerifyError
+
+
+class Statement(NamedTuple):
+    """A statement that the probe watches; lines are those of the document's text."""
+
+    path: str
+    first_line: int
+    last_line: int
+    is_simple: bool
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    """As the user wrote it."""
+    path: str
+    python: str
+    arguments: tuple[str, ...] = ()
+    module: str | None = None
+    net: NetTarget | None = None
+    replacements: Mapping[str, bytes] = field(default_factory=dict)
+    """Other contents for some files, by real path."""
+
+    @property
+    def import_folder(self) -> str:
+        return os.getcwd() if self.module else os.path.dirname(self.path)
+
+    @property
+    def working_folder(self) -> str:
+        return os.path.dirname(self.path) if is_notebook_path(self.path) else os.getcwd()
+
+    @property
+    def entry(self) -> str:
+        """The file name under which the top-level code runs."""
+        return f"<{self.name}>" if self.net else self.path
+
+    def generated_source(self) -> str | None:
+        """The top-level code, unless that is simply the file at `path`."""
+        if self.net:
+            return self.net.script(self.path)
+        return self.document(self.path).text if is_notebook_path(self.path) else None
+
+    def document(self, path: str) -> Document:
+        if self.net and path == self.entry:
+            return document_from_text(path, self.net.script(self.path))
+        try:
+            return read_document(path, self.replacements.get(os.path.realpath(path)))
+        except Unreadable as error:
+            raise VerifyError(f"{shown(path)}: {error}") from None
+
+    def failure(self, message: str, path: str | None, line: int | None) -> Failure:
+        if path is None or line is None:
+            return Failure(message)
+        try:
+            document = self.document(path)
+        except VerifyError:
+            return Failure(message, shown(path), line)
+        offset = document.offset(Position(line))
+        place = document.position(offset)
+        where = shown(path) + (f", cell {place.cell}" if place.cell else "")
+        return Failure(message, where, place.line, document.line_at(offset).strip())
+
+
+def find_program(
+    target: str,
+    python: str,
+    arguments: Sequence[str],
+    *,
+    is_module: bool = False,
+    input_shapes: Sequence[Sequence[int]] = (),
+    train: bool = False,
+) -> Program:
+    if is_module:
+        return Program(target, _module_file(target), python, tuple(arguments), module=target)
+    path, net = target, None
+    file, _, builder = target.rpartition(":")
+    if not os.path.exists(target) and file.endswith(".py"):
+        if not input_shapes:
+            raise VerifyError(f"{target} is a net, which needs --input-shape, such as 32,3,224,224")
+        path, net = file, NetTarget(builder, tuple(map(tuple, input_shapes)), train)
+    if os.path.isdir(path):
+        raise VerifyError(f"{path} is a folder; name the script or notebook that you run")
+    program = Program(target, os.path.realpath(path), python, tuple(arguments), net=net)
+    problems = program.document(program.path).problems
+    if problems:
+        raise VerifyError(f"{path}, cell {problems[0].position.cell}: {problems[0]}")
+    return program
+
+
+def _module_file(module: str) -> str:
+    folders = [os.getcwd(), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    for folder in folders:
+        base = os.path.join(folder, *module.split("."))
+        for path in (os.path.join(base, "__main__.py"), base + ".py"):
+            if os.path.isfile(path):
+                return os.path.realpath(path)
+    raise VerifyError(f"no module {module} in the working directory or on PYTHONPATH")
+
+
+def statements_at(document: Document, lines: Sequence[int]) -> list[Statement]:
+    """The innermost statement at each line. Definitions and imports say nothing by running."""
+    try:
+        nodes = [node for node in ast.walk(ast.parse(document.text)) if isinstance(node, ast.stmt)]
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    path, found = os.path.realpath(document.path), []
+    for line in lines:
+        around = [node for node in nodes if node.lineno <= line <= (node.end_lineno or 0)]
+        node = max(around, key=lambda node: node.lineno, default=None)
+        if node and not isinstance(node, ast.ClassDef | ast.FunctionDef | ast.ImportFrom):
+            is_simple = not hasattr(node, "body")
+            found.append(Statement(path, node.lineno, node.end_lineno or line, is_simple))
+    return list(dict.fromkeys(found))
+
+
+def shown(path: str) -> str:
+    return os.path.relpath(path) if os.path.isabs(path) else path
