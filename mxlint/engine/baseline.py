@@ -75,7 +75,13 @@ def _read(path: str) -> Counter[_Key]:
                 "delete it and run `mxlint check --write-baseline`"
             )
         for entry in findings:
-            counts[str(entry["path"]), str(entry["code"]), str(entry["source"])] += entry["count"]
+            key, count = (
+                (str(entry["path"]), str(entry["code"]), str(entry["source"])),
+                entry["count"],
+            )
+            if not isinstance(count, int):
+                raise ValueError(f"a count for {key[0]} is {count!r}, not a whole number")
+            counts[key] += count
     except OSError as error:
         raise UsageError(
             f"cannot read the baseline {path}: {error.strerror}; `--write-baseline` makes one"
