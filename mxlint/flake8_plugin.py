@@ -1,0 +1,104 @@
+"""mxlint as a flake8 plugin. flake8 imports this on every run, so the engine is loaded late."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import os
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mxlint.engine.check import Checker
+    from mxlint.engine.settings import Settings
+    from mxlint.engine.snapshot import Snapshot
+
+FAILURE = "MX000"
+"""Stands for what makes `mxlint check` exit with status 2; an exception would abort flake8."""
+
+
+class Plugin:
+    """Comments such as `# noqa` are left to flake8, which has its own switches for them."""
+
+    is_selected = True
+
+    def __init__(self, tree: ast.AST, lines: Sequence[str], filename: str) -> None:
+        # Asking for `tree` is how a plugin says that it checks whole files.
+        self._path = os.path.abspath(filename)
+        self._lines = lines
+
+    @classmethod
+    def parse_options(cls, options: argparse.Namespace) -> None:
+        prefixes = [*(options.select or ["MX"]), *(options.extend_select or ())]
+        cls.is_selected = any(prefix == "M" or prefix.startswith("MX") for prefix in prefixes)
+        # A process that runs flake8 again must see the files as they are then.
+        _settings_at.cache_clear()
+        _project_with.cache_clear()
+
+    def run(self) -> Iterator[tuple[int, int, str, type[Plugin]]]:
+        if not self.is_selected:
+            return
+        from mxlint.report.text import printable
+
+        for line, column, message in self._messages():
+            yield line, column - 1, printable(message), Plugin
+
+    def _messages(self) -> Iterator[tuple[int, int, str]]:
+        from mxlint.engine.errors import UsageError
+
+        text = "".join(self._lines)
+        try:
+            project = _project_with(_settings_at(os.path.dirname(self._path)))
+            if not project.may_have_findings(self._path, text):
+                return
+            report = project.checker.check([self._path], {self._path: text})
+        except UsageError as error:
+            yield 1, 1, f"{FAILURE} {error}"
+        except Exception as error:
+            yield 1, 1, f"{FAILURE} internal error in mxlint: {error!r}"
+        else:
+            for each in report.diagnostics:
+                yield each.line, each.column, f"{each.code} {each.message}"
+            for failure in report.errors:
+                yield 1, 1, f"{FAILURE} {failure}"
+
+
+class _Project:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @cached_property
+    def checker(self) -> Checker:
+        from mxlint.engine.check import Checker
+
+        return Checker(self._settings, jobs=1, noqa=False, watch=False)
+
+    @cached_property
+    def _disk(self) -> Snapshot:
+        from mxlint.engine.cache import FOLDER_NAME, Cache
+        from mxlint.engine.index import Index
+        from mxlint.engine.snapshot import Snapshot
+
+        root = self._settings.root
+        has_cache = not self._settings.no_cache and os.path.isdir(os.path.join(root, FOLDER_NAME))
+        return Snapshot(self._settings, Index(Cache(root if has_cache else None)))
+
+    def may_have_findings(self, path: str, text: str) -> bool:
+        """Judged by imports alone, so a project without MXNet gets no parsing and no cache."""
+        from mxlint.engine.graph import names_mxnet
+        from mxlint.engine.scan import imports_in
+
+        if "checker" in vars(self) or any(map(names_mxnet, imports_in(text))):
+            return True
+        return bool(self._disk.graph([path]).programs)
+
+
+@cache
+def _settings_at(folder: str) -> Settings:
+    from mxlint.engine.settings import load_settings
+
+    return load_settings(folder, force_exclude=True)
+
+
+_project_with = cache(_Project)

@@ -1,0 +1,71 @@
+"""Findings and edits in the protocol's terms."""
+
+from __future__ import annotations
+
+import re
+from difflib import SequenceMatcher
+
+from lsprotocol import types
+
+from mxlint.engine.catalogue import UNREADABLE_FILE, UNUSED_NOQA
+from mxlint.engine.diagnostics import Diagnostic
+from mxlint.report.text import printable
+from mxlint.source.document import Document
+from mxlint.source.text import split_lines
+
+_CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+_SEVERITIES = {
+    UNREADABLE_FILE.code: types.DiagnosticSeverity.Error,
+    UNUSED_NOQA.code: types.DiagnosticSeverity.Hint,
+}
+
+
+def position_after(before: str, line: int, encoding: str) -> types.Position:
+    """The position on `line` (from 0) that follows the text `before`, in the client's units."""
+    codec, width = _CODECS[encoding]
+    return types.Position(line, len(before.encode(codec, "surrogatepass")) // width)
+
+
+def range_of(document: Document, start: int, end: int, encoding: str) -> types.Range:
+    def position(offset: int) -> types.Position:
+        line, column, _ = document.position(offset)
+        return position_after(document.line_at(offset)[: column - 1], line - 1, encoding)
+
+    return types.Range(position(start), position(end))
+
+
+def to_protocol(
+    found: Diagnostic, where: types.Range, related: list[types.DiagnosticRelatedInformation]
+) -> types.Diagnostic:
+    unplaced = [note.message for note in found.notes if note.place is None]
+    lines = [found.message, *unplaced, f"help: {found.finding.help}"]
+    return types.Diagnostic(
+        where,
+        "\n".join(map(printable, lines)),
+        severity=_SEVERITIES.get(found.code, types.DiagnosticSeverity.Warning),
+        code=found.code,
+        source="mxlint",
+        related_information=related or None,
+    )
+
+
+def text_edits(old: str, new: str, encoding: str) -> list[types.TextEdit]:
+    """Only the lines that differ, so that the editor keeps its cursor, marks and folds."""
+    before, after = split_lines(old), split_lines(new)
+
+    def start_of(line: int) -> types.Position:
+        if line == len(before) and before and before[-1][-1] not in "\r\n":
+            return position_after(before[-1], line - 1, encoding)
+        return types.Position(line, 0)
+
+    return [
+        types.TextEdit(types.Range(start_of(first), start_of(last)), "".join(after[begin:end]))
+        for kind, first, last, begin, end in SequenceMatcher(None, before, after).get_opcodes()
+        if kind != "equal"
+    ]
+
+
+def explanation(found: Diagnostic, doc: str) -> str:
+    """Markdown. The finding quotes the user's code, which must not become markup."""
+    message = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(found.message))
+    return f"**{found.code} {found.name}**: {message}\n\n{doc}"
