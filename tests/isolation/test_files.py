@@ -81,3 +81,35 @@ def test_a_replaced_source_wins_over_its_bytecode(protected, project, tmp_path):
 def test_the_kernel_stops_unknown_native_code(protected, landlock):
     program = "import ctypes; print(ctypes.CDLL(None).unlink(b'best.params'))"
     assert protected(program, backstop=True).stdout == "-1\n"
+
+
+def test_racing_writers_lose_no_line(protected, project):
+    for number in range(40):
+        (project / f"runs/{number}/deep").mkdir(parents=True)
+        (project / f"runs/{number}/deep/log").write_text("-")
+    program = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+def append(number):
+    with open(f"runs/{number // 4}/deep/log", "a") as log:
+        log.write("+")
+child = os.fork()
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(append, range(160)))
+if child:
+    os.wait()
+    print({open(f"runs/{number}/deep/log").read() for number in range(40)})
+"""
+    result = protected(program)
+    assert result.stdout == "{'-++++++++'}\n", result.stderr
+
+
+def test_a_data_set_in_many_shards_is_not_copied(protected, project, tmp_path, mxnet_python):
+    for number in range(6):
+        with open(project / f"data/{number}.bin", "wb") as shard:
+            shard.truncate(140 << 20)
+    program = "import numpy; print(sum(numpy.memmap(f'data/{n}.bin')[0] + 1 for n in range(6)))"
+    assert protected(program, python=mxnet_python).stdout == "6\n"
+    copies = list((tmp_path / "scratch").glob("files/**/data/*.bin"))
+    assert [copy.name for copy in copies] == ["0.bin"]
+    copies[0].unlink()

@@ -30,6 +30,10 @@ def test_opencv_and_hdf5_use_the_view(protected, mxnet_python):
     program = """
 import cv2, h5py, numpy
 assert cv2.imwrite("runs/dot.png", numpy.ones((2, 2, 3), "uint8"))
+video = cv2.VideoWriter("runs/clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 1, (16, 16))
+video.write(numpy.ones((16, 16, 3), "uint8"))
+video.release()
+assert open("runs/clip.avi", "rb").read(4) == b"RIFF"
 with h5py.File("best.params", "w") as file:
     file["x"] = [1, 2]
 with h5py.File("best.params", mode="a") as file:

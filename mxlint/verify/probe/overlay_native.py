@@ -37,7 +37,9 @@ class NativeLibraries:
 
     def _reading(self, path: str) -> str:
         try:
-            return self._view.to_enter(self._view.find(path))
+            entry = self._view.find(path)
+            # Kept as it is where possible: MXNet reads "#", "?" and ";" in a path as syntax.
+            return path if entry.is_really_at(path) else self._view.to_enter(entry)
         except OSError:
             return NOWHERE + path if real.access(path, os.F_OK) else path
 
@@ -51,9 +53,9 @@ class NativeLibraries:
         except OSError:
             return NOWHERE + path
 
-    def _is_too_large_to_copy(self, path: Any) -> bool:
+    def _is_costly_to_copy(self, path: Any) -> bool:
         try:
-            return self._view.find(os.fsdecode(path)).is_too_large_to_copy
+            return self._view.is_costly_to_copy(self._view.find(os.fsdecode(path)))
         except (OSError, TypeError):
             return False
 
@@ -91,7 +93,9 @@ class NativeLibraries:
         for key, value in settings.items():
             is_path = key in ("image", "label") or key.startswith("path_")
             if is_path or key.endswith(("_csv", "_libsvm", "_file", "_img")):
-                settings[key] = self._reading(value) + "/" * value.endswith("/")
+                settings[key] = self._reading(value)
+            if value.endswith("/"):
+                settings[key] = os.path.join(settings[key], "")
         if settings.get("mean_img") and not os.path.exists(settings["mean_img"]):
             wanted = _settings(keys, values)["mean_img"]
             settings["mean_img"] = self._writing(wanted)  # the iterator computes and saves it
@@ -112,7 +116,7 @@ class NativeLibraries:
             # "r+" is the default, so data sets are opened with it; "c" changes only memory.
             options = dict(zip(("dtype", "mode", "offset", "shape", "order"), args), **kwargs)
             updates = options.get("mode", "r+") in ("r+", "readwrite")
-            if updates and self._is_too_large_to_copy(filename):
+            if updates and self._is_costly_to_copy(filename):
                 options["mode"] = "c"
             return original(cls, filename, **options)
 
@@ -121,10 +125,20 @@ class NativeLibraries:
         sys.modules["numpy.lib._datasource"]._file_openers._file_openers[None] = open
 
     def _protect_opencv(self, cv2: Any) -> None:
-        for name in ("imwrite", "imwritemulti", "VideoWriter"):
+        for name in ("imwrite", "imwritemulti"):
             wrap(cv2, name, functools.partial(_with_path, self._writing))
         for name in ("imread", "imreadmulti"):
             wrap(cv2, name, functools.partial(_with_path, self._reading))
+
+        def open_video(original: Function, video: Any, *args: Any, **kwargs: Any) -> Any:
+            return _with_path(self._writing, functools.partial(original, video), *args, **kwargs)
+
+        if isinstance(getattr(cv2, "VideoWriter", None), type):
+            cv2.VideoWriter = type("VideoWriter", (cv2.VideoWriter,), {})
+            for name in ("__init__", "open"):
+                wrap(cv2.VideoWriter, name, open_video)
+        else:  # older releases have a factory function
+            wrap(cv2, "VideoWriter", functools.partial(_with_path, self._writing))
 
     def _protect_hdf5(self, h5py: Any) -> None:
         default = "r" if h5py.version.version_tuple[0] >= 3 else "a"
@@ -134,7 +148,7 @@ class NativeLibraries:
         ) -> None:
             if isinstance(name, (str, bytes, os.PathLike)):
                 name, mode = os.fsdecode(name), mode or default
-                if mode in ("a", "r+") and self._is_too_large_to_copy(name):
+                if mode in ("a", "r+") and self._is_costly_to_copy(name):
                     mode = "r"
                 name = self._reading(name) if mode == "r" else self._writing(name, mode != "w")
             original(file, name, mode, *args, **kwargs)
@@ -151,7 +165,7 @@ class NativeLibraries:
                 path, query = unquote(parts.path), parts.query
             if path in ("", ":memory:") or "mode=memory" in query:
                 return original(database, *args, **kwargs)
-            if self._is_too_large_to_copy(path):
+            if self._is_costly_to_copy(path):
                 place, query = self._reading(path), "mode=ro&immutable=1"
             else:
                 place = self._writing(path, keep_content=True)

@@ -13,8 +13,9 @@ from .overlay_patching import Function, wrap
 from .overlay_view import Refused, View, real
 
 _READ_ONLY_COMMAND = re.compile(
-    r"(cat|clear|df|du|echo|fc-list|free|grep|head|hostname|ls|lscpu|nproc|nvidia-smi|pwd|sleep"
-    r"|tail|true|uname|wc|which|whoami|ldconfig -p|git (rev-parse|describe|log|show))( |$)"
+    r"(cat|clear|df|du|echo|fc-list|free|grep|head|hostname|ls|lscpu|nproc|pwd|sleep"
+    r"|tail|true|uname|wc|which|whoami|ldconfig -p|nvidia-smi(?!.* (-f|--filename))"
+    r"|git (rev-parse|describe|log|show)(?!.* --output))( |$)"
 )
 # Landlock does not guard permissions, owners or times.
 _UNGUARDED_COMMAND = re.compile(r"(^|[\s;&|(/])(chmod|chown|chgrp|chattr|setfacl|touch)\s")
@@ -121,7 +122,7 @@ class Children:
         command = " ".join([os.path.basename(words[0]), *words[1:]])
         if self._joins_view(words, env):
             return
-        if _READ_ONLY_COMMAND.match(command) and "--output" not in command:
+        if _READ_ONLY_COMMAND.match(command):
             return
         if not self._read_only or _UNGUARDED_COMMAND.search(command):
             raise Refused(

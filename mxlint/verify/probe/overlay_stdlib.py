@@ -155,16 +155,9 @@ class _Calls:
     def scandir(self, path: Any = None) -> Any:
         path = "." if path is None else path
         folder = self._find(path)
-        if folder.is_untouched and self._kernel_agrees(path, folder):
+        if folder.is_untouched and folder.is_really_at(path):
             return real.scandir(path)
         return _Listing(_Listed(path, folder, name) for name in self._view.names(folder))
-
-    @staticmethod
-    def _kernel_agrees(path: Any, folder: Entry) -> bool:
-        try:
-            return os.path.samestat(real.stat(path), real.stat(folder.path))
-        except OSError:
-            return False
 
     def chdir(self, path: Any) -> None:
         real.chdir(self._view.to_enter(self._find(path)))
@@ -184,7 +177,7 @@ class _Calls:
             original = getattr(real, original.__name__.lstrip("f"))
         follow = options.get("follow_symlinks", True) and not options.pop("of_link", False)
         entry = self._existing(path, options.pop("dir_fd", None), follow)
-        if not entry.is_too_large_to_copy:
+        if not self._view.is_costly_to_copy(entry):
             place = self._view.to_write(entry)
             if place != entry.origin:
                 original(place, *args, **options)

@@ -13,7 +13,7 @@ import mmap
 import os
 import stat
 from types import SimpleNamespace
-from typing import Dict, List, NamedTuple, Optional
+from typing import Any, Dict, List, NamedTuple, Optional
 
 # No file can lie under /dev/null, so native code that follows a mark fails and creates nothing.
 NOWHERE = "/dev/null/"
@@ -22,7 +22,9 @@ _MOVED = NOWHERE + "moved"
 _ORIGIN = ".mxlint-origin"
 _KERNEL_PATHS = ("/proc/", "/dev/fd/")
 _MAX_LINKS = 40
-MAX_COPY_BYTES = 1 << 30
+_SMALL_FILE = 1 << 20
+_COPY_ALLOWANCE = 256 << 20
+_LARGEST_COPY = 1 << 30
 
 # Taken at import, before anything is replaced.
 real = SimpleNamespace(**vars(os), open_file=io.open)
@@ -61,10 +63,18 @@ class Entry(NamedTuple):
         return place
 
     @property
-    def is_too_large_to_copy(self) -> bool:
-        if self.own or not stat.S_ISREG(self.mode):
+    def bytes_to_copy(self) -> int:
+        is_users_file = self.own is None and stat.S_ISREG(self.mode)
+        return int(real.stat(self.origin).st_size) if is_users_file else 0
+
+    def is_really_at(self, path: Any) -> bool:
+        """Whether the kernel, which knows nothing of the view, takes `path` to this original."""
+        try:
+            return self.origin is not None and os.path.samestat(
+                real.stat(path), real.stat(self.origin)
+            )
+        except OSError:
             return False
-        return bool(real.stat(self.origin).st_size > MAX_COPY_BYTES)
 
 
 class View:
@@ -80,6 +90,12 @@ class View:
         self._stamp = mmap.mmap(descriptor, 8)
         os.close(descriptor)
         self._folders: Dict[bytes, Dict[str, Entry]] = {}
+        self._copied = 0
+
+    def is_costly_to_copy(self, entry: Entry) -> bool:
+        """Callers then do without a copy if they can. It may be one shard of many."""
+        size = entry.bytes_to_copy
+        return size > _SMALL_FILE and self._copied + size > _COPY_ALLOWANCE
 
     def as_seen(self, on_disk: str) -> str:
         """The program's name for a path that the kernel reported."""
@@ -204,7 +220,7 @@ class View:
     def link(self, old: Entry, new: Entry) -> None:
         if old.is_folder:
             raise failure(errno.EPERM, old.path)
-        if old.is_too_large_to_copy:
+        if self.is_costly_to_copy(old):
             real.symlink(_MOVED + old.on_disk, self.to_create(new))
         elif old.mode:
             real.link(self.to_write(old), self.to_create(new), follow_symlinks=False)
@@ -270,11 +286,13 @@ class View:
         return slot
 
     def _copy(self, entry: Entry, keep_content: bool) -> str:
-        if keep_content and entry.is_too_large_to_copy:
+        size = entry.bytes_to_copy if keep_content else 0
+        if size > _LARGEST_COPY:
             raise Refused(
                 f"{entry.path} was opened to be changed in place, and at over 1 GiB it is too "
                 "large to copy. Open it read-only."
             )
+        self._copied += size
         draft = self._draft()
         with real.open_file(draft, "wb") as copy:
             if keep_content:
