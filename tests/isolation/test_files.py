@@ -107,9 +107,8 @@ if child:
 def test_a_data_set_in_many_shards_is_not_copied(protected, project, tmp_path, mxnet_python):
     for number in range(6):
         with open(project / f"data/{number}.bin", "wb") as shard:
-            shard.truncate(140 << 20)
+            shard.truncate((255 if number else 2) << 20)
     program = "import numpy; print(sum(numpy.memmap(f'data/{n}.bin')[0] + 1 for n in range(6)))"
     assert protected(program, python=mxnet_python).stdout == "6\n"
     copies = list((tmp_path / "scratch").glob("files/**/data/*.bin"))
     assert [copy.name for copy in copies] == ["0.bin"]
-    copies[0].unlink()
