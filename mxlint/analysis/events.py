@@ -46,6 +46,7 @@ Kind: TypeAlias = Literal[
     "run",  # a block, Module or executor (or an unknown callee, given arrays) computes
     "sync",  # Python waits for the engine; name: how; receiver: what it waits for
     "operator",  # arithmetic or comparison on an array; name: the operator; args: the operands
+    "elapsed",  # one clock reading is taken from another; args: the later and the earlier one
     "augment",  # `target op= value` with an array or a synced value; args: both; name: the operator
     "attribute",  # a read of an array's attribute, or of a block's own inside a forward
     "index",  # array[args[0]]

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from mxlint.analysis import access, calls, names
+from mxlint.analysis import access, api, calls, names
 from mxlint.analysis.events import Arguments, Guard, Loop
 from mxlint.analysis.iteration import element_of, length_of, stream, varying
 from mxlint.analysis.machine import Machine
@@ -84,6 +84,8 @@ def operate(machine: Machine, left: Value, op: str, right: Value, node: tree.Nod
         event = machine.record("operator", op, node, args=Arguments(operands))
         event.result = Array(event, sources_of(operands), arrays[0].style, arrays[0].device)
         return event.result
+    if op == "-" and all(each.origin and each.origin.name in api.CLOCKS for each in operands):
+        machine.record("elapsed", op, node, args=Arguments(operands))
     libraries = [each.library for each in operands if isinstance(each, Unknown) and each.library]
     if op == "%":
         event = machine.record("operator", op, node, args=Arguments(operands))

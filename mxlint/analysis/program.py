@@ -8,7 +8,7 @@ from functools import cached_property, wraps
 from typing import TypeVar, cast
 
 from mxlint.analysis import api
-from mxlint.analysis.events import Activation, Event, Frame, Kind, Loop
+from mxlint.analysis.events import Activation, Event, Frame, Guard, Kind, Loop
 from mxlint.analysis.heat import Heat
 from mxlint.analysis.machine import Machine
 from mxlint.analysis.project import Target
@@ -26,6 +26,7 @@ class Program:
         self.classes = machine.classes
         self.blocks = [each for each in machine.objects if isinstance(each, Block)]
         self.loops = [each for each in machine.frames if isinstance(each, Loop)]
+        self.guards = [each for each in machine.frames if isinstance(each, Guard)]
         self.activations = [each for each in machine.frames if isinstance(each, Activation)]
         self.target = target
         self.answers: dict[object, object] = {}
@@ -74,7 +75,8 @@ class Program:
         texts = [module.text for module in self.modules]
         if any(sign in text for text in texts for sign in ("hybrid_forward", "name_scope")):
             return False
-        if any(event.name.startswith(("mxnet.nd.", "mxnet.mod.")) for event in self.find("call")):
+        called = {event.name for event in self.find("call")} - {"mxnet.nd.waitall"}
+        if any(name.startswith(("mxnet.nd.", "mxnet.mod.")) for name in called):
             return False
         signs = ("gluon.metric", "to_device(", "mx.device", "mxnet.device")
         return (
