@@ -7,6 +7,7 @@ compared take turns, and each figure is the median of their wall times. Needs Li
 """
 
 import argparse
+import compileall
 import contextlib
 import itertools
 import json
@@ -22,6 +23,8 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+import mxlint.rules
 
 from mxlint.engine.pool import core_count
 
@@ -270,6 +273,9 @@ def main() -> None:
     if not torchfix and "torchfix" not in args.skip:
         parser.error("TorchFix was not found: pass --torchfix COMMAND or --skip torchfix")
 
+    # As pip does for the peers; an editable install may have no bytecode yet.
+    for folder in (*mxlint.__path__, *mxlint.rules.__path__):
+        compileall.compile_dir(folder, quiet=1)
     tools = ", ".join(f"{name} {version(name)}" for name in ("libcst", "flake8", "ruff"))
     print(f"{hardware()}, {core_count()} cores; Python {platform.python_version()}, {tools}\n")
     print("| Run | mxlint | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from typing import TextIO
@@ -16,6 +18,7 @@ from mxlint.engine.errors import UsageError
 from mxlint.engine.settings import load_settings
 from mxlint.report import concise, full, github, json_list, statistics, summary
 from mxlint.report.text import counted, palette_for, printable, relative
+from mxlint.source.deep import without_collector
 
 __all__ = ["add_arguments", "run"]
 
@@ -23,7 +26,10 @@ _MESSAGES_SHOWN = 20
 
 
 def run(args: argparse.Namespace) -> int:
-    return _Command(args).run()
+    # Spares the process a last walk over all its trees.
+    atexit.register(gc.freeze)
+    with without_collector():
+        return _Command(args).run()
 
 
 class _Command:

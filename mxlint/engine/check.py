@@ -15,12 +15,13 @@ from mxlint.engine.diagnostics import Diagnostic, Place, PlacedNote, Report
 from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Index, Problem
 from mxlint.engine.noqa import Suppressions
-from mxlint.engine.pool import core_count, rare_collections
+from mxlint.engine.pool import core_count
 from mxlint.engine.records import Job
 from mxlint.engine.scheduler import Progress, Scheduler
 from mxlint.engine.settings import Settings
 from mxlint.engine.snapshot import Override, Snapshot, open_document
 from mxlint.findings import Finding, Span
+from mxlint.source.deep import without_collector
 from mxlint.source.document import Document, Unreadable
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Checker:
             os.path.abspath(path): open_document(os.path.abspath(path), content)
             for path, content in (overrides or {}).items()
         }
-        with rare_collections():
+        with without_collector():
             for _ in range(_ATTEMPTS):
                 snapshot = self._snapshot_with(documents)
                 report = self._check(absolute, documents, snapshot)

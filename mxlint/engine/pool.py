@@ -10,12 +10,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from mxlint.source.deep import without_collector
+
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
     from multiprocessing.process import BaseProcess
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_OBJECTS_PER_COLLECTION = 400_000
 
 
 class Death(NamedTuple):
@@ -30,15 +34,13 @@ def core_count() -> int:
     return min(os.cpu_count() or 1, 60)  # Windows cannot wait on more.
 
 
-@contextlib.contextmanager
-def rare_collections() -> Iterator[None]:
-    """Trees live long and hold no garbage; by default the collector walks them again and again."""
-    before = gc.get_threshold()
-    gc.set_threshold(300_000, 4, 8)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
+def _collect_between_items() -> None:
+    """Trees live long, and the collector would walk them again and again; so it is off.
+
+    Between items all that an analysis made is garbage, and young: one pass frees it.
+    """
+    if gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
+        gc.collect(0)
 
 
 def run_all(
@@ -50,6 +52,7 @@ def run_all(
         yield from _run_in_workers(work, waiting, workers)
     while waiting:
         item = waiting.pop()
+        _collect_between_items()
         yield item, work(item)
 
 
@@ -120,6 +123,7 @@ def _serve(work: Callable[[Any], Any], connection: Connection, inherited: list[C
         end.close()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.freeze()
-    with contextlib.suppress(EOFError, ConnectionError), rare_collections():
+    with contextlib.suppress(EOFError, ConnectionError), without_collector():
         while True:
             connection.send(work(connection.recv()))
+            _collect_between_items()
