@@ -6,7 +6,6 @@ import os
 import re
 import stat
 from bisect import bisect_right
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -40,22 +39,25 @@ class Unreadable(Exception):
         return self.cause
 
 
-@dataclass(eq=False, repr=False)
 class Document:
-    path: str
-    raw: str
-    """The file's characters with their own line ends, without a byte order mark."""
-    text: str
-    """Python code in which every line ends in "\\n". All offsets point into it."""
-    source: str
-    """`text` as its author sees it: the same length, with magics and broken cells in place."""
-    encoding: Encoding = field(default_factory=Encoding)
-    data: bytes | None = None
-    """The bytes that were read; None for an editor's text."""
-    cells: tuple[Cell, ...] = ()
-    """A notebook's code cells."""
-    problems: tuple[Unreadable, ...] = ()
-    """One for each broken cell."""
+    # Not a dataclass: importing that module would slow every run that the cache answers.
+    def __init__(
+        self, path: str, raw: str, text: str, source: str, cells: tuple[Cell, ...] = ()
+    ) -> None:
+        self.path = path
+        self.raw = raw
+        """The file's characters with their own line ends, without a byte order mark."""
+        self.text = text
+        """Python code in which every line ends in "\\n". All offsets point into it."""
+        self.source = source
+        """`text` as its author sees it: the same length, with magics and broken cells in place."""
+        self.cells = cells
+        """A notebook's code cells."""
+        self.problems: tuple[Unreadable, ...] = ()
+        """One for each broken cell."""
+        self.encoding = Encoding()
+        self.data: bytes | None = None
+        """The bytes that were read; None for an editor's text."""
 
     @property
     def is_notebook(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from mxlint.source.text import LITERAL, Fault, offset_of
 
@@ -40,7 +39,11 @@ def check_nesting(text: str) -> None:
         if not depth and not line.endswith("\\"):
             _check_statement(statement, text, number)
             statement = []
-    _check_statement(statement, text, number)
+    try:
+        _check_statement(statement, text, number)
+    except Fault as fault:
+        # The rest of the file only looks like one huge statement.
+        raise Fault("syntax error: a bracket here is never closed", fault.offset) from None
 
 
 def _word_mark(word: re.Match[str]) -> str:
@@ -73,7 +76,6 @@ def _field_marks(body: str) -> str:
     return "(" + "".join(kept) + ")" * (depth + 1)
 
 
-@dataclass(slots=True)
 class _Level:
     """Bounds on the height of the tree inside one pair of brackets."""
 

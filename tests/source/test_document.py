@@ -61,6 +61,7 @@ def test_positions_agree_with_counting():
         (codecs.BOM_UTF8 + b"# coding: latin-1\n", "byte order mark", 1),
         (b"#" * 5_000_001, "5 MB", 1),
         (b"a\nb = (\n", "never closed", 2),
+        (b"a\nb = (\n" + b"c.d()\n" * 3000, "never closed", 2),
         (b"if a:\n        b\n\tc\n", "tabs", 3),
         (b"a\nprint 'x'\n", "Python 2 code (a `print`", 2),
         (b"if a: print x, y\n", "Python 2 code (a `print`", 1),
