@@ -9,6 +9,7 @@ compared take turns, and each figure is the median of their wall times. Needs Li
 import argparse
 import compileall
 import contextlib
+import importlib
 import itertools
 import json
 import os
@@ -19,12 +20,11 @@ import sys
 import sysconfig
 import tempfile
 import time
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
-
-import mxlint.rules
+from typing import Any, NamedTuple
 
 from mxlint.engine.pool import core_count
 
@@ -96,7 +96,7 @@ def cold(folder: Path) -> Cost:
     return run(MXLINT, folder)
 
 
-def by_turns(rounds: int, *measures) -> list[Cost]:
+def by_turns(rounds: int, *measures: Callable[[], Cost]) -> list[Cost]:
     samples = [[measure() for measure in measures] for _ in range(rounds)]
     return [
         Cost(median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
@@ -137,33 +137,39 @@ def after_edits(command: list[str], files: list[Path], project: Path) -> list[fl
     return seconds
 
 
-class Editor(contextlib.AbstractContextManager):
+class Editor:
     """Just enough of a language client."""
 
     def __init__(self, project: Path) -> None:
         self.server = subprocess.Popen(
             [MXLINT[0], "server"], cwd=project, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
-        options = {"processId": None, "rootUri": project.as_uri(), "capabilities": {}}
+        assert self.server.stdin and self.server.stdout
+        self.input, self.output = self.server.stdin, self.server.stdout
+        options: dict[str, Any] = {
+            "processId": None,
+            "rootUri": project.as_uri(),
+            "capabilities": {},
+        }
         self.send("initialize", options, id=1)
         self.receive()
         self.send("initialized", {})
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.server.kill()
         self.server.wait()
 
-    def send(self, method: str, params: dict, **more: object) -> None:
+    def send(self, method: str, params: object, **more: object) -> None:
         body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode()
-        self.server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-        self.server.stdin.flush()
+        self.input.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        self.input.flush()
 
-    def receive(self) -> dict:
+    def receive(self) -> Any:
         headers = {}
-        while line := self.server.stdout.readline().strip():
+        while line := self.output.readline().strip():
             name, _, value = line.partition(b":")
             headers[name.lower()] = value
-        return json.loads(self.server.stdout.read(int(headers[b"content-length"])))
+        return json.loads(self.output.read(int(headers[b"content-length"])))
 
     def await_diagnostics(self, uri: str, revision: int) -> None:
         while True:
@@ -213,7 +219,7 @@ def edits(project: Path, flake8: Cost) -> None:
         "One file edited, flake8 plugin": (after_edits(FLAKE8, files, project), 0.12),
     }
     run(MXLINT, project)
-    with Editor(project) as editor:
+    with contextlib.closing(Editor(project)) as editor:
         typing = [editor.time_edits(path, 3) for path in files]
     timings["An edit in the language server"] = typing, 0.03
     for name, (seconds, target) in timings.items():
@@ -274,8 +280,8 @@ def main() -> None:
         parser.error("TorchFix was not found: pass --torchfix COMMAND or --skip torchfix")
 
     # As pip does for the peers; an editable install may have no bytecode yet.
-    for folder in (*mxlint.__path__, *mxlint.rules.__path__):
-        compileall.compile_dir(folder, quiet=1)
+    for package in ("mxlint", "mxlint.rules"):
+        compileall.compile_dir(importlib.import_module(package).__path__[0], quiet=1)
     tools = ", ".join(f"{name} {version(name)}" for name in ("libcst", "flake8", "ruff"))
     print(f"{hardware()}, {core_count()} cores; Python {platform.python_version()}, {tools}\n")
     print("| Run | mxlint | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|")
@@ -291,7 +297,7 @@ def main() -> None:
             many_files(args.folder, scratch, ours)
         if "large" not in args.skip:
             one_large_file(scratch)
-        if "torchfix" not in args.skip:
+        if torchfix and "torchfix" not in args.skip:
             seconds = run([os.path.abspath(torchfix), "."], project).seconds
             peer, ratio = f"TorchFix {seconds:.1f} s", ours.seconds / seconds
             print(f"| Cold, whole project | {ours.seconds:.2f} s | {peer} | {ratio:.3g} | | |")

@@ -15,7 +15,6 @@ from mxlint.engine import baseline
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Report
 from mxlint.engine.errors import UsageError
-from mxlint.engine.settings import load_settings
 from mxlint.report import concise, full, github, json_list, statistics, summary
 from mxlint.report.text import counted, palette_for, printable, relative
 from mxlint.source.deep import without_collector
@@ -55,8 +54,7 @@ class _Command:
         args = self.args
         settings = self.settings
         if args.write_baseline is not None:
-            flags = dict(settings.flags) | {"baseline": ""}
-            settings = load_settings(self.paths[0], config=args.config, **flags)
+            settings = settings._replace(baseline=None, flags=(*settings.flags, ("baseline", None)))
         progress = None if args.quiet else self.progress
         checker = Checker(settings, jobs=args.jobs, noqa=not args.ignore_noqa, progress=progress)
         try:
@@ -122,12 +120,11 @@ class _Command:
     ) -> int:
         self.progress.clear()
         stream.write(self._rendered(report, checker, stream))
-        if not self.args.quiet:
+        if self.is_for_people and not self.args.quiet:
             lines = list(summary.totals(report, fixed))
-            if self.settings.output_format == "full":
+            if self.settings.output_format == "full" and not self.args.statistics:
                 lines += summary.advice(report.diagnostics, palette_for(stream, self.args.color))
-            if self.is_for_people:
-                print(*lines, sep="\n", file=stream)
+            print(*lines, sep="\n", file=stream)
         stream.flush()
         return self._status(report, has_findings=bool(report.diagnostics))
 

@@ -101,4 +101,7 @@ def _open_folder(folder: str) -> bytes | None:
         tag = os.lstat(os.path.join(folder, _TAG))
     except OSError:
         return None
+    # In a shared folder, another user could have made the tag, and would know the secret.
+    if hasattr(os, "geteuid") and tag.st_uid != os.geteuid():
+        return None
     return f"{tag.st_ino}:{tag.st_ctime_ns}".encode()

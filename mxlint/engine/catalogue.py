@@ -59,11 +59,10 @@ def load_rules() -> tuple[Rule, ...]:
     import importlib
     from pathlib import Path
 
-    import mxlint.rules
     from mxlint.rule import Rule
 
     found: dict[str, Rule] = {}
-    for folder in mxlint.rules.__path__:
+    for folder in importlib.import_module("mxlint.rules").__path__:
         for path in sorted(Path(folder).rglob("[a-z]*.py")):
             parts = path.relative_to(folder).with_suffix("").parts
             module = importlib.import_module(".".join(("mxlint.rules", *parts)))

@@ -96,10 +96,19 @@ class Discovery:
         return self._scopes[key]
 
     def _is_excluded(self, path: str, is_folder: bool, settings: Settings) -> bool:
-        inner = os.path.relpath(path, settings.root).split(os.sep)
-        return bool(_NEVER_WALKED.intersection(inner)) or any(
-            patterns.verdict(path, is_folder) for patterns in _excludes(settings)
-        )
+        is_installed = not _NEVER_WALKED.isdisjoint(path.split(os.sep))
+        return is_installed or _is_hidden(path, is_folder, self._excludes(settings))
+
+    def _excludes(self, settings: Settings) -> list[Patterns]:
+        """A flag's patterns may start at the working directory or the project, or be absolute."""
+        typed = (settings.flag("exclude") or ()) + (settings.flag("extend_exclude") or ())
+        written = tuple(x for x in settings.exclude + settings.extend_exclude if x not in typed)
+        found = [Patterns(settings.base, written)]
+        if typed:
+            absolute = tuple(line for line in typed if line.startswith("/"))
+            found += [Patterns(base, typed) for base in (os.getcwd(), self._given.root)]
+            found.append(Patterns(os.sep, absolute))
+        return [patterns for patterns in found if patterns.lines]
 
     def _walk(self, start: str) -> list[str]:
         if start not in self._walks:
@@ -127,12 +136,7 @@ class Discovery:
                 continue
             settings = self.settings(folder)
             ignores = self._gitignore(folder) if settings.respect_gitignore else ()
-            # Naming a folder overrules the patterns that would hide all of it.
-            filters = [
-                patterns
-                for patterns in (*_excludes(settings), *ignores)
-                if not patterns.verdict(start, True)
-            ]
+            filters = [_sparing(each, start) for each in (*self._excludes(settings), *ignores)]
             for name in listing.sources:
                 path = os.path.join(folder, name)
                 if not name.startswith("._") and not _is_hidden(path, False, filters):
@@ -157,9 +161,13 @@ class Discovery:
         return self._gitignores[folder]
 
 
-def _excludes(settings: Settings) -> list[Patterns]:
-    lines = settings.exclude + settings.extend_exclude
-    return [Patterns(settings.base, lines)] if lines else []
+@lru_cache(maxsize=256)
+def _sparing(patterns: Patterns, folder: str) -> Patterns:
+    """Naming a folder overrules the lines that would hide all of it."""
+    if not patterns.verdict(folder, True):
+        return patterns
+    base, lines = patterns
+    return Patterns(base, tuple(x for x in lines if not Patterns(base, (x,)).verdict(folder, True)))
 
 
 def _is_hidden(path: str, is_folder: bool, filters: list[Patterns]) -> bool:

@@ -69,6 +69,7 @@ class Index:
             path: (stamp, Facts(*fields)) for path, (stamp, fields) in stored.items()
         }
         self.is_dirty = False
+        self._next_save = 0.0
 
     def get(self, path: str) -> tuple[str | None, Facts | None]:
         return self._entries.get(path, (None, None))
@@ -82,7 +83,9 @@ class Index:
         self._entries.pop(path, None)
 
     def save(self) -> None:
-        if self.is_dirty:
+        """Checking a project file by file must not write the whole index for each of them."""
+        if self.is_dirty and (start := time.monotonic()) >= self._next_save:
             kept = {path: entry for path, entry in self._entries.items() if os.path.exists(path)}
             self._cache.put("index", self._version, json.dumps(kept).encode())
             self.is_dirty = False
+            self._next_save = start + 50 * (time.monotonic() - start)

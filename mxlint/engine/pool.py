@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+FORKS = sys.platform == "linux"
+"""A fork inherits the imports and the trees, which saves each worker about half a second."""
 _OBJECTS_PER_COLLECTION = 400_000
 
 
@@ -64,8 +66,7 @@ def _run_in_workers(
 
     if multiprocessing.current_process().daemon:
         return
-    # A fork inherits the imports and the trees, which saves each worker about half a second.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
     processes: dict[Any, BaseProcess] = {}
     busy: dict[Any, Item] = {}
     retried: set[Item] = set()
@@ -81,7 +82,7 @@ def _run_in_workers(
             with contextlib.suppress(OSError):  # Out of processes: go on with those there are.
                 while waiting and len(busy) < count:
                     ours, theirs = context.Pipe()
-                    inherited = [*processes, ours] if sys.platform == "linux" else []
+                    inherited = [*processes, ours] if FORKS else []
                     process = context.Process(target=_serve, args=(work, theirs, inherited))
                     process.start()
                     theirs.close()

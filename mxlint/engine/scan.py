@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 Import = tuple[int, str, tuple[str, ...] | None]
 """Leading dots, the dotted name, and the names after `from ... import` (None for `import x`)."""
 
-_KEYWORD = re.compile(r"import\b")
+# A pattern that starts with a literal is searched for many times faster.
+_KEYWORD = re.compile(r"import\b(?<!\wimport)")
 _BEFORE = re.compile(
     r"(?:^|[;:])[ \t\f]*(?:lazy[ \t]+)?(?:from\b(?P<dots>[. \t]*)(?P<name>\w[\w. \t]*)?)?$"
 )
 _AFTER = re.compile(
-    r"[ \t]*(?:\((?P<wrapped>(?:[^()#]|#.*\n){0,20000})|(?P<plain>[^\n#;]{0,9000}))"
+    r"[ \t]*(?:\((?P<wrapped>(?:[^()#]|#.*\n){0,20000})|(?P<plain>[^\n#;:]{0,9000}))"
 )
 _DOTTED = re.compile(r"\s*(\w+(?:[ \t]*\.[ \t]*\w+)*)")
 _BY_NAME = re.compile(r"""import(?:_module|__|orskip)\(\s*["'](\w[\w.]*\w)["']\s*[,)]""")
@@ -23,6 +25,7 @@ _PATH_EDIT = re.compile(
 _LITERAL = re.compile(r"""["']([^"'\n]*)["']|\bpardir\b""")
 _STEP_UP = re.compile(r"dirname\(|\.parent\b|\.parents\[(\d)\]")
 _LONGEST_LINE = 400
+_MOST_PATH_EDITS = 30
 
 
 def imports_in(text: str) -> list[Import]:
@@ -30,8 +33,7 @@ def imports_in(text: str) -> list[Import]:
     found: list[Import] = [(0, name, None) for name in _BY_NAME.findall(text)]
     for keyword in _KEYWORD.finditer(text):
         line = text[max(0, keyword.start() - _LONGEST_LINE) : keyword.start()].rpartition("\n")[2]
-        before, after = _BEFORE.search(line), _AFTER.match(text, keyword.end())
-        if before and after:
+        if (before := _BEFORE.search(line)) and (after := _AFTER.match(text, keyword.end())):
             listed = re.sub(r"#.*", "", after["wrapped"] or after["plain"] or "")
             matches = map(_DOTTED.match, listed.split(","))
             names = tuple(_squeezed(match[1]) for match in matches if match)
@@ -49,7 +51,7 @@ def _squeezed(name: str) -> str:
 def path_edits_in(text: str) -> list[str]:
     """The folders that the file adds to `sys.path`, relative to its own, as far as text tells."""
     folders = []
-    for edit in _PATH_EDIT.finditer(text):
+    for edit in islice(_PATH_EDIT.finditer(text), _MOST_PATH_EDITS):
         for expression in _expressions(text, edit.end()):
             folders.append(_folder(_expanded(expression, text)))
     return list(dict.fromkeys(folders))

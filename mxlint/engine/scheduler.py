@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mxlint.engine.cache import Cache
 from mxlint.engine.catalogue import load_rules, own_version
 from mxlint.engine.index import Index, Problem
-from mxlint.engine.pool import Death, Item, Result, run_all
+from mxlint.engine.pool import FORKS, Death, Item, Result, run_all
 from mxlint.engine.records import Job, Record
 from mxlint.engine.snapshot import Snapshot
 from mxlint.source.document import Unreadable
@@ -22,7 +22,8 @@ Progress = Callable[[str, int, int], None]
 """Told the stage, the files done and the files in all."""
 
 # Characters of source that repay starting a process.
-_WORK_PER_PROCESS = 30_000
+_WORK_PER_PROCESS = 30_000 if FORKS else 300_000
+_LARGE_ITEM = 50_000
 _SKIMMING_SPEEDUP = 8
 
 
@@ -119,8 +120,11 @@ class Scheduler:
     def _spread(
         self, stage: str, work: Callable[[Item], Result], costs: Mapping[Item, int]
     ) -> Iterator[tuple[Item, Result | Death]]:
-        """The costliest go first, so that no worker is left alone with one at the end."""
-        items = sorted(costs, key=lambda item: -costs[item])
+        """Large items go first, so that no worker is left alone with one at the end.
+
+        The others keep their order, since neighbours import the same files.
+        """
+        items = sorted(costs, key=lambda item: -(costs[item] // _LARGE_ITEM))
         workers = min(self._jobs, len(items), sum(costs.values()) // _WORK_PER_PROCESS)
         for done, result in enumerate(run_all(work, items, workers), 1):
             if self._progress:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ from mxlint.source.deep import run_deep
 from mxlint.source.document import Document, Unreadable
 from mxlint.source.parse import check_syntax, parse
 from mxlint.source.tree import Module
+
+# Trees take some 25 bytes for each character of source.
+_MOST_CHARACTERS_HELD = 8_000_000
 
 
 class Reading(NamedTuple):
@@ -34,13 +38,22 @@ class Trees:
         self._version = code_version("mxlint.source")
         self.modules: dict[str, tuple[str, Module | Unreadable]] = {}
         self.packed: dict[str, tuple[str, bytes]] = {}
+        self._characters = 0
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets no trees: they are too deep to send."""
-        failures = {
+        return vars(self) | {"modules": self._failures(), "_characters": 0}
+
+    def _failures(self) -> dict[str, tuple[str, Module | Unreadable]]:
+        return {
             path: entry for path, entry in self.modules.items() if isinstance(entry[1], Unreadable)
         }
-        return vars(self) | {"modules": failures}
+
+    def trim(self) -> None:
+        """Bound the memory of a large project. Unpacking a tree again is cheap."""
+        if self._characters > _MOST_CHARACTERS_HELD:
+            self.modules, self._characters = self._failures(), 0
+            gc.collect()
 
     def get(self, path: str, snapshot: Snapshot) -> tuple[str, Module | Unreadable]:
         """The tree, and the digest of the text that it was made from."""
@@ -55,6 +68,7 @@ class Trees:
             except Unreadable as error:
                 known = digest, error.with_traceback(None)
             self.modules[path] = known
+            self._characters += snapshot.facts(path).size
         return known
 
     def _tree(self, document: Document, digest: str, is_saved: bool) -> Module:
@@ -78,6 +92,7 @@ class Worker(NamedTuple):
 
     def read(self, task: tuple[str, str]) -> Reading:
         path, how = task
+        self.trees.trim()
         try:
             return run_deep(lambda: self._read(path, how))
         except Exception as error:
@@ -103,6 +118,7 @@ class Worker(NamedTuple):
         return Reading(digest, list(map(problem_of, problems)), packed)
 
     def analyse(self, job: Job) -> Record:
+        self.trees.trim()
         project = _RecordingProject(self.snapshot, self.trees)
         try:
             claims = run_deep(lambda: _claims_of(job, project))

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from mxlint.engine import scheduler, worker
+from mxlint.engine import pool, scheduler, worker
 from mxlint.engine.errors import UsageError
 
 BARE = "import mxnet as mx\nmx.toy()\n"
@@ -160,6 +160,22 @@ def test_workers_give_what_one_process_gives(project, eager_pool, analysed, no_c
     assert analysed == []
     assert spread == project.checker(no_cache=True).check([project.root])
     assert len(spread.diagnostics) == 3
+
+
+def test_spawned_workers_give_what_forked_ones_give(project, eager_pool, monkeypatch):
+    loop = "import mxnet as mx\nx = mx.nd.ones(900)\nfor i in range(900):\n    x[i].asscalar()\n"
+    project.write({"a.py": loop, "b.py": "import a\n", "c.py": "import mxnet\ndef ("})
+    options = {"jobs": 2, "no_cache": True, "select": ["MX0", "MX2"]}
+    forked = project.found(**options)
+    monkeypatch.setattr(pool, "FORKS", False)
+    assert project.found(**options) == forked
+    assert [found.split()[0] for found in forked] == ["a.py:4", "c.py:2"]
+
+
+def test_dropping_trees_to_save_memory_changes_nothing(project, monkeypatch):
+    monkeypatch.setattr(worker, "_MOST_CHARACTERS_HELD", 0)
+    project.write({"helper.py": HELPER, "a.py": caller(0), "b.py": BARE})
+    assert project.found(no_cache=True) == ["b.py:2 MX901", "helper.py:2 MX901"]
 
 
 def test_a_dead_worker_costs_only_its_program_and_the_fixes_it_had_a_say_in(project, eager_pool):

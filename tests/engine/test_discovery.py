@@ -32,3 +32,15 @@ def test_named_files_are_excluded_only_by_force(project):
     assert checked(project, "old/b.py") == checked(project, "old") == ["old/b.py"]
     assert checked(project, "old/b.py", "old", "a.py", force_exclude=True) == ["a.py"]
     assert checked(project, extend_exclude=["s"]) == ["a.py"]
+
+
+def test_naming_an_excluded_folder_leaves_the_other_patterns_in_force(project):
+    project.write({"old/a.py": "", "old/a_pb2.py": "", ".gitignore": "old\n*_pb2.py\n"})
+    assert checked(project, "old") == ["old/a.py"]
+
+
+def test_a_flags_pattern_may_start_at_the_working_directory(loose, monkeypatch):
+    loose.write(dict.fromkeys(["a.py", "s/t/b.py"], ""))
+    monkeypatch.chdir(loose.root.parent)
+    for pattern in ("t", "s/t", "project/s/t", loose.path("s/t")):
+        assert checked(loose, exclude=[pattern]) == ["a.py"]

@@ -22,6 +22,7 @@ from n \\
 try:import q
 except E:from r import*
 import é
+from re_import import try_import
 """
 
 
