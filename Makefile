@@ -19,7 +19,7 @@ OLD_PYTHON ?= $(shell [ "$$(uname -m)" = x86_64 ] && \
 .PHONY: demo test lint clean
 
 demo: .venv/.ready $(MXNET)/.ready
-	$(BIN)/mxlint check --exit-zero fixtures/examples/train.py
+	$(BIN)/mxlint check --exit-zero fixtures/examples
 	$(BIN)/mxlint verify fixtures/examples/train.py --python $(MXNET)/bin/python --budget 15
 
 test: lint $(MXNET)/.test-ready $(MXNET2)/.ready $(if $(OLD_PYTHON),$(OLD_MXNET)/.ready)

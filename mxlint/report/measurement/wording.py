@@ -196,7 +196,8 @@ def summary(report: Report) -> str:
     if not report.results:
         return "No findings to measure."
     if report.command == "compare":
-        return " ".join(f"{it.verdict} {gain(it)}".strip() + "." for it in report.results)
+        verdicts = (f"{it.title}: {it.verdict} {gain(it)}".strip() for it in report.results)
+        return ". ".join(verdicts) + "."
     counts = Counter(result.verdict for result in report.results)
     tally = ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each])
     sentences = [f"{counted(len(report.results), 'result')}: {tally}."]
