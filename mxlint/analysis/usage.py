@@ -1,0 +1,288 @@
+"""How a net is used from outside, and which of those uses a cached graph does not survive."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.datasets import workers_of
+from mxlint.analysis.events import Event
+from mxlint.analysis.graphs import trace_of
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import (
+    Array,
+    Block,
+    Const,
+    Items,
+    Object,
+    Table,
+    Unknown,
+    Value,
+    constant,
+    objects,
+    sources_of,
+)
+from mxlint.source import tree
+
+COPIES = api.words("copy.deepcopy pickle.dump pickle.dumps cloudpickle.dumps joblib.dump")
+RESHAPERS = api.words("add register_child cast")
+_HOOKS = api.words("register_forward_hook register_forward_pre_hook")
+_GRAD = "mxnet.autograd.grad"
+
+
+@once_per_program
+def _parts(program: Program) -> dict[Block, list[Block]]:
+    found = defaultdict(list)
+    for block in program.blocks:
+        if block.part_of:
+            found[block.part_of].append(block)
+    return found
+
+
+def members(program: Program, net: Block) -> list[Block]:
+    """The net, the blocks below it, and the pieces that the program takes out of those."""
+    found = dict.fromkeys(net.family())
+    pending = list(found)
+    for block in pending:
+        fresh = [part for part in _parts(program).get(block, ()) if part not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return pending
+
+
+def deeds(program: Program, net: Block) -> list[Event]:
+    """All that is done to the net or to a piece of it, in order."""
+    found = (event for block in members(program, net) for event in program.done_to(block))
+    return sorted(found, key=lambda event: event.index)
+
+
+def entries(program: Program, graph: Block) -> list[Event]:
+    """The runs that enter the graph, or a piece of it, from outside."""
+    inside = set(members(program, graph))
+    return [
+        run
+        for run in deeds(program, graph)
+        if run.kind == "run" and not (run.frame.forward and run.frame.forward.receiver in inside)
+    ]
+
+
+def may_follow(event: Event, earlier: list[Event]) -> bool:
+    """Whether it can happen after one of these: later in the program, or in a loop's next round."""
+    return any(
+        each.index < event.index or not set(each.frame.loops).isdisjoint(_reused_in(event))
+        for each in earlier
+    )
+
+
+def _reused_in(event: Event) -> list[object]:
+    made = event.receiver.origin
+    return [loop for loop in event.frame.loops if not (made and loop in made.frame.loops)]
+
+
+def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
+    """What is in the way of running this block as a graph from the event at index `since` on."""
+    runs = [run for run in entries(program, graph) if run.index >= since]
+    yield from _call_hazards(program, runs)
+    for event in deeds(program, graph):
+        if event.kind == "method" and event.name in _HOOKS:
+            if event.receiver is not graph or program.version >= (2, 0):
+                yield hazard(event, "silent", "would fire only once, while the net is traced")
+        elif event.index >= since and (found := _change_hazard(program, event, runs)):
+            yield found
+    for read, store in frozen_attributes(program, graph, runs):
+        yield hazard(store, "silent", f"changes later, and a graph keeps the first `{read.name}`")
+    inside = set(members(program, graph))
+    for event in program.find("call", *COPIES):
+        copied = (each for value in event.args.all() for each in value.each(Block))
+        if any(graph in each.family() or each in inside for each in copied) and may_follow(
+            event, runs
+        ):
+            yield hazard(event, "breaks", "fails on a hybridized net that has run")
+    for event in program.find("method", *_HOOKS):
+        if isinstance(event.receiver, Unknown):
+            yield hazard(event, "doubt", "is not about a layer of this net")
+    for event in higher_order_gradients(program, graph):
+        yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
+    for event in program.find("method", "step", "update") if graph.cls else ():
+        if constant(event.args.keywords.get("ignore_stale_grad")) is True:
+            has_heads = any(run.result.each(Items) for run in runs)
+            text = "would update the idle heads of a graph" if has_heads else "skips no layer"
+            yield hazard(event, "silent" if has_heads else "doubt", text)
+
+
+def _change_hazard(program: Program, event: Event, runs: list[Event]) -> Hazard | None:
+    if event.name == "summary" and event.kind == "method":
+        return hazard(event, "breaks", "fails on a hybridized net")
+    is_child = event.kind == "store" and bool(event.args.positional[0].each(Block))
+    if is_child or (event.kind == "method" and event.name in RESHAPERS):
+        if program.version >= (2, 0):
+            return hazard(event, "breaks", "switches hybridization off again")
+        if may_follow(event, runs) and event.name != "cast":
+            return hazard(event, "silent", "changes the net after its graph is built")
+    if event.name in ("reset_ctx", "reset_device") and program.version >= (2, 0):
+        return (
+            hazard(event, "breaks", "fails on a hybridized net")
+            if may_follow(event, runs)
+            else None
+        )
+    is_library_net = isinstance(event.receiver, Block) and not trace_of(program, event.receiver)
+    if event.kind == "store" and is_library_net and may_follow(event, runs):
+        is_setting = event.name.startswith("_")
+        text = (
+            "changes later, and a graph keeps its first value"
+            if is_setting
+            else "is not read by the net"
+        )
+        return hazard(event, "silent" if is_setting else "doubt", text)
+    return None
+
+
+def frozen_attributes(
+    program: Program, graph: Block, runs: list[Event]
+) -> Iterator[tuple[Event, Event]]:
+    """Each attribute read in a forward, with a store that changes it after one of these runs."""
+    for block in graph.family():
+        trace = trace_of(program, block)
+        for read in trace.attributes_read.values() if trace else ():
+            for store in program.done_to(block):
+                is_change = store.kind == "store" and store.name == read.name
+                if is_change and not _is_initial(store) and may_follow(store, runs):
+                    yield read, store
+
+
+def _is_initial(store: Event) -> bool:
+    function = store.frame.activation.function
+    is_constructor = function is not None and function.name == "__init__"
+    return is_constructor or store.frame.activation.is_assumed
+
+
+def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
+    layouts: dict[Value, str] = {}
+    for run in runs:
+        given = [each for value in run.args.positional for each in value.contents()]
+        is_custom = isinstance(run.receiver, Block) and run.receiver.cls is not None
+        if run.args.keywords:
+            yield hazard(run, "breaks", "passes keywords, which a graph does not take")
+        elif any(map(_is_not_array, given)):
+            yield hazard(run, "breaks", "passes something other than arrays")
+        elif is_custom and any(isinstance(each, Unknown) for each in given):
+            yield hazard(run, "doubt", "passes only arrays")
+        layout = ", ".join(map(_layout, run.args.positional))
+        if "?" in layout or run.args.is_open:
+            if is_custom or len(run.args.positional) > 1:
+                yield hazard(run, "doubt", "passes the same number of arrays every time")
+        elif layouts.setdefault(run.receiver, layout) != layout or "|" in layout:
+            yield hazard(run, "silent", "passes other arguments than the call that is traced")
+        yield from _batch_hazards(program, run, given)
+        if any(map(_is_not_array, run.result.contents())) or _holds_table_or_none(run.result):
+            yield hazard(run, "breaks", "returns something other than arrays")
+        elif is_custom and run.result.each(Items) and not _is_taken_apart(run.node):
+            yield hazard(run, "doubt", "may return a list in place of a tuple")
+
+
+def _is_not_array(value: Value) -> bool:
+    if isinstance(value, Unknown):
+        return value.library in ("numpy", "builtins")
+    return not isinstance(value, Array) and constant(value) is not None
+
+
+def _holds_table_or_none(result: Value) -> bool:
+    held = [item for items in result.each(Items) for item in items.items]
+    return bool(result.each(Table)) or any(constant(item) is None for item in held)
+
+
+def _layout(value: Value) -> str:
+    """A sketch of an argument's structure: "?" where unknown, "|" where it varies."""
+    kinds = set()
+    for each in value.options():
+        if isinstance(each, Items):
+            kinds.add("list" if each.is_exact or each.origin else "list?")
+        else:
+            kinds.add(
+                "None" if constant(each) is None else "array" if isinstance(each, Array) else "?"
+            )
+    return "|".join(sorted(kinds))
+
+
+def _is_taken_apart(call: tree.Node) -> bool:
+    outer = syntax.ancestors(call)[0]
+    is_unpacked = isinstance(outer, tree.Assign) and isinstance(outer.targets[0], tree.Collection)
+    return is_unpacked or isinstance(outer, tree.Subscript)
+
+
+def _batch_hazards(program: Program, run: Event, given: list[Value]) -> Iterator[Hazard]:
+    """Workers deliver batches in shared memory, which a graph takes for another device."""
+    devices = [each.device for each in given if isinstance(each, Array)]
+    for loader in (each for device in devices for each in objects(device, "loader")):
+        workers = workers_of(loader)
+        if isinstance(workers, Const) and workers.value:
+            text = "is given batches from workers: move them with `as_in_context` first"
+            yield hazard(run, "breaks", text)
+        elif workers is not None and (not isinstance(workers, Const) or workers.is_default):
+            yield hazard(run, "doubt", "is never given batches from a loader with workers")
+    is_placed = len(devices) == len(given) and None not in devices
+    if not is_placed and any(workers_of(each) is not None for each in program.of_kind("loader")):
+        yield hazard(run, "doubt", "is given no batch that is still in the workers' shared memory")
+
+
+def _gradient_calls(program: Program, net: Value) -> list[Event]:
+    """The `autograd.grad` calls that may differentiate through the net."""
+    found = []
+    for call in program.find("call", _GRAD):
+        sources = sources_of(call.args.all()[:1])
+        nets = [each.receiver for each in sources if isinstance(each, Event) and each.kind == "run"]
+        known = [each for each in nets if isinstance(each, Block)]
+        is_unclear = not isinstance(net, Block) or not nets or len(known) < len(nets)
+        if is_unclear or (
+            isinstance(net, Block)
+            and any(net in each.family() or each in net.family() for each in known)
+        ):
+            found.append(call)
+    return found
+
+
+def higher_order_gradients(program: Program, net: Value) -> list[Event]:
+    return [
+        call
+        for call in _gradient_calls(program, net)
+        if (flag := call.args.get(4, "create_graph")) is not None and constant(flag) is not False
+    ]
+
+
+def keeps_gradients(program: Program, net: Value) -> bool:
+    """Whether gradients of parameters may be held across calls: `static_shape` reuses them."""
+    attached = (event.receiver.origin for event in program.find("method", "attach_grad"))
+    return bool(_gradient_calls(program, net)) or any(
+        made and isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
+        for made in attached
+    )
+
+
+def unseen_uses(net: Block) -> Iterator[Hazard]:
+    """What a fix must assume about the code that the analysis cannot see."""
+    made = net.origin
+    if made.frame.activation.is_assumed:
+        yield Hazard(made.node, "doubt", "the callers of this code only feed the net arrays")
+    elif net.is_several:
+        yield Hazard(made.node, "doubt", "every net that this code builds is used alike")
+    if escape := next((each.escape for each in net.family() if each.escape), None):
+        yield hazard(escape, "doubt", "only feeds the net arrays")
+
+
+def is_never_reused(program: Program, net: Block, call: Event, replacements: list[Event]) -> bool:
+    """Whether the graph that a `hybridize` call sets up is only exported, run once, or replaced."""
+    holders = [block for block in program.blocks if block.cls or block.added]
+    wholes = [net, *(block for block in holders if net in block.children())]
+    runs = [run for whole in wholes for run in deeds(program, whole) if run.kind == "run"]
+    runs = [run for run in runs if not run.frame.forward and may_follow(run, [call])]
+    for later in replacements:
+        is_sure = later.index > call.index and call.frame.is_inside(later.frame)
+        if is_sure and not any(run.index < later.index for run in runs):
+            return True
+    if any(set(run.frame.loops) - set(call.frame.loops) or program.hot(run) for run in runs):
+        return False
+    is_exported = any(e.name == "export" and e.index > call.index for e in program.done_to(net))
+    is_seen = not any(unseen_uses(net)) and len(wholes) == 1
+    return is_exported or (is_seen and len(runs) == 1 and not runs[0].frame.loops)

@@ -1,0 +1,139 @@
+"""Rewrite the parts of a forward method that have a symbolic form."""
+
+from __future__ import annotations
+
+import re
+
+from mxlint.analysis import symbolic, syntax
+from mxlint.analysis.hazards import Hazard
+from mxlint.codemods import edits
+from mxlint.findings import Edit, Span
+from mxlint.source import tree
+
+_ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
+
+
+def cures(hazards: list[Hazard]) -> list[Edit]:
+    """One edit for each outermost curable hazard; those inside it are part of its text."""
+    curable = {each.node: each for each in hazards if each.cure}
+    writer = _Writer(curable)
+    found = []
+    for node in curable:
+        around = syntax.ancestors(node)
+        if isinstance(node, tree.FunctionDef):
+            found.append(edits.insert(node.module, node.params[0].end, ", F"))
+        elif not any(each in curable and not isinstance(each, tree.FunctionDef) for each in around):
+            found.append(_outermost(writer, node, around[0]))
+    return found
+
+
+def _outermost(writer: _Writer, node: tree.Node, parent: tree.Node) -> Edit:
+    text = writer.text(node)
+    is_idle = isinstance(parent, tree.Assign) and parent.text == f"{text} = {node.text}"
+    if is_idle and edits.has_own_lines(parent) and edits.line_end(parent) == parent.end:
+        # `gain = self.gain.data()`: the argument already has that name.
+        if len(syntax.placements(parent)[0][1]) > 1:
+            return Edit(Span(node.module.path, edits.line_start(parent), parent.end + 1), "")
+    return Edit(Span(node.module.path, *writer.extent(node, parent)), text)
+
+
+class _Writer:
+    def __init__(self, curable: dict[tree.Node, Hazard]) -> None:
+        self._curable = curable
+
+    def extent(self, node: tree.Node, parent: tree.Node) -> tuple[int, int]:
+        """The node's span, with the parentheses that an operator no longer needs as a call."""
+        found, text = self._curable.get(node), node.module.text
+        is_operand = isinstance(parent, tree.BinOp | tree.UnaryOp | tree.Attribute)
+        if found and found.cure == "broadcast" and is_operand and parent.start < node.start:
+            if text[node.start - 1] + text[node.end : node.end + 1] == "()":
+                return node.start - 1, node.end + 1
+        return node.start, node.end
+
+    def text(self, node: tree.Node) -> str:
+        found = self._curable.get(node)
+        match node:
+            case _ if found is None:
+                return self._between(node, node.start, node.end)
+            case tree.BinOp(left=left, right=right) | tree.Compare(left=left, comparators=[right]):
+                return self._call(found.operator, left, right)
+            case tree.AugAssign() if found.cure == "broadcast":
+                return f"{node.target.text} = {self._call(found.operator, node.target, node.value)}"
+            case tree.AugAssign():
+                name = node.target.text
+                return f"{name} = {name} {node.op} {self._atom(node.value)}"
+            case tree.Attribute():
+                return f"{self._atom(node.value)}.transpose()"
+            case tree.Subscript():
+                return self._slice(node)
+            case tree.Call():
+                return self._cured_call(node, found)
+        raise AssertionError(f"no cure for {node!r}")
+
+    def _between(self, node: tree.Node, start: int, end: int) -> str:
+        """A stretch of the node's text, with the children in it rewritten."""
+        source, pieces = node.module.text, []
+        for child in sorted(node.children(), key=lambda child: child.start):
+            first, last = self.extent(child, node)
+            if start <= first and last <= end:
+                pieces += [source[start:first], self.text(child)]
+                start = last
+        return "".join(pieces) + source[start:end]
+
+    def _atom(self, node: tree.Node) -> str:
+        is_atom = isinstance(node, _ATOMS) or node in self._curable
+        return self.text(node) if is_atom else f"({self.text(node)})"
+
+    def _call(self, operator: str, left: tree.Node, right: tree.Node) -> str:
+        gap = left.module.text[left.end : right.start]
+        comments = "".join(f"  {each}" for each in re.findall(r"#.*", gap))
+        separator = f",{comments}\n{edits.indent_of(right)}" if "\n" in gap else ", "
+        return f"F.{operator}({self.text(left)}{separator}{self.text(right)})"
+
+    def _cured_call(self, call: tree.Call, found: Hazard) -> str:
+        func = call.func
+        receiver = func.value if isinstance(func, tree.Attribute) else func
+        match found.cure:
+            case "parameter":
+                return found.operator
+            case "detach":
+                return f"F.{found.operator}({self.text(receiver)})"
+            case "cast":
+                kept = (self.text(each) for each in call.args if each.keyword != "copy")
+                return f"{self.text(func)}({', '.join(kept)})"
+            case "pass-namespace":
+                given = self._between(call, call.args[0].start, call.end) if call.args else ")"
+                return f"{func.text}(F{', ' if call.args else ''}{given}"
+            case "reshape":
+                return self._reshape(call, receiver)
+        return f"F.{found.operator}{self._between(call, func.end, call.end)}"
+
+    def _reshape(self, call: tree.Call, receiver: tree.Node) -> str:
+        array, sizes = symbolic.reshape_parts(call) or (receiver, [])
+        copied = symbolic.copied_sizes(call)
+        written = ["0" if size in copied else self.text(size) for size in sizes]
+        return f"{self._atom(array)}.reshape({_tuple(tuple(written))})"
+
+    def _slice(self, node: tree.Subscript) -> str:
+        bounds, dropped = [], []
+        for axis, part in enumerate(symbolic.index_parts(node)):
+            if isinstance(part, tree.Slice):
+                written = (part.lower, part.upper, part.step)
+                bounds.append([self.text(each) if each else "None" for each in written])
+            else:
+                bounds.append([part.text, str(int(part.text) + 1 or None), "None"])
+                dropped.append(str(axis))
+        arguments = [
+            f"{name}={_tuple(values)}"
+            for name, values in zip(
+                ("begin", "end", "step"), zip(*bounds, strict=True), strict=True
+            )
+            if name != "step" or set(values) != {"None"}
+        ]
+        text = f"{self._atom(node.value)}.slice({', '.join(arguments)})"
+        axes = dropped[0] if len(dropped) == 1 else _tuple(tuple(dropped))
+        return f"{text}.squeeze(axis={axes})" if dropped else text
+
+
+def _tuple(items: tuple[str, ...]) -> str:
+    return f"({', '.join(items)}{',' if len(items) == 1 else ''})"

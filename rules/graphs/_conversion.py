@@ -1,0 +1,28 @@
+"""What MX102 and MX103 say alike about a plain block."""
+
+from collections.abc import Iterator
+
+from mxlint.analysis.graphs import conversions
+from mxlint.analysis.nets import hot_nets
+from mxlint.analysis.program import Program
+from mxlint.analysis.usage import entries
+from mxlint.codemods.hybridize import plan_conversion
+from mxlint.rule import Report, Verdict, Veto, note, why_hot
+from mxlint.source import tree
+
+
+def judge(program: Program, site: tree.Node, message: str, advice: str) -> Iterator[Verdict]:
+    blocks = conversions(program).blocks[site]
+    real = [each for each in blocks if not each.origin.frame.activation.is_assumed]
+    runs = [run for block in blocks for run in entries(program, block)]
+    if blocker := conversions(program).blocker(site):
+        if real and blocker.is_obstacle:
+            yield Veto(site)
+    elif runs and all(run.frame.in_data for run in runs):
+        yield Veto(site)
+    else:
+        hot = [net for net in hot_nets(program) if not set(blocks).isdisjoint(net.block.family())]
+        notes = [note(hot[0].run, "the net is called here"), why_hot(hot[0].cause)] if hot else []
+        fix = plan_conversion(program, site)
+        made = (real or blocks)[0].origin
+        yield Report(made, message, advice, notes, fix, gain=2.0 if hot else 1.1, node=site)

@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.graphs import conversions
+from mxlint.analysis.program import Program
+from mxlint.rule import Verdict, rule
+from mxlint.rules.graphs._conversion import judge
+from mxlint.source import tree
+
+
+@rule("MX102", "block-could-be-hybrid", fixable=True)
+def check(program: Program) -> Iterator[Verdict]:
+    """A plain Block's forward method could be traced into a graph.
+
+    `hybridize()` passes through a plain Block: its forward still runs in Python on every call, its
+    children are at best separate graphs, and no parent of it can be a HybridBlock.
+
+    ## Remedy
+
+    Derive from `HybridBlock`, and hybridize the net: the new base class alone gains nothing. On
+    MXNet 1.x, `forward(self, x)` becomes `hybrid_forward(self, F, x)`, `nd.` becomes `F.`, the
+    block's own parameters arrive as arguments, and arithmetic between arrays needs the
+    `broadcast_` operators. The fix does all this, for the plain blocks around and below this one
+    too. Parameter names stay, so old checkpoints load.
+
+    ## When not to apply it
+
+    A forward that needs the values or shapes of its arrays, or Python's random numbers, has to
+    stay imperative; such a class is not reported. The limits of MX101 apply as well.
+    """
+    for site in conversions(program).blocks:
+        if isinstance(site, tree.ClassDef):
+            yield from judge(
+                program,
+                site,
+                f"`{site.name}` is a plain Block, so its forward runs through Python on every call",
+                "derive it from `HybridBlock`, and hybridize the net",
+            )

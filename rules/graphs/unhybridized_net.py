@@ -1,0 +1,55 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.graphs import conversions, graphs_in, is_lone_layer
+from mxlint.analysis.nets import hot_nets, may_be_hybridized
+from mxlint.analysis.program import Program
+from mxlint.codemods.hybridize import plan_hybridize
+from mxlint.rule import Report, Verdict, note, rule, why_hot
+
+
+@rule("MX101", "unhybridized-net", fixable=True)
+def check(program: Program) -> Iterator[Verdict]:
+    """A net runs over and over, and nothing hybridizes it.
+
+    Every call then goes through Python for each layer and each operator, and every intermediate
+    result is allocated anew. The smaller the layers and the batch, the larger the share of the
+    time that this takes.
+
+    ## Remedy
+
+    Call `net.hybridize(static_alloc=True, static_shape=True)` once, after the net is set up. The
+    first call traces it into a graph, and later calls run that graph without Python. On a plain
+    Block, each hybrid child gets a graph of its own. The fix also rewrites the parts of a
+    `hybrid_forward` that work only on arrays, such as `h += x`, where a symbolic form exists.
+
+    ## When not to apply it
+
+    A few large layers gain nothing. The forward runs only once, so Python's random numbers,
+    `autograd.is_training()`, attributes that change and hooks on children all freeze. A graph
+    gives no higher-order gradients, takes only arrays, always in the same structure, and rejects
+    batches that are still in the shared memory of a loader's workers. Where mxlint sees one of
+    these, it offers no fix and names the obstacle.
+    """
+    for net in hot_nets(program):
+        block = net.block
+        if may_be_hybridized(program, block) or conversions(program).can_convert(block):
+            continue
+        graphs = [each for each in graphs_in(program, block) if not is_lone_layer(each)]
+        if graphs == [block]:
+            message = "this net is never hybridized, so every call runs each layer through Python"
+        elif any(not may_be_hybridized(program, each) for each in graphs):
+            message = "this net's hybrid parts are never hybridized, so they run layer by layer"
+        else:
+            continue
+        notes = [note(net.run, "it is called here"), why_hot(net.cause)]
+        place = net.binding or block.origin
+        if place.frame.activation is not block.origin.frame.activation:
+            notes.append(note(block.origin, "it is built here"))
+        yield Report(
+            place,
+            message,
+            "call `hybridize()` on it once, after it is set up",
+            notes,
+            plan_hybridize(program, net),
+            gain=2.0 if graphs == [block] else 1.4,
+        )
