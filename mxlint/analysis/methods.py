@@ -239,7 +239,8 @@ def _unknown_method(machine: Machine, owner: Value, event: Event) -> Value:
         result = _opaque(event, library)
         result.sources |= {event} if is_draw else set()
         return result
-    if name in api.MOVES or name in ("simple_bind", "as_np_ndarray", "as_nd_ndarray"):
+    is_symbol = name == "simple_bind" or (name == "bind" and _starts_with_device(event))
+    if is_symbol or name in api.MOVES or name in ("as_np_ndarray", "as_nd_ndarray"):
         return _array_method(machine, owner, event)
     if name in ("transform", "transform_first") and library != "sklearn" and _is_code(given):
         derived = machine.create(Object("dataset", "", event))
@@ -249,6 +250,12 @@ def _unknown_method(machine: Machine, owner: Value, event: Event) -> Value:
         return Items([Array(event)], is_exact=False)
     machine.escape(given, event.node)
     return _opaque(event)
+
+
+def _starts_with_device(event: Event) -> bool:
+    """A Symbol's `bind` does; a Module's or a socket's does not."""
+    first = event.args.get(0, "ctx") or UNKNOWN
+    return "ctx" in event.args.keywords or any(e.kind == "device" for e in first.each(Object))
 
 
 def _is_code(given: list[Value]) -> bool:

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.image_sizes import varying_inputs
+from mxlint.analysis.program import Program
+from mxlint.analysis.switches import variables
+from mxlint.rule import Report, note, rule, why_hot
+
+
+@rule("MX306", "varying-input-shape")
+def check(program: Program) -> Iterator[Report]:
+    """A convolutional net on a GPU gets images of a new shape in each call.
+
+    For every shape that it has not seen, cuDNN tries all its algorithms on every convolution, and
+    MXNet plans the graph's memory again. Scaling photos by their short side keeps their aspect
+    ratios, so call after call is as slow as the first.
+
+    ## Remedy
+
+    Resize or pad the images to one shape, or to a few. If the shapes must vary, set
+    `MXNET_CUDNN_AUTOTUNE_DEFAULT=0` before importing MXNet.
+
+    ## When not to apply it
+
+    When the images all have one aspect ratio, or autotuning is switched off outside the program.
+    Stretching an image changes what the net sees; padding changes less. Programs that use no GPU,
+    demos that show each image, and the frames of a video are not reported.
+    """
+    if not program.uses_gpu or "MXNET_CUDNN_AUTOTUNE_DEFAULT" in variables(program):
+        return
+    for run, resize, cause in varying_inputs(program):
+        yield Report(
+            run,
+            "the net gets a new input shape for each aspect ratio, and on a GPU cuDNN tunes every "
+            "convolution again for it",
+            "resize or pad to a fixed shape, or set `MXNET_CUDNN_AUTOTUNE_DEFAULT=0`",
+            [note(resize, "this keeps each image's aspect ratio"), why_hot(cause)],
+            gain=3.0,
+        )

@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.program import Program
+from mxlint.analysis.switches import always_happens, endless_profilers, variables
+from mxlint.analysis.values import constant
+from mxlint.rule import Report, rule
+
+_NO_BULKING = "sends a graph's operators to the engine one by one"
+_COSTS: dict[tuple[str, object], str] = {
+    ("MXNET_ENGINE_TYPE", "NaiveEngine"): "makes Python wait for every operator",
+    ("MXNET_EXEC_BULK_EXEC_TRAIN", "0"): _NO_BULKING,
+    ("MXNET_EXEC_BULK_EXEC_INFERENCE", "0"): _NO_BULKING,
+    ("MXNET_USE_FUSION", "0"): "launches a GPU kernel for each pointwise operator",
+    ("MXNET_MKLDNN_ENABLED", "0"): "switches off the fast CPU kernels",
+    ("MXNET_ONEDNN_ENABLED", "0"): "switches off the fast CPU kernels",
+    ("MXNET_PROFILER_AUTOSTART", "1"): "records every operator of the whole run",
+}
+
+
+@rule("MX502", "debug-setting")
+def check(program: Program) -> Iterator[Report]:
+    """A setting meant for debugging slows every run.
+
+    `MXNET_ENGINE_TYPE=NaiveEngine` runs each operator in the calling thread, so nothing overlaps.
+    Switching off bulking, pointwise fusion or MKLDNN takes away an optimisation, and a profiler
+    that is never stopped records every operator and keeps the records in memory. All are easy to
+    leave behind once the bug is found.
+
+    ## Remedy
+
+    Delete the line, or put it under a `--debug` option. Profile a few steps, then call
+    `mx.profiler.set_state("stop")`.
+
+    ## When not to apply it
+
+    When the setting works around a crash, or the process is one of many that each get one core,
+    where the naive engine can be the right one. Settings in tests or under a condition are not
+    reported.
+    """
+    found = [
+        (each.event, f"`{each.name}={each.value}` {_COSTS[each.name, each.value]}")
+        for each in variables(program).values()
+        if (each.name, each.value) in _COSTS
+    ]
+    found += [
+        (event, "a bulk size of 0 sends operators to the engine one by one")
+        for event in program.find("call", "mxnet.engine.set_bulk_size")[-1:]
+        if constant(event.args.get(0, "size")) == 0
+    ]
+    found += [
+        (event, "the profiler is never stopped, so it records every operator of every step")
+        for event in endless_profilers(program)
+    ]
+    for event, message in found:
+        if always_happens(event):
+            yield Report(event, message, "remove it, or set it only under a debug option", gain=1.3)
