@@ -15,6 +15,8 @@ from mxlint.engine.settings import Settings, load_settings
 from mxlint.findings import Fix, Span
 from mxlint.fixes.apply import apply_fixes
 from mxlint.lsp import convert
+from mxlint.report.effects import effects
+from mxlint.report.explain import page_body
 from mxlint.report.text import printable
 from mxlint.source.document import Document, Unreadable
 
@@ -70,7 +72,9 @@ class View:
         return [shown for _, shown in self._found]
 
     def hover(self, position: types.Position) -> types.Hover | None:
-        docs = {rule.code: rule.doc for rule in self._checker.rules}
+        docs = {
+            rule.code: page_body(rule, effects().get(rule.code)) for rule in self._checker.rules
+        }
         under = [
             pair for pair in self._found if pair[1].range.start <= position <= pair[1].range.end
         ]

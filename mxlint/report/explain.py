@@ -1,12 +1,60 @@
-"""A rule's page, as `mxlint explain`, editors and code scanning show it."""
+"""A rule's page, as `mxlint explain`, editors, code scanning and the docs show it."""
 
 from __future__ import annotations
 
 from mxlint.engine.catalogue import RuleInfo
+from mxlint.report.effects import Effect, Measurement, effects
+from mxlint.report.measurement.wording import duration, ratio
+
+_VERDICTS = {
+    "faster": "The remedy is faster, with the same results",
+    "slower": "The remedy is slower here, with the same results",
+    "no-gain": "The remedy gains nothing here",
+    "inconclusive": "The results are the same, and no gain was proved",
+    "changed": "The remedy changes the results",
+}
 
 
 def explanation(rule: RuleInfo) -> str:
     """Markdown."""
+    return page(rule, effects().get(rule.code))
+
+
+def page(rule: RuleInfo, effect: Effect | None) -> str:
+    return f"# {rule.code} {rule.name}\n\n{page_body(rule, effect)}"
+
+
+def page_body(rule: RuleInfo, effect: Effect | None) -> str:
     state = "On by default." if rule.default else f"Opt-in: `--extend-select {rule.code}`."
     fix = "Has an automatic fix." if rule.fixable else "No automatic fix."
-    return f"# {rule.code} {rule.name}\n\n{rule.doc.strip()}\n\n{state} {fix}\n"
+    summary, _, rest = rule.doc.strip().partition("\n\n")
+    parts = [summary, f"{state} {fix}", rest]
+    if effect:
+        parts += ["## Example", effect["workload"], f"```diff\n{effect['example']}\n```"]
+        parts += ["## Measured effect", *_measured(effect)]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _measured(effect: Effect) -> list[str]:
+    measured = effect["measured"]
+    if effect["kind"] == "gpu":
+        return ["Not measured: the cost shows only on a GPU."]
+    if measured is None:
+        return ["Not measured."]
+    setting = f"Measured on the example, with MXNet {measured['mxnet']} on {measured['hardware']}."
+    if effect["kind"] == "output":
+        before, after = measured["printed"]
+        shown = f"```text\nbefore: {before}\nafter:  {after}\n```"
+        return ["The effect is not one of speed. The example ends with:", shown, setting]
+    return [_speed(measured, effect["results_differ"]), f"{setting} Yours will differ."]
+
+
+def _speed(measured: Measurement, why_results_differ: str) -> str:
+    text = f"**{ratio(measured['speedup'])}**"
+    if bounds := measured.get("interval"):
+        text += f" (95% interval {ratio(bounds[0])} to {ratio(bounds[1])})"
+    if steps := measured.get("step_seconds"):
+        text += f": a step goes from {duration(steps[0])} to {duration(steps[1])}"
+    if why_results_differ:
+        return f"{text}. The results differ by design: {why_results_differ.rstrip('.')}."
+    return f"{text}. {_VERDICTS[measured['verdict']]}."

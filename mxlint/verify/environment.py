@@ -30,15 +30,14 @@ def find_python(python: str | os.PathLike[str] | None) -> str:
 def describe_environment(recording: Recording) -> Environment:
     versions = recording.environment
     devices = dict.fromkeys(device["name"] for device in recording.devices)
-    has_affinity = hasattr(os, "sched_getaffinity")
     return Environment(
         python=recording.request.program.python,
         python_version=versions["python_version"],
         mxnet_version=versions["mxnet_version"],
         numpy_version=versions["numpy_version"],
         device=", ".join(devices) or "cpu(0)",
-        processor=_processor(),
-        cpu_count=len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1,
+        processor=processor(),
+        cpu_count=cpu_count(),
         platform=f"{platform.system()} {platform.machine()}",
         threads=tuple(
             sorted(item for item in os.environ.items() if _THREAD_VARIABLE.match(item[0]))
@@ -46,7 +45,11 @@ def describe_environment(recording: Recording) -> Environment:
     )
 
 
-def _processor() -> str:
+def cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def processor() -> str:
     with contextlib.suppress(OSError):
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             return found[1]

@@ -1,0 +1,40 @@
+"""What each rule's remedy was measured to do. `benchmarks/rule_effects.py` records it."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from importlib.resources import files
+from typing import Literal, TypedDict
+
+EFFECTS_FILE = "effects.json"
+
+
+class Measurement(TypedDict, total=False):
+    hardware: str
+    mxnet: str
+    verdict: str
+    speedup: float
+    interval: list[float]
+    step_seconds: list[float]
+    """Of the slow and the fast program, as is `printed`."""
+    printed: list[str]
+
+
+class Effect(TypedDict):
+    kind: Literal["speed", "output", "gpu"]
+    workload: str
+    example: str
+    """The diff from the slow program to the fast one."""
+    results_differ: str
+    """Why the remedy changes results, if it does by design."""
+    digest: str
+    """Of the two programs, so that a measurement does not outlive them."""
+    measured: Measurement | None
+
+
+@cache
+def effects() -> dict[str, Effect]:
+    """By code."""
+    found: dict[str, Effect] = json.loads((files("mxlint.rules") / EFFECTS_FILE).read_bytes())
+    return found
