@@ -171,7 +171,7 @@ def _with_verdict(result: Result, estimate: Estimate, judgement: Judgement) -> R
     elif verdict == "no-gain":
         reason = f"same results, and the same speed within {NO_GAIN:.0%}"
     elif verdict == "inconclusive":
-        reason = f"same results, but the budget ran out before {launches} launches agreed"
+        reason = "same results, but the budget ran out before the launches agreed on a gain"
     else:
         reason = f"same results, and {launches} launches agree"
     return dataclasses.replace(result, verdict=verdict, reason=reason)

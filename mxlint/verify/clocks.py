@@ -47,7 +47,9 @@ class Pacing:
             _, line, path = self.old.name.split(":", 2)
             return f"A step is one pass of the loop at {shown(path)}:{line}."
         if self.old.stride != self.new.stride:
-            return f"A step is {self.old.stride} old calls of the net, or {self.new.stride} new."
+            return (
+                f"A step is {self.old.stride} of the old batches, or {self.new.stride} of the new."
+            )
         return None
 
 
@@ -81,16 +83,18 @@ def choose_pacing(
 def _candidates(old: Recording, new: Recording) -> Iterator[tuple[Clock, Clock]]:
     training = [(Clock(name), Clock(name)) for name in ("step", "update")]
     goes_on = _runs_nets_after_last_step(old) or _runs_nets_after_last_step(new)
-    if not goes_on and _batch_size(old, "batch") == _batch_size(new, "batch"):
+    batches = _batch_size(old, "batch"), _batch_size(new, "batch")
+    if not goes_on and batches[0] == batches[1]:
         yield from training
     sizes = _batch_size(old, "net", "executor"), _batch_size(new, "net", "executor")
     if sizes[0] == sizes[1]:
         yield Clock("forward"), Clock("forward")
     yield from training[1:]
     yield from _ranked(_shared_loops(old, new), old)
-    if all(sizes):  # the same samples in larger batches
-        common = math.lcm(*sizes)
-        yield Clock("forward", common // sizes[0]), Clock("forward", common // sizes[1])
+    for name, (mine, theirs) in (("forward", sizes), ("step", batches)):
+        if mine and theirs:  # the same samples, cut into other batches
+            common = math.lcm(mine, theirs)
+            yield Clock(name, common // mine), Clock(name, common // theirs)
     yield from training[:1]
     loops = [_ranked([(Clock(n), Clock(n)) for n in side.headers], side) for side in (old, new)]
     if all(loops):
@@ -121,7 +125,18 @@ def _shared_loops(old: Recording, new: Recording) -> list[tuple[Clock, Clock]]:
         )
         if len(mine) == len(theirs):
             pairs += [(Clock(a), Clock(b)) for a, b in zip(mine, theirs, strict=True)]
-    return pairs
+    return [pair for pair in pairs if not _is_rebatched(pair[0], old, pair[1], new)]
+
+
+def _is_rebatched(mine: Clock, old: Recording, theirs: Clock, new: Recording) -> bool:
+    """`range(0, n, size)` reads the same whatever the size, and a pass is not the same work."""
+    sides = ((mine, old), (theirs, new))
+    for streams, clock in ((("net", "executor"), "forward"), (("batch",), "step")):
+        is_per_batch = all(abs(loop.total(r) - r.counts.get(clock, 0)) <= 2 for loop, r in sides)
+        sizes = {_batch_size(recording, *streams) for _, recording in sides}
+        if is_per_batch and len(sizes - {0}) == 2:
+            return True
+    return False
 
 
 def _line(loop: str) -> int:

@@ -121,11 +121,9 @@ class Hooks:
         return result
 
     def _hook_forwards(self) -> None:
-        gluon = self._mx.gluon
-        for owner in (gluon.Block, gluon.HybridBlock, gluon.SymbolBlock):
-            if "__call__" in vars(owner):
-                self._block_calls.append((owner, owner.__call__))
-                owner.__call__ = self._forward_hook(owner.__call__)
+        for owner in definers(self._mx.gluon.Block, "__call__"):
+            self._block_calls.append((owner, owner.__call__))
+            owner.__call__ = self._forward_hook(owner.__call__)
         executor = self._mx.executor.Executor
         executor.forward = self._forward_hook(executor.forward)
 
@@ -205,7 +203,13 @@ class _Batches:
 
 def _caller(depth: int) -> object:
     frame = sys._getframe(depth)
-    return id(frame.f_code), frame.f_lineno
+    return id(frame.f_code), frame.f_lasti
+
+
+def definers(base: Any, name: str) -> "list[Any]":
+    """The classes with a method of their own. MXNet 2 copies inherited ones into its layers."""
+    below = [owner for subclass in base.__subclasses__() for owner in definers(subclass, name)]
+    return list(dict.fromkeys([base, *below] if name in vars(base) else below))
 
 
 def _wrap_family(base: Any, names: "tuple[str, ...]", wrapper: Function) -> None:
@@ -213,10 +217,8 @@ def _wrap_family(base: Any, names: "tuple[str, ...]", wrapper: Function) -> None
 
     def wrap_class(owner: Any, **kwargs: Any) -> None:
         for name in names:
-            if name in vars(owner):
-                wrap(owner, name, wrapper)
-        for subclass in owner.__subclasses__():
-            wrap_class(subclass)
+            for definer in definers(owner, name):
+                wrap(definer, name, wrapper)
 
     wrap_class(base)
     on_subclass: Function = wrap_class

@@ -65,6 +65,8 @@ class OperatorProfile:
 
     def __init__(self, mx: Any, scratch: str, answer: "dict[str, Any]") -> None:
         self._profiler, self._scratch, self._answer = mx.profiler, scratch, answer
+        version = tuple(map(int, re.findall(r"\d+", mx.__version__)[:2]))
+        self._counts_per_call = 2 if version < (1, 6) else 1  # its start and its end
         self._is_available = hasattr(mx.profiler, "dumps")
 
     def __enter__(self) -> None:
@@ -86,7 +88,7 @@ class OperatorProfile:
             table = self._profiler.dumps().partition("\noperator\n")[2].split("\n\n")[0]
             rows = _OPERATOR_ROW.findall(table)
         self._answer["operators"] = [
-            (name, int(calls), float(milliseconds) / 1000)
+            (name, int(calls) / self._counts_per_call, float(milliseconds) / 1000)
             for name, calls, milliseconds in rows
             if name not in _HOUSEKEEPING
         ]

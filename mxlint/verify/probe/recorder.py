@@ -9,7 +9,7 @@ import time
 from typing import Any, Iterator
 
 from .channel import Channel
-from .events import Hooks, Observer
+from .events import Hooks, Observer, definers
 from .instrument import Instrumenter
 from .observations import Observations
 from .overlay_patching import Function, wrap
@@ -48,11 +48,11 @@ class Recorder(Observer):
         for name in ("MXImperativeInvoke", "MXImperativeInvokeEx", "MXNetFuncCall"):
             wrap(library, name, self._operator)
         wrap(mx.nd.NDArray, "__init__", self._operator)  # builds with Cython bypass the library
-        for owner in (mx.gluon.Block, mx.gluon.HybridBlock):
-            wrap(owner, "hybridize", self._adopt)
         wrap(mx.gluon.data.DataLoader, "__init__", self._adopt)
-        wrap(mx.gluon.Block, "__call__", self._use)
-        wrap(mx.gluon.HybridBlock, "_call_cached_op", self._use)
+        wrappers = {"hybridize": self._adopt, "__call__": self._use, "_call_cached_op": self._use}
+        for name, wrapper in wrappers.items():
+            for owner in definers(mx.gluon.Block, name):
+                wrap(owner, name, wrapper)
 
     def _operator(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         self._operators += 1
