@@ -12,6 +12,7 @@ import contextlib
 import importlib
 import itertools
 import json
+import math
 import os
 import platform
 import shutil
@@ -19,6 +20,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -46,6 +48,8 @@ PLAIN_FLAKE8 = [
     ".",
 ]
 EDITED_LINES = 500
+PATIENCE = 25
+"""A run on ten times the code is stopped when it has taken this many times as long."""
 LARGE_FILE_UNITS = 150
 UNIT = """
 class Net{n}(nn.Block):
@@ -76,24 +80,30 @@ class Cost(NamedTuple):
     megabytes: float = 0.0
 
 
-def run(command: list[str], folder: Path) -> Cost:
-    """The wall time, and the peak memory of the largest process."""
+def run(command: list[str], folder: Path, limit: float = 900) -> Cost:
+    """The wall time (infinite if stopped at `limit`) and the peak memory of the largest process."""
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
+        timer = threading.Timer(limit, process.kill)
+        timer.daemon = True
+        timer.start()
         _, status, usage = os.wait4(process.pid, 0)
+        timer.cancel()
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         errors.seek(0)
         text = errors.read().decode(errors="replace")
+    if seconds >= limit:
+        return Cost(math.inf, math.nan)
     if process.returncode not in (0, 1) or "Traceback" in text:
         sys.exit(f"{command[0]} failed with status {process.returncode}:\n{text[-2000:]}")
     return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
 
 
-def cold(folder: Path) -> Cost:
+def cold(folder: Path, limit: float = 900) -> Cost:
     shutil.rmtree(folder / ".mxlint_cache", ignore_errors=True)
-    return run(MXLINT, folder)
+    return run(MXLINT, folder, limit)
 
 
 def by_turns(rounds: int, *measures: Callable[[], Cost]) -> list[Cost]:
@@ -244,17 +254,17 @@ def many_files(source: Path, scratch: Path, once: Cost) -> None:
     project = new_project(scratch / "many")
     for number in range(10):
         copy_sources(source, project / f"copy{number}")
-    growth("Ten times the files", once, cold(project))
+    growth("Ten times the files", once, cold(project, PATIENCE * once.seconds))
 
 
 def one_large_file(scratch: Path) -> None:
-    costs = []
+    costs: list[Cost] = []
     for units in (LARGE_FILE_UNITS, 10 * LARGE_FILE_UNITS):
         project = new_project(scratch / f"large{units}")
         head = "import mxnet as mx\nfrom mxnet import gluon\nfrom mxnet.gluon import nn\n"
         body = (UNIT.format(n=number) for number in range(units))
         (project / "large.py").write_text("".join(itertools.chain([head], body)))
-        costs.append(cold(project))
+        costs.append(cold(project, PATIENCE * costs[0].seconds) if costs else cold(project))
     growth("One file ten times as long", *costs)
 
 

@@ -199,12 +199,14 @@ def test_every_listed_rule_is_explained_by_code_and_by_name(mxlint):
 
 
 def test_a_run_with_nothing_changed_loads_no_parser_analysis_or_rules(mxlint):
-    expected = mxlint("check")[1]
     code = "import sys, mxlint.cli as c; c.main(['check']); print(*sys.modules, file=sys.stderr)"
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert run.stdout == expected
+    cold, warm = (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert warm.stdout == cold.stdout and "MX104" in warm.stdout
     heavy = {"libcst", "rich", "mxnet", "mxlint.analysis", "mxlint.source.tree", "mxlint.rules"}
-    assert not heavy & set(run.stderr.split())
+    assert not heavy & set(warm.stderr.split())
 
 
 def test_a_closed_pipe_is_quiet(mxlint):
