@@ -72,6 +72,8 @@ STAR_EXPORTS = {
     "mxnet.gluon.data": words("DataLoader Dataset ArrayDataset SimpleDataset vision"),
     "mxnet.gluon.loss": words("L1Loss L2Loss SoftmaxCrossEntropyLoss SoftmaxCELoss Loss"),
     "mxnet.autograd": words("record pause backward grad train_mode predict_mode"),
+    "gluoncv.utils.parallel": words("DataParallelModel DataParallelCriterion"),
+    "gluoncv.model_zoo.segbase": words("get_segmentation_model SegEvalModel"),
     "time": words("time perf_counter sleep"),
 }
 

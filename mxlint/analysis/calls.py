@@ -32,7 +32,8 @@ def evaluate(machine: Machine, node: tree.Call) -> Value:
         return call(machine, machine.eval(func), _arguments(machine, node), node)
     if isinstance(func.value, tree.Call) and func.value.func.text == "super":
         return _call_super(machine, func.attr, _arguments(machine, node), node)
-    owners = access.present(machine.eval(func.value))
+    # A method of what seems to be only None: code that was not followed has set it.
+    owners = access.present(machine.eval(func.value)) or [UNKNOWN]
     args = _arguments(machine, node)
     results = [call_method(machine, owner, func.attr, args, node) for owner in owners]
     return results[0] if len(results) == 1 else join(results)

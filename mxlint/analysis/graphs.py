@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
@@ -10,7 +11,7 @@ from mxlint.analysis.gluon import forward_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.tracing import Trace, traces
-from mxlint.analysis.values import Array, Block, Class, Function, Items, Table, constant
+from mxlint.analysis.values import Array, Block, Class, Function, constant
 from mxlint.source import tree
 
 Sites = Collection[tree.Node]
@@ -22,7 +23,8 @@ _INPUT_SIZES = {
     **dict.fromkeys(("BatchNorm", "LayerNorm", "InstanceNorm"), "in_channels"),
     **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
 }
-_UNTRACEABLE_LAYERS = api.words("ZoneoutCell SDMLLoss PoissonNLLLoss")
+_UNTRACEABLE_LAYERS = api.words("ZoneoutCell VariationalDropoutCell SDMLLoss PoissonNLLLoss")
+_LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
 
 
 def trace_of(program: Program, block: Block) -> Trace | None:
@@ -64,8 +66,9 @@ def graphs_in(program: Program, net: Block, converted: Sites = ()) -> list[Block
 
 
 def is_lone_layer(block: Block) -> bool:
-    is_built_in = block.api.startswith(("mxnet.gluon.nn.", "mxnet.gluon.rnn.", "mxnet.gluon.loss."))
-    return is_built_in and not block.cls and not block.part_of and block.name not in api.CONTAINERS
+    """Whether this is a library's layer of an operator or two. Recurrent ones have many."""
+    is_whole = not block.cls and not block.part_of and block.name not in api.CONTAINERS
+    return is_whole and block.api.startswith(_LAYER_PACKAGES)
 
 
 def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
@@ -98,7 +101,7 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
     registered = {each for value in block.added for each in value.contents()}
     registered.update(each for value in block.attributes.values() for each in value.each(Block))
     for name, value in block.attributes.items():
-        held = value.contents() if value.each(Items) or value.each(Table) else ()
+        held = value.contents()
         if any(isinstance(each, Block) and each not in registered for each in held):
             yield Hazard(
                 made.node, "breaks", f"`{name}` keeps layers in a plain list, unregistered"
@@ -115,12 +118,15 @@ def _lambda_hazards(block: Block) -> Iterator[Hazard]:
     if isinstance(constant(function), str):
         return
     yield hazard(block.origin, "doubt", "can be traced")
-    for node in syntax.walk([function.node] if isinstance(function, Function) else []):
+    if not isinstance(function, Function):
+        return
+    inputs = [each.name for each in function.node.params if not each.kind]
+    for node in syntax.walk([function.node]):
         if isinstance(node, tree.Attribute) and node.attr in symbolic.ARRAY_ONLY:
             yield hazard(node, "breaks", "is not known while the net is traced")
-        elif isinstance(node, tree.Name) and node.id in ("nd", "random"):
-            yield hazard(block.origin, "breaks", "computes outside the graph")
-        elif isinstance(node, tree.Subscript) and node.value.text == function.node.params[-1].name:  # type: ignore[union-attr]
+        elif isinstance(node, tree.Call) and re.match(r"((mx|np)\.)?(nd|random)\.", node.text):
+            yield hazard(node, "breaks", "computes outside the graph")
+        elif isinstance(node, tree.Subscript) and node.value.text in inputs:
             yield hazard(node, "breaks", "needs an array")
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mxlint.analysis import api
 from mxlint.analysis.events import Frame, Guard, Loop, Within
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Value, certain_truth, constant
+from mxlint.analysis.values import UNKNOWN, Block, Object, Value, certain_truth, constant
 from mxlint.source import tree
 
 _HYBRID_SEQUENTIAL = "mxnet.gluon.nn.HybridSequential"
@@ -92,10 +92,16 @@ def prefixes_to_pin(program: Program, converted: list[tree.Node]) -> dict[tree.N
     }
 
 
-def reliance_on_names(program: Program) -> tree.Node | None:
-    """Code that would notice if parameters named after a Sequential were renamed."""
-    for event in program.find("method", "collect_params"):
-        if "sequential" in str(constant(event.args.get(0, "select"))):
+def reliance_on_names(program: Program, renamed: list[Block]) -> tree.Node | None:
+    """Code that would notice if the parameters of these Sequentials were renamed."""
+    for event in program.find("method", "collect_params", "load"):
+        net = event.receiver
+        if event.name == "load":
+            net = (net.wraps if isinstance(net, Object) else None) or UNKNOWN
+        elif "sequential" not in str(constant(event.args.get(0, "select"))):
+            continue
+        elif not isinstance(net, Block):
             return event.node
-    loads = program.find("method", "load")
-    return next((e.node for e in loads if getattr(e.receiver, "kind", "") == "parameters"), None)
+        if isinstance(net, Block) and not set(renamed).isdisjoint(net.family()):
+            return event.node
+    return None

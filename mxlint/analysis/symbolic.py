@@ -6,7 +6,7 @@ import re
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.values import Array, Block, Const, Unknown, Value, constant
 from mxlint.source import tree
 
@@ -286,7 +286,7 @@ def _index(event: Event, is_numpy: bool) -> Hazard | None:
         is_plain = all(isinstance(each, tree.Slice) or _is_integer(each) for each in parts)
         return None if is_plain else hazard(event, "unseen", "works on a symbol")
     if len(parts) < 2 and not is_one_array(event.receiver):
-        effect = "doubt" if event.kind == "unpack" else "unseen"
+        effect: Effect = "doubt" if event.kind == "unpack" else "unseen"
         return hazard(event, effect, "takes apart a list of outputs, not an array")
     if not parts:
         if event.kind == "unpack":

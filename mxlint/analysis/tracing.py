@@ -9,7 +9,7 @@ from functools import cached_property
 
 from mxlint.analysis import api, symbolic, syntax
 from mxlint.analysis.events import Activation, Event, Guard, Within
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.skipped import skipped_events
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, Value
@@ -94,6 +94,10 @@ class Trace:
                 return hazard(event, "silent", "keeps the value of the first call")
             case "set-item" if isinstance(receiver, Array):
                 return hazard(event, "breaks", "changes an array in place, which a graph cannot do")
+            case "store" if isinstance(syntax.statement_of(event.node), tree.AugAssign):
+                return hazard(event, "silent", "changes only once, while the net is traced")
+            case "store" if has_arrays and not self.is_symbolic and _outlives_call(event):
+                return hazard(event, "silent", "keeps the array of the first call")
             case "store" | "set-item" if _outlives_call(event):
                 return hazard(event, "breaks", "is assigned only while the net is traced")
             case "method" if name in _CHANGES and _outlives_call(event):
@@ -104,6 +108,10 @@ class Trace:
                 return hazard(event, "silent", "is drawn once, when the net is traced")
             case "attribute" if isinstance(receiver, Object) and event.result.each(Array):
                 return hazard(event, "breaks", "holds an array that is not a parameter")
+            case "call" if isinstance(receiver, Function) and self._was_followed(receiver):
+                return None
+            case "call" if event.short_name == "Custom" and event.receiver is api.named(api.F):
+                return hazard(event, "doubt", "keeps no state between calls")
             case "call" if name in MODE_TESTS:
                 text = "keeps its first answer" if self.is_symbolic else "is always False"
                 return hazard(event, "silent", f"{text} in a graph")
@@ -120,13 +128,16 @@ class Trace:
             case "call" if has_arrays and not name.startswith(_TRACEABLE):
                 return hazard(event, "unseen", "can be traced")
             case "run" if isinstance(receiver, Object) and receiver.kind == "function":
-                effect = "breaks" if self.is_symbolic else "silent"
+                effect: Effect = "breaks" if self.is_symbolic else "silent"
                 return hazard(event, effect, "loses its own backward pass in a graph")
             case "run" if not isinstance(receiver, Block):
                 return hazard(event, "unseen", "can be traced")
             case "method" if has_arrays and isinstance(receiver, Unknown | Block):
                 return hazard(event, "unseen", "can be traced")
         return _array_from_outside(event)
+
+    def _was_followed(self, function: Function) -> bool:
+        return function.node in self.activations or function.node in traces(self.program)
 
     def _in_version_1(self, event: Event) -> Hazard | None:
         receiver = event.receiver

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.datasets import workers_of
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs import trace_of
+from mxlint.analysis.graphs import conversions, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets import parents
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import (
     Array,
@@ -30,6 +32,7 @@ COPIES = api.words("copy.deepcopy pickle.dump pickle.dumps cloudpickle.dumps job
 RESHAPERS = api.words("add register_child cast")
 _HOOKS = api.words("register_forward_hook register_forward_pre_hook")
 _GRAD = "mxnet.autograd.grad"
+_DETECTORS = re.compile(r"ssd|yolo|rcnn|center_?net", re.IGNORECASE)
 
 
 @once_per_program
@@ -85,6 +88,10 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
     """What is in the way of running this block as a graph from the event at index `since` on."""
     runs = [run for run in entries(program, graph) if run.index >= since]
     yield from _call_hazards(program, runs)
+    if _is_detector(graph) and (switch := mode_switch(runs)):
+        yield hazard(
+            switch, "silent", "is in another mode than the call that the detector's graph keeps"
+        )
     for event in deeds(program, graph):
         if event.kind == "method" and event.name in _HOOKS:
             if event.receiver is not graph or program.version >= (2, 0):
@@ -110,6 +117,19 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
             has_heads = any(run.result.each(Items) for run in runs)
             text = "would update the idle heads of a graph" if has_heads else "skips no layer"
             yield hazard(event, "silent" if has_heads else "doubt", text)
+
+
+def _is_detector(net: Block) -> bool:
+    """GluonCV's detectors ask `autograd.is_training()` what to return."""
+    name = f"{net.api} {constant(net.origin.args.get(0, 'name'))}"
+    return net.api.startswith("gluoncv.") and not net.part_of and bool(_DETECTORS.search(name))
+
+
+def mode_switch(runs: list[Event]) -> Event | None:
+    """The first run that trains where the first of all predicts, or the other way round."""
+    seen = [run for run in runs if not run.frame.activation.is_assumed]
+    modes = [bool(run.frame.within(api.RECORD, "mxnet.autograd.train_mode")) for run in seen]
+    return next((run for run, mode in zip(seen, modes, strict=True) if mode != modes[0]), None)
 
 
 def _change_hazard(program: Program, event: Event, runs: list[Event]) -> Hazard | None:
@@ -153,9 +173,10 @@ def frozen_attributes(
 
 
 def _is_initial(store: Event) -> bool:
+    """Or else judged elsewhere: a store in a forward is a hazard of its own."""
     function = store.frame.activation.function
     is_constructor = function is not None and function.name == "__init__"
-    return is_constructor or store.frame.activation.is_assumed
+    return is_constructor or store.frame.forward is not None or store.frame.activation.is_assumed
 
 
 def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
@@ -267,7 +288,9 @@ def unseen_uses(net: Block) -> Iterator[Hazard]:
         yield Hazard(made.node, "doubt", "the callers of this code only feed the net arrays")
     elif net.is_several:
         yield Hazard(made.node, "doubt", "every net that this code builds is used alike")
-    if escape := next((each.escape for each in net.family() if each.escape), None):
+    # A layer "escapes" at its own origin when it is one of too many that a name may hold.
+    escapes = (e.escape for e in net.family() if e is net or e.escape is not e.origin.node)
+    if escape := next(filter(None, escapes), None):
         yield hazard(escape, "doubt", "only feeds the net arrays")
 
 
@@ -286,3 +309,17 @@ def is_never_reused(program: Program, net: Block, call: Event, replacements: lis
     is_exported = any(e.name == "export" and e.index > call.index for e in program.done_to(net))
     is_seen = not any(unseen_uses(net)) and len(wholes) == 1
     return is_exported or (is_seen and len(runs) == 1 and not runs[0].frame.loops)
+
+
+def is_only_a_list(program: Program, site: tree.Node) -> bool:
+    """Whether a container's layers are only ever called one by one, by code that stays plain."""
+    known = conversions(program)
+    blocks = known.blocks[site]
+    if any(known.can_convert(owner) for each in blocks for owner in parents(program).get(each, ())):
+        return False
+    used = [event for block in blocks for event in deeds(program, block)]
+    runs = [event for event in used if event.kind == "run" or event.name == "unroll"]
+    is_called = any(
+        run.receiver in blocks or getattr(run.receiver, "part_of", None) for run in runs
+    )
+    return bool(runs) and not is_called

@@ -30,7 +30,8 @@ def convert(program: Program, sites: list[tree.Node]) -> Steps:
             yield from _sequential(site, site in sites, pins.get(site))
             yield from _type_tests(program, blocks if site in sites else [])
     if unknown := [call for call, prefix in pins.items() if prefix is None]:
-        if reliance := reliance_on_names(program):
+        renamed = [block for call in unknown for block in conversions(program).blocks[call]]
+        if reliance := reliance_on_names(program, renamed):
             yield hazard(reliance, "silent", "relies on parameter names that would change")
         text = "nothing relies on `sequential` in parameter names (`save_parameters` does not)"
         yield Hazard(unknown[0], "doubt", text)
@@ -87,7 +88,7 @@ def _type_tests(program: Program, blocks: list[Block]) -> Steps:
         if api.SEQUENTIAL in names and not any("HybridSequential" in name for name in names):
             if any(each in blocks for each in subject.options()):
                 yield hazard(event, "silent", "would become False")
-            elif blocks and subject.each(Unknown):
+            elif blocks and any(isinstance(each, Unknown) for each in subject.options()):
                 yield hazard(event, "doubt", "is not about this net")
 
 

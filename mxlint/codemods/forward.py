@@ -30,10 +30,10 @@ def cures(hazards: list[Hazard]) -> list[Edit]:
 def _outermost(writer: _Writer, node: tree.Node, parent: tree.Node) -> Edit:
     text = writer.text(node)
     is_idle = isinstance(parent, tree.Assign) and parent.text == f"{text} = {node.text}"
-    if is_idle and edits.has_own_lines(parent) and edits.line_end(parent) == parent.end:
+    is_bare = edits.has_own_lines(parent) and edits.line_end(parent) == parent.end
+    if is_idle and is_bare and len(syntax.placements(parent)[0][1]) > 1:
         # `gain = self.gain.data()`: the argument already has that name.
-        if len(syntax.placements(parent)[0][1]) > 1:
-            return Edit(Span(node.module.path, edits.line_start(parent), parent.end + 1), "")
+        return Edit(Span(node.module.path, edits.line_start(parent), parent.end + 1), "")
     return Edit(Span(node.module.path, *writer.extent(node, parent)), text)
 
 
@@ -45,9 +45,10 @@ class _Writer:
         """The node's span, with the parentheses that an operator no longer needs as a call."""
         found, text = self._curable.get(node), node.module.text
         is_operand = isinstance(parent, tree.BinOp | tree.UnaryOp | tree.Attribute)
-        if found and found.cure == "broadcast" and is_operand and parent.start < node.start:
-            if text[node.start - 1] + text[node.end : node.end + 1] == "()":
-                return node.start - 1, node.end + 1
+        is_wrapped = text[node.start - 1] + text[node.end : node.end + 1] == "()"
+        is_call = found is not None and found.cure == "broadcast"
+        if is_call and is_operand and is_wrapped and parent.start < node.start:
+            return node.start - 1, node.end + 1
         return node.start, node.end
 
     def text(self, node: tree.Node) -> str:

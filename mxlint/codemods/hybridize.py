@@ -37,7 +37,7 @@ def plan_hybridize(program: Program, net: HotNet) -> Fix | Note:
 
 
 def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
-    """The fix that makes a class or a `Sequential()` hybrid, and hybridizes the hot nets it is in."""
+    """The fix that makes a class or a `Sequential()` hybrid, and hybridizes its hot nets."""
     known = conversions(program)
     own = known.blocks[site]
     holders = [net for net in hot_nets(program) if not set(own).isdisjoint(net.block.family())]
@@ -106,11 +106,10 @@ def _hybridize(program: Program, net: HotNet, converted: list[tree.Node]) -> Ste
             for graph in graphs_in(program, value, converted):
                 yield from _graph_steps(program, graph, since)
             yield from _plain_hazards(program, value, since)
+        elif isinstance(value, Const | Object):
+            yield hazard(binding, "breaks", "does not always hold the net itself")
         else:
-            effect = "breaks" if isinstance(value, Const | Object) else "doubt"
-            yield hazard(
-                binding, effect, "is not always a net" if effect == "breaks" else "is a net"
-            )
+            yield hazard(binding, "doubt", "always holds a net")
     flags = static_flags(program, [value for _, value in held if isinstance(value, Block)])
     yield edits.insert_after(anchor, [f"{binding.name}.hybridize({', '.join(flags)})"])
 

@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from mxlint.analysis.graphs import conversions
 from mxlint.analysis.program import Program
 from mxlint.rule import Verdict, rule
-from mxlint.rules.graphs._conversion import judge
 from mxlint.source import tree
+
+from ._conversion import judge
 
 
 @rule("MX102", "block-could-be-hybrid", fixable=True)

@@ -2,9 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs import conversions
 from mxlint.analysis.program import Program
+from mxlint.analysis.usage import is_only_a_list
 from mxlint.rule import Verdict, rule
-from mxlint.rules.graphs._conversion import judge
 from mxlint.source import tree
+
+from ._conversion import judge
 
 
 @rule("MX103", "sequential-could-be-hybrid", fixable=True)
@@ -30,7 +32,7 @@ def check(program: Program) -> Iterator[Verdict]:
     for site in known.blocks:
         if isinstance(site, tree.Call):
             holds_class = any(isinstance(each, tree.ClassDef) for each in known.needed_by(site))
-            if known.blocker(site) or not holds_class:
+            if known.blocker(site) or not (holds_class or is_only_a_list(program, site)):
                 yield from judge(
                     program,
                     site,

@@ -3,8 +3,12 @@ from collections.abc import Iterator
 from mxlint.analysis.graphs import conversions, graphs_in, is_lone_layer
 from mxlint.analysis.nets import hot_nets, may_be_hybridized
 from mxlint.analysis.program import Program
+from mxlint.analysis.usage import entries
 from mxlint.codemods.hybridize import plan_hybridize
 from mxlint.rule import Report, Verdict, note, rule, why_hot
+
+_FEW_LAYERS = 2
+"""Up to this many graphs of one layer each save next to nothing."""
 
 
 @rule("MX101", "unhybridized-net", fixable=True)
@@ -24,7 +28,8 @@ def check(program: Program) -> Iterator[Verdict]:
 
     ## When not to apply it
 
-    A few large layers gain nothing. The forward runs only once, so Python's random numbers,
+    A few large layers gain nothing, and a lone feed-forward layer is not reported.
+    The forward runs only once, so Python's random numbers,
     `autograd.is_training()`, attributes that change and hooks on children all freeze. A graph
     gives no higher-order gradients, takes only arrays, always in the same structure, and rejects
     batches that are still in the shared memory of a loader's workers. Where mxlint sees one of
@@ -34,10 +39,14 @@ def check(program: Program) -> Iterator[Verdict]:
         block = net.block
         if may_be_hybridized(program, block) or conversions(program).can_convert(block):
             continue
-        graphs = [each for each in graphs_in(program, block) if not is_lone_layer(each)]
+        graphs = [
+            each for each in graphs_in(program, block) if not may_be_hybridized(program, each)
+        ]
+        if all(map(is_lone_layer, graphs)) and len(graphs) <= _FEW_LAYERS:
+            continue
         if graphs == [block]:
             message = "this net is never hybridized, so every call runs each layer through Python"
-        elif any(not may_be_hybridized(program, each) for each in graphs):
+        elif any(entries(program, each) for each in graphs):
             message = "this net's hybrid parts are never hybridized, so they run layer by layer"
         else:
             continue
