@@ -15,14 +15,11 @@ _AUTOMAGIC = re.compile(
     r"|matplotlib|mkdir|mv|pip|pwd|pylab|reload_ext|reset|rm|rmdir|run|store|time|timeit|who|whos)"
     r"[ \t]+[^\s=(\[]"
 )
-_REST = r"(?:.*\\\n)*.*"
-_ESCAPE = re.compile(
-    rf"(?P<indent>[ \t]*)(?P<target>[\w.,\[\]()*'\" \t]+=[ \t]*(?=[%!]))?(?P<magic>[%!?]{_REST})"
-)
-_HELP = re.compile(r"(?P<indent>[ \t]*)(?P<target>)(?P<magic>[\w.*\[\]]+\?\??[ \t]*$)", re.M)
+_MAGIC = re.compile(r"[%!?](?:.*\\\n)*.*|[\w.*\[\]]+\?\??[ \t]*$", re.MULTILINE)
+_INDENT = re.compile(r"[ \t]*")
 _TIMER = re.compile(r"%(?:time|timeit|prun)(?:[ \t]+-(?:[nrp][ \t]*\d+|[oqtc]\b))*[ \t]+(?=[^\s#])")
 _COMPOUND = re.compile(r"(?:for|while|with|if|try|def|class|async)\b|[%!-]")
-_TOKEN = re.compile(rf"{LITERAL.pattern}|\\\n|[()\[\]{{}}\n]", re.DOTALL)
+_TOKEN = re.compile(rf"{LITERAL.pattern}|\\\n|[()\[\]{{}}\n]|=[ \t]*(?=[%!])", re.DOTALL)
 
 
 def is_automagic(source: str) -> bool:
@@ -39,37 +36,42 @@ def mask_magics(source: str) -> str:
             return blank(source)
         parts.append(blank(cell_magic[0]))
         position = cell_magic.end()
+    is_value = False
     while position < len(source):
-        if escape := _ESCAPE.match(source, position) or _HELP.match(source, position):
-            mask = _mask(escape)
-            parts.append(mask)
-            position += len(mask)
-        end = _end_of_statement(source, position)
-        parts.append(source[position:end])
-        position = end
+        indent = _INDENT.match(source, position)
+        start = indent.end() if indent else position
+        parts.append(source[position:start])
+        if magic := _MAGIC.match(source, start):
+            # An assignment needs a value, and a block at least one statement.
+            stand_in = "..." if is_value else "pass" if start > position else ""
+            parts.append(_mask(magic[0], stand_in, is_value))
+            start += len(parts[-1])
+        position, is_value = _next_place_for_magic(source, start)
+        parts.append(source[start:position])
     return "".join(parts)
 
 
-def _mask(escape: re.Match[str]) -> str:
-    """The stand-in for the start of the line. The statement that a timer runs stays in place."""
-    indent, target, magic = escape["indent"], escape["target"] or "", escape["magic"]
+def _mask(magic: str, stand_in: str, is_value: bool) -> str:
+    """What replaces the start of `magic`. The statement that a timer runs stays in place."""
     timer = _TIMER.match(magic)
     if timer and not _COMPOUND.match(magic, timer.end()):
-        return indent + (target or "0;").ljust(len(target) + timer.end())
-    stand_in = "..." if target else "pass" if indent else ""
+        return ("" if is_value else "0;").ljust(timer.end())
     if len(stand_in) > len(magic.partition("\n")[0]):
         stand_in = "0"
-    return indent + target + stand_in + blank(magic)[len(stand_in) :]
+    return stand_in + blank(magic)[len(stand_in) :]
 
 
-def _end_of_statement(source: str, start: int) -> int:
-    """A line inside brackets or a string is never a magic, even if it starts with `%`."""
+def _next_place_for_magic(source: str, start: int) -> tuple[int, bool]:
+    """The next statement's start, or (with True) that of a value such as in `a = !ls`.
+
+    Nothing inside brackets or a string is a magic, even a line that starts with `%`.
+    """
     depth = 0
     for token in _TOKEN.finditer(source, start):
         if token[0] in ("(", "[", "{"):
             depth += 1
         elif token[0] in (")", "]", "}"):
             depth -= 1
-        elif token[0] == "\n" and depth <= 0:
-            return token.end()
-    return len(source)
+        elif token[0][0] in "\n=" and depth <= 0:
+            return token.end(), token[0] != "\n"
+    return len(source), False

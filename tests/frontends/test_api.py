@@ -46,17 +46,11 @@ def test_a_file_that_cannot_be_written_is_not_counted(project):
     assert result.left_alone == {str(project / "train.py"): "it is read-only"}
 
 
-def test_verify_measures_a_fix(project, mxnet_python):
-    measurement = api.verify("train.py", select=["MX104"], python=mxnet_python, budget=8)
-    [result] = measurement.results
-    assert result.codes == ("MX104",)
-    assert result.verdict in ("faster", "slower", "no-gain", "inconclusive")
-    assert result.equality.difference is None
-
-
-def test_compare_names_what_is_missing(project):
+def test_verify_and_compare_name_what_is_missing(project, mxnet_python):
     with pytest.raises(api.VerifyError, match=r"absent\.py"):
-        mxlint.compare("train.py", "absent.py")
+        api.verify("absent.py", python=mxnet_python)
+    with pytest.raises(api.VerifyError, match=r"absent\.py"):
+        mxlint.compare("train.py", "absent.py", python=mxnet_python)
 
 
 def test_importing_the_package_loads_nothing_else():

@@ -1,4 +1,6 @@
 import codecs
+import importlib
+import inspect
 import json
 import random
 
@@ -35,6 +37,7 @@ def statements(document):
         ("a = (b\n% c\n!= d)", ["a = (b % c != d)"]),
         ("a = b \\\n% c", ["a = b \\ % c"]),
         ('a = """\n%b\n!c"""\nd = e % f  # g?', ['a = """ %b !c"""', "d = e % f"]),
+        ("print('a) = %d' % b)\nc['= !'] = !ls", ["print('a) = %d' % b)", "c['= !'] = ..."]),
         ("%%time\na", ["a"]),
         ("%%bash\nls -l (", []),
         ("pip install mxnet", []),
@@ -47,6 +50,12 @@ def statements(document):
 def test_ipython_syntax(source, expected):
     document = read(content(source))
     assert (statements(document), document.problems) == (expected, ())
+
+
+@pytest.mark.parametrize("name", ["argparse", "logging", "optparse", "pydoc"])
+def test_plain_python_is_never_masked(name):
+    source = inspect.getsource(importlib.import_module(name))
+    assert read(content(source)).text == source
 
 
 def test_the_module_runs():
