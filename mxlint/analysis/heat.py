@@ -50,7 +50,11 @@ def is_net_run(event: Event) -> bool:
         array.style == "sym" for value in event.args.all() for array in value.each(Array)
     ):
         return False
-    return not (isinstance(event.receiver, Block) and ".transforms." in event.receiver.api)
+    return not _is_transform(event.receiver)
+
+
+def _is_transform(callee: Value) -> bool:
+    return isinstance(callee, Block) and ".transforms." in callee.api
 
 
 def feeders(loop: Loop) -> list[Object]:
@@ -74,6 +78,8 @@ def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
     is_periodic = any(each.name == "%" or each.name in api.CLOCKS for each in made_by)
     varies = is_periodic or any(isinstance(each, Loop) for each in sources)
     match test:
+        case tree.Compare() if is_full_queue(test, guard):
+            return taken
         case tree.UnaryOp(op="not"):
             return _seldom(test.operand, not taken, guard) or (
                 taken and _initialises(test.operand, guard)
@@ -100,6 +106,16 @@ def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
             if isinstance(test, tree.Call) and test.func.text == "hasattr":
                 return not taken
             return taken and is_periodic and test is guard.node
+    return False
+
+
+def is_full_queue(test: tree.Node, guard: Guard) -> bool:
+    """`if len(pending) >= 8:`, where the branch starts the list anew."""
+    match test:
+        case tree.Compare(
+            left=tree.Call(func=tree.Name(id="len"), args=[queue]), ops=[">=" | ">" | "=="]
+        ) if test.comparators[0].text not in ("0", "1"):
+            return any(queue.text == target.text for each in guard.body for target in targets(each))
     return False
 
 
@@ -174,6 +190,7 @@ class Heat:
         updating: set[Loop] = set()
         running: set[Loop] = set()
         holding_passes: set[Loop] = set()
+        self._promote_short_passes(events)
         for event in events:
             if not event.frame.loops:
                 continue
@@ -200,6 +217,16 @@ class Heat:
                 holding_passes.update(self.each_round(loop.parent))
             elif kind == "inference":
                 holding_passes.update(outer)
+
+    def _promote_short_passes(self, events: list[Event]) -> None:
+        """A loop over a few samples that records and steps is the training loop all the same."""
+        recording = set()
+        for event in events:
+            loop = event.frame.loops[-1] if event.frame.loops else None
+            if event.name == api.RECORD:
+                recording.add(loop)
+            elif loop in recording and loop and event.name == "step" and not loop.always_leaves:
+                self._kinds[loop] = "training"
 
     def _stepping(self, frame: Frame) -> list[Loop]:
         rounds = self.each_round(frame)
@@ -242,9 +269,9 @@ def _is_per_device(value: Value) -> bool:
 
 
 def _is_structure(value: Value) -> bool:
-    if isinstance(value, Array):
+    if isinstance(value, Array | Unknown):
         made = value.origin
-        return made is not None and made.kind == "run"
+        return made is not None and made.kind == "run" and not _is_transform(made.receiver)
     if isinstance(value, Items):
         return any(item.each(Block) for item in value.items)
     if isinstance(value, Table):

@@ -64,6 +64,19 @@ def insert_before(statement: tree.Node, lines: Sequence[str]) -> Edit:
     return insert(statement.module, line_start([*decorators, statement][0]), text)
 
 
+def delete(statement: tree.Node) -> Edit:
+    """Remove a statement's lines, but not a comment beside it. Its block must have another."""
+    module, end = statement.module, line_end(statement)
+    comment = module.text.find("#", statement.end, end)
+    if comment >= 0:
+        return Edit(Span(module.path, statement.start, comment), "")
+    return Edit(Span(module.path, max(line_start(statement) - 1, 0), end), "")
+
+
+def fits(line: str) -> bool:
+    return len(line) <= _LONGEST_LINE
+
+
 def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
     """Keyword arguments after the others, on a new line where the call is laid out that way."""
     text = ", ".join(arguments)

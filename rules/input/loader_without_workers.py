@@ -4,6 +4,7 @@ from mxlint.analysis import api
 from mxlint.analysis.datasets import is_only_peeked, work_of, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
+from mxlint.codemods.workers import add_workers
 from mxlint.rule import Report, Verdict, Veto, note, rule
 
 
@@ -20,11 +21,18 @@ def check(program: Program) -> Iterator[Verdict]:
     before a hybridized net gets it. Workers start as copies of each other, so give each its own
     random seed if the transform draws from NumPy or MXNet.
 
+    The fix does all three, with four workers, and adds `pin_memory` for a GPU. A 0 that comes
+    from a constant or an option's default is changed there.
+
     ## When not to apply it
 
     Data that sits in memory and needs no transform loads more slowly through workers (MX302).
-    Workers hold a copy of the data set, so later changes to it never reach them.
+    Workers hold a copy of the data set, so later changes to it never reach them. So there is no
+    fix for a data set that changes later, keeps a cache or a counter, or shares an open file or
+    a random generator, nor for a `batchify_fn` that cannot be pickled. Where Python spawns
+    workers (Windows, macOS, 3.14 and later), the script needs a `__main__` guard.
     """
+    starved = []
     for loader in program.of_kind("loader"):
         if loader.api != api.DATA_LOADER or loader.cls:
             continue
@@ -35,13 +43,14 @@ def check(program: Program) -> Iterator[Verdict]:
             continue
         work = work_of(program, loader)
         is_literal = isinstance(workers, Const) and not workers.is_default
-        if (
-            work.is_in_memory
-            or not (work.evidence or is_literal)
-            or is_only_peeked(program, loader)
-        ):
-            continue
-        notes = [note(work.evidence, "this runs for each sample")] if work.evidence else []
+        if work.is_in_memory:
+            text = "no fix: this call also loads data that is in memory, which workers slow down"
+            yield Veto(loader.origin, note(loader.origin, text))
+        elif (work.evidence or is_literal) and not is_only_peeked(program, loader):
+            starved.append(loader)
+    for loader in starved:
+        workers, evidence = workers_of(loader), work_of(program, loader).evidence
+        notes = [note(evidence, "this runs for each sample")] if evidence else []
         if isinstance(workers, Const) and workers.node:
             notes.append(note(workers.node, "the number of workers is 0"))
         yield Report(
@@ -49,5 +58,6 @@ def check(program: Program) -> Iterator[Verdict]:
             "this loader prepares every sample in the main process, while the net waits",
             "pass `num_workers`, and move each batch to its device with `as_in_context`",
             notes,
+            add_workers(program, loader, starved),
             gain=1.5,
         )

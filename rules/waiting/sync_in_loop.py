@@ -1,8 +1,11 @@
+from collections import defaultdict
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.syncs import describe, needless_syncs
+from mxlint.analysis.syncs import NeedlessSync, describe, needless_syncs
+from mxlint.codemods.defer_syncs import defer_syncs
 from mxlint.rule import Report, rule, why_hot
+from mxlint.source import tree
 
 
 @rule("MX201", "sync-in-loop", fixable=True)
@@ -16,8 +19,13 @@ def check(program: Program) -> Iterator[Report]:
 
     ## Remedy
 
-    Keep totals on the device and read them where they are shown. Leave a wait every few dozen
-    steps: a loop that never waits queues batches until memory runs out (MX203).
+    Keep totals on the device and read them where they are shown. Leave a wait every few steps: a
+    loop that never waits queues batches until memory runs out (MX203).
+
+    The fix collects the arrays in a list. It reads them every eighth round, before any code that
+    uses a total, and after the loop. The arithmetic is still yours, so totals keep their type and
+    their exact value. A `waitall` in every round becomes periodic, and a `clip_global_norm` whose
+    result is unused gets `check_isfinite=False`.
 
     ## When not to apply it
 
@@ -25,13 +33,19 @@ def check(program: Program) -> Iterator[Report]:
     not reported; nor are reads once per epoch or at an interval, waits in a timed benchmark, data
     transforms, or a metric's one update per step.
     """
+    by_loop: dict[tree.Node, list[NeedlessSync]] = defaultdict(list)
     for sync in needless_syncs(program):
         if sync.kind == "step":
+            by_loop[sync.loop.node].append(sync)
+    for syncs in by_loop.values():
+        loop = syncs[0].loop
+        for event, fix in defer_syncs(program, loop, [each.event for each in syncs]).items():
             yield Report(
-                sync.event,
-                f"{describe(sync.event)} makes Python wait for the engine in every round, "
+                event,
+                f"{describe(event)} makes Python wait for the engine in every round, "
                 "so preparing the next one cannot overlap with computing",
                 "keep the value on the device and read it where it is used",
-                [why_hot(sync.loop)],
+                [why_hot(loop)],
+                fix,
                 gain=1.15,
             )

@@ -1,0 +1,245 @@
+"""Which statements of a loop can run a few rounds late, and what has to catch up with them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Loop
+from mxlint.analysis.program import Program
+from mxlint.codemods import edits
+from mxlint.codemods.obstacle import NoFixError
+from mxlint.source import tree
+
+_REFLECTS = re.compile(r"\b(locals|globals|eval|exec)\(|\bvars\(\)")
+
+
+class Deferral:
+    """Start from the statements that sync, and add those that use their results in every round.
+
+    `late` lists them all. `readers` use the results now and then, and need them up to date.
+    """
+
+    def __init__(self, program: Program, loop: Loop, syncing: list[tree.Node]) -> None:
+        assert isinstance(loop.node, tree.For | tree.While)
+        self.loop = loop.node
+        self.events = program.inside(loop)
+        self.late = list(dict.fromkeys(syncing))
+        self.readers: list[tree.Node] = []
+        self.assumptions: list[str] = []
+        self._results: dict[str, tree.Node] = {}
+        self._reused: dict[str, tree.Node] = {}
+        """Names that hold arrays until a statement like `loss = loss.asscalar()`."""
+        self._rare = {
+            guard.body[0]
+            for guard in program.guards
+            if guard.body and loop in guard.loops and program.heat.is_rare(guard)
+        }
+        self._follow_results()
+        self.late.sort(key=lambda statement: statement.start)
+        self._check_other_readers(program, loop)
+        self._check_order()
+
+    def is_result(self, node: tree.Node) -> bool:
+        """Whether this names something that a late statement writes."""
+        if not isinstance(node, tree.Name | tree.Attribute) or node.text not in self._results:
+            return False
+        reuse = self._reused.get(node.text)
+        return reuse is None or node.start >= reuse.end or node.start == reuse.start
+
+    def results_in(self, *nodes: tree.Node) -> list[str]:
+        return [each.text for each in syntax.walk(nodes) if self.is_result(each)]
+
+    def _follow_results(self) -> None:
+        for statement in self.late:
+            self._note_reuse(statement)
+        for statement in self.late:
+            _check_movable(statement, self.loop)
+            self._results.update((each.text, each) for each in _written_by(statement))
+            for other in syntax.statements(self.loop.body):
+                if other in self.late or other in self.readers:
+                    continue
+                if not (used := self.results_in(*own_parts(other))):
+                    continue
+                if self._is_rare(other):
+                    self.readers.append(other)
+                elif _written_by(other):
+                    self.late.append(other)
+                else:
+                    raise NoFixError(other, f"this uses `{used[0]}` in every round")
+
+    def _note_reuse(self, statement: tree.Node) -> None:
+        match statement:
+            case tree.Assign(targets=[tree.Name(id=name)]) if mentions(name, statement.value):
+                first = syntax.statement_of(mentions(name, *self.loop.body)[0])
+                is_assignment = isinstance(first, tree.Assign) and first not in self.late
+                if is_assignment and name in syntax.assigned_names([first]):
+                    self._reused[name] = statement
+
+    def _is_rare(self, statement: tree.Node) -> bool:
+        return any(block[0] in self._rare for _, block in within(self.loop, statement))
+
+    def _check_order(self) -> None:
+        header = [self.loop.test] if isinstance(self.loop, tree.While) else own_parts(self.loop)
+        if used := self.results_in(*header, *self.loop.orelse):
+            raise NoFixError(self.loop, f"the loop itself uses `{used[0]}`")
+        for name, reuse in self._reused.items():
+            earlier = [*self.readers, *(each for each in self.late if mentions(name, each))]
+            if any(each.start < reuse.start for each in earlier):
+                raise NoFixError(reuse, f"`{name}` holds both an array and its value")
+        for reader in self.readers:
+            is_definition = isinstance(reader, tree.FunctionDef | tree.ClassDef | tree.Clause)
+            if is_definition or not starts_own_line(reader):
+                raise NoFixError(reader, "the totals cannot be brought up to date before this")
+
+    def _check_other_readers(self, program: Program, loop: Loop) -> None:
+        """Code outside the loop's own text must never see a result that is behind."""
+        scope = syntax.scope_body(self.loop)
+        if _REFLECTS.search(self.loop.text):
+            raise NoFixError(self.loop, "the loop looks its variables up by name")
+        called = dict.fromkeys(
+            each.function.node
+            for each in program.activations
+            if each.function and loop in each.loops
+        )
+        inner = [each for each in syntax.walk(scope) if isinstance(each, _FUNCTIONS)]
+        for name, node in self._results.items():
+            is_private = _is_private(node, self.loop, self.late)
+            functions = inner if isinstance(node, tree.Name) else []
+            for function in [*functions, *([] if is_private else called)]:
+                if _reads_from_outside(function, node):
+                    raise NoFixError(function, f"this function also uses `{name}`")
+            self._check_handlers(name)
+            if not is_private:
+                self.assumptions.append(f"no other code looks at `{name}` while the loop runs")
+        for statement in syntax.statements(self.loop.body) if self.assumptions else ():
+            if _hands_back_control(statement) and statement not in self.readers:
+                if not self._is_rare(statement):
+                    raise NoFixError(statement, "the caller could see totals that are behind")
+                self.readers.append(statement)
+
+    def _check_handlers(self, name: str) -> None:
+        for outer in syntax.ancestors(self.loop):
+            if isinstance(outer, tree.FunctionDef):
+                return
+            if isinstance(outer, tree.Try) and self.loop.start < outer.body[-1].end:
+                caught_at = outer.body[-1].end
+            elif isinstance(outer, tree.With) and any("suppress" in i.text for i in outer.items):
+                caught_at = outer.end
+            else:
+                continue
+            if any(m.start > caught_at for m in mentions(name, *syntax.scope_body(self.loop))):
+                raise NoFixError(outer, f"`{name}` is used after an exception has ended the loop")
+
+
+_FUNCTIONS = (tree.FunctionDef, tree.Lambda)
+
+
+def mentions(text: str, *nodes: tree.Node) -> list[tree.Node]:
+    found = (each for each in syntax.walk(nodes) if isinstance(each, tree.Name | tree.Attribute))
+    return [each for each in found if each.text == text]
+
+
+def within(loop: tree.Node, node: tree.Node) -> list[tuple[tree.Node, list[tree.Node]]]:
+    """The statements around a node up to one of the loop's own, each with its block."""
+    return [pair for pair in syntax.placements(node) if pair[0].start > loop.start]
+
+
+def own_parts(statement: tree.Node) -> list[tree.Node]:
+    """A statement without the statements under it."""
+    if isinstance(statement, tree.FunctionDef | tree.ClassDef):
+        return [statement]
+    inner = {each for block in syntax.blocks(statement) for each in block}
+    return [each for each in statement.children() if each not in inner]
+
+
+def starts_own_line(statement: tree.Node) -> bool:
+    before = statement.module.text[edits.line_start(statement) : statement.start]
+    return not before.strip() and not statement.text.startswith("elif")
+
+
+def _written_by(statement: tree.Node) -> list[tree.Node]:
+    """The variables and containers that an assignment or an `append` changes; else nothing."""
+    match statement:
+        case tree.Assign() | tree.AugAssign():
+            written = syntax.targets(statement)
+        case tree.Expr(value=tree.Call(func=tree.Attribute(attr="append" | "extend") as method)):
+            written = [method.value]
+        case _:
+            return []
+    roots = list(map(_container_of, written))
+    return roots if all(re.fullmatch(r"[\w.]+", each.text) for each in roots) else []
+
+
+def _container_of(target: tree.Node) -> tree.Node:
+    while isinstance(target, tree.Subscript):
+        target = target.value
+    return target
+
+
+def _check_movable(statement: tree.Node, loop: tree.Node) -> None:
+    if not _written_by(statement):
+        raise NoFixError(statement, "the value is used at once, not added up or collected")
+    if not edits.has_own_lines(statement) or is_suppressed(statement):
+        raise NoFixError(statement, "this statement cannot be moved")
+    if any(isinstance(each, tree.Try) for each, _ in within(loop, statement)):
+        raise NoFixError(statement, "an error that this raises would escape its `try`")
+
+
+def is_suppressed(statement: tree.Node) -> bool:
+    """Whether its author has asked for it to be left alone."""
+    return "noqa" in statement.module.text[statement.start : edits.line_end(statement)].lower()
+
+
+def _hands_back_control(statement: tree.Node) -> bool:
+    parts = syntax.walk(own_parts(statement))
+    return isinstance(statement, tree.Return) or any(isinstance(p, tree.Yield) for p in parts)
+
+
+def _is_private(result: tree.Node, loop: tree.Node, late: list[tree.Node]) -> bool:
+    """Whether only this one local name leads to the result."""
+    if not isinstance(result, tree.Name):
+        return False
+    scope = syntax.scope_body(loop)
+    if result.id in _declared_outer(scope):
+        return False
+    if not any(_changes_in_place(statement, result.id) for statement in late):
+        return True
+    earlier = [each for each in mentions(result.id, *scope) if each.start < loop.start]
+    return bool(earlier) and _is_new_container(earlier[-1])
+
+
+def _changes_in_place(statement: tree.Node, name: str) -> bool:
+    is_written = any(each.text == name for each in _written_by(statement))
+    return is_written and name not in syntax.assigned_names([statement])
+
+
+def _is_new_container(target: tree.Node) -> bool:
+    statement = syntax.statement_of(target)
+    if not isinstance(statement, tree.Assign) or target not in syntax.targets(statement):
+        return False
+    value = statement.value
+    is_tuple = isinstance(value, tree.Collection) and value.kind == "tuple"
+    made = list(value.children()) if is_tuple else [value]
+    return len(statement.targets) == 1 and all(
+        isinstance(each, tree.Collection | tree.Dict | tree.Constant | tree.Comprehension)
+        or (isinstance(each, tree.Call) and each.func.text.endswith(("zeros", "empty", "list")))
+        for each in made
+    )
+
+
+def _declared_outer(body: list[tree.Node]) -> Iterator[str]:
+    for statement in syntax.statements(body):
+        if isinstance(statement, tree.Simple) and statement.kind in ("global", "nonlocal"):
+            yield from (each.text for each in statement.values)
+
+
+def _reads_from_outside(function: tree.FunctionDef | tree.Lambda, result: tree.Node) -> bool:
+    if isinstance(result, tree.Attribute):
+        found = (each for each in syntax.walk([function]) if isinstance(each, tree.Attribute))
+        return any(each.attr == result.attr for each in found)
+    body = function.body if isinstance(function, tree.FunctionDef) else []
+    own = {each.name for each in function.params} | set(syntax.assigned_names(body))
+    is_own = result.text in own.difference(_declared_outer(body))
+    return not is_own and bool(mentions(result.text, function))

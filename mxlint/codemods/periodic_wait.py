@@ -1,0 +1,95 @@
+"""Make a loop wait every few rounds: enough to bound its queue, seldom enough to overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mxlint.analysis import syntax
+from mxlint.codemods import edits
+from mxlint.codemods.obstacle import NoFixError
+from mxlint.findings import Edit
+from mxlint.source import tree
+
+ROUNDS = 8
+"""Each queued round holds its batch on the device, and a longer queue gains little."""
+WHY = "# an occasional wait keeps memory flat"
+
+
+def every_few_rounds(
+    loop: tree.For | tree.While, lines: Sequence[str]
+) -> tuple[list[str], list[Edit]]:
+    """The lines under an `if` for the loop's body, and the edits that give the loop a counter."""
+    counter, needed = _counter(loop)
+    step = edits.indent_step(loop.module)
+    block = [f"if {counter} % {ROUNDS} == 0:  {WHY}", *(step + line for line in lines)]
+    return [f"{counter} += 1", *block] if isinstance(loop, tree.While) else block, needed
+
+
+def wait_at_end(loop: tree.For | tree.While) -> list[Edit]:
+    """Close the loop's body with a periodic `waitall()`."""
+    last = loop.body[-1]
+    if not edits.has_own_lines(last):
+        raise NoFixError(loop, "the loop's body is on one line")
+    for statement in syntax.statements(loop.body):
+        if (
+            isinstance(statement, tree.Simple)
+            and statement.kind == "continue"
+            and (innermost_loop(statement) is loop and len(syntax.placements(statement)[0][1]) > 2)
+        ):
+            raise NoFixError(statement, "rounds that do work can skip the end of the loop")
+    waitall, imports = edits.spell(loop, "mxnet.nd.waitall")
+    lines, needed = every_few_rounds(loop, [f"{waitall}()"])
+    return [*imports, *needed, edits.insert_after(last, lines)]
+
+
+def innermost_loop(node: tree.Node) -> tree.Node | None:
+    loops = (each for each in syntax.ancestors(node) if isinstance(each, tree.For | tree.While))
+    return next(loops, None)
+
+
+def _counter(loop: tree.For | tree.While) -> tuple[str, list[Edit]]:
+    depth = sum(isinstance(each, tree.For | tree.While) for each in syntax.ancestors(loop))
+    is_nested = depth > 1 or (depth == 1 and _has_counter_wanted(loop))
+    name = edits.fresh_name(loop.module, f"round_number_{depth}" if is_nested else "round_number")
+    if isinstance(loop, tree.While):
+        return name, [edits.insert_before(loop, [f"{name} = 0"])]
+    match loop.target, loop.iter:
+        case tree.Collection(items=[tree.Name() as own, _]), tree.Call(
+            func=tree.Name(id="enumerate")
+        ):
+            pass
+        case tree.Name() as own, tree.Call(func=tree.Name(id="range"), args=[_] | [_, _]):
+            pass
+        case _:
+            return name, _enumerated(loop, name)
+    if own.id in syntax.assigned_names(loop.body):
+        return name, _enumerated(loop, name)
+    if own.id == "_":
+        return name, [edits.replace(own, name)]
+    return own.id, []
+
+
+def _has_counter_wanted(loop: tree.Node) -> bool:
+    """Whether the loop around this one may need a counter too: it does work of its own."""
+    outer = innermost_loop(loop)
+    return isinstance(outer, tree.For | tree.While) and loop not in outer.body
+
+
+def _enumerated(loop: tree.For, name: str) -> list[Edit]:
+    if loop.text.startswith("async"):
+        raise NoFixError(loop, "an `async for` has no counter")
+    target, iterable = loop.target.text, loop.iter.text
+    if isinstance(loop.target, tree.Collection) and not _is_bracketed(loop.target):
+        target = f"({target})"
+    if isinstance(loop.iter, tree.Collection) and not _is_bracketed(loop.iter):
+        iterable = f"({iterable})"
+    return [
+        edits.replace(loop.target, f"{name}, {target}"),
+        edits.replace(loop.iter, f"enumerate({iterable})"),
+    ]
+
+
+def _is_bracketed(items: tree.Collection) -> bool:
+    if not items.items:
+        return True
+    return items.start < items.items[0].start and items.items[-1].end < items.end

@@ -1,0 +1,217 @@
+"""Split statements in two: the arrays and numbers to set aside now, and the arithmetic for later.
+
+The arithmetic stays the author's own, on the same NumPy scalars and in the same order, so a total
+keeps its type and every bit of its value, whatever the arrays' dtypes and devices.
+"""
+
+from __future__ import annotations
+
+import re
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.values import Array
+from mxlint.codemods import edits
+from mxlint.codemods.deferral import Deferral
+from mxlint.codemods.obstacle import NoFixError
+from mxlint.source import tree
+
+_READS = api.words("asscalar asnumpy item tolist float int")
+_PURE_BUILTINS = api.words("sum len float int abs max min round list tuple zip pow")
+_IMPURE = re.compile(r"numpy\.(random\..*|save\w*|copyto|put\w*|place)")
+_PURE_METHODS = api.words("""
+    mean sum max min std item tolist astype flatten ravel reshape squeeze argmax argmin transpose
+    copy append extend
+""")
+_NEW_ARRAYS = api.words("mean sum max min norm prod abs square sqrt log exp argmax argmin softmax")
+_ARITHMETIC = (
+    tree.BinOp | tree.UnaryOp | tree.Compare | tree.Collection | tree.Subscript | tree.Slice
+)
+_Change = tuple[int, int, str]
+
+
+class Replay:
+    """`saved` maps each expression to set aside to the name that `lines` know it by."""
+
+    def __init__(self, deferral: Deferral, statements: list[tree.Node]) -> None:
+        self.statements = statements
+        self.saved: dict[str, str] = {}
+        self._deferral = deferral
+        self._loop = deferral.loop
+        self._assigned = {
+            target.text
+            for each in syntax.statements([self._loop])
+            for target in syntax.targets(each)
+        }
+        self._reads = {e.node: e for e in deferral.events if e.kind == "sync" and e.name in _READS}
+        self._calls = {e.node: e for e in deferral.events if e.kind == "call"}
+        self._shards: dict[str, str] = {}
+        self.lines = [self._line(statement) for statement in statements]
+
+    def _line(self, statement: tree.Node) -> str:
+        changes = [change for part in statement.children() for change in self._split(part)]
+        text = _changed(statement, changes)
+        if "\n" in text and re.search("#|'''|\"\"\"", text):
+            raise NoFixError(statement, "this statement cannot be moved with its comments")
+        text = re.sub(r"(?<=[(\[])\n\s*|\n\s*(?=[)\]])", "", text)
+        return re.sub(r"\s*\\?\n\s*", " ", text)
+
+    def _is_late(self, node: tree.Node) -> bool:
+        parts = syntax.walk([node])
+        return any(each in self._reads or self._deferral.is_result(each) for each in parts)
+
+    def _split(self, node: tree.Node) -> list[_Change]:
+        if self._deferral.is_result(node):
+            return []
+        if node in self._reads:
+            array, start, end = self._array_of(node)
+            return [
+                (start, end, self._save(self._kept(array, node), _label(array, self._assigned)))
+            ]
+        if isinstance(node, tree.Argument | tree.Starred):
+            return self._split(node.value)
+        is_index = isinstance(node, tree.Collection) and ":" in node.text
+        if not (self._is_late(node) or isinstance(node, tree.Slice) or is_index):
+            return self._split_operand(node)
+        if isinstance(node, tree.Comprehension):
+            return self._split_comprehension(node)
+        if isinstance(node, tree.Call):
+            parts: list[tree.Node] = [*self._receiver_of(node), *node.args]
+        elif isinstance(node, _ARITHMETIC | tree.Attribute):
+            parts = list(node.children())
+        else:
+            raise NoFixError(node, "this expression decides at once what to compute")
+        return [change for part in parts for change in self._split(part)]
+
+    def _receiver_of(self, call: tree.Call) -> list[tree.Node]:
+        """The operand before the dot, if any. Only calls without side effects can wait."""
+        func, event = call.func, self._calls.get(call)
+        if isinstance(func, tree.Attribute) and self._is_late(func.value):
+            if func.attr in _PURE_METHODS:
+                return [func.value]
+        elif event and not _IMPURE.fullmatch(event.name):
+            library = event.name.partition(".")[0]
+            is_builtin = library == "builtins" and event.short_name in _PURE_BUILTINS
+            if is_builtin or library in ("numpy", "math"):
+                return []
+        raise NoFixError(call, f"{syntax.quoted(func)} needs the value at once")
+
+    def _split_operand(self, node: tree.Node) -> list[_Change]:
+        if self._is_invariant(node):
+            return []
+        match node:
+            case tree.Call(func=tree.Name(id="len"), args=[only]) if only.text in self._shards:
+                return [(only.start, only.end, self._shards[only.text])]
+        is_buffer = isinstance(node, tree.Name | tree.Attribute | tree.Subscript)
+        name = _container_name(node)
+        if is_buffer and any(each.startswith(f"{name}[") for each in self._assigned):
+            raise NoFixError(node, f"{syntax.quoted(node)} is overwritten in each round")
+        is_size = bool(re.search(r"\blen\(|\.(shape|size)\b", node.text))
+        label = "size" if is_size else _label(node, self._assigned)
+        return [(node.start, node.end, self._save(node.text, label))]
+
+    def _is_invariant(self, node: tree.Node) -> bool:
+        if isinstance(node, tree.BinOp | tree.UnaryOp):
+            return all(map(self._is_invariant, node.children()))
+        if isinstance(node, tree.Attribute):
+            stored = (each.name for each in self._deferral.events if each.kind == "store")
+            is_setting = node.value.text in ("args", "opt", "np", "numpy")
+            return is_setting and node.attr not in stored and self._is_invariant(node.value)
+        if isinstance(node, tree.Name):
+            is_shared = re.search(rf"\b(global|nonlocal) .*\b{node.id}\b", node.module.text)
+            return node.id not in self._assigned and not is_shared
+        return isinstance(node, tree.Constant)
+
+    def _split_comprehension(self, node: tree.Comprehension) -> list[_Change]:
+        """`[l.mean().asscalar() for l in losses]` sets `[l.mean() for l in losses]` aside."""
+        reads = [each for each in syntax.walk([node.element]) if each in self._reads]
+        clause = node.generators[0]
+        is_plain = len(node.generators) == 1 and node.kind in ("list", "generator")
+        if len(reads) != 1 or not is_plain or self._is_late(clause):
+            raise NoFixError(node, "this comprehension cannot be split")
+        array, start, end = self._array_of(reads[0])
+        own = [each.id for each in syntax.walk([clause.target]) if isinstance(each, tree.Name)]
+        rest = [each for each in syntax.walk([node.element]) if not syntax.contains(array, each)]
+        if not own or any(isinstance(each, tree.Name) and each.id in own for each in rest):
+            raise NoFixError(node, "this comprehension cannot be split")
+        clause_end = node.end - (node.text[-1] in ")]" and clause.end < node.end)
+        clause_text = node.module.text[clause.start : clause_end].rstrip()
+        arrays = f"[{self._kept(array, reads[0])} {clause_text}]"
+        name = self._save(arrays, _label(clause.iter, self._assigned))
+        if not clause.ifs:
+            self._shards[clause.iter.text] = name
+        before = dict(self.saved)
+        others = [change for change in self._split(node.element) if change[:2] != (start, end)]
+        if others:
+            raise NoFixError(node, "this comprehension cannot be split")
+        self.saved = before
+        return [(start, end, own[0]), (clause.start, clause_end, f"for {own[0]} in {name}")]
+
+    def _array_of(self, read: tree.Node) -> tuple[tree.Node, int, int]:
+        """The array that a sync reads, and its span with any parentheses."""
+        match read:
+            case tree.Call(func=tree.Attribute(value=array) as func, args=[]):
+                span = func.start, func.module.text.rindex(".", array.end, func.end)
+            case tree.Call(func=tree.Name(), args=[tree.Argument(value=array) as argument]):
+                span = argument.start, argument.end
+            case _:
+                raise NoFixError(read, "this read cannot be moved")
+        if self._is_late(array):
+            raise NoFixError(read, "this array is computed from a value that was read before")
+        return array, *span
+
+    def _kept(self, array: tree.Node, read: tree.Node) -> str:
+        """The array in a form that keeps its value, and no recorded graph, until it is read."""
+        sync = self._reads[read]
+        calls = ".detach()" if sync.frame.within(api.RECORD) else ""
+        calls += "" if self._is_left_alone(array, sync) else ".copy()"
+        is_atom = isinstance(array, tree.Name | tree.Attribute | tree.Call | tree.Subscript)
+        return array.text + calls if is_atom or not calls else f"({array.text}){calls}"
+
+    def _is_left_alone(self, array: tree.Node, sync: Event) -> bool:
+        """Whether the array is made anew in each round, and nothing writes into it."""
+        if isinstance(array, tree.BinOp | tree.Compare | tree.UnaryOp):
+            return True
+        if isinstance(array, tree.Call) and array.func.text.rpartition(".")[2] in _NEW_ARRAYS:
+            return True
+        made, events = sync.receiver.origin, self._deferral.events
+        if made is None or made not in events or not isinstance(sync.receiver, Array):
+            return False
+        is_block_output = made.kind == "run" and getattr(made.receiver, "kind", "") == "block"
+        is_new = is_block_output or made.kind == "operator" or made.short_name in _NEW_ARRAYS
+        return is_new and not any(
+            each.index > sync.index
+            and (each.receiver.origin is made or "out" in each.args.keywords)
+            for each in events
+            if each.kind in ("augment", "set-item") or "out" in each.args.keywords
+        )
+
+    def _save(self, expression: str, label: str) -> str:
+        if expression not in self.saved:
+            stem = f"step_{label.lstrip('_').removeprefix('step_')}"
+            names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, 10**6))
+            self.saved[expression] = next(
+                name
+                for name in names
+                if name not in self.saved.values()
+                and edits.fresh_name(self._loop.module, name) == name
+            )
+        return self.saved[expression]
+
+
+def _container_name(node: tree.Node) -> str:
+    return node.text.partition("[")[0]
+
+
+def _label(node: tree.Node, varying: set[str]) -> str:
+    """A word for an expression: the first of the loop's variables in it."""
+    names = [each.id for each in syntax.walk([node]) if isinstance(each, tree.Name)]
+    return next((name for name in names if name in varying), "value")
+
+
+def _changed(node: tree.Node, changes: list[_Change]) -> str:
+    text, position, pieces = node.module.text, node.start, []
+    for start, end, replacement in sorted(changes):
+        pieces += [text[position:start], replacement]
+        position = end
+    return "".join(pieces) + text[position : node.end]
