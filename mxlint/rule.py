@@ -27,6 +27,10 @@ def span_of(place: Place) -> Span:
         end = node.test.end
     elif isinstance(node, tree.With):
         end = node.items[-1].end
+    elif isinstance(place, Event) and place.kind == "sync" and "\n" in node.text:
+        match node:
+            case tree.Call(func=tree.Attribute() as method):
+                return Span(node.module.path, method.end - len(method.attr), end)
     return Span(node.module.path, node.start, end)
 
 

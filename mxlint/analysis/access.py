@@ -125,7 +125,8 @@ def item(machine: Machine, owner: Value, index: Value, node: tree.Subscript) -> 
         case Items():
             if owner.is_exact and type(key) is int and -len(owner.items) <= key < len(owner.items):
                 return owner.items[key]
-            return owner.element()
+            if not isinstance(element := owner.element(), Unknown | Const):
+                return element
         case Table():
             return entry(owner, index) or UNKNOWN
         case Either():

@@ -169,7 +169,7 @@ def _conditional(machine: Machine, node: tree.IfExp) -> Value:
 
 
 def _collection(machine: Machine, node: tree.Collection) -> Value:
-    if len(node.items) > _LARGEST_LITERAL and isinstance(node.items[0], tree.Constant | tree.Name):
+    if len(node.items) > _LARGEST_LITERAL and not isinstance(node.items[0], tree.Call):
         table = Items([UNKNOWN], is_exact=False)
         table.length = len(node.items)
         return table

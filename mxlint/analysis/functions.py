@@ -91,8 +91,11 @@ def _skip(
     has_objects = any(isinstance(each, Object) for value in given for each in value.contents())
     is_alike = not constructs or (isinstance(last, Object) and last.cls is constructs.cls)
     if has_objects or not is_alike or not isinstance(last, Object):
-        machine.escape(given if constructs else args.all(), node)
-        return Unknown(sources)
+        keeps_self = constructs or function.name in ("forward", "hybrid_forward")
+        machine.escape(given if keeps_self else args.all(), node)
+        event = machine.record("call", "", node, function, args)
+        event.result = Unknown(sources, origin=event)
+        return event.result
     # It now stands for several instances, so what is done to it proves nothing about one of them.
     last.is_several = True
     return last

@@ -19,6 +19,8 @@ from mxlint.source import tree
 
 _ROUTES = api.words("route get post put patch api_route websocket api_view api task")
 _HANDLERS = api.words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
+_CALLED_NAME = re.compile(r"\((\w+)\b(?! fed)")
+"""For the reversed text: a pattern that starts with a literal is found many times faster."""
 _TEST_FILE = re.compile(r"test_.*|.*_test\.py|tests?\.py|conftest\.py")
 _TEST_SIGNS = re.compile(r"^(import|from) (pytest|unittest|nose)\b|^def test_\w*\(\)", re.MULTILINE)
 
@@ -50,7 +52,7 @@ def _root(machine: Machine, node: tree.Node, role: Role) -> Iterator[None]:
 
 def _run_uncalled(machine: Machine) -> None:
     """Callers go first, so that the functions which they call get real arguments."""
-    mentions = Counter(re.findall(r"(?<!def )(?<!class )\b(\w+)\(", machine.entry.text))
+    mentions = Counter(_CALLED_NAME.findall(machine.entry.text[::-1]))
     instances: dict[Class, Value] = {}
     seen_objects = done = 0
     while done < len(machine.functions):
@@ -68,7 +70,7 @@ def _run_uncalled(machine: Machine) -> None:
 
 def _order(function: Function, mentions: Counter[str]) -> tuple[bool, bool, int]:
     owner = function.owner
-    is_called = bool(mentions[function.name]) and function.name != "__init__"
+    is_called = bool(mentions[function.name[::-1]]) and function.name != "__init__"
     position = -owner.node.start if owner else -function.node.start
     return owner is not None or is_called, bool(owner) and is_called, position
 
@@ -86,7 +88,12 @@ def _run_function(machine: Machine, function: Function, instances: dict[Class, V
         if isinstance(instance, Block) and function is gluon.forward_of(instance):
             _probe(machine, instance, function)
         elif isinstance(instance, Object):
-            machine.call(access.bind_method(instance, callee), _ANY, function.node)
+            per_device: list[Value] = [
+                Items([Array()], is_exact=False) for _ in ("labels", "preds")
+            ]
+            is_standard = role == "metric" and len(function.node.params) == 3
+            args = Arguments(per_device) if is_standard else _ANY
+            machine.call(access.bind_method(instance, callee), args, function.node)
         else:
             machine.call(callee, _ANY, function.node)
 

@@ -125,7 +125,7 @@ def _object_method(machine: Machine, owner: Object, event: Event) -> Value:
         case "module" if name == "update_metric":
             machine.sync("metric", event.node, owner)
         case "metric" if name in ("update", "update_dict"):
-            machine.sync("metric", event.node, Items(args.all()))
+            machine.sync("metric", event.node, Items(list(Items(args.all()).contents())))
         case "iterator" | "loader" if name in ("next", "__next__"):
             return element_of(machine, owner, event.node)
         case "parameters" if name in ("get", "get_constant"):

@@ -18,7 +18,8 @@ _LONGEST_IMPORT_CHAIN = 40
 def look_up(machine: Machine, name: str) -> Value:
     home = machine.scope.home_of(name)
     if home is not None:
-        return resolved(machine, home.names[name])
+        value = home.names[name]
+        return resolved(machine, value) if type(value) in (Imported, Either) else value
     module = machine.scope.module
     if name == "__name__":
         return Const("__main__" if module.path == machine.entry.path else "")

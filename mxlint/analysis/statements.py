@@ -126,9 +126,10 @@ def _branch(machine: Machine, guard: Guard, body: list[tree.Node], start: _Names
 def _merge(outcomes: list[_Names]) -> _Names:
     merged = outcomes[0]
     for other in outcomes[1:]:
-        for name, value in other.items() - merged.items():
-            merged[name] = join([merged[name], value]) if name in merged else value
-    return {name: merged[name] for outcome in outcomes for name in outcome}
+        for name, value in other.items():
+            if (earlier := merged.setdefault(name, value)) is not value:
+                merged[name] = join([earlier, value])
+    return merged
 
 
 def _if(machine: Machine, node: tree.If) -> Flow | None:

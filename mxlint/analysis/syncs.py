@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Event, Frame, Guard, Loop
 from mxlint.analysis.heat import is_net_run, is_switched_off, is_update
+from mxlint.analysis.iteration import underlying
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Const, Items, Object, Table, Unknown, Value, sources_of
 from mxlint.source import tree
@@ -48,6 +49,19 @@ def _uses_by_source(program: Program) -> dict[Event, list[Event]]:
     return found
 
 
+@once_per_program
+def _frames_by_source(program: Program) -> dict[Event | Loop, list[Frame]]:
+    """The branches that each value decides, and the loops that go over it."""
+    found: dict[Event | Loop, list[Frame]] = defaultdict(list)
+    for guard in program.guards:
+        for source in guard.test.sources:
+            found[source].append(guard)
+    for loop in program.loops:
+        for source in sources_of(e for e in underlying(loop.iterable) if isinstance(e, Unknown)):
+            found[source].append(loop)
+    return found
+
+
 def uses_of(program: Program, sync: Event) -> list[Event]:
     """The events that take what a sync read, or something computed from it."""
     return _uses_by_source(program).get(sync, [])
@@ -56,8 +70,10 @@ def uses_of(program: Program, sync: Event) -> list[Event]:
 def _judge(program: Program, sync: Event) -> NeedlessSync | None:
     if sync.frame.in_data or sync.name == "save":
         return None
+    if sync.frame.root.role == "probe" and sync.name not in api.EXPLICIT_SYNCS:
+        return None  # the made-up arrays may really be NumPy's
     cause = program.hot(sync)
-    if loop := _element_loop(program, sync):
+    if sync.name != "wait_to_read" and (loop := _element_loop(program, sync)):
         is_few = cause is None and (loop.count or _FEW_ELEMENTS + 1) <= _FEW_ELEMENTS
         if is_few or _is_delivered(program, sync, loop, logs_count=cause is None):
             return None
@@ -92,7 +108,11 @@ def _waits_for_work(program: Program, sync: Event, loop: Loop) -> bool:
     events = program.inside(loop)
     if sync.name in ("waitall", "clip_global_norm"):
         return any(is_net_run(event) or is_update(event) for event in events)
-    made = [each for each in sources_of([sync.receiver]) if isinstance(each, Event)]
+    sources, origin = sources_of([sync.receiver]), sync.receiver.origin
+    is_total = origin and origin.short_name in ("mean", "sum") and loop not in sources
+    if is_total and any(is_update(event) and event.index < sync.index for event in events):
+        return True  # a loss that came through a queue or a log, out of the analysis's sight
+    made = [each for each in sources if isinstance(each, Event)]
     return any(
         loop.index <= each.index < loop.end and (each.kind == "run" or each.name in _FROM_NETS)
         for each in made
@@ -141,7 +161,8 @@ def _hands_over(use: Event, sync: Event) -> bool:
     if use.short_name in _SAVES:
         return True
     if use.kind == "call":
-        library = use.name.partition(".")[0]
+        maker = use.receiver.library if isinstance(use.receiver, Unknown) else ""
+        library = use.name.partition(".")[0] or maker
         is_ours = library in api.LIBRARIES and ".viz." not in use.name
         return not is_ours and library not in _PURE_LIBRARIES
     if use.kind != "method" or use.name in _COLLECTS or use.name == "format":
@@ -155,8 +176,7 @@ def _steers(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether the value decides what the loop does next, as in decoding or a search."""
     if sync.name == "truth test":
         return True
-    frames = {frame for event in program.inside(loop) for frame in event.frame.chain(loop)}
-    if any(isinstance(frame, Guard) and sync in frame.test.sources for frame in frames):
+    if any(frame.is_inside(loop) for frame in _frames_by_source(program).get(sync, ())):
         return True
     fed = (use for use in uses_of(program, sync) if use.frame.is_inside(loop))
     return any(use.kind == "run" or use.name.endswith(".array") for use in fed)

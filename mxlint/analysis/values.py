@@ -298,7 +298,8 @@ def _join_arrays(arrays: list[Array]) -> Array:
         return first
     devices = [array.device for array in arrays if array.device]
     device = join(devices if len(devices) == len(arrays) else [*devices, UNKNOWN])
-    origin = first.origin if all(array.origin is first.origin for array in arrays) else None
+    places = {array.origin and array.origin.node for array in arrays}
+    origin = first.origin if len(places) == 1 else None
     return Array(origin, sources_of(arrays), first.style, device if devices else None)
 
 
