@@ -12,7 +12,7 @@ from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
     holders,
-    may_follow,
+    may_befall,
     parameter_uses,
     recorded_runs,
     recording,
@@ -70,7 +70,7 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
     training = recorded_runs(program, found.related)
     if not training and any(block.escape for block in found.related):
         training = updates(program)
-    if any(may_follow(event, cause or found.run.frame, found.net) for event in training):
+    if any(may_befall(event, cause or found.run.frame, found.net) for event in training):
         return True
     writes = (event for event in touches(program, found) if event.name in _WRITES)
     return any(cause and program.hot(event) is cause for event in writes)

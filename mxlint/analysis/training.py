@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from mxlint.analysis import api
-from mxlint.analysis.events import Event, Frame, Within
-from mxlint.analysis.heat import is_update
+from mxlint.analysis import api, syntax
+from mxlint.analysis.events import Activation, Event, Frame, Within
+from mxlint.analysis.heat import is_net_run, is_update
 from mxlint.analysis.nets import parents
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Object
+from mxlint.analysis.waits import is_synced
 
 _PAUSE = "mxnet.autograd.pause"
-_GRADIENTS = re.compile(r"backward\b|\bgrad\(|\bTrainer\(")
+_GRADIENTS = re.compile(r"backward\(|\.backward\b|\bgrad\(|\bTrainer\(")
 
 
 def recording(event: Event) -> Within | None:
@@ -31,9 +32,8 @@ def updates(program: Program) -> list[Event]:
 
 @once_per_program
 def takes_gradients(program: Program) -> bool:
-    """Whether any code of the program, reached or not, goes backward."""
-    code = (re.sub(r"#.*", "", module.text) for module in program.modules)
-    return any(_GRADIENTS.search(text) for text in code)
+    """Whether any code of the program goes backward, even unreached or commented out."""
+    return any(_GRADIENTS.search(module.text) for module in program.modules)
 
 
 def holders(program: Program, block: Block) -> list[Block]:
@@ -66,7 +66,7 @@ def parameter_uses(program: Program, blocks: Iterable[Block]) -> list[Event]:
     return [event for block in blocks for event in _parameter_uses(program).get(block, ())]
 
 
-def may_follow(event: Event, frame: Frame, subject: Object) -> bool:
+def may_befall(event: Event, frame: Frame, subject: Object) -> bool:
     """Whether the event may befall one instance of `subject` after the frame was entered."""
     if event.frame.root is not frame.root:
         # Imported modules have run by then, and uncalled functions may run in any order.
@@ -76,3 +76,28 @@ def may_follow(event: Event, frame: Frame, subject: Object) -> bool:
     return event.index >= frame.index or any(
         loop not in subject.origin.frame.loops for loop in shared
     )
+
+
+def recorded_inference(program: Program, record: Event) -> Event | None:
+    """A net's run under this `record()` call, if no unseen code can go backward from it."""
+    after = program.inside(record.frame.root)
+    runs = (event for event in after if event.index > record.index and is_net_run(event))
+    run = next(runs, None)
+    scope = recording(run) if run else None
+    if not run or not scope or not syntax.contains(scope.node, record.node):
+        return None
+    for event in after:
+        given = (each for value in event.args.all() for each in value.contents())
+        if _is_unseen(event) and any(run in a.sources and not is_synced(a) for a in given):
+            return None
+    calls = [each for each in run.frame.chain() if isinstance(each, Activation)]
+    returned = (each for call in calls[-2:] for value in call.returned for each in value.contents())
+    may_be_array = any(run in each.sources and not is_synced(each) for each in returned)
+    return None if run.frame.activation.is_assumed and may_be_array else run
+
+
+def _is_unseen(event: Event) -> bool:
+    if event.kind == "run":
+        return not isinstance(event.receiver, Object)
+    library = event.name.partition(".")[0]
+    return event.kind == "call" and library not in api.LIBRARIES and library != "builtins"

@@ -9,10 +9,12 @@ from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.program import Program
 from mxlint.analysis.rnn_weights import JOIN, LOADS, RnnRun, touches
-from mxlint.analysis.training import may_follow
+from mxlint.analysis.tracing import uses_numpy_arrays
+from mxlint.analysis.training import may_befall
 from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.codemods import edits
-from mxlint.findings import Edit, Fix, Note, Span
+from mxlint.codemods.obstacle import NoFixError
+from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 
 # The layer is changed in place, so that every name for it, its `begin_state`, its handling of
@@ -81,7 +83,7 @@ def join_weights(program: Program, found: RnnRun, cause: Frame) -> Fix | Note:
         return obstacle
     used = touches(program, found)
     for event in used:
-        if event.name not in _HARMLESS_LATER and may_follow(event, cause, found.net):
+        if event.name not in _HARMLESS_LATER and may_befall(event, cause, found.net):
             return _no_fix(event.node, f"`{event.name}` may need the separate weights afterwards")
     has_shapes = _has_shapes(found, [*used, *program.done_to(found.net)], cause)
     function = JOIN if has_shapes else f"{JOIN}_later"
@@ -98,12 +100,12 @@ def join_weights(program: Program, found: RnnRun, cause: Frame) -> Fix | Note:
 
 
 def _no_fix(node: tree.Node, reason: str) -> Note:
-    return Note(Span(node.module.path, node.start, node.end), f"no fix: {reason}")
+    return NoFixError(node, reason).note
 
 
 def _odd_layer(program: Program, found: RnnRun) -> Note | None:
     inputs = (each for value in found.run.args.all() for each in value.each(Array))
-    if program.find("call", "mxnet.npx.set_np") or any(each.style == "np" for each in inputs):
+    if uses_numpy_arrays(program) or any(each.style == "np" for each in inputs):
         return Note(None, "no fix: the net runs on `mx.np` arrays")
     for block in found.net.family():
         node, args = block.origin.node, block.origin.args

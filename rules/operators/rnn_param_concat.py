@@ -2,8 +2,10 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.rnn_weights import is_joined, rnn_runs, weights_still_change
+from mxlint.analysis.values import Block
 from mxlint.codemods.rnn_weights import join_weights
 from mxlint.rule import Report, Verdict, Veto, note, rule, why_hot
+from mxlint.source import tree
 
 
 @rule("MX401", "rnn-param-concat", fixable=True)
@@ -34,7 +36,7 @@ def check(program: Program) -> Iterator[Verdict]:
         return
     changing = {each.run.node: each.run for each in runs if weights_still_change(program, each)}
     yield from map(Veto, changing.values())
-    reported = {}
+    reported: dict[Block, tree.Node] = {}
     for found in runs:
         cause = program.hot(found.run)
         if not cause or found.run.node in changing or found.net.origin.frame.is_inside(cause):
