@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 FORKS = sys.platform == "linux"
 """A fork inherits the imports and the trees, which saves each worker about half a second."""
-_OBJECTS_PER_COLLECTION = 400_000
+_OBJECTS_PER_COLLECTION = 2_000_000  # Some 200 MB.
 
 
 class Death(NamedTuple):

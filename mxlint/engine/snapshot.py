@@ -14,19 +14,33 @@ from mxlint.engine.resolver import Resolver
 from mxlint.engine.scan import Import
 from mxlint.engine.settings import Settings
 from mxlint.findings import Span
-from mxlint.source.document import Document, Unreadable, document_from_text, read_document
+from mxlint.source.deep import run_deep
+from mxlint.source.document import (
+    Document,
+    Unreadable,
+    document_from_text,
+    is_notebook_path,
+    read_document,
+)
 
 Override = str | bytes | Document
 """An editor's text, a file's bytes, or a document that is already read."""
+
+_NOTEBOOK_CHARACTERS_KEPT = 40_000_000
 
 
 def open_document(path: str, content: Override | None = None) -> Document | Unreadable:
     if isinstance(content, Document):
         return content
-    try:
+
+    def read() -> Document:
         if isinstance(content, str):
             return document_from_text(path, content)
         return read_document(path, content)
+
+    try:
+        # Each cell's syntax check needs a deep stack: make one for them all.
+        return run_deep(read) if is_notebook_path(path) else read()
     except Unreadable as error:
         return error.with_traceback(None)
 
@@ -39,6 +53,7 @@ class Snapshot:
         self._documents: dict[str, Document | Unreadable] = {}
         self._facts: dict[str, Facts] = {}
         self._graphs: dict[frozenset[frozenset[str]], ImportGraph] = {}
+        self._room = _NOTEBOOK_CHARACTERS_KEPT
         layout = Layout()
         self.discovery = Discovery(layout, settings)
         self.resolver = Resolver(layout, self._path_edits)
@@ -66,13 +81,21 @@ class Snapshot:
             stamp = stamp_of(path)
             known_stamp, facts = self._index.get(path)
             if facts is None or stamp is None or stamp != known_stamp:
-                facts = facts_of(open_document(path), facts)
+                document = open_document(path)
+                self._keep_if_costly(document)
+                facts = facts_of(document, facts)
                 self._index.put(path, stamp, facts)
             self._facts[path] = facts
         return self._facts[path]
 
+    def _keep_if_costly(self, document: Document | Unreadable) -> None:
+        """Reading a notebook parses its cells, but its outputs can make it large."""
+        if isinstance(document, Document) and document.is_notebook and self._room > 0:
+            self._room -= len(document.raw)
+            self._documents.setdefault(document.path, document)
+
     def read(self, path: str) -> Document | Unreadable:
-        """Like `document`, without keeping it: notebooks can be large."""
+        """Like `document`, without keeping it."""
         return self._documents.get(path) or open_document(path)
 
     def document(self, path: str) -> Document | Unreadable:

@@ -40,7 +40,10 @@ def totals(report: Report, fixed: int | None) -> Iterator[str]:
 
 
 def advice(diagnostics: Sequence[Diagnostic], paint: Palette) -> Iterator[str]:
-    ranked = [each for each in by_gain(diagnostics) if each.finding.gain > 1]
+    best_of_rule: dict[str, Diagnostic] = {}
+    for each in by_gain(diagnostics):
+        best_of_rule.setdefault(each.code, each)
+    ranked = [each for each in best_of_rule.values() if each.finding.gain > 1]
     if len(ranked) > 1:
         yield "Likely largest gains:"
         for each in ranked[:_GAINS_SHOWN]:
