@@ -217,12 +217,19 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
         return None if is_number else hazard(event, "doubt", "needs no broadcasting")
     if event.name not in BROADCASTS:
         return hazard(event, "breaks", "has no symbolic form")
-    if _shape_source(operands[0]) is _shape_source(operands[1]):
+    if _shape_source(operands[0]) is _shape_source(operands[1]) and _has_one_input(event.node):
         return None
     operator = f"broadcast_{BROADCASTS[event.name]}"
     if _differ_in_shape(operands):
         return hazard(event, "breaks", "does not broadcast symbols", "broadcast", operator)
     return hazard(event, "doubt", "needs no broadcasting", "broadcast" if is_new else "", operator)
+
+
+def _has_one_input(node: tree.Node) -> bool:
+    """As in `x * F.sigmoid(x)`. Two names may hold one value in this program and not in the next."""
+    inside = list(syntax.walk([node]))
+    names = {each.id for each in inside if isinstance(each, tree.Name)} - {"F", "nd", "mx", "self"}
+    return len(names) == 1 and not any(isinstance(each, tree.Subscript) for each in inside)
 
 
 def _is_number(value: Value) -> bool:

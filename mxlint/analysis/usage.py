@@ -112,11 +112,23 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
             yield hazard(event, "doubt", "is not about a layer of this net")
     for event in higher_order_gradients(program, graph):
         yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
-    for event in program.find("method", "step", "update") if graph.cls else ():
+    if any(
+        len(each.items) > 1 or not each.is_exact for run in runs for each in run.result.each(Items)
+    ):
+        yield from _head_hazards(program)
+
+
+def _head_hazards(program: Program) -> Iterator[Hazard]:
+    """A backward pass through one output of a graph writes the gradients of all its heads."""
+    for event in program.find("method", "step", "update"):
         if constant(event.args.keywords.get("ignore_stale_grad")) is True:
-            has_heads = any(run.result.each(Items) for run in runs)
-            text = "would update the idle heads of a graph" if has_heads else "skips no layer"
-            yield hazard(event, "silent" if has_heads else "doubt", text)
+            yield hazard(event, "silent", "would update the idle heads of a graph")
+    passes = [*program.find("method", "backward"), *program.find("call", "mxnet.autograd.backward")]
+    for event in passes:
+        if constant(event.args.keywords.get("retain_graph")) is True:
+            yield hazard(
+                event, "silent", "leaves gradients that the next pass through a graph wipes"
+            )
 
 
 def _is_detector(net: Block) -> bool:
@@ -180,7 +192,7 @@ def _is_initial(store: Event) -> bool:
 
 
 def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
-    layouts: dict[Value, str] = {}
+    layouts: dict[Value, list[set[str]]] = {}
     for run in runs:
         given = [each for value in run.args.positional for each in value.contents()]
         is_custom = isinstance(run.receiver, Block) and run.receiver.cls is not None
@@ -190,12 +202,14 @@ def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
             yield hazard(run, "breaks", "passes something other than arrays")
         elif is_custom and any(isinstance(each, Unknown) for each in given):
             yield hazard(run, "doubt", "passes only arrays")
-        layout = ", ".join(map(_layout, run.args.positional))
-        if "?" in layout or run.args.is_open:
-            if is_custom or len(run.args.positional) > 1:
-                yield hazard(run, "doubt", "passes the same number of arrays every time")
-        elif layouts.setdefault(run.receiver, layout) != layout or "|" in layout:
+        layout = [_layout(each) for each in run.args.positional]
+        first = layout if run.args.is_open else layouts.setdefault(run.receiver, layout)
+        if _differ(first, layout) or _starts_as_none(run):
             yield hazard(run, "silent", "passes other arguments than the call that is traced")
+        elif (run.args.is_open or any("?" in each for each in layout)) and (
+            is_custom or layout[1:]
+        ):
+            yield hazard(run, "doubt", "passes the same number of arrays every time")
         yield from _batch_hazards(program, run, given)
         if any(map(_is_not_array, run.result.contents())) or _holds_table_or_none(run.result):
             yield hazard(run, "breaks", "returns something other than arrays")
@@ -214,17 +228,41 @@ def _holds_table_or_none(result: Value) -> bool:
     return bool(result.each(Table)) or any(constant(item) is None for item in held)
 
 
-def _layout(value: Value) -> str:
-    """A sketch of an argument's structure: "?" where unknown, "|" where it varies."""
+def _layout(argument: Value) -> set[str]:
+    """What it may be: an "array", a "list", "None", or "?" where its structure is unknown."""
     kinds = set()
-    for each in value.options():
+    for each in argument.options():
         if isinstance(each, Items):
-            kinds.add("list" if each.is_exact or each.origin else "list?")
-        else:
-            kinds.add(
-                "None" if constant(each) is None else "array" if isinstance(each, Array) else "?"
+            makers = [item.origin for item in each.items]
+            is_state = all(made and made.kind in ("run", "method") for made in makers)
+            kinds |= (
+                {"list"} if each.is_exact or (is_state and not each.is_filled) else {"list", "?"}
             )
-    return "|".join(sorted(kinds))
+        elif isinstance(each, Array):
+            kinds.add("array")
+        else:
+            kinds.add("None" if constant(each) is None else "?")
+    return kinds
+
+
+def _differ(first: list[set[str]], later: list[set[str]]) -> bool:
+    either = (one | other for one, other in zip(first, later, strict=False))
+    return len(first) != len(later) or any(
+        "None" in each and each - {"None", "?"} for each in either
+    )
+
+
+def _starts_as_none(run: Event) -> bool:
+    """`state = None` before a loop that passes `state` and assigns it."""
+    names = [each.value.text for each in run.node.args] if isinstance(run.node, tree.Call) else []
+    loops = [loop for loop in run.frame.loops if loop.activation is run.frame.activation]
+    return any(
+        constant(loop.carried.get(name)) is None
+        and loop in value.sources
+        and isinstance(value, Unknown)
+        for loop in loops
+        for name, value in zip(names, run.args.positional, strict=False)
+    )
 
 
 def _is_taken_apart(call: tree.Node) -> bool:
@@ -235,15 +273,15 @@ def _is_taken_apart(call: tree.Node) -> bool:
 
 def _batch_hazards(program: Program, run: Event, given: list[Value]) -> Iterator[Hazard]:
     """Workers deliver batches in shared memory, which a graph takes for another device."""
-    devices = [each.device for each in given if isinstance(each, Array)]
-    for loader in (each for device in devices for each in objects(device, "loader")):
+    arrays = [each for each in given if isinstance(each, Array)]
+    for loader in (each for array in arrays for each in objects(array.device, "loader")):
         workers = workers_of(loader)
         if isinstance(workers, Const) and workers.value:
             text = "is given batches from workers: move them with `as_in_context` first"
             yield hazard(run, "breaks", text)
         elif workers is not None and (not isinstance(workers, Const) or workers.is_default):
             yield hazard(run, "doubt", "is never given batches from a loader with workers")
-    is_placed = len(devices) == len(given) and None not in devices
+    is_placed = all(each.device or each.origin for each in arrays) and len(arrays) == len(given)
     if not is_placed and any(workers_of(each) is not None for each in program.of_kind("loader")):
         yield hazard(run, "doubt", "is given no batch that is still in the workers' shared memory")
 
