@@ -105,7 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("codes", nargs="*", type=str.upper, metavar="CODE", help="default: all")
     parser.add_argument("--python", metavar="EXE", help="the interpreter that has MXNet 1.9.1")
-    parser.add_argument("--budget", type=float, default=10, help="seconds a pair (default: 10)")
+    parser.add_argument("--budget", type=float, default=8, help="seconds a pair (default: 8)")
     parser.add_argument("--dry-run", action="store_true", help="print the figures, record nothing")
     options, effects = parser.parse_args(), rule_pages.current_effects()
     if unknown := [code for code in options.codes if code not in effects]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Object, constant, sources_of
+from mxlint.analysis.values import Object, Value, constant, sources_of
 
 _READS = re.compile(r"(mxnet\.image|cv2)\.im(read|decode)|PIL\.Image\.open|gluoncv\..*\.load_test")
 _KEEPS_ASPECT = re.compile(
@@ -28,7 +28,7 @@ class VaryingInput(NamedTuple):
 def varying_inputs(program: Program) -> list[VaryingInput]:
     """Runs on image files that were scaled by one side only. A video's frames are all alike."""
     found = []
-    for resize in (*program.find("call"), *program.find("run")):
+    for resize in (*program.find("call"), *program.find("run"), *program.find("method", "reshape")):
         cause = program.hot(resize) if _keeps_aspect(resize) else None
         if cause is None:
             continue
@@ -50,10 +50,22 @@ def varying_inputs(program: Program) -> list[VaryingInput]:
 
 def _keeps_aspect(event: Event) -> bool:
     block = event.receiver
+    if event.name in ("cv2.resize", "mxnet.image.imresize"):
+        return _follows_image(event, event.args.all()[1:])
+    if event.name == "reshape":
+        is_bound = isinstance(block, Object) and block.kind in ("module", "executor")
+        return is_bound and _follows_image(event, event.args.all())
     if event.kind == "run" and isinstance(block, Object) and block.name == "Resize":
         size, keeps = block.origin.args.get(0, "size"), block.origin.args.get(1, "keep_ratio")
         return constant(keeps) is True and isinstance(constant(size), int)
     return bool(_KEEPS_ASPECT.fullmatch(event.name))
+
+
+def _follows_image(event: Event, sizes: list[Value]) -> bool:
+    """Whether a size is computed anew in each round, or is an array's own."""
+    parts = [each for size in sizes for each in size.contents()]
+    is_shape = any(each.origin and each.origin.name == "shape" for each in parts)
+    return is_shape or not sources_of(parts).isdisjoint(event.frame.loops[-1:])
 
 
 def _reads_file(event: Event, cause: Frame) -> bool:

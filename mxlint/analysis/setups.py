@@ -9,8 +9,8 @@ from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.heat import is_net_run, is_update
 from mxlint.analysis.nets import is_loss
-from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, sources_of
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
 from mxlint.source import tree
 
 _CHECKPOINT_READERS = api.words("""
@@ -32,12 +32,12 @@ class RepeatedSetup(NamedTuple):
 def repeated_setups(program: Program) -> list[RepeatedSetup]:
     runs: dict[Frame, list[Event]] = defaultdict(list)
     for run in program.find("run"):
-        if isinstance(run.receiver, Object) and is_net_run(run) and program.hot(run):
+        if isinstance(run.receiver, Object) and is_net_run(run) and _repeater(program, run):
             for frame in run.frame.chain():
                 runs[frame].append(run)
     steps: dict[Frame, list[Event]] = defaultdict(list)
     for event in program.events if runs else ():
-        if _verb(event) and (cause := program.hot(event)) and cause in runs:
+        if _verb(event) and (cause := _repeater(program, event)) and cause in runs:
             steps[cause].append(event)
     found: dict[tree.Node, RepeatedSetup] = {}
     for cause, events in steps.items():
@@ -48,6 +48,29 @@ def repeated_setups(program: Program) -> list[RepeatedSetup]:
                 node = _as_seen_from(run, event)
                 found.setdefault(node, RepeatedSetup(event, node, _verb(event), run, cause))
     return list(found.values())
+
+
+def _repeater(program: Program, event: Event) -> Frame | None:
+    """What makes this hot, or the loop that hands each input to `predict` as a tiny data set."""
+    if cause := program.hot(event):
+        return cause
+    for loop in program.heat.each_round(event.frame)[:1]:
+        calls = (each for each in event.frame.chain(loop) if isinstance(each, Activation))
+        may_be_cached = any(each.function and each.function.decorators for each in calls)
+        if loop in _loops_wrapping_inputs(program) and not may_be_cached:
+            return loop
+    return None
+
+
+@once_per_program
+def _loops_wrapping_inputs(program: Program) -> set[Loop]:
+    return {
+        loop
+        for run in program.find("run", "predict")
+        for wrapper in objects(run.args.get(0, "X", "eval_data"), "iterator")
+        for loop in wrapper.origin.frame.loops[-1:]
+        if wrapper.name == "NDArrayIter"
+    }
 
 
 def _verb(event: Event) -> str:
@@ -79,6 +102,7 @@ def _is_experiment(program: Program, cause: Frame, steps: list[Event]) -> bool:
     if cause in sources_of(settings) or any(cause in step.receiver.sources for step in steps):
         return True
     feeds = [event for event in events if event.kind in ("run", "set-item")]
+    feeds += [event for event in events if event.name == "mxnet.io.NDArrayIter"]
     inputs = [value for event in (*feeds, *steps) for value in event.args.all()]
     return not isinstance(cause.node, tree.While) and not _varies(inputs, cause)
 

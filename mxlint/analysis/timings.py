@@ -138,9 +138,9 @@ def cold_starts(program: Program) -> list[ColdStart]:
     found = []
     for timing in timings(program):
         run = next((each for each in timing.events if is_net_run(each) and queues_work(each)), None)
-        if run is None or not isinstance(run.receiver, Object) or run.receiver.escape:
+        if run is None:
             continue
-        setup = _setup_before(program, run, run.receiver)
+        setup = _setup_before(program, run)
         if (
             setup
             and setup.index < timing.start.index
@@ -150,16 +150,21 @@ def cold_starts(program: Program) -> list[ColdStart]:
     return found
 
 
-def _setup_before(program: Program, run: Event, net: Object) -> Event | None:
+def _setup_before(program: Program, run: Event) -> Event | None:
     """What leaves this run a graph to build; None if an earlier run has built it."""
-    for event in reversed(program.done_to(net)):
-        if event.index >= run.index:
+    net = run.receiver
+    if net.origin is None or (isinstance(net, Object) and net.escape):
+        return None
+    for event in reversed(program.events[net.origin.index : run.index]):
+        if _is_opaque(event) and net in event.args.all():
+            return None
+        if event.receiver is not net or event.node is run.node:
             continue
-        if event.kind == "run" or event.name == "optimize_for":
+        if event.kind in ("run", "call") or event.name in ("optimize_for", "forward"):
             return None
         if event.name in ("cast", "bind") or (event.name == "hybridize" and switches_on(event)):
             return event
-    return net.origin if net.kind == "executor" else None
+    return net.origin if isinstance(net, Object) and net.kind == "executor" else None
 
 
 def _is_benchmark(program: Program, timing: Timing, run: Event, setup: Event) -> bool:

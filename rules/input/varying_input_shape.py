@@ -33,6 +33,6 @@ def check(program: Program) -> Iterator[Report]:
             "the net gets a new input shape for each aspect ratio, and on a GPU cuDNN tunes every "
             "convolution again for it",
             "resize or pad to a fixed shape, or set `MXNET_CUDNN_AUTOTUNE_DEFAULT=0`",
-            [note(resize, "this keeps each image's aspect ratio"), why_hot(cause)],
+            [note(resize, "the shape follows each image's own"), why_hot(cause)],
             gain=3.0,
         )

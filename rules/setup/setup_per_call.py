@@ -16,9 +16,10 @@ def check(program: Program) -> Iterator[Report]:
 
     ## Remedy
 
-    Set the net up once: before the loop, when the server starts, or in `model_fn`. There is no
-    automatic fix, because one net or executor must not run in several threads at once: a threaded
-    server needs a lock, or a net for each thread.
+    Set the net up once: before the loop, when the server starts, or in `model_fn`. For a new
+    input shape, `reshape` a Module or an executor instead of binding another. There is no automatic
+    fix, because one net or executor must not run in several threads at once: a threaded server
+    needs a lock, or a net for each thread.
 
     ## When not to apply it
 
