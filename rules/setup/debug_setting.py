@@ -15,6 +15,7 @@ _COSTS: dict[tuple[str, object], str] = {
     ("MXNET_ONEDNN_ENABLED", "0"): "switches off the fast CPU kernels",
     ("MXNET_PROFILER_AUTOSTART", "1"): "records every operator of the whole run",
 }
+_TUNED_VARIABLES = 4
 
 
 @rule("MX502", "debug-setting")
@@ -35,12 +36,14 @@ def check(program: Program) -> Iterator[Report]:
 
     When the setting works around a crash, or the process is one of many that each get one core,
     where the naive engine can be the right one. Settings in tests or under a condition are not
-    reported.
+    reported, nor is an optimisation that is switched off among many other tuned variables.
     """
+    chosen = [each for each in variables(program).values() if each.name.startswith("MXNET_")]
+    is_tuned = sum((each.name, each.value) not in _COSTS for each in chosen) >= _TUNED_VARIABLES
     found = [
         (each.event, f"`{each.name}={each.value}` {_COSTS[each.name, each.value]}")
-        for each in variables(program).values()
-        if (each.name, each.value) in _COSTS
+        for each in chosen
+        if (each.name, each.value) in _COSTS and not (is_tuned and each.value == "0")
     ]
     found += [
         (event, "a bulk size of 0 sends operators to the engine one by one")
