@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mxlint.verify.clocks import ENOUGH_STEPS, WHOLE_RUN, Activity, Clock, Pacing, choose_pacing
 from mxlint.verify.equality import Judgement, judge
 from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import Statement
+from mxlint.verify.programs import Statement, shown
 from mxlint.verify.recording import Recording, Request, record
 from mxlint.verify.results import Result, VerifyError
 from mxlint.verify.runner import Runner
@@ -83,6 +83,7 @@ class Bench:
         """Record again whichever side stopped too early to be compared with the other."""
         old, activity = self.original, self._activity(new, statements)
         begins = activity.recording.model_steps(activity.first) if activity else 0
+        begins = max([begins, *(new.model_steps(time) for _, time in new.reached)])
         needed = begins + ENOUGH_STEPS if begins > 1 else 0
 
         def longer(mine: Recording, other: Recording) -> Request | None:
@@ -116,7 +117,9 @@ class Bench:
         whole = Pacing(Clock(WHOLE_RUN), Clock(WHOLE_RUN))
         judgement = judge(old, twin, new, pacing or choose_pacing(old, new) or whole)
         result = dataclasses.replace(
-            blank, equality=judgement.equality, notes=(*blank.notes, *judgement.notes)
+            blank,
+            equality=judgement.equality,
+            notes=(*blank.notes, *judgement.notes, *_untried(new)),
         )
         difference = judgement.equality.difference
         estimate = None
@@ -145,6 +148,13 @@ class Bench:
             steps = recording.model_steps(math.inf)
             reason += f" in the first {steps} steps; a larger --budget looks further"
         return dataclasses.replace(blank, verdict="not-measured", reason=reason)
+
+
+def _untried(new: Recording) -> Iterator[str]:
+    missed = [each for each in new.request.watched if new.time_reached(each) is None]
+    if missed:
+        places = ", ".join(f"{shown(each.path)}:{each.first_line}" for each in missed[:5])
+        yield f"These lines of the fixed code did not run in the steps compared: {places}."
 
 
 def _with_timing(result: Result, timing: Timing, estimate: Estimate, pacing: Pacing) -> Result:

@@ -145,7 +145,7 @@ def prepare(candidate: Candidate, program: Program, read: Read) -> tuple[Result,
     awaits_use = any(".hybridize(" in text for lines in added.values() for _, text in lines)
     diff = "".join(unified_diff(read(path), new, shown(path)) for path, new in documents.items())
     blank = dataclasses.replace(candidate.blank, diff=diff, notes=tuple(notes))
-    return blank, Request(changed, watched, awaits_use=awaits_use)
+    return blank, Request(changed, watched, len(watched), awaits_use)
 
 
 def _new_lines(old: Document, new: Document) -> Iterator[tuple[int, str]]:

@@ -23,6 +23,8 @@ from mxlint.verify.results import Failure, VerifyError
 
 Message = dict[str, Any]
 
+IMPORT_SECONDS = 120.0
+
 _LAUNCHER = str(Path(__file__).with_name("probe") / "launch.py")
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|ALLOC_FAILED", re.IGNORECASE)
@@ -120,11 +122,13 @@ class Process:
                 return message
         if status is not None:
             raise self._died(status)
-        if time.monotonic() - self._heard > self._silence:
+        # Loading MXNet from a cold disk takes long, however small the budget.
+        silence = self._silence if self.environment else max(self._silence, IMPORT_SECONDS)
+        if time.monotonic() - self._heard > silence:
             self._child.send_signal(signal.SIGUSR2)  # makes it write down where it stands
             time.sleep(0.3)
             raise self._stopped(
-                f"it made no progress for {self._silence:g} seconds "
+                f"it made no progress for {silence:g} seconds "
                 "(if it is slow and not hung, raise --budget)"
             )
         return None

@@ -89,6 +89,7 @@ def _task(runner: Runner, request: Request) -> dict[str, object]:
         "steps": request.steps,
         "awaited": request.awaited,
         "awaits_use": request.awaits_use,
+        "is_changed": bool(request.program.replacements),
     }
 
 

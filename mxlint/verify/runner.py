@@ -13,7 +13,7 @@ from mxlint.verify.programs import Program, Statement
 Progress = Callable[[str], None]
 T = TypeVar("T")
 
-SHORTEST_SILENCE = 10.0
+SHORTEST_SILENCE = 15.0
 
 
 @dataclass

@@ -22,7 +22,7 @@ FEWEST_LAUNCHES = 3
 BEYOND_LUCK = math.log(1.2)
 # The verdict is looked at after every launch, and each look is a chance to be wrong. So stopping
 # takes more than the 95% of the reported interval.
-AGREEMENT, EARLY_AGREEMENT = 0.99, 0.999
+AGREEMENT, EARLY_AGREEMENT, LARGE_AGREEMENT = 0.995, 0.999, 0.99
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Estimate:
         if self.launches < FEWEST_LAUNCHES:
             return False
         if abs(self.log_ratio) > BEYOND_LUCK:
-            return self._excludes_one(AGREEMENT)
+            return self._excludes_one(LARGE_AGREEMENT) and self.verdict != "inconclusive"
         is_settled = self._is_negligible(AGREEMENT) or self._excludes_one(EARLY_AGREEMENT)
         return self.launches > FEWEST_LAUNCHES and is_settled
 

@@ -15,7 +15,7 @@ from .observations import Observations
 from .overlay_patching import Function, wrap
 
 MOST_TICKS = 20000
-ENOUGH_STEPS = 6
+FEWEST_STEPS, GOOD_STEPS = 6, 100
 _PRINTS = re.compile(rb"\bprint\(|\.info\(")
 _BUILDS_MODELS = re.compile(rb"gluon|\bModule\b|bind\(")
 # A guess, for programs that fill queues of their own.
@@ -61,7 +61,7 @@ class Recorder(Observer):
     def _adopt(self, original: Function, made: Any, *args: Any, **kwargs: Any) -> Any:
         """A net or loader that a watched statement sets up matters only once it is used."""
         result = original(made, *args, **kwargs)
-        if self._in_watched:
+        if self._in_watched and self._spec["is_changed"]:
             self._adopted = vars(made)["_mxlint_adopted"] = True
         return result
 
@@ -132,12 +132,12 @@ class Recorder(Observer):
         if elapsed > patience:
             return steps >= 3
         printed = self._observations.printed
-        awaits_print = not (printed and printed[-1][0] > min(starts)) and elapsed < 2 * seconds
-        if steps < ENOUGH_STEPS or (awaits_print and self._in_sources(_PRINTS)):
+        awaits_print = not (printed and printed[-1][0] > min(starts)) and self._in_sources(_PRINTS)
+        if steps < FEWEST_STEPS or (elapsed < 2 * seconds and (awaits_print or steps < GOOD_STEPS)):
             return False
-        if self._spec["awaits_use"]:
-            return bool(self._uses) and now - self._uses[0] > seconds / 2
         reached = [self._reached.get(index, now) for index in range(self._spec["awaited"])]
+        if self._spec["awaits_use"] or self._adopted:
+            reached.append(self._uses[0] if self._uses else now)
         return all(now - when > seconds / 2 for when in reached)
 
     def _in_sources(self, pattern: Any) -> bool:

@@ -1,0 +1,143 @@
+"""verify and compare from end to end, on small budgets. Verdicts on speed are not asserted."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from mxlint.verify.comparison import compare
+from mxlint.verify.statistics import Estimate
+from mxlint.verify.verification import verify
+
+EQUAL = ("faster", "slower", "no-gain", "inconclusive")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def everything_is_faster(monkeypatch):
+    """The turns are really timed, but the test's outcome does not hang on the machine's load."""
+    monkeypatch.setattr(Estimate, "verdict", "faster")
+    monkeypatch.setattr(Estimate, "is_clear", True)
+
+
+def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_python, folder, copy):
+    copy("workloads/project")
+    before = contents(folder)
+    options = ["--select", "MX101", "--python", mxnet_python, "--budget", "4"]
+    options += ["--output-format", "json", "--html", "../page.html", "--", "--batch-size", "8"]
+    done = subprocess.run(
+        [sys.executable, "-m", "mxlint", "verify", "train.py", *options],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "timing launch" in done.stderr
+    assert contents(folder) == before
+    assert "net.hybridize" in (folder.parent / "page.html").read_text()
+    report = json.loads(done.stdout)
+    [result] = report["results"]
+    assert (result["codes"], result["path"], result["line"]) == (["MX101"], "train.py", 38)
+    assert result["verdict"] in EQUAL
+    assert result["interval"][0] < result["speedup"] < result["interval"][1]
+    assert result["old"]["samples_per_second"] * result["old"]["step_seconds"] == pytest.approx(8)
+    assert "FullyConnected" in [operator["name"] for operator in report["profile"]["operators"]]
+    assert "ran on the CPU" in report["notes"][0]
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_fix_writes_the_proved_fix_of_a_later_phase_only(mxnet_python, folder, copy):
+    name = copy("kinds/two_phases.py")
+    report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
+    results = {result.line: result for result in report.results}
+    assert (results[9].verdict, results[9].applied) == ("faster", True)
+    assert "Timing begins at step" in " ".join(results[9].notes)
+    assert (results[13].verdict, results[13].applied) == ("not-measured", False)
+    assert "never ran" in results[13].reason
+    text = (folder / name).read_text()
+    assert "deep.hybridize(" in text
+    assert "spare.hybridize(" not in text
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_fixes_in_an_imported_module_are_combined(mxnet_python, folder, copy):
+    (folder / "package").mkdir()
+    (folder / "package" / "__init__.py").touch()
+    (folder / "package" / "main.py").write_text("from . import phases\n")
+    edits = ("request < 0", "request >= 0"), ("range(150)", "range(40)")
+    copy("kinds/two_phases.py", *edits, name="package/phases.py")
+    report = verify("package.main", module=True, select=["MX101"], python=mxnet_python, fix=True)
+    assert [result.applied for result in report.results] == [True, True]
+    assert report.combined.equality.difference is None
+    assert report.combined.diff.count(".hybridize(") >= 2
+    assert report.written == ("package/phases.py",)
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_a_net_with_no_script(mxnet_python, copy):
+    name = copy("workloads/project/model.py")
+    report = verify(f"{name}:build_net", input_shapes=[(4, 6)], train=True, python=mxnet_python)
+    [result] = report.results
+    assert (result.codes, result.verdict) == (("MX101",), "faster")
+    assert "parameters" in result.equality.compared
+
+
+def test_a_notebook_that_breaks_names_its_cell(mxnet_python, folder, programs):
+    code = (programs / "kinds" / "by_hand.py").read_text()
+    plot = "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()"
+    has_plots = not subprocess.run([mxnet_python, "-c", "import matplotlib"]).returncode
+    for name, last in (("old", plot if has_plots else "%time x"), ("new", "\nweight.absent")):
+        cells = [{"cell_type": "code", "metadata": {}, "source": text} for text in (code, last)]
+        notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+        (folder / f"{name}.ipynb").write_text(json.dumps(notebook))
+    [result] = compare("old.ipynb", "new.ipynb", python=mxnet_python, profile=False).results
+    assert (result.verdict, result.speedup) == ("broke", None)
+    failure = result.failure
+    assert (failure.path, failure.line, failure.source) == ("new.ipynb, cell 2", 2, "weight.absent")
+
+
+def test_a_change_under_another_mxnet_still_has_its_speed(mxnet_python, old_mxnet_python, copy):
+    source = "kinds/elements.py"
+    names = copy(source), copy(source, ("* 2", "* 3"))
+    report = compare(*names, python=mxnet_python, new_python=old_mxnet_python, profile=False)
+    [result] = report.results
+    assert result.verdict == "changed"
+    assert (result.equality.difference.old, result.equality.difference.new) == ("1560", "2340")
+    assert result.speedup > 0
+    assert report.new_environment.mxnet_version != report.environment.mxnet_version
+
+
+def test_findings_with_no_fix_get_their_share(mxnet_python, copy):
+    report = verify(copy("kinds/elements.py"), select=["MX204"], python=mxnet_python)
+    [result] = report.results
+    assert result.verdict == "not-measured"
+    assert 0 < result.share_of_step <= 1
+    profile = report.profile
+    assert profile.data + profile.python + profile.compute == pytest.approx(1)
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_sides_that_do_not_fit_together_run_in_sequence(mxnet_python, folder, programs):
+    (folder / "greedy.py").write_text(
+        "import fcntl\nmemory = open(__file__)\n"
+        "try:\n    fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+        "except OSError:\n    raise RuntimeError('cudaMalloc failed: out of memory')\n"
+        + (programs / "kinds" / "by_hand.py").read_text()
+    )
+    report = compare("greedy.py", "greedy.py", python=mxnet_python, profile=False)
+    assert report.results[0].pairs > 0
+    assert "one after the other" in report.notes[0]
+
+
+def test_on_a_gpu(mxnet_python, copy):
+    count = "import sys, mxnet; sys.exit(not mxnet.context.num_gpus())"
+    if subprocess.run([mxnet_python, "-c", count], capture_output=True).returncode:
+        pytest.skip("no GPU")
+    name = copy("kinds/gluon_classifier.py")
+    report = compare(name, name, python=mxnet_python, device="gpu:0", budget=10)
+    assert report.environment.device == "gpu(0)"
+    assert report.results[0].verdict in EQUAL
+    assert report.results[0].old.gpu_memory > 0

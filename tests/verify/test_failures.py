@@ -1,0 +1,112 @@
+"""Whatever goes wrong ends in a clear message, with no process or file left."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from mxlint.cli import main
+from mxlint.verify.comparison import compare
+from mxlint.verify.process import ProgramFailed, answers, launch
+from mxlint.verify.programs import find_program
+from mxlint.verify.results import VerifyError
+
+RECORD = {"clock": None, "seconds": 1, "patience": 2, "steps": 0, "awaited": 0}
+
+
+def processes_in(folder):
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if (entry / "cwd").resolve(strict=True) == folder and int(entry.name) != os.getpid():
+                found.append(entry.name)
+        except OSError:
+            continue
+    return found
+
+
+def assert_nothing_left(folder):
+    deadline = time.monotonic() + 30
+    while processes_in(folder) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not processes_in(folder)
+    assert not list((folder.parent / "temporary").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("input('go?')", "typed input"),
+        ("import absent_module", "No module named 'absent_module'"),
+        ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
+        ("raise SystemExit(3)", "status 3"),
+        ("def broken(:", "SyntaxError"),
+    ],
+)
+def test_a_failing_original_names_its_line(mxnet_python, folder, line, message):
+    (folder / "bad.py").write_text(f"x = 1\n{line}\n")
+    with pytest.raises(VerifyError, match=rf"bad.py:2: .*{message}"):
+        compare("bad.py", "bad.py", python=mxnet_python)
+    assert_nothing_left(folder)
+
+
+def test_a_hang_names_its_line(mxnet_python, folder, monkeypatch):
+    monkeypatch.setattr("mxlint.verify.process.IMPORT_SECONDS", 0)
+    (folder / "hang.py").write_text(
+        "import time\nopen('/dev/stderr', 'w').write('!')\ntime.sleep(999)\n"
+    )
+    program = find_program("hang.py", mxnet_python, ())
+    with launch(program, "cpu", 1, (), RECORD) as process:
+        while not next((folder.parent / "temporary").glob("*/stderr")).read_text():
+            time.sleep(0.1)
+        with pytest.raises(ProgramFailed, match="no progress") as caught:
+            answers([process])
+    assert caught.value.failure.source == "time.sleep(999)"
+    assert_nothing_left(folder)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_the_programs_and_their_children(mxnet_python, folder, number):
+    (folder / "forks.py").write_text("import os, time\nos.fork()\ntime.sleep(999)\n")
+    command = ["-m", "mxlint", "compare", "forks.py", "forks.py", "--python", mxnet_python]
+    mxlint = subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True)
+    while len(processes_in(folder)) < 7:
+        assert mxlint.poll() is None
+        time.sleep(0.1)
+    mxlint.send_signal(number)
+    assert "interrupted" in mxlint.communicate()[1]
+    assert mxlint.returncode == 130
+    assert_nothing_left(folder)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.py"], "absent.py: cannot be read"),
+        (["."], "is a folder"),
+        (["empty.py", "--python", "no-such-python"], "no interpreter"),
+        (["empty.py", "--python", sys.executable], "has no MXNet"),
+        (["empty.py", "--python", "true"], "cannot run the probe"),
+        (["empty.py", "--device", "tpu"], "the device must be"),
+        (["empty.py", "--budget", "nan"], "the budget must be"),
+        (["empty.py", "--select", "MX999"], "MX999"),
+        (["empty.py", "--html", "absent/page.html"], "no file can be written"),
+        (["empty.py:build"], "--input-shape"),
+        (["-m", "absent.module"], "no module absent.module"),
+    ],
+)
+def test_bad_input_is_status_2_and_a_reason(folder, capsys, monkeypatch, arguments, message):
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    (folder / "empty.py").touch()
+    assert main(["verify", *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_an_absent_gpu_is_an_error(mxnet_python, copy):
+    name = copy("kinds/by_hand.py")
+    with pytest.raises(VerifyError, match=r"has no gpu\(99\)"):
+        compare(name, name, python=mxnet_python, device="gpu:99")

@@ -1,0 +1,76 @@
+import math
+import random
+
+import pytest
+
+from mxlint.verify.statistics import estimate, t_quantile
+from mxlint.verify.timing import Schedule
+
+
+def simulate(rng, speedup, launch_spread, launches):
+    """Launch until the verdict is clear, as the driver does."""
+    taken = []
+    for _ in range(launches):
+        luck = rng.gauss(0, launch_spread)
+        taken.append([(speedup * math.exp(luck + rng.gauss(0, 0.03)), 1.0) for _ in range(8)])
+        if (result := estimate(taken)).is_clear:
+            break
+    return result
+
+
+@pytest.mark.parametrize(
+    ("confidence", "degrees", "expected"),
+    [(0.95, 1, 12.706), (0.95, 2, 4.303), (0.99, 5, 4.032), (0.999, 10, 4.587), (0.95, 30, 2.042)],
+)
+def test_quantiles_match_the_tables(confidence, degrees, expected):
+    assert t_quantile(confidence, degrees) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("launch_spread", [0.005, 0.03, 0.1])
+def test_luck_of_the_launch_is_seldom_a_verdict(launch_spread):
+    rng = random.Random(0)
+    verdicts = [simulate(rng, 1, launch_spread, 9).verdict for _ in range(300)]
+    assert verdicts.count("faster") + verdicts.count("slower") <= 300 / 40
+
+
+@pytest.mark.parametrize(
+    ("speedup", "launches", "verdict"),
+    [(1.1, 9, "faster"), (1.03, 24, "faster"), (0.5, 3, "slower")],
+)
+def test_true_effects_are_found(speedup, launches, verdict):
+    rng = random.Random(0)
+    assert sum(simulate(rng, speedup, 0.02, launches).verdict == verdict for _ in range(50)) >= 45
+
+
+def test_a_certain_gain_under_two_percent_is_no_gain():
+    result = estimate([[(1.01 + n / 1e4, 1.0)] for n in range(5)])
+    assert result.interval()[0] > 1
+    assert result.verdict == "no-gain"
+
+
+def test_one_launch_proves_nothing():
+    result = estimate([[(2.0, 1.0)] * 50])
+    assert (result.speedup, result.interval(), result.verdict) == (2, None, "inconclusive")
+
+
+def test_a_disturbance_is_dropped_and_a_recurring_cost_is_kept():
+    calm = [(1.0, 1.0)] * 5
+    assert estimate([calm, calm, [*calm[:4], (9.0, 1.0)]]).speedup == 1
+    assert estimate([[*calm[:4], (6.0, 1.0)]] * 3).speedup == pytest.approx(2)
+
+
+def test_a_turn_first_uses_up_what_was_prefetched():
+    schedule = Schedule(0, math.inf, prefetch=4, longest_turn=3, warm_up=4)
+    schedule.settle([0.035, 0.002])
+    assert schedule.lead > 4
+    assert schedule.steps >= 16
+
+
+@pytest.mark.parametrize("available", [2, 3, 10, 60])
+@pytest.mark.parametrize("prefetch", [0, 4])
+def test_turns_fit_into_a_short_program(available, prefetch):
+    schedule = Schedule(0, available, prefetch, longest_turn=3, warm_up=(available - 1) // 5)
+    schedule.settle([0.001])
+    used = 1 + schedule.warm_up + int(schedule.most_turns) * (schedule.lead + schedule.steps)
+    assert schedule.steps >= 1
+    assert used <= available
