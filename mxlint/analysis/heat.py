@@ -45,7 +45,10 @@ def is_net_run(event: Event) -> bool:
     if event.frame.forward or event.frame.in_data:
         return False
     if event.kind == "method":
-        return event.name == "forward" and isinstance(event.receiver, Unknown)
+        values = [event.receiver, *event.args.all()]
+        libraries = {each.library for each in values if isinstance(each, Unknown)}
+        is_ours = libraries.isdisjoint(api.OTHER_ARRAY_LIBRARIES)
+        return event.name == "forward" and isinstance(event.receiver, Unknown) and is_ours
     if event.kind != "run" or any(
         array.style == "sym" for value in event.args.all() for array in value.each(Array)
     ):

@@ -27,10 +27,6 @@ from mxlint.source import tree
 
 _RUNS = api.words("forward forward_backward predict iter_predict score fit")
 _BINDS = api.words("bind simple_bind _bind _simple_bind")
-_NOT_ARRAYS = api.words("""
-    backward attach_grad list_arguments list_outputs list_auxiliary_states infer_shape infer_type
-    tojson save attr attr_dict list_inputs
-""")
 
 
 def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.Node) -> Value:
@@ -73,7 +69,7 @@ def _array_method(machine: Machine, array: Value, event: Event) -> Value:
         executor = machine.create(Object("executor", "mxnet.executor.Executor", event))
         executor.wraps = array
         return executor
-    if event.name in _NOT_ARRAYS:
+    if event.name not in api.ARRAY_METHODS:
         return _opaque(event)
     result = gluon.output_of(event, [array, *event.args.all()])
     if event.name in api.MOVES:

@@ -70,11 +70,15 @@ def uses_of(program: Program, sync: Event) -> list[Event]:
 def _judge(program: Program, sync: Event) -> NeedlessSync | None:
     if sync.frame.in_data or sync.name == "save":
         return None
-    if sync.frame.root.role == "probe" and sync.name not in api.EXPLICIT_SYNCS:
+    if sync.frame.root.role in ("probe", "metric") and sync.name not in api.EXPLICIT_SYNCS:
         return None  # the made-up arrays may really be NumPy's
     cause = program.hot(sync)
     if sync.name != "wait_to_read" and (loop := _element_loop(program, sync)):
         is_few = cause is None and (loop.count or _FEW_ELEMENTS + 1) <= _FEW_ELEMENTS
+        made = sync.receiver.origin
+        is_plain_row = sync.name == "asnumpy" and made is not None and made.kind == "index"
+        if is_plain_row and cause is None:
+            return None
         if is_few or _is_delivered(program, sync, loop, logs_count=cause is None):
             return None
         return NeedlessSync(sync, loop, "element" if sync.name in _SCALAR_READS else "step")
