@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from mxlint.source.deep import run_deep
 from mxlint.source.limits import MAX_SOURCE_BYTES, check_nesting, check_size
 from mxlint.source.magics import is_automagic, mask_magics
 from mxlint.source.notebook_json import Location
@@ -39,13 +40,19 @@ class Notebook(NamedTuple):
 
 def read_notebook(raw: str) -> Notebook:
     """Raises Fault, with an offset into `raw`. A notebook in another language has no code."""
+    code_cells = list(_code_cells(_load(raw)))
+    # One deep thread for all the cells' syntax checks.
+    return run_deep(lambda: _join(code_cells))
+
+
+def _join(code_cells: list[tuple[int, Location, str]]) -> Notebook:
     texts: list[str] = []
     sources: list[str] = []
     cells: list[Cell] = []
     faults: list[Fault] = []
     end = -1
     follows_code = False
-    for number, location, cell_raw in _code_cells(_load(raw)):
+    for number, location, cell_raw in code_cells:
         source = normalise(cell_raw)
         check_size(end + len(source), MAX_SOURCE_BYTES)
         try:

@@ -131,11 +131,11 @@ def test_fuzzed_cells_always_give_a_module_with_true_positions():
     rng = random.Random(5)
     pieces = ["\n", "\n", "\r\n", " ", "%", "%%", "!", "?", "a", "a = ", "%time ", "%%time\n"]
     pieces += ["(", ")", "'", '"""', "\\", "#", "if a:", "\t", "\f", "é", "\u2028", "@a\n"]
-    for _ in range(1500):
-        sources = ["".join(rng.choices(pieces, k=rng.randint(0, 6))) for _ in range(3)]
+    for _ in range(150):
+        sources = ["".join(rng.choices(pieces, k=rng.randint(0, 6))) for _ in range(30)]
         document = read(content(*sources, "last"))
         last = parse(document).body[-1]
-        assert (last.text, document.position(last.start)) == ("last", (1, 1, 5)), sources
+        assert (last.text, document.position(last.start)) == ("last", (1, 1, 32)), sources
         assert len(document.text) == len(document.source)
 
 
