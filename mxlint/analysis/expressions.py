@@ -78,7 +78,7 @@ def operate(machine: Machine, left: Value, op: str, right: Value, node: tree.Nod
         return _fold(left, op, right)
     if isinstance(left, Items):
         more = right.items if isinstance(right, Items) else [right] if op == "+" else []
-        return Items([*left.items, *more], is_exact=False)
+        return Items(list(dict.fromkeys([*left.items, *more])), is_exact=False)
     operands = [left, right]
     if arrays := [*left.each(Array), *right.each(Array)]:
         event = machine.record("operator", op, node, args=Arguments(operands))
