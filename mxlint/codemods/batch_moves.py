@@ -121,7 +121,7 @@ def _batch_target(node: tree.For, loop: Loop, loader: Object) -> tree.Node | Non
 
 def _use_of(name: tree.Node) -> str:
     match syntax.ancestors(name)[0]:
-        case tree.Subscript(index=tree.Constant()) | tree.Argument(star="*"):
+        case tree.Subscript(index=tree.Constant() | tree.Name()) | tree.Argument(star="*"):
             return "list"
         case tree.Assign(targets=[tree.Collection()]):
             return "list"

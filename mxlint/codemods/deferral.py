@@ -110,7 +110,7 @@ class Deferral:
             for function in [*functions, *([] if is_private else called)]:
                 if _reads_from_outside(function, node):
                     raise NoFixError(function, f"this function also uses `{name}`")
-            self._check_handlers(name)
+            check_handlers(self.loop, name)
             if not is_private:
                 self.assumptions.append(f"no other code looks at `{name}` while the loop runs")
         for statement in syntax.statements(self.loop.body) if self.assumptions else ():
@@ -119,21 +119,23 @@ class Deferral:
                     raise NoFixError(statement, "the caller could see totals that are behind")
                 self.readers.append(statement)
 
-    def _check_handlers(self, name: str) -> None:
-        for outer in syntax.ancestors(self.loop):
-            if isinstance(outer, tree.FunctionDef):
-                return
-            if isinstance(outer, tree.Try) and self.loop.start < outer.body[-1].end:
-                caught_at = outer.body[-1].end
-            elif isinstance(outer, tree.With) and any("suppress" in i.text for i in outer.items):
-                caught_at = outer.end
-            else:
-                continue
-            if any(m.start > caught_at for m in mentions(name, *syntax.scope_body(self.loop))):
-                raise NoFixError(outer, f"`{name}` is used after an exception has ended the loop")
-
 
 _FUNCTIONS = (tree.FunctionDef, tree.Lambda)
+
+
+def check_handlers(loop: tree.Node, name: str) -> None:
+    """Code after the loop brings `name` up to date; an exception must not carry on past that."""
+    for outer in syntax.ancestors(loop):
+        if isinstance(outer, tree.FunctionDef):
+            return
+        if isinstance(outer, tree.Try) and loop.start < outer.body[-1].end:
+            caught_at = outer.body[-1].end
+        elif isinstance(outer, tree.With) and any("suppress" in i.text for i in outer.items):
+            caught_at = outer.end
+        else:
+            continue
+        if any(m.start > caught_at for m in mentions(name, *syntax.scope_body(loop))):
+            raise NoFixError(outer, f"`{name}` is used after an exception has ended the loop")
 
 
 def mentions(text: str, *nodes: tree.Node) -> list[tree.Node]:

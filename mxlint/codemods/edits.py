@@ -97,10 +97,10 @@ def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
     return insert(call.module, last.end, text)
 
 
-def fresh_name(module: tree.Module, wanted: str) -> str:
+def fresh_name(module: tree.Module, wanted: str, taken: Sequence[str] = ()) -> str:
     """A name that the file does not use."""
     name, number = wanted, 1
-    while re.search(rf"\b{name}\b", module.text):
+    while name in taken or re.search(rf"\b{name}\b", module.text):
         number += 1
         name = f"{wanted}_{number}"
     return name

@@ -7,12 +7,20 @@ from collections.abc import Sequence
 from mxlint.analysis import syntax
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
-from mxlint.findings import Edit
+from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 
 ROUNDS = 8
 """Each queued round holds its batch on the device, and a longer queue gains little."""
 WHY = "# an occasional wait keeps memory flat"
+
+
+def add_periodic_wait(loop: tree.Node) -> Fix | Note:
+    assert isinstance(loop, tree.For | tree.While)
+    try:
+        return Fix("Wait for the engine every few rounds", tuple(wait_at_end(loop)))
+    except NoFixError as error:
+        return error.note
 
 
 def every_few_rounds(
@@ -48,9 +56,10 @@ def innermost_loop(node: tree.Node) -> tree.Node | None:
 
 
 def _counter(loop: tree.For | tree.While) -> tuple[str, list[Edit]]:
-    depth = sum(isinstance(each, tree.For | tree.While) for each in syntax.ancestors(loop))
-    is_nested = depth > 1 or (depth == 1 and _has_counter_wanted(loop))
-    name = edits.fresh_name(loop.module, f"round_number_{depth}" if is_nested else "round_number")
+    outer = innermost_loop(loop)
+    # A loop in a branch of another, such as a validation, must not share that one's counter.
+    is_inner = isinstance(outer, tree.For | tree.While) and loop not in outer.body
+    name = edits.fresh_name(loop.module, "inner_step" if is_inner else "step_count")
     if isinstance(loop, tree.While):
         return name, [edits.insert_before(loop, [f"{name} = 0"])]
     match loop.target, loop.iter:
@@ -67,12 +76,6 @@ def _counter(loop: tree.For | tree.While) -> tuple[str, list[Edit]]:
     if own.id == "_":
         return name, [edits.replace(own, name)]
     return own.id, []
-
-
-def _has_counter_wanted(loop: tree.Node) -> bool:
-    """Whether the loop around this one may need a counter too: it does work of its own."""
-    outer = innermost_loop(loop)
-    return isinstance(outer, tree.For | tree.While) and loop not in outer.body
 
 
 def _enumerated(loop: tree.For, name: str) -> list[Edit]:

@@ -30,14 +30,13 @@ def read_late(program: Program, loop: Loop, syncing: list[tree.Node], title: str
     resets = [f"{name} = []" for name in queues]
     changes = [edits.insert_before(node, resets)]
     for name, replay in queues.items():
-        *earlier, last = replay.statements
-        changes += [*map(edits.delete, earlier), edits.replace(last, _append(name, replay))]
+        changes += _setting_aside(name, replay)
 
     is_nested = any(innermost_loop(each) is not node for each in deferral.late)
     limit = ROUNDS * (_DEVICES if is_nested else 1)
     is_full = " or ".join(f"len({name}) >= {limit}" for name in queues)
     readers = _first_readers(deferral)
-    last = within(node, deferral.late[-1])[-1][0]
+    last = _end_of_work(deferral)
     body = [step + line for line in (*flush, *resets)]
     if logging := _logging_branch(deferral, last):
         readers = [each for each in readers if not syntax.contains(logging, each)]
@@ -60,26 +59,52 @@ def _innermost_first(changes: list[Edit]) -> list[Edit]:
 
 def _queues(deferral: Deferral, stem: str) -> dict[str, Replay]:
     """Statements that always run together share a queue."""
-    groups: list[list[tree.Node]] = []
+    groups: list[list[list[tree.Node]]] = []
     for statement in deferral.late:
-        if groups and _can_wait_for(groups[-1], statement):
-            groups[-1].append(statement)
+        if not groups or not _run_together(deferral, groups[-1][-1][-1], statement):
+            groups.append([[statement]])
+        elif _can_wait_for(groups[-1][-1], statement):
+            groups[-1][-1].append(statement)
         else:
-            groups.append([statement])
+            groups[-1].append([statement])
     queues: dict[str, Replay] = {}
     written: set[str] = set()
-    for group in groups:
-        results = deferral.results_in(*group)
+    for runs in groups:
+        results = deferral.results_in(*(statement for run in runs for statement in run))
         if shared := sorted(written.intersection(results)):
-            raise NoFixError(group[0], f"`{shared[0]}` is updated in several places")
+            raise NoFixError(runs[0][0], f"`{shared[0]}` is also used in another branch or loop")
         written.update(results)
-        replay = Replay(deferral, group)
-        if not replay.saved:
-            raise NoFixError(group[0], "this has to follow the read in every round")
+        replay = Replay(deferral, runs)
+        if not replay.names:
+            raise NoFixError(runs[0][0], "this has to follow the read in every round")
         suffix = "_" + results[0].rpartition(".")[2].strip("_") if groups[1:] else ""
-        name = edits.fresh_name(deferral.loop.module, stem + suffix)
-        queues[name + "_" * (name in queues) * len(queues)] = replay
+        queues[edits.fresh_name(deferral.loop.module, stem + suffix, list(queues))] = replay
     return queues
+
+
+def _run_together(deferral: Deferral, first: tree.Node, second: tree.Node) -> bool:
+    """Whether one runs exactly when the other does, with no reader between them."""
+    homes = [
+        next((each for each in syntax.ancestors(node) if not isinstance(each, tree.With)), None)
+        for node in (first, second)
+    ]
+    home = homes[0]
+    if home is None or home is not homes[1]:
+        return False
+    between = [
+        each
+        for each in syntax.statements(deferral.loop.body)
+        if first.end <= each.start < second.start
+    ]
+    is_split = any(first.start < block[0].start <= second.start for block in syntax.blocks(home))
+    return not is_split and not any(
+        isinstance(each, tree.Return) or _is_jump(each) or each in deferral.readers
+        for each in between
+    )
+
+
+def _is_jump(statement: tree.Node) -> bool:
+    return isinstance(statement, tree.Simple) and statement.kind in ("break", "continue")
 
 
 def _can_wait_for(group: list[tree.Node], statement: tree.Node) -> bool:
@@ -105,20 +130,54 @@ def _is_array_method(call: tree.Call) -> bool:
     return last_name in ("len", "argmax", "astype", "mean", "sum", "reshape", "round", "softmax")
 
 
-def _append(name: str, replay: Replay) -> str:
-    saved, last = list(replay.saved), replay.statements[-1]
-    if len(saved) == 1:
-        return f"{name}.append({saved[0]})"
-    opening, indent = f"{name}.append((", edits.indent_of(last)
-    line = f"{opening}{', '.join(saved)}))"
+def _setting_aside(name: str, replay: Replay) -> list[Edit]:
+    """The last statement becomes the `append`; earlier runs hand it their arrays by name."""
+    changes: list[Edit] = []
+    entry: list[str] = []
+    for run, saved in zip(replay.runs, replay.saved, strict=True):
+        *earlier, last = run
+        if run is replay.runs[-1]:
+            lines = [_append(name, [*entry, *saved], edits.indent_of(last))]
+        else:
+            lines = [f"{variable} = {_as_operand(text)}" for text, variable in saved.items()]
+            entry += saved.values()
+        text = f"\n{edits.indent_of(last)}".join(lines or ["pass"])
+        is_needed = lines or all(each in run for each in syntax.placements(last)[0][1])
+        changes += map(edits.delete, earlier)
+        changes.append(edits.replace(last, text) if is_needed else edits.delete(last))
+    return changes
+
+
+def _as_operand(expression: str) -> str:
+    return f"({expression})" if "\n" in expression else expression
+
+
+def _append(name: str, entry: list[str], indent: str) -> str:
+    if len(entry) == 1:
+        return f"{name}.append({entry[0]})"
+    opening = f"{name}.append(("
+    line = f"{opening}{', '.join(entry)}))"
     if edits.fits(indent + line):
         return line
-    return opening + f",\n{indent}{' ' * len(opening)}".join(saved) + "))"
+    return opening + f",\n{indent}{' ' * len(opening)}".join(entry) + "))"
 
 
 def _reading(name: str, replay: Replay, step: str) -> list[str]:
-    header = f"for {', '.join(replay.saved.values())} in {name}:"
+    header = f"for {', '.join(replay.names)} in {name}:"
     return [header, *(step + line for line in replay.lines)]
+
+
+def _end_of_work(deferral: Deferral) -> tree.Node:
+    """The statement after which to wait: as late as possible, so that the whole step is queued."""
+    body = deferral.loop.body
+    last = within(deferral.loop, deferral.late[-1])[-1][0]
+    for statement in body[body.index(last) + 1 :]:
+        if isinstance(statement, tree.If | tree.Return | tree.Simple) or any(
+            _is_jump(each) or each in deferral.readers for each in syntax.statements([statement])
+        ):
+            break
+        last = statement if edits.has_own_lines(statement) else last
+    return last
 
 
 def _first_readers(deferral: Deferral) -> list[tree.Node]:

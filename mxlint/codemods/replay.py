@@ -23,7 +23,9 @@ _PURE_METHODS = api.words("""
     mean sum max min std item tolist astype flatten ravel reshape squeeze argmax argmin transpose
     copy append extend
 """)
-_NEW_ARRAYS = api.words("mean sum max min norm prod abs square sqrt log exp argmax argmin softmax")
+_NEW_ARRAYS = api.words("""
+    mean sum max min norm prod abs square sqrt log exp argmax argmin softmax astype copy
+""")
 _ARITHMETIC = (
     tree.BinOp | tree.UnaryOp | tree.Compare | tree.Collection | tree.Subscript | tree.Slice
 )
@@ -31,11 +33,15 @@ _Change = tuple[int, int, str]
 
 
 class Replay:
-    """`saved` maps each expression to set aside to the name that `lines` know it by."""
+    """`runs` are stretches of statements between which nothing changes.
 
-    def __init__(self, deferral: Deferral, statements: list[tree.Node]) -> None:
-        self.statements = statements
-        self.saved: dict[str, str] = {}
+    For each, `saved` maps the expressions to set aside to the names that `lines` know them by.
+    """
+
+    def __init__(self, deferral: Deferral, runs: list[list[tree.Node]]) -> None:
+        self.runs = runs
+        self.saved: list[dict[str, str]] = []
+        self.lines: list[str] = []
         self._deferral = deferral
         self._loop = deferral.loop
         self._assigned = {
@@ -45,8 +51,14 @@ class Replay:
         }
         self._reads = {e.node: e for e in deferral.events if e.kind == "sync" and e.name in _READS}
         self._calls = {e.node: e for e in deferral.events if e.kind == "call"}
-        self._shards: dict[str, str] = {}
-        self.lines = [self._line(statement) for statement in statements]
+        for run in runs:
+            self._shards: dict[str, str] = {}
+            self.saved.append({})
+            self.lines += map(self._line, run)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for saved in self.saved for name in saved.values()]
 
     def _line(self, statement: tree.Node) -> str:
         changes = [change for part in statement.children() for change in self._split(part)]
@@ -140,11 +152,10 @@ class Replay:
         name = self._save(arrays, _label(clause.iter, self._assigned))
         if not clause.ifs:
             self._shards[clause.iter.text] = name
-        before = dict(self.saved)
-        others = [change for change in self._split(node.element) if change[:2] != (start, end)]
-        if others:
+        before = dict(self.saved[-1])
+        if any(change[:2] != (start, end) for change in self._split(node.element)):
             raise NoFixError(node, "this comprehension cannot be split")
-        self.saved = before
+        self.saved[-1] = before
         return [(start, end, own[0]), (clause.start, clause_end, f"for {own[0]} in {name}")]
 
     def _array_of(self, read: tree.Node) -> tuple[tree.Node, int, int]:
@@ -173,30 +184,30 @@ class Replay:
         if isinstance(array, tree.BinOp | tree.Compare | tree.UnaryOp):
             return True
         if isinstance(array, tree.Call) and array.func.text.rpartition(".")[2] in _NEW_ARRAYS:
-            return True
+            return syntax.argument(array, None, "copy", "out") is None
         made, events = sync.receiver.origin, self._deferral.events
         if made is None or made not in events or not isinstance(sync.receiver, Array):
             return False
         is_block_output = made.kind == "run" and getattr(made.receiver, "kind", "") == "block"
         is_new = is_block_output or made.kind == "operator" or made.short_name in _NEW_ARRAYS
-        return is_new and not any(
-            each.index > sync.index
-            and (each.receiver.origin is made or "out" in each.args.keywords)
-            for each in events
-            if each.kind in ("augment", "set-item") or "out" in each.args.keywords
+        is_written_to = not {"copy", "out"}.isdisjoint(made.args.keywords)
+        return (
+            is_new
+            and not is_written_to
+            and not any(
+                each.index > sync.index
+                and (each.receiver.origin is made or "out" in each.args.keywords)
+                for each in events
+                if each.kind in ("augment", "set-item") or "out" in each.args.keywords
+            )
         )
 
     def _save(self, expression: str, label: str) -> str:
-        if expression not in self.saved:
+        saved = self.saved[-1]
+        if expression not in saved:
             stem = f"step_{label.lstrip('_').removeprefix('step_')}"
-            names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, 10**6))
-            self.saved[expression] = next(
-                name
-                for name in names
-                if name not in self.saved.values()
-                and edits.fresh_name(self._loop.module, name) == name
-            )
-        return self.saved[expression]
+            saved[expression] = edits.fresh_name(self._loop.module, stem, self.names)
+        return saved[expression]
 
 
 def _container_name(node: tree.Node) -> str:

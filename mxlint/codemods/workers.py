@@ -24,7 +24,7 @@ _SHOWS = api.words("print format str repr add_argument set_defaults") | api.LOG_
 def add_workers(program: Program, loader: Object, starved: list[Object]) -> Fix | Note:
     """`starved` lists all loaders that need workers: those that share a 0 are fixed together."""
     try:
-        count, served = set_workers(program, loader, _WORKERS, starved)
+        count, served = _set_workers(program, loader, _WORKERS, starved)
         parts = [_prepare(program, each) for each in served]
     except NoFixError as error:
         return error.note
@@ -38,7 +38,20 @@ def add_workers(program: Program, loader: Object, starved: list[Object]) -> Fix 
     )
 
 
-def set_workers(
+def remove_workers(program: Program, loader: Object, needless: list[Object]) -> Fix | Note:
+    try:
+        changes, served = _set_workers(program, loader, 0, needless)
+    except NoFixError as error:
+        return error.note
+    for each in served:
+        if prefetch := syntax.argument(each.origin.node, 10, "prefetch"):
+            return NoFixError(prefetch, "`prefetch` asks for the workers").note
+    # The C++ loader that 2.0 uses for workers turns int64 into float32.
+    assumptions = ("integer labels may arrive as integers",) if program.version >= (2, 0) else ()
+    return Fix("Load in the main process", tuple(changes), assumptions)
+
+
+def _set_workers(
     program: Program, loader: Object, count: int, alike: list[Object]
 ) -> tuple[list[Edit], list[Object]]:
     """The edit for a number that is given, at its source if possible, and the loaders it serves."""

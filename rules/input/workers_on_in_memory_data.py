@@ -1,0 +1,50 @@
+from collections.abc import Iterator
+
+from mxlint.analysis import api
+from mxlint.analysis.datasets import workers_of
+from mxlint.analysis.plain_data import is_plain_arrays
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import constant
+from mxlint.codemods.workers import remove_workers
+from mxlint.rule import Report, Verdict, Veto, note, rule
+
+
+@rule("MX302", "workers-on-in-memory-data", fixable=True)
+def check(program: Program) -> Iterator[Verdict]:
+    """Worker processes load data that is already in memory and needs no work.
+
+    Picking rows out of an array is cheaper than sending the batch from another process: each of
+    its arrays takes a new shared-memory segment, a pickle and a file descriptor passed over a
+    socket.
+
+    ## Remedy
+
+    Set `num_workers` to 0. The fix changes a constant or an option's default at its source when
+    nothing else uses it.
+
+    ## When not to apply it
+
+    When batches hold many hundreds of samples and the machine has idle cores: stacking them is
+    then work worth sharing, though slicing the arrays is better still (MX304). A transform or a
+    `batchify_fn` keeps this rule quiet.
+    """
+    needless = []
+    for loader in program.of_kind("loader"):
+        if loader.api != api.DATA_LOADER or loader.cls:
+            continue
+        workers = constant(workers_of(loader))
+        if type(workers) is int and workers > 0 and is_plain_arrays(loader):
+            needless.append(loader)
+        elif not loader.origin.frame.activation.is_assumed:
+            yield Veto(loader.origin)
+    for loader in needless:
+        assert loader.wraps is not None
+        made = loader.wraps.origin
+        yield Report(
+            loader.origin,
+            "sending each batch from a worker costs more than taking it from memory",
+            "set `num_workers` to 0",
+            [note(made, "the data is in memory, with no transform")] if made else [],
+            remove_workers(program, loader, needless),
+            gain=1.3,
+        )
