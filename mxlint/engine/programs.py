@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 from mxlint.analysis.interpreter import analyse
 from mxlint.analysis.project import Project, Target
 from mxlint.findings import Claims, Finding, Quiet
-from mxlint.rule import Rule, Verdict
+from mxlint.rule import Rule
 from mxlint.source.tree import Module
+
+_T = TypeVar("_T")
 
 
 def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[Rule]) -> Claims:
@@ -23,14 +26,17 @@ def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[R
     errors: list[str] = []
     for rule in rules:
         try:
-            verdicts: list[Verdict] = list(rule.check(program))
+            claims = [(each, each.claim(rule.code, program)) for each in rule.check(program)]
         except Exception as error:
             errors.append(f"internal error in rule {rule.code} on {entry.path}: {error!r}")
             continue
-        for verdict in verdicts:
-            claim = verdict.claim(rule.code, program)
+        for verdict, claim in claims:
             if isinstance(claim, Quiet):
                 quiet.append(claim)
             else:
                 (assumed if verdict.is_assumed else findings).append(claim)
-    return Claims(*(tuple(dict.fromkeys(part)) for part in (findings, assumed, quiet, errors)))  # type: ignore[arg-type]
+    return Claims(_unique(findings), _unique(assumed), _unique(quiet), tuple(errors))
+
+
+def _unique(items: list[_T]) -> tuple[_T, ...]:
+    return tuple(dict.fromkeys(items))

@@ -9,7 +9,7 @@ from mxlint.source.text import LITERAL, Fault, offset_of
 MAX_SOURCE_BYTES = 5_000_000
 MAX_NOTEBOOK_BYTES = 200_000_000
 MAX_BRACKETS = 200
-MAX_CHAIN = 2_000
+MAX_CHAIN = 3_000
 MAX_STATEMENT = 100_000
 
 # The skeleton of a text keeps its lines and one mark for each token that shapes the tree:

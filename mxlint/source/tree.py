@@ -325,7 +325,7 @@ class With(Node):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Clause(Node):
-    """An `except` (`test` is its type) or a `case` (`test` is its guard), and the names it binds."""
+    """An `except` (`test` is its type) or a `case` (its guard), and the names that it binds."""
 
     test: Node | None
     names: list[str]
