@@ -11,6 +11,7 @@ from mxlint.analysis.scopes import Namespace
 from mxlint.analysis.values import (
     UNKNOWN,
     Api,
+    Array,
     Block,
     Bound,
     Class,
@@ -22,6 +23,7 @@ from mxlint.analysis.values import (
     Table,
     Value,
     join,
+    sources_of,
 )
 from mxlint.source import tree
 
@@ -102,7 +104,9 @@ def call(machine: Machine, callee: Value, args: Arguments, node: tree.Node) -> V
         case Either():
             return join([call(machine, each, args, node) for each in access.present(callee)])
         case Object() if callee.kind == "wrapper" and callee.wraps:
-            inner = [element_of(machine, each, node) for each in args.positional[:1]]
+            # The wrapper splits the batch and moves the shards to its devices.
+            shard = Array(None, sources_of(args.positional[:1]), device=UNKNOWN)
+            inner: list[Value] = [shard]
             return Items([call(machine, callee.wraps, Arguments(inner), node)], is_exact=False)
         case Object() if callee.cls and (method := callee.cls.find("__call__")):
             return call(machine, access.bind_method(callee, method), args, node)

@@ -69,15 +69,15 @@ def may_be_hybridized(program: Program, block: Block) -> bool:
         return True
     names = {event.name.rpartition(".")[2] for event in bindings(program).get(block, ())}
     return any(
-        isinstance(call.receiver, Unknown) and _receiver_name(call) in names
+        isinstance(call.receiver, Unknown) and receiver_text(call).rpartition(".")[2] in names
         for call in program.find("method", "hybridize")
     )
 
 
-def _receiver_name(call: Event) -> str:
+def receiver_text(call: Event) -> str:
     match call.node:
         case tree.Call(func=tree.Attribute(value=receiver)):
-            return receiver.text.rpartition(".")[2]
+            return receiver.text
     return ""
 
 

@@ -63,6 +63,8 @@ _VIEWS = api.words("reshape reshape_like flatten expand_dims squeeze detach asty
 def hazard_of(event: Event, is_numpy: bool, is_new: bool) -> Hazard | None:
     """`is_new` says that the code was not written with Symbols in mind."""
     on_array = isinstance(event.receiver, Array)
+    if (event.kind in ("index", "unpack") or event.name == "builtins.len") and _expects_list(event):
+        return hazard(event, "unseen", "is reached only with a list")
     match event.kind:
         case "attribute" if on_array:
             return _property(event, is_numpy)
@@ -81,6 +83,15 @@ def hazard_of(event: Event, is_numpy: bool, is_new: bool) -> Hazard | None:
         case "index" | "unpack":
             return _index(event, is_numpy)
     return None
+
+
+def _expects_list(event: Event) -> bool:
+    """Whether the function asks if this very name holds a list or a tuple."""
+    function = event.frame.activation.function
+    name = re.fullmatch(r"(?:len\()?(\w+)(?:\)|\[-?\w+\])?", event.node.text)
+    if function is None or name is None:
+        return False
+    return bool(re.search(rf"(isinstance|type)\({name[1]}\b.*\b(list|tuple)\b", function.node.text))
 
 
 def is_one_array(value: Value | None) -> bool:
@@ -226,7 +237,7 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
 
 
 def _has_one_input(node: tree.Node) -> bool:
-    """As in `x * F.sigmoid(x)`. Two names may hold one value in this program and not in the next."""
+    """As in `x * F.sigmoid(x)`. Two names may be one value here and not for the next caller."""
     inside = list(syntax.walk([node]))
     names = {each.id for each in inside if isinstance(each, tree.Name)} - {"F", "nd", "mx", "self"}
     return len(names) == 1 and not any(isinstance(each, tree.Subscript) for each in inside)

@@ -110,6 +110,8 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
     for event in program.find("method", *_HOOKS):
         if isinstance(event.receiver, Unknown):
             yield hazard(event, "doubt", "is not about a layer of this net")
+    for event in _replaced_weights(program):
+        yield hazard(event, "doubt", "does not put computed weights into this net")
     for event in higher_order_gradients(program, graph):
         yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
     if any(
@@ -145,6 +147,8 @@ def mode_switch(runs: list[Event]) -> Event | None:
 
 
 def _change_hazard(program: Program, event: Event, runs: list[Event]) -> Hazard | None:
+    if _is_initial(event):
+        return None
     if event.name == "summary" and event.kind == "method":
         return hazard(event, "breaks", "fails on a hybridized net")
     is_child = event.kind == "store" and bool(event.args.positional[0].each(Block))
@@ -175,20 +179,23 @@ def frozen_attributes(
     program: Program, graph: Block, runs: list[Event]
 ) -> Iterator[tuple[Event, Event]]:
     """Each attribute read in a forward, with a store that changes it after one of these runs."""
+    roots = {run.frame.root for run in runs}
     for block in graph.family():
         trace = trace_of(program, block)
         for read in trace.attributes_read.values() if trace else ():
             for store in program.done_to(block):
-                is_change = store.kind == "store" and store.name == read.name
+                # A store in a forward is a hazard of its own; one in an uncalled method is none.
+                is_outside = not store.frame.forward and store.frame.root in roots
+                is_change = store.kind == "store" and store.name == read.name and is_outside
                 if is_change and not _is_initial(store) and may_follow(store, runs):
                     yield read, store
 
 
-def _is_initial(store: Event) -> bool:
-    """Or else judged elsewhere: a store in a forward is a hazard of its own."""
-    function = store.frame.activation.function
-    is_constructor = function is not None and function.name == "__init__"
-    return is_constructor or store.frame.forward is not None or store.frame.activation.is_assumed
+def _is_initial(event: Event) -> bool:
+    """Whether a block's constructor does this, so that no run of that block comes before it."""
+    caller = event.frame.activation
+    is_constructor = caller.function is not None and caller.function.name == "__init__"
+    return is_constructor and isinstance(caller.receiver, Block)
 
 
 def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
@@ -310,10 +317,21 @@ def higher_order_gradients(program: Program, net: Value) -> list[Event]:
     ]
 
 
+def _replaced_weights(program: Program) -> list[Event]:
+    """Assignments that swap a parameter's array behind its back, as meta-learning code does."""
+    stores = (*program.find("store", "_data"), *program.find("set-item"))
+    return [
+        each
+        for each in stores
+        if re.search(r"\._data(\[|$)", each.node.text)
+        and not each.node.text.startswith("self._data")
+    ]
+
+
 def keeps_gradients(program: Program, net: Value) -> bool:
     """Whether gradients of parameters may be held across calls: `static_shape` reuses them."""
     attached = (event.receiver.origin for event in program.find("method", "attach_grad"))
-    return bool(_gradient_calls(program, net)) or any(
+    return bool(_gradient_calls(program, net) or _replaced_weights(program)) or any(
         made and isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
         for made in attached
     )
@@ -330,23 +348,6 @@ def unseen_uses(net: Block) -> Iterator[Hazard]:
     escapes = (e.escape for e in net.family() if e is net or e.escape is not e.origin.node)
     if escape := next(filter(None, escapes), None):
         yield hazard(escape, "doubt", "only feeds the net arrays")
-
-
-def is_never_reused(program: Program, net: Block, call: Event, replacements: list[Event]) -> bool:
-    """Whether the graph that a `hybridize` call sets up is only exported, run once, or replaced."""
-    holders = [block for block in program.blocks if block.cls or block.added]
-    wholes = [net, *(block for block in holders if net in block.children())]
-    runs = [run for whole in wholes for run in deeds(program, whole) if run.kind == "run"]
-    runs = [run for run in runs if not run.frame.forward and may_follow(run, [call])]
-    for later in replacements:
-        is_sure = later.index > call.index and call.frame.is_inside(later.frame)
-        if is_sure and not any(run.index < later.index for run in runs):
-            return True
-    if any(set(run.frame.loops) - set(call.frame.loops) or program.hot(run) for run in runs):
-        return False
-    is_exported = any(e.name == "export" and e.index > call.index for e in program.done_to(net))
-    is_seen = not any(unseen_uses(net)) and len(wholes) == 1
-    return is_exported or (is_seen and len(runs) == 1 and not runs[0].frame.loops)
 
 
 def is_only_a_list(program: Program, site: tree.Node) -> bool:

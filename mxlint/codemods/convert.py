@@ -53,7 +53,8 @@ def _hybrid_name(node: tree.Node, plain: str) -> tuple[str, list[Edit]] | None:
         if (alias.asname or alias.name) == node.text and alias.name == plain:
             if any(each.text == hybrid for each in statement.names):
                 return hybrid, []
-            if len(re.findall(rf"(?<![.\w]){node.text}\b", node.module.text)) == 2:
+            names = (each for each in syntax.walk(node.module.body) if isinstance(each, tree.Name))
+            if sum(each.id == node.text for each in names) == 1 and not _is_exported(node):
                 return hybrid, [edits.replace(alias, hybrid)]
             is_known = any(each.text == hybrid and each.end < node.start for _, each in imports)
             return hybrid, [] if is_known else [edits.insert(node.module, alias.end, f", {hybrid}")]
@@ -61,6 +62,11 @@ def _hybrid_name(node: tree.Node, plain: str) -> tuple[str, list[Edit]] | None:
     if is_starred:
         return hybrid, []
     return edits.spell(node, f"mxnet.gluon.nn.{hybrid}") if node.text == plain else None
+
+
+def _is_exported(node: tree.Node) -> bool:
+    """Whether other files may get the imported name through this one."""
+    return node.module.path.endswith("__init__.py")
 
 
 def _sequential(call: tree.Call, turns_hybrid: bool, prefix: str | None) -> Steps:

@@ -18,6 +18,8 @@ def judge(program: Program, site: tree.Node, message: str, advice: str) -> Itera
     if blocker := conversions(program).blocker(site):
         if real and blocker.is_obstacle:
             yield Veto(site)
+        elif real:
+            yield Veto(site, note(blocker.node, f"no fix: it is not certain that {blocker.text}"))
     elif runs and all(run.frame.in_data for run in runs):
         yield Veto(site)
     else:

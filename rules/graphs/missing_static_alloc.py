@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from mxlint.analysis import api, usage
 from mxlint.analysis.events import Event
 from mxlint.analysis.hazards import hazard
-from mxlint.analysis.nets import hybridizations, switches_on
+from mxlint.analysis.nets import switches_on
 from mxlint.analysis.program import Program
+from mxlint.analysis.reuse import calls_with_flags, is_never_reused
 from mxlint.analysis.values import Block, Unknown
 from mxlint.codemods.edits import add_arguments
 from mxlint.codemods.hybridize import STATIC_FLAGS_SINCE, assumptions, obstacle_note, static_flags
@@ -36,12 +37,9 @@ def check(program: Program) -> Iterator[Verdict]:
     for call in program.find("method", "hybridize"):
         if not (isinstance(call.node, tree.Call) and _is_bare(call, call.node)):
             continue
-        net = call.receiver
-        others = hybridizations(program).get(net, []) if isinstance(net, Block) else []
-        flagged = [each for each in others if "static_alloc" in each.args.keywords]
-        if isinstance(net, Block) and usage.is_never_reused(program, net, call, flagged):
+        if is_never_reused(program, call):
             continue
-        undone = [e for e in flagged if e.index < call.index and call.frame.is_inside(e.frame)]
+        undone = [each for each in calls_with_flags(program, call) if each.index < call.index]
         yield Report(
             call,
             "without `static_alloc`, this graph plans and allocates its memory on every call",
@@ -65,9 +63,9 @@ def _is_bare(call: Event, written: tree.Call) -> bool:
 
 def _fix(program: Program, call: Event, written: tree.Call) -> Fix | Note:
     net = call.receiver
-    needing_inlining = usage.higher_order_gradients(program, net)
-    for event in [*needing_inlining, *program.find("method", "register_op_hook")]:
-        return obstacle_note(hazard(event, "breaks", "does not work with static allocation"))
+    hooks = program.find("method", "register_op_hook")
+    if obstacles := [*usage.higher_order_gradients(program, net), *hooks]:
+        return obstacle_note(hazard(obstacles[0], "breaks", "does not work with static allocation"))
     nets = [each.receiver for each in program.find("method", "hybridize") if each.node is written]
     is_seen = isinstance(net, Block) and not assumptions(usage.unseen_uses(net))
     assumed = () if is_seen else ("no unseen code takes this net's gradients with `autograd.grad`",)

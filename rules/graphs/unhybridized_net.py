@@ -37,7 +37,12 @@ def check(program: Program) -> Iterator[Verdict]:
     """
     for net in hot_nets(program):
         block = net.block
-        if may_be_hybridized(program, block) or conversions(program).can_convert(block):
+        is_unclear = block.is_hybrid is None and not block.part_of
+        if (
+            is_unclear
+            or may_be_hybridized(program, block)
+            or conversions(program).can_convert(block)
+        ):
             continue
         graphs = [
             each for each in graphs_in(program, block) if not may_be_hybridized(program, each)
