@@ -24,6 +24,7 @@ JOIN = "join_rnn_weights"
 """The function that the fix adds."""
 LOADS = api.words("load_parameters load_params load_dict load")
 _WRITES = LOADS | api.words("set_data initialize")
+_OWN_WEIGHT = re.compile(r"\.[lr]\d+_[ih]2h_")
 _ZOO_RNNS = re.compile(r".*\b((standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN)")
 
 
@@ -58,7 +59,12 @@ def touches(program: Program, found: RnnRun) -> list[Event]:
     """The library methods called on the layers, their holders and their parameters."""
     on_blocks = (event for block in found.related for event in program.done_to(block))
     # `layer.l0_i2h_weight` is not traced back to its layer.
-    loose = (e for e in program.find("method", "set_data") if not isinstance(e.receiver, Object))
+    loose = (
+        event
+        for event in program.find("method", "set_data", "data", "list_data")
+        if not isinstance(event.receiver, Object)
+        and (event.name == "set_data" or _OWN_WEIGHT.search(event.node.text))
+    )
     events = (*on_blocks, *parameter_uses(program, found.related), *loose)
     return sorted((each for each in events if each.kind == "method"), key=lambda each: each.index)
 
@@ -68,12 +74,42 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
         return True
     cause = program.hot(found.run)
     training = recorded_runs(program, found.related)
-    if not training and any(block.escape for block in found.related):
+    is_lent = any(block.escape for block in found.related) and not training
+    if is_lent or sharing(program, found):
         training = updates(program)
     if any(may_befall(event, cause or found.run.frame, found.net) for event in training):
         return True
-    writes = (event for event in touches(program, found) if event.name in _WRITES)
+    writes = [event for event in touches(program, found) if event.name in _WRITES]
+    writes += writes_in_place(program, found)
     return any(cause and program.hot(event) is cause for event in writes)
+
+
+def sharing(program: Program, found: RnnRun) -> Event | None:
+    """A block that is built on another's parameters, where either may hold these layers."""
+    for block in program.blocks:
+        given = block.origin.args.keywords.get("params")
+        if given is None or constant(given) is None:
+            continue
+        owners = [each.wraps for each in given.each(Object)]
+        if block in found.related or any(owner in found.related for owner in owners):
+            return block.origin
+    return None
+
+
+def array_reads(program: Program, found: RnnRun) -> list[Event]:
+    """The calls that hand out the weights' own arrays."""
+    return [event for event in touches(program, found) if event.name in ("data", "list_data")]
+
+
+def writes_in_place(program: Program, found: RnnRun) -> list[Event]:
+    """The assignments into arrays that come from the weights."""
+    reads = set(array_reads(program, found))
+    return [
+        event
+        for event in (*program.find("set-item"), *program.find("augment"))
+        if _OWN_WEIGHT.search(event.node.text.partition("=")[0])
+        or any(each.origin in reads for each in event.receiver.options())
+    ]
 
 
 def is_joined(program: Program, found: RnnRun) -> bool:

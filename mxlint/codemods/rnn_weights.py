@@ -8,9 +8,18 @@ from collections.abc import Iterator
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.program import Program
-from mxlint.analysis.rnn_weights import JOIN, LOADS, RnnRun, touches
+from mxlint.analysis.rnn_weights import (
+    JOIN,
+    LOADS,
+    RnnRun,
+    array_reads,
+    sharing,
+    touches,
+    writes_in_place,
+)
 from mxlint.analysis.tracing import uses_numpy_arrays
 from mxlint.analysis.training import may_befall
+from mxlint.analysis.usage import COPIES
 from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
@@ -82,9 +91,11 @@ def join_weights(program: Program, found: RnnRun, cause: Frame) -> Fix | Note:
     if obstacle := _odd_layer(program, found):
         return obstacle
     used = touches(program, found)
-    for event in used:
+    if shared := sharing(program, found):
+        return _no_fix(shared.node, "this block shares its parameters with another")
+    for event in (*used, *writes_in_place(program, found), *_copies(program, found)):
         if event.name not in _HARMLESS_LATER and may_befall(event, cause, found.net):
-            return _no_fix(event.node, f"`{event.name}` may need the separate weights afterwards")
+            return _no_fix(event.node, "this may need the separate weights after they are joined")
     has_shapes = _has_shapes(found, [*used, *program.done_to(found.net)], cause)
     function = JOIN if has_shapes else f"{JOIN}_later"
     if cause.root.role == "handler" and found.net.origin.frame.root.role == "module":
@@ -97,6 +108,12 @@ def join_weights(program: Program, found: RnnRun, cause: Frame) -> Fix | Note:
     changes = (*_definitions(statement, has_shapes), call)
     assumptions = _assumptions(program, found, activation, cause)
     return Fix("join the recurrent weights once", changes, assumptions)
+
+
+def _copies(program: Program, found: RnnRun) -> Iterator[Event]:
+    for call in program.find("call", *COPIES):
+        if any(each in found.related for value in call.args.all() for each in value.contents()):
+            yield call
 
 
 def _no_fix(node: tree.Node, reason: str) -> Note:
@@ -261,7 +278,7 @@ def _assumptions(
     function = activation.function
     callers = [each for each in program.activations if function and each.function is function]
     is_shared = function and (len(callers) > 1 or function.node.module is not program.entry)
-    is_seen = not cause.activation.is_assumed and not is_shared
+    is_seen = not (cause.activation.is_assumed or is_shared or array_reads(program, found))
     if is_seen and not any(block.escape or block.is_several for block in found.related):
         return ()
     return ("no other code trains the net, or loads, casts or moves its weights, after this point",)
