@@ -13,8 +13,10 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.nets import switches_on
 from mxlint.analysis.program import Program
+from mxlint.analysis.state import changed_state, may_follow
 from mxlint.analysis.tracing import MODE_TESTS, Trace
 from mxlint.analysis.values import Block, constant, sources_of
+from mxlint.source import tree
 
 _SIZE = re.compile(r"len\(.*|.*\.(shape|size)", re.DOTALL)
 
@@ -23,7 +25,7 @@ class Frozen(NamedTuple):
     hazard: Hazard
     call: Event
     """The `hybridize` call."""
-    evidence: Event | None = None
+    evidence: Event | tree.Node | None = None
     """The later run or assignment that the graph ignores."""
 
 
@@ -38,10 +40,10 @@ def frozen(program: Program) -> Iterator[Frozen]:
 
 
 def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
-    runs = [run for run in usage.entries(program, graph) if usage.may_follow(run, [call])]
+    runs = [run for run in usage.entries(program, graph) if may_follow(run, [call])]
     is_retraced = _is_traced_again(program, graph, runs)
-    for read, store in () if is_retraced else usage.frozen_attributes(program, graph, runs):
-        yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, store)
+    for read, change in () if is_retraced else changed_state(program, graph, runs):
+        yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
     for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
         mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
         for found in trace.hazards:
@@ -59,7 +61,7 @@ def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
 def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
     """Whether the program drops the graph between runs, as authors who know of freezing do."""
     return any(
-        usage.may_follow(event, runs)
+        may_follow(event, runs)
         for event in program.find("method", "hybridize", "_clear_cached_op")
         if not isinstance(event.receiver, Block)
         or graph in event.receiver.family()

@@ -7,6 +7,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.nets import hybridizations, parents, receiver_text
 from mxlint.analysis.program import Program
+from mxlint.analysis.state import may_follow
 from mxlint.analysis.values import Block
 
 
@@ -25,9 +26,7 @@ def is_never_reused(program: Program, call: Event) -> bool:
         return _is_only_exported(program, call)
     holders = parents(program).get(net, [])
     deeds = (each for whole in (net, *holders) for each in usage.deeds(program, whole))
-    runs = [
-        e for e in deeds if e.kind == "run" and not e.frame.forward and usage.may_follow(e, [call])
-    ]
+    runs = [e for e in deeds if e.kind == "run" and not e.frame.forward and may_follow(e, [call])]
     for later in calls_with_flags(program, call):
         if later.index > call.index and not any(run.index < later.index for run in runs):
             return True

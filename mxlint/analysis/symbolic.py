@@ -7,7 +7,7 @@ import re
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.hazards import Effect, Hazard, hazard
-from mxlint.analysis.values import Array, Block, Const, Unknown, Value, constant
+from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant
 from mxlint.source import tree
 
 ARRAY_ONLY = api.ARRAY_PROPERTIES | api.words("""
@@ -75,7 +75,7 @@ def hazard_of(event: Event, is_numpy: bool, is_new: bool) -> Hazard | None:
         case "call" if event.name == "builtins.len" and is_one_array(event.args.get(0)):
             return hazard(event, "silent", "is always 1 while the net is traced")
         case "call" if event.name == "builtins.sum" and isinstance(event.result, Array):
-            return None if is_numpy else hazard(event, "doubt", "adds arrays of one shape")
+            return None if is_numpy else _total(event)
         case "operator" if not is_numpy and not isinstance(event.node, tree.AugAssign):
             return _operator(event, is_new)
         case "augment" if isinstance(event.result, Array):
@@ -214,7 +214,12 @@ def _differ_in_shape(operands: list[Value]) -> bool:
             return False
         layer = made.receiver.name if isinstance(made.receiver, Block) else ""
         has_unit_axis = made.name == "reshape" and re.search(r"[(,] ?1 ?[,)]", made.node.text)
-        return made.short_name in _CHANGES_EXTENT or "Global" in layer or bool(has_unit_axis)
+        return (
+            made.kind == "index"
+            or made.short_name in _CHANGES_EXTENT
+            or "Global" in layer
+            or bool(has_unit_axis)
+        )
 
     return kind(operands[0]) != kind(operands[1])
 
@@ -234,6 +239,13 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
     if _differ_in_shape(operands):
         return hazard(event, "breaks", "does not broadcast symbols", "broadcast", operator)
     return hazard(event, "doubt", "needs no broadcasting", "broadcast" if is_new else "", operator)
+
+
+def _total(event: Event) -> Hazard:
+    terms = [each for items in event.args.positional[0].each(Items) for each in items.items]
+    if any(_differ_in_shape([terms[0], each]) for each in terms[1:]):
+        return hazard(event, "breaks", "does not broadcast symbols")
+    return hazard(event, "doubt", "adds arrays of one shape")
 
 
 def _has_one_input(node: tree.Node) -> bool:
@@ -278,6 +290,12 @@ def _may_be_shared(array: Array, name: tree.Name, use: Event) -> bool:
     )
     for node in syntax.walk(syntax.scope_body(name)):
         kept = [node.value] if isinstance(node, tree.Assign) else []
+        if (
+            isinstance(node, tree.Assign)
+            and node.targets[1:]
+            and name.id in [t.text for t in node.targets]
+        ):
+            return True
         if isinstance(node, tree.Collection):
             kept = node.items
         elif isinstance(node, tree.Call) and node.func.text.endswith(".append"):

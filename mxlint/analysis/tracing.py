@@ -11,6 +11,7 @@ from mxlint.analysis import api, symbolic, syntax
 from mxlint.analysis.events import Activation, Event, Guard, Within
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.scopes import Imported
 from mxlint.analysis.skipped import skipped_events
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, Value
 from mxlint.source import tree
@@ -18,7 +19,7 @@ from mxlint.source import tree
 MODE_TESTS = api.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
 _MODE_SCOPES = api.words("pause record train_mode predict_mode")
 _DYNAMIC_SHAPES = api.words("boolean_mask while_loop cond unique nonzero bincount delete")
-_CHANGES = api.words("append extend insert pop update add clear setdefault")
+CHANGES = api.words("append extend insert pop update add clear setdefault")
 _TELLS_SYMBOLS_APART = re.compile(
     r"\bF(\.__name__| +(is|==|!=|in) )|(isinstance|type)\(.*(NDArray|Symbol|ndarray)", re.DOTALL
 )
@@ -39,11 +40,25 @@ class Trace:
         self.needs_renaming = self.is_symbolic and is_plain and forward.name == "forward"
 
     @cached_property
-    def attributes_read(self) -> dict[str, Event]:
-        reads = (each for each in self.events if each.kind == "attribute")
-        return {
-            each.name: each for each in reversed(list(reads)) if isinstance(each.receiver, Block)
-        }
+    def reads(self) -> list[Event]:
+        """The reads of objects' attributes, the block's own among them."""
+        found = (e for e in self.events if e.kind == "attribute" and isinstance(e.receiver, Object))
+        return list({(each.node, each.receiver): each for each in found}.values())
+
+    @cached_property
+    def free_names(self) -> dict[tree.Name, Value]:
+        """Each use of a global or of an enclosing function's variable, with its last value."""
+        found = {}
+        for function in filter(None, (runs[0].function for runs in self.activations.values())):
+            local = _local_names(function)
+            for node in syntax.walk([function.node]):
+                if isinstance(node, tree.Name) and node.id not in local:
+                    home = function.scope.home_of(node.id)
+                    value = home.names[node.id] if home else None
+                    value = value.value if isinstance(value, Imported) else value
+                    if value and not isinstance(value, Api | Function):
+                        found[node] = value
+        return found
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -64,6 +79,9 @@ class Trace:
             if self.needs_renaming and runs[0].function:
                 guessed = skipped_events(runs[0].function, runs[0], self.events)
                 found += [each for event in guessed if (each := self._judge(event))]
+        for name, value in self.free_names.items():
+            if value.each(Array):
+                found.append(hazard(name, "breaks", "is an array from outside the net"))
         by_node: dict[tree.Node, Hazard] = {}
         for each in found:
             earlier = by_node.setdefault(each.node, each)
@@ -80,6 +98,8 @@ class Trace:
             found = self._in_version_1(event) or symbolic.hazard_of(
                 event, is_numpy, self.needs_renaming
             )
+        if found and found.cure == "namespace" and not _is_named_outright(event):
+            return found._replace(cure="")
         return found or (None if self.is_symbolic else _in_version_2(event))
 
     def _in_any_version(self, event: Event) -> Hazard | None:
@@ -100,7 +120,7 @@ class Trace:
                 return hazard(event, "silent", "keeps the array of the first call")
             case "store" | "set-item" if _outlives_call(event):
                 return hazard(event, "breaks", "is assigned only while the net is traced")
-            case "method" if name in _CHANGES and _outlives_call(event):
+            case "method" if name in CHANGES and _outlives_call(event):
                 return hazard(event, "breaks", "happens only while the net is traced")
             case "method" if name == "set_data":
                 return hazard(event, "breaks", "happens only while the net is traced")
@@ -112,6 +132,10 @@ class Trace:
                 return None
             case "call" if event.short_name == "Custom" and event.receiver is api.named(api.F):
                 return hazard(event, "doubt", "keeps no state between calls")
+            case "call" if name == "builtins.next" and _outlives_call(
+                event, syntax.argument(event.node, 0)
+            ):
+                return hazard(event, "silent", "advances only once, while the net is traced")
             case "call" if name in MODE_TESTS:
                 text = "keeps its first answer" if self.is_symbolic else "is always False"
                 return hazard(event, "silent", f"{text} in a graph")
@@ -134,7 +158,9 @@ class Trace:
                 return hazard(event, "unseen", "can be traced")
             case "method" if has_arrays and isinstance(receiver, Unknown | Block):
                 return hazard(event, "unseen", "can be traced")
-        return _array_from_outside(event)
+            case "method" if isinstance(receiver, Unknown) and _outlives_call(event):
+                return hazard(event, "doubt", "gives the same on every call")
+        return None
 
     def _was_followed(self, function: Function) -> bool:
         return function.node in self.activations or function.node in traces(self.program)
@@ -173,16 +199,14 @@ class Trace:
                         yield hazard(node, "breaks", "gives an array", "parameter", name)
                 case tree.Attribute() if node not in seen and _needs_array(node):
                     yield hazard(node, "unseen", "is not reached with one of the net's arrays")
-                case tree.Assign(
-                    targets=[target], value=tree.Call(func=tree.Attribute(attr="split"))
-                ):
+                case tree.Assign(targets=[target]) if _is_split(node.value):
                     splits.add(target.text)
-                case tree.Subscript() if self.is_symbolic and node.value.text in splits:
-                    if "-" in node.index.text:
+                case tree.Subscript() if self.is_symbolic and "-" in node.index.text:
+                    if node.value.text in splits or _is_split(node.value):
                         yield hazard(node, "breaks", "counts from the end of a symbol's outputs")
 
     def _with_namespace(self, hazards: list[Hazard]) -> list[Hazard]:
-        """Keep the cures that can reach `F`, handing it down to helper methods where needed."""
+        """Keep the cures that can reach `F`, handing it down to helpers where needed."""
         settled: list[Hazard] = []
         for each in hazards:
             is_inside_cure = any(
@@ -206,16 +230,19 @@ class Trace:
             return []
         runs = self.activations.get(around[-1], []) if around else []
         helper = runs[0].function if runs else None
-        if not (self.needs_renaming and helper and helper.owner is self.forward.owner):
+        if not (self.needs_renaming and helper and helper.owner in (None, self.forward.owner)):
             return None
         calls = list(dict.fromkeys(run.node for run in runs))
         mentions = sum(len(re.findall(rf"\b{helper.name}\b", m.text)) for m in self.program.modules)
-        if helper.decorators or helper.node in path or mentions != len(calls) + 1:
+        is_plain = not helper.decorators and bool(helper.node.params)
+        if not is_plain or helper.node in path or mentions != len(calls) + 1:
             return None
         handed = [Hazard(helper.node, "breaks", f"`{helper.name}` needs `F`", "pass-namespace")]
+        if helper.owner is None:
+            handed.append(Hazard(helper.node, "doubt", f"no other file calls `{helper.name}`"))
         for call in calls:
             above = self._hand_down(call, (*path, helper.node))
-            if above is None or not call.text.startswith("self."):
+            if above is None or (helper.owner and not call.text.startswith("self.")):
                 return None
             handed += [hazard(call, "breaks", "needs `F`", "pass-namespace"), *above]
         return handed
@@ -231,6 +258,11 @@ def _rank(found: Hazard) -> int:
     if found.cure in ("parameter", "reshape"):
         return 4
     return 3 if found.is_obstacle else 2 if found.effect == "unseen" else 1 if found.cure else 0
+
+
+def _is_split(node: tree.Node) -> bool:
+    names = ("split", "split_v2", "SliceChannel")
+    return isinstance(node, tree.Call) and node.func.text.endswith(names)
 
 
 def _needs_array(node: tree.Attribute) -> bool:
@@ -281,37 +313,42 @@ def _mode_scope(event: Event) -> tree.Node | None:
     return None
 
 
-def _outlives_call(event: Event) -> bool:
+def _local_names(function: Function) -> set[str]:
+    names: set[str] = set()
+    for node in syntax.walk([function.node]):
+        bound = [node.target] if isinstance(node, tree.Generator) else syntax.targets(node)
+        bound += [
+            inner for each in bound if isinstance(each, tree.Collection) for inner in each.items
+        ]
+        names.update(each.id for each in bound if isinstance(each, tree.Name))
+        if isinstance(node, tree.Parameter):
+            names.add(node.name)
+    return names
+
+
+def _outlives_call(event: Event, subject: tree.Node | None = None) -> bool:
     """Whether the changed thing is an attribute or a global, not one of the forward's locals."""
     made = event.receiver.origin
-    if made and made.frame.forward:
-        return False
-    match = re.match(r"\w+", event.node.text)
+    match = re.match(r"\w+", (subject or event.node).text)
     function = event.frame.activation.function
-    if match is None or function is None or not isinstance(function.node, tree.FunctionDef):
+    if (made and made.frame.forward) or match is None or function is None:
         return False
     if match[0] == "self":
         return True
-    local = [*syntax.assigned_names(function.node.body), *(p.name for p in function.node.params)]
     is_global = function.scope.home_of(match[0]) is function.scope.module.scope
-    return match[0] not in local and is_global and not isinstance(event.receiver, Api)
+    return is_global and match[0] not in _local_names(function)
 
 
-def _array_from_outside(event: Event) -> Hazard | None:
-    """An array that reaches the forward through a global or a closure, not as an argument."""
-    function = event.frame.activation.function
-    if function is None or not isinstance(function.node, tree.FunctionDef):
-        return None
-    if not any(each.each(Array) for each in (event.receiver, *event.args.all())):
-        return None
-    for child in event.node.children():
-        name = child.value if isinstance(child, tree.Argument | tree.Attribute) else child
-        home = function.scope.home_of(name.id) if isinstance(name, tree.Name) else None
-        if home and home.names[name.text].each(Array) and function.owner:
-            bound = re.search(rf"\b{name.text}\b[\w, ()]* (=|in) ", function.node.text)
-            if not bound and all(each.name != name.text for each in function.node.params):
-                return hazard(name, "breaks", "is an array from outside the net")
-    return None
+def _is_named_outright(event: Event) -> bool:
+    """Whether a call spells its operator out, and does not take it from a variable."""
+    function, call = event.frame.activation.function, event.node
+    if function is None or not isinstance(call, tree.Call):
+        return False
+    root = call.func.text.partition(".")[0]
+    home = function.scope.home_of(root)
+    is_imported = home is None or isinstance(home.names[root], Imported)
+    is_local = root in _local_names(function) or not root.isidentifier()
+    return root == "F" or (is_imported and not is_local)
 
 
 def parameters_of(block: Value) -> list[str]:

@@ -13,6 +13,7 @@ from mxlint.analysis.graphs import conversions, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets import parents
 from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.state import changed_state, is_initial, may_follow
 from mxlint.analysis.values import (
     Array,
     Block,
@@ -71,19 +72,6 @@ def entries(program: Program, graph: Block) -> list[Event]:
     ]
 
 
-def may_follow(event: Event, earlier: list[Event]) -> bool:
-    """Whether it can happen after one of these: later in the program, or in a loop's next round."""
-    return any(
-        each.index < event.index or not set(each.frame.loops).isdisjoint(_reused_in(event))
-        for each in earlier
-    )
-
-
-def _reused_in(event: Event) -> list[object]:
-    made = event.receiver.origin
-    return [loop for loop in event.frame.loops if not (made and loop in made.frame.loops)]
-
-
 def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
     """What is in the way of running this block as a graph from the event at index `since` on."""
     runs = [run for run in entries(program, graph) if run.index >= since]
@@ -98,8 +86,9 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
                 yield hazard(event, "silent", "would fire only once, while the net is traced")
         elif event.index >= since and (found := _change_hazard(program, event, runs)):
             yield found
-    for read, store in frozen_attributes(program, graph, runs):
-        yield hazard(store, "silent", f"changes later, and a graph keeps the first `{read.name}`")
+    for read, change in changed_state(program, graph, runs):
+        text = f"changes later, and a graph keeps the first {syntax.quoted(read)}"
+        yield hazard(change, "silent", text)
     inside = set(members(program, graph))
     for event in program.find("call", *COPIES):
         copied = (each for value in event.args.all() for each in value.each(Block))
@@ -108,7 +97,9 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         ):
             yield hazard(event, "breaks", "fails on a hybridized net that has run")
     for event in program.find("method", *_HOOKS):
-        if isinstance(event.receiver, Unknown):
+        if isinstance(event.receiver, Unknown) and _is_applied(event, deeds(program, graph)):
+            yield hazard(event, "silent", "would fire only once, while the net is traced")
+        elif isinstance(event.receiver, Unknown):
             yield hazard(event, "doubt", "is not about a layer of this net")
     for event in _replaced_weights(program):
         yield hazard(event, "doubt", "does not put computed weights into this net")
@@ -118,6 +109,12 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         len(each.items) > 1 or not each.is_exact for run in runs for each in run.result.each(Items)
     ):
         yield from _head_hazards(program)
+
+
+def _is_applied(event: Event, done: list[Event]) -> bool:
+    """Whether it lies in a function that the net's `apply` runs on every layer."""
+    function = event.frame.activation.function
+    return any(each.name == "apply" and function in each.args.all() for each in done)
 
 
 def _head_hazards(program: Program) -> Iterator[Hazard]:
@@ -147,7 +144,7 @@ def mode_switch(runs: list[Event]) -> Event | None:
 
 
 def _change_hazard(program: Program, event: Event, runs: list[Event]) -> Hazard | None:
-    if _is_initial(event):
+    if is_initial(event):
         return None
     if event.name == "summary" and event.kind == "method":
         return hazard(event, "breaks", "fails on a hybridized net")
@@ -173,29 +170,6 @@ def _change_hazard(program: Program, event: Event, runs: list[Event]) -> Hazard 
         )
         return hazard(event, "silent" if is_setting else "doubt", text)
     return None
-
-
-def frozen_attributes(
-    program: Program, graph: Block, runs: list[Event]
-) -> Iterator[tuple[Event, Event]]:
-    """Each attribute read in a forward, with a store that changes it after one of these runs."""
-    roots = {run.frame.root for run in runs}
-    for block in graph.family():
-        trace = trace_of(program, block)
-        for read in trace.attributes_read.values() if trace else ():
-            for store in program.done_to(block):
-                # A store in a forward is a hazard of its own; one in an uncalled method is none.
-                is_outside = not store.frame.forward and store.frame.root in roots
-                is_change = store.kind == "store" and store.name == read.name and is_outside
-                if is_change and not _is_initial(store) and may_follow(store, runs):
-                    yield read, store
-
-
-def _is_initial(event: Event) -> bool:
-    """Whether a block's constructor does this, so that no run of that block comes before it."""
-    caller = event.frame.activation
-    is_constructor = caller.function is not None and caller.function.name == "__init__"
-    return is_constructor and isinstance(caller.receiver, Block)
 
 
 def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:

@@ -21,7 +21,9 @@ def cures(hazards: list[Hazard]) -> list[Edit]:
     for node in curable:
         around = syntax.ancestors(node)
         if isinstance(node, tree.FunctionDef):
-            found.append(edits.insert(node.module, node.params[0].end, ", F"))
+            first, is_method = node.params[0], bool(around) and isinstance(around[0], tree.ClassDef)
+            offset, text = (first.end, ", F") if is_method else (first.start, "F, ")
+            found.append(edits.insert(node.module, offset, text))
         elif not any(each in curable and not isinstance(each, tree.FunctionDef) for each in around):
             found.append(_outermost(writer, node, around[0]))
     return found
