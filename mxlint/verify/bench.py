@@ -89,8 +89,10 @@ class Bench:
         def longer(mine: Recording, other: Recording) -> Request | None:
             if mine.finished or mine.request.to_the_end:
                 return None
-            if other.finished or mine.model_steps(math.inf) < needed:
-                return dataclasses.replace(mine.request, steps=needed, to_the_end=other.finished)
+            seen = mine.model_steps(math.inf)
+            may_end = other.finished and seen <= other.model_steps(math.inf) + ENOUGH_STEPS
+            if may_end or seen < needed:
+                return dataclasses.replace(mine.request, steps=needed, to_the_end=may_end)
             return None
 
         if request := longer(old, new):

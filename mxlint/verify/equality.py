@@ -41,8 +41,11 @@ def judge(old: Recording, twin: Recording, new: Recording, pacing: Pacing) -> Ju
     everything = gather(mine, theirs)
     steady = [check for check in everything if noise.allows_comparing(check)]
     printed, has_printed_results = _printed(mine, twin, theirs)
-    rank = DIRECT if has_printed_results else min((c.rank for c in steady), default=DIRECT)
-    checks = sorted([*(c for c in steady if c.rank == rank), *printed], key=lambda c: c.step)
+    # What matches during set-up says nothing about the steps.
+    in_steps = [check for check in steady if check.step] or steady
+    rank = DIRECT if has_printed_results else min((c.rank for c in in_steps), default=DIRECT)
+    checks = [*(c for c in steady if c.rank in (DIRECT, rank)), *printed, *_early_end(mine, theirs)]
+    checks.sort(key=lambda check: check.step)
 
     notes = []
     if len(steady) < len(everything):
@@ -105,6 +108,16 @@ def _is_drift(before: list[Check], check: Check) -> bool:
     )
 
 
+def _early_end(old: View, new: View) -> list[Check]:
+    """A program that stops sooner is not faster."""
+    for short, long in ((old, new), (new, old)):
+        steps = short.clock.total(short.recording)
+        if short.recording.finished and long.clock.total(long.recording) > 1.01 * steps + 2:
+            told = ["ends here" if side is short else "goes on" for side in (old, new)]
+            return [Check("steps", DIRECT, steps, "the number of steps", math.inf, *told)]
+    return []
+
+
 def _printed(old: View, twin: Recording, new: View) -> tuple[list[Check], bool]:
     text = PrintedText(old.recording, twin, new.recording, RELATIVE_TOLERANCE)
     checks, has_results = [], False
@@ -115,7 +128,7 @@ def _printed(old: View, twin: Recording, new: View) -> tuple[list[Check], bool]:
         is_cut_off = step + 1 >= other.horizon or len(other.recording.printed) >= MOST_PER_STREAM
         if not (line.old and line.new) and is_cut_off:
             break
-        has_results = has_results or line.has_results
+        has_results = has_results or (line.has_results and (step > 0 or not side.step(math.inf)))
         error = 0.0 if line.is_equal else math.inf
         what = f"printed line {line.number}"
         checks.append(Check(TEXT, DIRECT, step, what, error, _shown(line.old), _shown(line.new)))

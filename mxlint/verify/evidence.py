@@ -128,6 +128,13 @@ def _by_row(
         if row_shape != other_shape:
             return
         yield Check(kind, rank, step, f"a sample of the {kind}", *_compare(mine, theirs))
+    seen = _seen(old, streams), _seen(new, streams)
+    is_whole = all(0 < len(side) < MOST_PER_STREAM for side in seen)
+    if is_whole and old.recording.finished and new.recording.finished:
+        counts = [sum(each["samples"] for each in side) for side in seen]
+        if counts[0] != counts[1]:
+            last = old.step(math.inf)
+            yield Check(kind, rank, last, "the number of samples", math.inf, *map(str, counts))
 
 
 def _rows(view: View, streams: tuple[str, ...]) -> Iterator[tuple[int, list[int], Mark]]:

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from os.path import basename
 from typing import NamedTuple
 
 from mxlint.verify.recording import Recording
@@ -103,7 +104,9 @@ def _lines(recording: Recording) -> list[Line]:
     program = recording.request.program
     lines = []
     for time, text in recording.printed:
-        plain = _INCIDENTAL.sub("", text.replace(program.path, ""))
+        plain = _INCIDENTAL.sub(
+            "", text.replace(program.path, "").replace(basename(program.path), "")
+        )
         numbers = tuple(
             None if _is_timing(plain, found) else found[0] for found in _NUMBER.finditer(plain)
         )

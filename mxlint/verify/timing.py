@@ -56,6 +56,8 @@ class Schedule:
     prefetch: int
     longest_turn: float
     warm_up: int
+    cycles: tuple[int, ...] = ()
+    """Steps in one pass of each loop around the step, such as an epoch."""
     steps: int = 0
     """In a turn; 0 until the first warm-up has shown the pace."""
     lead: int = 0
@@ -71,6 +73,10 @@ class Schedule:
         else:
             self.steps = math.ceil(min(wanted, room / 3))
             self.lead = self.steps // 8
+        # In whole epochs, what happens once an epoch weighs as much as it does in the program.
+        most = min(room - self.lead, self.longest_turn / 2 / slower)
+        rounded = [math.ceil(self.steps / cycle) * cycle for cycle in sorted(self.cycles)]
+        self.steps = ([self.steps, *(steps for steps in rounded if steps <= most)])[-1]
 
     @property
     def most_turns(self) -> float:
@@ -88,7 +94,19 @@ def plan(runner: Runner, pacing: Pacing, sides: Sequence[tuple[Recording, Clock]
         prefetch = 0  # such a step spans many batches
     wanted = max(WARM_UP_SECONDS / pace, 2 if pace < 0.5 else 1, min(prefetch, 1 / pace))
     warm_up = int(min(wanted, (available - 1) / 5))
-    return Schedule(pacing.skip, available, prefetch, runner.budget / 10, warm_up)
+    return Schedule(
+        pacing.skip, available, prefetch, runner.budget / 10, warm_up, _cycles(*sides[0])
+    )
+
+
+def _cycles(recording: Recording, clock: Clock) -> tuple[int, ...]:
+    cycles = []
+    for loop in recording.headers:
+        ends = [0, *(clock.step_at(recording, time) for time in recording.ticks[loop][:4])]
+        lengths = [later - earlier for earlier, later in itertools.pairwise(ends)]
+        if min(lengths) > 1 and max(lengths) - min(lengths) <= 1:
+            cycles.append(lengths[-1])
+    return tuple(cycles)
 
 
 def _recorded_pace(recording: Recording, clock: Clock) -> float:

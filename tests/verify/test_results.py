@@ -119,3 +119,17 @@ def test_the_program_sets_up_mxnet_itself_and_keeps_its_module_names(
         "import sys, events\nprint('mxnet' in sys.modules, events.OWN, __name__)\nimport mxnet\n"
     )
     assert recorded(mxnet_python, "setup_first.py")[0].printed[0][1] == "False mine __main__"
+
+
+def test_doing_half_the_work_is_a_change(mxnet_python, copy, judged):
+    source = "kinds/one_by_one.py"
+    _, judgement = judged(mxnet_python, copy(source), copy(source, ("0, 512,", "0, 256,")))
+    assert judgement.equality.difference.what == "the number of samples"
+
+
+def test_equal_set_up_does_not_hide_another_net(mxnet_python, copy, judged):
+    source, hello = "kinds/one_by_one.py", ("BATCH = 1", "BATCH = 16\nprint('scale 0.25')")
+    other = "net = nn.Sequential()\nnet.add(nn.Dense(4, 'tanh', in_units=16))"
+    old = copy(source, hello, name="old.py")
+    new = copy(source, hello, ("net = nn.Dense(4, in_units=16)", other))
+    assert judged(mxnet_python, old, new)[1].equality.difference.step == 1

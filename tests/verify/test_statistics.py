@@ -74,3 +74,9 @@ def test_turns_fit_into_a_short_program(available, prefetch):
     used = 1 + schedule.warm_up + int(schedule.most_turns) * (schedule.lead + schedule.steps)
     assert schedule.steps >= 1
     assert used <= available
+
+
+def test_a_turn_is_whole_epochs_if_they_are_short():
+    schedule = Schedule(0, math.inf, 4, longest_turn=3, warm_up=4, cycles=(30, 5000))
+    schedule.settle([0.01])
+    assert schedule.steps == 30
