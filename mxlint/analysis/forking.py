@@ -22,6 +22,7 @@ from mxlint.analysis.values import (
     Table,
     Unknown,
     Value,
+    constant,
 )
 from mxlint.source import tree
 
@@ -234,18 +235,16 @@ def draws_of(program: Program, loader: Object) -> Draws:
     transforms = [each for dataset in datasets if (each := transform_of(dataset))]
     held = [each for value in (*transforms, *_state_of(loader)) for each in value.contents()]
     makers = [each.origin for each in held if each.origin]
+    unseen = [
+        event.receiver for event in events if event.kind in ("call", "run") and not event.name
+    ]
+    unseen += [each for value in transforms for each in value.options()]
+    is_for_training = constant(loader.origin.args.get(2, "shuffle")) is True
     if (
         any(not name.startswith("random.") for name in drawn)
         or any(_AUGMENTS.search(each.name) for each in (*makers, *events) if each.kind == "call")
-        or any(_is_unseen(each) for value in transforms for each in value.options())
-        or any(
-            event.kind in ("call", "run") and _is_unseen(event.receiver) and not event.name
-            for event in events
-        )
-        or any(
-            each.api.startswith("gluoncv.") and _TRAIN_MODE.search(each.origin.node.text)
-            for each in datasets
-        )
+        or any(map(_is_unseen, unseen))
+        or (is_for_training and any(each.api.startswith("gluoncv.") for each in datasets))
     ):
         return "repeated"
     return "reseeded" if drawn else "none"
@@ -254,7 +253,6 @@ def draws_of(program: Program, loader: Object) -> Draws:
 _AUGMENTS = re.compile(
     r"^(mxnet|gluoncv|gluonnlp)\..*([Rr]andom(?!\.seed)|Train|Jitter|Aug)|^(imgaug|albumentations)\."
 )
-_TRAIN_MODE = re.compile(r"train\s*=\s*True|['\"]train")
 
 
 def _is_unseen(code: Value) -> bool:

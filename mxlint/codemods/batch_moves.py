@@ -57,19 +57,23 @@ def _mover(program: Program, place: tree.Node) -> tuple[str, list[Edit]]:
 
 def _move_arguments(program: Program, run: Event, loader: Object) -> list[Edit]:
     call = run.node
-    if not isinstance(call, tree.Call) or any(each.star for each in call.args):
-        raise NoFixError(call, "this net gets batches that would be in shared memory")
-    if program.uses_gpu and run.frame.activation is not loader.origin.frame.activation:
+    is_shared = program.uses_gpu and run.frame.activation is not loader.origin.frame.activation
+    if not isinstance(call, tree.Call) or is_shared or any(each.star for each in call.args[:-1]):
         raise NoFixError(call, "this net gets batches that would be in shared memory")
     move, changes = _mover(program, call)
-    for argument, value in zip(call.args, run.args.all(), strict=False):
-        if not _is_unmoved(value, loader):
+    values = run.args.all()
+    for position, argument in enumerate(call.args):
+        given = values[position : None if argument.star else position + 1]
+        if not any(_is_unmoved(each, loader) for each in given):
             continue
         node = argument.value
-        if not isinstance(value, Array):
-            raise NoFixError(node, "these arrays would be in shared memory")
-        is_atom = isinstance(node, tree.Name | tree.Attribute | tree.Call | tree.Subscript)
-        changes.append(edits.replace(node, node.text + move if is_atom else f"({node.text}){move}"))
+        if not all(isinstance(each, Array) and each.device is loader for each in given):
+            raise NoFixError(node, "some of these arrays would be in shared memory")
+        if argument.star:
+            text = f"[part{move} for part in {node.text}]"
+        else:
+            text = edits.as_operand(node) + move
+        changes.append(edits.replace(node, text))
     return changes
 
 
@@ -79,36 +83,27 @@ def _move_targets(program: Program, loop: Loop, runs: list[Event], loader: Objec
     if not isinstance(node, tree.For) or not edits.has_own_lines(node.body[0]):
         return []
     target = _batch_target(node, loop, loader)
-    if target is None:
+    # Default batching makes an array of every field; a custom function may keep lists.
+    if target is None or loader.origin.args.get(6, "batchify_fn") is not None:
         return []
     move, changes = _mover(program, node)
-    parts = [each for each in syntax.walk([target]) if not isinstance(each, tree.Collection)]
+    fed = {argument.text for run in runs for argument in run.node.children()}
     lines = []
-    for part in parts:
-        uses = [_use_of(each) for each in mentions(part.text, *node.body)]
+    for part in syntax.walk([target]):
+        if isinstance(part, tree.Collection):
+            continue
         if not isinstance(part, tree.Name):
             return []
+        uses = {_use_of(each) for each in mentions(part.id, *node.body)}
         if not uses or _is_moved_first(part.id, node):
             continue
-        if set(uses) == {"list"}:
+        if uses == {"list"}:
             lines.append(f"{part.id} = [part{move} for part in {part.id}]")
-        elif (
-            _is_array(part, uses, runs, loader)
-            if part is not target
-            else "array" in uses
-            or any(argument.text == part.id for run in runs for argument in run.node.children())
-        ):
+        elif part is not target or "array" in uses or part.id in fed:
             lines.append(f"{part.id} = {part.id}{move}")
-        elif part is target:
+        else:
             return []
     return [*changes, edits.insert_before(node.body[0], lines)] if lines else []
-
-
-def _is_array(part: tree.Name, uses: list[str], runs: list[Event], loader: Object) -> bool:
-    """Default batching makes an array of every field; a custom function may keep lists."""
-    if loader.origin.args.get(6, "batchify_fn") is None or "array" in uses:
-        return True
-    return any(mentions(part.id, run.node) for run in runs)
 
 
 def _batch_target(node: tree.For, loop: Loop, loader: Object) -> tree.Node | None:

@@ -35,9 +35,10 @@ def _edits(growth: Growth) -> list[Edit]:
     if growth.first and "#" in statement.text:
         raise NoFixError(statement, "the comments in this branch would be lost")
     parts = edits.fresh_name(loop.module, f"{name.rpartition('.')[2].lstrip('_')}_parts")
-    pieces = [each.text + (".copy()" if growth.needs_copy else "") for each in operands[1:]]
-    if growth.needs_copy and any(isinstance(each, tree.IfExp | tree.BinOp) for each in operands):
-        pieces = [f"({each.text}).copy()" for each in operands[1:]]
+    pieces = [
+        f"{edits.as_operand(each)}.copy()" if growth.needs_copy else each.text
+        for each in operands[1:]
+    ]
     add = f"append({pieces[0]})" if len(pieces) == 1 else f"extend([{', '.join(pieces)}])"
     join, step = f"{name} = {_join(growth, parts)}", edits.indent_step(loop.module)
     is_kept = growth.first is None

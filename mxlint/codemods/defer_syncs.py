@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Iterator
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Event, Frame, Loop
@@ -12,7 +14,8 @@ from mxlint.codemods import edits, periodic_wait
 from mxlint.codemods.deferral import is_suppressed, starts_own_line, within
 from mxlint.codemods.obstacle import NoFixError
 from mxlint.codemods.queues import read_late
-from mxlint.findings import Fix, Note
+from mxlint.codemods.replay import makes_new_array
+from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 
 _TITLE = "Wait for the engine every few rounds"
@@ -30,6 +33,15 @@ def defer_syncs(program: Program, loop: Frame, syncs: list[Event]) -> dict[Event
     return {sync: plan.obstacles.get(sync, fix) for sync in syncs}
 
 
+def results_needed_elsewhere(program: Program) -> Iterator[tuple[Event, Note]]:
+    """Reads that a function returns to another file, which expects a number."""
+    for sync in program.find("sync"):
+        call = sync.frame.activation.node
+        is_imported = sync.frame.activation.function and call.module is not sync.node.module
+        if is_imported and isinstance(syntax.statement_of(sync.node), tree.Return):
+            yield sync, NoFixError(call, "this caller expects the function's number").note
+
+
 class _Plan:
     def __init__(self, program: Program, loop: Frame, syncs: list[Event]) -> None:
         if not isinstance(loop, Loop):
@@ -40,7 +52,8 @@ class _Plan:
             raise NoFixError(loop.node, "this loop cannot be rewritten")
         self.program, self.loop, self.node = program, loop, loop.node
         self.obstacles: dict[Event, Note] = {}
-        self.reads: list[tree.Node] = []
+        self.reads: list[Event] = []
+        self.returns: list[Edit] = []
         self.waits: dict[tree.Node, Event] = {}
         self.clips: list[tree.Call] = []
         self.deferred = Fix(_TITLE, ())
@@ -53,19 +66,48 @@ class _Plan:
     def _add(self, sync: Event) -> None:
         statement = syntax.statement_of(sync.node)
         is_dropped = isinstance(statement, tree.Expr) and statement.value is sync.node
+        is_local = sync.frame.activation is self.loop.activation
         if is_suppressed(statement):
             raise NoFixError(statement, "this statement is marked `noqa`")
         if sync.name == "clip_global_norm":
             self.clips.append(self._clip(sync, is_dropped))
-        elif sync.frame.activation is not self.loop.activation:
-            raise NoFixError(self.node, "the loop is in another function than the wait")
-        elif is_dropped and sync.name in _BARE_WAITS:
+        elif is_dropped and is_local and sync.name in _BARE_WAITS:
             self.waits[self._bare_wait(statement)] = sync
         elif self.loop.parent and self.program.heat.cause(self.loop.parent):
             raise NoFixError(self.node, "the read would still be in every round of an outer loop")
-        elif statement not in self.reads:
-            self.deferred = read_late(self.program, self.loop, [*self.reads, statement], _TITLE)
-            self.reads.append(statement)
+        else:
+            returns = [] if is_local else [self._return_array(sync, statement)]
+            self.deferred = read_late(self.program, self.loop, [*self.reads, sync], _TITLE)
+            self.reads.append(sync)
+            self.returns += returns
+
+    def _return_array(self, sync: Event, statement: tree.Node) -> Edit:
+        """A helper that ends in `return loss.mean().asscalar()` leaves the read to its caller."""
+        helper = sync.frame.activation
+        function = helper.function.node if helper.function else None
+        is_direct = helper.parent is not None and helper.parent.activation is self.loop.activation
+        match statement, function:
+            case tree.Return(
+                value=tree.Call(func=tree.Attribute(value=array), args=[]) as read
+            ), tree.FunctionDef(decorators=[], is_generator=False) as definition if (
+                is_direct and read is sync.node and statement is definition.body[-1]
+            ):
+                pass
+            case _:
+                raise NoFixError(self.node, "the loop is in another function than the wait")
+        own = syntax.statements(definition.body)
+        if sum(isinstance(each, tree.Return) for each in own) > 1:
+            raise NoFixError(definition, "this function has other results too")
+        uses = re.findall(rf"\b{definition.name}\b", definition.module.text)
+        is_called_here = definition.module is self.node.module and isinstance(
+            helper.node, tree.Call
+        )
+        if len(uses) > 2 or not is_called_here or definition.name.startswith("__"):
+            raise NoFixError(definition, "other callers of this function expect its number")
+        start, end = read.start, read.module.text.rindex(".", array.end, read.end)
+        calls = ".detach()" if sync.frame.within(api.RECORD) else ""
+        calls += "" if makes_new_array(array) else ".copy()"
+        return edits.replace(read, read.module.text[start:end] + calls)
 
     def _clip(self, sync: Event, is_dropped: bool) -> tree.Call:
         call = sync.node
@@ -93,6 +135,7 @@ class _Plan:
 
     def fix(self) -> Fix:
         changes, assumptions = list(self.deferred.edits), list(self.deferred.assumptions)
+        changes += self.returns
         changes += [edits.add_arguments(call, ["check_isfinite=False"]) for call in self.clips]
         waits = list(self.waits)
         if not self.reads and not self._waits_anyway():
@@ -105,6 +148,8 @@ class _Plan:
         changes += map(edits.delete, waits)
         if self.waits:
             assumptions.append(f"memory holds the batches of {periodic_wait.ROUNDS} queued rounds")
+        if self.returns:
+            assumptions.append("no other code calls the function that now returns an array")
         if self.clips:
             assumptions.append("the warning about an infinite gradient norm is not needed")
         if any(event.name in api.CLOCKS for event in self._each_round()):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Loop
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
@@ -21,11 +21,18 @@ class Deferral:
     `late` lists them all. `readers` use the results now and then, and need them up to date.
     """
 
-    def __init__(self, program: Program, loop: Loop, syncing: list[tree.Node]) -> None:
+    def __init__(self, program: Program, loop: Loop, syncs: list[Event]) -> None:
         assert isinstance(loop.node, tree.For | tree.While)
         self.loop = loop.node
         self.events = program.inside(loop)
-        self.late = list(dict.fromkeys(syncing))
+        self.helpers = {
+            sync.frame.activation.node: sync
+            for sync in syncs
+            if sync.frame.activation is not loop.activation
+        }
+        """The calls whose result a helper reads as it returns it."""
+        places = [sync.node for sync in syncs if sync not in self.helpers.values()]
+        self.late = list(dict.fromkeys(map(syntax.statement_of, [*places, *self.helpers])))
         self.readers: list[tree.Node] = []
         self.assumptions: list[str] = []
         self._results: dict[str, tree.Node] = {}
@@ -206,15 +213,18 @@ def _is_private(result: tree.Node, loop: tree.Node, late: list[tree.Node]) -> bo
     scope = syntax.scope_body(loop)
     if result.id in _declared_outer(scope):
         return False
-    if not any(_changes_in_place(statement, result.id) for statement in late):
-        return True
     earlier = [each for each in mentions(result.id, *scope) if each.start < loop.start]
+    if not any(_changes_in_place(statement, result.id) for statement in late):
+        # `+=` on a parameter may write into the caller's array.
+        updated = (each.target.text for each in late if isinstance(each, tree.AugAssign))
+        return bool(earlier) or result.id not in updated
     return bool(earlier) and _is_new_container(earlier[-1])
 
 
 def _changes_in_place(statement: tree.Node, name: str) -> bool:
     is_written = any(each.text == name for each in _written_by(statement))
-    return is_written and name not in syntax.assigned_names([statement])
+    extends = isinstance(statement, tree.AugAssign) and statement.value.text.startswith("[")
+    return is_written and (extends or name not in syntax.assigned_names([statement]))
 
 
 def _is_new_container(target: tree.Node) -> bool:

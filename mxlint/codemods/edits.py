@@ -73,6 +73,12 @@ def delete(statement: tree.Node) -> Edit:
     return Edit(Span(module.path, max(line_start(statement) - 1, 0), end), "")
 
 
+def as_operand(node: tree.Node) -> str:
+    """The expression's text, in parentheses if a method call after it needs them."""
+    is_atom = isinstance(node, tree.Name | tree.Attribute | tree.Call | tree.Subscript)
+    return node.text if is_atom else f"({node.text})"
+
+
 def fits(line: str) -> bool:
     return len(line) <= _LONGEST_LINE
 
@@ -115,7 +121,10 @@ def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
     if spellings:
         return min(spellings, key=lambda text: text.count(".")), []
     package, _, rest = dotted.partition(".")
-    alias = fresh_name(place.module, {"mxnet": "mx", "numpy": "np"}.get(package, package))
+    alias = {"mxnet": "mx", "numpy": "np"}.get(package, package)
+    is_imported_later = f"\nimport {package} as {alias}\n" in place.module.text[place.start :]
+    if not (is_imported_later and place in place.module.body):
+        alias = fresh_name(place.module, alias)
     line = f"import {package}" if alias == package else f"import {package} as {alias}"
     return f"{alias}.{rest}" if rest else alias, [_add_import(place, line)]
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Loop
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.heat import HOT_KINDS
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import Deferral, mentions, own_parts, within
 from mxlint.codemods.obstacle import NoFixError
 from mxlint.codemods.periodic_wait import ROUNDS, WHY, innermost_loop
-from mxlint.codemods.replay import Replay
+from mxlint.codemods.replay import Replay, is_pure
 from mxlint.findings import Edit, Fix
 from mxlint.source import tree
 
@@ -20,8 +20,8 @@ _DEVICES = 4
 """A guess at the rounds of an inner loop, which adds that many entries to a queue each step."""
 
 
-def read_late(program: Program, loop: Loop, syncing: list[tree.Node], title: str) -> Fix:
-    deferral = Deferral(program, loop, syncing)
+def read_late(program: Program, loop: Loop, syncs: list[Event], title: str) -> Fix:
+    deferral = Deferral(program, loop, syncs)
     node = deferral.loop
     is_inner = any(program.heat.kind(outer) in HOT_KINDS for outer in loop.loops[:-1])
     queues = _queues(deferral, "inner_pending" if is_inner else "pending")
@@ -118,16 +118,9 @@ def _can_wait_for(group: list[tree.Node], statement: tree.Node) -> bool:
         and all(
             isinstance(t, tree.Name) and not mentions(t.id, *group) for t in syntax.targets(each)
         )
-        and all(
-            _is_array_method(call) for call in syntax.walk([each]) if isinstance(call, tree.Call)
-        )
+        and all(is_pure(call) for call in syntax.walk([each]) if isinstance(call, tree.Call))
         for each in between
     )
-
-
-def _is_array_method(call: tree.Call) -> bool:
-    last_name = call.func.text.rpartition(".")[2]
-    return last_name in ("len", "argmax", "astype", "mean", "sum", "reshape", "round", "softmax")
 
 
 def _setting_aside(name: str, replay: Replay) -> list[Edit]:
@@ -139,7 +132,7 @@ def _setting_aside(name: str, replay: Replay) -> list[Edit]:
         if run is replay.runs[-1]:
             lines = [_append(name, [*entry, *saved], edits.indent_of(last))]
         else:
-            lines = [f"{variable} = {_as_operand(text)}" for text, variable in saved.items()]
+            lines = [f"{variable} = {_as_value(text)}" for text, variable in saved.items()]
             entry += saved.values()
         text = f"\n{edits.indent_of(last)}".join(lines or ["pass"])
         is_needed = lines or all(each in run for each in syntax.placements(last)[0][1])
@@ -148,7 +141,7 @@ def _setting_aside(name: str, replay: Replay) -> list[Edit]:
     return changes
 
 
-def _as_operand(expression: str) -> str:
+def _as_value(expression: str) -> str:
     return f"({expression})" if "\n" in expression else expression
 
 

@@ -50,6 +50,7 @@ class Replay:
             for target in syntax.targets(each)
         }
         self._reads = {e.node: e for e in deferral.events if e.kind == "sync" and e.name in _READS}
+        self._reads.update(deferral.helpers)
         self._calls = {e.node: e for e in deferral.events if e.kind == "call"}
         for run in runs:
             self._shards: dict[str, str] = {}
@@ -75,10 +76,19 @@ class Replay:
     def _split(self, node: tree.Node) -> list[_Change]:
         if self._deferral.is_result(node):
             return []
+        if node in self._deferral.helpers:
+            if any(map(self._is_late, node.children())):
+                raise NoFixError(node, "this call takes a value that was read before")
+            name = self._save(node, node.text, "result")
+            return [(node.start, node.end, f"{name}.{self._reads[node].name}()")]
         if node in self._reads:
             array, start, end = self._array_of(node)
             return [
-                (start, end, self._save(self._kept(array, node), _label(array, self._assigned)))
+                (
+                    start,
+                    end,
+                    self._save(array, self._kept(array, node), _label(array, self._assigned)),
+                )
             ]
         if isinstance(node, tree.Argument | tree.Starred):
             return self._split(node.value)
@@ -112,6 +122,8 @@ class Replay:
         if self._is_invariant(node):
             return []
         match node:
+            case tree.BinOp(right=tree.Constant()):
+                return self._split_operand(node.left)
             case tree.Call(func=tree.Name(id="len"), args=[only]) if only.text in self._shards:
                 return [(only.start, only.end, self._shards[only.text])]
         is_buffer = isinstance(node, tree.Name | tree.Attribute | tree.Subscript)
@@ -120,7 +132,7 @@ class Replay:
             raise NoFixError(node, f"{syntax.quoted(node)} is overwritten in each round")
         is_size = bool(re.search(r"\blen\(|\.(shape|size)\b", node.text))
         label = "size" if is_size else _label(node, self._assigned)
-        return [(node.start, node.end, self._save(node.text, label))]
+        return [(node.start, node.end, self._save(node, node.text, label))]
 
     def _is_invariant(self, node: tree.Node) -> bool:
         if isinstance(node, tree.BinOp | tree.UnaryOp):
@@ -130,8 +142,8 @@ class Replay:
             is_setting = node.value.text in ("args", "opt", "np", "numpy")
             return is_setting and node.attr not in stored and self._is_invariant(node.value)
         if isinstance(node, tree.Name):
-            is_shared = re.search(rf"\b(global|nonlocal) .*\b{node.id}\b", node.module.text)
-            return node.id not in self._assigned and not is_shared
+            hidden_write = rf"\b(global|nonlocal) .*\b{node.id}\b|\b{node.id} *:="
+            return node.id not in self._assigned and not re.search(hidden_write, node.module.text)
         return isinstance(node, tree.Constant)
 
     def _split_comprehension(self, node: tree.Comprehension) -> list[_Change]:
@@ -139,6 +151,7 @@ class Replay:
         reads = [each for each in syntax.walk([node.element]) if each in self._reads]
         clause = node.generators[0]
         is_plain = len(node.generators) == 1 and node.kind in ("list", "generator")
+        is_plain = is_plain and not any(each in self._deferral.helpers for each in reads)
         if len(reads) != 1 or not is_plain or self._is_late(clause):
             raise NoFixError(node, "this comprehension cannot be split")
         array, start, end = self._array_of(reads[0])
@@ -149,10 +162,13 @@ class Replay:
         clause_end = node.end - (node.text[-1] in ")]" and clause.end < node.end)
         clause_text = node.module.text[clause.start : clause_end].rstrip()
         arrays = f"[{self._kept(array, reads[0])} {clause_text}]"
-        name = self._save(arrays, _label(clause.iter, self._assigned))
+        if arrays == f"[{clause.target.text} for {clause.target.text} in {clause.iter.text}]":
+            arrays = f"list({clause.iter.text})"
+        name = self._save(array, arrays, _label(clause.iter, self._assigned))
         if not clause.ifs:
             self._shards[clause.iter.text] = name
         before = dict(self.saved[-1])
+        self.saved[-1] = {}
         if any(change[:2] != (start, end) for change in self._split(node.element)):
             raise NoFixError(node, "this comprehension cannot be split")
         self.saved[-1] = before
@@ -176,15 +192,12 @@ class Replay:
         sync = self._reads[read]
         calls = ".detach()" if sync.frame.within(api.RECORD) else ""
         calls += "" if self._is_left_alone(array, sync) else ".copy()"
-        is_atom = isinstance(array, tree.Name | tree.Attribute | tree.Call | tree.Subscript)
-        return array.text + calls if is_atom or not calls else f"({array.text}){calls}"
+        return edits.as_operand(array) + calls if calls else array.text
 
     def _is_left_alone(self, array: tree.Node, sync: Event) -> bool:
         """Whether the array is made anew in each round, and nothing writes into it."""
-        if isinstance(array, tree.BinOp | tree.Compare | tree.UnaryOp):
+        if makes_new_array(array):
             return True
-        if isinstance(array, tree.Call) and array.func.text.rpartition(".")[2] in _NEW_ARRAYS:
-            return syntax.argument(array, None, "copy", "out") is None
         made, events = sync.receiver.origin, self._deferral.events
         if made is None or made not in events or not isinstance(sync.receiver, Array):
             return False
@@ -202,12 +215,25 @@ class Replay:
             )
         )
 
-    def _save(self, expression: str, label: str) -> str:
+    def _save(self, node: tree.Node, expression: str, label: str) -> str:
         saved = self.saved[-1]
+        calls = (each for each in syntax.walk([node]) if isinstance(each, tree.Call))
+        if expression in saved and not all(map(is_pure, calls)):
+            raise NoFixError(node, f"{syntax.quoted(node)} may differ each time it is evaluated")
         if expression not in saved:
             stem = f"step_{label.lstrip('_').removeprefix('step_')}"
             saved[expression] = edits.fresh_name(self._loop.module, stem, self.names)
         return saved[expression]
+
+
+def is_pure(call: tree.Call) -> bool:
+    return makes_new_array(call) or call.func.text.rpartition(".")[2] in ("len", "reshape", "round")
+
+
+def makes_new_array(node: tree.Node) -> bool:
+    if isinstance(node, tree.Call) and node.func.text.rpartition(".")[2] in _NEW_ARRAYS:
+        return syntax.argument(node, None, "copy", "out") is None
+    return isinstance(node, tree.BinOp | tree.Compare | tree.UnaryOp)
 
 
 def _container_name(node: tree.Node) -> str:

@@ -9,7 +9,7 @@ from mxlint.analysis.datasets import passes_over, workers_of
 from mxlint.analysis.forking import draws_of, fork_hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.rebuilt_loaders import epoch_loop_around
-from mxlint.analysis.values import Const, Object, constant
+from mxlint.analysis.values import Const, Function, Object, constant
 from mxlint.codemods import edits
 from mxlint.codemods.batch_moves import move_batches
 from mxlint.codemods.obstacle import NoFixError
@@ -136,6 +136,9 @@ def _new_arguments(program: Program, loader: Object, stays_on_cpu: bool) -> list
     given = loader.origin.args
     arguments = [f"num_workers={_WORKERS}"] if workers_of(loader) is None else []
     can_pin = program.version >= (1, 3) and given.get(8, "pin_memory") is None
+    # Pinning rebuilds a batch as a plain list, which a function's own kind of batch may not be.
+    batchify = given.get(6, "batchify_fn")
+    can_pin = can_pin and not (batchify and batchify.each(Function))
     if can_pin and program.uses_gpu and not stays_on_cpu:
         arguments.append("pin_memory=True")
     # 2.0 would first try its C++ loader, which turns int64 labels into float32.

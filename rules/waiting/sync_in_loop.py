@@ -3,13 +3,13 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.syncs import NeedlessSync, describe, needless_syncs
-from mxlint.codemods.defer_syncs import defer_syncs
-from mxlint.rule import Report, rule, why_hot
+from mxlint.codemods.defer_syncs import defer_syncs, results_needed_elsewhere
+from mxlint.rule import Report, Verdict, Veto, rule, why_hot
 from mxlint.source import tree
 
 
 @rule("MX201", "sync-in-loop", fixable=True)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Verdict]:
     """Every step waits for the engine, although the value is not needed yet.
 
     MXNet queues operators and returns at once, so Python can prepare the next batch while the
@@ -33,6 +33,8 @@ def check(program: Program) -> Iterator[Report]:
     not reported; nor are reads once per epoch or at an interval, waits in a timed benchmark, data
     transforms, or a metric's one update per step.
     """
+    for event, obstacle in results_needed_elsewhere(program):
+        yield Veto(event, obstacle)
     by_loop: dict[tree.Node, list[NeedlessSync]] = defaultdict(list)
     for sync in needless_syncs(program):
         if sync.kind == "step":
