@@ -112,6 +112,12 @@ def writes_in_place(program: Program, found: RnnRun) -> list[Event]:
     ]
 
 
+def is_for_inference(program: Program, found: RnnRun) -> bool:
+    """Unseen callers may train a net that an uncalled function runs, unless it comes trained."""
+    is_loaded = any(event.name in LOADS for event in touches(program, found))
+    return is_loaded or found.run.frame.root.role != "assumed"
+
+
 def is_joined(program: Program, found: RnnRun) -> bool:
     """Whether the program has given the layers a kernel of its own, as the fix does."""
     stores = program.find("store", "_forward_kernel")

@@ -12,7 +12,8 @@ def check(program: Program) -> Iterator[Verdict]:
 
     Recording builds a graph at every call and keeps each layer's output alive for a backward
     pass that never comes. It also turns training mode on: Dropout drops, and BatchNorm uses the
-    batch's own statistics and overwrites the stored ones.
+    batch's own statistics and overwrites the stored ones. A hybridized net loses less time, since
+    its whole graph is recorded as one operator.
 
     ## Remedy
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.rnn_weights import is_joined, rnn_runs, weights_still_change
+from mxlint.analysis.rnn_weights import is_for_inference, is_joined, rnn_runs, weights_still_change
 from mxlint.analysis.values import Block
 from mxlint.codemods.rnn_weights import join_weights
 from mxlint.rule import Report, Verdict, Veto, note, rule, why_hot
@@ -35,14 +35,15 @@ def check(program: Program) -> Iterator[Verdict]:
     if not runs or not (1, 3) <= program.version < (2, 0):
         return
     changing = {each.run.node: each.run for each in runs if weights_still_change(program, each)}
-    yield from map(Veto, changing.values())
+    for run in changing.values():
+        yield Veto(run, note(run, "no fix: another program runs this while the weights change"))
     reported: dict[Block, tree.Node] = {}
     for found in runs:
         cause = program.hot(found.run)
         if not cause or found.run.node in changing or found.net.origin.frame.is_inside(cause):
             continue
         is_first_site = reported.setdefault(found.net, found.run.node) is found.run.node
-        if is_first_site and not is_joined(program, found):
+        if is_first_site and is_for_inference(program, found) and not is_joined(program, found):
             layer = found.layers[0]
             yield Report(
                 found.run,
