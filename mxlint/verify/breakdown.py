@@ -8,6 +8,7 @@ import math
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import fmean, median
 
 from mxlint.verify.clocks import WHOLE_RUN, choose_pacing, samples_per_step
 from mxlint.verify.process import Message, answers
@@ -15,11 +16,11 @@ from mxlint.verify.programs import Statement
 from mxlint.verify.recording import Recording
 from mxlint.verify.results import Operator, Profile
 from mxlint.verify.runner import Runner
-from mxlint.verify.timing import Ended, Player, describe_side, plan, warm_up
+from mxlint.verify.timing import Ended, Player, Schedule, describe_side, plan, warm_up
 
 TOP_OPERATORS = 6
-PLAIN_TURNS = 4
-SAMPLED_TURNS = 6
+STUDIES = 4
+STUDY_SECONDS = 0.4
 
 
 @dataclass
@@ -30,47 +31,51 @@ class Breakdown:
 
 
 def study(runner: Runner, recording: Recording, watched: list[Statement]) -> Breakdown:
+    """As much as the program lasts for: a short one may end before every study is made."""
+    breakdown = Breakdown()
     pacing = choose_pacing(recording, recording)
     if pacing is None:
-        return Breakdown()
+        return breakdown
     schedule = plan(runner, pacing, [(recording, pacing.old)])
-    program, breakdown = recording.request.program, Breakdown()
-    with runner.launch(program, {"clock": pacing.old.name}, watched) as process:
+    launch = runner.launch(recording.request.program, {"clock": pacing.old.name}, watched)
+    with launch as process, contextlib.suppress(Ended):
         if answers([process])[0]["kind"] != "ready":
             return breakdown
         player = Player(process, pacing.old)
-        with contextlib.suppress(Ended):
-            warm_up([player], schedule)
-            # A short program has few steps to share out, and a slow one little time.
-            turns = 1 if schedule.prefetch or (player.first_step or 0) > 1 else PLAIN_TURNS
-            steps = schedule.steps
-            if schedule.most_turns < turns + SAMPLED_TURNS + 2:
-                turns, steps = 1, max(1, int(schedule.most_turns * steps / 5))
-            schedule = dataclasses.replace(schedule, steps=steps, lead=min(schedule.lead, steps))
-            with _gpu_use(recording) as gpu_use:
-                if pacing.old.name != WHOLE_RUN:
-                    player.turns = [player.run(steps, schedule.lead) for _ in range(turns)]
-                sampled_steps = steps * (SAMPLED_TURNS if turns > 1 else 1)
-                sampled = player.run(sampled_steps, schedule.lead, "split")
-            player.turns = player.turns or [sampled]
-            seconds = min(turn["seconds"] for turn in player.turns) / steps
+        warm_up([player], schedule)
+        with _gpu_use(recording) as gpu_use:
+            sampled = _time_and_sample(player, schedule)
+        split, steps = sampled["study"]["split"], schedule.steps
+        if total := sum(split.values()):
+            seconds = median(turn["seconds"] for turn in player.turns) / steps
             samples = samples_per_step(recording, pacing, pacing.old)
             side = describe_side([player], schedule, seconds, samples)
-            side = dataclasses.replace(side, gpu_use=max(gpu_use, default=None))
-            split = sampled["study"]["split"]
-            total = sum(split.values())
-            if not total:
-                return breakdown
-            breakdown.profile = Profile(
-                side, **{part: time / total for part, time in split.items()}
-            )
+            side = dataclasses.replace(side, gpu_use=fmean(gpu_use) if gpu_use else None)
+            shares = {part: time / total for part, time in split.items()}
+            breakdown.profile = Profile(side, **shares)
             _add_shares(breakdown, watched, sampled, total)
             operators = _operators(player.run(steps, study="operators"), steps)
-            breakdown.profile = dataclasses.replace(breakdown.profile, operators=operators)
+            breakdown.profile = Profile(side, **shares, operators=operators)
             if watched:
                 fenced = player.run(steps, study="statements")
                 _add_shares(breakdown, watched, fenced, fenced["seconds"])
     return breakdown
+
+
+def _time_and_sample(player: Player, schedule: Schedule) -> Message:
+    """Plain turns, then a sampled one as long as all of them."""
+    if player.clock.name == WHOLE_RUN:
+        player.turns = [player.run(1, study="split")]
+        return player.turns[0]
+    if schedule.most_turns < STUDIES + 1:
+        schedule.steps = max(1, int(schedule.most_turns * schedule.steps / (STUDIES + 1)))
+        schedule.lead = 0
+    most = max(1, (schedule.most_turns - STUDIES) / 2)
+    while True:
+        player.turns.append(player.run(schedule.steps, schedule.lead))
+        seconds = sum(turn["seconds"] for turn in player.turns)
+        if seconds > STUDY_SECONDS or len(player.turns) + 1 > most:
+            return player.run(schedule.steps * len(player.turns), schedule.lead, "split")
 
 
 def _add_shares(into: Breakdown, watched: list[Statement], turn: Message, total: float) -> None:

@@ -127,10 +127,16 @@ def statements_at(document: Document, lines: Sequence[int]) -> list[Statement]:
     for line in lines:
         around = [node for node in nodes if node.lineno <= line <= (node.end_lineno or 0)]
         node = max(around, key=lambda node: node.lineno, default=None)
-        if node and not isinstance(node, ast.ClassDef | ast.FunctionDef | ast.ImportFrom):
+        if node and _does_work(node):
             is_simple = not hasattr(node, "body")
             found.append(Statement(path, node.lineno, node.end_lineno or line, is_simple))
     return list(dict.fromkeys(found))
+
+
+def _does_work(node: ast.stmt) -> bool:
+    """Also, a docstring or a __future__ import could not be wrapped: it must come first."""
+    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return not is_text and not isinstance(node, ast.ClassDef | ast.FunctionDef | ast.ImportFrom)
 
 
 def shown(path: str) -> str:

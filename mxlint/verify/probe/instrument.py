@@ -76,15 +76,11 @@ def _header(loop: "ast.For | ast.While") -> str:
 
 
 def _watch(statement: ast.stmt, index: "int | None") -> ast.stmt:
-    is_text = isinstance(statement, ast.Expr) and type(statement.value).__name__ in _LITERALS
-    if index is None or is_text or isinstance(statement, ast.ImportFrom):
-        return statement  # a docstring or a __future__ import must stay first
+    if index is None:
+        return statement
     around: Any = _statement(f"with {_STATEMENT}({index}): pass", statement)
     around.body = [statement]
     return around  # type: ignore[no-any-return]
-
-
-_LITERALS = ("Str", "Constant")
 
 
 def _statement(text: str, place: ast.stmt) -> ast.stmt:
