@@ -134,6 +134,8 @@ class Observations:
         return [(name, lambda c=each: c[0]) for name, each in zip(names, copies)]
 
     def _snapshot(self, when: str) -> None:
+        # Under the static flags, reading a running mean does not wait for the step that writes it.
+        self._mx.nd.waitall()
         counts: collections.Counter[str] = collections.Counter()
         marks, changes = {}, {}
         for name, current in self._tracked[:MOST_ARRAYS]:
