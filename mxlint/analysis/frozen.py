@@ -43,7 +43,9 @@ def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
     runs = [run for run in usage.entries(program, graph) if may_follow(run, [call])]
     is_retraced = _is_traced_again(program, graph, runs)
     for read, change in () if is_retraced else changed_state(program, graph, runs):
-        yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
+        # A device that changes moves the numbers, and leaves them as they are.
+        if getattr(syntax.ancestors(read)[0], "keyword", None) not in ("ctx", "device"):
+            yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
     for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
         mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
         for found in trace.hazards:

@@ -63,7 +63,7 @@ def changed_state(
 @once_per_program
 def _declarations(program: Program) -> dict[str, list[tuple[Activation, tree.Node]]]:
     """For each name, the calls of functions that assign it under `global` or `nonlocal`."""
-    found = defaultdict(list)
+    found: dict[str, list[tuple[Activation, tree.Node]]] = defaultdict(list)
     for call in program.activations:
         definition = call.function.node if call.function else None
         body = definition.body if isinstance(definition, tree.FunctionDef) else []
