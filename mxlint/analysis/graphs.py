@@ -74,10 +74,20 @@ def is_lone_layer(block: Block) -> bool:
 def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
     """What is in the way of tracing this block and all below it."""
     family = graph.family()
-    found = [each for block in family for each in _own_hazards(program, block)]
+    known = _judged(program)
+    for block in family:
+        if block not in known:
+            known[block] = list(_own_hazards(program, block))
+    found = [each for block in family for each in known[block]]
     if program.version < (2, 0) and any(map(_has_deferred_shape, family)):
         found += [each for block in family for each in _unused_children(program, block)]
     return list(dict.fromkeys(found))
+
+
+@once_per_program
+def _judged(program: Program) -> dict[Block, list[Hazard]]:
+    """Filled on demand: most blocks are never asked about, and some very often."""
+    return {}
 
 
 def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mxlint.analysis import api
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.heat import is_net_run
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Block, Object, Unknown, Value, constant
 from mxlint.source import tree
 
@@ -106,13 +107,34 @@ def hot_nets(program: Program) -> list[HotNet]:
     return list(found.values())
 
 
+def hot_holders(program: Program, blocks: Iterable[Block]) -> list[HotNet]:
+    """The hot nets that are or hold one of these blocks, in order."""
+    found = {net for block in blocks for net in _hot_nets_by_member(program).get(block, ())}
+    return sorted(found, key=lambda net: net.run.index)
+
+
+@once_per_program
+def _hot_nets_by_member(program: Program) -> dict[Block, list[HotNet]]:
+    return grouped((block, net) for net in hot_nets(program) for block in net.block.family())
+
+
+@once_per_program
+def bindings_by_target(program: Program) -> dict[tree.Node, list[Event]]:
+    return grouped((event.node, event) for event in program.find("bind"))
+
+
+@once_per_program
+def _wrappers(program: Program) -> dict[Value, list[Object]]:
+    wrappers = program.of_kind("wrapper")
+    return grouped((net, each) for each in wrappers if each.wraps for net in each.wraps.options())
+
+
 def binding_for(program: Program, made: Object, use: Event) -> Event | None:
     """The first assignment of an object whose name is still alive at `use`.
 
     So not a factory's local variable, but its caller's.
     """
-    wrappers = [each for each in program.of_kind("wrapper") if each.wraps]
-    holders = [made, *(each for each in wrappers if each.wraps and made in each.wraps.options())]
+    holders = [made, *_wrappers(program).get(made, ())]
     assigned = [event for each in holders for event in bindings(program).get(each, ())]
     alive = {frame.activation for frame in use.frame.chain()}
     for event in assigned:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
 from mxlint.analysis import api
 from mxlint.analysis.events import Frame, Guard, Loop, Within
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import UNKNOWN, Block, Object, Value, certain_truth, constant
 from mxlint.source import tree
 
@@ -28,6 +29,7 @@ def numbered_containers(program: Program) -> list[list[Numbered]]:
     """For each name scope, its Sequentials and HybridSequentials without a prefix, in order."""
     scopes = {(e.node, e.frame): e.receiver for e in program.find("method", "name_scope")}
     found: dict[object, list[Numbered]] = defaultdict(list)
+    next_numbers: dict[tuple[object, str], int | None] = {}
     for block in program.blocks:
         made = block.origin
         if block.api not in (api.SEQUENTIAL, _HYBRID_SEQUENTIAL) or block.cls or block.part_of:
@@ -36,10 +38,11 @@ def numbered_containers(program: Program) -> list[list[Numbered]]:
         if prefix is not None and constant(prefix) is not None:
             continue
         owner, is_certain = _scope_of(made.frame, scopes)
-        earlier = [each for each in found[owner] if each.block.api == block.api]
-        is_certain &= not block.is_several and all(each.number is not None for each in earlier)
+        is_known = is_certain and not block.is_several
+        number = next_numbers.get((owner, block.api), 0) if is_known else None
+        next_numbers[owner, block.api] = None if number is None else number + 1
         names_children = any(event.name == "name_scope" for event in program.done_to(block))
-        found[owner].append(Numbered(block, len(earlier) if is_certain else None, names_children))
+        found[owner].append(Numbered(block, number, names_children))
     return list(found.values())
 
 
@@ -65,31 +68,57 @@ def _is_uncertain(frame: Frame) -> bool:
     )
 
 
+class _Numbering:
+    """One scope's containers, and the positions of those whose numbers are in parameter names."""
+
+    def __init__(self, containers: list[Numbered]) -> None:
+        self.containers = containers
+        naming = [position for position, each in enumerate(containers) if each.names_children]
+        self._plain = [each for each in naming if containers[each].block.api == api.SEQUENTIAL]
+        self._last_hybrid = max(set(naming).difference(self._plain), default=-1)
+
+    def to_pin(self, converted: list[int]) -> list[tree.Node]:
+        shifted = self._plain[bisect_left(self._plain, min(converted)) :]
+        shifting = (each for each in converted if each < self._last_hybrid)
+        return [self.containers[each].block.origin.node for each in sorted({*shifted, *shifting})]
+
+
+@once_per_program
+def _numberings(program: Program) -> list[_Numbering]:
+    return list(map(_Numbering, numbered_containers(program)))
+
+
+@once_per_program
+def _sequentials(program: Program) -> dict[tree.Node, list[tuple[int, int]]]:
+    """For each `Sequential()` call, the scope and the position of all that it makes."""
+    return grouped(
+        (each.block.origin.node, (scope, position))
+        for scope, containers in enumerate(numbered_containers(program))
+        for position, each in enumerate(containers)
+        if each.block.api == api.SEQUENTIAL
+    )
+
+
+def _prefix_of(program: Program, call: tree.Node) -> str | None:
+    scopes = numbered_containers(program)
+    number, *others = {scopes[scope][at].number for scope, at in _sequentials(program)[call]}
+    return None if others or number is None else f"sequential{number}_"
+
+
 def prefixes_to_pin(program: Program, converted: list[tree.Node]) -> dict[tree.Node, str | None]:
     """The `Sequential()` calls that need their old prefix spelt out, if these calls turn hybrid.
 
     None stands for a prefix that is needed and cannot be known.
     """
-    numbers: dict[tree.Node, set[int | None]] = defaultdict(set)
-    needed: list[tree.Node] = []
-    for containers in numbered_containers(program) if program.version < (2, 0) else ():
-        has_shifted = False
-        for position, each in enumerate(containers):
-            if each.block.api != api.SEQUENTIAL:
-                continue
-            call = each.block.origin.node
-            numbers[call].add(each.number)
-            has_shifted |= call in converted
-            shifts_hybrids = call in converted and any(
-                later.names_children and later.block.api != api.SEQUENTIAL
-                for later in containers[position:]
-            )
-            if shifts_hybrids or (has_shifted and each.names_children):
-                needed.append(call)
-    known = {call: next(iter(found)) for call, found in numbers.items() if len(found) == 1}
-    return {
-        call: None if known.get(call) is None else f"sequential{known[call]}_" for call in needed
-    }
+    if program.version >= (2, 0):
+        return {}
+    places = sorted(place for call in converted for place in _sequentials(program).get(call, ()))
+    needed = dict.fromkeys(
+        call
+        for scope, positions in grouped(places).items()
+        for call in _numberings(program)[scope].to_pin(positions)
+    )
+    return {call: _prefix_of(program, call) for call in needed}
 
 
 def reliance_on_names(program: Program, renamed: list[Block]) -> tree.Node | None:

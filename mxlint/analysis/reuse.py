@@ -30,11 +30,14 @@ def is_never_reused(program: Program, call: Event) -> bool:
     for later in calls_with_flags(program, call):
         if later.index > call.index and not any(run.index < later.index for run in runs):
             return True
-    if any(program.hot(run) or run.frame.loops != call.frame.loops for run in runs):
+    if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
+        return True  # it only composes symbols
+    if any(run.frame.loops != call.frame.loops for run in runs):
         return False
-    runs_once = len(runs) == 1 and not runs[0].frame.loops
+    runs_once = len(runs) == 1 and not runs[0].frame.loops and not program.hot(runs[0])
     is_seen = not holders and not any(usage.unseen_uses(net))
-    return (runs_once and is_seen) or _is_only_exported(program, call)
+    is_served = any(run.frame.root is not call.frame.root for run in runs)
+    return (runs_once and is_seen) or (not is_served and _is_only_exported(program, call))
 
 
 def _is_only_exported(program: Program, call: Event) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from mxlint.analysis import access, api, names
@@ -113,37 +113,32 @@ def _import_from(machine: Machine, node: tree.ImportFrom) -> None:
             names.assign_name(machine, alias.asname or alias.name, imported)
 
 
-def _branch(machine: Machine, guard: Guard, body: list[tree.Node], start: _Names) -> Flow:
-    outer = machine.frame
-    machine.scope.names = dict(start)
+def _branch(
+    machine: Machine, guard: Guard, body: list[tree.Node], bound: Iterable[str] = ()
+) -> tuple[Flow, _Names]:
+    """How the branch ends, and what it assigns. The scope is left as it was."""
+    outer, scope = machine.frame, machine.scope
+    scope.enter_branch()
+    for name in bound:
+        scope.assign(name, UNKNOWN)
     machine.push(guard).body = body
     flow = run(machine, body)
     guard.leaves = guard.leaves or flow == "leave"
     machine.pop_to(outer)
-    return flow
-
-
-def _merge(outcomes: list[_Names]) -> _Names:
-    merged = outcomes[0]
-    for other in outcomes[1:]:
-        for name, value in other.items():
-            if (earlier := merged.setdefault(name, value)) is not value:
-                merged[name] = join([earlier, value])
-    return merged
+    return flow, scope.leave_branch()
 
 
 def _if(machine: Machine, node: tree.If) -> Flow | None:
     test = test_truth(machine, node.test)
-    truth, start = certain_truth(test), machine.scope.names
+    truth = certain_truth(test)
     ends: dict[bool, tuple[Flow, _Names]] = {}
     for taken, body in ((True, node.body), (False, node.orelse)):
         if truth in (None, taken) and body:
-            flow = _branch(machine, Guard(machine.frame, node.test, test, taken), body, start)
-            ends[taken] = flow, machine.scope.names
+            ends[taken] = _branch(machine, Guard(machine.frame, node.test, test, taken), body)
         elif truth in (None, taken):
-            ends[taken] = "next", start
+            ends[taken] = "next", {}
     going_on = [taken for taken, (flow, _) in ends.items() if flow == "next"]
-    machine.scope.names = _merge([ends[taken][1] for taken in going_on or ends])
+    machine.scope.merge([ends[taken][1] for taken in going_on or ends])
     skips = any(flow == "continue" for flow, _ in ends.values())
     if not going_on:
         return "continue" if skips else "leave"
@@ -160,27 +155,38 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
     outer, scope = machine.frame, machine.scope
     iterable = machine.eval(node.iter) if isinstance(node, tree.For) else UNKNOWN
     element = element_of(machine, iterable, node.iter) if isinstance(node, tree.For) else UNKNOWN
-    before = scope.names
-    scope.names = dict(before)
     loop = machine.push(Loop(outer, node, iterable))
     loop.count = length_of(iterable)
     for name in assigned_names(node.body):
-        if name in before:
-            loop.carried[name] = before[name]
-            scope.names[name] = varying(before[name], loop)
+        if name in scope.names:
+            loop.carried[name] = scope.names[name]
+            scope.assign(name, varying(scope.names[name], loop))
     if isinstance(node, tree.For):
         access.assign(machine, node.target, varying(element, loop))
     else:
         test_truth(machine, node.test)
     loop.always_leaves = run(machine, node.body) == "leave" and "continue" not in node.text
+    loop.always_leaves |= _only_peeks(node)
     machine.pop_to(outer)
     for name, earlier in loop.carried.items():
         # A counter's or total's starting value says nothing about it after the loop.
         if not isinstance(earlier, Const):
-            scope.names[name] = join([earlier, scope.names[name]])
+            scope.assign(name, join([earlier, scope.names[name]]))
         elif isinstance(scope.names[name], Const):
-            scope.names[name] = UNKNOWN
+            scope.assign(name, UNKNOWN)
     run(machine, node.orelse)
+
+
+def _only_peeks(loop: tree.For | tree.While) -> bool:
+    """`for i, batch in enumerate(loader):` that starts with `if i > 0: break`."""
+    match loop:
+        case tree.For(
+            target=tree.Collection(items=[counter, _]),
+            iter=tree.Call(func=tree.Name(id="enumerate"), args=[_]),
+            body=[tree.If(test=test, body=[tree.Simple(kind="break")]), *_],
+        ):
+            return test.text in (f"{counter.text} {limit}" for limit in ("> 0", ">= 1", "== 1"))
+    return False
 
 
 def _with(machine: Machine, node: tree.With) -> Flow | None:
@@ -197,22 +203,21 @@ def _with(machine: Machine, node: tree.With) -> Flow | None:
 
 
 def _clauses(machine: Machine, clauses: list[tree.Clause], is_rare: bool) -> list[_Names]:
-    """The names after each clause that falls through."""
-    start, outcomes = machine.scope.names, []
+    """What each clause that falls through assigns."""
+    outcomes = []
     for clause in clauses:
         guard = Guard(machine.frame, clause, UNKNOWN, True)
         guard.leaves = is_rare
-        bound = {**start, **dict.fromkeys(clause.names, UNKNOWN)}
-        if _branch(machine, guard, clause.body, bound) == "next":
-            outcomes.append(machine.scope.names)
-    machine.scope.names = start
+        flow, assigned = _branch(machine, guard, clause.body, clause.names)
+        if flow == "next":
+            outcomes.append(assigned)
     return outcomes
 
 
 def _try(machine: Machine, node: tree.Try) -> Flow | None:
     flow = run(machine, [*node.body, *node.orelse])
     handled = _clauses(machine, node.handlers, is_rare=True)
-    machine.scope.names = _merge([machine.scope.names, *handled])
+    machine.scope.merge([{}, *handled])
     run(machine, node.finalbody)
     return None if flow == "next" or handled else flow
 
@@ -220,7 +225,7 @@ def _try(machine: Machine, node: tree.Try) -> Flow | None:
 def _match(machine: Machine, node: tree.Match) -> None:
     machine.eval(node.subject)
     outcomes = _clauses(machine, node.cases, is_rare=False)
-    machine.scope.names = _merge([machine.scope.names, *outcomes])
+    machine.scope.merge([{}, *outcomes])
 
 
 def _function(machine: Machine, node: tree.FunctionDef) -> None:

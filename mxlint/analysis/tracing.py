@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from mxlint.analysis import api, symbolic, syntax
 from mxlint.analysis.events import Activation, Event, Guard, Within
@@ -313,6 +313,7 @@ def _mode_scope(event: Event) -> tree.Node | None:
     return None
 
 
+@lru_cache(maxsize=16)
 def _local_names(function: Function) -> set[str]:
     names: set[str] = set()
     for node in syntax.walk([function.node]):

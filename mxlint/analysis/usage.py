@@ -89,8 +89,8 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
     for read, change in changed_state(program, graph, runs):
         text = f"changes later, and a graph keeps the first {syntax.quoted(read)}"
         yield hazard(change, "silent", text)
-    inside = set(members(program, graph))
     for event in program.find("call", *COPIES):
+        inside = set(members(program, graph))
         copied = (each for value in event.args.all() for each in value.each(Block))
         if any(graph in each.family() or each in inside for each in copied) and may_follow(
             event, runs

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.graphs import conversions, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.prefixes import prefixes_to_pin, reliance_on_names
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.tracing import Trace, parameters_of
-from mxlint.analysis.values import Api, Block, Unknown
+from mxlint.analysis.values import Api, Block, Class, Unknown
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
@@ -42,10 +42,11 @@ def _hybrid_name(node: tree.Node, plain: str) -> tuple[str, list[Edit]] | None:
     hybrid = f"Hybrid{plain}"
     if isinstance(node, tree.Attribute):
         return (f"{node.text.removesuffix(plain)}{hybrid}", []) if node.attr == plain else None
+    top_level = lookups.code_of(node.module, None)
     imports = [
         (statement, alias)
-        for body in (syntax.scope_body(node), node.module.body)
-        for statement in syntax.statements(body)
+        for code in (lookups.code_around(node), top_level)
+        for statement in code.imports
         if isinstance(statement, tree.ImportFrom) and statement.source.startswith("mxnet")
         for alias in statement.names
     ]
@@ -53,8 +54,7 @@ def _hybrid_name(node: tree.Node, plain: str) -> tuple[str, list[Edit]] | None:
         if (alias.asname or alias.name) == node.text and alias.name == plain:
             if any(each.text == hybrid for each in statement.names):
                 return hybrid, []
-            names = (each for each in syntax.walk(node.module.body) if isinstance(each, tree.Name))
-            if sum(each.id == node.text for each in names) == 1 and not _is_exported(node):
+            if len(top_level.mentions(node.text)) == 1 and not _is_exported(node):
                 return hybrid, [edits.replace(alias, hybrid)]
             is_known = any(each.text == hybrid and each.end < node.start for _, each in imports)
             return hybrid, [] if is_known else [edits.insert(node.module, alias.end, f", {hybrid}")]
@@ -80,11 +80,24 @@ def _sequential(call: tree.Call, turns_hybrid: bool, prefix: str | None) -> Step
         yield edits.replace(call.func, name)
     elif turns_hybrid or prefix:
         # One edit, so that programs which need different prefixes disagree.
-        text = call.module.text
-        quote = '"' if text.count('"') - 3 * text.count('"""') > text.count("'") else "'"
+        quote = _usual_quote(call.module)
         yield edits.replace(
             call, f"{name}(prefix={quote}{prefix}{quote})" if prefix else f"{name}()"
         )
+
+
+@lookups.once_per_module
+def _usual_quote(module: tree.Module) -> str:
+    text = module.text
+    return '"' if text.count('"') - 3 * text.count('"""') > text.count("'") else "'"
+
+
+@once_per_program
+def _heirs(program: Program) -> dict[tree.Node, list[Class]]:
+    """For each class statement, the classes that it makes and those that inherit from them."""
+    return grouped(
+        (node, cls) for cls in program.classes for node in {each.node for each in cls.lineage}
+    )
 
 
 def _type_tests(program: Program, blocks: list[Block]) -> Steps:
@@ -114,8 +127,8 @@ def _class(program: Program, definition: tree.ClassDef, blocks: list[Block]) -> 
         ):
             yield edits.replace(node.value, spelling[0])
     built = {cls for block in blocks if block.cls for cls in block.cls.lineage}
-    for cls in program.classes:
-        if cls not in built and any(each.node is definition for each in cls.lineage):
+    for cls in _heirs(program).get(definition, ()):
+        if cls not in built:
             if "forward" in cls.members:
                 yield Hazard(cls.node, "breaks", f"`{cls.name}` overrides the forward method")
             yield Hazard(cls.node, "doubt", f"`{cls.name}` holds only hybrid blocks")

@@ -8,7 +8,13 @@ from mxlint.analysis import syntax, usage
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs import conversions, graphs_in, inner_hazards, site_of
 from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
-from mxlint.analysis.nets import HotNet, hot_nets, hybridizations, may_be_hybridized
+from mxlint.analysis.nets import (
+    HotNet,
+    bindings_by_target,
+    hot_holders,
+    hybridizations,
+    may_be_hybridized,
+)
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Object, Value
 from mxlint.codemods import edits
@@ -40,7 +46,7 @@ def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
     """The fix that makes a class or a `Sequential()` hybrid, and hybridizes its hot nets."""
     known = conversions(program)
     own = known.blocks[site]
-    holders = [net for net in hot_nets(program) if not set(own).isdisjoint(net.block.family())]
+    holders = hot_holders(program, own)
     whole = [
         needed
         for net in holders
@@ -65,9 +71,8 @@ def _convert_and_hybridize(program: Program, sites: list[tree.Node]) -> Steps:
         if block not in below:
             yield from usage.unseen_uses(block)
             yield from _graph_steps(program, block, _hybridized_since(program, block))
-    for net in hot_nets(program):
-        is_affected = not set(blocks).isdisjoint(net.block.family())
-        if is_affected and not may_be_hybridized(program, net.block):
+    for net in hot_holders(program, blocks):
+        if not may_be_hybridized(program, net.block):
             yield from _hybridize(program, net, sites)
 
 
@@ -94,7 +99,7 @@ def _hybridize(program: Program, net: HotNet, converted: list[tree.Node]) -> Ste
         yield hazard(net.block.origin, "breaks", "is not assigned to a name of its own")
         return
     # The new line runs for whatever this statement assigns, on any path and in any call.
-    alike = [event for event in program.find("bind") if event.node is binding.node]
+    alike = bindings_by_target(program)[binding.node]
     held = [(event, each) for event in alike for each in event.args.positional[0].options()]
     anchor = _anchor(program, net, binding, statement)
     if not edits.has_own_lines(anchor):
@@ -138,7 +143,8 @@ def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node)
     places = [_seen_from(e, activation) for e in setup if binding.index < e.index < net.run.index]
     use = _seen_from(net.run, activation)
     block = syntax.placements(statement)[0][1]
-    for later in block[block.index(statement) + 1 :]:
+    last = max((syntax.position_in(block, place) for place in places if place), default=0)
+    for later in block[syntax.position_in(block, statement) + 1 : last + 1]:
         inside = list(syntax.statements([later]))
         rebinds = any(t.text == binding.name for each in inside for t in syntax.targets(each))
         leaves = any(isinstance(each, tree.Return) for each in inside)
@@ -160,10 +166,10 @@ def _sets_up(event: Event) -> bool:
 def _index_after(program: Program, anchor: tree.Node, binding: Event) -> int:
     """The index of the first event after the anchor has run."""
     activation = binding.frame.activation
-    for event in program.events[binding.index : activation.end]:
-        place = _seen_from(event, activation)
+    for index in range(binding.index, activation.end):
+        place = _seen_from(program.events[index], activation)
         if place and place.module is anchor.module and place.start >= anchor.end:
-            return event.index
+            return index
     return activation.end
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.graphs import conversions
-from mxlint.analysis.nets import hot_nets
+from mxlint.analysis.nets import hot_holders
 from mxlint.analysis.program import Program
 from mxlint.analysis.usage import entries
 from mxlint.codemods.hybridize import plan_conversion
@@ -23,7 +23,7 @@ def judge(program: Program, site: tree.Node, message: str, advice: str) -> Itera
     elif runs and all(run.frame.in_data for run in runs):
         yield Veto(site)
     else:
-        hot = [net for net in hot_nets(program) if not set(blocks).isdisjoint(net.block.family())]
+        hot = hot_holders(program, blocks)
         notes = [note(hot[0].run, "the net is called here"), why_hot(hot[0].cause)] if hot else []
         fix = plan_conversion(program, site)
         made = (real or blocks)[0].origin
