@@ -202,7 +202,8 @@ def store(machine: Machine, owner: Value, name: str, value: Value, node: tree.No
             owner.attributes[name] = join([owner.attributes[name], value])
     elif isinstance(owner, Class | Namespace):
         members = owner.members if isinstance(owner, Class) else owner.scope.names
-        members[name] = join([members[name], value]) if name in members else value
+        assign_member = members.__setitem__ if isinstance(owner, Class) else owner.scope.assign
+        assign_member(name, join([members[name], value]) if name in members else value)
     else:
         machine.escape([value], node)
 

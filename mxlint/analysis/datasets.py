@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.gluon import transform_of
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.iteration import underlying
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Const, Items, Object, Unknown, Value
 
 _READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
@@ -38,10 +38,19 @@ def chain(datasets: Value | None) -> list[Object]:
     return found
 
 
+def fetch_of(program: Program, feeder: Object) -> Activation | None:
+    """The call that stands for a loader's or an iterator's work on one sample."""
+    return _fetches(program).get(feeder)
+
+
+@once_per_program
+def _fetches(program: Program) -> dict[Value, Activation]:
+    return {each.receiver: each for each in reversed(program.activations) if each.role == "data"}
+
+
 def sample_events(program: Program, feeder: Object) -> list[Event]:
     """What the project's own code does when a loader or an iterator fetches."""
-    fetches = (each for each in program.activations if each.role == "data")
-    fetch = next((each for each in fetches if each.receiver is feeder), None)
+    fetch = fetch_of(program, feeder)
     return program.inside(fetch) if fetch else []
 
 
@@ -86,7 +95,12 @@ def workers_of(loader: Object) -> Value | None:
 
 def passes_over(program: Program, feeder: Object) -> list[Loop]:
     """The loops that draw batches from a loader or an iterator."""
-    return [loop for loop in program.loops if feeder in feeders(loop)]
+    return _passes(program).get(feeder, [])
+
+
+@once_per_program
+def _passes(program: Program) -> dict[Object, list[Loop]]:
+    return grouped((each, loop) for loop in program.loops for each in set(feeders(loop)))
 
 
 def is_only_peeked(program: Program, loader: Object) -> bool:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mxlint.analysis import api, syntax
-from mxlint.analysis.datasets import chain, sample_events
-from mxlint.analysis.events import Event
+from mxlint.analysis import api, lookups, syntax
+from mxlint.analysis.datasets import chain, fetch_of, sample_events
+from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.gluon import transform_of
-from mxlint.analysis.program import Program
+from mxlint.analysis.nets import bindings
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import (
     Array,
     Block,
@@ -159,36 +160,49 @@ def _is_kept_outside(event: Event) -> bool:
 
 
 def _sample_functions(program: Program, loader: Object) -> list[tree.Node]:
-    fetches = [each for each in program.activations if each.role == "data"]
-    fetch = next((each for each in fetches if each.receiver is loader), None)
-    called = (
-        each for each in program.activations if fetch and each.in_data and each.is_inside(fetch)
-    )
+    fetch = fetch_of(program, loader)
+    called = [fetch, *program.frames_in(fetch, Activation)] if fetch else []
     return list(dict.fromkeys(each.function.node for each in called if each.function))
+
+
+def _changed_by(event: Event) -> Value | None:
+    if event.short_name == "shuffle" and event.kind == "call":
+        return event.args.get(0) or event.receiver
+    is_mutator = event.kind == "method" and (
+        event.name in _MUTATORS or event.name.startswith("set_")
+    )
+    return event.receiver if is_mutator or event.kind in ("store", "set-item", "augment") else None
+
+
+@once_per_program
+def _changes(program: Program) -> dict[tuple[Activation, Value | str], list[Event]]:
+    """Each root's changes outside data sets: by what they change, and by their first word."""
+    return grouped(
+        ((event.frame.root, key), event)
+        for event in program.events
+        if not event.frame.in_data and (changed := _changed_by(event))
+        for key in (changed, *re.findall(r"^\w+", event.node.text))
+    )
 
 
 def _later_changes(program: Program, loader: Object) -> Iterator[Hazard]:
     state = set(_state_of(loader))
     text = "".join(function.text for function in _sample_functions(program, loader))
-    for event in program.events[loader.origin.index :]:
-        if event.frame.in_data or event.frame.root is not loader.origin.frame.root:
-            continue
-        changed = event.receiver
-        if event.short_name == "shuffle" and event.kind == "call":
-            changed = event.args.get(0) or changed
-        elif event.kind == "store":
-            is_options = isinstance(changed, Object) and changed.kind == "options"
-            if is_options and f".{event.name}" not in text:
-                continue
-        elif event.kind not in ("set-item", "augment") and not (
-            event.kind == "method" and (event.name in _MUTATORS or event.name.startswith("set_"))
-        ):
+    root, keys = loader.origin.frame.root, {*state, *re.findall(r"\w+", text)}
+    related = {event for key in keys for event in _changes(program).get((root, key), ())}
+    for event in sorted(related, key=lambda each: each.index):
+        changed = _changed_by(event)
+        is_option = (
+            event.kind == "store" and isinstance(changed, Object) and changed.kind == "options"
+        )
+        if event.index < loader.origin.index or (is_option and f".{event.name}" not in text):
             continue
         if changed in state or _is_read_by_name(event, text):
             yield Hazard(event.node, "workers keep a copy of the data set, so they would miss this")
-    names = [event.name for event in program.find("bind") if event.args.positional[0] is loader]
+    bound = bindings(program).get(loader, ())
+    names = [event.name for event in bound if event.args.positional[0] is loader]
     for module in program.modules:
-        for name in names:
+        for name in names if lookups.matches(module, r"\._dataset") else ():
             if (start := module.text.find(f"{name}._dataset")) >= 0:
                 place = tree.Node(module, start, start + len(name))
                 yield Hazard(place, "this reaches into the loader for its data set")
@@ -213,14 +227,18 @@ def _later_globals(program: Program, loader: Object) -> Iterator[Hazard]:
         body = function.body if isinstance(function, tree.FunctionDef) else []
         own = {*syntax.assigned_names(body), *(each.name for each in function.params)}
         free = {n.id for n in syntax.walk([function]) if isinstance(n, tree.Name)} - own
-        scope = syntax.scope_body(function)
-        here = [c for c in (loader.origin.node, *calls) if c.end and syntax.scope_body(c) is scope]
+        scope = lookups.code_around(function)
+        here = [
+            c for c in (loader.origin.node, *calls) if c.end and lookups.code_around(c) is scope
+        ]
         built_at = here[0].end if here else len(function.module.text)
-        for statement in syntax.statements(scope):
-            later = [t for t in syntax.targets(statement) if t.text in free and t.start > built_at]
-            if later:
-                yield Hazard(later[0], "workers keep the old value of this variable")
-        declared = re.finditer(r"^\s*(?:global|nonlocal) (.*)", function.module.text, re.MULTILINE)
+        later = [t for name in free for t in scope.assignments(name) if t.start > built_at]
+        if later:
+            first = min(later, key=lambda target: target.start)
+            statement = syntax.statement_of(first)
+            target = next(each for each in syntax.targets(statement) if each in later)
+            yield Hazard(target, "workers keep the old value of this variable")
+        declared = lookups.matches(function.module, r"(?m)^\s*(?:global|nonlocal) (.*)")
         for match in declared:
             if free.intersection(re.findall(r"\w+", match[1])):
                 place = tree.Node(function.module, *match.span(1))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api
+from mxlint.analysis import api, lookups
 from mxlint.analysis.events import Activation, Event, Frame, Guard
 from mxlint.analysis.graphs import becomes_graph
 from mxlint.analysis.nets import hybridizations, parents, switches_on
@@ -144,5 +143,5 @@ def _is_reentered(call: Activation) -> bool:
     function = call.function
     if function is None:
         return False
-    mentions = re.findall(rf"\b{re.escape(function.name)}\b", function.node.module.text)
-    return bool(function.decorators) or len(mentions) > 2
+    mentions = lookups.words(function.node.module)[function.name]
+    return bool(function.decorators) or mentions > 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Object, Value
@@ -102,10 +102,9 @@ class Growth:
     @property
     def is_shared(self) -> bool:
         """Whether a function other than the loop's own may see the variable."""
-        scope = syntax.scope_body(self.loop)
-        functions = [e for e in syntax.walk(scope) if isinstance(e, tree.FunctionDef | tree.Lambda)]
+        functions = lookups.code_around(self.loop).functions_mentioning(self.target.text)
         declared = rf"\b(global|nonlocal) .*\b{re.escape(self.target.text)}\b"
-        return bool(self._mentions(list(functions)) or re.search(declared, self.loop.module.text))
+        return bool(functions or re.search(declared, lookups.hidden_writes(self.loop.module)))
 
     @property
     def runs_surely(self) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Object, Value, sources_of
@@ -132,7 +132,7 @@ def _changed_in(program: Program, loop: Loop) -> set[str]:
             target = target.value
         is_attribute = isinstance(target, tree.Attribute)
         changed.update(re.findall(r"\w+", target.text)[-1 if is_attribute else 0 :])
-    for names in re.findall(r"\b(?:global|nonlocal) (.*)", loop.node.module.text):
+    for names in re.findall(r"\b(?:global|nonlocal) (.*)", lookups.hidden_writes(loop.node.module)):
         changed.update(re.findall(r"\w+", names))
     return changed
 
@@ -145,11 +145,7 @@ def _is_only_read(program: Program, made: Invariant) -> bool:
     target = made.assignment.targets[0]
     if len(made.assignment.targets) > 1 or not isinstance(target, tree.Name):
         return False
-    uses = [
-        node
-        for node in syntax.walk(syntax.scope_body(target))
-        if isinstance(node, tree.Name) and node.id == target.id and node is not target
-    ]
+    uses = [each for each in lookups.code_around(target).mentions(target.id) if each is not target]
     return bool(uses) and all(use.start > target.start and _reads(program, use) for use in uses)
 
 

@@ -32,11 +32,11 @@ def assign_name(machine: Machine, name: str, value: Value) -> None:
     scope = machine.scope
     home = scope.outer.get(name) if scope.outer else None
     if home is None:
-        scope.names[name] = value
+        scope.assign(name, value)
     elif machine.frame.branch is None or name not in home.names:
-        home.names[name] = value
+        home.assign(name, value)
     else:
-        home.names[name] = join([home.names[name], value])
+        home.assign(name, join([home.names[name], value]))
 
 
 def resolved(machine: Machine, value: Value) -> Value:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mxlint.analysis import api
-from mxlint.analysis.datasets import chain
-from mxlint.analysis.events import Activation, Event
+from mxlint.analysis.datasets import chain, fetch_of
+from mxlint.analysis.events import Activation, Event, Guard, Loop
 from mxlint.analysis.gluon import transform_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Function, Items, Object, Unknown, Value
@@ -58,7 +58,7 @@ def batchable_transform(program: Program, loader: Object) -> Event | None:
         return None
     if loader.origin.args.get(6, "batchify_fn") is not None:
         return None
-    fetch = next((each for each in program.activations if each.receiver is loader), None)
+    fetch = fetch_of(program, loader)
     transforms = [option for each in transformed for option in _options(transform_of(each))]
     if fetch is None or not all(map(_is_visible, transforms)):
         return None
@@ -89,5 +89,4 @@ def _is_batchable(event: Event) -> bool:
 
 
 def _branches(program: Program, fetch: Activation) -> bool:
-    frames = (*program.guards, *program.loops)
-    return any(each.in_data and each.is_inside(fetch) for each in frames)
+    return bool(program.frames_in(fetch, Guard) or program.frames_in(fetch, Loop))

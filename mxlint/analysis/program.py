@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, wraps
 from typing import TypeVar, cast
 
@@ -15,6 +15,16 @@ from mxlint.analysis.project import Target
 from mxlint.analysis.values import Block, Object, Value, constant
 
 _T = TypeVar("_T")
+_K = TypeVar("_K")
+_F = TypeVar("_F", bound=Frame)
+
+
+def grouped(pairs: Iterable[tuple[_K, _T]]) -> dict[_K, list[_T]]:
+    """Each key's values, in order."""
+    found: dict[_K, list[_T]] = {}
+    for key, value in pairs:
+        found.setdefault(key, []).append(value)
+    return found
 
 
 class Program:
@@ -28,6 +38,7 @@ class Program:
         self.loops = [each for each in machine.frames if isinstance(each, Loop)]
         self.guards = [each for each in machine.frames if isinstance(each, Guard)]
         self.activations = [each for each in machine.frames if isinstance(each, Activation)]
+        self._frames = machine.frames
         self.target = target
         self.answers: dict[object, object] = {}
         self._by_kind: dict[Kind, list[Event]] = defaultdict(list)
@@ -56,7 +67,23 @@ class Program:
         return [event for event in span if event.frame.root is frame.root]
 
     def of_kind(self, kind: str) -> list[Object]:
-        return [each for each in self.objects if each.kind == kind]
+        return self._objects_by_kind.get(kind, [])
+
+    @cached_property
+    def _objects_by_kind(self) -> dict[str, list[Object]]:
+        return grouped((each.kind, each) for each in self.objects)
+
+    def frames_in(self, outer: Frame, kind: type[_F]) -> list[_F]:
+        """The calls, loops or branches of one class in a frame, at any depth, in order."""
+        numbers = list(self._inner_frames.get(outer, ()))
+        for number in numbers:
+            numbers += self._inner_frames.get(self._frames[number], ())
+        found = (self._frames[number] for number in sorted(numbers))
+        return [each for each in found if isinstance(each, kind)]
+
+    @cached_property
+    def _inner_frames(self) -> dict[Frame | None, list[int]]:
+        return grouped((each.parent, number) for number, each in enumerate(self._frames))
 
     @cached_property
     def heat(self) -> Heat:

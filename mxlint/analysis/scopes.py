@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from mxlint.analysis.values import Value
+from mxlint.analysis.values import Value, join
 from mxlint.source import tree
 
 
 class Scope:
-    __slots__ = ("module", "names", "outer", "parent")
+    __slots__ = ("_replaced", "module", "names", "outer", "parent")
 
     def __init__(self, parent: Scope | None, module: Namespace) -> None:
         self.parent = parent
@@ -15,6 +15,35 @@ class Scope:
         self.names: dict[str, Value] = {}
         self.outer: dict[str, Scope] = {}
         """The home of each name declared `global` or `nonlocal`."""
+        self._replaced: list[dict[str, Value | None]] = []
+
+    def assign(self, name: str, value: Value) -> None:
+        if self._replaced:
+            self._replaced[-1].setdefault(name, self.names.get(name))
+        self.names[name] = value
+
+    def enter_branch(self) -> None:
+        self._replaced.append({})
+
+    def leave_branch(self) -> dict[str, Value]:
+        """Undo the branch's assignments, and give what they had left in each name."""
+        assigned = {}
+        for name, earlier in self._replaced.pop().items():
+            assigned[name] = self.names[name]
+            if earlier is None:
+                del self.names[name]
+            else:
+                self.names[name] = earlier
+        return assigned
+
+    def merge(self, branches: list[dict[str, Value]]) -> None:
+        """Go on after any one of these branches, as `leave_branch` gave them."""
+        for name in dict.fromkeys(name for assigned in branches for name in assigned):
+            before = self.names.get(name)
+            merged, *others = filter(None, (each.get(name, before) for each in branches))
+            for value in others:
+                merged = merged if value is merged else join([merged, value])
+            self.assign(name, merged)
 
     def home_of(self, name: str) -> Scope | None:
         scope: Scope | None = self

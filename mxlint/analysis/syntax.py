@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import attrgetter
 
 from mxlint.source import tree
 
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _COMPOUND = (tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.Clause)
 _DEFINITIONS = (tree.FunctionDef, tree.ClassDef)
+_START = attrgetter("start")
 
 
 def walk(nodes: Iterable[tree.Node]) -> Iterator[tree.Node]:
@@ -66,30 +68,44 @@ def contains(outer: tree.Node, inner: tree.Node) -> bool:
     return outer.module is inner.module and outer.start <= inner.start and inner.end <= outer.end
 
 
+def position_in(block: list[tree.Node], node: tree.Node) -> int:
+    """The index of the block's last statement that starts at or before the node; else -1."""
+    return bisect_right(block, node.start, key=_START) - 1
+
+
+def _nearest(block: list[tree.Node], node: tree.Node) -> list[tree.Node]:
+    position = position_in(block, node)
+    return [block[position]] if position >= 0 else []
+
+
+def is_in(block: list[tree.Node], node: tree.Node) -> bool:
+    """`node in block`, without going through a long block."""
+    return node in _nearest(block, node)
+
+
 def ancestors(node: tree.Node) -> list[tree.Node]:
     """The nodes around this one, innermost first."""
-    body = node.module.body
-    position = bisect_right(body, node.start, key=lambda statement: statement.start)
-    candidates: Iterable[tree.Node] = body[max(position - 1, 0) : position]
+    candidates: Iterable[tree.Node] = _nearest(node.module.body, node)
     found = []
     while outer := next((each for each in candidates if contains(each, node)), None):
         if outer is node:
             break
         found.append(outer)
-        candidates = outer.children()
+        inner = [each for block in blocks(outer) for each in _nearest(block, node)]
+        candidates = chain(inner, outer.children())
     return found[::-1]
 
 
 def placements(node: tree.Node) -> list[tuple[tree.Node, list[tree.Node]]]:
     """Each statement around the node, or the node itself, with its block; innermost first."""
-    chain = [node, *ancestors(node)]
+    nested = [node, *ancestors(node)]
     found = [
         (inner, block)
-        for inner, outer in pairwise(chain)
+        for inner, outer in pairwise(nested)
         for block in blocks(outer)
-        if inner in block and not isinstance(inner, tree.Clause)
+        if is_in(block, inner) and not isinstance(inner, tree.Clause)
     ]
-    return [*found, (chain[-1], node.module.body)]
+    return [*found, (nested[-1], node.module.body)]
 
 
 def statement_of(node: tree.Node) -> tree.Node:

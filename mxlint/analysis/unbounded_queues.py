@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxlint.analysis import api, syntax
-from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.heat import feeders, is_net_run, is_update
 from mxlint.analysis.iteration import underlying
 from mxlint.analysis.program import Program
@@ -46,7 +46,7 @@ def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
 def _has_unseen_calls(program: Program, loop: Loop) -> bool:
     """Whether the loop, or a function that it calls, has a call that the analysis passed over."""
     seen = {event.node for event in program.inside(loop)}
-    called = [each for each in program.activations if loop in each.loops]
+    called = program.frames_in(loop, Activation)
     seen.update(each.node for each in called)
     helpers = [e.function.node for e in called if e.function and not (e.forward or e.in_data)]
     code = syntax.walk([*getattr(loop.node, "body", []), *helpers])

@@ -7,7 +7,7 @@ import re
 from mxlint.analysis import syntax
 from mxlint.analysis.datasets import passes_over
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Object, Value
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import mentions
@@ -23,9 +23,7 @@ def move_batches(program: Program, loader: Object) -> list[Edit]:
     passes = passes_over(program, loader)
     runs: dict[Loop, list[Event]] = {}
     changes: list[Edit] = []
-    for run in program.find("run"):
-        if run.frame.forward or not any(_is_unmoved(each, loader) for each in run.args.all()):
-            continue
+    for run in _runs_by_device(program).get(loader, ()):
         if loop := next((each for each in reversed(run.frame.loops) if each in passes), None):
             runs.setdefault(loop, []).append(run)
         else:
@@ -38,11 +36,23 @@ def move_batches(program: Program, loader: Object) -> list[Edit]:
     return changes
 
 
-def _is_unmoved(value: Value, loader: Object) -> bool:
-    arrays = (each for each in value.contents() if isinstance(each, Array))
-    return any(
-        each.device and loader in each.device.options() and not _is_output(each) for each in arrays
+@once_per_program
+def _runs_by_device(program: Program) -> dict[Value, list[Event]]:
+    return grouped(
+        (device, run)
+        for run in program.find("run")
+        if not run.frame.forward
+        for device in {device for each in run.args.all() for device in _devices_of_inputs(each)}
     )
+
+
+def _is_unmoved(value: Value, loader: Object) -> bool:
+    return loader in _devices_of_inputs(value)
+
+
+def _devices_of_inputs(value: Value) -> list[Value]:
+    arrays = (each for each in value.contents() if isinstance(each, Array) and not _is_output(each))
+    return [device for each in arrays if each.device for device in each.device.options()]
 
 
 def _is_output(array: Array) -> bool:

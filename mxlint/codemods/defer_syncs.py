@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
-from mxlint.analysis.events import Event, Frame, Loop
+from mxlint.analysis import api, lookups, syntax
+from mxlint.analysis.events import Event, Frame, Guard, Loop
 from mxlint.analysis.heat import is_full_queue
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits, periodic_wait
@@ -98,11 +97,11 @@ class _Plan:
         own = syntax.statements(definition.body)
         if sum(isinstance(each, tree.Return) for each in own) > 1:
             raise NoFixError(definition, "this function has other results too")
-        uses = re.findall(rf"\b{definition.name}\b", definition.module.text)
+        uses = lookups.words(definition.module)[definition.name]
         is_called_here = definition.module is self.node.module and isinstance(
             helper.node, tree.Call
         )
-        if len(uses) > 2 or not is_called_here or definition.name.startswith("__"):
+        if uses > 2 or not is_called_here or definition.name.startswith("__"):
             raise NoFixError(definition, "other callers of this function expect its number")
         start, end = read.start, read.module.text.rindex(".", array.end, read.end)
         calls = ".detach()" if sync.frame.within(api.RECORD) else ""
@@ -164,7 +163,7 @@ class _Plan:
         """Whether an earlier fix has left its periodic wait."""
         return any(
             is_full_queue(test, guard)
-            for guard in self.program.guards
+            for guard in self.program.frames_in(self.loop, Guard)
             if guard.loops[-1:] == (self.loop,)
             and any(event.kind == "sync" for event in self.program.inside(guard))
             for test in syntax.walk([guard.node])

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
 
-from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Loop
+from mxlint.analysis import lookups, syntax
+from mxlint.analysis.events import Activation, Event, Guard, Loop
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
 from mxlint.source import tree
 
+_Function = tree.FunctionDef | tree.Lambda
 _REFLECTS = re.compile(r"\b(locals|globals|eval|exec)\(|\bvars\(\)")
 
 
@@ -40,8 +41,8 @@ class Deferral:
         """Names that hold arrays until a statement like `loss = loss.asscalar()`."""
         self._rare = {
             guard.body[0]
-            for guard in program.guards
-            if guard.body and loop in guard.loops and program.heat.is_rare(guard)
+            for guard in program.frames_in(loop, Guard)
+            if guard.body and program.heat.is_rare(guard)
         }
         self._follow_results()
         self.late.sort(key=lambda statement: statement.start)
@@ -102,18 +103,14 @@ class Deferral:
 
     def _check_other_readers(self, program: Program, loop: Loop) -> None:
         """Code outside the loop's own text must never see a result that is behind."""
-        scope = syntax.scope_body(self.loop)
+        scope = lookups.code_around(self.loop)
         if _REFLECTS.search(self.loop.text):
             raise NoFixError(self.loop, "the loop looks its variables up by name")
-        called = dict.fromkeys(
-            each.function.node
-            for each in program.activations
-            if each.function and loop in each.loops
-        )
-        inner = [each for each in syntax.walk(scope) if isinstance(each, _FUNCTIONS)]
+        calls = program.frames_in(loop, Activation)
+        called = dict.fromkeys(each.function.node for each in calls if each.function)
         for name, node in self._results.items():
             is_private = _is_private(node, self.loop, self.late)
-            functions = inner if isinstance(node, tree.Name) else []
+            functions = _closures(node.module, scope, name) if isinstance(node, tree.Name) else []
             for function in [*functions, *([] if is_private else called)]:
                 if _reads_from_outside(function, node):
                     raise NoFixError(function, f"this function also uses `{name}`")
@@ -127,7 +124,10 @@ class Deferral:
                 self.readers.append(statement)
 
 
-_FUNCTIONS = (tree.FunctionDef, tree.Lambda)
+@lookups.once_per_module
+def _closures(_: tree.Module, scope: lookups.Code, name: str) -> list[_Function]:
+    """The functions in a scope that use its variable."""
+    return [each for each in scope.functions_mentioning(name) if not _is_local(each, name)]
 
 
 def check_handlers(loop: tree.Node, name: str) -> None:
@@ -141,7 +141,7 @@ def check_handlers(loop: tree.Node, name: str) -> None:
             caught_at = outer.end
         else:
             continue
-        if any(m.start > caught_at for m in mentions(name, *syntax.scope_body(loop))):
+        if any(m.start > caught_at for m in lookups.code_around(loop).mentions(name)[-1:]):
             raise NoFixError(outer, f"`{name}` is used after an exception has ended the loop")
 
 
@@ -210,15 +210,16 @@ def _is_private(result: tree.Node, loop: tree.Node, late: list[tree.Node]) -> bo
     """Whether only this one local name leads to the result."""
     if not isinstance(result, tree.Name):
         return False
-    scope = syntax.scope_body(loop)
-    if result.id in _declared_outer(scope):
+    scope = lookups.code_around(loop)
+    if result.id in scope.declared_outer:
         return False
-    earlier = [each for each in mentions(result.id, *scope) if each.start < loop.start]
+    uses = scope.mentions(result.id)
+    earlier = bisect_left(uses, loop.start, key=lambda use: use.start)
     if not any(_changes_in_place(statement, result.id) for statement in late):
         # `+=` on a parameter may write into the caller's array.
         updated = (each.target.text for each in late if isinstance(each, tree.AugAssign))
         return bool(earlier) or result.id not in updated
-    return bool(earlier) and _is_new_container(earlier[-1])
+    return bool(earlier) and _is_new_container(uses[earlier - 1])
 
 
 def _changes_in_place(statement: tree.Node, name: str) -> bool:
@@ -241,17 +242,16 @@ def _is_new_container(target: tree.Node) -> bool:
     )
 
 
-def _declared_outer(body: list[tree.Node]) -> Iterator[str]:
-    for statement in syntax.statements(body):
-        if isinstance(statement, tree.Simple) and statement.kind in ("global", "nonlocal"):
-            yield from (each.text for each in statement.values)
+def _is_local(function: _Function, name: str) -> bool:
+    is_parameter = any(each.name == name for each in function.params)
+    if isinstance(function, tree.Lambda):
+        return is_parameter
+    code = lookups.code_of(function.module, function)
+    return (is_parameter or name in code.assigned) and name not in code.declared_outer
 
 
-def _reads_from_outside(function: tree.FunctionDef | tree.Lambda, result: tree.Node) -> bool:
+def _reads_from_outside(function: _Function, result: tree.Node) -> bool:
     if isinstance(result, tree.Attribute):
         found = (each for each in syntax.walk([function]) if isinstance(each, tree.Attribute))
         return any(each.attr == result.attr for each in found)
-    body = function.body if isinstance(function, tree.FunctionDef) else []
-    own = {each.name for each in function.params} | set(syntax.assigned_names(body))
-    is_own = result.text in own.difference(_declared_outer(body))
-    return not is_own and bool(mentions(result.text, function))
+    return not _is_local(function, result.text) and bool(mentions(result.text, function))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
 
@@ -106,7 +106,7 @@ def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
 def fresh_name(module: tree.Module, wanted: str, taken: Sequence[str] = ()) -> str:
     """A name that the file does not use."""
     name, number = wanted, 1
-    while name in taken or re.search(rf"\b{name}\b", module.text):
+    while name in taken or name in lookups.words(module):
         number += 1
         name = f"{wanted}_{number}"
     return name
@@ -122,8 +122,9 @@ def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
         return min(spellings, key=lambda text: text.count(".")), []
     package, _, rest = dotted.partition(".")
     alias = {"mxnet": "mx", "numpy": "np"}.get(package, package)
-    is_imported_later = f"\nimport {package} as {alias}\n" in place.module.text[place.start :]
-    if not (is_imported_later and place in place.module.body):
+    written = lookups.matches(place.module, rf"\nimport {package} as {alias}(?=\n)")
+    is_imported_later = bool(written) and written[-1].start() >= place.start
+    if not (is_imported_later and syntax.is_in(place.module.body, place)):
         alias = fresh_name(place.module, alias)
     line = f"import {package}" if alias == package else f"import {package} as {alias}"
     return f"{alias}.{rest}" if rest else alias, [_add_import(place, line)]
@@ -132,14 +133,15 @@ def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
 def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
     """The imported names that are bound here and not shadowed, with what each means."""
     functions = [each for each in syntax.ancestors(place) if isinstance(each, tree.FunctionDef)]
-    shadowed: set[str] = set()
-    for body, parameters in [*((f.body, f.params) for f in functions), (place.module.body, [])]:
-        shadowed.update(syntax.assigned_names(body), (each.name for each in parameters))
-        is_own = body is syntax.scope_body(place)
-        for statement in syntax.statements(body):
-            is_bound = statement.end <= place.start or (not is_own and statement in body)
-            if is_bound and isinstance(statement, tree.Import | tree.ImportFrom):
-                yield from (pair for pair in _bound_by(statement) if pair[0] not in shadowed)
+    shadowing: list[Container[str]] = []
+    for depth, function in enumerate([*functions, None]):
+        code = lookups.code_of(place.module, function)
+        shadowing += [code.assigned, [each.name for each in function.params] if function else []]
+        for statement in code.imports:
+            if statement.end <= place.start or (depth and syntax.is_in(code.body, statement)):
+                for name, meaning in _bound_by(statement):
+                    if not any(name in names for names in shadowing):
+                        yield name, meaning
 
 
 def _bound_by(statement: tree.Import | tree.ImportFrom) -> Iterator[tuple[str, str]]:
@@ -151,14 +153,17 @@ def _bound_by(statement: tree.Import | tree.ImportFrom) -> Iterator[tuple[str, s
             yield alias.asname or alias.name, api.named(f"{statement.source}.{alias.name}").name
 
 
-def _add_import(place: tree.Node, line: str) -> Edit:
-    earlier = [
+def top_imports(module: tree.Module, before: int) -> list[tree.Node]:
+    """The top level's imports that have lines of their own and end by this offset."""
+    return [
         each
-        for each in place.module.body
-        if isinstance(each, tree.Import | tree.ImportFrom)
-        and each.end <= place.start
-        and has_own_lines(each)
+        for each in lookups.code_of(module, None).imports
+        if each.end <= before and syntax.is_in(module.body, each) and has_own_lines(each)
     ]
+
+
+def _add_import(place: tree.Node, line: str) -> Edit:
+    earlier = top_imports(place.module, place.start)
     related = [each for each in earlier if "mxnet" in each.text]
     if related:
         return insert_before(related[0], [line])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import count
 
 from mxlint.analysis import syntax
@@ -73,16 +74,24 @@ def _dedented(node: tree.Node, text: str, loop: tree.Node, name: str) -> str:
     return re.sub(rf"\n[ \t]{{0,{shift}}}", "\n", text)
 
 
+def _fresh_names(module: tree.Module, wanted: str) -> Iterator[str]:
+    for number in count(1):
+        yield edits.fresh_name(module, wanted if number == 1 else f"{wanted}_{number}")
+
+
 def names_for(found: list[Invariant]) -> dict[tree.Node, str]:
     """A new name for each constant that has none; no two alike, as all are fixed in one pass."""
     names: dict[tree.Node, str] = {}
+    taken: set[str] = set()
+    supplies: dict[tuple[tree.Module, str], Iterator[str]] = {}
     for made in found:
         if made.assignment or made.expression in names:
             continue
         short = made.event.short_name
         wanted = "constant" if short not in ("zeros", "ones") else f"all_{short}"
         wanted = "loss_fn" if isinstance(made.event.result, Block) else wanted
-        candidates = (wanted if n == 1 else f"{wanted}_{n}" for n in count(1))
-        fresh = (edits.fresh_name(made.expression.module, each) for each in candidates)
-        names[made.expression] = next(each for each in fresh if each not in names.values())
+        key = made.expression.module, wanted
+        fresh = supplies.setdefault(key, _fresh_names(*key))
+        names[made.expression] = next(each for each in fresh if each not in taken)
+        taken.add(names[made.expression])
     return names

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
@@ -143,7 +143,9 @@ class Replay:
             return is_setting and node.attr not in stored and self._is_invariant(node.value)
         if isinstance(node, tree.Name):
             hidden_write = rf"\b(global|nonlocal) .*\b{node.id}\b|\b{node.id} *:="
-            return node.id not in self._assigned and not re.search(hidden_write, node.module.text)
+            return node.id not in self._assigned and not re.search(
+                hidden_write, lookups.hidden_writes(node.module)
+            )
         return isinstance(node, tree.Constant)
 
     def _split_comprehension(self, node: tree.Comprehension) -> list[_Change]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import syntax
+from mxlint.analysis import lookups, syntax
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
 from mxlint.findings import Edit
@@ -40,22 +40,26 @@ def seed_each_worker(call: tree.Call) -> list[Edit]:
     if given is None:
         raise NoFixError(call, "workers would repeat each other's random numbers")
     wrapped = edits.replace(given.value, f"{_NAME}({given.value.text})")
-    if any(isinstance(each, tree.ClassDef) and each.name == _NAME for each in call.module.body):
+    if _has_wrapper(call.module):
         return [wrapped]
     return [*_definition(call), wrapped]
+
+
+@lookups.once_per_module
+def _has_wrapper(module: tree.Module) -> bool:
+    return any(isinstance(each, tree.ClassDef) and each.name == _NAME for each in module.body)
+
+
+@lookups.once_per_module
+def _first_with_loader(module: tree.Module) -> tree.Node | None:
+    return next((each for each in module.body if "DataLoader(" in each.text), None)
 
 
 def _definition(call: tree.Call) -> list[Edit]:
     """The same edits for every loader of a file."""
     module = call.module
-    first = next((each for each in module.body if "DataLoader(" in each.text), call)
-    imports = [
-        each
-        for each in module.body
-        if isinstance(each, tree.Import | tree.ImportFrom)
-        and each.end < min(first.start, call.start)
-        and edits.has_own_lines(each)
-    ]
+    first = _first_with_loader(module) or call
+    imports = edits.top_imports(module, min(first.start, call.start) - 1)
     if not imports or edits.fresh_name(module, _NAME) != _NAME:
         raise NoFixError(call, "workers would repeat each other's random numbers")
     following = module.body[module.body.index(imports[-1]) + 1]

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.datasets import passes_over, workers_of
 from mxlint.analysis.forking import draws_of, fork_hazard
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.rebuilt_loaders import epoch_loop_around
 from mxlint.analysis.values import Const, Function, Object, constant
 from mxlint.codemods import edits
@@ -62,7 +60,7 @@ def _set_workers(
     argument = syntax.argument(loader.origin.node, 7, "num_workers")
     source = workers.node
     if isinstance(source, tree.Constant) and source.value == workers.value:
-        served = [each for each in program.of_kind("loader") if _source_of(each) is source]
+        served = _loaders_by_source(program)[source]
         if all(each in alike for each in served) and not _has_other_uses(program, source, served):
             return [edits.replace(source, str(count))], served
     function = loader.origin.frame.activation.function
@@ -70,6 +68,11 @@ def _set_workers(
     if workers.is_default or argument is None or argument.value.text in parameters:
         raise NoFixError(source or loader.origin.node, "other code uses this number of workers too")
     return [edits.replace(argument.value, str(count))], [loader]
+
+
+@once_per_program
+def _loaders_by_source(program: Program) -> dict[tree.Node | None, list[Object]]:
+    return grouped((_source_of(each), each) for each in program.of_kind("loader"))
 
 
 def _source_of(loader: Object) -> tree.Node | None:
@@ -123,7 +126,7 @@ def _prepare(program: Program, loader: Object) -> Fix:
     if arguments := _new_arguments(program, loader, stays_on_cpu=bool(moves)):
         changes.append(edits.add_arguments(call, arguments))
     assumptions = ["the data set does not change once the loader is built"]
-    if not re.search(r"__name__ *== *.__main__", program.entry.text) or "lambda" in call.text:
+    if not lookups.matches(program.entry, r"__name__ *== *.__main__") or "lambda" in call.text:
         assumptions.append("workers are forked, as on Linux up to Python 3.13")
     if loader.escape or not passes_over(program, loader):
         assumptions.append("code that gives these batches to a net moves them to its device first")

@@ -18,6 +18,8 @@ class Module:
     text: str
     body: list[Node] = field(default_factory=list)
     is_notebook: bool = False
+    answers: dict[object, object] = field(default_factory=dict)
+    """What the analysis has worked out from this file alone."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
