@@ -189,6 +189,7 @@ class Loop(Frame):
         self.carried: dict[str, Value] = {}
         """What the names that the loop assigns held before it."""
         self.always_leaves = False
+        """It is left in its first round, or after a peek at the first few."""
 
 
 class Guard(Frame):

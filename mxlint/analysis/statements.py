@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -31,6 +33,9 @@ from mxlint.source import tree
 
 _Names = dict[str, Value]
 _MOST_EARLY_EXITS = 30
+_FEW_PEEKS = 4
+_STATE = re.compile(r"\.?\w+|\[[^][]*]")
+_ASSIGNED_STATE = re.compile(r"(\.\w+|\[[^][\n]*]) *[-+|]?=(?!=)")
 
 
 def run(machine: Machine, body: list[tree.Node]) -> Flow:
@@ -93,6 +98,10 @@ def _simple(machine: Machine, node: tree.Simple) -> Flow | None:
         for name in (each.text for each in node.values):
             enclosing = scope.parent.home_of(name) if node.kind == "nonlocal" else None
             scope.outer[name] = enclosing or scope.module.scope
+    for target in node.values if node.kind == "del" else ():
+        if isinstance(target, tree.Subscript):
+            given = Arguments([machine.eval(target.index), UNKNOWN])
+            machine.record("set-item", "", target, machine.eval(target.value), given)
     if node.kind == "continue":
         return "continue"
     return "leave" if node.kind in ("break", "raise") else None
@@ -126,6 +135,24 @@ def _branch(
     guard.leaves = guard.leaves or flow == "leave"
     machine.pop_to(outer)
     return flow, scope.leave_branch()
+
+
+def _may_turn(machine: Machine, test: tree.Node) -> bool:
+    """Whether a later round may see other state than the one round that is run.
+
+    A loop forgets the variables that it assigns, but not attributes, items and globals.
+    """
+    if not machine.frame.loops or machine.frame.forward:
+        return False
+    if test.module not in machine.rewritten:
+        machine.rewritten[test.module] = _rewritten(test.module.text)
+    return not machine.rewritten[test.module].isdisjoint(_STATE.findall(test.text))
+
+
+def _rewritten(text: str) -> set[str]:
+    assigned = Counter(_ASSIGNED_STATE.findall(text))
+    shared = re.findall(r"\w+", " ".join(re.findall(r"\b(?:global|nonlocal) (.*)", text)))
+    return {*shared, *(key for key, count in assigned.items() if count > 1 or key[0] == "[")}
 
 
 def _if(machine: Machine, node: tree.If) -> Flow | None:
@@ -165,7 +192,8 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
         access.assign(machine, node.target, varying(element, loop))
     else:
         test_truth(machine, node.test)
-    loop.always_leaves = run(machine, node.body) == "leave" and "continue" not in node.text
+    leaves = run(machine, node.body) == "leave" and "continue" not in node.text
+    loop.always_leaves = leaves or _only_peeks(node)
     loop.always_leaves |= _only_peeks(node)
     machine.pop_to(outer)
     for name, earlier in loop.carried.items():
@@ -186,6 +214,31 @@ def _only_peeks(loop: tree.For | tree.While) -> bool:
             body=[tree.If(test=test, body=[tree.Simple(kind="break")]), *_],
         ):
             return test.text in (f"{counter.text} {limit}" for limit in ("> 0", ">= 1", "== 1"))
+    return False
+
+
+def _only_peeks(loop: tree.For | tree.While) -> bool:
+    """`for i, batch in enumerate(loader): if i > 1: break` looks at a batch or two."""
+    match loop:
+        case tree.For(
+            target=tree.Collection(items=[tree.Name(id=counter), _]),
+            iter=tree.Call(func=tree.Name(id="enumerate"), args=[_]),
+        ):
+            return any(_breaks_early(statement, counter) for statement in loop.body)
+    return False
+
+
+def _breaks_early(statement: tree.Node, counter: str) -> bool:
+    match statement:
+        case tree.If(
+            test=tree.Compare(
+                left=tree.Name(id=name),
+                ops=[">" | ">=" | "=="],
+                comparators=[tree.Constant(value=int(last))],
+            ),
+            body=[*_, tree.Simple(kind="break")],
+        ):
+            return name == counter and last < _FEW_PEEKS
     return False
 
 
