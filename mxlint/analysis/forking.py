@@ -10,6 +10,7 @@ from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.datasets import chain, fetch_of, sample_events
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.gluon import transform_of
+from mxlint.analysis.in_place import changed_in
 from mxlint.analysis.nets import bindings
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import (
@@ -51,7 +52,7 @@ def fork_hazard(program: Program, loader: Object) -> Hazard | None:
     """Why workers would crash or change what the program computes, if that can be seen."""
     hazards = (
         hazard
-        for find in (_unpicklable, _open_handles, _side_effects, _later_changes, _later_globals)
+        for find in (_unpicklable, _open_handles, _side_effects, later_changes, _later_globals)
         for hazard in find(program, loader)
     )
     return next(hazards, None)
@@ -185,7 +186,19 @@ def _changes(program: Program) -> dict[tuple[Activation, Value | str], list[Even
     )
 
 
-def _later_changes(program: Program, loader: Object) -> Iterator[Hazard]:
+def later_changes(program: Program, loader: Object) -> Iterator[Hazard]:
+    """Changes to the data once the loader exists, which only a loader without workers sees."""
+    built = loader.origin.node
+    makers = [each.origin.node for each in chain(loader.wraps)]
+    columns = {
+        argument.value.text
+        for call in makers
+        if isinstance(call, tree.Call) and call.func.text.endswith("ArrayDataset")
+        for argument in call.args
+    }
+    for column in changed_in(syntax.scope_body(built)) if columns else ():
+        if column.text in columns and column.start > built.end:
+            yield Hazard(column, "workers keep a copy of the data set, so they would miss this")
     state = set(_state_of(loader))
     text = "".join(function.text for function in _sample_functions(program, loader))
     root, keys = loader.origin.frame.root, {*state, *re.findall(r"\w+", text)}

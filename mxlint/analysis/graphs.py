@@ -79,7 +79,7 @@ def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
         if block not in known:
             known[block] = list(_own_hazards(program, block))
     found = [each for block in family for each in known[block]]
-    if program.version < (2, 0) and any(map(_has_deferred_shape, family)):
+    if program.version < (2, 0) and any(map(has_deferred_shape, family)):
         found += [each for block in family for each in _unused_children(program, block)]
     return list(dict.fromkeys(found))
 
@@ -140,7 +140,7 @@ def _lambda_hazards(block: Block) -> Iterator[Hazard]:
             yield hazard(node, "breaks", "needs an array")
 
 
-def _has_deferred_shape(block: Block) -> bool:
+def has_deferred_shape(block: Block) -> bool:
     size = None if block.cls else _INPUT_SIZES.get(block.name)
     return size is not None and size not in block.origin.args.keywords
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.in_place import changed_in, overwritten, shares_memory_with
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Object, Value
 from mxlint.source import tree
@@ -24,9 +25,10 @@ class Growth:
     `statement` includes a branch that takes the `first` piece as it is.
     """
 
-    def __init__(self, event: Event, loop: Loop, assignment: tree.Assign) -> None:
+    def __init__(self, program: Program, event: Event, loop: Loop, assignment: tree.Assign) -> None:
         assert isinstance(event.node, tree.Call) and isinstance(loop.node, tree.For | tree.While)
         self.event, self.frame = event, loop
+        self._overwritten = overwritten(program.inside(loop))
         self.call, self.loop = event.node, loop.node
         self.target = assignment.targets[0]
         self.operands = _operands(self.call)
@@ -127,11 +129,18 @@ class Growth:
                     return True
             elif made.short_name in _VIEWS or made.kind in ("index", "attribute"):
                 return True
-        return any(
-            isinstance(each, tree.AugAssign) and each.target.text == operand.text
-            for each in syntax.statements(self.loop.body)
-            for operand in self.operands[1:]
-        )
+            if made in self._overwritten or (
+                made and made.kind != "run" and shares_memory_with(made)
+            ):
+                return True
+        changed = {each.text for each in changed_in(self.loop.body)}
+        return any(operand.text in changed for operand in self.operands[1:])
+
+    @property
+    def is_start_overwritten(self) -> bool:
+        """Whether the loop writes into the array that it starts from, under another name."""
+        start = self.frame.carried.get(self.target.text)
+        return start is not None and any(e.origin in self._overwritten for e in start.options())
 
     @property
     def starts_empty(self) -> bool:
@@ -193,7 +202,7 @@ def growing_arrays(program: Program) -> Iterator[Growth]:
             continue
         if event.node not in (statement.value, *_choices(statement.value)):
             continue
-        growth = Growth(event, loop, statement)
+        growth = Growth(program, event, loop, statement)
         grows = any(each.text == growth.target.text for each in growth.operands)
         is_variable = isinstance(growth.target, tree.Name | tree.Attribute)
         if grows and is_variable and not growth.is_read and not growth.is_restarted:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Event, Frame, Loop
+from mxlint.analysis.in_place import makers_of, overwritten
+from mxlint.analysis.nets import receiver_text
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Const, Object, Value, sources_of
+from mxlint.analysis.values import Array, Block, Const, Object, sources_of
 from mxlint.source import tree
 
 _CONSTANT_ARRAYS = [
@@ -19,6 +21,7 @@ _CONSTANT_ARRAYS = [
 ]
 _RESHAPES = api.MOVES | api.words("reshape astype expand_dims transpose")
 _DEVICES = ("cpu", "gpu")
+_SIZES = re.compile(r"\.(shape|size|batch_size|dtype)\b")
 
 
 class Invariant(NamedTuple):
@@ -97,6 +100,16 @@ def _is_same_each_time(program: Program, made: Invariant) -> bool:
     changed = _changed_in(program, made.loop)
     if any(part in changed for each in inputs for part in re.findall(r"\w+", each.text)):
         return False
+    # `trainer.learning_rate` changes with the methods of a library's object.
+    stepped = {
+        f"{receiver_text(each)}."
+        for each in program.inside(made.loop)
+        if each.kind == "method" and not isinstance(each.receiver, Array | Block)
+    }
+    settings = (each.text for each in inputs if not _SIZES.search(each.text))
+    is_known = all(isinstance(each, Const | Object) for each in held)
+    if not is_known and any(each.startswith(tuple(stepped)) for each in settings):
+        return False
     return has_plain_inputs(made) or all(_is_left_alone(each, made) for each in inputs)
 
 
@@ -152,17 +165,8 @@ def _is_only_read(program: Program, made: Invariant) -> bool:
 @once_per_program
 def _written(program: Program) -> set[Event]:
     """The events whose arrays are changed in place, directly or through a view."""
-    changes = [*program.find("set-item"), *program.find("augment")]
-    changes += program.find("method", "attach_grad")
-    pending: list[Value] = [each.receiver for each in changes]
-    found = set()
-    while pending:
-        for array in pending.pop().each(Array):
-            if array.origin and array.origin not in found:
-                found.add(array.origin)
-                if array.origin.kind == "index" or array.origin.name in _RESHAPES:
-                    pending.append(array.origin.receiver)
-    return found
+    attached = (each.receiver for each in program.find("method", "attach_grad"))
+    return overwritten(program.events) | makers_of(attached)
 
 
 @once_per_program

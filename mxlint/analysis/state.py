@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.graphs import trace_of
+from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.scopes import Namespace
-from mxlint.analysis.tracing import CHANGES, Trace
+from mxlint.analysis.tracing import Trace
 from mxlint.analysis.values import Block, Class, Items, Table, Value
 from mxlint.source import tree
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mxlint.analysis import access, api, names
+from mxlint.analysis import access, api, lookups, names
 from mxlint.analysis.events import Arguments, Guard, Loop, Within
 from mxlint.analysis.expressions import operate
 from mxlint.analysis.iteration import element_of, length_of, varying
@@ -144,20 +144,22 @@ def _may_turn(machine: Machine, test: tree.Node) -> bool:
     """
     if not machine.frame.loops or machine.frame.forward:
         return False
-    if test.module not in machine.rewritten:
-        machine.rewritten[test.module] = _rewritten(test.module.text)
-    return not machine.rewritten[test.module].isdisjoint(_STATE.findall(test.text))
+    return not _rewritten(test.module).isdisjoint(_STATE.findall(test.text))
 
 
-def _rewritten(text: str) -> set[str]:
-    assigned = Counter(_ASSIGNED_STATE.findall(text))
-    shared = re.findall(r"\w+", " ".join(re.findall(r"\b(?:global|nonlocal) (.*)", text)))
+@lookups.once_per_module
+def _rewritten(module: tree.Module) -> set[str]:
+    """The `.attributes`, `[keys]` and globals that a file changes."""
+    assigned = Counter(_ASSIGNED_STATE.findall(module.text))
+    shared = re.findall(r"\w+", lookups.hidden_writes(module))
     return {*shared, *(key for key, count in assigned.items() if count > 1 or key[0] == "[")}
 
 
 def _if(machine: Machine, node: tree.If) -> Flow | None:
     test = test_truth(machine, node.test)
     truth = certain_truth(test)
+    if truth is not None and _may_turn(machine, node.test):
+        truth = None
     ends: dict[bool, tuple[Flow, _Names]] = {}
     for taken, body in ((True, node.body), (False, node.orelse)):
         if truth in (None, taken) and body:

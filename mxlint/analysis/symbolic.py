@@ -154,6 +154,8 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
         return hazard(event, "breaks", "needs an array, and tracing passes symbols")
     if is_numpy or not isinstance(call, tree.Call):
         return None
+    if event.name == "broadcast_to":
+        return hazard(event, "doubt", "adds no axis, which only an array's method can")
     if event.name == "astype" and "copy" in event.args.keywords:
         return hazard(event, "breaks", "needs an array", "cast")
     if event.name == "reshape" and sum(not each.keyword for each in call.args) > 1:

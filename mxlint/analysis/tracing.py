@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from mxlint.analysis import api, symbolic, syntax
 from mxlint.analysis.events import Activation, Event, Guard, Within
 from mxlint.analysis.hazards import Effect, Hazard, hazard
+from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.scopes import Imported
 from mxlint.analysis.skipped import skipped_events
@@ -19,7 +20,6 @@ from mxlint.source import tree
 MODE_TESTS = api.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
 _MODE_SCOPES = api.words("pause record train_mode predict_mode")
 _DYNAMIC_SHAPES = api.words("boolean_mask while_loop cond unique nonzero bincount delete")
-CHANGES = api.words("append extend insert pop update add clear setdefault")
 _TELLS_SYMBOLS_APART = re.compile(
     r"\bF(\.__name__| +(is|==|!=|in) )|(isinstance|type)\(.*(NDArray|Symbol|ndarray)", re.DOTALL
 )
@@ -204,6 +204,9 @@ class Trace:
                 case tree.Subscript() if self.is_symbolic and "-" in node.index.text:
                     if node.value.text in splits or _is_split(node.value):
                         yield hazard(node, "breaks", "counts from the end of a symbol's outputs")
+                case tree.BinOp() | tree.Attribute() if self.is_symbolic:
+                    if any(_needs_list(node, each, splits) for each in node.children()):
+                        yield hazard(node, "breaks", "needs a list, and a split symbol is none")
 
     def _with_namespace(self, hazards: list[Hazard]) -> list[Hazard]:
         """Keep the cures that can reach `F`, handing it down to helpers where needed."""
@@ -263,6 +266,14 @@ def _rank(found: Hazard) -> int:
 def _is_split(node: tree.Node) -> bool:
     names = ("split", "split_v2", "SliceChannel")
     return isinstance(node, tree.Call) and node.func.text.endswith(names)
+
+
+def _needs_list(use: tree.Node, operand: tree.Node, splits: set[str]) -> bool:
+    if operand.text not in splits and not _is_split(operand):
+        return False
+    if isinstance(use, tree.Attribute):
+        return use.attr in CHANGES
+    return any(isinstance(each, tree.Collection) for each in use.children())
 
 
 def _needs_array(node: tree.Attribute) -> bool:

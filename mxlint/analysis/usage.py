@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from mxlint.analysis import api, syntax
 from mxlint.analysis.datasets import workers_of
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs import conversions, trace_of
+from mxlint.analysis.graphs import conversions, has_deferred_shape, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hidden_state import hidden_changes
 from mxlint.analysis.nets import parents
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.state import changed_state, is_initial, may_follow
@@ -89,13 +90,13 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
     for read, change in changed_state(program, graph, runs):
         text = f"changes later, and a graph keeps the first {syntax.quoted(read)}"
         yield hazard(change, "silent", text)
-    for event in program.find("call", *COPIES):
-        inside = set(members(program, graph))
-        copied = (each for value in event.args.all() for each in value.each(Block))
-        if any(graph in each.family() or each in inside for each in copied) and may_follow(
-            event, runs
-        ):
+    yield from hidden_changes(program, graph, runs)
+    yield from _unused_inputs(program, graph, runs)
+    for event in copies_of(program, members(program, graph)):
+        if may_follow(event, runs):
             yield hazard(event, "breaks", "fails on a hybridized net that has run")
+        elif event.index >= since:
+            yield hazard(event, "doubt", "gives a net that is only fed arrays")
     for event in program.find("method", *_HOOKS):
         if isinstance(event.receiver, Unknown) and _is_applied(event, deeds(program, graph)):
             yield hazard(event, "silent", "would fire only once, while the net is traced")
@@ -109,6 +110,39 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         len(each.items) > 1 or not each.is_exact for run in runs for each in run.result.each(Items)
     ):
         yield from _head_hazards(program)
+
+
+def copies_of(program: Program, blocks: list[Block]) -> Iterator[Event]:
+    """The calls that copy or pickle one of these, or anything that holds one."""
+    for event in program.find("call", *COPIES):
+        held = [each for value in event.args.all() for each in value.contents()]
+        seen = set(held)
+        for each in held:
+            inner = [*each.attributes.values()] if isinstance(each, Object) else []
+            inner += each.added if isinstance(each, Block) else []
+            fresh = [part for value in inner for part in value.contents() if part not in seen]
+            seen.update(fresh)
+            held += fresh
+        if not seen.isdisjoint(blocks):
+            yield event
+
+
+def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
+    """MXNet 1.x infers deferred shapes from all inputs, and fails on one outside the graph."""
+    trace = trace_of(program, graph)
+    if not (trace and trace.is_symbolic and any(map(has_deferred_shape, graph.family()))):
+        return
+    if any(event.name.startswith("load_") for event in program.done_to(graph)):
+        return
+    forward = trace.forward.node
+    read = {each.id for each in syntax.walk([forward]) if isinstance(each, tree.Name)}
+    inputs = forward.params[2 if trace.forward.name == "hybrid_forward" else 1 :]
+    for run in (each for each in runs if each.receiver is graph):
+        for parameter, value in zip(inputs, run.args.positional, strict=False):
+            if parameter.name not in read and constant(value) is not None:
+                yield hazard(
+                    parameter, "breaks", "is unused, so deferred shapes cannot be inferred"
+                )
 
 
 def _is_applied(event: Event, done: list[Event]) -> bool:
@@ -194,7 +228,7 @@ def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
         yield from _batch_hazards(program, run, given)
         if any(map(_is_not_array, run.result.contents())) or _holds_table_or_none(run.result):
             yield hazard(run, "breaks", "returns something other than arrays")
-        elif is_custom and run.result.each(Items) and not _is_taken_apart(run.node):
+        elif is_custom and run.result.each(Items) and not _is_taken_apart(program, run):
             yield hazard(run, "doubt", "may return a list in place of a tuple")
 
 
@@ -246,10 +280,16 @@ def _starts_as_none(run: Event) -> bool:
     )
 
 
-def _is_taken_apart(call: tree.Node) -> bool:
-    outer = syntax.ancestors(call)[0]
+def _is_taken_apart(program: Program, run: Event) -> bool:
+    """Whether no tuple is left of the result."""
+    trace = trace_of(program, run.receiver) if isinstance(run.receiver, Block) else None
+    calls = trace.activations[trace.forward.node] if trace else []
+    results = (each for call in calls for value in call.returned for each in value.each(Items))
+    if any(inner.is_tuple for each in results for item in each.items for inner in item.each(Items)):
+        return False
+    outer = syntax.ancestors(run.node)[0]
     is_unpacked = isinstance(outer, tree.Assign) and isinstance(outer.targets[0], tree.Collection)
-    return is_unpacked or isinstance(outer, tree.Subscript)
+    return is_unpacked or (isinstance(outer, tree.Subscript) and ":" not in outer.index.text)
 
 
 def _batch_hazards(program: Program, run: Event, given: list[Value]) -> Iterator[Hazard]:
@@ -305,7 +345,8 @@ def _replaced_weights(program: Program) -> list[Event]:
 def keeps_gradients(program: Program, net: Value) -> bool:
     """Whether gradients of parameters may be held across calls: `static_shape` reuses them."""
     attached = (event.receiver.origin for event in program.find("method", "attach_grad"))
-    return bool(_gradient_calls(program, net) or _replaced_weights(program)) or any(
+    marked = program.find("call", "mxnet.autograd.mark_variables")
+    return bool(marked or _gradient_calls(program, net) or _replaced_weights(program)) or any(
         made and isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
         for made in attached
     )

@@ -31,6 +31,8 @@ def _edits(growth: Growth) -> list[Edit]:
         raise NoFixError(growth.call, "after the loop, the join would be outside `record()`")
     if growth.has_varying_options or growth.has_other_writes:
         raise NoFixError(growth.call, f"the rounds do not all add to `{name}` in the same way")
+    if growth.is_start_overwritten:
+        raise NoFixError(loop, f"the loop writes into the array that `{name}` starts as")
     check_handlers(loop, name)
     if growth.first and "#" in statement.text:
         raise NoFixError(statement, "the comments in this branch would be lost")

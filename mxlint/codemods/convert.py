@@ -101,6 +101,9 @@ def _heirs(program: Program) -> dict[tree.Node, list[Class]]:
 
 
 def _type_tests(program: Program, blocks: list[Block]) -> Steps:
+    for event in program.find("call", "builtins.type"):
+        if any(each in blocks for value in event.args.all() for each in value.options()):
+            yield hazard(event, "silent", "would become `HybridSequential`")
     for event in program.find("call", "builtins.isinstance"):
         subject, *kinds = event.args.positional or [event.result]
         names = [each.name for kind in kinds for each in kind.contents() if isinstance(each, Api)]
@@ -143,6 +146,9 @@ def _signature(trace: Trace, blocks: list[Block]) -> Steps:
     forward = trace.forward.node
     assert isinstance(forward, tree.FunctionDef)
     yield from _clashes(trace, forward)
+    for statement in trace.forward.owner.node.body if trace.forward.owner else ():
+        if isinstance(statement, tree.Assign) and re.search(r"\bforward\b", statement.value.text):
+            yield hazard(statement, "breaks", "needs the method under its old name")
     start = forward.name_start
     yield Edit(Span(forward.module.path, start, start + len(forward.name)), "hybrid_forward")
     yield edits.insert(forward.module, forward.params[0].end, ", F")

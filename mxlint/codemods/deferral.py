@@ -7,6 +7,8 @@ from bisect import bisect_left
 
 from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Activation, Event, Guard, Loop
+from mxlint.analysis.heat import HOT_KINDS
+from mxlint.analysis.in_place import container_of
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
@@ -34,6 +36,13 @@ class Deferral:
         """The calls whose result a helper reads as it returns it."""
         places = [sync.node for sync in syncs if sync not in self.helpers.values()]
         self.late = list(dict.fromkeys(map(syntax.statement_of, [*places, *self.helpers])))
+        self.is_inner = any(
+            outer.activation is loop.activation and program.heat.kind(outer) in HOT_KINDS
+            for outer in loop.loops[:-1]
+        )
+        """A loop around this one may be fixed as well, so the new names must differ."""
+        calls = program.frames_in(loop, Activation)
+        self.called = list(dict.fromkeys(each.function.node for each in calls if each.function))
         self.readers: list[tree.Node] = []
         self.assumptions: list[str] = []
         self._results: dict[str, tree.Node] = {}
@@ -46,7 +55,7 @@ class Deferral:
         }
         self._follow_results()
         self.late.sort(key=lambda statement: statement.start)
-        self._check_other_readers(program, loop)
+        self._check_other_readers()
         self._check_order()
 
     def is_result(self, node: tree.Node) -> bool:
@@ -101,20 +110,36 @@ class Deferral:
             if is_definition or not starts_own_line(reader):
                 raise NoFixError(reader, "the totals cannot be brought up to date before this")
 
-    def _check_other_readers(self, program: Program, loop: Loop) -> None:
+    def _has_other_names(self, name: str) -> bool:
+        """Whether a result that changes in place is also kept elsewhere; the loop must not look."""
+        is_container = any(_changes_in_place(each, name) for each in self.late)
+        if not is_container and not any(_is_augmented(each, name) for each in self.late):
+            return False
+        uses = lookups.code_around(self.loop).mentions(name)
+        others = [
+            other
+            for use in uses
+            if use.start < self.loop.end and (other := _other_name(use, is_container))
+        ]
+        for other in others:
+            for use in syntax.walk(self.loop.body):
+                if use.text == other.text and use is not other and _is_read(use):
+                    raise NoFixError(use, f"this would see `{name}` while it is behind")
+        return bool(others)
+
+    def _check_other_readers(self) -> None:
         """Code outside the loop's own text must never see a result that is behind."""
         scope = lookups.code_around(self.loop)
         if _REFLECTS.search(self.loop.text):
             raise NoFixError(self.loop, "the loop looks its variables up by name")
-        calls = program.frames_in(loop, Activation)
-        called = dict.fromkeys(each.function.node for each in calls if each.function)
         for name, node in self._results.items():
             is_private = _is_private(node, self.loop, self.late)
             functions = _closures(node.module, scope, name) if isinstance(node, tree.Name) else []
-            for function in [*functions, *([] if is_private else called)]:
+            for function in [*functions, *([] if is_private else self.called)]:
                 if _reads_from_outside(function, node):
                     raise NoFixError(function, f"this function also uses `{name}`")
             check_handlers(self.loop, name)
+            is_private &= not self._has_other_names(name)
             if not is_private:
                 self.assumptions.append(f"no other code looks at `{name}` while the loop runs")
         for statement in syntax.statements(self.loop.body) if self.assumptions else ():
@@ -122,6 +147,31 @@ class Deferral:
                 if not self._is_rare(statement):
                     raise NoFixError(statement, "the caller could see totals that are behind")
                 self.readers.append(statement)
+
+
+def _is_augmented(statement: tree.Node, name: str) -> bool:
+    """Whether it may add to a NumPy array, in place."""
+    is_update = isinstance(statement, tree.AugAssign) and statement.target.text == name
+    return is_update and ".asnumpy()" in statement.text
+
+
+def _other_name(use: tree.Node, is_container: bool) -> tree.Node | None:
+    """What this mention makes stand for, or hold, the same object."""
+    match syntax.statement_of(use):
+        case tree.Assign(targets=[target], value=value) if target is use:
+            return value if isinstance(value, tree.Name | tree.Attribute | tree.Subscript) else None
+        case tree.Assign(targets=[target], value=value) if is_container:
+            held = [value, *(value.items if isinstance(value, tree.Collection) else ())]
+            return target if use in held else None
+        case tree.Expr(
+            value=tree.Call(func=tree.Attribute(value=owner, attr="append"), args=[only])
+        ) if is_container and only.value is use:
+            return owner
+    return None
+
+
+def _is_read(use: tree.Node) -> bool:
+    return use not in syntax.targets(syntax.statement_of(use))
 
 
 @lookups.once_per_module
@@ -141,8 +191,19 @@ def check_handlers(loop: tree.Node, name: str) -> None:
             caught_at = outer.end
         else:
             continue
-        if any(m.start > caught_at for m in lookups.code_around(loop).mentions(name)[-1:]):
+        uses = lookups.code_around(loop).mentions(name)
+        if any(use.start > caught_at for use in uses[-1:]) or _is_carried_round(outer, uses):
             raise NoFixError(outer, f"`{name}` is used after an exception has ended the loop")
+
+
+def _is_carried_round(handler: tree.Node, uses: list[tree.Node]) -> bool:
+    """Whether a loop around the handler goes on with the old value in its next round."""
+    around = syntax.ancestors(handler)
+    outer = next((each for each in around if isinstance(each, tree.For | tree.While)), None)
+    first = next((use for use in uses if outer and syntax.contains(outer, use)), None)
+    if first is None:
+        return False
+    return _is_read(first) or isinstance(syntax.statement_of(first), tree.AugAssign)
 
 
 def mentions(text: str, *nodes: tree.Node) -> list[tree.Node]:
@@ -177,14 +238,8 @@ def _written_by(statement: tree.Node) -> list[tree.Node]:
             written = [method.value]
         case _:
             return []
-    roots = list(map(_container_of, written))
+    roots = list(map(container_of, written))
     return roots if all(re.fullmatch(r"[\w.]+", each.text) for each in roots) else []
-
-
-def _container_of(target: tree.Node) -> tree.Node:
-    while isinstance(target, tree.Subscript):
-        target = target.value
-    return target
 
 
 def _check_movable(statement: tree.Node, loop: tree.Node) -> None:

@@ -10,6 +10,7 @@ import re
 
 from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Event
+from mxlint.analysis.in_place import changed_in, container_of, overwritten
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import Deferral
@@ -19,6 +20,7 @@ from mxlint.source import tree
 _READS = api.words("asscalar asnumpy item tolist float int")
 _PURE_BUILTINS = api.words("sum len float int abs max min round list tuple zip pow")
 _IMPURE = re.compile(r"numpy\.(random\..*|save\w*|copyto|put\w*|place)")
+_BUFFER = re.compile(r"\[|(np|numpy)\.")
 _PURE_METHODS = api.words("""
     mean sum max min std item tolist astype flatten ravel reshape squeeze argmax argmin transpose
     copy append extend
@@ -48,6 +50,13 @@ class Replay:
             target.text
             for each in syntax.statements([self._loop])
             for target in syntax.targets(each)
+        }
+        bodies = [each.body for each in deferral.called if isinstance(each, tree.FunctionDef)]
+        self._buffers = {
+            each.text
+            for body in (self._loop.body, *bodies)
+            for each in changed_in(body)
+            if _is_buffer(each, self._loop)
         }
         self._reads = {e.node: e for e in deferral.events if e.kind == "sync" and e.name in _READS}
         self._reads.update(deferral.helpers)
@@ -119,6 +128,8 @@ class Replay:
         raise NoFixError(call, f"{syntax.quoted(func)} needs the value at once")
 
     def _split_operand(self, node: tree.Node) -> list[_Change]:
+        if container_of(node).text in self._buffers:
+            raise NoFixError(node, f"{syntax.quoted(node)} is overwritten in each round")
         if self._is_invariant(node):
             return []
         match node:
@@ -126,10 +137,6 @@ class Replay:
                 return self._split_operand(node.left)
             case tree.Call(func=tree.Name(id="len"), args=[only]) if only.text in self._shards:
                 return [(only.start, only.end, self._shards[only.text])]
-        is_buffer = isinstance(node, tree.Name | tree.Attribute | tree.Subscript)
-        name = _container_name(node)
-        if is_buffer and any(each.startswith(f"{name}[") for each in self._assigned):
-            raise NoFixError(node, f"{syntax.quoted(node)} is overwritten in each round")
         is_size = bool(re.search(r"\blen\(|\.(shape|size)\b", node.text))
         label = "size" if is_size else _label(node, self._assigned)
         return [(node.start, node.end, self._save(node, node.text, label))]
@@ -143,7 +150,8 @@ class Replay:
             return is_setting and node.attr not in stored and self._is_invariant(node.value)
         if isinstance(node, tree.Name):
             hidden_write = rf"\b(global|nonlocal) .*\b{node.id}\b|\b{node.id} *:="
-            return node.id not in self._assigned and not re.search(
+            is_changed = node.id in self._assigned or node.id in self._buffers
+            return not is_changed and not re.search(
                 hidden_write, lookups.hidden_writes(node.module)
             )
         return isinstance(node, tree.Constant)
@@ -206,16 +214,9 @@ class Replay:
         is_block_output = made.kind == "run" and getattr(made.receiver, "kind", "") == "block"
         is_new = is_block_output or made.kind == "operator" or made.short_name in _NEW_ARRAYS
         is_written_to = not {"copy", "out"}.isdisjoint(made.args.keywords)
-        return (
-            is_new
-            and not is_written_to
-            and not any(
-                each.index > sync.index
-                and (each.receiver.origin is made or "out" in each.args.keywords)
-                for each in events
-                if each.kind in ("augment", "set-item") or "out" in each.args.keywords
-            )
-        )
+        later = [each for each in events if each.index > sync.index]
+        has_output = any("out" in each.args.keywords for each in later)
+        return is_new and not (is_written_to or has_output or made in overwritten(later))
 
     def _save(self, node: tree.Node, expression: str, label: str) -> str:
         saved = self.saved[-1]
@@ -223,7 +224,8 @@ class Replay:
         if expression in saved and not all(map(is_pure, calls)):
             raise NoFixError(node, f"{syntax.quoted(node)} may differ each time it is evaluated")
         if expression not in saved:
-            stem = f"step_{label.lstrip('_').removeprefix('step_')}"
+            prefix = "inner" if self._deferral.is_inner else "step"
+            stem = f"{prefix}_{label.lstrip('_').removeprefix('step_')}"
             saved[expression] = edits.fresh_name(self._loop.module, stem, self.names)
         return saved[expression]
 
@@ -238,8 +240,13 @@ def makes_new_array(node: tree.Node) -> bool:
     return isinstance(node, tree.BinOp | tree.Compare | tree.UnaryOp)
 
 
-def _container_name(node: tree.Node) -> str:
-    return node.text.partition("[")[0]
+def _is_buffer(changed: tree.Node, loop: tree.Node) -> bool:
+    """`+=` makes a new number, but changes a list or a NumPy array in place."""
+    statement = syntax.statement_of(changed)
+    if not (isinstance(statement, tree.AugAssign) and statement.target is changed):
+        return True
+    starts = map(syntax.statement_of, lookups.code_around(loop).assignments(changed.text))
+    return any(isinstance(each, tree.Assign) and _BUFFER.match(each.value.text) for each in starts)
 
 
 def _label(node: tree.Node, varying: set[str]) -> str:

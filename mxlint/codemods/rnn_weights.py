@@ -19,7 +19,7 @@ from mxlint.analysis.rnn_weights import (
 )
 from mxlint.analysis.tracing import uses_numpy_arrays
 from mxlint.analysis.training import may_befall
-from mxlint.analysis.usage import COPIES
+from mxlint.analysis.usage import copies_of
 from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
@@ -93,7 +93,7 @@ def join_weights(program: Program, found: RnnRun, cause: Frame) -> Fix | Note:
     used = touches(program, found)
     if shared := sharing(program, found):
         return _no_fix(shared.node, "this block shares its parameters with another")
-    for event in (*used, *writes_in_place(program, found), *_copies(program, found)):
+    for event in (*used, *writes_in_place(program, found), *copies_of(program, found.related)):
         if event.name not in _HARMLESS_LATER and may_befall(event, cause, found.net):
             return _no_fix(event.node, "this may need the separate weights after they are joined")
     has_shapes = _has_shapes(found, [*used, *program.done_to(found.net)], cause)
@@ -108,12 +108,6 @@ def join_weights(program: Program, found: RnnRun, cause: Frame) -> Fix | Note:
     changes = (*_definitions(statement, has_shapes), call)
     assumptions = _assumptions(program, found, activation, cause)
     return Fix("join the recurrent weights once", changes, assumptions)
-
-
-def _copies(program: Program, found: RnnRun) -> Iterator[Event]:
-    for call in program.find("call", *COPIES):
-        if any(each in found.related for value in call.args.all() for each in value.contents()):
-            yield call
 
 
 def _no_fix(node: tree.Node, reason: str) -> Note:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.datasets import passes_over, workers_of
-from mxlint.analysis.forking import draws_of, fork_hazard
+from mxlint.analysis.forking import draws_of, fork_hazard, later_changes
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.rebuilt_loaders import epoch_loop_around
 from mxlint.analysis.values import Const, Function, Object, constant
@@ -44,6 +44,8 @@ def remove_workers(program: Program, loader: Object, needless: list[Object]) -> 
     for each in served:
         if prefetch := syntax.argument(each.origin.node, 10, "prefetch"):
             return NoFixError(prefetch, "`prefetch` asks for the workers").note
+        if change := next(later_changes(program, each), None):
+            return NoFixError(change.node, "the workers miss this change, which would show").note
     # The C++ loader that 2.0 uses for workers turns int64 into float32.
     assumptions = ("integer labels may arrive as integers",) if program.version >= (2, 0) else ()
     return Fix("Load in the main process", tuple(changes), assumptions)
