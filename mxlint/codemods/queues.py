@@ -6,7 +6,6 @@ import re
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.heat import HOT_KINDS
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import Deferral, mentions, own_parts, within
@@ -23,8 +22,7 @@ _DEVICES = 4
 def read_late(program: Program, loop: Loop, syncs: list[Event], title: str) -> Fix:
     deferral = Deferral(program, loop, syncs)
     node = deferral.loop
-    is_inner = any(program.heat.kind(outer) in HOT_KINDS for outer in loop.loops[:-1])
-    queues = _queues(deferral, "inner_pending" if is_inner else "pending")
+    queues = _queues(deferral, "inner_pending" if deferral.is_inner else "pending")
     step = edits.indent_step(node.module)
     flush = [line for name, replay in queues.items() for line in _reading(name, replay, step)]
     resets = [f"{name} = []" for name in queues]
