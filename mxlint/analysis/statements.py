@@ -196,7 +196,6 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
         test_truth(machine, node.test)
     leaves = run(machine, node.body) == "leave" and "continue" not in node.text
     loop.always_leaves = leaves or _only_peeks(node)
-    loop.always_leaves |= _only_peeks(node)
     machine.pop_to(outer)
     for name, earlier in loop.carried.items():
         # A counter's or total's starting value says nothing about it after the loop.
@@ -205,18 +204,6 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
         elif isinstance(scope.names[name], Const):
             scope.assign(name, UNKNOWN)
     run(machine, node.orelse)
-
-
-def _only_peeks(loop: tree.For | tree.While) -> bool:
-    """`for i, batch in enumerate(loader):` that starts with `if i > 0: break`."""
-    match loop:
-        case tree.For(
-            target=tree.Collection(items=[counter, _]),
-            iter=tree.Call(func=tree.Name(id="enumerate"), args=[_]),
-            body=[tree.If(test=test, body=[tree.Simple(kind="break")]), *_],
-        ):
-            return test.text in (f"{counter.text} {limit}" for limit in ("> 0", ">= 1", "== 1"))
-    return False
 
 
 def _only_peeks(loop: tree.For | tree.While) -> bool:
