@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import syntax, usage
+from mxlint.analysis import api, syntax, usage
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.graphs import graphs_in, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.nets import switches_on
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.state import changed_state, may_follow
 from mxlint.analysis.tracing import MODE_TESTS, Trace
-from mxlint.analysis.values import Block, constant, sources_of
+from mxlint.analysis.values import Block, Unknown, constant, sources_of
 from mxlint.source import tree
 
 _SIZE = re.compile(r"len\(.*|.*\.(shape|size)", re.DOTALL)
@@ -44,12 +45,15 @@ def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
     is_retraced = _is_traced_again(program, graph, runs)
     for read, change in () if is_retraced else changed_state(program, graph, runs):
         # A device that changes moves the numbers, and leaves them as they are.
-        if getattr(syntax.ancestors(read)[0], "keyword", None) not in ("ctx", "device"):
+        is_device = getattr(syntax.ancestors(read)[0], "keyword", None) in ("ctx", "device")
+        if not is_device and not _may_assign_a_child(program, graph, change):
             yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
     for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
         mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
         for found in trace.hazards:
             if found.effect != "silent" or _stops_gradients(trace, found):
+                continue
+            if _share_a_switch(call, found):
                 continue
             if found.node in mode_tests and trace.is_symbolic:
                 if not is_retraced and (switch := usage.mode_switch(runs)):
@@ -60,15 +64,40 @@ def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
                 yield Frozen(found, call, run)
 
 
+def _may_assign_a_child(program: Program, graph: Block, change: tree.Node) -> bool:
+    """Assigning a block drops the graph, and what MXNet made may be one."""
+    stores = (each for each in program.done_to(graph) if each.node is change)
+    values = (value for each in stores for value in each.args.all())
+    return any(isinstance(each, Unknown) and each.library in api.LIBRARIES for each in values)
+
+
+def _share_a_switch(call: Event, found: Hazard) -> bool:
+    """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`."""
+    return not _switches(call.node).isdisjoint(_switches(found.node))
+
+
+def _switches(node: tree.Node) -> set[str]:
+    tests = [each.test for each in syntax.ancestors(node) if isinstance(each, tree.If)]
+    words = (word for test in tests for word in re.findall(r"(\w+)\b(?![.(])", test.text))
+    return {word.strip("_") for word in words if not keyword.iskeyword(word)}
+
+
 def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
     """Whether the program drops the graph between runs, as authors who know of freezing do."""
-    return any(
-        may_follow(event, runs)
-        for event in program.find("method", "hybridize", "_clear_cached_op")
-        if not isinstance(event.receiver, Block)
-        or graph in event.receiver.family()
-        or event.receiver in graph.family()
-    )
+    on, above = _drops(program)
+    related = (event for block in (None, *graph.family()) for event in on.get(block, ()))
+    return any(may_follow(event, runs) for event in (*related, *above.get(graph, ())))
+
+
+_Drops = dict[Block | None, list[Event]]
+
+
+@once_per_program
+def _drops(program: Program) -> tuple[_Drops, _Drops]:
+    """The calls that drop graphs: by their block (None if unknown), and by each block below it."""
+    calls = program.find("method", "hybridize", "_clear_cached_op")
+    on = [(each.receiver if isinstance(each.receiver, Block) else None, each) for each in calls]
+    return grouped(on), grouped((e, call) for block, call in on if block for e in block.family())
 
 
 def _stops_gradients(trace: Trace, found: Hazard) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from mxlint.analysis import api
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.iteration import underlying
-from mxlint.analysis.syntax import statements, targets
+from mxlint.analysis.syntax import argument, statements, targets, walk
 from mxlint.analysis.values import Array, Block, Const, Items, Object, Table, Unknown, Value
 from mxlint.source import tree
 
@@ -195,6 +195,9 @@ class Heat:
         holding_passes: set[Loop] = set()
         self._promote_short_passes(events)
         for event in events:
+            if event.frame.loops and _targets_device(event, loop := event.frame.loops[-1]):
+                self._kinds[loop] = "device" if self._kinds[loop] == "other" else self._kinds[loop]
+        for event in events:
             if not event.frame.loops:
                 continue
             if is_update(event):
@@ -255,6 +258,17 @@ def _by_iterable(loop: Loop) -> LoopKind:
     if loop.count is not None and loop.count <= _FEW_ROUNDS:
         return "short"
     return "short" if any(_is_structure(each) for each in sources) else "other"
+
+
+def _targets_device(event: Event, loop: Loop) -> bool:
+    """Whether this moves an array to the loop's own variable, which must then be a device."""
+    if event.kind != "method" or event.name not in api.MOVES or event.name == "copyto":
+        return False
+    device, target = argument(event.node, 0), getattr(loop.node, "target", None)
+    if device is None or target is None or event.frame.activation is not loop.activation:
+        return False
+    named = device.value.index if isinstance(device.value, tree.Subscript) else device.value
+    return isinstance(named, tree.Name) and any(each.text == named.id for each in walk([target]))
 
 
 def _is_collected(iterable: Value) -> bool:

@@ -88,7 +88,7 @@ def _judge(program: Program, sync: Event) -> NeedlessSync | None:
         is_metric = cause.root.role == "metric" and sync.name in _SCALAR_READS
         return NeedlessSync(sync, cause, "step") if is_metric else None
     is_training = program.heat.kind(cause) == "training" or _trains(program, cause)
-    if not _waits_for_work(program, sync, cause):
+    if not _waits_for_work(program, sync, cause) or _is_sweep(program, cause):
         return None
     if _is_delivered(program, sync, cause, logs_count=not is_training):
         return None
@@ -97,6 +97,12 @@ def _judge(program: Program, sync: Event) -> NeedlessSync | None:
     if sync.name == "metric" or (not is_training and _steers(program, sync, cause)):
         return None
     return NeedlessSync(sync, cause, "step")
+
+
+def _is_sweep(program: Program, loop: Loop) -> bool:
+    """Whether each round runs a net of its own, as over checkpoints: one wait is then nothing."""
+    nets = [each.receiver for each in program.inside(loop) if is_net_run(each)]
+    return bool(nets) and all(net.origin and net.origin.frame.is_inside(loop) for net in nets)
 
 
 def _trains(program: Program, loop: Loop) -> bool:
@@ -132,9 +138,11 @@ def _is_timing(program: Program, sync: Event, cause: Frame) -> bool:
     is_dropped = isinstance(statement, tree.Expr) and (
         statement.value is sync.node or isinstance(statement.value, tree.Comprehension)
     )
-    clocks = program.find("call", *api.CLOCKS)
-    if not is_dropped or not isinstance(cause, Loop) or not clocks:
+    if not is_dropped or not isinstance(cause, Loop):
         return False
+    if program.find("call", "timeit.timeit", "timeit.repeat", "timeit.Timer"):
+        return True
+    clocks = program.find("call", *api.CLOCKS)
     following = block[block.index(statement) + 1 :][:1]
     if any(syntax.contains(each, clock.node) for each in following for clock in clocks):
         return True

@@ -38,6 +38,8 @@ def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
         return True
     if _is_short(loop) or not _takes_batches(loop, events):
         return True
+    if any(program.heat.kind(outer) == "training" for outer in loop.loops[:-1]):
+        return True  # it is a part of one step, as when gradients are accumulated
     if any(isinstance(node, tree.Yield) for node in syntax.walk([loop.node])):
         return True
     return _has_unseen_calls(program, loop) or any(_may_wait(event, loop) for event in events)
