@@ -10,7 +10,6 @@ from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.datasets import chain, fetch_of, sample_events
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.gluon import transform_of
-from mxlint.analysis.in_place import changed_in
 from mxlint.analysis.nets import bindings
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import (
@@ -196,8 +195,10 @@ def later_changes(program: Program, loader: Object) -> Iterator[Hazard]:
         if isinstance(call, tree.Call) and call.func.text.endswith("ArrayDataset")
         for argument in call.args
     }
-    for column in changed_in(syntax.scope_body(built)) if columns else ():
-        if column.text in columns and column.start > built.end:
+    scope = lookups.code_around(built)
+    changed_columns = (each for text in columns for each in scope.changed_in_place(text))
+    for column in sorted(changed_columns, key=lambda each: each.start):
+        if column.start > built.end:
             yield Hazard(column, "workers keep a copy of the data set, so they would miss this")
     state = set(_state_of(loader))
     text = "".join(function.text for function in _sample_functions(program, loader))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mxlint.analysis import api
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.heat import is_switched_off
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.training import holders, parameter_uses, recorded_runs, updates
 from mxlint.analysis.values import Block, Const, Object, Table, Value, constant
 
@@ -50,24 +50,36 @@ def _gluon_training(program: Program, layer: Block) -> Event | None:
         return None
     if any(not isinstance(each.receiver, Object) for each in program.find("store", "grad_req")):
         return None
-    given = (each.origin.args.get(0, "params") for each in program.of_kind("trainer"))
-    trained = [each for value in given if value for each in value.each(Object)]
-    if not any(each.wraps in related and not each.origin.args.all() for each in trained):
+    if _wholly_trained(program).isdisjoint(related):
         return None
     return next(iter(recorded_runs(program, related)), None)
+
+
+@once_per_program
+def _wholly_trained(program: Program) -> set[Value | None]:
+    """The blocks of which a trainer gets all parameters."""
+    given = (each.origin.args.get(0, "params") for each in program.of_kind("trainer"))
+    trained = [each for value in given if value for each in value.each(Object)]
+    return {each.wraps for each in trained if not each.origin.args.all()}
 
 
 def _is_tied(program: Program, layer: Block) -> bool:
     """Whether another layer gets its weight, or a forward computes with it."""
     if any(e.name == "data" and e.frame.forward for e in parameter_uses(program, [layer])):
         return True
+    return layer in _lenders(program)
+
+
+@once_per_program
+def _lenders(program: Program) -> set[Value | None]:
+    """The blocks whose parameters are stored, or handed to other code than a trainer."""
     handed = (
         value
         for event in (*program.find("call"), *program.find("new"), *program.find("store"))
         if event.short_name != "Trainer"
         for value in event.args.all()
     )
-    return any(each.wraps is layer for value in handed for each in value.each(Object))
+    return {each.wraps for value in handed for each in value.each(Object)}
 
 
 def _module_training(program: Program, made: Event) -> Event | None:

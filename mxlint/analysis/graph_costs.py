@@ -10,7 +10,7 @@ from mxlint.analysis.events import Activation, Event, Frame, Guard
 from mxlint.analysis.graphs import becomes_graph
 from mxlint.analysis.nets import hybridizations, parents, switches_on
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Const, Unknown, constant
+from mxlint.analysis.values import Array, Block, Const, Unknown, Value, constant
 
 _DYNAMIC_SHAPES = [
     *(f"mxnet.nd.contrib.{n}" for n in ("boolean_mask", "while_loop", "cond", "dynamic_reshape")),
@@ -118,7 +118,7 @@ def _only_run(program: Program, net: Block) -> Event | None:
     if any(event.kind == "method" and event.name not in _SETUP for event in done):
         return None
     runs = [event for event in done if event.kind == "run" and not event.frame.forward]
-    if len(runs) != 1 or runs[0].receiver is not net or _is_lent(program, net):
+    if len(runs) != 1 or runs[0].receiver is not net or net in _lent(program):
         return None
     run = runs[0]
     calls = [each for each in run.frame.chain() if isinstance(each, Activation) and each.function]
@@ -128,14 +128,16 @@ def _only_run(program: Program, net: Block) -> Event | None:
     return run
 
 
-def _is_lent(program: Program, net: Block) -> bool:
-    """Whether a library function gets the net, to draw, export or run it."""
-    return any(
-        net in value.contents()
+@once_per_program
+def _lent(program: Program) -> set[Value]:
+    """What library functions get, such as a net to draw, export or run."""
+    return {
+        each
         for call in program.find("call")
         if not call.name.startswith("builtins.")
         for value in call.args.all()
-    )
+        for each in value.contents()
+    }
 
 
 def _is_reentered(call: Activation) -> bool:

@@ -14,12 +14,14 @@ from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs import trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.in_place import CHANGES, changed_by
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.state import is_initial, may_follow
-from mxlint.analysis.values import Block, Function, Member, Object, Unknown, Value
+from mxlint.analysis.values import Block, Function, Member, Object, Unknown, Value, constant
 from mxlint.source import tree
 
 _LAYER_SETTINGS = api.words("__dict__ _children _kwargs _rate _act_type _alpha _beta _flatten")
+_PROBES = ("builtins.hasattr", "builtins.getattr")
+_THREADS = ("threading.Thread", "threading.Timer")
 _FROZEN = "may change later, and a graph keeps its first value"
 
 
@@ -61,11 +63,30 @@ def _changes(program: Program) -> dict[tree.Node, list[Event]]:
     return found
 
 
+@once_per_program
+def _blind_changes(program: Program) -> dict[Value | Event | None, list[tuple[int, Event]]]:
+    """Numbered: changes under a computed name by their object, others by their receiver's maker."""
+    events = list(enumerate(each for events in _changes(program).values() for each in events))
+    return grouped(
+        (e.receiver.origin if isinstance(e.receiver, Unknown) else e.receiver, (number, e))
+        for number, e in events
+        if isinstance(e.receiver, Unknown) or e.name.startswith("<")
+    )
+
+
+@once_per_program
+def _entered_from(program: Program) -> dict[tree.Node, list[Activation]]:
+    """For each function, the roots that call it."""
+    return grouped((each.function.node, each.root) for each in program.activations if each.function)
+
+
 class _Frozen:
     """What the forward methods of a graph read."""
 
     def __init__(self, program: Program, graph: Block) -> None:
         self.names = set(_LAYER_SETTINGS)
+        self.unread = {"forward", "hybrid_forward"}
+        """Attributes that matter without being read: methods, and those under `hasattr`."""
         held: list[Value] = list(graph.family())
         for trace in filter(None, dict.fromkeys(trace_of(program, b) for b in graph.family())):
             roots = {"self", *(name.id for name in trace.free_names)}
@@ -76,6 +97,9 @@ class _Frozen:
             )
             held += [each for read in trace.reads for each in (read.receiver, read.result)]
             held += trace.free_names.values()
+            self.unread.update(getattr(each, "name", "") for each in trace.activations)
+            probes = (each for each in trace.events if each.name in _PROBES)
+            self.unread.update(str(constant(each.args.get(1))) for each in probes)
         options = [each for value in held for each in value.options()]
         self.objects = {each for each in options if isinstance(each, Object)}
         self.makers = {each.origin for each in options if isinstance(each, Unknown)} - {None}
@@ -87,16 +111,16 @@ def hidden_changes(program: Program, graph: Block, runs: list[Event]) -> Iterato
         return
     frozen, roots = _Frozen(program, graph), {run.frame.root for run in runs}
     changes = _changes(program)
-    for event in (each for events in changes.values() for each in events):
-        is_by_name = event.name.startswith("<") and event.receiver in frozen.objects
-        is_foreign = isinstance(event.receiver, Unknown) and event.receiver.origin in frozen.makers
-        if (is_by_name or is_foreign) and event.frame.root in roots and may_follow(event, runs):
+    blind = _blind_changes(program)
+    for _, event in sorted(
+        e for key in (*frozen.objects, *frozen.makers) for e in blind.get(key, ())
+    ):
+        if event.frame.root in roots and may_follow(event, runs):
             yield hazard(event, "silent", _FROZEN)
-    entered = {c.function.node for c in program.activations if c.function and c.root in roots}
     for write in (each for name in sorted(frozen.names) for each in _writes(program).get(name, ())):
         if write.node.value.text == "self" and write.cls not in frozen.classes:
             continue
-        if write.function and write.function not in entered:
+        if write.function and roots.isdisjoint(_entered_from(program).get(write.function, ())):
             yield from _unreached(program, write, write.function, runs)
         for node in syntax.walk([write.statement]):
             events = changes.get(node, []) if syntax.contains(node, write.node) else []
@@ -128,10 +152,11 @@ def _unreached(
     else:
         calls = [
             event
-            for event in program.find("method", "apply")
+            for event in (*program.find("method", "apply"), *program.find("call", *_THREADS))
             if any(f.node is function for v in event.args.all() for f in v.each(Function))
         ]
-    if any(name == "__exit__" or may_follow(call, runs) for call in calls):
+    is_late = name == "__exit__" or any(call.name in _THREADS for call in calls)
+    if any(is_late or may_follow(call, runs) for call in calls):
         yield hazard(write.node, "silent", _FROZEN)
     elif not calls and _may_be_called(program, function):
         yield hazard(write.node, "doubt", "is not changed once the net has run")

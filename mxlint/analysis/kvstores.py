@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mxlint.analysis.access import present
 from mxlint.analysis.events import Event
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Const, Items, Object, Value, constant
 
 
@@ -66,6 +66,7 @@ def _several_gpus(devices: Value | None) -> Event | None:
     return None
 
 
+@once_per_program
 def has_sparse_weights(program: Program) -> bool:
     return any(
         constant(event.args.keywords.get("stype")) == "row_sparse"

@@ -9,6 +9,8 @@ from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
 from mxlint.analysis import syntax
+from mxlint.analysis.in_place import changed_in
+from mxlint.analysis.program import grouped
 from mxlint.source import tree
 
 _P = ParamSpec("_P")
@@ -74,9 +76,16 @@ class Code:
         own = syntax.statements(self.body)
         return [each for each in own if isinstance(each, tree.Import | tree.ImportFrom)]
 
+    @cached_property
+    def has_branches(self) -> bool:
+        return any(isinstance(each, tree.If | tree.Try) for each in syntax.statements(self.body))
+
     def assignments(self, text: str) -> list[tree.Node]:
         """The targets of its own statements that are written this way."""
         return self._assignments.get(text, [])
+
+    def changed_in_place(self, text: str) -> list[tree.Node]:
+        return self._changed_in_place.get(text, [])
 
     def mentions(self, text: str) -> list[tree.Node]:
         """The names and attributes that are written this way, in inner functions too."""
@@ -87,11 +96,12 @@ class Code:
 
     @cached_property
     def _assignments(self) -> dict[str, list[tree.Node]]:
-        found = defaultdict(list)
-        for statement in syntax.statements(self.body):
-            for target in syntax.targets(statement):
-                found[target.text].append(target)
-        return found
+        own = syntax.statements(self.body)
+        return grouped((target.text, target) for each in own for target in syntax.targets(each))
+
+    @cached_property
+    def _changed_in_place(self) -> dict[str, list[tree.Node]]:
+        return grouped((each.text, each) for each in changed_in(self.body))
 
     @cached_property
     def _contents(self) -> tuple[dict[str, list[tree.Node]], list[_Function]]:

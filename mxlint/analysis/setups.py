@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.heat import is_net_run, is_update
 from mxlint.analysis.nets import is_loss
@@ -152,11 +152,11 @@ def _is_kept(program: Program, cause: Frame, net: Object) -> bool:
             continue
         if net not in event.args.positional[-1].contents():
             continue
-        body = list(syntax.statements(syntax.scope_body(event.node)))
-        if not any(isinstance(each, tree.If | tree.Try) for each in body):
+        code = lookups.code_around(event.node)
+        if not code.has_branches:
             continue
         if event.kind == "bind":
-            declared = (each for each in body if isinstance(each, tree.Simple))
+            declared = (e for e in syntax.statements(code.body) if isinstance(e, tree.Simple))
             if any(name.text == event.name for each in declared for name in each.values):
                 return True
         elif not (event.receiver.origin and event.receiver.origin.frame.is_inside(cause)):

@@ -137,11 +137,20 @@ def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
     for depth, function in enumerate([*functions, None]):
         code = lookups.code_of(place.module, function)
         shadowing += [code.assigned, [each.name for each in function.params] if function else []]
-        for statement in code.imports:
+        for statement in _distinct_imports(place.module, code):
             if statement.end <= place.start or (depth and syntax.is_in(code.body, statement)):
                 for name, meaning in _bound_by(statement):
                     if not any(name in names for names in shadowing):
                         yield name, meaning
+
+
+@lookups.once_per_module
+def _distinct_imports(_: tree.Module, code: lookups.Code) -> list[tree.Import | tree.ImportFrom]:
+    """Without those that only repeat an earlier one."""
+    first: dict[tuple[str, bool], tree.Import | tree.ImportFrom] = {}
+    for each in code.imports:
+        first.setdefault((each.text, syntax.is_in(code.body, each)), each)
+    return list(first.values())
 
 
 def _bound_by(statement: tree.Import | tree.ImportFrom) -> Iterator[tuple[str, str]]:

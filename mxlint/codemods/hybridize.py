@@ -159,7 +159,8 @@ def _sets_up(event: Event) -> bool:
     if event.kind == "store":
         return event.frame.forward is None
     if event.name == "collect_params":
-        return any(f").{name}(" in syntax.statement_of(event.node).text for name in _SETUP)
+        text = syntax.statement_of(event.node).text
+        return any(f").{name}(" in text for name in _SETUP)
     return event.kind == "method" and event.name in _SETUP
 
 
