@@ -191,6 +191,7 @@ class Heat:
         for loop in loops:
             self._kinds[loop] = _by_iterable(loop)
         updating: set[Loop] = set()
+        with_gradients: set[Loop] = set()
         running: set[Loop] = set()
         holding_passes: set[Loop] = set()
         self._promote_short_passes(events)
@@ -202,6 +203,10 @@ class Heat:
                 continue
             if is_update(event):
                 updating.update(self._stepping(event.frame)[:1])
+                with_gradients.update(event.frame.loops)
+            elif event.name == "step" and event.args.all():
+                # A trainer that was passed in, after the backward passes of an inner loop.
+                updating.update(with_gradients.intersection(self._stepping(event.frame)[:1]))
             elif is_net_run(event):
                 stepping = self._stepping(event.frame)
                 is_pass = event.name in _WHOLE_PASSES or any(

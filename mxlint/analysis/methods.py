@@ -22,7 +22,7 @@ from mxlint.analysis.values import (
     join,
     sources_of,
 )
-from mxlint.analysis.waits import show
+from mxlint.analysis.waits import is_synced, show
 from mxlint.source import tree
 
 _RUNS = api.words("forward forward_backward predict iter_predict score fit")
@@ -57,6 +57,8 @@ def _waits(owner: Value, name: str) -> bool:
     if isinstance(owner, Array):
         return name in api.EXPLICIT_SYNCS or name in api.NUMPY_STYLE_SYNCS
     is_ours = isinstance(owner, Unknown) and owner.library not in api.OTHER_ARRAY_LIBRARIES
+    if is_ours and name in api.NUMPY_STYLE_SYNCS and not is_synced(owner):
+        return any(isinstance(each, Event) and each.kind == "run" for each in owner.sources)
     return is_ours and name in api.EXPLICIT_SYNCS
 
 
