@@ -11,6 +11,7 @@ from mxlint.analysis.iteration import element_of, length_of, pair, stream
 from mxlint.analysis.machine import Machine
 from mxlint.analysis.values import (
     UNKNOWN,
+    Api,
     Array,
     Block,
     Bound,
@@ -158,6 +159,16 @@ def _set_attribute(machine: Machine, event: Event) -> Value:
     return UNKNOWN
 
 
+def _is_instance(machine: Machine, event: Event) -> Value:
+    """Certain only for a one-way split against `list` or `tuple`: other arrays are guesses."""
+    value, classes = _first(event), list((event.args.get(1) or UNKNOWN).contents())
+    is_result = isinstance(value, Array) and value.origin and value.origin.short_name == "split"
+    names = {each.name if isinstance(each, Api) else "" for each in classes}
+    if is_result and names <= {"builtins.list", "builtins.tuple"}:
+        return Const(False)
+    return _opaque(event)
+
+
 def _partial(machine: Machine, event: Event) -> Value:
     return Bound(_first(event), event.args.positional[1:], event.args.keywords)
 
@@ -187,6 +198,7 @@ FUNCTIONS: dict[str, _Handler] = {
     **_each("print str repr format", _text),
     **_each("next", _next),
     **_each("dict collections.OrderedDict easydict.EasyDict", _dictionary),
+    **_each("isinstance", _is_instance),
     **_each("vars", _variables),
     **_each("getattr", _get_attribute),
     **_each("setattr", _set_attribute),
