@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.gluon import transform_of
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.iteration import underlying
+from mxlint.analysis.nets import bindings
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Const, Items, Object, Unknown, Value
+from mxlint.source import tree
 
 _READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
 _HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
@@ -104,7 +108,7 @@ def _passes(program: Program) -> dict[Object, list[Loop]]:
 
 
 def is_only_peeked(program: Program, loader: Object) -> bool:
-    """Whether the program takes one batch and no more."""
+    """Whether the program takes one batch and no more, or loops only over other loaders."""
     loops = passes_over(program, loader)
     if loader.escape or not all(loop.always_leaves for loop in loops):
         return False
@@ -113,4 +117,17 @@ def is_only_peeked(program: Program, loader: Object) -> bool:
         for event in (*program.find("call", "builtins.next"), *program.find("method", "next"))
         if any(loader in underlying(each) for each in (event.receiver, *event.args.positional))
     ]
-    return bool(loops or peeks) and not any(event.frame.loops for event in peeks)
+    if loops or peeks:
+        return not any(event.frame.loops for event in peeks)
+    names = [each.name for each in bindings(program).get(loader, [])] if _passes(program) else []
+    return bool(names) and all(_spellings(program)[name] == 1 for name in names)
+
+
+@once_per_program
+def _spellings(program: Program) -> Counter[str]:
+    """How often the program's files use each plain name."""
+    nodes = syntax.walk(statement for module in program.modules for statement in module.body)
+    found = (
+        each.attr if isinstance(each, tree.Attribute) else getattr(each, "id", "") for each in nodes
+    )
+    return Counter(found)

@@ -70,8 +70,8 @@ def uses_of(program: Program, sync: Event) -> list[Event]:
 def _judge(program: Program, sync: Event) -> NeedlessSync | None:
     if sync.frame.in_data or sync.name == "save":
         return None
-    if sync.frame.root.role in ("probe", "metric") and sync.name not in api.EXPLICIT_SYNCS:
-        return None  # the made-up arrays may really be NumPy's
+    if sync.name not in api.EXPLICIT_SYNCS and _is_guessed(sync.receiver):
+        return None
     cause = program.hot(sync)
     if sync.name != "wait_to_read" and (loop := _element_loop(program, sync)):
         is_few = cause is None and (loop.count or _FEW_ELEMENTS + 1) <= _FEW_ELEMENTS
@@ -97,6 +97,15 @@ def _judge(program: Program, sync: Event) -> NeedlessSync | None:
     if sync.name == "metric" or (not is_training and _steers(program, sync, cause)):
         return None
     return NeedlessSync(sync, cause, "step")
+
+
+def _is_guessed(value: Value) -> bool:
+    """Whether it is only taken for an array because a forward or a metric is given it."""
+    while (made := value.origin) and made.kind in ("index", "unpack", "operator"):
+        arrays = [each for given in (made.receiver, *made.args.all()) for each in given.each(Array)]
+        value = arrays[0] if arrays else Unknown()
+    is_computed = any(isinstance(each, Event) and each.kind == "run" for each in value.sources)
+    return isinstance(value, Array) and not (value.origin or value.device or is_computed)
 
 
 def _is_sweep(program: Program, loop: Loop) -> bool:
