@@ -19,7 +19,7 @@ from mxlint.analysis.tracing import MODE_TESTS, Trace
 from mxlint.analysis.values import Block, Unknown, constant, sources_of
 from mxlint.source import tree
 
-_SIZE = re.compile(r"len\(.*|.*\.(shape|size)", re.DOTALL)
+_SIZE = re.compile(r"len\(.*|.*\.(shape|size)(\(.*)?", re.DOTALL)
 
 
 class Frozen(NamedTuple):

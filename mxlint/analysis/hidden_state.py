@@ -117,6 +117,10 @@ def hidden_changes(program: Program, graph: Block, runs: list[Event]) -> Iterato
     ):
         if event.frame.root in roots and may_follow(event, runs):
             yield hazard(event, "silent", _FROZEN)
+    for event in (each for block in graph.family() for each in program.done_to(block)):
+        is_patch = event.kind == "store" and event.name in frozen.unread and not is_initial(event)
+        if is_patch and event.frame.root in roots and may_follow(event, runs):
+            yield hazard(event, "silent", _FROZEN)
     for write in (each for name in sorted(frozen.names) for each in _writes(program).get(name, ())):
         if write.node.value.text == "self" and write.cls not in frozen.classes:
             continue

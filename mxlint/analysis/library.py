@@ -139,6 +139,7 @@ def _array(event: Event, style: str) -> Value:
     if api.is_random(event.name):
         array.sources |= {event}
     if event.short_name in ("split", "SliceChannel", "split_v2", "array_split"):
-        is_single = constant(event.args.keywords.get("num_outputs")) == 1
+        position = 1 if event.name == "mxnet.nd.split" else None
+        is_single = constant(event.args.get(position, "num_outputs")) == 1
         return array if is_single else Items([array], is_exact=False)
     return array

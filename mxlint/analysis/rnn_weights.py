@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mxlint.analysis import api
 from mxlint.analysis.events import Event
 from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.in_place import overwritten
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
     holders,
@@ -104,11 +105,12 @@ def array_reads(program: Program, found: RnnRun) -> list[Event]:
 def writes_in_place(program: Program, found: RnnRun) -> list[Event]:
     """The assignments into arrays that come from the weights."""
     reads = set(array_reads(program, found))
+    writes = (*program.find("set-item"), *program.find("augment"))
     return [
         event
-        for event in (*program.find("set-item"), *program.find("augment"))
-        if _OWN_WEIGHT.search(event.node.text.partition("=")[0])
-        or any(each.origin in reads for each in event.receiver.options())
+        for event in (*writes, *program.find("method", "copyto"))
+        if (event.kind != "method" and _OWN_WEIGHT.search(event.node.text.partition("=")[0]))
+        or not reads.isdisjoint(overwritten([event]))
     ]
 
 

@@ -291,7 +291,7 @@ def _may_be_shared(array: Array, name: tree.Name, use: Event) -> bool:
         (loop.node.end for loop in use.frame.loops if syntax.contains(loop.node, name)), default=0
     )
     for node in syntax.walk(syntax.scope_body(name)):
-        kept = [node.value] if isinstance(node, tree.Assign) else []
+        kept = [_viewed(node.value)] if isinstance(node, tree.Assign | tree.Pair) else []
         if (
             isinstance(node, tree.Assign)
             and node.targets[1:]
@@ -310,6 +310,16 @@ def _may_be_shared(array: Array, name: tree.Name, use: Event) -> bool:
         ):
             return True
     return False
+
+
+def _viewed(node: tree.Node) -> tree.Node:
+    """The array whose memory this expression may share."""
+    match node:
+        case tree.Subscript(value=array) | tree.Attribute(value=array, attr="T"):
+            return _viewed(array)
+        case tree.Call(func=tree.Attribute(value=array, attr=name)) if name in _VIEWS:
+            return _viewed(array)
+    return node
 
 
 def index_parts(node: tree.Subscript) -> list[tree.Node]:

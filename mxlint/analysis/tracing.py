@@ -143,6 +143,10 @@ class Trace:
                 return hazard(event, "silent", "is drawn once, when the net is traced")
             case "call" if name == "builtins.print" or name in api.CLOCKS:
                 return hazard(event, "breaks", "happens only while the net is traced")
+            case "call" if name.startswith("sys.std"):
+                return hazard(event, "breaks", "happens only while the net is traced")
+            case "call" if name.startswith(("os.", "logging.", "builtins.open")) and not has_arrays:
+                return hazard(event, "doubt", "needs to run only once")
             case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
                 return hazard(event, "silent", "no longer changes its `out` array in a graph")
             case "call" if name.startswith("mxnet.") and event.short_name in _DYNAMIC_SHAPES:
@@ -285,6 +289,7 @@ def _needs_array(node: tree.Attribute) -> bool:
 def _in_version_2(event: Event) -> Hazard | None:
     on_array = isinstance(event.receiver, Array)
     is_length = event.name == "builtins.len" and symbolic.is_one_array(event.args.get(0))
+    is_length |= event.name in ("mxnet.np.shape", "mxnet.np.size")
     if is_length or (on_array and event.kind == "attribute" and event.name in ("shape", "size")):
         return hazard(event, "silent", "keeps the size of the first call")
     if event.kind == "augment" and isinstance(event.result, Array):
@@ -296,6 +301,10 @@ def _in_version_2(event: Event) -> Hazard | None:
             return hazard(event, "breaks", "cannot be part of a graph")
         if any(each.each(Array) for each in event.args.all()):
             return hazard(event, "unseen", "can be traced")
+        if any(re.fullmatch(r"-\d+", each.text) for each in symbolic.index_parts(event.node)):
+            return hazard(event, "doubt", "counts from the end of an axis that keeps its size")
+    if event.kind == "index" and event.name == "iteration":
+        return hazard(event, "doubt", "has the same number of rows in every call")
     if event.name.startswith("mxnet.nd."):
         return hazard(event, "unseen", "can be traced")
     return None

@@ -219,7 +219,7 @@ def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
             yield hazard(run, "doubt", "passes only arrays")
         layout = [_layout(each) for each in run.args.positional]
         first = layout if run.args.is_open else layouts.setdefault(run.receiver, layout)
-        if _differ(first, layout) or _starts_as_none(run):
+        if _differ(first, layout) or _starts_as_none(run) or _is_set_later(program, run):
             yield hazard(run, "silent", "passes other arguments than the call that is traced")
         elif (run.args.is_open or any("?" in each for each in layout)) and (
             is_custom or layout[1:]
@@ -244,15 +244,16 @@ def _holds_table_or_none(result: Value) -> bool:
 
 
 def _layout(argument: Value) -> set[str]:
-    """What it may be: an "array", a "list", "None", or "?" where its structure is unknown."""
+    """What it may be: an "array", a "list", a "list of 2", "None", or "?" if unknown."""
     kinds = set()
     for each in argument.options():
         if isinstance(each, Items):
             makers = [item.origin for item in each.items]
             is_state = all(made and made.kind in ("run", "method") for made in makers)
-            kinds |= (
-                {"list"} if each.is_exact or (is_state and not each.is_filled) else {"list", "?"}
-            )
+            if each.is_exact:
+                kinds.add(f"list of {len(each.items)}")
+            else:
+                kinds |= {"list"} if is_state and not each.is_filled else {"list", "?"}
         elif isinstance(each, Array):
             kinds.add("array")
         else:
@@ -263,7 +264,8 @@ def _layout(argument: Value) -> set[str]:
 def _differ(first: list[set[str]], later: list[set[str]]) -> bool:
     either = (one | other for one, other in zip(first, later, strict=False))
     return len(first) != len(later) or any(
-        "None" in each and each - {"None", "?"} for each in either
+        ("None" in each and each - {"None", "?"}) or len(each - {"array", "list", "?"}) > 1
+        for each in either
     )
 
 
@@ -277,6 +279,20 @@ def _starts_as_none(run: Event) -> bool:
         and isinstance(value, Unknown)
         for loop in loops
         for name, value in zip(names, run.args.positional, strict=False)
+    )
+
+
+def _is_set_later(program: Program, run: Event) -> bool:
+    """`self.state` is None in the round that is analysed, and that round assigns it."""
+    written = run.node.args if isinstance(run.node, tree.Call) and run.frame.loops else []
+    given = zip(written, run.args.positional, strict=False)
+    unset = {argument.value.text for argument, value in given if constant(value) is None}
+    return any(
+        change.node.text in unset
+        and change.index > run.index
+        and constant(change.args.positional[-1]) is not None
+        and run.frame.loops[0] in change.frame.loops
+        for change in ((*program.find("store"), *program.find("set-item")) if unset else ())
     )
 
 

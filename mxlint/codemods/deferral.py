@@ -43,6 +43,7 @@ class Deferral:
         """A loop around this one may be fixed as well, so the new names must differ."""
         calls = program.frames_in(loop, Activation)
         self.called = list(dict.fromkeys(each.function.node for each in calls if each.function))
+        self._callers = [e.node for e in loop.chain() if isinstance(e, Activation) and e.parent]
         self.readers: list[tree.Node] = []
         self.assumptions: list[str] = []
         self._results: dict[str, tree.Node] = {}
@@ -141,6 +142,8 @@ class Deferral:
             check_handlers(self.loop, name)
             is_private &= not self._has_other_names(name)
             if not is_private:
+                for call in self._callers:
+                    check_handlers(call, name)
                 self.assumptions.append(f"no other code looks at `{name}` while the loop runs")
         for statement in syntax.statements(self.loop.body) if self.assumptions else ():
             if _hands_back_control(statement) and statement not in self.readers:

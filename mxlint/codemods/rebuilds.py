@@ -25,7 +25,7 @@ def hoist_rebuilds(program: Program, rebuilds: list[Rebuild]) -> Fix | Note:
     for call in calls:
         if obstacle := _obstacle(program, call, loop):
             return Note(None, f"no fix: {obstacle}")
-    hazards = [each for call in calls for each in _hazards(program, call)]
+    hazards = [each for call in calls for each in _hazards(program, call, loop)]
     if frozen := first_obstacle(hazards):
         return obstacle_note(frozen)
     moved = list(dict.fromkeys(syntax.statement_of(call.node) for call in calls))
@@ -62,7 +62,7 @@ def _obstacle(program: Program, call: Event, loop: Loop) -> str:
     return ""
 
 
-def _hazards(program: Program, call: Event) -> list[Hazard]:
+def _hazards(program: Program, call: Event, loop: Loop) -> list[Hazard]:
     """Tracing afresh in each round hides a forward that cannot be traced once and for all."""
     net = call.receiver
     if call.name == "cast":
@@ -71,5 +71,5 @@ def _hazards(program: Program, call: Event) -> list[Hazard]:
         return [hazard(call, "unseen", "gives the same graph in every round")]
     found = list(unseen_uses(net))
     for graph in graphs_in(program, net):
-        found += [*inner_hazards(program, graph), *outer_hazards(program, graph, call.index)]
+        found += [*inner_hazards(program, graph), *outer_hazards(program, graph, loop.index)]
     return found
