@@ -28,7 +28,11 @@ def run(args: argparse.Namespace) -> int:
     # Spares the process a last walk over all its trees.
     atexit.register(gc.freeze)
     with without_collector():
-        return _Command(args).run()
+        status = _Command(args).run()
+        # Makes everything old at no cost; else the collector's first act is to walk it all.
+        gc.freeze()
+        gc.unfreeze()
+    return status
 
 
 class _Command:

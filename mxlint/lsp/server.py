@@ -18,6 +18,7 @@ from pygls.uris import to_fs_path
 from mxlint.engine.errors import UsageError
 from mxlint.lsp.session import FIX_ALL, Buffer, Client, Session, View
 from mxlint.report.text import printable
+from mxlint.source.deep import without_collector
 from mxlint.source.document import is_notebook_path
 
 T = TypeVar("T")
@@ -75,9 +76,11 @@ class Server:
         while self._stale:
             path = self._stale.pop(0)
             if buffer := self._buffers.get(path):
-                diagnostics = await self.ask(buffer.uri, View.diagnostics)
-                if self._buffers.get(path) is buffer:
-                    self._publish(buffer.uri, buffer.version, diagnostics or [])
+                # Collecting a check's garbage takes a fifth of its time, so the answer goes first.
+                with without_collector():
+                    diagnostics = await self.ask(buffer.uri, View.diagnostics)
+                    if self._buffers.get(path) is buffer:
+                        self._publish(buffer.uri, buffer.version, diagnostics or [])
 
     def _publish(self, uri: str, number: int | None, diagnostics: list[types.Diagnostic]) -> None:
         parameters = types.PublishDiagnosticsParams(uri, diagnostics, number)
