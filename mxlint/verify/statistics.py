@@ -63,6 +63,10 @@ class Estimate:
         is_settled = self._is_negligible(AGREEMENT) or self._excludes_one(EARLY_AGREEMENT)
         return self.launches > FEWEST_LAUNCHES and is_settled
 
+    @property
+    def is_close_call(self) -> bool:
+        return self.verdict == "inconclusive" and self._excludes_one(0.9)
+
     def _is_negligible(self, confidence: float) -> bool:
         bounds = self.interval(confidence)
         return bounds is not None and bounds[0] >= 1 - NO_GAIN and bounds[1] <= 1 + NO_GAIN

@@ -141,7 +141,7 @@ class Timing:
 
     def run(self, label: str, most_launches: float = math.inf) -> Estimate | None:
         """Launch until the verdict is clear or the budget ends. None if no turn ever ended."""
-        spent, current = 0.0, None
+        spent, timed, current = 0.0, 0.0, None
         for attempt in itertools.count(1):
             so_far = f", {current.speedup:.2f}x so far" if current else ""
             self._runner.progress(f"{label}: timing launch {attempt}{so_far}")
@@ -149,6 +149,7 @@ class Timing:
             old, new = self._runner.within_memory(self._launch)
             cost = time.monotonic() - began
             spent += cost - (self._start_up if attempt <= FEWEST_LAUNCHES else 0)
+            timed += cost - self._start_up
             if old.turns and new.turns:
                 self.launches.append((old, new))
                 current = estimate([_pairs(*launch) for launch in self.launches])
@@ -161,7 +162,10 @@ class Timing:
                 self.launches.clear()
                 continue
             next_cost = cost - (self._start_up if attempt < FEWEST_LAUNCHES else 0)
-            is_out_of_time = attempt >= 2 and spent + next_cost / 2 > self._runner.budget
+            budget = self._runner.budget
+            is_out_of_time = attempt >= 2 and spent + next_cost / 2 > budget
+            if current.is_close_call and timed < budget and spent < 2 * budget:
+                is_out_of_time = False  # a close call is not charged for its start-ups
             if current.is_clear or is_out_of_time or attempt >= most_launches:
                 break
         return current if self.launches else None

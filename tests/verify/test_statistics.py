@@ -8,12 +8,13 @@ from mxlint.verify.timing import Schedule
 
 
 def simulate(rng, speedup, launch_spread, launches):
-    """Launch until the verdict is clear, as the driver does."""
+    """Launch until the verdict is clear, and longer for a close call, as the driver does."""
     taken = []
-    for _ in range(launches):
+    for _ in range(2 * launches):
         luck = rng.gauss(0, launch_spread)
         taken.append([(speedup * math.exp(luck + rng.gauss(0, 0.03)), 1.0) for _ in range(8)])
-        if (result := estimate(taken)).is_clear:
+        result = estimate(taken)
+        if result.is_clear or (len(taken) >= launches and not result.is_close_call):
             break
     return result
 
