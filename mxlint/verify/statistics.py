@@ -22,7 +22,7 @@ FEWEST_LAUNCHES = 3
 BEYOND_LUCK = math.log(1.2)
 # The verdict is looked at after every launch, and each look is a chance to be wrong. So stopping
 # takes more than the 95% of the reported interval.
-AGREEMENT, EARLY_AGREEMENT, LARGE_AGREEMENT = 0.995, 0.999, 0.99
+AGREEMENT, EARLY_AGREEMENT, LARGE_AGREEMENT = 0.999, 0.9995, 0.99
 
 
 @dataclass(frozen=True)
