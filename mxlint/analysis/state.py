@@ -105,6 +105,9 @@ def _changes(program: Program, trace: Trace, block: Block) -> Iterator[tuple[tre
         if event.receiver in containers:
             yield containers[event.receiver], event
     for name in trace.free_names:
+        for store in program.find("store", name.id):
+            if isinstance(store.receiver, Namespace) and store.receiver.path == name.module.path:
+                yield name, store
         outer = syntax.ancestors(name)[0]
         for store in program.find("store", outer.attr) if isinstance(outer, tree.Attribute) else ():
             if isinstance(store.receiver, Class | Namespace):

@@ -27,6 +27,11 @@ def hoist(made: Invariant, names: dict[tree.Node, str]) -> Fix | Note:
     assumptions = []
     if any(isinstance(each, Guard) for each in frames):
         assumptions.append("it can also be made when the branch around it is never taken")
+    function = made.event.frame.activation.function
+    used = {each.text for each in syntax.walk([made.expression])}
+    for each in function.node.params if function else ():
+        if each.name in used and each.default and each.default.text == "None":
+            assumptions.append(f"`{each.name}` is also given when the loop has no rounds")
     if not has_plain_inputs(made):
         assumptions.append("nothing changes the data that it is copied from during the loop")
     return Fix("make it once, before the loop", _move(made, loop, names), tuple(assumptions))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mxlint.analysis import syntax
+from mxlint.analysis import lookups, syntax
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError
 from mxlint.findings import Edit, Fix, Note
@@ -74,7 +74,10 @@ def _counter(loop: tree.For | tree.While) -> tuple[str, list[Edit]]:
     if own.id in syntax.assigned_names(loop.body):
         return name, _enumerated(loop, name)
     if own.id == "_":
-        return name, [edits.replace(own, name)]
+        code = lookups.code_around(loop)
+        later = [each for each in code.mentions("_") if each.start > own.start]
+        if not later or later[0] in code.assignments("_"):
+            return name, [edits.replace(own, name)]
     return own.id, []
 
 
