@@ -46,9 +46,7 @@ def print_agreement(findings, labels):
         outcomes["quiet", True],
         outcomes["report", False],
     )
-    print(
-        f"\n{len(labels)} labelled sites: {right} reported rightly, {wrong} wrongly, {missed} missed"
-    )
+    print(f"\n{len(labels)} sites: {right} reported rightly, {wrong} wrongly, {missed} missed")
 
 
 def main():
