@@ -80,20 +80,32 @@ def may_befall(event: Event, frame: Frame, subject: Object) -> bool:
 
 def recorded_inference(program: Program, record: Event) -> Event | None:
     """A net's run under this `record()` call, if no unseen code can go backward from it."""
-    after = program.inside(record.frame.root)
-    runs = (event for event in after if event.index > record.index and is_net_run(event))
+    root = record.frame.root
+    after = (program.events[index] for index in range(record.index + 1, root.end))
+    runs = (event for event in after if event.frame.root is root and is_net_run(event))
     run = next(runs, None)
     scope = recording(run) if run else None
     if not run or not scope or not syntax.contains(scope.node, record.node):
         return None
-    for event in after:
-        given = (each for value in event.args.all() for each in value.contents())
-        if _is_unseen(event) and any(run in a.sources and not is_synced(a) for a in given):
-            return None
+    if (root, run) in _given_to_unseen_code(program):
+        return None
     calls = [each for each in run.frame.chain() if isinstance(each, Activation)]
     returned = (each for call in calls[-2:] for value in call.returned for each in value.contents())
     may_be_array = any(run in each.sources and not is_synced(each) for each in returned)
     return None if run.frame.activation.is_assumed and may_be_array else run
+
+
+@once_per_program
+def _given_to_unseen_code(program: Program) -> set[tuple[Activation, Event | Frame]]:
+    """The sources of the values that unseen code gets, each with the root that hands it over."""
+    return {
+        (event.frame.root, source)
+        for event in filter(_is_unseen, program.events)
+        for value in event.args.all()
+        for each in value.contents()
+        if not is_synced(each)
+        for source in each.sources
+    }
 
 
 def _is_unseen(event: Event) -> bool:
