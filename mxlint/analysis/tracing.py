@@ -292,6 +292,8 @@ def _in_version_2(event: Event) -> Hazard | None:
     is_length |= event.name in ("mxnet.np.shape", "mxnet.np.size")
     if is_length or (on_array and event.kind == "attribute" and event.name in ("shape", "size")):
         return hazard(event, "silent", "keeps the size of the first call")
+    if on_array and event.name == "dtype" and "astype(" in syntax.statement_of(event.node).text:
+        return hazard(event, "doubt", "is the same in every call")
     if event.kind == "augment" and isinstance(event.result, Array):
         return symbolic.hazard_of(event, is_numpy=True, is_new=False)
     if (on_array and event.name in ("detach", "attach_grad")) or event.name == "mxnet.np.array":

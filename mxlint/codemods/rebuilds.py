@@ -26,6 +26,10 @@ def hoist_rebuilds(program: Program, rebuilds: list[Rebuild]) -> Fix | Note:
         if obstacle := _obstacle(program, call, loop):
             return Note(None, f"no fix: {obstacle}")
     hazards = [each for call in calls for each in _hazards(program, call, loop)]
+    # A `cast` that moves along, in its order, no longer follows the `hybridize`.
+    last = max((call.index for call in calls if call.name == "hybridize"), default=0)
+    casts = [call.node for call in calls if call.name == "cast" and call.index < last]
+    hazards = [each for each in hazards if each.node not in casts or not each.is_obstacle]
     if frozen := first_obstacle(hazards):
         return obstacle_note(frozen)
     moved = list(dict.fromkeys(syntax.statement_of(call.node) for call in calls))
