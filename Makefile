@@ -4,7 +4,7 @@ PYTEST_ARGS ?=
 
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
-IMPORT_MXNET := import runpy; runpy.run_path("mxlint/verify/probe/compat.py")["import_mxnet"]()
+IMPORT_MXNET := import runpy; runpy.run_path("mxlint/verify/probe/compat.py")["prepare"](); import mxnet
 MXNET := .venv-mxnet-1.9.1
 MXNET2 := .venv-mxnet-2.0.0b1
 OLD_MXNET := .venv-mxnet-1.5.1

@@ -7,11 +7,13 @@ Run it on an idle machine. Each figure is saved as soon as it is known.
 
 import argparse
 import math
+import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import rule_pages
 
@@ -20,6 +22,7 @@ from mxlint.verify.comparison import compare
 from mxlint.verify.environment import cpu_count, find_python, processor
 from mxlint.verify.results import VerifyError
 
+SHIM = Path(__file__).resolve().parents[1] / "tests" / "shim"
 LONGEST_RUN = 120
 LONGEST_LINE = 200
 
@@ -59,7 +62,12 @@ def measure_output(code, python):
 def run(python, *arguments):
     with tempfile.TemporaryDirectory() as folder:
         return subprocess.run(
-            [python, *arguments], cwd=folder, capture_output=True, text=True, timeout=LONGEST_RUN
+            [python, *arguments],
+            cwd=folder,
+            env={**os.environ, "PYTHONPATH": str(SHIM)},
+            capture_output=True,
+            text=True,
+            timeout=LONGEST_RUN,
         )
 
 

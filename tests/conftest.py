@@ -25,3 +25,9 @@ def mxnet2_python():
 @pytest.fixture(scope="session")
 def old_mxnet_python():
     return _interpreter("MXLINT_TEST_OLD_MXNET")
+
+
+@pytest.fixture
+def plain_mxnet(monkeypatch):
+    """For tests that start an MXNet interpreter themselves."""
+    monkeypatch.setenv("PYTHONPATH", os.path.join(os.path.dirname(__file__), "shim"))

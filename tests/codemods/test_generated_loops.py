@@ -119,6 +119,7 @@ def lint(folder, *flags):
     ("interpreter", "xp", "version"),
     [("mxnet_python", "nd", "1.9"), ("mxnet2_python", "np", "2.0")],
 )
+@pytest.mark.usefixtures("plain_mxnet")
 def test_totals_keep_their_values_and_types(interpreter, xp, version, tmp_path, request):
     python = request.getfixturevalue(interpreter)
     rng = random.Random(version)

@@ -102,6 +102,7 @@ def generate(rng, is_version_2):
 @pytest.mark.parametrize(
     ("interpreter", "version"), [("mxnet_python", "1.9"), ("mxnet2_python", "2.0")]
 )
+@pytest.mark.usefixtures("plain_mxnet")
 def test_fixed_nets_are_graphs_that_compute_the_same(interpreter, version, tmp_path, request):
     python, rng = request.getfixturevalue(interpreter), random.Random(version)
     names = [f"net_{number}.py" for number in range(COUNT)]

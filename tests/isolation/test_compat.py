@@ -12,7 +12,8 @@ import numpy
 for name in "{REMOVED}".split():
     vars(numpy).pop(name, None)
 from probe import compat
-mx = compat.import_mxnet()
+compat.prepare()
+import mxnet as mx
 print(mx.np.ones(3).sum().item(), numpy.product([2, 3]), numpy.NINF)
 numpy.msort([1])
 """

@@ -20,6 +20,7 @@ def output(python, script):
 
 
 @pytest.mark.parametrize("case", RUNNABLE, ids=case_id)
+@pytest.mark.usefixtures("plain_mxnet")
 def test_prints_the_same_after_the_fix(case, tmp_path, request):
     is_version_2 = case.name.startswith("run2_")
     python = request.getfixturevalue("mxnet2_python" if is_version_2 else "mxnet_python")

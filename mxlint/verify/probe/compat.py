@@ -38,11 +38,6 @@ _RENAMED = {
 _REMOVED_FUNCTIONS = ("in1d", "msort", "mirr", "npv", "pmt", "ppmt", "pv", "rate")
 
 
-def import_mxnet() -> Any:
-    prepare()
-    return importlib.import_module("mxnet")
-
-
 def prepare() -> None:
     """Put back what MXNet needs and this environment lacks. What exists is left alone."""
     if importlib.util.find_spec("numpy") is not None:  # else MXNet's absence is the better error
