@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from mxlint.analysis import api, symbolic, syntax
+from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.gluon import forward_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
@@ -102,6 +103,9 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
         yield hazard(made, "unseen", "is a HybridBlock")
     elif block.api.startswith(("gluoncv", "gluonnlp")):
         yield hazard(made, "doubt", "can be traced, as the model zoos' nets are meant to be")
+    for cls in block.cls.lineage if block.cls else ():
+        for decorator in unknown_decorators(cls.node):
+            yield hazard(decorator, "doubt", "leaves the class's forward as it is")
     if block.is_several and block.cls:
         yield Hazard(made.node, "doubt", f"every `{block.name}` takes the paths of those analysed")
     if block.name == "HybridLambda":

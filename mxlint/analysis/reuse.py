@@ -35,7 +35,7 @@ def is_never_reused(program: Program, call: Event) -> bool:
     if any(run.frame.loops != call.frame.loops for run in runs):
         return False
     runs_once = len(runs) == 1 and not runs[0].frame.loops and not program.hot(runs[0])
-    is_seen = not holders and not any(usage.unseen_uses(net))
+    is_seen = not holders and not any(usage.unseen_uses(program, net))
     is_served = any(run.frame.root is not call.frame.root for run in runs)
     return (runs_once and is_seen) or (not is_served and _is_only_exported(program, call))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 from mxlint.analysis import api, symbolic, syntax
+from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Activation, Event, Guard, Within
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.in_place import CHANGES
@@ -185,10 +186,10 @@ class Trace:
 
     def _as_written(self, definition: tree.Node) -> Iterator[Hazard]:
         """Hazards that leave no event, because the analysis does not know the value."""
-        if getattr(definition, "decorators", None) and definition is self.forward.node:
-            names = set(self.forward.decorators) - {"use_np", "wrap_ctx_to_device_func"}
-            if names:
-                yield Hazard(definition, "unseen", f"`@{min(names)}` can be traced")
+        for decorator in unknown_decorators(definition):
+            yield Hazard(
+                decorator, "unseen", f"`@{decorator.text.partition('(')[0]}` can be traced"
+            )
         seen = {event.node for event in self.events}
         seen |= {node.func for node in seen if isinstance(node, tree.Call)}
         splits = set()

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.datasets import workers_of
+from mxlint.analysis.decorators import exposes_values
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs import conversions, has_deferred_shape, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
@@ -19,6 +20,7 @@ from mxlint.analysis.values import (
     Array,
     Block,
     Const,
+    Function,
     Items,
     Object,
     Table,
@@ -115,16 +117,20 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
 def copies_of(program: Program, blocks: list[Block]) -> Iterator[Event]:
     """The calls that copy or pickle one of these, or anything that holds one."""
     for event in program.find("call", *COPIES):
-        held = [each for value in event.args.all() for each in value.contents()]
-        seen = set(held)
-        for each in held:
-            inner = [*each.attributes.values()] if isinstance(each, Object) else []
-            inner += each.added if isinstance(each, Block) else []
-            fresh = [part for value in inner for part in value.contents() if part not in seen]
-            seen.update(fresh)
-            held += fresh
-        if not seen.isdisjoint(blocks):
+        if not _reachable(event.args.all()).isdisjoint(blocks):
             yield event
+
+
+def _reachable(values: list[Value]) -> set[Value]:
+    held = [each for value in values for each in value.contents()]
+    seen = set(held)
+    for each in held:
+        inner = [*each.attributes.values()] if isinstance(each, Object) else []
+        inner += each.added if isinstance(each, Block) else []
+        fresh = [part for value in inner for part in value.contents() if part not in seen]
+        seen.update(fresh)
+        held += fresh
+    return seen
 
 
 def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
@@ -368,7 +374,7 @@ def keeps_gradients(program: Program, net: Value) -> bool:
     )
 
 
-def unseen_uses(net: Block) -> Iterator[Hazard]:
+def unseen_uses(program: Program, net: Block) -> Iterator[Hazard]:
     """What a fix must assume about the code that the analysis cannot see."""
     made = net.origin
     if made.frame.activation.is_assumed:
@@ -379,6 +385,19 @@ def unseen_uses(net: Block) -> Iterator[Hazard]:
     escapes = (e.escape for e in net.family() if e is net or e.escape is not e.origin.node)
     if escape := next(filter(None, escapes), None):
         yield hazard(escape, "doubt", "only feeds the net arrays")
+    for function, held in _seen_by_decorators(program):
+        if net in held:
+            text = f"the decorator of `{function.name}` only feeds the net arrays"
+            yield Hazard(function.node, "doubt", text)
+
+
+@once_per_program
+def _seen_by_decorators(program: Program) -> list[tuple[Function, set[Value]]]:
+    return [
+        (call.function, _reachable([*call.args.all(), *call.returned]))
+        for call in program.activations
+        if call.function and call.function.decorators and exposes_values(call.function)
+    ]
 
 
 def is_only_a_list(program: Program, site: tree.Node) -> bool:

@@ -137,11 +137,14 @@ def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
     for depth, function in enumerate([*functions, None]):
         code = lookups.code_of(place.module, function)
         shadowing += [code.assigned, [each.name for each in function.params] if function else []]
-        for statement in _distinct_imports(place.module, code):
+        imports = _distinct_imports(place.module, code)
+        for statement in imports:
             if statement.end <= place.start or (depth and syntax.is_in(code.body, statement)):
                 for name, meaning in _bound_by(statement):
                     if not any(name in names for names in shadowing):
                         yield name, meaning
+        # An import further down in a function makes its name local, and unbound until then.
+        shadowing.append([name for each in imports if function for name, _ in _bound_by(each)])
 
 
 @lookups.once_per_module

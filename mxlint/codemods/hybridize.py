@@ -16,6 +16,7 @@ from mxlint.analysis.nets import (
     may_be_hybridized,
 )
 from mxlint.analysis.program import Program
+from mxlint.analysis.static_shapes import suits_static_shape
 from mxlint.analysis.values import Block, Const, Object, Value
 from mxlint.codemods import edits
 from mxlint.codemods.convert import Steps, convert
@@ -32,7 +33,7 @@ def static_flags(program: Program, nets: Iterable[Value]) -> list[str]:
     """The keyword arguments that the target version has and that are sound for these nets."""
     if program.version < STATIC_FLAGS_SINCE:
         return []
-    if any(usage.keeps_gradients(program, net) for net in nets):
+    if not all(suits_static_shape(program, net) for net in nets):
         return ["static_alloc=True"]
     return ["static_alloc=True", "static_shape=True"]
 
@@ -69,7 +70,7 @@ def _convert_and_hybridize(program: Program, sites: list[tree.Node]) -> Steps:
     below = {child for block in blocks for child in block.family()[1:]}
     for block in blocks:
         if block not in below:
-            yield from usage.unseen_uses(block)
+            yield from usage.unseen_uses(program, block)
             yield from _graph_steps(program, block, _hybridized_since(program, block))
     for net in hot_holders(program, blocks):
         if not may_be_hybridized(program, net.block):
@@ -106,7 +107,7 @@ def _hybridize(program: Program, net: HotNet, converted: list[tree.Node]) -> Ste
         yield hazard(anchor, "breaks", "shares its line with other code")
     for event, value in held:
         if isinstance(value, Block):
-            yield from usage.unseen_uses(value)
+            yield from usage.unseen_uses(program, value)
             since = _index_after(program, anchor, event)
             for graph in graphs_in(program, value, converted):
                 yield from _graph_steps(program, graph, since)

@@ -71,7 +71,9 @@ def _counter(loop: tree.For | tree.While) -> tuple[str, list[Edit]]:
             pass
         case _:
             return name, _enumerated(loop, name)
-    if own.id in syntax.assigned_names(loop.body):
+    dropped = (e for e in syntax.statements(loop.body) if getattr(e, "kind", "") == "del")
+    is_dropped = any(each.text == own.id for each in syntax.walk(dropped))
+    if is_dropped or own.id in syntax.assigned_names(loop.body):
         return name, _enumerated(loop, name)
     if own.id == "_":
         code = lookups.code_around(loop)
@@ -84,6 +86,9 @@ def _counter(loop: tree.For | tree.While) -> tuple[str, list[Edit]]:
 def _enumerated(loop: tree.For, name: str) -> list[Edit]:
     if loop.text.startswith("async"):
         raise NoFixError(loop, "an `async for` has no counter")
+    scopes = (lookups.code_around(loop), lookups.code_of(loop.module, None))
+    if any("enumerate" in code.assigned for code in scopes):
+        raise NoFixError(loop, "`enumerate` means something else here")
     target, iterable = loop.target.text, loop.iter.text
     if isinstance(loop.target, tree.Collection) and not _is_bracketed(loop.target):
         target = f"({target})"

@@ -8,6 +8,7 @@ from mxlint.analysis.graph_costs import Rebuild
 from mxlint.analysis.graphs import graphs_in, inner_hazards
 from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.program import Program
+from mxlint.analysis.static_shapes import suits_static_shape
 from mxlint.analysis.usage import outer_hazards, unseen_uses
 from mxlint.analysis.values import Block
 from mxlint.codemods import edits
@@ -73,7 +74,9 @@ def _hazards(program: Program, call: Event, loop: Loop) -> list[Hazard]:
         return [hazard(call, "doubt", "is not needed to undo another cast")]
     if not isinstance(net, Block):
         return [hazard(call, "unseen", "gives the same graph in every round")]
-    found = list(unseen_uses(net))
+    found = list(unseen_uses(program, net))
+    if "static_shape" in call.args.keywords and not suits_static_shape(program, net):
+        found.append(hazard(call, "silent", "renews buffers that `static_shape` would keep"))
     for graph in graphs_in(program, net):
         found += [*inner_hazards(program, graph), *outer_hazards(program, graph, loop.index)]
     return found

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from mxlint.analysis import api, lookups, syntax
 from mxlint.analysis.datasets import passes_over, workers_of
 from mxlint.analysis.forking import draws_of, fork_hazard, later_changes
@@ -16,6 +18,7 @@ from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 
 _WORKERS = 4
+_PLAIN_SAMPLERS = ("gluon.data.RandomSampler", "gluon.data.SequentialSampler")
 _SHOWS = api.words("print format str repr add_argument set_defaults") | api.LOG_METHODS
 
 
@@ -47,8 +50,23 @@ def remove_workers(program: Program, loader: Object, needless: list[Object]) -> 
         if change := next(later_changes(program, each), None):
             return NoFixError(change.node, "the workers miss this change, which would show").note
     # The C++ loader that 2.0 uses for workers turns int64 into float32.
-    assumptions = ("integer labels may arrive as integers",) if program.version >= (2, 0) else ()
-    return Fix("Load in the main process", tuple(changes), assumptions)
+    assumptions = ["integer labels may arrive as integers"] if program.version >= (2, 0) else []
+    if any(_shows_reading_ahead(program, each) for each in served):
+        assumptions.append("it does not matter how far the sampler runs ahead of the loop")
+    return Fix("Load in the main process", tuple(changes), tuple(assumptions))
+
+
+def _shows_reading_ahead(program: Program, loader: Object) -> bool:
+    """Workers ask for batches early, which a sampler's own draws or a rolled-over rest reveal."""
+    given = loader.origin.args
+    for sampler in filter(None, (given.get(3, "sampler"), given.get(5, "batch_sampler"))):
+        name = sampler.origin.name if sampler.origin else ""
+        if constant(sampler) is not None and not name.endswith(_PLAIN_SAMPLERS):
+            return True
+    if constant(given.get(4, "last_batch")) != "rollover":
+        return False
+    loops = passes_over(program, loader)
+    return not loops or any(re.search(r"\b(break|return)\b", each.node.text) for each in loops)
 
 
 def _set_workers(
@@ -86,23 +104,32 @@ def _has_other_uses(program: Program, source: tree.Node, served: list[Object]) -
     builds = [each.origin for each in served]
     if any(syntax.contains(each.node, source) for each in builds):
         return False
-    for event in (*program.find("call"), *program.find("method")):
-        takes_it = any(each.node is source for v in event.args.all() for each in v.each(Const))
-        if takes_it and event not in builds and event.short_name not in _SHOWS:
-            return True
+    uses = [
+        event.node
+        for event in (*program.find("call"), *program.find("method"))
+        if any(each.node is source for v in event.args.all() for each in v.each(Const))
+        if event not in builds and event.short_name not in _SHOWS
+    ]
     written = (syntax.argument(each.node, 7, "num_workers") for each in builds)
     names = {each.value.text.rpartition(".")[2] for each in written if each}
     names |= {each.text.rpartition(".")[2] for each in syntax.targets(syntax.statement_of(source))}
-    return any(
-        _computes_with(node, names)
-        for module in dict.fromkeys([source.module, *(each.node.module for each in builds)])
-        for node in syntax.walk(module.body)
-    )
+    homes = dict.fromkeys([source.module, *(each.node.module for each in builds)])
+    for module in dict.fromkeys([*homes, program.entry]):
+        uses += [node for node in syntax.walk(module.body) if _computes_with(node, names)]
+    # The loader's own file is a program too, and its fix would change the number at its source.
+    if uses and all(each.module not in homes for each in uses):
+        raise NoFixError(uses[0], "other code uses this number of workers too")
+    return bool(uses)
 
 
 def _computes_with(node: tree.Node, names: set[str]) -> bool:
-    if isinstance(node, tree.If | tree.IfExp):
+    if isinstance(node, tree.If | tree.IfExp | tree.While | tree.Assert):
         operands = [node.test]
+    elif isinstance(node, tree.Assign):
+        is_handed_on = all(each.text.rpartition(".")[2] in names for each in node.targets)
+        operands = [] if is_handed_on else [node.value]
+    elif isinstance(node, tree.AugAssign | tree.Return):
+        operands = list(node.children())
     elif isinstance(node, tree.BinOp) and isinstance(node.left, tree.Constant) and node.op == "%":
         return False
     elif isinstance(node, tree.BinOp | tree.Compare | tree.BoolOp | tree.UnaryOp | tree.Subscript):

@@ -29,8 +29,10 @@ def check(program: Program) -> Iterator[Verdict]:
     ## When not to apply it
 
     With `static_shape`, the gradients that `autograd.grad` gives for parameters share one buffer,
-    so the fix adds only `static_alloc` to such a program. The buffers stay allocated, one set for
-    each call that waits for its backward pass, which matters when memory is short.
+    a net that has run stops learning after `force_reinit` or a new `grad_req`, and
+    `record(train_mode=False)` can change the mode of a pass that is still queued. The fix adds
+    only `static_alloc` to such programs. The buffers stay allocated, one set for each call that
+    waits for its backward pass, which matters when memory is short.
     """
     if program.version < STATIC_FLAGS_SINCE:
         return
@@ -67,7 +69,7 @@ def _fix(program: Program, call: Event, written: tree.Call) -> Fix | Note:
     if obstacles := [*usage.higher_order_gradients(program, net), *hooks]:
         return obstacle_note(hazard(obstacles[0], "breaks", "does not work with static allocation"))
     nets = [each.receiver for each in program.find("method", "hybridize") if each.node is written]
-    is_seen = isinstance(net, Block) and not assumptions(usage.unseen_uses(net))
+    is_seen = isinstance(net, Block) and not assumptions(usage.unseen_uses(program, net))
     assumed = () if is_seen else ("no unseen code takes this net's gradients with `autograd.grad`",)
     edit = add_arguments(written, static_flags(program, nets))
     return Fix("add the static flags", (edit,), assumed)

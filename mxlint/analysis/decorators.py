@@ -1,0 +1,53 @@
+"""Decorators are not run, so what they may do to a function's values is judged by their text."""
+
+from __future__ import annotations
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.scopes import Imported
+from mxlint.analysis.values import Function
+from mxlint.source import tree
+
+_HARMLESS = api.words("""
+    staticmethod classmethod property cached_property abstractmethod override final wraps
+    lru_cache cache contextmanager dataclass use_np use_np_array use_np_shape
+    wrap_ctx_to_device_func register register_module
+""")
+
+
+def unknown_decorators(definition: tree.Node) -> list[tree.Node]:
+    """Those of a function or class that may add code of their own."""
+    written: list[tree.Node] = getattr(definition, "decorators", [])
+    return [e for e in written if e.text.partition("(")[0].rpartition(".")[2] not in _HARMLESS]
+
+
+def exposes_values(function: Function) -> bool:
+    """Whether a decorator may use the function's arguments or result, as a timer does not."""
+    for decorator in unknown_decorators(function.node):
+        name = decorator.text.partition("(")[0]
+        home = function.scope.home_of(name)
+        value = home.names[name] if home else None
+        value = value.value if isinstance(value, Imported) else value
+        if not (isinstance(value, Function) and _only_passes_on(value.node)):
+            return True
+    return False
+
+
+def _only_passes_on(decorator: tree.Node) -> bool:
+    functions = [e for e in syntax.walk([decorator]) if isinstance(e, tree.FunctionDef)]
+    wrapped = {parameter.name for each in functions[:-1] for parameter in each.params}
+    if not wrapped or len(functions) > 3:
+        return False
+    nodes = list(syntax.walk(functions[-1].body))
+    calls = [e for e in nodes if isinstance(e, tree.Call) and e.func.text in wrapped]
+    values = {each.name for each in functions[-1].params}
+    passed = [argument.value for call in calls for argument in call.args]
+    passed += [v for e in nodes if isinstance(e, tree.Return) for v in e.children()]
+    for call in calls:
+        outer = syntax.ancestors(call)[0]
+        if isinstance(outer, tree.Assign) and isinstance(outer.targets[0], tree.Name):
+            values.add(outer.targets[0].id)
+            passed.append(outer.targets[0])
+        elif not isinstance(outer, tree.Return | tree.Expr):
+            return False
+    uses = (each for each in nodes if isinstance(each, tree.Name) and each.id in values)
+    return bool(calls) and all(each in passed for each in uses)
