@@ -8,6 +8,7 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.state import is_initial
 from mxlint.analysis.values import Block, Value, constant
 
+_BACKWARD = "mxnet.autograd.backward"
 _PREDICT = "mxnet.autograd.predict_mode"
 
 
@@ -43,8 +44,13 @@ def _gradient_renewals(program: Program) -> list[Event]:
 @once_per_program
 def _mixes_modes(program: Program) -> bool:
     """Whether training mode is set apart from recording: queued operators then share one mode."""
-    for name, usual in ((api.RECORD, True), ("mxnet.autograd.pause", False)):
-        flags = (call.args.get(0, "train_mode") for call in program.find("call", name))
+    backward = (*program.find("method", "backward"), *program.find("call", _BACKWARD))
+    for calls, position, usual in (
+        (program.find("call", api.RECORD), 0, True),
+        (program.find("call", "mxnet.autograd.pause"), 0, False),
+        (backward, None, True),
+    ):
+        flags = (call.args.get(position, "train_mode") for call in calls)
         if any(flag is not None and constant(flag) is not usual for flag in flags):
             return True
     return bool(
