@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.datasets import workers_of
@@ -95,8 +94,6 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         yield hazard(change, "silent", text)
     yield from hidden_changes(program, graph, runs)
     yield from _unused_inputs(program, graph, runs)
-    if runs and _reorders_seeded_draws(program, graph, runs[0]):
-        yield Hazard(graph.origin.node, "doubt", "the seed may give other initial weights")
     for event in copies_of(program, members(program, graph)):
         if may_follow(event, runs):
             yield hazard(event, "breaks", "fails on a hybridized net that has run")
@@ -152,43 +149,6 @@ def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterato
                 yield hazard(
                     parameter, "breaks", "is unused, so deferred shapes cannot be inferred"
                 )
-
-
-def _reorders_seeded_draws(program: Program, graph: Block, first: Event) -> bool:
-    """In 1.x a graph draws deferred weights in its own order, and before any Dropout mask."""
-    if program.version >= (2, 0) or not program.find("call", "mxnet.random.seed"):
-        return False
-    family = graph.family()
-    drops = any(each.name == "Dropout" for each in family) and first.frame.within(api.RECORD)
-    if not (drops or any(_has_parallel_layers(program, each) for each in family)):
-        return False
-    earlier = (each for each in program.done_to(graph) if each.index < first.index)
-    is_drawn = any(each.kind == "run" or each.name.startswith("load_") for each in earlier)
-    return not is_drawn and any(map(has_deferred_shape, family))
-
-
-def _has_parallel_layers(program: Program, block: Block) -> bool:
-    """Whether a layer with deferred weights runs without the result of the one before it."""
-    trace = trace_of(program, block)
-    runs = [
-        run
-        for run in (trace.events if trace else ())
-        if run.kind == "run" and isinstance(run.receiver, Block)
-        if any(map(has_deferred_shape, run.receiver.family()))
-    ]
-    return any(
-        one.frame.forward is other.frame.forward and not _is_fed_by(other, one)
-        for one, other in pairwise(runs)
-    )
-
-
-def _is_fed_by(run: Event, earlier: Event) -> bool:
-    found = [run]
-    for event in found:
-        given = (each for value in event.args.all() for each in value.contents())
-        makers = (each.origin for each in (event.receiver, *given) if isinstance(each, Array))
-        found += [e for e in makers if e and e.index >= earlier.index and e not in found]
-    return any(each.result is earlier.result for each in found[1:])
 
 
 def _is_applied(event: Event, done: list[Event]) -> bool:
