@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxlint.analysis import api, syntax
-from mxlint.analysis.scopes import Imported
+from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.values import Function
 from mxlint.source import tree
 

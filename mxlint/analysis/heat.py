@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from mxlint.analysis import api
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
-from mxlint.analysis.iteration import underlying
+from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.syntax import argument, statements, targets, walk
 from mxlint.analysis.values import Array, Block, Const, Items, Object, Table, Unknown, Value
 from mxlint.source import tree

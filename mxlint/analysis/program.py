@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from mxlint.analysis import api
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Kind, Loop
 from mxlint.analysis.heat import Heat
-from mxlint.analysis.machine import Machine
+from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.project import Target
 from mxlint.analysis.values import Block, Object, Value, constant
 

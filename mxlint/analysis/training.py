@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Activation, Event, Frame, Within
+from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.heat import is_net_run, is_update
-from mxlint.analysis.nets import parents
+from mxlint.analysis.interpreter.waits import is_synced
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Object
-from mxlint.analysis.waits import is_synced
 
 _PAUSE = "mxnet.autograd.pause"
 _GRADIENTS = re.compile(r"backward\(|\.backward\b|\bgrad\(|\bTrainer\(")

@@ -9,7 +9,7 @@ from mxlint.source import tree
 
 if TYPE_CHECKING:
     from mxlint.analysis.events import Event, Frame, Loop
-    from mxlint.analysis.scopes import Scope
+    from mxlint.analysis.interpreter.scopes import Scope
 
 Sources: TypeAlias = "frozenset[Event | Loop]"
 NO_SOURCES: Sources = frozenset()

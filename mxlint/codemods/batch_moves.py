@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from mxlint.analysis import syntax
-from mxlint.analysis.datasets import passes_over
 from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.input.datasets import passes_over
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Object, Value
 from mxlint.codemods import edits

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis.growing_arrays import Growth
+from mxlint.analysis.waiting.growing_arrays import Growth
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import check_handlers
 from mxlint.codemods.obstacle import NoFixError

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 
 from mxlint.analysis import api, lookups, syntax
-from mxlint.analysis.graphs import conversions, trace_of
-from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.prefixes import prefixes_to_pin, reliance_on_names
+from mxlint.analysis.graphs.hazards import Hazard, hazard
+from mxlint.analysis.graphs.parts import conversions, trace_of
+from mxlint.analysis.graphs.prefixes import prefixes_to_pin, reliance_on_names
+from mxlint.analysis.graphs.tracing import Trace, parameters_of
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.tracing import Trace, parameters_of
 from mxlint.analysis.values import Api, Block, Class, Unknown
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Span

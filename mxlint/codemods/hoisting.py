@@ -8,7 +8,7 @@ from itertools import count
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Guard, Within
-from mxlint.analysis.invariants import Invariant, has_plain_inputs
+from mxlint.analysis.setup.invariants import Invariant, has_plain_inputs
 from mxlint.analysis.values import Block
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Fix, Note, Span

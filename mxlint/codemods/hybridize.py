@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from mxlint.analysis import syntax, usage
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event
-from mxlint.analysis.graphs import conversions, graphs_in, inner_hazards, site_of
-from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
-from mxlint.analysis.nets import (
+from mxlint.analysis.graphs import usage
+from mxlint.analysis.graphs.hazards import Hazard, first_obstacle, hazard
+from mxlint.analysis.graphs.nets import (
     HotNet,
     bindings_by_target,
     hot_holders,
     hybridizations,
     may_be_hybridized,
 )
+from mxlint.analysis.graphs.parts import conversions, graphs_in, inner_hazards, site_of
+from mxlint.analysis.graphs.static_shapes import suits_static_shape
 from mxlint.analysis.program import Program
-from mxlint.analysis.static_shapes import suits_static_shape
 from mxlint.analysis.values import Block, Const, Object, Value
 from mxlint.codemods import edits
 from mxlint.codemods.convert import Steps, convert

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
-from mxlint.analysis.hybridize_options import Mistake
+from mxlint.analysis.graphs.hybridize_options import Mistake
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Fix, Note, Span
 from mxlint.source import tree

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.events import Activation, Event, Frame
-from mxlint.analysis.program import Program
-from mxlint.analysis.rnn_weights import (
+from mxlint.analysis.graphs.tracing import uses_numpy_arrays
+from mxlint.analysis.graphs.usage import copies_of
+from mxlint.analysis.operators.rnn_weights import (
     JOIN,
     LOADS,
     RnnRun,
@@ -17,9 +18,8 @@ from mxlint.analysis.rnn_weights import (
     touches,
     writes_in_place,
 )
-from mxlint.analysis.tracing import uses_numpy_arrays
+from mxlint.analysis.program import Program
 from mxlint.analysis.training import may_befall
-from mxlint.analysis.usage import copies_of
 from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.codemods import edits
 from mxlint.codemods.obstacle import NoFixError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program
-from mxlint.analysis.timings import Timing, has_backlog, queues_work
+from mxlint.analysis.setup.timings import Timing, has_backlog, queues_work
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree

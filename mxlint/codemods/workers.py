@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from mxlint.analysis import api, lookups, syntax
-from mxlint.analysis.datasets import passes_over, workers_of
-from mxlint.analysis.forking import draws_of, fork_hazard, later_changes
+from mxlint.analysis.input.datasets import passes_over, workers_of
+from mxlint.analysis.input.forking import draws_of, fork_hazard, later_changes
+from mxlint.analysis.input.rebuilt_loaders import epoch_loop_around
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.rebuilt_loaders import epoch_loop_around
 from mxlint.analysis.values import Const, Function, Object, constant
 from mxlint.codemods import edits
 from mxlint.codemods.batch_moves import move_batches

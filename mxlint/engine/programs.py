@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
-from mxlint.analysis.interpreter import analyse
+from mxlint.analysis.interpreter.roots import analyse
 from mxlint.analysis.project import Project, Target
 from mxlint.findings import Claims, Finding, Quiet
 from mxlint.rule import Rule

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs import conversions
-from mxlint.analysis.nets import hot_holders
+from mxlint.analysis.graphs.nets import hot_holders
+from mxlint.analysis.graphs.parts import conversions
+from mxlint.analysis.graphs.usage import entries
 from mxlint.analysis.program import Program
-from mxlint.analysis.usage import entries
 from mxlint.codemods.hybridize import plan_conversion
 from mxlint.rule import Report, Verdict, Veto, note, why_hot
 from mxlint.source import tree

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs import conversions
+from mxlint.analysis.graphs.parts import conversions
 from mxlint.analysis.program import Program
 from mxlint.rule import Verdict, rule
 from mxlint.source import tree

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graph_costs import dynamic_shapes
+from mxlint.analysis.graphs.graph_costs import dynamic_shapes
 from mxlint.analysis.program import Program
 from mxlint.rule import Report, note, rule
 

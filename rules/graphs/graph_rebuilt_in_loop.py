@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from mxlint.analysis.events import Frame
-from mxlint.analysis.graph_costs import Rebuild, hot_rebuilds
+from mxlint.analysis.graphs.graph_costs import Rebuild, hot_rebuilds
 from mxlint.analysis.program import Program
 from mxlint.codemods.rebuilds import hoist_rebuilds
 from mxlint.rule import Report, rule, why_hot

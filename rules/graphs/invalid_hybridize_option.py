@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.hybridize_options import VERSIONS, Mistake, mistakes
+from mxlint.analysis.graphs.hybridize_options import VERSIONS, Mistake, mistakes
 from mxlint.analysis.program import Program
 from mxlint.codemods.hybridize_options import mend
 from mxlint.rule import Report, rule

@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import api, usage
+from mxlint.analysis import api
 from mxlint.analysis.events import Event
-from mxlint.analysis.hazards import hazard
-from mxlint.analysis.nets import switches_on
+from mxlint.analysis.graphs import usage
+from mxlint.analysis.graphs.hazards import hazard
+from mxlint.analysis.graphs.nets import switches_on
+from mxlint.analysis.graphs.reuse import calls_with_flags, is_never_reused
 from mxlint.analysis.program import Program
-from mxlint.analysis.reuse import calls_with_flags, is_never_reused
 from mxlint.analysis.values import Block, Unknown
 from mxlint.codemods.edits import add_arguments
 from mxlint.codemods.hybridize import STATIC_FLAGS_SINCE, assumptions, obstacle_note, static_flags

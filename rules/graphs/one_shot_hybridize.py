@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graph_costs import one_shot_hybridizations
+from mxlint.analysis.graphs.graph_costs import one_shot_hybridizations
 from mxlint.analysis.program import Program
 from mxlint.rule import Report, Verdict, Veto, note, rule
 

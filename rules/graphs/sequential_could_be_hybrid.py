@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs import conversions
+from mxlint.analysis.graphs.parts import conversions
+from mxlint.analysis.graphs.usage import is_only_a_list
 from mxlint.analysis.program import Program
-from mxlint.analysis.usage import is_only_a_list
 from mxlint.rule import Verdict, rule
 from mxlint.source import tree
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs import conversions, graphs_in, is_lone_layer
-from mxlint.analysis.nets import hot_nets, may_be_hybridized
+from mxlint.analysis.graphs.nets import hot_nets, may_be_hybridized
+from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
+from mxlint.analysis.graphs.usage import entries
 from mxlint.analysis.program import Program
-from mxlint.analysis.usage import entries
 from mxlint.codemods.hybridize import plan_hybridize
 from mxlint.rule import Report, Verdict, note, rule, why_hot
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.frozen import frozen
+from mxlint.analysis.graphs.frozen import frozen
 from mxlint.analysis.program import Program
 from mxlint.rule import Report, Verdict, note, rule
 

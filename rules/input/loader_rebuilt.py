@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.datasets import workers_of
+from mxlint.analysis.input.datasets import workers_of
+from mxlint.analysis.input.rebuilt_loaders import batch_loop_around, epoch_loop_around
 from mxlint.analysis.program import Program
-from mxlint.analysis.rebuilt_loaders import batch_loop_around, epoch_loop_around
 from mxlint.analysis.values import constant
 from mxlint.rule import Report, note, rule, why_hot
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis import api
-from mxlint.analysis.datasets import is_only_peeked, work_of, workers_of
+from mxlint.analysis.input.datasets import is_only_peeked, work_of, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
 from mxlint.codemods.workers import add_workers

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from mxlint.analysis import api
-from mxlint.analysis.datasets import is_only_peeked
-from mxlint.analysis.plain_data import batchable_transform, has_mxnet_rows
+from mxlint.analysis.input.datasets import is_only_peeked
+from mxlint.analysis.input.plain_data import batchable_transform, has_mxnet_rows
 from mxlint.analysis.program import Program
 from mxlint.rule import Report, note, rule
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from mxlint.analysis.input.slow_iterators import decoding_step, training_fed_by
 from mxlint.analysis.program import Program
-from mxlint.analysis.slow_iterators import decoding_step, training_fed_by
 from mxlint.rule import Report, note, rule
 
 

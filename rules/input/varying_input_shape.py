@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.image_sizes import varying_inputs
+from mxlint.analysis.input.image_sizes import varying_inputs
 from mxlint.analysis.program import Program
-from mxlint.analysis.switches import variables
+from mxlint.analysis.setup.switches import variables
 from mxlint.rule import Report, note, rule, why_hot
 
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from mxlint.analysis import api
-from mxlint.analysis.datasets import workers_of
-from mxlint.analysis.plain_data import is_plain_arrays
+from mxlint.analysis.input.datasets import workers_of
+from mxlint.analysis.input.plain_data import is_plain_arrays
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import constant
 from mxlint.codemods.workers import remove_workers

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.gradients import dense_embeddings
+from mxlint.analysis.operators.gradients import dense_embeddings
 from mxlint.analysis.program import Program
 from mxlint.rule import Report, note, rule
 

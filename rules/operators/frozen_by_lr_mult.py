@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.gradients import zero_multipliers
+from mxlint.analysis.operators.gradients import zero_multipliers
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import updates
 from mxlint.rule import Report, Verdict, Veto, rule

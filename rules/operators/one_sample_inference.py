@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from mxlint.analysis.operators.single_samples import single_sample_runs
 from mxlint.analysis.program import Program
-from mxlint.analysis.single_samples import single_sample_runs
 from mxlint.rule import Report, note, rule
 
 

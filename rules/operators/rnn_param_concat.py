@@ -1,7 +1,12 @@
 from collections.abc import Iterator
 
+from mxlint.analysis.operators.rnn_weights import (
+    is_for_inference,
+    is_joined,
+    rnn_runs,
+    weights_still_change,
+)
 from mxlint.analysis.program import Program
-from mxlint.analysis.rnn_weights import is_for_inference, is_joined, rnn_runs, weights_still_change
 from mxlint.analysis.values import Block
 from mxlint.codemods.rnn_weights import join_weights
 from mxlint.rule import Report, Verdict, Veto, note, rule, why_hot

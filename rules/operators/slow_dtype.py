@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.dtypes import keeps_to_cpu, odd_types
+from mxlint.analysis.operators.dtypes import keeps_to_cpu, odd_types
 from mxlint.analysis.program import Program
 from mxlint.rule import Report, note, rule
 

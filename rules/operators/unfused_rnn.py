@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from mxlint.analysis.operators.recurrences import stepped_recurrences, unrolled_cells
 from mxlint.analysis.program import Program
-from mxlint.analysis.recurrences import stepped_recurrences, unrolled_cells
 from mxlint.analysis.values import Block
 from mxlint.rule import Report, note, rule
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.switches import always_happens, endless_profilers, variables
+from mxlint.analysis.setup.switches import always_happens, endless_profilers, variables
 from mxlint.analysis.values import constant
 from mxlint.rule import Report, rule
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.invariants import invariants
 from mxlint.analysis.program import Program
+from mxlint.analysis.setup.invariants import invariants
 from mxlint.analysis.values import Block
 from mxlint.codemods.hoisting import hoist, names_for
 from mxlint.rule import Report, rule, why_hot

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.kvstores import has_sparse_weights, multi_gpu_stores
 from mxlint.analysis.program import Program
+from mxlint.analysis.setup.kvstores import has_sparse_weights, multi_gpu_stores
 from mxlint.rule import Report, note, rule
 
 

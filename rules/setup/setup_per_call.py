@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis.events import Loop
 from mxlint.analysis.program import Program
-from mxlint.analysis.setups import repeated_setups
+from mxlint.analysis.setup.setups import repeated_setups
 from mxlint.rule import Report, note, rule, why_hot
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.timings import unawaited_timings
+from mxlint.analysis.setup.timings import unawaited_timings
 from mxlint.codemods.timed_waits import wait_for_timed_work
 from mxlint.rule import Report, note, rule
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.timings import cold_starts
+from mxlint.analysis.setup.timings import cold_starts
 from mxlint.rule import Report, note, rule
 
 

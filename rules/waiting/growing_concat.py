@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.growing_arrays import growing_arrays
 from mxlint.analysis.program import Program
+from mxlint.analysis.waiting.growing_arrays import growing_arrays
 from mxlint.codemods.concat_once import concat_once
 from mxlint.rule import Report, note, rule
 

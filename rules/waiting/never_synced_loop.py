@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.unbounded_queues import never_waiting_loops
+from mxlint.analysis.waiting.unbounded_queues import never_waiting_loops
 from mxlint.codemods.periodic_wait import add_periodic_wait
 from mxlint.rule import Report, Verdict, Veto, rule
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.round_trips import custom_op_reads
+from mxlint.analysis.waiting.round_trips import custom_op_reads
 from mxlint.rule import Report, note, rule
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.round_trips import hot_round_trips
+from mxlint.analysis.waiting.round_trips import hot_round_trips
 from mxlint.rule import Report, note, rule, why_hot
 
 

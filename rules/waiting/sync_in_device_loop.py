@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.syncs import describe, needless_syncs
+from mxlint.analysis.waiting.syncs import describe, needless_syncs
 from mxlint.rule import Report, note, rule
 
 

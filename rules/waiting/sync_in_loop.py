@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.syncs import NeedlessSync, describe, needless_syncs
+from mxlint.analysis.waiting.syncs import NeedlessSync, describe, needless_syncs
 from mxlint.codemods.defer_syncs import defer_syncs, results_needed_elsewhere
 from mxlint.rule import Report, Verdict, Veto, rule, why_hot
 from mxlint.source import tree

@@ -1,0 +1,1 @@
+"""Questions about nets, tracing and cached graphs."""

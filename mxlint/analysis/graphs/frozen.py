@@ -1,0 +1,120 @@
+"""What the graphs of a program that is already hybridized freeze or misread."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.graphs import usage
+from mxlint.analysis.graphs.hazards import Hazard, hazard
+from mxlint.analysis.graphs.nets import switches_on
+from mxlint.analysis.graphs.parts import graphs_in, trace_of
+from mxlint.analysis.graphs.state import changed_state, may_follow
+from mxlint.analysis.graphs.tracing import MODE_TESTS, Trace
+from mxlint.analysis.heat import feeders
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import Block, Unknown, constant, sources_of
+from mxlint.source import tree
+
+_SIZE = re.compile(r"len\(.*|.*\.(shape|size)(\(.*)?", re.DOTALL)
+
+
+class Frozen(NamedTuple):
+    hazard: Hazard
+    call: Event
+    """The `hybridize` call."""
+    evidence: Event | tree.Node | None = None
+    """The later run or assignment that the graph ignores."""
+
+
+def frozen(program: Program) -> Iterator[Frozen]:
+    seen: set[Block] = set()
+    for call in program.find("method", "hybridize"):
+        if isinstance(call.receiver, Block) and switches_on(call):
+            for graph in graphs_in(program, call.receiver):
+                if graph not in seen:
+                    seen.add(graph)
+                    yield from _in_graph(program, graph, call)
+
+
+def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
+    runs = [run for run in usage.entries(program, graph) if may_follow(run, [call])]
+    is_retraced = _is_traced_again(program, graph, runs)
+    for read, change in () if is_retraced else changed_state(program, graph, runs):
+        # A device that changes moves the numbers, and leaves them as they are.
+        is_device = getattr(syntax.ancestors(read)[0], "keyword", None) in ("ctx", "device")
+        if not is_device and not _may_assign_a_child(program, graph, change):
+            yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
+    for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
+        mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
+        for found in trace.hazards:
+            if found.effect != "silent" or _stops_gradients(trace, found):
+                continue
+            if _share_a_switch(call, found):
+                continue
+            if found.node in mode_tests and trace.is_symbolic:
+                if not is_retraced and (switch := usage.mode_switch(runs)):
+                    yield Frozen(found, call, switch)
+            elif trace.is_symbolic or not _SIZE.fullmatch(found.node.text):
+                yield Frozen(found, call)
+            elif _is_batch_size(found) and (run := next(filter(_has_ragged_batches, runs), None)):
+                yield Frozen(found, call, run)
+
+
+def _may_assign_a_child(program: Program, graph: Block, change: tree.Node) -> bool:
+    """Assigning a block drops the graph, and what MXNet made may be one."""
+    stores = (each for each in program.done_to(graph) if each.node is change)
+    values = (value for each in stores for value in each.args.all())
+    return any(isinstance(each, Unknown) and each.library in api.LIBRARIES for each in values)
+
+
+def _share_a_switch(call: Event, found: Hazard) -> bool:
+    """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`."""
+    return not _switches(call.node).isdisjoint(_switches(found.node))
+
+
+def _switches(node: tree.Node) -> set[str]:
+    tests = [each.test for each in syntax.ancestors(node) if isinstance(each, tree.If)]
+    words = (word for test in tests for word in re.findall(r"(\w+)\b(?![.(])", test.text))
+    return {word.strip("_") for word in words if not keyword.iskeyword(word)}
+
+
+def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
+    """Whether the program drops the graph between runs, as authors who know of freezing do."""
+    on, above = _drops(program)
+    related = (event for block in (None, *graph.family()) for event in on.get(block, ()))
+    return any(may_follow(event, runs) for event in (*related, *above.get(graph, ())))
+
+
+_Drops = dict[Block | None, list[Event]]
+
+
+@once_per_program
+def _drops(program: Program) -> tuple[_Drops, _Drops]:
+    """The calls that drop graphs: by their block (None if unknown), and by each block below it."""
+    calls = program.find("method", "hybridize", "_clear_cached_op")
+    on = [(each.receiver if isinstance(each.receiver, Block) else None, each) for each in calls]
+    return grouped(on), grouped((e, call) for block, call in on if block for e in block.family())
+
+
+def _stops_gradients(trace: Trace, found: Hazard) -> bool:
+    """An ignored `autograd.pause()` does no harm beside the graph's own way to say it."""
+    is_pause = found.node.text.endswith("pause()")
+    return is_pause and not trace.words.isdisjoint(("stop_gradient", "BlockGrad"))
+
+
+def _is_batch_size(found: Hazard) -> bool:
+    outer = syntax.ancestors(found.node)[0]
+    return found.node.text.startswith("len(") or outer.text.endswith(".shape[0]")
+
+
+def _has_ragged_batches(run: Event) -> bool:
+    """Whether it is fed by a loader that keeps its last, smaller batch."""
+    loops = (each for each in sources_of(run.args.all()) if isinstance(each, Loop))
+    loaders = (each for loop in loops for each in feeders(loop) if each.kind == "loader")
+    choices = (each.origin.args.get(4, "last_batch") for each in loaders)
+    return any(each is None or constant(each) == "keep" for each in choices)

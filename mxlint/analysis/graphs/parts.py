@@ -1,0 +1,249 @@
+"""Which parts of a net become graphs, which plain blocks could, and what is in the way inside."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.decorators import unknown_decorators
+from mxlint.analysis.graphs import symbolic
+from mxlint.analysis.graphs.hazards import Hazard, hazard
+from mxlint.analysis.graphs.tracing import Trace, traces
+from mxlint.analysis.interpreter.gluon import forward_of
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Block, Class, Function, constant
+from mxlint.source import tree
+
+Sites = Collection[tree.Node]
+"""Class definitions and `Sequential()` calls that a fix makes hybrid."""
+
+_INPUT_SIZES = {
+    "Dense": "in_units",
+    **dict.fromkeys(("RNN", "LSTM", "GRU", "RNNCell", "LSTMCell", "GRUCell"), "input_size"),
+    **dict.fromkeys(("BatchNorm", "LayerNorm", "InstanceNorm"), "in_channels"),
+    **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
+}
+_UNTRACEABLE_LAYERS = api.words("ZoneoutCell VariationalDropoutCell SDMLLoss PoissonNLLLoss")
+_LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
+
+
+def trace_of(program: Program, block: Block) -> Trace | None:
+    forward = forward_of(block)
+    return traces(program).get(forward.node) if forward else None
+
+
+def plain_root(cls: Class) -> Class | None:
+    """The class in this one's lineage that names `Block` as its only base."""
+    root = cls.lineage[-1]
+    return root if root.bases == [api.named(api.BLOCK)] and len(cls.foreign_bases) == 1 else None
+
+
+def site_of(block: Block) -> tree.Node | None:
+    """The code that would have to change to make this plain block hybrid."""
+    if block.cls:
+        root = plain_root(block.cls)
+        return root.node if root else None
+    is_built_here = block.api == api.SEQUENTIAL and block.part_of is None
+    return block.origin.node if is_built_here else None
+
+
+def becomes_graph(program: Program, block: Block, converted: Sites = ()) -> bool:
+    if not block.is_hybrid:
+        return site_of(block) in converted
+    forward = forward_of(block)
+    return not (forward and forward.name == "forward" and program.version < (2, 0))
+
+
+def graphs_in(program: Program, net: Block, converted: Sites = ()) -> list[Block]:
+    """The outermost blocks that `net.hybridize()` turns into graphs."""
+    found, pending = [], [net]
+    for block in pending:
+        if becomes_graph(program, block, converted):
+            found.append(block)
+        else:
+            pending += [child for child in block.children() if child not in pending]
+    return found
+
+
+def is_lone_layer(block: Block) -> bool:
+    """Whether this is a library's layer of an operator or two. Recurrent ones have many."""
+    is_whole = not block.cls and not block.part_of and block.name not in api.CONTAINERS
+    return is_whole and block.api.startswith(_LAYER_PACKAGES)
+
+
+def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
+    """What is in the way of tracing this block and all below it."""
+    family = graph.family()
+    known = _judged(program)
+    for block in family:
+        if block not in known:
+            known[block] = list(_own_hazards(program, block))
+    found = [each for block in family for each in known[block]]
+    if program.version < (2, 0) and any(map(has_deferred_shape, family)):
+        found += [each for block in family for each in _unused_children(program, block)]
+    return list(dict.fromkeys(found))
+
+
+@once_per_program
+def _judged(program: Program) -> dict[Block, list[Hazard]]:
+    """Filled on demand: most blocks are never asked about, and some very often."""
+    return {}
+
+
+def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
+    made = block.origin
+    if trace := trace_of(program, block):
+        yield from trace.hazards
+    elif block.cls and (forward_of(block) or block.api in (api.BLOCK, api.HYBRID_BLOCK, "")):
+        yield hazard(made, "unseen", "can be traced")
+    if block.name in _UNTRACEABLE_LAYERS and program.version < (2, 0):
+        yield hazard(made, "breaks", "does not compute the same in a graph")
+    elif block.is_hybrid is None and not block.part_of:
+        yield hazard(made, "unseen", "is a HybridBlock")
+    elif block.api.startswith(("gluoncv", "gluonnlp")):
+        yield hazard(made, "doubt", "can be traced, as the model zoos' nets are meant to be")
+    for cls in block.cls.lineage if block.cls else ():
+        for decorator in unknown_decorators(cls.node):
+            yield hazard(decorator, "doubt", "leaves the class's forward as it is")
+    if block.is_several and block.cls:
+        yield Hazard(made.node, "doubt", f"every `{block.name}` takes the paths of those analysed")
+    if block.name == "HybridLambda":
+        yield from _lambda_hazards(block)
+    if not all(isinstance(each, Block) for value in block.added for each in value.options()):
+        yield hazard(made, "unseen", "holds only blocks that can be traced")
+    registered = {each for value in block.added for each in value.contents()}
+    registered.update(each for value in block.attributes.values() for each in value.each(Block))
+    for name, value in block.attributes.items():
+        held = value.contents()
+        if any(isinstance(each, Block) and each not in registered for each in held):
+            yield Hazard(
+                made.node, "breaks", f"`{name}` keeps layers in a plain list, unregistered"
+            )
+    layers = [child for child in block.children() if child.name in _INPUT_SIZES]
+    prefixes = Counter(constant(each.origin.args.keywords.get("prefix")) for each in layers)
+    for prefix, count in prefixes.items():
+        if count > 1 and isinstance(prefix, str):
+            yield Hazard(made.node, "breaks", f"two layers share the prefix {prefix!r}")
+
+
+def _lambda_hazards(block: Block) -> Iterator[Hazard]:
+    function = block.origin.args.get(0, "function")
+    if isinstance(constant(function), str):
+        return
+    yield hazard(block.origin, "doubt", "can be traced")
+    if not isinstance(function, Function):
+        return
+    inputs = [each.name for each in function.node.params if not each.kind]
+    for node in syntax.walk([function.node]):
+        if isinstance(node, tree.Attribute) and node.attr in symbolic.ARRAY_ONLY:
+            yield hazard(node, "breaks", "is not known while the net is traced")
+        elif isinstance(node, tree.Call) and re.match(r"((mx|np)\.)?(nd|random)\.", node.text):
+            yield hazard(node, "breaks", "computes outside the graph")
+        elif isinstance(node, tree.Subscript) and node.value.text in inputs:
+            yield hazard(node, "breaks", "needs an array")
+
+
+def has_deferred_shape(block: Block) -> bool:
+    size = None if block.cls else _INPUT_SIZES.get(block.name)
+    return size is not None and size not in block.origin.args.keywords
+
+
+def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
+    """MXNet 1.x infers deferred shapes from the graph, and fails on a parameter outside it."""
+    trace = trace_of(program, block)
+    if trace is None or block.api not in (api.BLOCK, api.HYBRID_BLOCK):
+        return
+    ran = {event.receiver for event in trace.events}
+    was_followed = any(run.receiver is block for run in trace.activations[trace.forward.node])
+    used = [value for name, value in block.attributes.items() if name in trace.words]
+    reachable = {
+        each
+        for v in used
+        for held in v.contents()
+        if isinstance(held, Block)
+        for each in held.family()
+    }
+    for name, value in block.attributes.items():
+        for child in value.each(Block):
+            if not any(each.name in _INPUT_SIZES for each in child.family()):
+                continue
+            is_indirect = not trace.words.isdisjoint(("getattr", "_children"))
+            if child not in reachable and not is_indirect:
+                text = f"the forward never uses `{name}`, so deferred shapes cannot be inferred"
+                yield Hazard(child.origin.node, "breaks", text)
+            elif was_followed and ran.isdisjoint(child.family()):
+                yield Hazard(child.origin.node, "doubt", f"the forward uses `{name}`")
+
+
+class Conversions:
+    """Which classes and `Sequential()` calls can become hybrid, judged over all they build."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.blocks: dict[tree.Node, list[Block]] = defaultdict(list)
+        for block in program.blocks:
+            if site := site_of(block):
+                self.blocks[site].append(block)
+        self._blockers: dict[tree.Node, Hazard | None] = {}
+
+    def blocker(self, site: tree.Node) -> Hazard | None:
+        """Why the site must stay plain; "unseen" when that is only for lack of knowledge."""
+        if site not in self._blockers:
+            self._blockers[site] = None  # a class may hold instances of itself
+            found = [each for block in self.blocks[site] for each in self._blocking(block)]
+            self._blockers[site] = min(found, key=lambda each: not each.is_obstacle, default=None)
+        return self._blockers[site]
+
+    def can_convert(self, block: Block) -> bool:
+        site = site_of(block)
+        return site in self.blocks and site is not None and self.blocker(site) is None
+
+    def needed_by(self, site: tree.Node) -> list[tree.Node]:
+        """The site, and the plain ones below it, which a hybrid parent cannot hold."""
+        found = [site]
+        for each in found:
+            below = (site_of(child) for block in self.blocks[each] for child in block.family())
+            found += [inner for inner in dict.fromkeys(below) if inner and inner not in found]
+        return found
+
+    def _blocking(self, block: Block) -> Iterator[Hazard]:
+        made = block.origin
+        for child in block.family()[1:]:
+            site = site_of(child)
+            if child.is_hybrid is False and site is None:
+                yield hazard(child.origin, "breaks", "is not a HybridBlock")
+            elif site and (inner := self.blocker(site)):
+                yield inner
+        for each in inner_hazards(self._program, block):
+            # Code that is already hybrid keeps the benefit of the doubt.
+            if each.is_obstacle or (each.effect == "unseen" and not self._is_in_hybrid(each)):
+                yield each
+        trace = trace_of(self._program, block)
+        if block.cls is None:
+            if not block.added:
+                yield hazard(made, "unseen", "is given layers")
+        elif trace is None or not any(
+            event.result.each(Array) or event.kind == "run" for event in trace.events
+        ):
+            yield hazard(made, "unseen", "computes with arrays")
+        elif (
+            block.cls.find("__call__")
+            or block.cls.find("hybrid_forward")
+            or trace.forward.node.params[1:] == []
+        ):
+            yield hazard(made, "breaks", "is not called as a HybridBlock is")
+        elif sum("forward" in each.members for each in block.cls.lineage) > 1:
+            yield hazard(made, "unseen", "overrides a forward method")
+
+    def _is_in_hybrid(self, found: Hazard) -> bool:
+        around = (
+            each for each in syntax.ancestors(found.node) if isinstance(each, tree.FunctionDef)
+        )
+        return any(each.name == "hybrid_forward" for each in around)
+
+
+@once_per_program
+def conversions(program: Program) -> Conversions:
+    return Conversions(program)

@@ -1,0 +1,409 @@
+"""Can a forward method be traced? It is judged once, over all its runs and its helpers."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.decorators import unknown_decorators
+from mxlint.analysis.events import Activation, Event, Guard, Within
+from mxlint.analysis.graphs import symbolic
+from mxlint.analysis.graphs.hazards import Effect, Hazard, hazard
+from mxlint.analysis.graphs.skipped import skipped_events
+from mxlint.analysis.in_place import CHANGES
+from mxlint.analysis.interpreter.scopes import Imported
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, Value
+from mxlint.source import tree
+
+MODE_TESTS = api.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
+_MODE_SCOPES = api.words("pause record train_mode predict_mode")
+_DYNAMIC_SHAPES = api.words("boolean_mask while_loop cond unique nonzero bincount delete")
+_TELLS_SYMBOLS_APART = re.compile(
+    r"\bF(\.__name__| +(is|==|!=|in) )|(isinstance|type)\(.*(NDArray|Symbol|ndarray)", re.DOTALL
+)
+
+
+class Trace:
+    """All that one forward method does, without what its children's do."""
+
+    def __init__(self, program: Program, forward: Function) -> None:
+        self.program = program
+        self.forward = forward
+        self.events: list[Event] = []
+        self.activations: dict[tree.Node, list[Activation]] = defaultdict(list)
+        """The runs of the forward method and of each helper, by definition."""
+        self.is_symbolic = program.version < (2, 0)
+        owner = forward.owner
+        is_plain = owner is not None and api.kind_of_class(owner)[1] == api.BLOCK
+        self.needs_renaming = self.is_symbolic and is_plain and forward.name == "forward"
+
+    @cached_property
+    def reads(self) -> list[Event]:
+        """The reads of objects' attributes, the block's own among them."""
+        found = (e for e in self.events if e.kind == "attribute" and isinstance(e.receiver, Object))
+        return list({(each.node, each.receiver): each for each in found}.values())
+
+    @cached_property
+    def free_names(self) -> dict[tree.Name, Value]:
+        """Each use of a global or of an enclosing function's variable, with its last value."""
+        found = {}
+        for function in filter(None, (runs[0].function for runs in self.activations.values())):
+            local = _local_names(function)
+            for node in syntax.walk([function.node]):
+                if isinstance(node, tree.Name) and node.id not in local:
+                    home = function.scope.home_of(node.id)
+                    value = home.names[node.id] if home else None
+                    value = value.value if isinstance(value, Imported) else value
+                    if value and not isinstance(value, Api | Function):
+                        found[node] = value
+        return found
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\w+", " ".join(node.text for node in self.activations)))
+
+    @cached_property
+    def own_parameters(self) -> list[str]:
+        """The attributes that `hybrid_forward` is given as keywords."""
+        blocks = [each.receiver for each in self.activations[self.forward.node]]
+        names = (name for block in blocks for name in parameters_of(block))
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        found = [each for event in self.events if (each := self._judge(event))]
+        for definition, runs in self.activations.items():
+            found += self._as_written(definition)
+            if self.needs_renaming and runs[0].function:
+                guessed = skipped_events(runs[0].function, runs[0], self.events)
+                found += [each for event in guessed if (each := self._judge(event))]
+        for name, value in self.free_names.items():
+            if value.each(Array):
+                found.append(hazard(name, "breaks", "is an array from outside the net"))
+        by_node: dict[tree.Node, Hazard] = {}
+        for each in found:
+            earlier = by_node.setdefault(each.node, each)
+            if _rank(each) > _rank(earlier):
+                by_node[each.node] = each
+        return self._with_namespace(list(by_node.values()))
+
+    def _judge(self, event: Event) -> Hazard | None:
+        if test := _test_for_symbols(event):
+            return hazard(test, "unseen", "leads to the same results on both sides")
+        found = self._in_any_version(event)
+        if found is None and self.is_symbolic:
+            is_numpy = uses_numpy_arrays(self.program)
+            found = self._in_version_1(event) or symbolic.hazard_of(
+                event, is_numpy, self.needs_renaming
+            )
+        if found and found.cure == "namespace" and not _is_named_outright(event):
+            return found._replace(cure="")
+        return found or (None if self.is_symbolic else _in_version_2(event))
+
+    def _in_any_version(self, event: Event) -> Hazard | None:
+        receiver, name = event.receiver, event.name
+        has_arrays = any(each.each(Array) for each in event.args.all())
+        if scope := _mode_scope(event):
+            return hazard(scope, "silent", "is ignored in a graph")
+        match event.kind:
+            case "sync" if self.is_symbolic or name in ("print", "format", "waitall"):
+                return hazard(event, "breaks", "needs the values of an array")
+            case "sync":
+                return hazard(event, "silent", "keeps the value of the first call")
+            case "set-item" if isinstance(receiver, Array):
+                return hazard(event, "breaks", "changes an array in place, which a graph cannot do")
+            case "store" if isinstance(syntax.statement_of(event.node), tree.AugAssign):
+                return hazard(event, "silent", "changes only once, while the net is traced")
+            case "store" if has_arrays and not self.is_symbolic and _outlives_call(event):
+                return hazard(event, "silent", "keeps the array of the first call")
+            case "store" | "set-item" if _outlives_call(event):
+                return hazard(event, "breaks", "is assigned only while the net is traced")
+            case "method" if name in CHANGES and _outlives_call(event):
+                return hazard(event, "breaks", "happens only while the net is traced")
+            case "method" if name == "set_data":
+                return hazard(event, "breaks", "happens only while the net is traced")
+            case "method" if event in event.result.sources and isinstance(receiver, Unknown):
+                return hazard(event, "silent", "is drawn once, when the net is traced")
+            case "attribute" if isinstance(receiver, Object) and event.result.each(Array):
+                return hazard(event, "breaks", "holds an array that is not a parameter")
+            case "call" if isinstance(receiver, Function) and self._was_followed(receiver):
+                return None
+            case "call" if event.short_name == "Custom" and event.receiver is api.named(api.F):
+                return hazard(event, "doubt", "keeps no state between calls")
+            case "call" if name == "builtins.next" and _outlives_call(
+                event, syntax.argument(event.node, 0)
+            ):
+                return hazard(event, "silent", "advances only once, while the net is traced")
+            case "call" if name in MODE_TESTS:
+                text = "keeps its first answer" if self.is_symbolic else "is always False"
+                return hazard(event, "silent", f"{text} in a graph")
+            case "call" if api.is_host_random(name):
+                return hazard(event, "silent", "is drawn once, when the net is traced")
+            case "call" if name == "builtins.print" or name in api.CLOCKS:
+                return hazard(event, "breaks", "happens only while the net is traced")
+            case "call" if name.startswith("sys.std"):
+                return hazard(event, "breaks", "happens only while the net is traced")
+            case "call" if name.startswith(("os.", "logging.", "builtins.open")) and not has_arrays:
+                return hazard(event, "doubt", "needs to run only once")
+            case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
+                return hazard(event, "silent", "no longer changes its `out` array in a graph")
+            case "call" if name.startswith("mxnet.") and event.short_name in _DYNAMIC_SHAPES:
+                return hazard(event, "breaks", "has an output shape that a graph cannot plan for")
+            case "call" if has_arrays and name.partition(".")[0] in api.OTHER_ARRAY_LIBRARIES:
+                return hazard(event, "breaks", "computes outside MXNet")
+            case "call" if has_arrays and not name.startswith(_TRACEABLE):
+                return hazard(event, "unseen", "can be traced")
+            case "run" if isinstance(receiver, Object) and receiver.kind == "function":
+                effect: Effect = "breaks" if self.is_symbolic else "silent"
+                return hazard(event, effect, "loses its own backward pass in a graph")
+            case "run" if not isinstance(receiver, Block):
+                return hazard(event, "unseen", "can be traced")
+            case "method" if has_arrays and isinstance(receiver, Unknown | Block):
+                return hazard(event, "unseen", "can be traced")
+            case "method" if isinstance(receiver, Unknown) and _outlives_call(event):
+                return hazard(event, "doubt", "gives the same on every call")
+        return None
+
+    def _was_followed(self, function: Function) -> bool:
+        return function.node in self.activations or function.node in traces(self.program)
+
+    def _in_version_1(self, event: Event) -> Hazard | None:
+        receiver = event.receiver
+        if event.kind == "method" and isinstance(receiver, Object):
+            if receiver.kind == "parameter" and isinstance(event.result, Array):
+                return hazard(event, "breaks", "gives an array, where tracing needs a symbol")
+            if event.name == "begin_state" and "func" not in event.args.keywords:
+                return hazard(event, "breaks", "gives arrays, where tracing needs symbols")
+        if event.kind == "call" and event.name == "builtins.isinstance":
+            kinds = (event.args.get(1) or event.result).contents()
+            names = [each.name for each in kinds if isinstance(each, Api)]
+            if "mxnet.nd.NDArray" in names and "mxnet.sym.Symbol" not in names:
+                return hazard(event, "silent", "is False while the net is traced")
+        return None
+
+    def _as_written(self, definition: tree.Node) -> Iterator[Hazard]:
+        """Hazards that leave no event, because the analysis does not know the value."""
+        for decorator in unknown_decorators(definition):
+            yield Hazard(
+                decorator, "unseen", f"`@{decorator.text.partition('(')[0]}` can be traced"
+            )
+        seen = {event.node for event in self.events}
+        seen |= {node.func for node in seen if isinstance(node, tree.Call)}
+        splits = set()
+        for node in syntax.walk([definition]):
+            match node:
+                case tree.Simple(kind="global" | "nonlocal"):
+                    yield hazard(node, "breaks", "is assigned only while the net is traced")
+                case tree.Call(
+                    func=tree.Attribute(value=tree.Attribute(value=owner, attr=name), attr="data")
+                ) if self.needs_renaming and owner.text == "self" and name in self.own_parameters:
+                    if definition is self.forward.node:
+                        yield hazard(node, "breaks", "gives an array", "parameter", name)
+                case tree.Attribute() if node not in seen and _needs_array(node):
+                    yield hazard(node, "unseen", "is not reached with one of the net's arrays")
+                case tree.Assign(targets=[target]) if _is_split(node.value):
+                    splits.add(target.text)
+                case tree.Subscript() if self.is_symbolic and "-" in node.index.text:
+                    if node.value.text in splits or _is_split(node.value):
+                        yield hazard(node, "breaks", "counts from the end of a symbol's outputs")
+                case tree.BinOp() | tree.Attribute() if self.is_symbolic:
+                    if any(_needs_list(node, each, splits) for each in node.children()):
+                        yield hazard(node, "breaks", "needs a list, and a split symbol is none")
+
+    def _with_namespace(self, hazards: list[Hazard]) -> list[Hazard]:
+        """Keep the cures that can reach `F`, handing it down to helpers where needed."""
+        settled: list[Hazard] = []
+        for each in hazards:
+            is_inside_cure = any(
+                other.cure == "parameter"
+                and other.node is not each.node
+                and syntax.contains(other.node, each.node)
+                for other in hazards
+            )
+            if is_inside_cure:
+                continue
+            needs_f = each.cure in ("namespace", "broadcast", "detach")
+            handed = self._hand_down(each.node, ()) if needs_f else []
+            settled += [each._replace(cure="")] if handed is None else [each, *handed]
+        return list(dict.fromkeys(settled))
+
+    def _hand_down(self, node: tree.Node, path: tuple[tree.Node, ...]) -> list[Hazard] | None:
+        around = [each for each in syntax.ancestors(node) if isinstance(each, tree.FunctionDef)]
+        if self.needs_renaming and self.forward.node in around:
+            return []
+        if any(each.name == "F" for function in around for each in function.params):
+            return []
+        runs = self.activations.get(around[-1], []) if around else []
+        helper = runs[0].function if runs else None
+        if not (self.needs_renaming and helper and helper.owner in (None, self.forward.owner)):
+            return None
+        calls = list(dict.fromkeys(run.node for run in runs))
+        mentions = sum(len(re.findall(rf"\b{helper.name}\b", m.text)) for m in self.program.modules)
+        is_plain = not helper.decorators and bool(helper.node.params)
+        if not is_plain or helper.node in path or mentions != len(calls) + 1:
+            return None
+        handed = [Hazard(helper.node, "breaks", f"`{helper.name}` needs `F`", "pass-namespace")]
+        if helper.owner is None:
+            handed.append(Hazard(helper.node, "doubt", f"no other file calls `{helper.name}`"))
+        for call in calls:
+            above = self._hand_down(call, (*path, helper.node))
+            if above is None or (helper.owner and not call.text.startswith("self.")):
+                return None
+            handed += [hazard(call, "breaks", "needs `F`", "pass-namespace"), *above]
+        return handed
+
+
+_TRACEABLE = (
+    *("mxnet.nd.", "mxnet.np.", "mxnet.npx.", "mxnet.sym."),
+    *("builtins.", "itertools.", "collections.", "functools."),
+)
+
+
+def _rank(found: Hazard) -> int:
+    if found.cure in ("parameter", "reshape"):
+        return 4
+    return 3 if found.is_obstacle else 2 if found.effect == "unseen" else 1 if found.cure else 0
+
+
+def _is_split(node: tree.Node) -> bool:
+    names = ("split", "split_v2", "SliceChannel")
+    return isinstance(node, tree.Call) and node.func.text.endswith(names)
+
+
+def _needs_list(use: tree.Node, operand: tree.Node, splits: set[str]) -> bool:
+    if operand.text not in splits and not _is_split(operand):
+        return False
+    if isinstance(use, tree.Attribute):
+        return use.attr in CHANGES
+    return any(isinstance(each, tree.Collection) for each in use.children())
+
+
+def _needs_array(node: tree.Attribute) -> bool:
+    is_own = node.value.text.startswith(("self.", "np.", "numpy.", "F.", "nd.", "mx."))
+    names = symbolic.ARRAY_ONLY - {"copy"}
+    return node.attr in names and not is_own and node.value.text not in ("self", "np", "F")
+
+
+def _in_version_2(event: Event) -> Hazard | None:
+    on_array = isinstance(event.receiver, Array)
+    is_length = event.name == "builtins.len" and symbolic.is_one_array(event.args.get(0))
+    is_length |= event.name in ("mxnet.np.shape", "mxnet.np.size")
+    if is_length or (on_array and event.kind == "attribute" and event.name in ("shape", "size")):
+        return hazard(event, "silent", "keeps the size of the first call")
+    if on_array and event.name == "dtype" and "astype(" in syntax.statement_of(event.node).text:
+        return hazard(event, "doubt", "is the same in every call")
+    if event.kind == "augment" and isinstance(event.result, Array):
+        return symbolic.hazard_of(event, is_numpy=True, is_new=False)
+    if (on_array and event.name in ("detach", "attach_grad")) or event.name == "mxnet.np.array":
+        return hazard(event, "breaks", "cannot be part of a graph")
+    if event.kind == "index" and isinstance(event.node, tree.Subscript):
+        if any(each.text in ("...", "None") for each in symbolic.index_parts(event.node)):
+            return hazard(event, "breaks", "cannot be part of a graph")
+        if any(each.each(Array) for each in event.args.all()):
+            return hazard(event, "unseen", "can be traced")
+        if any(re.fullmatch(r"-\d+", each.text) for each in symbolic.index_parts(event.node)):
+            return hazard(event, "doubt", "counts from the end of an axis that keeps its size")
+    if event.kind == "index" and event.name == "iteration":
+        return hazard(event, "doubt", "has the same number of rows in every call")
+    if event.name.startswith("mxnet.nd."):
+        return hazard(event, "unseen", "can be traced")
+    return None
+
+
+def _frames_in_forward(event: Event) -> Iterator[object]:
+    return event.frame.chain(event.frame.forward)
+
+
+def _test_for_symbols(event: Event) -> tree.Node | None:
+    """The test, such as `F is nd`, by which the author keeps this away from tracing."""
+    if event.name == "builtins.isinstance":
+        statement = syntax.statement_of(event.node)
+        if isinstance(statement, tree.If) and statement.orelse and "NDArray" in event.node.text:
+            return event.node
+    guards = (each for each in _frames_in_forward(event) if isinstance(each, Guard))
+    return next((each.node for each in guards if _TELLS_SYMBOLS_APART.search(each.node.text)), None)
+
+
+def _mode_scope(event: Event) -> tree.Node | None:
+    for frame in _frames_in_forward(event):
+        if isinstance(frame, Within) and isinstance(frame.node, tree.With):
+            names = (name.removeprefix("mxnet.autograd.") for name in frame.managers)
+            if not _MODE_SCOPES.isdisjoint(names):
+                return frame.node.items[0].value
+    return None
+
+
+@lru_cache(maxsize=16)
+def _local_names(function: Function) -> set[str]:
+    names: set[str] = set()
+    for node in syntax.walk([function.node]):
+        bound = [node.target] if isinstance(node, tree.Generator) else syntax.targets(node)
+        bound += [
+            inner for each in bound if isinstance(each, tree.Collection) for inner in each.items
+        ]
+        names.update(each.id for each in bound if isinstance(each, tree.Name))
+        if isinstance(node, tree.Parameter):
+            names.add(node.name)
+    return names
+
+
+def _outlives_call(event: Event, subject: tree.Node | None = None) -> bool:
+    """Whether the changed thing is an attribute or a global, not one of the forward's locals."""
+    made = event.receiver.origin
+    match = re.match(r"\w+", (subject or event.node).text)
+    function = event.frame.activation.function
+    if (made and made.frame.forward) or match is None or function is None:
+        return False
+    if match[0] == "self":
+        return True
+    is_global = function.scope.home_of(match[0]) is function.scope.module.scope
+    return is_global and match[0] not in _local_names(function)
+
+
+def _is_named_outright(event: Event) -> bool:
+    """Whether a call spells its operator out, and does not take it from a variable."""
+    function, call = event.frame.activation.function, event.node
+    if function is None or not isinstance(call, tree.Call):
+        return False
+    root = call.func.text.partition(".")[0]
+    home = function.scope.home_of(root)
+    is_imported = home is None or isinstance(home.names[root], Imported)
+    is_local = root in _local_names(function) or not root.isidentifier()
+    return root == "F" or (is_imported and not is_local)
+
+
+def parameters_of(block: Value) -> list[str]:
+    attributes = block.attributes if isinstance(block, Block) else {}
+    return [
+        name
+        for name, value in attributes.items()
+        if any(each.kind == "parameter" for each in value.each(Object))
+    ]
+
+
+@once_per_program
+def uses_numpy_arrays(program: Program) -> bool:
+    return bool(program.find("call", "mxnet.npx.set_np")) or any(
+        "@use_np" in module.text or "npx.use_np" in module.text for module in program.modules
+    )
+
+
+@once_per_program
+def traces(program: Program) -> dict[tree.Node, Trace]:
+    """By the definition of the forward method."""
+    found: dict[tree.Node, Trace] = {}
+    for activation in program.activations:
+        forward = activation.forward.function if activation.forward else None
+        if forward and activation.function:
+            if forward.node not in found:
+                found[forward.node] = Trace(program, forward)
+            found[forward.node].activations[activation.function.node].append(activation)
+    for event in program.events if found else ():
+        forward = event.frame.forward.function if event.frame.forward else None
+        if forward:
+            found[forward.node].events.append(event)
+    return found

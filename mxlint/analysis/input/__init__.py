@@ -1,0 +1,1 @@
+"""Questions about loaders, iterators and data sets."""

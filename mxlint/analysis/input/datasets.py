@@ -1,0 +1,133 @@
+"""What a loader has to do for each sample."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Loop
+from mxlint.analysis.graphs.nets import bindings
+from mxlint.analysis.heat import feeders
+from mxlint.analysis.interpreter.gluon import transform_of
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import Array, Const, Items, Object, Unknown, Value
+from mxlint.source import tree
+
+_READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
+_HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
+_COSTLY = re.compile(
+    r"builtins\.open|time\.sleep|numpy\.(load\w*|fromfile|genfromtxt)|mxnet\.nd\.load"
+    r"|(mxnet\.(image|recordio|nd\.image)|gluoncv|cv2|PIL|skimage|imageio|scipy|librosa|decord"
+    r"|h5py|lmdb|requests|soundfile|pickle|json)\..*"
+)
+_READING_METHODS = ("read", "read_idx", "readline", "readlines", "decode")
+
+
+class Work(NamedTuple):
+    """`evidence` is the step that makes a data set work for each sample."""
+
+    evidence: Event | None = None
+    is_in_memory: bool = False
+
+
+def chain(datasets: Value | None) -> list[Object]:
+    """A data set and those that it is derived from."""
+    found = datasets.each(Object) if datasets else []
+    for dataset in found:
+        inner = dataset.wraps.each(Object) if dataset.wraps else []
+        found.extend(each for each in inner if each not in found)
+    return found
+
+
+def fetch_of(program: Program, feeder: Object) -> Activation | None:
+    """The call that stands for a loader's or an iterator's work on one sample."""
+    return _fetches(program).get(feeder)
+
+
+@once_per_program
+def _fetches(program: Program) -> dict[Value, Activation]:
+    return {each.receiver: each for each in reversed(program.activations) if each.role == "data"}
+
+
+def sample_events(program: Program, feeder: Object) -> list[Event]:
+    """What the project's own code does when a loader or an iterator fetches."""
+    fetch = fetch_of(program, feeder)
+    return program.inside(fetch) if fetch else []
+
+
+def work_of(program: Program, loader: Object) -> Work:
+    datasets = chain(loader.wraps)
+    for dataset in datasets:
+        if transform_of(dataset) or _READS_FILES.fullmatch(dataset.api):
+            return Work(dataset.origin)
+    events = sample_events(program, loader)
+    if costly := next((event for event in events if is_costly(event)), None):
+        return Work(costly)
+    sources = [loader.wraps, *(each.wraps for each in datasets if not _is_materialised(each))]
+    is_known = all(_holds_rows(each) for value in sources if value for each in value.options())
+    return Work(is_in_memory=is_known and not any(event.kind == "call" for event in events))
+
+
+def is_costly(event: Event) -> bool:
+    """Whether this reads, decodes, or calls a transform that was passed in."""
+    if event.kind == "method":
+        return event.name in _READING_METHODS
+    if event.kind == "run":
+        return True
+    return event.kind == "call" and (not event.name or bool(_COSTLY.fullmatch(event.name)))
+
+
+def _is_materialised(dataset: Object) -> bool:
+    return dataset.origin.name.startswith("transform") and not transform_of(dataset)
+
+
+def _holds_rows(value: Value) -> bool:
+    if isinstance(value, Object):
+        return bool(value.cls or value.wraps or _HOLDS_ROWS.fullmatch(value.api))
+    if isinstance(value, Unknown):
+        return value.library == "numpy"
+    return isinstance(value, Items | Array | Const)
+
+
+def workers_of(loader: Object) -> Value | None:
+    """The `num_workers` argument; None when it is left out."""
+    return loader.origin.args.get(7, "num_workers")
+
+
+def passes_over(program: Program, feeder: Object) -> list[Loop]:
+    """The loops that draw batches from a loader or an iterator."""
+    return _passes(program).get(feeder, [])
+
+
+@once_per_program
+def _passes(program: Program) -> dict[Object, list[Loop]]:
+    return grouped((each, loop) for loop in program.loops for each in set(feeders(loop)))
+
+
+def is_only_peeked(program: Program, loader: Object) -> bool:
+    """Whether the program takes one batch and no more, or loops only over other loaders."""
+    loops = passes_over(program, loader)
+    if loader.escape or not all(loop.always_leaves for loop in loops):
+        return False
+    peeks = [
+        event
+        for event in (*program.find("call", "builtins.next"), *program.find("method", "next"))
+        if any(loader in underlying(each) for each in (event.receiver, *event.args.positional))
+    ]
+    if loops or peeks:
+        return not any(event.frame.loops for event in peeks)
+    names = [each.name for each in bindings(program).get(loader, [])] if _passes(program) else []
+    return bool(names) and all(_spellings(program)[name] == 1 for name in names)
+
+
+@once_per_program
+def _spellings(program: Program) -> Counter[str]:
+    """How often the program's files use each plain name."""
+    nodes = syntax.walk(statement for module in program.modules for statement in module.body)
+    found = (
+        each.attr if isinstance(each, tree.Attribute) else getattr(each, "id", "") for each in nodes
+    )
+    return Counter(found)

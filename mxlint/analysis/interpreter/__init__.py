@@ -1,0 +1,1 @@
+"""The abstract run of a program, which records its events."""

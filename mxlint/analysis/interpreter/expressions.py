@@ -1,0 +1,265 @@
+"""Evaluate expressions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Arguments, Guard, Loop
+from mxlint.analysis.interpreter import access, calls, names
+from mxlint.analysis.interpreter.iteration import element_of, length_of, stream, varying
+from mxlint.analysis.interpreter.machine import Machine
+from mxlint.analysis.interpreter.scopes import Scope
+from mxlint.analysis.interpreter.waits import is_synced, show, test_truth
+from mxlint.analysis.values import (
+    NONE,
+    UNKNOWN,
+    Array,
+    Const,
+    Function,
+    Items,
+    Object,
+    Table,
+    Unknown,
+    Value,
+    certain_truth,
+    join,
+    sources_of,
+)
+from mxlint.source import tree
+
+_LARGEST_LITERAL = 32
+"""Larger ones are tables of names or whole model registries: costly, and never telling."""
+_LARGEST_FOLDED = 10**12
+_FOLDED: dict[str, Callable[[Any, Any], object]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def _constant(machine: Machine, node: tree.Constant) -> Value:
+    return UNKNOWN if node.value is ... else Const(node.value, node)
+
+
+def _formatted_string(machine: Machine, node: tree.FString) -> Value:
+    parts = [machine.eval(part.value) for part in node.parts if isinstance(part, tree.Formatted)]
+    return _format(machine, parts, node)
+
+
+def _format(machine: Machine, parts: list[Value], node: tree.Node) -> Value:
+    text = show(machine, parts, node, "format")
+    if is_synced(text):
+        machine.record("format", "", node, args=Arguments(parts))
+    return text
+
+
+def _subscript(machine: Machine, node: tree.Subscript) -> Value:
+    return access.item(machine, machine.eval(node.value), machine.eval(node.index), node)
+
+
+def _anything(machine: Machine, node: tree.Node) -> Value:
+    return Unknown(sources_of([machine.eval(child) for child in node.children()]))
+
+
+def operate(machine: Machine, left: Value, op: str, right: Value, node: tree.Node) -> Value:
+    if op == "%" and isinstance(left, Const) and isinstance(left.value, str):
+        return _format(machine, [right], node)
+    if isinstance(left, Const) and isinstance(right, Const):
+        return _fold(left, op, right)
+    if isinstance(left, Items):
+        more = right.items if isinstance(right, Items) else [right] if op == "+" else []
+        return Items(list(dict.fromkeys([*left.items, *more])), is_exact=False)
+    operands = [left, right]
+    if arrays := [*left.each(Array), *right.each(Array)]:
+        event = machine.record("operator", op, node, args=Arguments(operands))
+        event.result = Array(event, sources_of(operands), arrays[0].style, arrays[0].device)
+        return event.result
+    if op == "-" and all(each.origin and each.origin.name in api.CLOCKS for each in operands):
+        machine.record("elapsed", op, node, args=Arguments(operands))
+    libraries = [each.library for each in operands if isinstance(each, Unknown) and each.library]
+    if op == "%":
+        event = machine.record("operator", op, node, args=Arguments(operands))
+        return Unknown(sources_of(operands) | {event})
+    return Unknown(sources_of(operands), libraries[0] if libraries else "")
+
+
+def _fold(left: Const, op: str, right: Const) -> Value:
+    if op not in _FOLDED or (op == "*" and str in (type(left.value), type(right.value))):
+        return UNKNOWN
+    try:
+        result = _FOLDED[op](left.value, right.value)
+    except (TypeError, ArithmeticError):
+        return UNKNOWN
+    size = len(result) ** 4 if isinstance(result, str) else result
+    if not isinstance(size, int | float) or abs(size) > _LARGEST_FOLDED:
+        return UNKNOWN
+    return Const(result, left.node, left.is_default or right.is_default)
+
+
+def _binary(machine: Machine, node: tree.BinOp) -> Value:
+    return operate(machine, machine.eval(node.left), node.op, machine.eval(node.right), node)
+
+
+def _compare(machine: Machine, node: tree.Compare) -> Value:
+    left, *others = (machine.eval(each) for each in (node.left, *node.comparators))
+    op, right = node.ops[0], others[0]
+    if len(others) == 1 and op in _FOLDED:
+        return operate(machine, left, op, right, node)
+    if op in ("is", "is not") and isinstance(right, Const) and right.value is None:
+        answers = {_is_none(option) for option in left.options()}
+        if len(answers) == 1 and None not in answers:
+            is_default = any(each.is_default for each in left.each(Const))
+            return Const(answers.pop() == (op == "is"), node, is_default)
+    return Unknown(sources_of([left, *others]))
+
+
+def _is_none(value: Value) -> bool | None:
+    if isinstance(value, Const):
+        return value.value is None
+    return False if isinstance(value, Array | Object | Function | Items | Table) else None
+
+
+def _boolean(machine: Machine, node: tree.BoolOp) -> Value:
+    left = test_truth(machine, node.left)
+    goes_on = node.op == "and"
+    if certain_truth(left) == (not goes_on):
+        return left
+    outer = machine.frame
+    machine.push(Guard(outer, node.left, left, goes_on))
+    right = machine.eval(node.right)
+    machine.pop_to(outer)
+    if certain_truth(left) == goes_on:
+        return right
+    if isinstance(left, Const) and bool(left.value) != goes_on and goes_on:
+        return left
+    return join([*access.present(left), right])
+
+
+def _unary(machine: Machine, node: tree.UnaryOp) -> Value:
+    value = test_truth(machine, node.operand) if node.op == "not" else machine.eval(node.operand)
+    if isinstance(value, Const):
+        if node.op == "not":
+            return Const(not value.value, value.node, value.is_default)
+        if node.op == "-" and isinstance(value.value, int | float):
+            return Const(-value.value, node, value.is_default)
+    if isinstance(value, Array) and node.op != "not":
+        return value
+    return Unknown(value.sources)
+
+
+def _conditional(machine: Machine, node: tree.IfExp) -> Value:
+    test = test_truth(machine, node.test)
+    outer, results = machine.frame, []
+    for taken, branch in ((True, node.body), (False, node.orelse)):
+        if certain_truth(test) in (None, taken):
+            machine.push(Guard(outer, node.test, test, taken))
+            results.append(machine.eval(branch))
+            machine.pop_to(outer)
+    return join(results)
+
+
+def _collection(machine: Machine, node: tree.Collection) -> Value:
+    if len(node.items) > _LARGEST_LITERAL and not isinstance(node.items[0], tree.Call):
+        table = Items([UNKNOWN], is_exact=False)
+        table.length = len(node.items)
+        return table
+    is_exact = not any(isinstance(each, tree.Starred) for each in node.items)
+    made = Items([machine.eval(each) for each in node.items], is_exact)
+    made.is_tuple = node.kind == "tuple"
+    return made
+
+
+def _dictionary(machine: Machine, node: tree.Dict) -> Value:
+    if len(node.items) > _LARGEST_LITERAL:
+        return Table({}, UNKNOWN)
+    table = Table({})
+    for each in node.items:
+        key, value = machine.eval(each.key) if each.key else None, machine.eval(each.value)
+        if key is not None:
+            access.put(table, key, value)
+        elif isinstance(value, Table):
+            table.entries.update(value.entries)
+            table.rest = table.rest or value.rest
+        else:
+            table.rest = UNKNOWN
+    return table
+
+
+def _comprehension(machine: Machine, node: tree.Comprehension) -> Value:
+    scope, outer = machine.scope, machine.frame
+    machine.scope = Scope(scope, scope.module)
+    iterable: Value = UNKNOWN
+    for clause in node.generators:
+        iterable = machine.eval(clause.iter)
+        element = element_of(machine, iterable, clause.iter)
+        loop = machine.push(Loop(machine.frame, clause, iterable))
+        loop.count = length_of(iterable)
+        access.assign(machine, clause.target, varying(element, loop))
+        for condition in clause.ifs:
+            machine.push(Guard(machine.frame, condition, test_truth(machine, condition), True))
+    is_table = isinstance(node.element, tree.Pair)
+    value = machine.eval(
+        node.element.value if isinstance(node.element, tree.Pair) else node.element
+    )
+    machine.pop_to(outer)
+    machine.scope = scope
+    if is_table:
+        return Table({}, value)
+    return stream(value, iterable if len(node.generators) == 1 else None)
+
+
+def _walrus(machine: Machine, node: tree.NamedExpr) -> Value:
+    value = machine.eval(node.value)
+    access.assign(machine, node.target, value)
+    return value
+
+
+def _yield(machine: Machine, node: tree.Yield) -> Value:
+    value = machine.eval(node.value) if node.value else NONE
+    activation = machine.frame.activation
+    loops = [loop for loop in machine.frame.loops if loop.activation is activation]
+    if node.is_from:
+        activation.yields_over, value = value, element_of(machine, value, node)
+    elif loops:
+        activation.yields_over = join([UNKNOWN, *(loop.iterable for loop in loops)])
+    if is_synced(value):
+        machine.record("return", "yield", node, args=Arguments([value]))
+    activation.returned.append(value)
+    return UNKNOWN
+
+
+EXPRESSIONS: dict[type, Callable[[Machine, Any], Value]] = {
+    tree.Name: lambda machine, node: names.look_up(machine, node.id),
+    tree.Constant: _constant,
+    tree.FString: _formatted_string,
+    tree.Attribute: lambda machine, node: access.attribute(
+        machine, machine.eval(node.value), node.attr, node
+    ),
+    tree.Subscript: _subscript,
+    tree.Slice: _anything,
+    tree.Call: calls.evaluate,
+    tree.BinOp: _binary,
+    tree.BoolOp: _boolean,
+    tree.UnaryOp: _unary,
+    tree.Compare: _compare,
+    tree.IfExp: _conditional,
+    tree.Collection: _collection,
+    tree.Starred: lambda machine, node: element_of(machine, machine.eval(node.value), node),
+    tree.Dict: _dictionary,
+    tree.Comprehension: _comprehension,
+    tree.Lambda: lambda machine, node: Function(node, machine.scope),
+    tree.NamedExpr: _walrus,
+    tree.Yield: _yield,
+    tree.Await: lambda machine, node: machine.eval(node.value),
+}

@@ -1,0 +1,146 @@
+"""What a call into MXNet or another library gives."""
+
+from __future__ import annotations
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Arguments, Event
+from mxlint.analysis.interpreter import gluon, standard
+from mxlint.analysis.interpreter.iteration import pair, stream
+from mxlint.analysis.interpreter.machine import Machine
+from mxlint.analysis.interpreter.waits import show
+from mxlint.analysis.values import (
+    UNKNOWN,
+    Api,
+    Array,
+    Block,
+    Items,
+    Object,
+    Unknown,
+    Value,
+    constant,
+    sources_of,
+)
+from mxlint.source import tree
+
+_ARRAY_NAMESPACES = {"nd": "nd", "np": "np", "npx": "np", "sym": "sym", "random": "nd"}
+_HARMLESS = standard.STANDARD_LIBRARY - {"threading", "multiprocessing", "concurrent", "queue"}
+"""Libraries that never hybridize or run a net that they are given."""
+_MAY_HYBRIDIZE = api.words("export_block Estimator Parallel quantize_net convert_hybrid_block")
+
+
+def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Value:
+    name, receiver = callee.name, UNKNOWN
+    owner, _, short = name.rpartition(".")
+    instance = args.positional[0] if args.positional else None
+    if short == "__init__" and isinstance(instance, Object):
+        rest = Arguments(args.positional[1:], args.keywords, args.is_open)
+        return machine.record("method", short, node, instance, rest).result
+    if name.startswith(f"{api.F}."):
+        rest_of_name = name.removeprefix(f"{api.F}.")
+        is_numpy = rest_of_name.startswith(("np.", "npx."))
+        name = f"mxnet.{rest_of_name}" if is_numpy else f"mxnet.nd.{rest_of_name}"
+        event = machine.record("call", name, node, api.named(api.F), args)
+    else:
+        event = machine.record("call", name, node, receiver, args)
+    if kind := api.kind_of(name):
+        event.result = _create(machine, kind, event)
+    elif callee.library in api.LIBRARIES:
+        event.result = _call_mxnet(machine, event, callee.library)
+    elif handler := standard.FUNCTIONS.get(name):
+        event.result = handler(machine, event)
+    else:
+        event.result = _call_other(machine, event, callee.library, owner)
+    return event.result
+
+
+def _call_other(machine: Machine, event: Event, library: str, owner: str) -> Value:
+    given = event.args.all()
+    if owner == "logging" and event.short_name in api.LOG_METHODS - {"debug"}:
+        return show(machine, given, event.node, "print")
+    if library not in _HARMLESS and library not in api.OTHER_ARRAY_LIBRARIES:
+        machine.escape(given, event.node)
+    sources = sources_of(given)
+    if event.name in api.CLOCKS or api.is_host_random(event.name):
+        sources |= {event}
+    return Unknown(sources, library, event)
+
+
+def call_unknown(machine: Machine, callee: Value, args: Arguments, node: tree.Node) -> Value:
+    """Something unknown that is given arrays is most likely a net that was passed in."""
+    given = args.all()
+    machine.escape(given, node)
+    library = callee.library if isinstance(callee, Unknown) else ""
+    is_run = library not in api.OTHER_ARRAY_LIBRARIES and any(each.each(Array) for each in given)
+    event = machine.record("run" if is_run else "call", "", node, callee, args)
+    sources = gluon.output_of(event, given).sources
+    event.result = Unknown(sources, library if library in api.OTHER_ARRAY_LIBRARIES else "", event)
+    return event.result
+
+
+def _create(machine: Machine, kind: str, event: Event) -> Value:
+    args = event.args
+    if kind in ("block", "zoo-pair"):
+        model = constant(args.get(0, "name"))
+        is_plain = kind == "zoo-pair" and isinstance(model, str) and model.startswith("big_rnn")
+        block = machine.create(Block(event.name, event, not is_plain and api.is_hybrid(event.name)))
+        block.added = [
+            each
+            for value in args.all()
+            for each in (value.items if isinstance(value, Items) else [value])
+            if each.each(Block) or block.name in ("Compose", "HybridCompose")
+        ]
+        return pair(block, UNKNOWN) if kind == "zoo-pair" else block
+    made = machine.create(Object(kind, event.name, event))
+    if kind in ("loader", "wrapper"):
+        made.wraps = args.get(0, "dataset", "module")
+    if kind == "loader":
+        gluon.fetch_sample(machine, made, event.node)
+    if kind == "batch":
+        for position, field in enumerate(("data", "label")):
+            made.attributes[field] = args.get(position, field) or UNKNOWN
+    return made
+
+
+def _call_mxnet(machine: Machine, event: Event, library: str) -> Value:
+    given, short = event.args.all(), event.short_name
+    if short == "waitall":
+        return machine.sync("waitall", event.node)
+    if short == "split_and_load":
+        devices = event.args.get(1, "ctx_list", "device_list") or UNKNOWN
+        shard = gluon.output_of(event, given[:1])
+        shard.device = devices.element() if isinstance(devices, Items) else UNKNOWN
+        shards = stream(shard, devices)
+        shards.origin = event
+        return shards
+    if short == "clip_global_norm" and constant(event.args.get(2, "check_isfinite")) is not False:
+        return machine.sync("clip_global_norm", event.node, given[0] if given else UNKNOWN)
+    if short in _MAY_HYBRIDIZE:
+        machine.escape(given, event.node)
+    namespace = event.name.split(".")[1] if "." in event.name else ""
+    style = _ARRAY_NAMESPACES.get(namespace, "nd" if namespace == "image" else "")
+    is_helper = namespace == "image" and (short[0].isupper() or "crop" in short)
+    if library != "mxnet" or not style or short in api.NOT_ARRAYS or is_helper:
+        if short == "save" and style and given:
+            machine.sync("save", event.node, given[-1])
+        return Unknown(sources_of(given), library, event)
+    return _array(event, style)
+
+
+def _array(event: Event, style: str) -> Value:
+    array = gluon.output_of(event, event.args.all())
+    if array.style != "sym" or style == "sym":
+        array.style = style
+    is_new = not any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
+    placed = [*event.args.positional[1:2]] if event.short_name == "array" else []
+    placed += [event.args.keywords[key] for key in ("ctx", "device") if key in event.args.keywords]
+    if placed:
+        array.device = placed[0]
+    elif is_new or event.short_name == "array":
+        array.device = Object("device", "mxnet.current_context", event)
+    if api.is_random(event.name):
+        array.sources |= {event}
+    if event.short_name in ("split", "SliceChannel", "split_v2", "array_split"):
+        position = 1 if event.name == "mxnet.nd.split" else None
+        is_single = constant(event.args.get(position, "num_outputs")) == 1
+        return array if is_single else Items([array], is_exact=False)
+    return array

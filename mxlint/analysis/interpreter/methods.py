@@ -1,0 +1,262 @@
+"""What the methods that the project does not define give: of arrays, blocks, lists, parsers."""
+
+from __future__ import annotations
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Arguments, Event
+from mxlint.analysis.interpreter import access, gluon
+from mxlint.analysis.interpreter.iteration import element_of, pair, stream
+from mxlint.analysis.interpreter.machine import Machine
+from mxlint.analysis.interpreter.waits import is_synced, show
+from mxlint.analysis.values import (
+    NONE,
+    UNKNOWN,
+    Array,
+    Block,
+    Const,
+    Items,
+    Member,
+    Object,
+    Table,
+    Unknown,
+    Value,
+    constant,
+    join,
+    sources_of,
+)
+from mxlint.source import tree
+
+_RUNS = api.words("forward forward_backward predict iter_predict score fit")
+_BINDS = api.words("bind simple_bind _bind _simple_bind")
+
+
+def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.Node) -> Value:
+    if isinstance(owner, Member):
+        is_part = isinstance(owner.owner, Block) and name in ("hybridize", "add", "collect_params")
+        whole = owner.owner
+        owner = access.part_of(machine, whole) if is_part and isinstance(whole, Block) else UNKNOWN
+    if _waits(owner, name):
+        return machine.sync(name, node, owner)
+    event = machine.record("method", name, node, owner, args)
+    match owner:
+        case Array():
+            event.result = _array_method(machine, owner, event)
+        case Block():
+            event.result = _block_method(machine, owner, event)
+        case Object() if owner.kind:
+            event.result = _object_method(machine, owner, event)
+        case Items():
+            event.result = _list_method(machine, owner, event)
+        case Table():
+            event.result = _dictionary_method(machine, owner, event)
+        case _:
+            event.result = _unknown_method(machine, owner, event)
+    return event.result
+
+
+def _waits(owner: Value, name: str) -> bool:
+    if isinstance(owner, Array):
+        return name in api.EXPLICIT_SYNCS or name in api.NUMPY_STYLE_SYNCS
+    is_ours = isinstance(owner, Unknown) and owner.library not in api.OTHER_ARRAY_LIBRARIES
+    if is_ours and name in api.NUMPY_STYLE_SYNCS and not is_synced(owner):
+        return any(isinstance(each, Event) and each.kind == "run" for each in owner.sources)
+    return is_ours and name in api.EXPLICIT_SYNCS
+
+
+def _opaque(event: Event, library: str = "") -> Value:
+    return Unknown(sources_of([event.receiver, *event.args.all()]), library, event)
+
+
+def _array_method(machine: Machine, array: Value, event: Event) -> Value:
+    if event.name in _BINDS:
+        executor = machine.create(Object("executor", "mxnet.executor.Executor", event))
+        executor.wraps = array
+        return executor
+    if event.name not in api.ARRAY_METHODS:
+        return _opaque(event)
+    result = gluon.output_of(event, [array, *event.args.all()])
+    if event.name in api.MOVES:
+        result.device = event.args.get(0, "context", "ctx", "device") or UNKNOWN
+    if event.name in ("as_np_ndarray", "as_nd_ndarray") and result.style != "sym":
+        result.style = event.name[3:5]
+    return Items([result], is_exact=False) if event.name == "split" else result
+
+
+def _block_method(machine: Machine, block: Block, event: Event) -> Value:
+    match event.name:
+        case "add" | "register_child":
+            block.added += event.args.positional[: 1 if event.name == "register_child" else None]
+        case "forward" | "hybrid_forward" | "__call__":
+            event.kind = "run"
+            return gluon.output_of(event, event.args.all())
+        case "collect_params":
+            parameters = Object("parameters", "", event)
+            parameters.wraps = block
+            return parameters
+        case "begin_state":
+            return Items([Array(event)], is_exact=False)
+        case "unroll":
+            outputs = gluon.output_of(event, event.args.all())
+            return pair(outputs, Items([outputs], is_exact=False))
+        case "__init__":
+            block.added += [each for each in event.args.all() if each.each(Block)]
+        case "share_parameters":
+            return block
+    return _opaque(event)
+
+
+def _object_method(machine: Machine, owner: Object, event: Event) -> Value:
+    name, args = event.name, event.args
+    match owner.kind:
+        case "parser":
+            return _parser_method(owner, event)
+        case "dataset" if name in ("transform", "transform_first", "filter", "shard", "take"):
+            derived = machine.create(Object("dataset", "", event))
+            derived.wraps = owner
+            return derived
+        case "module" | "executor" if name in _RUNS:
+            run = machine.record("run", name, event.node, owner, args)
+            owner.sources = frozenset({run})
+            output = gluon.output_of(run, args.all())
+            return output if name == "predict" else Items([output], is_exact=False)
+        case "module" if name in ("get_outputs", "get_input_grads"):
+            return Items([Array(event, owner.sources)], is_exact=False)
+        case "module" if name == "update_metric":
+            machine.sync("metric", event.node, owner)
+        case "metric" if name in ("update", "update_dict"):
+            machine.sync("metric", event.node, Items(list(Items(args.all()).contents())))
+        case "iterator" | "loader" if name in ("next", "__next__"):
+            return element_of(machine, owner, event.node)
+        case "parameters" if name in ("get", "get_constant"):
+            parameter = Object("parameter", "", event)
+            parameter.wraps = owner.wraps
+            return parameter
+        case "parameters" if name in ("values", "items"):
+            each = element_of(machine, owner, event.node)
+            return stream(each if name == "values" else pair(UNKNOWN, each), owner)
+        case "parameter" if name in ("data", "grad", "row_sparse_data", "var"):
+            return Array(event, frozenset({event}), device=args.get(0, "ctx", "device"))
+        case "parameter" if name in ("list_data", "list_grad"):
+            return Items([Array(event)], is_exact=False)
+    return _opaque(event)
+
+
+def _parser_method(parser: Object, event: Event) -> Value:
+    args = event.args
+    match event.name:
+        case "add_argument":
+            _add_option(parser, event)
+        case "set_defaults":
+            for name, value in args.keywords.items():
+                parser.attributes[f"--{name}"] = _as_default(value)
+        case "add_argument_group" | "add_mutually_exclusive_group" | "add_subparsers":
+            return parser
+        case "add_parser":
+            return parser
+        case "parse_args" | "parse_known_args":
+            options = Object("options", "argparse.Namespace", event)
+            for name, value in parser.attributes.items():
+                options.attributes[name.removeprefix("--")] = value
+            return options if event.name == "parse_args" else pair(options, UNKNOWN)
+    return UNKNOWN
+
+
+def _add_option(parser: Object, event: Event) -> None:
+    keywords = event.args.keywords
+    flags = [flag for each in event.args.positional if isinstance(flag := constant(each), str)]
+    names = [constant(keywords.get("dest")), *sorted(flags, key=lambda flag: flag[:2] != "--")]
+    name = next((each for each in names if isinstance(each, str)), "")
+    implied = {"store_true": False, "store_false": True}.get(str(constant(keywords.get("action"))))
+    default = keywords.get("default", UNKNOWN if implied is None else Const(implied, event.node))
+    key = "--" + name.lstrip("-").replace("-", "_")
+    if "default" in keywords or key not in parser.attributes:
+        parser.attributes[key] = _as_default(default)
+
+
+def _as_default(value: Value) -> Value:
+    if isinstance(value, Const):
+        return Const(value.value, value.node, is_default=True)
+    return UNKNOWN if isinstance(value, Items) else value
+
+
+def _list_method(machine: Machine, items: Items, event: Event) -> Value:
+    given = event.args.positional
+    if event.name in ("append", "add", "insert", "appendleft") and given:
+        loops = machine.frame.loops
+        was_empty = not items.items
+        items.add(given[-1])
+        if loops and was_empty:
+            items.over, items.is_filled = loops[-1].iterable, True
+    elif event.name == "extend" and given:
+        items.add(element_of(machine, given[0], event.node))
+    elif event.name in ("pop", "next", "__next__", "popleft"):
+        items.is_exact, items.length = False, None
+        return items.element()
+    elif event.name == "copy":
+        return items
+    elif event.name in ("set_description", "set_postfix"):
+        return show(machine, event.args.all(), event.node, "print")
+    else:
+        items.is_exact = items.is_exact and event.name in ("index", "count")
+    return _opaque(event)
+
+
+def _dictionary_method(machine: Machine, table: Table, event: Event) -> Value:
+    key, second = event.args.get(0) or UNKNOWN, event.args.get(1)
+    match event.name:
+        case "get" | "pop" | "setdefault":
+            found = access.entry(table, key)
+            if event.name == "setdefault":
+                access.put(table, key, second or NONE)
+            if event.name == "pop" and isinstance(key, Const):
+                table.entries.pop(key.value, None)
+            return join([each for each in (found, second or NONE) if each])
+        case "values":
+            return stream(join(table.held()), table)
+        case "items":
+            return stream(pair(UNKNOWN, join(table.held())), table)
+        case "keys":
+            return stream(UNKNOWN, table)
+        case "copy":
+            return Table(dict(table.entries), table.rest)
+        case "update":
+            source = key if isinstance(key, Table) else Table({}, event.args.get(0) and UNKNOWN)
+            for name, value in [*source.entries.items(), *event.args.keywords.items()]:
+                access.put(table, Const(name), value)
+            table.rest = table.rest or source.rest
+    return _opaque(event)
+
+
+def _unknown_method(machine: Machine, owner: Value, event: Event) -> Value:
+    name, given = event.name, event.args.all()
+    library = owner.library if isinstance(owner, Unknown) else ""
+    if name == "format" or (name in api.LOG_METHODS - {"debug", "log"} and given):
+        return show(machine, given, event.node, "format" if name == "format" else "print")
+    if library in api.OTHER_ARRAY_LIBRARIES:
+        made = owner.origin
+        is_draw = made is not None and api.is_host_random(made.name)
+        result = _opaque(event, library)
+        result.sources |= {event} if is_draw else set()
+        return result
+    is_symbol = name == "simple_bind" or (name == "bind" and _starts_with_device(event))
+    if is_symbol or name in api.MOVES or name in ("as_np_ndarray", "as_nd_ndarray"):
+        return _array_method(machine, owner, event)
+    if name in ("transform", "transform_first") and library != "sklearn" and _is_code(given):
+        derived = machine.create(Object("dataset", "", event))
+        derived.wraps = owner
+        return derived
+    if name == "get_outputs":
+        return Items([Array(event)], is_exact=False)
+    machine.escape(given, event.node)
+    return _opaque(event)
+
+
+def _starts_with_device(event: Event) -> bool:
+    """A Symbol's `bind` does; a Module's or a socket's does not."""
+    first = event.args.get(0, "ctx") or UNKNOWN
+    return "ctx" in event.args.keywords or any(e.kind == "device" for e in first.each(Object))
+
+
+def _is_code(given: list[Value]) -> bool:
+    """Whether the first argument is something to call, as a data set's transform is."""
+    return bool(given) and not isinstance(given[0], Unknown | Array | Const | Items | Table)

@@ -1,0 +1,140 @@
+"""Run a file as a program: its top level, then whatever it defines and never calls."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mxlint.analysis import api
+from mxlint.analysis.events import Activation, Arguments, Role
+from mxlint.analysis.interpreter import access, calls, gluon, names, statements
+from mxlint.analysis.interpreter.expressions import EXPRESSIONS
+from mxlint.analysis.interpreter.machine import Machine
+from mxlint.analysis.program import Program
+from mxlint.analysis.project import Project, Target
+from mxlint.analysis.values import UNKNOWN, Array, Block, Class, Function, Items, Object, Value
+from mxlint.source import tree
+
+_ROUTES = api.words("route get post put patch api_route websocket api_view api task")
+_HANDLERS = api.words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
+_CALLED_NAME = re.compile(r"\((\w+)\b(?! fed)")
+"""For the reversed text: a pattern that starts with a literal is found many times faster."""
+_TEST_FILE = re.compile(r"test_.*|.*_test\.py|tests?\.py|conftest\.py")
+_TEST_SIGNS = re.compile(r"^(import|from) (pytest|unittest|nose)\b|^def test_\w*\(\)", re.MULTILINE)
+
+
+def analyse(entry: tree.Module, project: Project, target: Target) -> Program:
+    machine = Machine(entry, project, EXPRESSIONS, statements.run, calls.call)
+    if not _is_test(entry):
+        names.run_top_level(machine, machine.namespaces[entry.path], entry)
+        _run_uncalled(machine)
+        _probe_blocks_and_iterators(machine)
+    return Program(machine, target)
+
+
+def _is_test(module: tree.Module) -> bool:
+    """Tests run on toy inputs, and often do the slow thing on purpose."""
+    folder, name = os.path.split(module.path)
+    in_tests = not {"tests", "test", "unittest", "unittests"}.isdisjoint(folder.split(os.sep)[-3:])
+    if _TEST_FILE.fullmatch(name):
+        return in_tests or bool(_TEST_SIGNS.search(module.text))
+    return "unittest.TestCase" in module.text or "import pytest" in module.text
+
+
+@contextmanager
+def _root(machine: Machine, node: tree.Node, role: Role) -> Iterator[None]:
+    root = machine.push(Activation(None, node, role))
+    yield
+    root.end = len(machine.events)
+
+
+def _run_uncalled(machine: Machine) -> None:
+    """Callers go first, so that the functions which they call get real arguments."""
+    mentions = Counter(_CALLED_NAME.findall(machine.entry.text[::-1]))
+    instances: dict[Class, Value] = {}
+    seen_objects = done = 0
+    while done < len(machine.functions):
+        fresh, done = machine.functions[done:], len(machine.functions)
+        own = [each for each in fresh if each.node.module is machine.entry]
+        own.sort(key=lambda each: _order(each, mentions))
+        for function in own:
+            if machine.entered[function.node]:
+                continue
+            for made in machine.objects[seen_objects:]:
+                instances.update(dict.fromkeys(made.cls.lineage if made.cls else (), made))
+            seen_objects = len(machine.objects)
+            _run_function(machine, function, instances)
+
+
+def _order(function: Function, mentions: Counter[str]) -> tuple[bool, bool, int]:
+    owner = function.owner
+    is_called = bool(mentions[function.name[::-1]]) and function.name != "__init__"
+    position = -owner.node.start if owner else -function.node.start
+    return owner is not None or is_called, bool(owner) and is_called, position
+
+
+def _run_function(machine: Machine, function: Function, instances: dict[Class, Value]) -> None:
+    owner, callee = function.owner, function
+    if owner and owner not in instances:
+        with _root(machine, owner.node, "assumed"):
+            instances[owner] = calls.instantiate(machine, owner, _ANY, owner.node)
+    instance = instances[owner] if owner else UNKNOWN
+    if machine.entered[function.node]:
+        return
+    role = _role(function, instance)
+    with _root(machine, function.node, role):
+        if isinstance(instance, Block) and function is gluon.forward_of(instance):
+            _probe(machine, instance, function)
+        elif isinstance(instance, Object):
+            per_device: list[Value] = [
+                Items([Array()], is_exact=False) for _ in ("labels", "preds")
+            ]
+            is_standard = role == "metric" and len(function.node.params) == 3
+            args = Arguments(per_device) if is_standard else _ANY
+            machine.call(access.bind_method(instance, callee), args, function.node)
+        else:
+            machine.call(callee, _ANY, function.node)
+
+
+_ANY = Arguments([], is_open=True)
+
+
+def _role(function: Function, instance: Value) -> Role:
+    parameters = [parameter.name for parameter in function.node.params]
+    if isinstance(instance, Object):
+        if instance.kind == "metric" and function.name == "update":
+            return "metric"
+        if isinstance(instance, Block) and function is gluon.forward_of(instance):
+            return "probe"
+    is_handler = (
+        function.name in _HANDLERS
+        or not _ROUTES.isdisjoint(function.decorators)
+        or parameters[-2:] in (["event", "context"], ["data", "context"], ["request", "context"])
+    )
+    return "handler" if is_handler else "assumed"
+
+
+def _probe_blocks_and_iterators(machine: Machine) -> None:
+    for made in machine.objects:
+        forward = gluon.forward_of(made) if isinstance(made, Block) else None
+        if isinstance(made, Block) and forward and not machine.entered[forward.node]:
+            with _root(machine, forward.node, "probe"):
+                _probe(machine, made, forward)
+        elif made.kind == "iterator" and made.cls:
+            with _root(machine, made.origin.node, "probe"):
+                gluon.fetch_sample(machine, made, made.origin.node)
+
+
+def _probe(machine: Machine, block: Block, forward: Function) -> None:
+    """Run a forward method on made-up arrays."""
+    inputs: list[Value] = []
+    for parameter in forward.node.params[2 if forward.name == "hybrid_forward" else 1 :]:
+        if parameter.kind or parameter.default or parameter.name in block.attributes:
+            break
+        is_states = parameter.name.endswith("states")
+        array = Items([Array()], is_exact=False) if is_states else Array()
+        inputs.append(api.named("mxnet.nd") if parameter.name == "F" else array)
+    gluon.run_forward(machine, block, forward, Arguments(inputs, is_open=True), forward.node)

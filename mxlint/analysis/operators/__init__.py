@@ -1,0 +1,1 @@
+"""Questions about operators, data types and gradients."""

@@ -1,0 +1,1 @@
+"""Questions about setup, settings and timing."""

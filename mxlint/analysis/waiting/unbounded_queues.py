@@ -1,0 +1,140 @@
+"""Loops that queue work faster than the engine does it, because they never wait."""
+
+from __future__ import annotations
+
+from mxlint.analysis import api, syntax
+from mxlint.analysis.events import Activation, Event, Loop
+from mxlint.analysis.heat import feeders, is_net_run, is_update
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Items, Object, Unknown, Value, objects, sources_of
+from mxlint.source import tree
+
+_FEWEST_ROUNDS = 200
+_ON_THE_DEVICE = api.words("""
+    backward forward forward_backward step update allreduce_grads zero_grad set_learning_rate append
+    extend add reset next attach_grad collect_params values items data grad list_grad get_outputs
+    begin_state detach copy copyto astype reshape transpose mean sum format
+""")
+_NEVER_WAIT = api.words("mxnet builtins math time random itertools logging numpy tqdm os sys")
+
+
+def never_waiting_loops(program: Program) -> list[tuple[Loop, bool]]:
+    """Each loop that feeds a net new batches, and whether it may ever wait for the net."""
+    found = []
+    for loop in program.loops:
+        if program.heat.kind(loop) in ("training", "data") and isinstance(loop.node, _LOOPS):
+            events = [event for event in program.inside(loop) if not event.frame.in_data]
+            if any(is_net_run(event) and program.hot(event) is loop for event in events):
+                found.append((loop, _is_bounded(program, loop, events)))
+    return found
+
+
+_LOOPS = (tree.For, tree.While)
+
+
+def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
+    if program.find("method", "install_monitor", "set_monitor_callback", "register_op_hook"):
+        return True
+    if _is_short(loop) or not _takes_batches(loop, events):
+        return True
+    if any(program.heat.kind(outer) == "training" for outer in loop.loops[:-1]):
+        return True  # it is a part of one step, as when gradients are accumulated
+    if any(isinstance(node, tree.Yield) for node in syntax.walk([loop.node])):
+        return True
+    return _has_unseen_calls(program, loop) or any(_may_wait(event, loop) for event in events)
+
+
+def _has_unseen_calls(program: Program, loop: Loop) -> bool:
+    """Whether the loop, or a function that it calls, has a call that the analysis passed over."""
+    seen = {event.node for event in program.inside(loop)}
+    called = program.frames_in(loop, Activation)
+    seen.update(each.node for each in called)
+    helpers = [e.function.node for e in called if e.function and not (e.forward or e.in_data)]
+    code = syntax.walk([*getattr(loop.node, "body", []), *helpers])
+    return any(isinstance(node, tree.Call) and node not in seen for node in code)
+
+
+def _is_short(loop: Loop) -> bool:
+    if loop.count is not None:
+        return loop.count < _FEWEST_ROUNDS
+    assert isinstance(loop.node, _LOOPS)
+    for statement in loop.node.body:
+        match statement:
+            case tree.If(
+                test=tree.Compare(comparators=[tree.Constant(value=int(limit))]),
+                body=[*_, tree.Simple(kind="break")],
+            ) if limit < _FEWEST_ROUNDS:
+                return True
+    return any(map(_is_small_in_memory, feeders(loop)))
+
+
+def _is_small_in_memory(feeder: Object) -> bool:
+    """Whether the data are arrays that the program made, of a size that gives few batches."""
+    size = getattr(feeder.origin.args.get(1, "batch_size"), "value", None)
+    pending, rows = [feeder.origin.args.get(0, "dataset", "data")], None
+    while pending and rows is None:
+        made = (pending.pop(0) or Unknown()).origin
+        if made is not None:
+            given = [*made.args.keywords.values(), *made.args.positional]
+            numbers = [getattr(e, "value", 0) for v in given for e in getattr(v, "items", [v])]
+            is_maker = made.kind == "call" and made.name.startswith(("numpy.", "mxnet.n"))
+            rows = max((n for n in numbers if type(n) is int), default=0) if is_maker else None
+            rows = rows or None
+            pending += [made.receiver, *made.args.positional[:1]]
+    return rows is not None and rows < _FEWEST_ROUNDS * (size if type(size) is int else 1)
+
+
+def _takes_batches(loop: Loop, events: list[Event]) -> bool:
+    """Only new input takes memory: a queued operator allocates its output when it runs."""
+    if fed_by := feeders(loop):
+        # A Module copies each batch, here a view of the data, into a buffer of its own.
+        runs = [each.receiver for each in events if is_net_run(each)]
+        is_bound = all(objects(each, "module") or objects(each, "executor") for each in runs)
+        return not (is_bound and all(each.name == "NDArrayIter" for each in fed_by))
+    moved = [each for each in events if each.short_name in (*api.MOVES, "split_and_load", "array")]
+    is_range = any(isinstance(each, Items) and each.origin for each in underlying(loop.iterable))
+    return any(
+        loop in sources_of([each.receiver, *each.args.all()])
+        or (each.short_name == "array" and each.args.all()[0].origin in events)
+        for each in moved
+        if each.args.all() and (each.short_name == "array" or not is_range)
+    )
+
+
+def _may_wait(event: Event, loop: Loop) -> bool:
+    given = [event.receiver, *event.args.all()]
+    if event.kind == "sync":
+        return not _is_input(event, loop) or event.name in ("waitall", "metric")
+    if event.kind == "run":
+        return isinstance(event.receiver, Unknown) and not any(each.each(Array) for each in given)
+    if event.kind == "call":
+        if event.name.startswith("mxnet.") and any(w in event.name for w in ("amp.", "DataLoader")):
+            return True
+        is_known = event.name.partition(".")[0] in _NEVER_WAIT and "save" not in event.name
+        takes_results = any(_is_computed(each) for each in given)
+        return takes_results if event.name.startswith(_SHOWS) or not is_known else False
+    if event.kind != "method" or isinstance(event.receiver, Array | Items) or is_update(event):
+        return False
+    if isinstance(event.receiver, Object):
+        return event.receiver.kind == "metric" or event.name.startswith(("save", "export", "get_p"))
+    return event.name not in _ON_THE_DEVICE - {"update", "add"} and any(map(_is_computed, given))
+
+
+_SHOWS = ("builtins.print", "builtins.float", "logging.", "numpy.")
+
+
+def _is_computed(value: Value) -> bool:
+    if any(
+        isinstance(each, Object) and each.kind in ("block", "module") for each in value.contents()
+    ):
+        return True
+    return any(isinstance(each, Event) and each.kind != "sync" for each in sources_of([value]))
+
+
+def _is_input(sync: Event, loop: Loop) -> bool:
+    """A wait for a label holds nothing back."""
+    own = syntax.assigned_names([loop.node])[: len(syntax.targets(loop.node))]
+    is_computed = any(isinstance(each, Event) for each in sources_of([sync.receiver]))
+    is_fed = any(each.device in feeders(loop) for each in sync.receiver.each(Array))
+    return not is_computed and (is_fed or sync.node.text.partition(".")[0] in own)
