@@ -40,7 +40,7 @@ def test_the_example_needs_no_registering(tmp_path):
 def test_the_listed_questions_exist():
     table = GUIDE.partition("| Question | Ask |")[2].partition("\n\n")[0]
     classes = {"Program": program.Program, "Arguments": events.Arguments, "Frame": events.Frame}
-    asked = re.findall(r"`(\w+)\.(?!py`)(\w+)`", table)
+    asked = re.findall(r"`([\w.]+)\.(?!py`)(\w+)`", table)
     assert asked
     for owner, name in asked:
         holder = classes.get(owner) or importlib.import_module(f"mxlint.analysis.{owner}")
