@@ -5,12 +5,15 @@ from mxlint.analysis.program import Program
 from mxlint.rule import Report, note, rule
 
 
-@rule("MX305", "unprefetched-iterator")
+@rule("MX305", "unprefetched-iterator", default=False)
 def check(program: Program) -> Iterator[Report]:
     """Training takes its batches straight from an iterator that decodes them in Python.
 
     `mx.image.ImageIter`, and a `DataIter` of your own, read and decode a batch only when it is
     asked for, on the thread that also has to keep the device busy.
+
+    The rule is opt-in because prefetching measured as no gain on two cores that also run the net.
+    Select it for a machine with a GPU or with idle cores.
 
     ## Remedy
 
