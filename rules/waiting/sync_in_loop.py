@@ -17,6 +17,9 @@ def check(program: Program) -> Iterator[Verdict]:
     printing an array and `clip_global_norm` all stop Python until the queue is empty, and the
     device then idles until Python has queued more.
 
+    The cost needs a device that could work meanwhile: a GPU, or idle cores. Where the engine and
+    Python share a few cores, expect little or nothing; `mxlint verify` tells which case is yours.
+
     ## Remedy
 
     Keep totals on the device and read them where they are shown. Leave a wait every few steps: a
