@@ -73,7 +73,13 @@ def test_a_hang_names_its_line(mxnet_python, folder, monkeypatch):
 def test_an_interrupt_stops_the_programs_and_their_children(mxnet_python, folder, number):
     (folder / "forks.py").write_text("import os, time\nos.fork()\ntime.sleep(999)\n")
     command = ["-m", "mxlint", "compare", "forks.py", "forks.py", "--python", mxnet_python]
-    mxlint = subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True)
+    mxlint = subprocess.Popen(
+        [sys.executable, *command],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job inherits an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
     while len(processes_in(folder)) < 7:
         assert mxlint.poll() is None
         time.sleep(0.1)
