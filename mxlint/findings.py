@@ -80,3 +80,5 @@ class Claims(NamedTuple):
     quiet: tuple[Quiet, ...] = ()
     errors: tuple[str, ...] = ()
     """Bugs in mxlint, each naming the file and the rule."""
+    failed_codes: tuple[str, ...] = ()
+    """The rules whose claims are missing because of those bugs."""

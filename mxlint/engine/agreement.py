@@ -30,14 +30,13 @@ def agreed_findings(
         claims = (programs[name].claims_in(path) for name in speakers[path] if name in counting)
         findings = merge(claims)
         for name in filter(counting.__contains__, failed):
-            findings = [_in_doubt(each, name, programs[name].errors) for each in findings]
+            findings = [_in_doubt(each, name, programs[name].failed_codes) for each in findings]
         yield path, findings
 
 
-def _in_doubt(finding: Finding, program: str, errors: Sequence[str]) -> Finding:
-    """A program that failed may have had an objection to the fix, unless another rule failed."""
-    is_elsewhere = all(" in rule " in error and finding.code not in error for error in errors)
-    if is_elsewhere or finding.fix is None:
+def _in_doubt(finding: Finding, program: str, failed_codes: Sequence[str]) -> Finding:
+    """A program on which the rule failed may have had an objection to the fix."""
+    if finding.code not in failed_codes or finding.fix is None:
         return finding
     note = Note(Span(program, 0, 0), "no fix: mxlint failed on this program, which uses the code")
     return finding._replace(fix=None, notes=(*finding.notes, note))

@@ -16,26 +16,25 @@ _T = TypeVar("_T")
 
 def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[Rule]) -> Claims:
     """Treat `entry` as a program. The answer depends only on the files that `project` loads."""
-    try:
-        program = analyse(entry, project, target)
-    except Exception as error:
-        return Claims(errors=(f"internal error while analysing {entry.path}: {error!r}",))
+    program = analyse(entry, project, target)
     findings: list[Finding] = []
     assumed: list[Finding] = []
     quiet: list[Quiet] = []
-    errors: list[str] = []
+    errors: dict[str, str] = {}
     for rule in rules:
         try:
             claims = [(each, each.claim(rule.code, program)) for each in rule.check(program)]
         except Exception as error:
-            errors.append(f"internal error in rule {rule.code} on {entry.path}: {error!r}")
+            errors[rule.code] = f"internal error in rule {rule.code} on {entry.path}: {error!r}"
             continue
         for verdict, claim in claims:
             if isinstance(claim, Quiet):
                 quiet.append(claim)
             else:
                 (assumed if verdict.is_assumed else findings).append(claim)
-    return Claims(_unique(findings), _unique(assumed), _unique(quiet), tuple(errors))
+    return Claims(
+        _unique(findings), _unique(assumed), _unique(quiet), tuple(errors.values()), tuple(errors)
+    )
 
 
 def _unique(items: list[_T]) -> tuple[_T, ...]:

@@ -30,6 +30,7 @@ class Record(NamedTuple):
     assumed: dict[str, _Rows]
     quiet: dict[str, _Rows]
     errors: Sequence[str]
+    failed_codes: Sequence[str]
 
     def holds(self, snapshot: Snapshot) -> bool:
         """Whether running the program again would get the same answers, and so the same claims."""

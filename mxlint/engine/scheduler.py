@@ -101,7 +101,7 @@ class Scheduler:
         for job, record in self._spread("Analysing", self._worker(snapshot).analyse, costs):
             if isinstance(record, Death):
                 error = f"internal error: the analysis of {job.path} died ({record.cause})"
-                yield job, Record({}, [], [], {}, {}, {}, [error])
+                yield job, Record({}, [], [], {}, {}, {}, [error], job.codes)
                 continue
             for path, digest in record.loaded.items():
                 snapshot.confirm(path, digest)

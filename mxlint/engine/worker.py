@@ -123,7 +123,8 @@ class Worker(NamedTuple):
         try:
             claims = run_deep(lambda: _claims_of(job, project))
         except Exception as error:
-            claims = Claims(errors=(f"internal error while checking {job.path}: {error!r}",))
+            message = f"internal error while analysing {job.path}: {error!r}"
+            claims = Claims(errors=(message,), failed_codes=job.codes)
         return Record(
             project.loaded,
             [(*question, found) for question, found in project.resolved.items()],
@@ -132,6 +133,7 @@ class Worker(NamedTuple):
             by_path(claims.assumed),
             by_path(claims.quiet),
             claims.errors,
+            claims.failed_codes,
         )
 
 

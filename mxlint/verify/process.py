@@ -27,6 +27,7 @@ IMPORT_SECONDS = 120.0
 
 _LAUNCHER = str(Path(__file__).with_name("probe") / "launch.py")
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 _OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|ALLOC_FAILED", re.IGNORECASE)
 
 
@@ -159,7 +160,7 @@ class Process:
 
     def _stopped(self, message: str) -> ProgramFailed:
         main_thread = self._read("scratch/stacks").strip().rpartition("\n\n")[2]
-        frames = [(path, int(line)) for path, line in _FRAME.findall(main_thread)]
+        frames = [(_unescaped(path), int(line)) for path, line in _FRAME.findall(main_thread)]
         place = next((frame for frame in frames if is_user_file(frame[0])), (None, None))
         return ProgramFailed(self.program, self.program.failure(message, *place))
 
@@ -183,6 +184,11 @@ class Process:
                     Path(segment).unlink(missing_ok=True)
         self._socket.close()
         self._far_end.close()
+
+
+def _unescaped(path: str) -> str:
+    """A stack that is written during a crash or a hang spells what is not ASCII as escapes."""
+    return _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), path)
 
 
 def _group_members(group: int) -> list[int]:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from mxlint.analysis import api
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs import usage
+from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
 from mxlint.analysis.graphs.hazards import hazard
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.graphs.reuse import calls_with_flags, is_never_reused
@@ -67,7 +68,7 @@ def _is_bare(call: Event, written: tree.Call) -> bool:
 def _fix(program: Program, call: Event, written: tree.Call) -> Fix | Note:
     net = call.receiver
     hooks = program.find("method", "register_op_hook")
-    if obstacles := [*usage.higher_order_gradients(program, net), *hooks]:
+    if obstacles := [*higher_order_gradients(program, net), *hooks]:
         return obstacle_note(hazard(obstacles[0], "breaks", "does not work with static allocation"))
     nets = [each.receiver for each in program.find("method", "hybridize") if each.node is written]
     is_seen = isinstance(net, Block) and not assumptions(usage.unseen_uses(program, net))

@@ -4,9 +4,15 @@ A case is `fixtures/CODE/NAME.py`, or a folder `fixtures/CODE/NAME/` for several
 `NAME.fixed.py` beside a file is what `--fix --unsafe-fixes` makes of it, without the marks.
 """
 
+import contextlib
+import io
+import json
+import os
 import re
 import shutil
 from pathlib import Path
+
+from mxlint.cli import main
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 MARK = re.compile(r"  # expect: (MX\d+(?:, MX\d+)*)(?: \((safe|unsafe|no fix)\))?$", re.MULTILINE)
@@ -37,3 +43,16 @@ def lay_out(case, folder, change=lambda text: text):
         (folder / name).write_text(change(MARK.sub("", source.read_text())))
     (folder / "pyproject.toml").touch()
     return folder
+
+
+def check(folder, *flags):
+    output, previous = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), os.getcwd()
+    os.chdir(folder)
+    try:
+        with contextlib.redirect_stdout(output):
+            status = main(["check", "--no-cache", "--output-format", "json", *flags, "."])
+    finally:
+        os.chdir(previous)
+    assert status in (0, 1)
+    output.seek(0)
+    return json.load(output)

@@ -1,28 +1,9 @@
-import contextlib
-import io
-import json
-import os
 import re
 
 import pytest
-from marked import CASES, MARK, case_id, lay_out, sources
-
-from mxlint.cli import main
+from marked import CASES, MARK, case_id, check, lay_out, sources
 
 each_case = pytest.mark.parametrize("case", CASES, ids=case_id)
-
-
-def check(folder, *flags):
-    output, previous = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), os.getcwd()
-    os.chdir(folder)
-    try:
-        with contextlib.redirect_stdout(output):
-            status = main(["check", "--no-cache", "--output-format", "json", *flags, "."])
-    finally:
-        os.chdir(previous)
-    assert status in (0, 1)
-    output.seek(0)
-    return json.load(output)
 
 
 @each_case

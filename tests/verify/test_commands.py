@@ -1,5 +1,6 @@
 """verify and compare from end to end, on small budgets. Verdicts on speed are not asserted."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -74,6 +75,23 @@ def test_fixes_in_an_imported_module_are_combined(mxnet_python, folder, copy):
     assert report.combined.equality.difference is None
     assert report.combined.diff.count(".hybridize(") >= 2
     assert report.written == ("package/phases.py",)
+
+
+def test_fixes_that_gain_nothing_alone_are_tried_together(mxnet_python, folder, copy, monkeypatch):
+    verdicts = iter(["no-gain", "inconclusive", "faster"])
+    monkeypatch.setattr(Estimate, "is_clear", True)
+    monkeypatch.setattr(
+        "mxlint.verify.bench._with_verdict",
+        lambda result, *_: dataclasses.replace(result, verdict=next(verdicts)),
+    )
+    name = copy("kinds/two_phases.py", ("request < 0", "request >= 0"), ("(150)", "(40)"))
+    report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
+    [result] = report.results
+    assert (result.title, result.applied) == ("2 fixes that only gain together", True)
+    assert result.equality.difference is None
+    text = (folder / name).read_text()
+    assert "deep.hybridize(" in text
+    assert "spare.hybridize(" in text
 
 
 @pytest.mark.usefixtures("everything_is_faster")

@@ -56,10 +56,10 @@ def test_a_failing_original_names_its_line(mxnet_python, folder, line, message):
 
 def test_a_hang_names_its_line(mxnet_python, folder, monkeypatch):
     monkeypatch.setattr("mxlint.verify.process.IMPORT_SECONDS", 0)
-    (folder / "hang.py").write_text(
+    (folder / "hängt 停.py").write_text(
         "import time\nopen('/dev/stderr', 'w').write('!')\ntime.sleep(999)\n"
     )
-    program = find_program("hang.py", mxnet_python, ())
+    program = find_program("hängt 停.py", mxnet_python, ())
     with launch(program, "cpu", 1, (), RECORD) as process:
         while not next((folder.parent / "temporary").glob("*/stderr")).read_text():
             time.sleep(0.1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import api
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs import usage
+from mxlint.analysis.graphs.gradient_uses import keeps_gradients
 from mxlint.analysis.graphs.state import is_initial
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Value, constant
@@ -14,7 +15,7 @@ _PREDICT = "mxnet.autograd.predict_mode"
 
 
 def suits_static_shape(program: Program, net: Value) -> bool:
-    if usage.keeps_gradients(program, net) or _mixes_modes(program):
+    if keeps_gradients(program, net) or _mixes_modes(program):
         return False
     renewals = _gradient_renewals(program)
     if not renewals:

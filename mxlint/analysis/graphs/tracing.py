@@ -5,26 +5,19 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from mxlint.analysis import api, syntax
 from mxlint.analysis.decorators import unknown_decorators
-from mxlint.analysis.events import Activation, Event, Guard, Within
-from mxlint.analysis.graphs import symbolic
-from mxlint.analysis.graphs.hazards import Effect, Hazard, hazard
+from mxlint.analysis.events import Activation, Event
+from mxlint.analysis.graphs import symbolic, untraceable
+from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.skipped import skipped_events
 from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, Value
+from mxlint.analysis.values import Api, Array, Block, Function, Object, Value
 from mxlint.source import tree
-
-MODE_TESTS = api.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
-_MODE_SCOPES = api.words("pause record train_mode predict_mode")
-_DYNAMIC_SHAPES = api.words("boolean_mask while_loop cond unique nonzero bincount delete")
-_TELLS_SYMBOLS_APART = re.compile(
-    r"\bF(\.__name__| +(is|==|!=|in) )|(isinstance|type)\(.*(NDArray|Symbol|ndarray)", re.DOTALL
-)
 
 
 class Trace:
@@ -52,7 +45,7 @@ class Trace:
         """Each use of a global or of an enclosing function's variable, with its last value."""
         found = {}
         for function in filter(None, (runs[0].function for runs in self.activations.values())):
-            local = _local_names(function)
+            local = untraceable.local_names(function)
             for node in syntax.walk([function.node]):
                 if isinstance(node, tree.Name) and node.id not in local:
                     home = function.scope.home_of(node.id)
@@ -92,98 +85,20 @@ class Trace:
         return self._with_namespace(list(by_node.values()))
 
     def _judge(self, event: Event) -> Hazard | None:
-        if test := _test_for_symbols(event):
+        if test := untraceable.symbol_test(event):
             return hazard(test, "unseen", "leads to the same results on both sides")
-        found = self._in_any_version(event)
+        found = untraceable.in_any_version(event, self.is_symbolic, self._was_followed)
         if found is None and self.is_symbolic:
             is_numpy = uses_numpy_arrays(self.program)
-            found = self._in_version_1(event) or symbolic.hazard_of(
+            found = untraceable.in_version_1(event) or symbolic.hazard_of(
                 event, is_numpy, self.needs_renaming
             )
-        if found and found.cure == "namespace" and not _is_named_outright(event):
+        if found and found.cure == "namespace" and not untraceable.is_named_outright(event):
             return found._replace(cure="")
-        return found or (None if self.is_symbolic else _in_version_2(event))
-
-    def _in_any_version(self, event: Event) -> Hazard | None:
-        receiver, name = event.receiver, event.name
-        has_arrays = any(each.each(Array) for each in event.args.all())
-        if scope := _mode_scope(event):
-            return hazard(scope, "silent", "is ignored in a graph")
-        match event.kind:
-            case "sync" if self.is_symbolic or name in ("print", "format", "waitall"):
-                return hazard(event, "breaks", "needs the values of an array")
-            case "sync":
-                return hazard(event, "silent", "keeps the value of the first call")
-            case "set-item" if isinstance(receiver, Array):
-                return hazard(event, "breaks", "changes an array in place, which a graph cannot do")
-            case "store" if isinstance(syntax.statement_of(event.node), tree.AugAssign):
-                return hazard(event, "silent", "changes only once, while the net is traced")
-            case "store" if has_arrays and not self.is_symbolic and _outlives_call(event):
-                return hazard(event, "silent", "keeps the array of the first call")
-            case "store" | "set-item" if _outlives_call(event):
-                return hazard(event, "breaks", "is assigned only while the net is traced")
-            case "method" if name in CHANGES and _outlives_call(event):
-                return hazard(event, "breaks", "happens only while the net is traced")
-            case "method" if name == "set_data":
-                return hazard(event, "breaks", "happens only while the net is traced")
-            case "method" if event in event.result.sources and isinstance(receiver, Unknown):
-                return hazard(event, "silent", "is drawn once, when the net is traced")
-            case "attribute" if isinstance(receiver, Object) and event.result.each(Array):
-                return hazard(event, "breaks", "holds an array that is not a parameter")
-            case "call" if isinstance(receiver, Function) and self._was_followed(receiver):
-                return None
-            case "call" if event.short_name == "Custom" and event.receiver is api.named(api.F):
-                return hazard(event, "doubt", "keeps no state between calls")
-            case "call" if name == "builtins.next" and _outlives_call(
-                event, syntax.argument(event.node, 0)
-            ):
-                return hazard(event, "silent", "advances only once, while the net is traced")
-            case "call" if name in MODE_TESTS:
-                text = "keeps its first answer" if self.is_symbolic else "is always False"
-                return hazard(event, "silent", f"{text} in a graph")
-            case "call" if api.is_host_random(name):
-                return hazard(event, "silent", "is drawn once, when the net is traced")
-            case "call" if name == "builtins.print" or name in api.CLOCKS:
-                return hazard(event, "breaks", "happens only while the net is traced")
-            case "call" if name.startswith("sys.std"):
-                return hazard(event, "breaks", "happens only while the net is traced")
-            case "call" if name.startswith(("os.", "logging.", "builtins.open")) and not has_arrays:
-                return hazard(event, "doubt", "needs to run only once")
-            case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
-                return hazard(event, "silent", "no longer changes its `out` array in a graph")
-            case "call" if name.startswith("mxnet.") and event.short_name in _DYNAMIC_SHAPES:
-                return hazard(event, "breaks", "has an output shape that a graph cannot plan for")
-            case "call" if has_arrays and name.partition(".")[0] in api.OTHER_ARRAY_LIBRARIES:
-                return hazard(event, "breaks", "computes outside MXNet")
-            case "call" if has_arrays and not name.startswith(_TRACEABLE):
-                return hazard(event, "unseen", "can be traced")
-            case "run" if isinstance(receiver, Object) and receiver.kind == "function":
-                effect: Effect = "breaks" if self.is_symbolic else "silent"
-                return hazard(event, effect, "loses its own backward pass in a graph")
-            case "run" if not isinstance(receiver, Block):
-                return hazard(event, "unseen", "can be traced")
-            case "method" if has_arrays and isinstance(receiver, Unknown | Block):
-                return hazard(event, "unseen", "can be traced")
-            case "method" if isinstance(receiver, Unknown) and _outlives_call(event):
-                return hazard(event, "doubt", "gives the same on every call")
-        return None
+        return found or (None if self.is_symbolic else untraceable.in_version_2(event))
 
     def _was_followed(self, function: Function) -> bool:
         return function.node in self.activations or function.node in traces(self.program)
-
-    def _in_version_1(self, event: Event) -> Hazard | None:
-        receiver = event.receiver
-        if event.kind == "method" and isinstance(receiver, Object):
-            if receiver.kind == "parameter" and isinstance(event.result, Array):
-                return hazard(event, "breaks", "gives an array, where tracing needs a symbol")
-            if event.name == "begin_state" and "func" not in event.args.keywords:
-                return hazard(event, "breaks", "gives arrays, where tracing needs symbols")
-        if event.kind == "call" and event.name == "builtins.isinstance":
-            kinds = (event.args.get(1) or event.result).contents()
-            names = [each.name for each in kinds if isinstance(each, Api)]
-            if "mxnet.nd.NDArray" in names and "mxnet.sym.Symbol" not in names:
-                return hazard(event, "silent", "is False while the net is traced")
-        return None
 
     def _as_written(self, definition: tree.Node) -> Iterator[Hazard]:
         """Hazards that leave no event, because the analysis does not know the value."""
@@ -257,12 +172,6 @@ class Trace:
         return handed
 
 
-_TRACEABLE = (
-    *("mxnet.nd.", "mxnet.np.", "mxnet.npx.", "mxnet.sym."),
-    *("builtins.", "itertools.", "collections.", "functools."),
-)
-
-
 def _rank(found: Hazard) -> int:
     if found.cure in ("parameter", "reshape"):
         return 4
@@ -286,94 +195,6 @@ def _needs_array(node: tree.Attribute) -> bool:
     is_own = node.value.text.startswith(("self.", "np.", "numpy.", "F.", "nd.", "mx."))
     names = symbolic.ARRAY_ONLY - {"copy"}
     return node.attr in names and not is_own and node.value.text not in ("self", "np", "F")
-
-
-def _in_version_2(event: Event) -> Hazard | None:
-    on_array = isinstance(event.receiver, Array)
-    is_length = event.name == "builtins.len" and symbolic.is_one_array(event.args.get(0))
-    is_length |= event.name in ("mxnet.np.shape", "mxnet.np.size")
-    if is_length or (on_array and event.kind == "attribute" and event.name in ("shape", "size")):
-        return hazard(event, "silent", "keeps the size of the first call")
-    if on_array and event.name == "dtype" and "astype(" in syntax.statement_of(event.node).text:
-        return hazard(event, "doubt", "is the same in every call")
-    if event.kind == "augment" and isinstance(event.result, Array):
-        return symbolic.hazard_of(event, is_numpy=True, is_new=False)
-    if (on_array and event.name in ("detach", "attach_grad")) or event.name == "mxnet.np.array":
-        return hazard(event, "breaks", "cannot be part of a graph")
-    if event.kind == "index" and isinstance(event.node, tree.Subscript):
-        if any(each.text in ("...", "None") for each in symbolic.index_parts(event.node)):
-            return hazard(event, "breaks", "cannot be part of a graph")
-        if any(each.each(Array) for each in event.args.all()):
-            return hazard(event, "unseen", "can be traced")
-        if any(re.fullmatch(r"-\d+", each.text) for each in symbolic.index_parts(event.node)):
-            return hazard(event, "doubt", "counts from the end of an axis that keeps its size")
-    if event.kind == "index" and event.name == "iteration":
-        return hazard(event, "doubt", "has the same number of rows in every call")
-    if event.name.startswith("mxnet.nd."):
-        return hazard(event, "unseen", "can be traced")
-    return None
-
-
-def _frames_in_forward(event: Event) -> Iterator[object]:
-    return event.frame.chain(event.frame.forward)
-
-
-def _test_for_symbols(event: Event) -> tree.Node | None:
-    """The test, such as `F is nd`, by which the author keeps this away from tracing."""
-    if event.name == "builtins.isinstance":
-        statement = syntax.statement_of(event.node)
-        if isinstance(statement, tree.If) and statement.orelse and "NDArray" in event.node.text:
-            return event.node
-    guards = (each for each in _frames_in_forward(event) if isinstance(each, Guard))
-    return next((each.node for each in guards if _TELLS_SYMBOLS_APART.search(each.node.text)), None)
-
-
-def _mode_scope(event: Event) -> tree.Node | None:
-    for frame in _frames_in_forward(event):
-        if isinstance(frame, Within) and isinstance(frame.node, tree.With):
-            names = (name.removeprefix("mxnet.autograd.") for name in frame.managers)
-            if not _MODE_SCOPES.isdisjoint(names):
-                return frame.node.items[0].value
-    return None
-
-
-@lru_cache(maxsize=16)
-def _local_names(function: Function) -> set[str]:
-    names: set[str] = set()
-    for node in syntax.walk([function.node]):
-        bound = [node.target] if isinstance(node, tree.Generator) else syntax.targets(node)
-        bound += [
-            inner for each in bound if isinstance(each, tree.Collection) for inner in each.items
-        ]
-        names.update(each.id for each in bound if isinstance(each, tree.Name))
-        if isinstance(node, tree.Parameter):
-            names.add(node.name)
-    return names
-
-
-def _outlives_call(event: Event, subject: tree.Node | None = None) -> bool:
-    """Whether the changed thing is an attribute or a global, not one of the forward's locals."""
-    made = event.receiver.origin
-    match = re.match(r"\w+", (subject or event.node).text)
-    function = event.frame.activation.function
-    if (made and made.frame.forward) or match is None or function is None:
-        return False
-    if match[0] == "self":
-        return True
-    is_global = function.scope.home_of(match[0]) is function.scope.module.scope
-    return is_global and match[0] not in _local_names(function)
-
-
-def _is_named_outright(event: Event) -> bool:
-    """Whether a call spells its operator out, and does not take it from a variable."""
-    function, call = event.frame.activation.function, event.node
-    if function is None or not isinstance(call, tree.Call):
-        return False
-    root = call.func.text.partition(".")[0]
-    home = function.scope.home_of(root)
-    is_imported = home is None or isinstance(home.names[root], Imported)
-    is_local = root in _local_names(function) or not root.isidentifier()
-    return root == "F" or (is_imported and not is_local)
 
 
 def parameters_of(block: Value) -> list[str]:

@@ -9,33 +9,32 @@ from collections.abc import Iterator
 from mxlint.analysis import api, syntax
 from mxlint.analysis.decorators import exposes_values
 from mxlint.analysis.events import Event
+from mxlint.analysis.graphs.calling import call_hazards
+from mxlint.analysis.graphs.gradient_uses import (
+    head_hazards,
+    higher_order_gradients,
+    replaced_weights,
+)
 from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.hidden_state import hidden_changes
 from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.graphs.parts import conversions, has_deferred_shape, trace_of
 from mxlint.analysis.graphs.state import changed_state, is_initial, may_follow
-from mxlint.analysis.input.datasets import workers_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import (
-    Array,
     Block,
-    Const,
     Function,
     Items,
     Object,
-    Table,
     Unknown,
     Value,
     constant,
-    objects,
-    sources_of,
 )
 from mxlint.source import tree
 
 COPIES = api.words("copy.deepcopy pickle.dump pickle.dumps cloudpickle.dumps joblib.dump")
 RESHAPERS = api.words("add register_child cast")
 _HOOKS = api.words("register_forward_hook register_forward_pre_hook")
-_GRAD = "mxnet.autograd.grad"
 _DETECTORS = re.compile(r"ssd|yolo|rcnn|center_?net", re.IGNORECASE)
 
 
@@ -78,7 +77,7 @@ def entries(program: Program, graph: Block) -> list[Event]:
 def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
     """What is in the way of running this block as a graph from the event at index `since` on."""
     runs = [run for run in entries(program, graph) if run.index >= since]
-    yield from _call_hazards(program, runs)
+    yield from call_hazards(program, runs)
     if _is_detector(graph) and (switch := mode_switch(runs)):
         yield hazard(
             switch, "silent", "is in another mode than the call that the detector's graph keeps"
@@ -104,14 +103,14 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
             yield hazard(event, "silent", "would fire only once, while the net is traced")
         elif isinstance(event.receiver, Unknown):
             yield hazard(event, "doubt", "is not about a layer of this net")
-    for event in _replaced_weights(program):
+    for event in replaced_weights(program):
         yield hazard(event, "doubt", "does not put computed weights into this net")
     for event in higher_order_gradients(program, graph):
         yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
     if any(
         len(each.items) > 1 or not each.is_exact for run in runs for each in run.result.each(Items)
     ):
-        yield from _head_hazards(program)
+        yield from head_hazards(program)
 
 
 def copies_of(program: Program, blocks: list[Block]) -> Iterator[Event]:
@@ -157,19 +156,6 @@ def _is_applied(event: Event, done: list[Event]) -> bool:
     return any(each.name == "apply" and function in each.args.all() for each in done)
 
 
-def _head_hazards(program: Program) -> Iterator[Hazard]:
-    """A backward pass through one output of a graph writes the gradients of all its heads."""
-    for event in program.find("method", "step", "update"):
-        if constant(event.args.keywords.get("ignore_stale_grad")) is True:
-            yield hazard(event, "silent", "would update the idle heads of a graph")
-    passes = [*program.find("method", "backward"), *program.find("call", "mxnet.autograd.backward")]
-    for event in passes:
-        if constant(event.args.keywords.get("retain_graph")) is True:
-            yield hazard(
-                event, "silent", "leaves gradients that the next pass through a graph wipes"
-            )
-
-
 def _is_detector(net: Block) -> bool:
     """GluonCV's detectors ask `autograd.is_training()` what to return."""
     name = f"{net.api} {constant(net.origin.args.get(0, 'name'))}"
@@ -210,168 +196,6 @@ def _change_hazard(program: Program, event: Event, runs: list[Event]) -> Hazard 
         )
         return hazard(event, "silent" if is_setting else "doubt", text)
     return None
-
-
-def _call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
-    layouts: dict[Value, list[set[str]]] = {}
-    for run in runs:
-        given = [each for value in run.args.positional for each in value.contents()]
-        is_custom = isinstance(run.receiver, Block) and run.receiver.cls is not None
-        if run.args.keywords:
-            yield hazard(run, "breaks", "passes keywords, which a graph does not take")
-        elif any(map(_is_not_array, given)):
-            yield hazard(run, "breaks", "passes something other than arrays")
-        elif is_custom and any(isinstance(each, Unknown) for each in given):
-            yield hazard(run, "doubt", "passes only arrays")
-        layout = [_layout(each) for each in run.args.positional]
-        first = layout if run.args.is_open else layouts.setdefault(run.receiver, layout)
-        if _differ(first, layout) or _starts_as_none(run) or _is_set_later(program, run):
-            yield hazard(run, "silent", "passes other arguments than the call that is traced")
-        elif (run.args.is_open or any("?" in each for each in layout)) and (
-            is_custom or layout[1:]
-        ):
-            yield hazard(run, "doubt", "passes the same number of arrays every time")
-        yield from _batch_hazards(program, run, given)
-        if any(map(_is_not_array, run.result.contents())) or _holds_table_or_none(run.result):
-            yield hazard(run, "breaks", "returns something other than arrays")
-        elif is_custom and run.result.each(Items) and not _is_taken_apart(program, run):
-            yield hazard(run, "doubt", "may return a list in place of a tuple")
-
-
-def _is_not_array(value: Value) -> bool:
-    if isinstance(value, Unknown):
-        return value.library in ("numpy", "builtins")
-    return not isinstance(value, Array) and constant(value) is not None
-
-
-def _holds_table_or_none(result: Value) -> bool:
-    held = [item for items in result.each(Items) for item in items.items]
-    return bool(result.each(Table)) or any(constant(item) is None for item in held)
-
-
-def _layout(argument: Value) -> set[str]:
-    """What it may be: an "array", a "list", a "list of 2", "None", or "?" if unknown."""
-    kinds = set()
-    for each in argument.options():
-        if isinstance(each, Items):
-            makers = [item.origin for item in each.items]
-            is_state = all(made and made.kind in ("run", "method") for made in makers)
-            if each.is_exact:
-                kinds.add(f"list of {len(each.items)}")
-            else:
-                kinds |= {"list"} if is_state and not each.is_filled else {"list", "?"}
-        elif isinstance(each, Array):
-            kinds.add("array")
-        else:
-            kinds.add("None" if constant(each) is None else "?")
-    return kinds
-
-
-def _differ(first: list[set[str]], later: list[set[str]]) -> bool:
-    either = (one | other for one, other in zip(first, later, strict=False))
-    return len(first) != len(later) or any(
-        ("None" in each and each - {"None", "?"}) or len(each - {"array", "list", "?"}) > 1
-        for each in either
-    )
-
-
-def _starts_as_none(run: Event) -> bool:
-    """`state = None` before a loop that passes `state` and assigns it."""
-    names = [each.value.text for each in run.node.args] if isinstance(run.node, tree.Call) else []
-    loops = [loop for loop in run.frame.loops if loop.activation is run.frame.activation]
-    return any(
-        constant(loop.carried.get(name)) is None
-        and loop in value.sources
-        and isinstance(value, Unknown)
-        for loop in loops
-        for name, value in zip(names, run.args.positional, strict=False)
-    )
-
-
-def _is_set_later(program: Program, run: Event) -> bool:
-    """`self.state` is None in the round that is analysed, and that round assigns it."""
-    written = run.node.args if isinstance(run.node, tree.Call) and run.frame.loops else []
-    given = zip(written, run.args.positional, strict=False)
-    unset = {argument.value.text for argument, value in given if constant(value) is None}
-    return any(
-        change.node.text in unset
-        and change.index > run.index
-        and constant(change.args.positional[-1]) is not None
-        and run.frame.loops[0] in change.frame.loops
-        for change in ((*program.find("store"), *program.find("set-item")) if unset else ())
-    )
-
-
-def _is_taken_apart(program: Program, run: Event) -> bool:
-    """Whether no tuple is left of the result."""
-    trace = trace_of(program, run.receiver) if isinstance(run.receiver, Block) else None
-    calls = trace.activations[trace.forward.node] if trace else []
-    results = (each for call in calls for value in call.returned for each in value.each(Items))
-    if any(inner.is_tuple for each in results for item in each.items for inner in item.each(Items)):
-        return False
-    outer = syntax.ancestors(run.node)[0]
-    is_unpacked = isinstance(outer, tree.Assign) and isinstance(outer.targets[0], tree.Collection)
-    return is_unpacked or (isinstance(outer, tree.Subscript) and ":" not in outer.index.text)
-
-
-def _batch_hazards(program: Program, run: Event, given: list[Value]) -> Iterator[Hazard]:
-    """Workers deliver batches in shared memory, which a graph takes for another device."""
-    arrays = [each for each in given if isinstance(each, Array)]
-    for loader in (each for array in arrays for each in objects(array.device, "loader")):
-        workers = workers_of(loader)
-        if isinstance(workers, Const) and workers.value:
-            text = "is given batches from workers: move them with `as_in_context` first"
-            yield hazard(run, "breaks", text)
-        elif workers is not None and (not isinstance(workers, Const) or workers.is_default):
-            yield hazard(run, "doubt", "is never given batches from a loader with workers")
-    is_placed = all(each.device or each.origin for each in arrays) and len(arrays) == len(given)
-    if not is_placed and any(workers_of(each) is not None for each in program.of_kind("loader")):
-        yield hazard(run, "doubt", "is given no batch that is still in the workers' shared memory")
-
-
-def _gradient_calls(program: Program, net: Value) -> list[Event]:
-    """The `autograd.grad` calls that may differentiate through the net."""
-    found = []
-    for call in program.find("call", _GRAD):
-        sources = sources_of(call.args.all()[:1])
-        nets = [each.receiver for each in sources if isinstance(each, Event) and each.kind == "run"]
-        known = [each for each in nets if isinstance(each, Block)]
-        is_unclear = not isinstance(net, Block) or not nets or len(known) < len(nets)
-        if is_unclear or (
-            isinstance(net, Block)
-            and any(net in each.family() or each in net.family() for each in known)
-        ):
-            found.append(call)
-    return found
-
-
-def higher_order_gradients(program: Program, net: Value) -> list[Event]:
-    return [
-        call
-        for call in _gradient_calls(program, net)
-        if (flag := call.args.get(4, "create_graph")) is not None and constant(flag) is not False
-    ]
-
-
-def _replaced_weights(program: Program) -> list[Event]:
-    """Assignments that swap a parameter's array behind its back, as meta-learning code does."""
-    stores = (*program.find("store", "_data"), *program.find("set-item"))
-    return [
-        each
-        for each in stores
-        if re.search(r"\._data(\[|$)", each.node.text)
-        and not each.node.text.startswith("self._data")
-    ]
-
-
-def keeps_gradients(program: Program, net: Value) -> bool:
-    """Whether gradients of parameters may be held across calls: `static_shape` reuses them."""
-    attached = (event.receiver.origin for event in program.find("method", "attach_grad"))
-    marked = program.find("call", "mxnet.autograd.mark_variables")
-    return bool(marked or _gradient_calls(program, net) or _replaced_weights(program)) or any(
-        made and isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
-        for made in attached
-    )
 
 
 def unseen_uses(program: Program, net: Block) -> Iterator[Hazard]:
