@@ -28,6 +28,9 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
+_MOST_SPREAD = 64
+"""Arguments that `*items` gives one by one. `f(*a, *a)` would else double them with each call."""
+
 
 def evaluate(machine: Machine, node: tree.Call) -> Value:
     func = node.func
@@ -55,7 +58,7 @@ def _arguments(machine: Machine, node: tree.Call) -> Arguments:
             for key in dict.fromkeys(key for table in tables for key in table.entries):
                 args.keywords[str(key)] = join([each.entries.get(key, UNKNOWN) for each in tables])
             args.is_open |= len(tables) < len(value.options()) or any(t.rest for t in tables)
-        elif isinstance(value, Items) and value.is_exact:
+        elif isinstance(value, Items) and value.is_exact and len(args.positional) < _MOST_SPREAD:
             args.positional += value.items
         else:
             args.positional.append(element_of(machine, value, argument))
