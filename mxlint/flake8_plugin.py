@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ class Plugin:
     """Comments such as `# noqa` are left to flake8, which has its own switches for them."""
 
     is_selected = True
+    jobs: int | None = 1
 
     def __init__(self, tree: ast.AST, lines: Sequence[str], filename: str) -> None:
         # Asking for `tree` is how a plugin says that it checks whole files.
@@ -32,6 +34,9 @@ class Plugin:
     def parse_options(cls, options: argparse.Namespace) -> None:
         prefixes = [*(options.select or ["MX"]), *(options.extend_select or ())]
         cls.is_selected = any(prefix == "M" or prefix.startswith("MX") for prefix in prefixes)
+        # Forking is not safe in a host with threads, such as an editor's server.
+        has_threads = threading.active_count() > 1
+        cls.jobs = 1 if has_threads else None if options.jobs.is_auto else options.jobs.n_jobs
         # A process that runs flake8 again must see the files as they are then.
         _settings_at.cache_clear()
         _project_with.cache_clear()
@@ -72,7 +77,7 @@ class _Project:
     def checker(self) -> Checker:
         from mxlint.engine.check import Checker
 
-        return Checker(self._settings, jobs=1, noqa=False, watch=False)
+        return Checker(self._settings, jobs=Plugin.jobs, noqa=False, watch=False)
 
     @cached_property
     def _disk(self) -> Snapshot:

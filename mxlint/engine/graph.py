@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from mxlint.engine.resolver import MXNET_PACKAGES, Resolver
-from mxlint.engine.scan import Import
+from mxlint.engine.resolver import MXNET_PACKAGES, Resolver, is_plain_module
+
+if TYPE_CHECKING:
+    from mxlint.engine.scan import Import
 
 
 def names_mxnet(statement: Import) -> bool:
@@ -37,7 +40,7 @@ class ImportGraph:
             for statement in imports(path):
                 found = list(_files_of(statement, path, resolver))
                 imported.update(file for file in found if file.endswith(".py"))
-                if not found and names_mxnet(statement):
+                if not found and path not in users and names_mxnet(statement):
                     users.add(path)
             for file in imported:
                 self._importers[file].add(path)
@@ -64,7 +67,7 @@ def _files_of(statement: Import, importer: str, resolver: Resolver) -> Iterator[
         # `import a.b.c` binds `a`, and with it all that `a` and `a.b` hold.
         while name := name.rpartition(".")[0]:
             yield from filter(None, [resolver.resolve(importer, name, 0)])
-    else:
+    elif not is_plain_module(found):
         yield from filter(None, (resolver.submodule(found, member) for member in members))
 
 

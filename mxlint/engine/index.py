@@ -6,11 +6,13 @@ import json
 import os
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mxlint.engine.cache import Cache, code_version, digest
-from mxlint.engine.scan import Import, imports_in, path_edits_in
 from mxlint.source.document import Document, Unreadable
+
+if TYPE_CHECKING:
+    from mxlint.engine.scan import Import
 
 # Some file systems keep times this coarsely, so a second write may leave the same stamp.
 _SETTLING_NS = 2_000_000_000
@@ -46,6 +48,8 @@ def facts_of(document: Document | Unreadable, known: Facts | None) -> Facts:
     text_digest, text = digest_of(document), document.text
     if known and known.digest == text_digest:
         return known
+    from mxlint.engine.scan import imports_in, path_edits_in
+
     return Facts(text_digest, len(text), imports_in(text), path_edits_in(text), {})
 
 

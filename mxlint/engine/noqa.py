@@ -7,16 +7,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_TOKEN = re.compile(
-    r"""(?P<comment>\#.*) | \\\n
+# Compiled only for a text that holds a directive.
+_TOKEN = r"""(?x) (?P<comment>\#.*) | \\\n
     | '''(?:[^'\\]|\\[\s\S]|'(?!''))*(?:''')? | \"\"\"(?:[^"\\]|\\[\s\S]|"(?!""))*(?:\"\"\")?
-    | '(?:[^'\\\n]|\\[\s\S])*'? | "(?:[^"\\\n]|\\[\s\S])*"? | (?P<newline>\n)""",
-    re.VERBOSE,
-)
-_DIRECTIVE = re.compile(
-    r"#[ \t]*(?P<file>(?:mxlint|flake8)[ \t]*[:=][ \t]*)?noqa\b"
-    r"(?:[ \t]*:[ \t]*(?P<codes>(?:[A-Z]+[0-9]+\b[, \t]*)+))?",
-    re.IGNORECASE,
+    | '(?:[^'\\\n]|\\[\s\S])*'? | "(?:[^"\\\n]|\\[\s\S])*"? | (?P<newline>\n)"""
+_DIRECTIVE = (
+    r"(?i)#[ \t]*(?P<file>(?:mxlint|flake8)[ \t]*[:=][ \t]*)?noqa\b"
+    r"(?:[ \t]*:[ \t]*(?P<codes>(?:[A-Z]+[0-9]+\b[, \t]*)+))?"
 )
 
 
@@ -43,11 +40,12 @@ class Suppressions:
             self._read(text)
 
     def _read(self, text: str) -> None:
-        for token in _TOKEN.finditer(text):
+        directives = re.compile(_DIRECTIVE)
+        for token in re.finditer(_TOKEN, text):
             if token["newline"]:
                 self._line_ends.append(token.start())
             elif token["comment"]:
-                for match in _DIRECTIVE.finditer(text, *token.span()):
+                for match in directives.finditer(text, *token.span()):
                     codes = tuple(re.findall(r"\w+", (match["codes"] or "").upper()))
                     end = match.start() + len(match[0].rstrip(", \t"))
                     directive = Directive(match.start(), end, codes)

@@ -11,14 +11,12 @@ _FILE = re.compile(
     r".*requirements.*\.(txt|in)|environment.*\.ya?ml|pyproject\.toml|setup\.(py|cfg)|Pipfile"
 )
 # As pip, conda (`mxnet=1.5`), Poetry and Pipenv (`mxnet = "^1.5"`) write it.
-_REQUIREMENT = re.compile(
-    r"""(?:^|["'])[ \t]*(?:-[ \t]*)?(?:[\w-]+::)?(?:py-)?mxnet
+_REQUIREMENT = r"""(?imx)
+        (?:^|["'])[ \t]*(?:-[ \t]*)?(?:[\w-]+::)?(?:py-)?mxnet
         (?:[-_](?:cu\d+\w*|mkl|native|gpu|cpu))*(?:\[[\w, ]*\])?["']?[ \t]*\(?
         (?:=[ \t]*(?:\{[ \t]*version[ \t]*=[ \t]*)?["'](?P<quoted>[^"'\n]*)
-          |(?P<bare>[<>=~!][^"';\n]*))""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
-_CLAUSE = re.compile(r"(?:^|(?<=[ ,]))([<>=~!^]*)[ \t]*v?(\d+)(?:\.(\d+))?(?:\.(\d+))?")
+          |(?P<bare>[<>=~!][^"';\n]*))"""
+_CLAUSE = r"(?:^|(?<=[ ,]))([<>=~!^]*)[ \t]*v?(\d+)(?:\.(\d+))?(?:\.(\d+))?"
 _LAST_MINOR = {0: 12, 1: 9}
 
 Version = tuple[int, int]
@@ -37,7 +35,7 @@ def required_version(folder: str) -> Version | None:
     for name in names:
         text = read_if_present(os.path.join(folder, name))
         if "mxnet" in text.lower():
-            for match in _REQUIREMENT.finditer(re.sub(r"#.*", "", text)):
+            for match in re.finditer(_REQUIREMENT, re.sub(r"#.*", "", text)):
                 if version := _installed_for(match["quoted"] or match["bare"] or ""):
                     versions.append(version)
     return min(versions, default=None)
@@ -46,7 +44,7 @@ def required_version(folder: str) -> Version | None:
 def _installed_for(specifier: str) -> Version | None:
     """The newest release that the specifier allows."""
     caps = []
-    for operator, major_text, minor_text, patch in _CLAUSE.findall(specifier):
+    for operator, major_text, minor_text, patch in re.findall(_CLAUSE, specifier):
         major, minor = int(major_text), int(minor_text or 0)
         newest = (major, _LAST_MINOR.get(major, minor))
         if operator == "<" and not int(patch or 0):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from mxlint.engine.layout import Layout, is_within
 
@@ -19,6 +20,20 @@ _LIBRARIES = sys.stdlib_module_names | {
 }
 
 
+class _SearchPath(NamedTuple):
+    certain: list[str]
+    """The folders that surely are on the importer's `sys.path`."""
+    likely: list[str]
+    """All that may be."""
+    tops: dict[str, list[str]]
+    """What a top-level name may mean on this path, best first. Filled in when asked."""
+
+
+def is_plain_module(path: str) -> bool:
+    """Whether a resolved import is a file that is no package."""
+    return path.endswith(".py") and not path.endswith(os.sep + "__init__.py")
+
+
 class Resolver:
     """The answers depend on the importer and the file system, never on what is being checked."""
 
@@ -27,7 +42,8 @@ class Resolver:
         self._path_edits = path_edits
         self._answers: dict[tuple[str, str, int], str | None] = {}
         self._members: dict[tuple[str, str], str | None] = {}
-        self._searches: dict[tuple[str, ...], tuple[list[str], list[str]]] = {}
+        self._searches: dict[tuple[str, ...], _SearchPath] = {}
+        self._importers: dict[str, _SearchPath] = {}
 
     def resolve(self, importer: str, name: str, level: int) -> str | None:
         key = importer, name, level
@@ -39,10 +55,8 @@ class Resolver:
     def submodule(self, package: str, name: str) -> str | None:
         key = package, name
         if key not in self._members:
-            folder, last = os.path.split(package)
-            is_module = last.endswith(".py") and last != "__init__.py"
-            folder = folder if last == "__init__.py" else package
-            self._members[key] = None if is_module else self._member(folder, name)
+            folder = package.removesuffix(os.sep + "__init__.py")
+            self._members[key] = None if is_plain_module(package) else self._member(folder, name)
         return self._members[key]
 
     def _relative(self, importer: str, name: str, level: int) -> str | None:
@@ -55,25 +69,28 @@ class Resolver:
         parts = name.split(".")
         if parts[0] == "mxnet":
             return None
-        certain, likely = self._search_path(importer)
-        is_library = parts[0] in _LIBRARIES
         namespace = None
-        for folder in certain if is_library else likely:
-            top = self.submodule(folder, parts[0])
-            is_bare_folder = top and not top.endswith(".py")
-            if not top or (is_bare_folder and is_library):
-                continue
-            found = self._descend(folder, parts)
+        for top in self._tops(importer, parts[0]):
+            found = self._descend(top, parts[1:])
             if not found or (found == importer and not found.endswith("__init__.py")):
                 continue
             if found.endswith(".py"):
                 return found
-            if not (is_bare_folder and parts[0] in MXNET_PACKAGES):
+            if top.endswith(".py") or parts[0] not in MXNET_PACKAGES:
                 namespace = namespace or found
         return namespace
 
-    def _search_path(self, importer: str) -> tuple[list[str], list[str]]:
-        """The folders that surely are on the importer's `sys.path`, and all that may be."""
+    def _tops(self, importer: str, name: str) -> list[str]:
+        if importer not in self._importers:
+            self._importers[importer] = self._search_path(importer)
+        certain, likely, tops = self._importers[importer]
+        if name not in tops:
+            is_library = name in _LIBRARIES
+            found = (self.submodule(folder, name) for folder in (certain if is_library else likely))
+            tops[name] = [top for top in found if top and (top.endswith(".py") or not is_library)]
+        return tops[name]
+
+    def _search_path(self, importer: str) -> _SearchPath:
         folder, edits = os.path.dirname(importer), self._path_edits(importer)
         key = (folder, *edits)
         if key not in self._searches:
@@ -83,7 +100,8 @@ class Resolver:
             added = [found for edit in edits if (found := self._added_folder(edit, around))]
             sources = os.path.join(layout.project_root(folder) or around[-1], "src")
             likely = [folder, *([os.path.dirname(top)] if top else []), *added, *around, sources]
-            self._searches[key] = [] if top else [folder], list(dict.fromkeys(likely))
+            certain = [] if top else [folder]
+            self._searches[key] = _SearchPath(certain, list(dict.fromkeys(likely)), {})
         return self._searches[key]
 
     def _added_folder(self, edit: str, around: list[str]) -> str | None:

@@ -75,6 +75,9 @@ class Scheduler:
             (path, how): snapshot.facts(path).size // (1 if how == "parsed" else _SKIMMING_SPEEDUP)
             for path, how in tasks
         }
+        if FORKS and any(how == "parsed" for _, how in tasks):
+            # The workers of both stages inherit it.
+            importlib.import_module("mxlint.source.lower")
         errors = []
         for (path, how), reading in self._spread("Reading", worker.read, costs):
             facts = snapshot.facts(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from mxlint.engine.diagnostics import Place
 from mxlint.engine.discovery import Discovery
@@ -11,7 +12,6 @@ from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Facts, Index, digest_of, facts_of, stamp_of
 from mxlint.engine.layout import Layout
 from mxlint.engine.resolver import Resolver
-from mxlint.engine.scan import Import
 from mxlint.engine.settings import Settings
 from mxlint.findings import Span
 from mxlint.source.deep import run_deep
@@ -22,6 +22,9 @@ from mxlint.source.document import (
     is_notebook_path,
     read_document,
 )
+
+if TYPE_CHECKING:
+    from mxlint.engine.scan import Import
 
 Override = str | bytes | Document
 """An editor's text, a file's bytes, or a document that is already read."""

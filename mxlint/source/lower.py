@@ -13,8 +13,8 @@ from mxlint.source.lower_expressions import OPERATORS, Expressions
 from mxlint.source.text import Fault, offset_of
 from mxlint.source.tree import Node
 
-# LibCST needs a few hundred times a text's size in memory, so a long text is parsed in pieces.
-_PIECE = 50_000
+# LibCST needs a few hundred times a text's size in memory, and is slower on a long text.
+_PIECE = 4_000
 _PIECE_END = re.compile(r"^(?![\s#)\]}]|else\b|elif\b|except\b|finally\b)", re.MULTILINE)
 _CONFIG = cst.PartialParserConfig(encoding="utf-8")
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mxlint.source.deep import run_deep
-from mxlint.source.limits import MAX_SOURCE_BYTES, check_nesting, check_size
+from mxlint.source.limits import MAX_SOURCE_BYTES, check_size
 from mxlint.source.magics import is_automagic, mask_magics
+from mxlint.source.nesting import check_nesting
 from mxlint.source.notebook_json import Location
 from mxlint.source.syntax import check_text
 from mxlint.source.text import Fault, blank, normalise

@@ -8,7 +8,7 @@ import symtable
 import warnings
 
 from mxlint.source.deep import run_deep, without_collector
-from mxlint.source.limits import check_nesting
+from mxlint.source.nesting import check_nesting
 from mxlint.source.text import LITERAL, Fault, offset_of
 from mxlint.source.tree import Module
 

@@ -1,8 +1,10 @@
 import argparse
 import os
 import re
+import threading
 
 import pytest
+from flake8.main.options import JobsArgument
 
 from mxlint.engine.check import Checker
 from mxlint.flake8_plugin import Plugin
@@ -76,9 +78,23 @@ def test_one_files_trouble_hides_nothing_else(flake8, project):
     assert "did you mean 'select'" in found[0][4]
 
 
+def options(jobs):
+    return argparse.Namespace(select=None, extend_select=None, jobs=JobsArgument(jobs))
+
+
+@pytest.mark.parametrize(
+    ("jobs", "threads", "used"), [("auto", 1, None), ("3", 1, 3), ("1", 1, 1), ("auto", 2, 1)]
+)
+def test_cores_follow_flake8s_jobs_unless_the_host_has_threads(monkeypatch, jobs, threads, used):
+    monkeypatch.setattr(threading, "active_count", lambda: threads)
+    monkeypatch.setattr(Plugin, "jobs", 0)
+    Plugin.parse_options(options(jobs))
+    assert Plugin.jobs == used
+
+
 def test_a_bug_in_mxlint_is_reported_and_not_raised(project, monkeypatch):
     monkeypatch.setattr(Checker, "check", lambda *_: 1 / 0)
-    Plugin.parse_options(argparse.Namespace(select=None, extend_select=None))
+    Plugin.parse_options(options("1"))
     [(line, column, message, _)] = Plugin(None, ["import mxnet\n"], "a.py").run()
     assert (line, column) == (1, 0)
     assert message.startswith("MX000 internal error in mxlint: ZeroDivisionError")
