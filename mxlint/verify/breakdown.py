@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import math
 import subprocess
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean, median
@@ -89,10 +90,19 @@ def _operators(turn: Message, steps: int) -> tuple[Operator, ...]:
     rows = sorted(turn["study"]["operators"], key=lambda row: -row[2])
     total = math.fsum(row[2] for row in rows)
     return tuple(
-        Operator(name, seconds / total, seconds / steps, calls / steps)
+        Operator(operator_label(name), seconds / total, seconds / steps, calls / steps)
         for name, calls, seconds in rows[:TOP_OPERATORS]
         if seconds
     )
+
+
+def operator_label(name: str) -> str:
+    """A static graph runs operators in bulk, and the profiler joins all their names with commas."""
+    members = [member for member in name.strip("[]").split(",") if member]
+    if len(members) < 2:
+        return name
+    commonest = Counter(members).most_common(1)[0][0]
+    return f"{commonest} + {len(members) - 1} more"
 
 
 @contextlib.contextmanager
