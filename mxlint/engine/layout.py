@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 SOURCE_SUFFIXES = (".py", ".ipynb")
@@ -22,11 +22,13 @@ class Listing(NamedTuple):
     problem: str | None = None
 
 
-def ancestors(folder: str) -> Iterator[str]:
-    """The folder itself, then each one above it."""
-    yield folder
-    while (parent := os.path.dirname(folder)) != folder:
-        yield (folder := parent)
+@lru_cache(4096)
+def ancestors(path: str) -> tuple[str, ...]:
+    """The path itself, then each folder above it."""
+    chain = [path]
+    while (parent := os.path.dirname(chain[-1])) != chain[-1]:
+        chain.append(parent)
+    return tuple(chain)
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -61,7 +63,7 @@ class Layout:
 
     def is_shared(self, folder: str) -> bool:
         """A home or temporary folder, or one above: it holds unrelated things."""
-        return folder in self._shared or os.path.dirname(folder) == folder
+        return folder in self._shared or len(ancestors(folder)) == 1
 
     def project_root(self, folder: str) -> str | None:
         """The nearest folder with a `pyproject.toml`, `setup.py` or `.git`."""
@@ -92,9 +94,9 @@ class Layout:
 
     def surroundings(self, folder: str) -> list[str]:
         """The folder and those above it that belong with it, nearest first."""
+        chain = ancestors(folder)
         if root := self.project_root(folder):
-            return [above for above in ancestors(folder) if is_within(above, root)]
-        chain = list(ancestors(folder))
+            return list(chain[: chain.index(root) + 1])
         last = chain.index(self.top_package(folder) or folder) + _LOOSE_LEVELS
         found = [folder]
         for above in chain[1 : last + 1]:

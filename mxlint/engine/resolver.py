@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mxlint.engine.layout import Layout, is_within
+from mxlint.engine.layout import Layout, ancestors, is_within
 
 MXNET_PACKAGES = frozenset(
     {"mxnet", "gluoncv", "gluoncv2", "gluonnlp", "gluonbook", "gluonfr", "gluonar", "d2lzh"}
@@ -60,9 +60,7 @@ class Resolver:
         return self._members[key]
 
     def _relative(self, importer: str, name: str, level: int) -> str | None:
-        folder = importer
-        for _ in range(level):
-            folder = os.path.dirname(folder)
+        folder = ancestors(os.path.dirname(importer))[:level][-1]
         return self._descend(folder, name.split(".")) if name else self._package(folder)
 
     def _absolute(self, importer: str, name: str) -> str | None:

@@ -23,7 +23,7 @@ from mxlint.source.document import is_notebook_path
 
 T = TypeVar("T")
 
-_TYPING_PAUSE_SECONDS = 0.03
+_TYPING_PAUSE_SECONDS = 0.01
 _WATCHED = "**/{*.py,*.ipynb,pyproject.toml,requirements*.txt,.gitignore}"
 _ACTION_KINDS = [types.CodeActionKind.QuickFix, FIX_ALL]
 
