@@ -129,10 +129,6 @@ def argument(call: tree.Node, position: int | None, *keywords: str) -> tree.Argu
     return None
 
 
-def line_of(node: tree.Node) -> int:
-    return node.module.text.count("\n", 0, node.start) + 1
-
-
 def quoted(node: tree.Node, width: int = 40) -> str:
     """The node's text for a message: on one line, shortened, in backticks."""
     text = " ".join(node.text.split())
