@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.values import Function
 from mxlint.source import tree
 
-_HARMLESS = api.words("""
+_HARMLESS = knowledge.words("""
     staticmethod classmethod property cached_property abstractmethod override final wraps
     lru_cache cache contextmanager dataclass use_np use_np_array use_np_shape
     wrap_ctx_to_device_func register register_module

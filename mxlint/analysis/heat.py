@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.syntax import argument, statements, targets, walk
@@ -22,21 +22,23 @@ LoopKind: TypeAlias = Literal[
 ]
 HOT_KINDS = ("training", "data", "inference")
 _FEW_ROUNDS = 4
-_CACHES = api.words("cache lru_cache cached_property cached")
+_CACHES = knowledge.words("cache lru_cache cached_property cached")
 _WHOLE_PASSES = ("fit", "score")
 
 
 def is_update(event: Event) -> bool:
     """Whether this is a backward pass or an optimiser's step."""
     if event.kind == "call":
-        return event.name in ("mxnet.autograd.backward", api.RECORD)
+        return event.name in ("mxnet.autograd.backward", knowledge.RECORD)
     if event.kind != "method":
         return False
     receiver = event.receiver
     if isinstance(receiver, Object):
         steps = ("step", "update", "backward", "forward_backward")
         return receiver.kind in ("trainer", "module", "executor") and event.name in steps
-    is_foreign = isinstance(receiver, Unknown) and receiver.library in api.OTHER_ARRAY_LIBRARIES
+    is_foreign = (
+        isinstance(receiver, Unknown) and receiver.library in knowledge.OTHER_ARRAY_LIBRARIES
+    )
     return event.name in ("backward", "forward_backward") and not is_foreign
 
 
@@ -47,7 +49,7 @@ def is_net_run(event: Event) -> bool:
     if event.kind == "method":
         values = [event.receiver, *event.args.all()]
         libraries = {each.library for each in values if isinstance(each, Unknown)}
-        is_ours = libraries.isdisjoint(api.OTHER_ARRAY_LIBRARIES)
+        is_ours = libraries.isdisjoint(knowledge.OTHER_ARRAY_LIBRARIES)
         return event.name == "forward" and isinstance(event.receiver, Unknown) and is_ours
     if event.kind != "run" or any(
         array.style == "sym" for value in event.args.all() for array in value.each(Array)
@@ -78,7 +80,7 @@ def is_rare(guard: Guard) -> bool:
 def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
     sources = guard.test.sources
     made_by = [each for each in sources if isinstance(each, Event)]
-    is_periodic = any(each.name == "%" or each.name in api.CLOCKS for each in made_by)
+    is_periodic = any(each.name == "%" or each.name in knowledge.CLOCKS for each in made_by)
     varies = is_periodic or any(isinstance(each, Loop) for each in sources)
     match test:
         case tree.Compare() if is_full_queue(test, guard):
@@ -234,7 +236,7 @@ class Heat:
         recording = set()
         for event in events:
             loop = event.frame.loops[-1] if event.frame.loops else None
-            if event.name == api.RECORD:
+            if event.name == knowledge.RECORD:
                 recording.add(loop)
             elif loop in recording and loop and event.name == "step" and not loop.always_leaves:
                 self._kinds[loop] = "training"
@@ -267,7 +269,7 @@ def _by_iterable(loop: Loop) -> LoopKind:
 
 def _targets_device(event: Event, loop: Loop) -> bool:
     """Whether this moves an array to the loop's own variable, which must then be a device."""
-    if event.kind != "method" or event.name not in api.MOVES or event.name == "copyto":
+    if event.kind != "method" or event.name not in knowledge.MOVES or event.name == "copyto":
         return False
     device, target = argument(event.node, 0), getattr(loop.node, "target", None)
     if device is None or target is None or event.frame.activation is not loop.activation:

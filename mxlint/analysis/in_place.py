@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.values import Array, Block, Value, constant
 from mxlint.source import tree
 
-CHANGES = api.words("""
+CHANGES = knowledge.words("""
     append extend insert pop update add clear setdefault remove reverse popitem discard popleft
     appendleft
 """)
 """Methods of lists, sets and dictionaries."""
 _CHANGES_RECEIVER = CHANGES | {"fill", "sort"}
-_VIEWS = api.words("""
+_VIEWS = knowledge.words("""
     reshape flatten squeeze expand_dims detach as_in_context as_in_ctx to_device as_np_ndarray
     as_nd_ndarray transpose T
 """)
@@ -81,7 +82,7 @@ def shares_memory_with(made: Event) -> list[Value]:
         return [keywords["out"]]
     if made.kind == "run" and isinstance(owner, Block):
         may_pass_on = owner.cls or "Lambda" in owner.name
-        is_empty = owner.name in api.CONTAINERS and not owner.added
+        is_empty = owner.name in knowledge.CONTAINERS and not owner.added
         return made.args.positional if may_pass_on or is_empty else []
     is_uncopied = "copy" in keywords and constant(keywords["copy"]) is not True
     return [owner] if made.kind == "index" or made.name in _VIEWS or is_uncopied else []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, wraps
 from typing import TypeVar, cast
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Kind, Loop
 from mxlint.analysis.heat import Heat
 from mxlint.analysis.interpreter.machine import Machine
@@ -130,7 +130,7 @@ class Program:
             for event in (
                 *self.find("run"),
                 *self.find("sync"),
-                *self.find("call", api.DATA_LOADER),
+                *self.find("call", knowledge.DATA_LOADER),
             )
         )
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Within
 from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.heat import is_net_run, is_update
@@ -19,14 +20,14 @@ _GRADIENTS = re.compile(r"backward\(|\.backward\b|\bgrad\(|\bTrainer\(")
 
 def recording(event: Event) -> Within | None:
     """The `autograd.record()` block that is in force for this event."""
-    scope = event.frame.within(api.RECORD, _PAUSE)
-    return scope if scope and api.RECORD in scope.managers else None
+    scope = event.frame.within(knowledge.RECORD, _PAUSE)
+    return scope if scope and knowledge.RECORD in scope.managers else None
 
 
 @once_per_program
 def updates(program: Program) -> list[Event]:
     """The recordings, backward passes, optimiser steps and `fit` calls."""
-    found = (*program.find("call", api.RECORD), *program.find("method"))
+    found = (*program.find("call", knowledge.RECORD), *program.find("method"))
     return [event for event in found if event.name == "fit" or is_update(event)]
 
 
@@ -112,4 +113,4 @@ def _is_unseen(event: Event) -> bool:
     if event.kind == "run":
         return not isinstance(event.receiver, Object)
     library = event.name.partition(".")[0]
-    return event.kind == "call" and library not in api.LIBRARIES and library != "builtins"
+    return event.kind == "call" and library not in knowledge.LIBRARIES and library != "builtins"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
+from mxlint import knowledge
 from mxlint.source import tree
 
 if TYPE_CHECKING:
@@ -143,6 +145,13 @@ class Api(Value):
         self.library = name.partition(".")[0]
 
 
+@cache
+def named(name: str) -> Api:
+    """The API that a dotted name means, whichever way it is spelt."""
+    canonical = knowledge.canonical(name)
+    return Api(name) if canonical == name else named(canonical)
+
+
 class Function(Value):
     def __init__(self, node: tree.FunctionDef | tree.Lambda, scope: Scope) -> None:
         self.node = node
@@ -194,10 +203,24 @@ class Class(Value):
         return None
 
 
+def kind_of_class(cls: Class) -> tuple[str, str]:
+    """The kind of a project's class, and the library class that makes it so."""
+    for base in cls.foreign_bases:
+        if isinstance(base, Api) and (kind := knowledge.kind_of(base.name)):
+            return kind, base.name
+    from_other_library = any(
+        isinstance(base, Api) and base.library in knowledge.OTHER_ARRAY_LIBRARIES
+        for base in cls.foreign_bases
+    )
+    if cls.foreign_bases and cls.find("hybrid_forward") and not from_other_library:
+        return "block", ""
+    return "", ""
+
+
 class Object(Value):
     """One instance, of a project's class (`cls`), a library's (`api`), or both.
 
-    `kind` is one of the kinds in `api.py`, such as "loader", or "".
+    `kind` is one of the kinds in `knowledge/kinds.py`, such as "loader", or "".
     """
 
     origin: Event

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.graphs.prefixes import prefixes_to_pin, reliance_on_names
@@ -107,7 +108,7 @@ def _type_tests(program: Program, blocks: list[Block]) -> Steps:
     for event in program.find("call", "builtins.isinstance"):
         subject, *kinds = event.args.positional or [event.result]
         names = [each.name for kind in kinds for each in kind.contents() if isinstance(each, Api)]
-        if api.SEQUENTIAL in names and not any("HybridSequential" in name for name in names):
+        if knowledge.SEQUENTIAL in names and not any("HybridSequential" in name for name in names):
             if any(each in blocks for each in subject.options()):
                 yield hazard(event, "silent", "would become False")
             elif blocks and any(isinstance(each, Unknown) for each in subject.options()):

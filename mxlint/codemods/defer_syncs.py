@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Event, Frame, Guard, Loop
 from mxlint.analysis.heat import is_full_queue
 from mxlint.analysis.program import Program
@@ -104,7 +105,7 @@ class _Plan:
         if uses > 2 or not is_called_here or definition.name.startswith("__"):
             raise NoFixError(definition, "other callers of this function expect its number")
         start, end = read.start, read.module.text.rindex(".", array.end, read.end)
-        calls = ".detach()" if sync.frame.within(api.RECORD) else ""
+        calls = ".detach()" if sync.frame.within(knowledge.RECORD) else ""
         calls += "" if makes_new_array(array) else ".copy()"
         return edits.replace(read, read.module.text[start:end] + calls)
 
@@ -151,7 +152,7 @@ class _Plan:
             assumptions.append("no other code calls the function that now returns an array")
         if self.clips:
             assumptions.append("the warning about an infinite gradient norm is not needed")
-        if any(event.name in api.CLOCKS for event in self._each_round()):
+        if any(event.name in knowledge.CLOCKS for event in self._each_round()):
             assumptions.append("the times taken inside the loop need not be exact for each round")
         return Fix(_TITLE, tuple(changes), tuple(assumptions))
 

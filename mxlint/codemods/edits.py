@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator, Sequence
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint.analysis import lookups, syntax
+from mxlint.analysis.values import named
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
 
@@ -160,9 +161,9 @@ def _bound_by(statement: tree.Import | tree.ImportFrom) -> Iterator[tuple[str, s
     for alias in statement.names:
         if isinstance(statement, tree.Import):
             name = alias.name if alias.asname else alias.name.partition(".")[0]
-            yield alias.asname or name, api.named(name).name
+            yield alias.asname or name, named(name).name
         elif not statement.level and alias.name != "*":
-            yield alias.asname or alias.name, api.named(f"{statement.source}.{alias.name}").name
+            yield alias.asname or alias.name, named(f"{statement.source}.{alias.name}").name
 
 
 def top_imports(module: tree.Module, before: int) -> list[tree.Node]:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.in_place import changed_in, container_of, overwritten
 from mxlint.analysis.values import Array
@@ -17,15 +18,15 @@ from mxlint.codemods.deferral import Deferral
 from mxlint.codemods.obstacle import NoFixError
 from mxlint.source import tree
 
-_READS = api.words("asscalar asnumpy item tolist float int")
-_PURE_BUILTINS = api.words("sum len float int abs max min round list tuple zip pow")
+_READS = knowledge.words("asscalar asnumpy item tolist float int")
+_PURE_BUILTINS = knowledge.words("sum len float int abs max min round list tuple zip pow")
 _IMPURE = re.compile(r"numpy\.(random\..*|save\w*|copyto|put\w*|place)")
 _BUFFER = re.compile(r"\[|(np|numpy)\.")
-_PURE_METHODS = api.words("""
+_PURE_METHODS = knowledge.words("""
     mean sum max min std item tolist astype flatten ravel reshape squeeze argmax argmin transpose
     copy append extend
 """)
-_NEW_ARRAYS = api.words("""
+_NEW_ARRAYS = knowledge.words("""
     mean sum max min norm prod abs square sqrt log exp argmax argmin softmax astype copy
 """)
 _ARITHMETIC = (
@@ -200,7 +201,7 @@ class Replay:
     def _kept(self, array: tree.Node, read: tree.Node) -> str:
         """The array in a form that keeps its value, and no recorded graph, until it is read."""
         sync = self._reads[read]
-        calls = ".detach()" if sync.frame.within(api.RECORD) else ""
+        calls = ".detach()" if sync.frame.within(knowledge.RECORD) else ""
         calls += "" if self._is_left_alone(array, sync) else ".copy()"
         return edits.as_operand(array) + calls if calls else array.text
 

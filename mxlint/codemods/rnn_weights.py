@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.graphs.tracing import uses_numpy_arrays
 from mxlint.analysis.graphs.usage import copies_of
@@ -79,8 +80,8 @@ def join_rnn_weights_later(net):
 
     net.forward = forward
 '''
-_HARMLESS_LATER = api.words("hybridize begin_state state_info save_parameters name_scope")
-_PLAIN_OPTIONS = api.words("""
+_HARMLESS_LATER = knowledge.words("hybridize begin_state state_info save_parameters name_scope")
+_PLAIN_OPTIONS = knowledge.words("""
     hidden_size num_layers activation layout dropout bidirectional input_size dtype prefix params
     i2h_weight_initializer h2h_weight_initializer i2h_bias_initializer h2h_bias_initializer
 """)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.input.datasets import passes_over, workers_of
 from mxlint.analysis.input.forking import draws_of, fork_hazard, later_changes
 from mxlint.analysis.input.rebuilt_loaders import epoch_loop_around
@@ -19,7 +20,7 @@ from mxlint.source import tree
 
 _WORKERS = 4
 _PLAIN_SAMPLERS = ("gluon.data.RandomSampler", "gluon.data.SequentialSampler")
-_SHOWS = api.words("print format str repr add_argument set_defaults") | api.LOG_METHODS
+_SHOWS = knowledge.words("print format str repr add_argument set_defaults") | knowledge.LOG_METHODS
 
 
 def add_workers(program: Program, loader: Object, starved: list[Object]) -> Fix | Note:

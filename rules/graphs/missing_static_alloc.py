@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs import usage
 from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
@@ -57,7 +57,7 @@ def check(program: Program) -> Iterator[Verdict]:
 def _is_bare(call: Event, written: tree.Call) -> bool:
     net, caller = call.receiver, call.frame.activation.function
     is_ours = isinstance(net, Block) or (
-        isinstance(net, Unknown) and net.library not in api.OTHER_ARRAY_LIBRARIES
+        isinstance(net, Unknown) and net.library not in knowledge.OTHER_ARRAY_LIBRARIES
     )
     only_switches = len(written.args) <= 1 and not any(each.star for each in written.args)
     has_options = not set(call.args.keywords) <= {"active"}

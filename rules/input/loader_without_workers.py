@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.input.datasets import is_only_peeked, work_of, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
@@ -34,7 +34,7 @@ def check(program: Program) -> Iterator[Verdict]:
     """
     starved = []
     for loader in program.of_kind("loader"):
-        if loader.api != api.DATA_LOADER or loader.cls:
+        if loader.api != knowledge.DATA_LOADER or loader.cls:
             continue
         workers = workers_of(loader)
         if workers is not None and constant(workers) != 0:

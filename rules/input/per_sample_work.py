@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.input.datasets import is_only_peeked
 from mxlint.analysis.input.plain_data import batchable_transform, has_mxnet_rows
 from mxlint.analysis.program import Program
@@ -29,7 +29,7 @@ def check(program: Program) -> Iterator[Report]:
     may differ in shape.
     """
     for loader in program.of_kind("loader"):
-        if loader.api != api.DATA_LOADER or loader.cls:
+        if loader.api != knowledge.DATA_LOADER or loader.cls:
             continue
         transform = batchable_transform(program, loader)
         if not (transform or has_mxnet_rows(loader)) or is_only_peeked(program, loader):

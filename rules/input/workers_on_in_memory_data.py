@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.input.datasets import workers_of
 from mxlint.analysis.input.plain_data import is_plain_arrays
 from mxlint.analysis.program import Program
@@ -30,7 +30,7 @@ def check(program: Program) -> Iterator[Verdict]:
     """
     needless = []
     for loader in program.of_kind("loader"):
-        if loader.api != api.DATA_LOADER or loader.cls:
+        if loader.api != knowledge.DATA_LOADER or loader.cls:
             continue
         workers = constant(workers_of(loader))
         if type(workers) is int and workers > 0 and is_plain_arrays(loader):

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import recorded_inference, takes_gradients
 from mxlint.rule import Report, Verdict, Veto, note, rule, why_hot
@@ -26,7 +26,7 @@ def check(program: Program) -> Iterator[Verdict]:
     `autograd.train_mode()`, which records nothing. A program with a backward pass or a `grad`
     call anywhere is not reported.
     """
-    recordings = program.find("call", api.RECORD)
+    recordings = program.find("call", knowledge.RECORD)
     if recordings and takes_gradients(program):
         yield from map(Veto, recordings)
         return

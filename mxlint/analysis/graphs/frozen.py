@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.graphs import usage
 from mxlint.analysis.graphs.hazards import Hazard, hazard
@@ -70,7 +71,7 @@ def _may_assign_a_child(program: Program, graph: Block, change: tree.Node) -> bo
     """Assigning a block drops the graph, and what MXNet made may be one."""
     stores = (each for each in program.done_to(graph) if each.node is change)
     values = (value for each in stores for value in each.args.all())
-    return any(isinstance(each, Unknown) and each.library in api.LIBRARIES for each in values)
+    return any(isinstance(each, Unknown) and each.library in knowledge.LIBRARIES for each in values)
 
 
 def _share_a_switch(call: Event, found: Hazard) -> bool:

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api, lookups
+from mxlint import knowledge
+from mxlint.analysis import lookups
 from mxlint.analysis.events import Activation, Event, Frame, Guard
 from mxlint.analysis.graphs.nets import hybridizations, parents, switches_on
 from mxlint.analysis.graphs.parts import becomes_graph
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Const, Unknown, Value, constant
+from mxlint.analysis.values import Array, Block, Const, Unknown, Value, constant, named
 
 _DYNAMIC_SHAPES = [
     *(f"mxnet.nd.contrib.{n}" for n in ("boolean_mask", "while_loop", "cond", "dynamic_reshape")),
     *(f"mxnet.np.{n}" for n in ("unique", "delete", "bincount", "nonzero", "linalg.lstsq")),
     *(f"mxnet.npx.{n}" for n in ("nonzero", "cond", "while_loop")),
 ]
-_MASKS = api.words("< <= > >= == !=")
-_SETUP = api.words("""
+_MASKS = knowledge.words("< <= > >= == !=")
+_SETUP = knowledge.words("""
     __init__ name_scope add register_child initialize load_parameters load_params load_dict
     collect_params save_parameters hybridize cast reset_ctx reset_device set_nms reset_class
 """)
@@ -44,7 +45,7 @@ def _masks(index: Event) -> bool:
 
 def _is_imperative_branch(program: Program, event: Event) -> bool:
     """In 1.x, `mx.nd` operators only run on the untraced side of an `F is nd` test."""
-    is_direct = event.kind == "call" and event.receiver is not api.named(api.F)
+    is_direct = event.kind == "call" and event.receiver is not named(knowledge.F)
     return is_direct and event.name.startswith("mxnet.nd.") and program.version < (2, 0)
 
 
@@ -92,7 +93,7 @@ def _is_guarded(call: Event, cause: Frame) -> bool:
 def one_shot_hybridizations(program: Program) -> dict[Event, Event]:
     """Each `hybridize` in a script that then runs the net just once, with that run."""
     entry = program.entry
-    if entry.is_notebook or program.find("call", *api.CLOCKS):
+    if entry.is_notebook or program.find("call", *knowledge.CLOCKS):
         return {}
     found = {}
     for call in program.find("method", "hybridize"):
@@ -112,7 +113,7 @@ def _only_run(program: Program, net: Block) -> Event | None:
     family = net.family()
     if not becomes_graph(program, net) or net.part_of or net in parents(program):
         return None
-    if net.api.startswith(api.SYMBOL_BLOCK) or any(b.escape or b.is_several for b in family):
+    if net.api.startswith(knowledge.SYMBOL_BLOCK) or any(b.escape or b.is_several for b in family):
         return None
     done = [event for block in family for event in program.done_to(block)]
     if any(event.kind == "method" and event.name not in _SETUP for event in done):

@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.parts import trace_of
@@ -19,7 +20,9 @@ from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Block, Function, Member, Object, Unknown, Value, constant
 from mxlint.source import tree
 
-_LAYER_SETTINGS = api.words("__dict__ _children _kwargs _rate _act_type _alpha _beta _flatten")
+_LAYER_SETTINGS = knowledge.words(
+    "__dict__ _children _kwargs _rate _act_type _alpha _beta _flatten"
+)
 _PROBES = ("builtins.hasattr", "builtins.getattr")
 _THREADS = ("threading.Thread", "threading.Timer")
 _FROZEN = "may change later, and a graph keeps its first value"

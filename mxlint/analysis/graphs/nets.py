@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program, grouped, once_per_program
@@ -60,7 +60,11 @@ def bindings(program: Program) -> dict[Value, list[Event]]:
 
 def may_be_hybridized(program: Program, block: Block) -> bool:
     """Whether the program hybridizes this block, or might where the analysis cannot see it."""
-    if block in hybridizations(program) or block.escape or block.api.startswith(api.SYMBOL_BLOCK):
+    if (
+        block in hybridizations(program)
+        or block.escape
+        or block.api.startswith(knowledge.SYMBOL_BLOCK)
+    ):
         return True
     if block.cls and block.cls.find("hybridize"):
         return True

@@ -6,14 +6,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.tracing import Trace, traces
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Class, Function, constant
+from mxlint.analysis.values import Array, Block, Class, Function, constant, named
 from mxlint.source import tree
 
 Sites = Collection[tree.Node]
@@ -25,7 +26,7 @@ _INPUT_SIZES = {
     **dict.fromkeys(("BatchNorm", "LayerNorm", "InstanceNorm"), "in_channels"),
     **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
 }
-_UNTRACEABLE_LAYERS = api.words("ZoneoutCell VariationalDropoutCell SDMLLoss PoissonNLLLoss")
+_UNTRACEABLE_LAYERS = knowledge.words("ZoneoutCell VariationalDropoutCell SDMLLoss PoissonNLLLoss")
 _LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
 
 
@@ -37,7 +38,7 @@ def trace_of(program: Program, block: Block) -> Trace | None:
 def plain_root(cls: Class) -> Class | None:
     """The class in this one's lineage that names `Block` as its only base."""
     root = cls.lineage[-1]
-    return root if root.bases == [api.named(api.BLOCK)] and len(cls.foreign_bases) == 1 else None
+    return root if root.bases == [named(knowledge.BLOCK)] and len(cls.foreign_bases) == 1 else None
 
 
 def site_of(block: Block) -> tree.Node | None:
@@ -45,7 +46,7 @@ def site_of(block: Block) -> tree.Node | None:
     if block.cls:
         root = plain_root(block.cls)
         return root.node if root else None
-    is_built_here = block.api == api.SEQUENTIAL and block.part_of is None
+    is_built_here = block.api == knowledge.SEQUENTIAL and block.part_of is None
     return block.origin.node if is_built_here else None
 
 
@@ -69,7 +70,7 @@ def graphs_in(program: Program, net: Block, converted: Sites = ()) -> list[Block
 
 def is_lone_layer(block: Block) -> bool:
     """Whether this is a library's layer of an operator or two. Recurrent ones have many."""
-    is_whole = not block.cls and not block.part_of and block.name not in api.CONTAINERS
+    is_whole = not block.cls and not block.part_of and block.name not in knowledge.CONTAINERS
     return is_whole and block.api.startswith(_LAYER_PACKAGES)
 
 
@@ -96,7 +97,9 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
     made = block.origin
     if trace := trace_of(program, block):
         yield from trace.hazards
-    elif block.cls and (forward_of(block) or block.api in (api.BLOCK, api.HYBRID_BLOCK, "")):
+    elif block.cls and (
+        forward_of(block) or block.api in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, "")
+    ):
         yield hazard(made, "unseen", "can be traced")
     if block.name in _UNTRACEABLE_LAYERS and program.version < (2, 0):
         yield hazard(made, "breaks", "does not compute the same in a graph")
@@ -153,7 +156,7 @@ def has_deferred_shape(block: Block) -> bool:
 def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
     """MXNet 1.x infers deferred shapes from the graph, and fails on a parameter outside it."""
     trace = trace_of(program, block)
-    if trace is None or block.api not in (api.BLOCK, api.HYBRID_BLOCK):
+    if trace is None or block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK):
         return
     ran = {event.receiver for event in trace.events}
     was_followed = any(run.receiver is block for run in trace.activations[trace.forward.node])

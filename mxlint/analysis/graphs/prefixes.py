@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Frame, Guard, Loop, Within
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import UNKNOWN, Block, Object, Value, certain_truth, constant
@@ -32,7 +32,11 @@ def numbered_containers(program: Program) -> list[list[Numbered]]:
     next_numbers: dict[tuple[object, str], int | None] = {}
     for block in program.blocks:
         made = block.origin
-        if block.api not in (api.SEQUENTIAL, _HYBRID_SEQUENTIAL) or block.cls or block.part_of:
+        if (
+            block.api not in (knowledge.SEQUENTIAL, _HYBRID_SEQUENTIAL)
+            or block.cls
+            or block.part_of
+        ):
             continue
         prefix = made.args.get(0, "prefix")
         if prefix is not None and constant(prefix) is not None:
@@ -74,7 +78,9 @@ class _Numbering:
     def __init__(self, containers: list[Numbered]) -> None:
         self.containers = containers
         naming = [position for position, each in enumerate(containers) if each.names_children]
-        self._plain = [each for each in naming if containers[each].block.api == api.SEQUENTIAL]
+        self._plain = [
+            each for each in naming if containers[each].block.api == knowledge.SEQUENTIAL
+        ]
         self._last_hybrid = max(set(naming).difference(self._plain), default=-1)
 
     def to_pin(self, converted: list[int]) -> list[tree.Node]:
@@ -95,7 +101,7 @@ def _sequentials(program: Program) -> dict[tree.Node, list[tuple[int, int]]]:
         (each.block.origin.node, (scope, position))
         for scope, containers in enumerate(numbered_containers(program))
         for position, each in enumerate(containers)
-        if each.block.api == api.SEQUENTIAL
+        if each.block.api == knowledge.SEQUENTIAL
     )
 
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Arguments, Event, Kind
 from mxlint.analysis.interpreter.scopes import Imported
-from mxlint.analysis.values import UNKNOWN, Array, Const, Function, Value
+from mxlint.analysis.values import UNKNOWN, Array, Const, Function, Value, named
 from mxlint.source import tree
 
 
@@ -96,7 +96,7 @@ class _Guesser:
         imported = home.names[first] if home else None
         if isinstance(imported, Imported) and not imported.level:
             source = ".".join(filter(None, (imported.source, imported.name)))
-            name = api.named(source + dot + rest).name
+            name = named(source + dot + rest).name
             result = self._record("call", name, node, UNKNOWN, args)
             return result if name.startswith("mxnet.") and "split" not in name else UNKNOWN
         owner = getattr(self.activation.receiver, "cls", None)

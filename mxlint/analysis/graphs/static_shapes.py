@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs import usage
 from mxlint.analysis.graphs.gradient_uses import keeps_gradients
@@ -48,7 +48,7 @@ def _mixes_modes(program: Program) -> bool:
     """Whether training mode is set apart from recording: queued operators then share one mode."""
     backward = (*program.find("method", "backward"), *program.find("call", _BACKWARD))
     for calls, position, usual in (
-        (program.find("call", api.RECORD), 0, True),
+        (program.find("call", knowledge.RECORD), 0, True),
         (program.find("call", "mxnet.autograd.pause"), 0, False),
         (backward, None, True),
     ):
@@ -58,6 +58,6 @@ def _mixes_modes(program: Program) -> bool:
     return bool(
         program.find("call", "mxnet.autograd.train_mode", "mxnet.autograd.set_training")
     ) or any(
-        run.frame.within(api.RECORD) and run.frame.within(_PREDICT)
+        run.frame.within(knowledge.RECORD) and run.frame.within(_PREDICT)
         for run in (program.find("run") if program.find("call", _PREDICT) else ())
     )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs.hazards import Effect, Hazard, hazard
-from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant
+from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant, named
 from mxlint.source import tree
 
-ARRAY_ONLY = api.ARRAY_PROPERTIES | api.words("""
+ARRAY_ONLY = knowledge.ARRAY_PROPERTIES | knowledge.words("""
     T grad attach_grad copyto tostype writable slice_assign slice_assign_scalar asnumpy asscalar
     as_in_context as_in_ctx to_device backward copy detach wait_to_read
 """)
@@ -36,28 +37,32 @@ _BROADCASTING_FUNCTIONS = {
     "modulo": "mod",
     **{
         name: name
-        for name in api.words("""
+        for name in knowledge.words("""
             add power maximum minimum equal not_equal greater greater_equal lesser lesser_equal
             logical_and logical_or logical_xor
         """)
     },
 }
-_ALSO_SYMBOLIC = api.words("power maximum minimum")
-_NOT_SYMBOLIC = api.words("""
+_ALSO_SYMBOLIC = knowledge.words("power maximum minimum")
+_NOT_SYMBOLIC = knowledge.words("""
     array empty concatenate moveaxis onehot_encode imdecode from_numpy from_dlpack load save
     load_frombuffer NDArray contrib.isnan contrib.isinf contrib.isfinite
 """)
-_CHANGES_EXTENT = api.words("sum mean max min prod norm nansum nanprod argmax argmin expand_dims")
-_ELEMENTWISE = api.words("""
+_CHANGES_EXTENT = knowledge.words(
+    "sum mean max min prod norm nansum nanprod argmax argmin expand_dims"
+)
+_ELEMENTWISE = knowledge.words("""
     relu sigmoid tanh exp log sqrt rsqrt square abs sign clip softmax log_softmax softsign erf sin
     cos negative Activation LeakyReLU Dropout zeros_like ones_like normal_like uniform_like astype
     cast stop_gradient BlockGrad
 """)
-_SEVERAL_OUTPUTS = api.words("""
+_SEVERAL_OUTPUTS = knowledge.words("""
     topk RNN Custom moments foreach while_loop cond sample_multinomial multinomial meshgrid
     bipartite_matching box_encode MultiBoxTarget gelqf syevd slogdet histogram
 """)
-_VIEWS = api.words("reshape reshape_like flatten expand_dims squeeze detach astype as_in_context")
+_VIEWS = knowledge.words(
+    "reshape reshape_like flatten expand_dims squeeze detach astype as_in_context"
+)
 
 
 def hazard_of(event: Event, is_numpy: bool, is_new: bool) -> Hazard | None:
@@ -170,7 +175,7 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
 
 def _function(event: Event, is_new: bool) -> Hazard | None:
     name = event.name.removeprefix("mxnet.").removeprefix("nd.")
-    is_on_f = event.receiver is api.named(api.F)
+    is_on_f = event.receiver is named(knowledge.F)
     operands = event.args.positional
     if name in _BROADCASTING_FUNCTIONS and len(operands) == 2 and _are_arrays(operands):
         operator = f"broadcast_{_BROADCASTING_FUNCTIONS[name]}"

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs import symbolic, untraceable
@@ -16,7 +17,7 @@ from mxlint.analysis.graphs.skipped import skipped_events
 from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Array, Block, Function, Object, Value
+from mxlint.analysis.values import Api, Array, Block, Function, Object, Value, kind_of_class
 from mxlint.source import tree
 
 
@@ -31,7 +32,7 @@ class Trace:
         """The runs of the forward method and of each helper, by definition."""
         self.is_symbolic = program.version < (2, 0)
         owner = forward.owner
-        is_plain = owner is not None and api.kind_of_class(owner)[1] == api.BLOCK
+        is_plain = owner is not None and kind_of_class(owner)[1] == knowledge.BLOCK
         self.needs_renaming = self.is_symbolic and is_plain and forward.name == "forward"
 
     @cached_property

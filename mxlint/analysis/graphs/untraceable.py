@@ -6,18 +6,19 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Within
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.graphs.hazards import Effect, Hazard, hazard
 from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.interpreter.scopes import Imported
-from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown
+from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, named
 from mxlint.source import tree
 
-MODE_TESTS = api.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
-_MODE_SCOPES = api.words("pause record train_mode predict_mode")
-_DYNAMIC_SHAPES = api.words("boolean_mask while_loop cond unique nonzero bincount delete")
+MODE_TESTS = knowledge.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
+_MODE_SCOPES = knowledge.words("pause record train_mode predict_mode")
+_DYNAMIC_SHAPES = knowledge.words("boolean_mask while_loop cond unique nonzero bincount delete")
 _TELLS_SYMBOLS_APART = re.compile(
     r"\bF(\.__name__| +(is|==|!=|in) )|(isinstance|type)\(.*(NDArray|Symbol|ndarray)", re.DOTALL
 )
@@ -57,7 +58,7 @@ def in_any_version(
             return hazard(event, "breaks", "holds an array that is not a parameter")
         case "call" if isinstance(receiver, Function) and was_followed(receiver):
             return None
-        case "call" if event.short_name == "Custom" and event.receiver is api.named(api.F):
+        case "call" if event.short_name == "Custom" and event.receiver is named(knowledge.F):
             return hazard(event, "doubt", "keeps no state between calls")
         case "call" if name == "builtins.next" and _outlives_call(
             event, syntax.argument(event.node, 0)
@@ -66,9 +67,9 @@ def in_any_version(
         case "call" if name in MODE_TESTS:
             text = "keeps its first answer" if is_symbolic else "is always False"
             return hazard(event, "silent", f"{text} in a graph")
-        case "call" if api.is_host_random(name):
+        case "call" if knowledge.is_host_random(name):
             return hazard(event, "silent", "is drawn once, when the net is traced")
-        case "call" if name == "builtins.print" or name in api.CLOCKS:
+        case "call" if name == "builtins.print" or name in knowledge.CLOCKS:
             return hazard(event, "breaks", "happens only while the net is traced")
         case "call" if name.startswith("sys.std"):
             return hazard(event, "breaks", "happens only while the net is traced")
@@ -78,7 +79,7 @@ def in_any_version(
             return hazard(event, "silent", "no longer changes its `out` array in a graph")
         case "call" if name.startswith("mxnet.") and event.short_name in _DYNAMIC_SHAPES:
             return hazard(event, "breaks", "has an output shape that a graph cannot plan for")
-        case "call" if has_arrays and name.partition(".")[0] in api.OTHER_ARRAY_LIBRARIES:
+        case "call" if has_arrays and name.partition(".")[0] in knowledge.OTHER_ARRAY_LIBRARIES:
             return hazard(event, "breaks", "computes outside MXNet")
         case "call" if has_arrays and not name.startswith(_TRACEABLE):
             return hazard(event, "unseen", "can be traced")

@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.decorators import exposes_values
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs.calling import call_hazards
@@ -32,9 +33,9 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
-COPIES = api.words("copy.deepcopy pickle.dump pickle.dumps cloudpickle.dumps joblib.dump")
-RESHAPERS = api.words("add register_child cast")
-_HOOKS = api.words("register_forward_hook register_forward_pre_hook")
+COPIES = knowledge.words("copy.deepcopy pickle.dump pickle.dumps cloudpickle.dumps joblib.dump")
+RESHAPERS = knowledge.words("add register_child cast")
+_HOOKS = knowledge.words("register_forward_hook register_forward_pre_hook")
 _DETECTORS = re.compile(r"ssd|yolo|rcnn|center_?net", re.IGNORECASE)
 
 
@@ -165,7 +166,7 @@ def _is_detector(net: Block) -> bool:
 def mode_switch(runs: list[Event]) -> Event | None:
     """The first run that trains where the first of all predicts, or the other way round."""
     seen = [run for run in runs if not run.frame.activation.is_assumed]
-    modes = [bool(run.frame.within(api.RECORD, "mxnet.autograd.train_mode")) for run in seen]
+    modes = [bool(run.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode")) for run in seen]
     return next((run for run, mode in zip(seen, modes, strict=True) if mode != modes[0]), None)
 
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs.nets import bindings
 from mxlint.analysis.input.datasets import chain, fetch_of, sample_events
@@ -27,16 +28,16 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
-_MUTATORS = api.words("""
+_MUTATORS = knowledge.words("""
     append extend insert add update setdefault pop popleft remove clear sort reverse fill put
 """)
-_FILE_METHODS = api.words("seek read readline readlines readinto write execute")
+_FILE_METHODS = knowledge.words("seek read readline readlines readinto write execute")
 _HANDLES = re.compile(
     r"builtins\.open|(io|gzip|bz2|tarfile|codecs)\.open|h5py\.File|zipfile\.ZipFile"
     r"|\w+\.connect|cv2\.VideoCapture|decord\.VideoReader|requests\.Session|socket\.socket"
 )
-_GENERATORS = api.words("RandomState default_rng Random Generator")
-_WRITES = api.words("save savez savetxt imwrite imsave dump")
+_GENERATORS = knowledge.words("RandomState default_rng Random Generator")
+_WRITES = knowledge.words("save savez savetxt imwrite imsave dump")
 
 Draws = Literal["none", "reseeded", "repeated"]
 """Python's `random` is reseeded in each worker; NumPy's and MXNet's numbers would repeat."""
@@ -262,7 +263,9 @@ def _later_globals(program: Program, loader: Object) -> Iterator[Hazard]:
 def draws_of(program: Program, loader: Object) -> Draws:
     """Library code that is not known to be fixed counts as drawing: a spare seed is harmless."""
     events = sample_events(program, loader)
-    drawn = [event.name for event in events if event.kind == "call" and api.is_random(event.name)]
+    drawn = [
+        event.name for event in events if event.kind == "call" and knowledge.is_random(event.name)
+    ]
     datasets = chain(loader.wraps)
     transforms = [each for dataset in datasets if (each := transform_of(dataset))]
     held = [each for value in (*transforms, *_state_of(loader)) for each in value.contents()]
@@ -289,5 +292,5 @@ _AUGMENTS = re.compile(
 
 def _is_unseen(code: Value) -> bool:
     made = code.origin
-    is_library = made is not None and made.name.partition(".")[0] in api.LIBRARIES
+    is_library = made is not None and made.name.partition(".")[0] in knowledge.LIBRARIES
     return isinstance(code, Unknown) and not is_library

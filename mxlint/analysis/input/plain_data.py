@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Guard, Loop
 from mxlint.analysis.input.datasets import chain, fetch_of
 from mxlint.analysis.interpreter.gluon import transform_of
@@ -11,7 +11,7 @@ from mxlint.analysis.values import Array, Block, Function, Items, Object, Unknow
 
 _ARRAY_DATASET = "mxnet.gluon.data.ArrayDataset"
 _SAME_SHAPES = ("MNIST", "FashionMNIST", "CIFAR10", "CIFAR100", "ArrayDataset")
-_BATCHABLE = api.words("""
+_BATCHABLE = knowledge.words("""
     astype cast Cast transpose swapaxes moveaxis reshape flatten expand_dims to_tensor normalize
     float32 int32 ToTensor Normalize Compose HybridCompose HybridSequential
 """)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import NO_ARGUMENTS, Arguments
 from mxlint.analysis.interpreter import names
 from mxlint.analysis.interpreter.iteration import element_of
@@ -26,6 +26,7 @@ from mxlint.analysis.values import (
     Value,
     constant,
     join,
+    named,
     sources_of,
 )
 from mxlint.source import tree
@@ -34,7 +35,7 @@ from mxlint.source import tree
 def attribute(machine: Machine, owner: Value, name: str, node: tree.Node) -> Value:
     match owner:
         case Api():
-            return api.named(f"{owner.name}.{name}")
+            return named(f"{owner.name}.{name}")
         case Unknown():
             return Unknown(owner.sources, owner.library) if owner.origin else owner
         case Object():
@@ -100,14 +101,14 @@ def _block_attribute(machine: Machine, block: Block, name: str) -> Value:
         parameter = Object("parameters" if name == "params" else "parameter", "", block.origin)
         parameter.wraps = block
         return parameter
-    if name in api.NET_PARTS and (block.part_of or not block.cls):
+    if name in knowledge.NET_PARTS and (block.part_of or not block.cls):
         block.attributes[name] = part = part_of(machine, block)
         return part
     return Member(block, name)
 
 
 def part_of(machine: Machine, whole: Block) -> Block:
-    is_container = whole.name in api.CONTAINERS
+    is_container = whole.name in knowledge.CONTAINERS
     part = Block("" if is_container else whole.api, whole.origin, whole.is_hybrid or None)
     part.part_of = whole
     return machine.create(part)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Arguments
 from mxlint.analysis.interpreter import access, gluon, library, methods
 from mxlint.analysis.interpreter.functions import enter
@@ -24,6 +24,7 @@ from mxlint.analysis.values import (
     Table,
     Value,
     join,
+    kind_of_class,
     sources_of,
 )
 from mxlint.source import tree
@@ -119,9 +120,9 @@ def call(machine: Machine, callee: Value, args: Arguments, node: tree.Node) -> V
 
 def instantiate(machine: Machine, cls: Class, args: Arguments, node: tree.Node) -> Value:
     event = machine.record("new", cls.name, node, cls, args)
-    kind, base = api.kind_of_class(cls)
+    kind, base = kind_of_class(cls)
     if kind == "block":
-        is_hybrid = api.is_hybrid(base) if base else True
+        is_hybrid = knowledge.is_hybrid(base) if base else True
         instance: Object = Block(base, event, is_hybrid, cls)
     else:
         instance = Object(kind, base, event, cls)

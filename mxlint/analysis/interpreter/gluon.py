@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Activation, Arguments, Event
 from mxlint.analysis.interpreter import access
 from mxlint.analysis.interpreter.functions import enter
@@ -19,6 +19,7 @@ from mxlint.analysis.values import (
     Value,
     constant,
     join,
+    named,
     objects,
     sources_of,
 )
@@ -92,7 +93,7 @@ def run_forward(
     ]
     keywords = dict(args.keywords)
     if forward.name == "hybrid_forward":
-        positional.insert(0, api.named(api.F))
+        positional.insert(0, named(knowledge.F))
         for name, value in block.attributes.items():
             if objects(value, "parameter") and not isinstance(value, Items):
                 keywords[name] = Array(value.origin)

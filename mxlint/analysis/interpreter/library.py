@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Arguments, Event
 from mxlint.analysis.interpreter import gluon, standard
 from mxlint.analysis.interpreter.iteration import pair, stream
@@ -18,6 +18,7 @@ from mxlint.analysis.values import (
     Unknown,
     Value,
     constant,
+    named,
     sources_of,
 )
 from mxlint.source import tree
@@ -25,7 +26,9 @@ from mxlint.source import tree
 _ARRAY_NAMESPACES = {"nd": "nd", "np": "np", "npx": "np", "sym": "sym", "random": "nd"}
 _HARMLESS = standard.STANDARD_LIBRARY - {"threading", "multiprocessing", "concurrent", "queue"}
 """Libraries that never hybridize or run a net that they are given."""
-_MAY_HYBRIDIZE = api.words("export_block Estimator Parallel quantize_net convert_hybrid_block")
+_MAY_HYBRIDIZE = knowledge.words(
+    "export_block Estimator Parallel quantize_net convert_hybrid_block"
+)
 
 
 def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Value:
@@ -35,16 +38,16 @@ def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Val
     if short == "__init__" and isinstance(instance, Object):
         rest = Arguments(args.positional[1:], args.keywords, args.is_open)
         return machine.record("method", short, node, instance, rest).result
-    if name.startswith(f"{api.F}."):
-        rest_of_name = name.removeprefix(f"{api.F}.")
+    if name.startswith(f"{knowledge.F}."):
+        rest_of_name = name.removeprefix(f"{knowledge.F}.")
         is_numpy = rest_of_name.startswith(("np.", "npx."))
         name = f"mxnet.{rest_of_name}" if is_numpy else f"mxnet.nd.{rest_of_name}"
-        event = machine.record("call", name, node, api.named(api.F), args)
+        event = machine.record("call", name, node, named(knowledge.F), args)
     else:
         event = machine.record("call", name, node, receiver, args)
-    if kind := api.kind_of(name):
+    if kind := knowledge.kind_of(name):
         event.result = _create(machine, kind, event)
-    elif callee.library in api.LIBRARIES:
+    elif callee.library in knowledge.LIBRARIES:
         event.result = _call_mxnet(machine, event, callee.library)
     elif handler := standard.FUNCTIONS.get(name):
         event.result = handler(machine, event)
@@ -55,12 +58,12 @@ def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Val
 
 def _call_other(machine: Machine, event: Event, library: str, owner: str) -> Value:
     given = event.args.all()
-    if owner == "logging" and event.short_name in api.LOG_METHODS - {"debug"}:
+    if owner == "logging" and event.short_name in knowledge.LOG_METHODS - {"debug"}:
         return show(machine, given, event.node, "print")
-    if library not in _HARMLESS and library not in api.OTHER_ARRAY_LIBRARIES:
+    if library not in _HARMLESS and library not in knowledge.OTHER_ARRAY_LIBRARIES:
         machine.escape(given, event.node)
     sources = sources_of(given)
-    if event.name in api.CLOCKS or api.is_host_random(event.name):
+    if event.name in knowledge.CLOCKS or knowledge.is_host_random(event.name):
         sources |= {event}
     return Unknown(sources, library, event)
 
@@ -70,10 +73,14 @@ def call_unknown(machine: Machine, callee: Value, args: Arguments, node: tree.No
     given = args.all()
     machine.escape(given, node)
     library = callee.library if isinstance(callee, Unknown) else ""
-    is_run = library not in api.OTHER_ARRAY_LIBRARIES and any(each.each(Array) for each in given)
+    is_run = library not in knowledge.OTHER_ARRAY_LIBRARIES and any(
+        each.each(Array) for each in given
+    )
     event = machine.record("run" if is_run else "call", "", node, callee, args)
     sources = gluon.output_of(event, given).sources
-    event.result = Unknown(sources, library if library in api.OTHER_ARRAY_LIBRARIES else "", event)
+    event.result = Unknown(
+        sources, library if library in knowledge.OTHER_ARRAY_LIBRARIES else "", event
+    )
     return event.result
 
 
@@ -82,7 +89,9 @@ def _create(machine: Machine, kind: str, event: Event) -> Value:
     if kind in ("block", "zoo-pair"):
         model = constant(args.get(0, "name"))
         is_plain = kind == "zoo-pair" and isinstance(model, str) and model.startswith("big_rnn")
-        block = machine.create(Block(event.name, event, not is_plain and api.is_hybrid(event.name)))
+        block = machine.create(
+            Block(event.name, event, not is_plain and knowledge.is_hybrid(event.name))
+        )
         block.added = [
             each
             for value in args.all()
@@ -119,7 +128,7 @@ def _call_mxnet(machine: Machine, event: Event, library: str) -> Value:
     namespace = event.name.split(".")[1] if "." in event.name else ""
     style = _ARRAY_NAMESPACES.get(namespace, "nd" if namespace == "image" else "")
     is_helper = namespace == "image" and (short[0].isupper() or "crop" in short)
-    if library != "mxnet" or not style or short in api.NOT_ARRAYS or is_helper:
+    if library != "mxnet" or not style or short in knowledge.NOT_ARRAYS or is_helper:
         if short == "save" and style and given:
             machine.sync("save", event.node, given[-1])
         return Unknown(sources_of(given), library, event)
@@ -137,7 +146,7 @@ def _array(event: Event, style: str) -> Value:
         array.device = placed[0]
     elif is_new or event.short_name == "array":
         array.device = Object("device", "mxnet.current_context", event)
-    if api.is_random(event.name):
+    if knowledge.is_random(event.name):
         array.sources |= {event}
     if event.short_name in ("split", "SliceChannel", "split_v2", "array_split"):
         position = 1 if event.name == "mxnet.nd.split" else None

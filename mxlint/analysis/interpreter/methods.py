@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Arguments, Event
 from mxlint.analysis.interpreter import access, gluon
 from mxlint.analysis.interpreter.iteration import element_of, pair, stream
@@ -26,8 +26,8 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
-_RUNS = api.words("forward forward_backward predict iter_predict score fit")
-_BINDS = api.words("bind simple_bind _bind _simple_bind")
+_RUNS = knowledge.words("forward forward_backward predict iter_predict score fit")
+_BINDS = knowledge.words("bind simple_bind _bind _simple_bind")
 
 
 def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.Node) -> Value:
@@ -56,11 +56,11 @@ def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.
 
 def _waits(owner: Value, name: str) -> bool:
     if isinstance(owner, Array):
-        return name in api.EXPLICIT_SYNCS or name in api.NUMPY_STYLE_SYNCS
-    is_ours = isinstance(owner, Unknown) and owner.library not in api.OTHER_ARRAY_LIBRARIES
-    if is_ours and name in api.NUMPY_STYLE_SYNCS and not is_synced(owner):
+        return name in knowledge.EXPLICIT_SYNCS or name in knowledge.NUMPY_STYLE_SYNCS
+    is_ours = isinstance(owner, Unknown) and owner.library not in knowledge.OTHER_ARRAY_LIBRARIES
+    if is_ours and name in knowledge.NUMPY_STYLE_SYNCS and not is_synced(owner):
         return any(isinstance(each, Event) and each.kind == "run" for each in owner.sources)
-    return is_ours and name in api.EXPLICIT_SYNCS
+    return is_ours and name in knowledge.EXPLICIT_SYNCS
 
 
 def _opaque(event: Event, library: str = "") -> Value:
@@ -72,10 +72,10 @@ def _array_method(machine: Machine, array: Value, event: Event) -> Value:
         executor = machine.create(Object("executor", "mxnet.executor.Executor", event))
         executor.wraps = array
         return executor
-    if event.name not in api.ARRAY_METHODS:
+    if event.name not in knowledge.ARRAY_METHODS:
         return _opaque(event)
     result = gluon.output_of(event, [array, *event.args.all()])
-    if event.name in api.MOVES:
+    if event.name in knowledge.MOVES:
         result.device = event.args.get(0, "context", "ctx", "device") or UNKNOWN
     if event.name in ("as_np_ndarray", "as_nd_ndarray") and result.style != "sym":
         result.style = event.name[3:5]
@@ -230,16 +230,16 @@ def _dictionary_method(machine: Machine, table: Table, event: Event) -> Value:
 def _unknown_method(machine: Machine, owner: Value, event: Event) -> Value:
     name, given = event.name, event.args.all()
     library = owner.library if isinstance(owner, Unknown) else ""
-    if name == "format" or (name in api.LOG_METHODS - {"debug", "log"} and given):
+    if name == "format" or (name in knowledge.LOG_METHODS - {"debug", "log"} and given):
         return show(machine, given, event.node, "format" if name == "format" else "print")
-    if library in api.OTHER_ARRAY_LIBRARIES:
+    if library in knowledge.OTHER_ARRAY_LIBRARIES:
         made = owner.origin
-        is_draw = made is not None and api.is_host_random(made.name)
+        is_draw = made is not None and knowledge.is_host_random(made.name)
         result = _opaque(event, library)
         result.sources |= {event} if is_draw else set()
         return result
     is_symbol = name == "simple_bind" or (name == "bind" and _starts_with_device(event))
-    if is_symbol or name in api.MOVES or name in ("as_np_ndarray", "as_nd_ndarray"):
+    if is_symbol or name in knowledge.MOVES or name in ("as_np_ndarray", "as_nd_ndarray"):
         return _array_method(machine, owner, event)
     if name in ("transform", "transform_first") and library != "sklearn" and _is_code(given):
         derived = machine.create(Object("dataset", "", event))

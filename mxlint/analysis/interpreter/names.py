@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import builtins
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Activation
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.interpreter.scopes import Imported, Namespace
-from mxlint.analysis.values import UNKNOWN, Api, Const, Either, Value, join
+from mxlint.analysis.values import UNKNOWN, Api, Const, Either, Value, join, named
 from mxlint.source import tree
 
 _BUILTINS = frozenset(dir(builtins)) | {"xrange"}
@@ -24,7 +24,7 @@ def look_up(machine: Machine, name: str) -> Value:
     if name == "__name__":
         return Const("__main__" if module.path == machine.entry.path else "")
     if name in _BUILTINS:
-        return api.named(f"builtins.{name}")
+        return named(f"builtins.{name}")
     return _starred(machine, module, name, set()) or UNKNOWN
 
 
@@ -66,7 +66,7 @@ def member(machine: Machine, module: Namespace, name: str) -> Value:
 
 
 def _import(machine: Machine, imported: Imported) -> Value:
-    is_library = not imported.level and imported.source.partition(".")[0] in api.LIBRARIES
+    is_library = not imported.level and imported.source.partition(".")[0] in knowledge.LIBRARIES
     # Even their own source trees use the model zoos through the facts in api.py.
     path = (
         None
@@ -78,7 +78,7 @@ def _import(machine: Machine, imported: Imported) -> Value:
         return member(machine, module, imported.name) if imported.name else module
     if imported.level:
         return UNKNOWN
-    return api.named(f"{imported.source}.{imported.name}" if imported.name else imported.source)
+    return named(f"{imported.source}.{imported.name}" if imported.name else imported.source)
 
 
 def _namespace(machine: Machine, path: str) -> Namespace:
@@ -90,8 +90,8 @@ def _namespace(machine: Machine, path: str) -> Namespace:
 def _starred(machine: Machine, module: Namespace, name: str, seen: set[Value]) -> Value | None:
     for star in reversed(module.stars):
         source = resolved(machine, star)
-        if isinstance(source, Api) and name in api.STAR_EXPORTS.get(source.name, ()):
-            return api.named(f"{source.name}.{name}")
+        if isinstance(source, Api) and name in knowledge.STAR_EXPORTS.get(source.name, ()):
+            return named(f"{source.name}.{name}")
         if (
             isinstance(source, Namespace)
             and source not in seen

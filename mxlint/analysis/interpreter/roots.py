@@ -8,18 +8,28 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Activation, Arguments, Role
 from mxlint.analysis.interpreter import access, calls, gluon, names, statements
 from mxlint.analysis.interpreter.expressions import EXPRESSIONS
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.program import Program
 from mxlint.analysis.project import Project, Target
-from mxlint.analysis.values import UNKNOWN, Array, Block, Class, Function, Items, Object, Value
+from mxlint.analysis.values import (
+    UNKNOWN,
+    Array,
+    Block,
+    Class,
+    Function,
+    Items,
+    Object,
+    Value,
+    named,
+)
 from mxlint.source import tree
 
-_ROUTES = api.words("route get post put patch api_route websocket api_view api task")
-_HANDLERS = api.words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
+_ROUTES = knowledge.words("route get post put patch api_route websocket api_view api task")
+_HANDLERS = knowledge.words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
 _CALLED_NAME = re.compile(r"\((\w+)\b(?! fed)")
 """For the reversed text: a pattern that starts with a literal is found many times faster."""
 _TEST_FILE = re.compile(r"test_.*|.*_test\.py|tests?\.py|conftest\.py")
@@ -136,5 +146,5 @@ def _probe(machine: Machine, block: Block, forward: Function) -> None:
             break
         is_states = parameter.name.endswith("states")
         array = Items([Array()], is_exact=False) if is_states else Array()
-        inputs.append(api.named("mxnet.nd") if parameter.name == "F" else array)
+        inputs.append(named("mxnet.nd") if parameter.name == "F" else array)
     gluon.run_forward(machine, block, forward, Arguments(inputs, is_open=True), forward.node)

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mxlint.analysis import api, lookups
+from mxlint import knowledge
+from mxlint.analysis import lookups
 from mxlint.analysis.events import Arguments, Guard, Loop, Within
 from mxlint.analysis.interpreter import access, names
 from mxlint.analysis.interpreter.expressions import operate
@@ -58,7 +59,9 @@ def run(machine: Machine, body: list[tree.Node]) -> Flow:
 
 def _expression(machine: Machine, node: tree.Expr) -> Flow | None:
     origin = machine.eval(node.value).origin
-    return "leave" if origin and origin.node is node.value and origin.name in api.EXITS else None
+    return (
+        "leave" if origin and origin.node is node.value and origin.name in knowledge.EXITS else None
+    )
 
 
 def _assign(machine: Machine, node: tree.Assign) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.heat import is_switched_off
 from mxlint.analysis.program import Program, once_per_program
@@ -23,7 +23,7 @@ _PLACES = {
     "bind": 0,
     "Module": 4,
     "split_and_load": 1,
-    **dict.fromkeys(api.MOVES - {"copyto"}, 0),
+    **dict.fromkeys(knowledge.MOVES - {"copyto"}, 0),
 }
 """The position of the device among the arguments of the calls that take one."""
 _SYMBOL_TYPES = [f"mxnet.sym.{name}" for name in ("Cast", "cast", "Variable", "var")]

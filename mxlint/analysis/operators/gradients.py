@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.heat import is_switched_off
 from mxlint.analysis.program import Program, once_per_program
@@ -118,7 +118,9 @@ def _multipliers(event: Event) -> list[Value]:
         return [each for table in tables for each in table.held()]
     if value := _sets(event, "lr_mult"):
         return [value]
-    is_ours = event.name.partition(".")[0] in api.LIBRARIES or isinstance(event.receiver, Object)
+    is_ours = event.name.partition(".")[0] in knowledge.LIBRARIES or isinstance(
+        event.receiver, Object
+    )
     if event.kind == "store" or not is_ours or not event.args.keywords:
         return []
     attributes = event.args.keywords.get("attr")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.operators.feedback import Rounds
@@ -83,7 +84,7 @@ def stepped_recurrences(program: Program) -> Iterator[tuple[Event, Loop]]:
         layer = run.receiver
         if not loop or not layer.origin or loop.activation is not run.frame.activation:
             continue
-        is_fused = isinstance(layer, Block) and layer.api in api.FUSED_RNNS and not layer.cls
+        is_fused = isinstance(layer, Block) and layer.api in knowledge.FUSED_RNNS and not layer.cls
         if not is_fused and not _is_fusable(program, layer):
             continue
         if not isinstance(loop.node, tree.For) or not isinstance(run.node, tree.Call):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api
+from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.in_place import overwritten
@@ -23,8 +23,8 @@ from mxlint.analysis.values import Block, Object, constant
 
 JOIN = "join_rnn_weights"
 """The function that the fix adds."""
-LOADS = api.words("load_parameters load_params load_dict load")
-_WRITES = LOADS | api.words("set_data initialize")
+LOADS = knowledge.words("load_parameters load_params load_dict load")
+_WRITES = LOADS | knowledge.words("set_data initialize")
 _OWN_WEIGHT = re.compile(r"\.[lr]\d+_[ih]2h_")
 _ZOO_RNNS = re.compile(r".*\b((standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN)")
 
@@ -52,7 +52,7 @@ def rnn_runs(program: Program) -> Iterator[RnnRun]:
 
 def _joins_weights(block: Block) -> bool:
     if block.part_of or not block.api.startswith("gluonnlp.model."):
-        return block.api in api.FUSED_RNNS
+        return block.api in knowledge.FUSED_RNNS
     return bool(_ZOO_RNNS.fullmatch(f"{block.api} {constant(block.origin.args.get(0, 'name'))}"))
 
 

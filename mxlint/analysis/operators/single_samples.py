@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.heat import feeders, is_net_run
@@ -24,7 +25,7 @@ _BATCH_OF_ONE = re.compile(
 )
 _FIXED_SIZE = re.compile(r"\b(imresize|cv2\.resize|center_crop|fixed_crop|transform_eval)\(")
 _FIXING_TRANSFORMS = ("CenterCrop", "RandomResizedCrop")
-_LISTINGS = api.words("os.listdir glob.glob glob.iglob")
+_LISTINGS = knowledge.words("os.listdir glob.glob glob.iglob")
 _UNIFORM_DATASETS = re.compile(r".*\.(\w*MNIST|CIFAR\d+|ArrayDataset)")
 _STREAMS = re.compile(r"cv2\.(imshow|waitKey)|matplotlib\..*|builtins\.input|time\.sleep")
 
@@ -70,7 +71,7 @@ def _keeps_state(call: Activation) -> bool:
 
 def _could_batch(program: Program, loop: Loop, code: str) -> bool:
     events = program.inside(loop)
-    if any(each.name in api.CLOCKS or _STREAMS.fullmatch(each.name) for each in events):
+    if any(each.name in knowledge.CLOCKS or _STREAMS.fullmatch(each.name) for each in events):
         return False
     is_resized = bool(_FIXED_SIZE.search(code)) or any(
         each.kind == "run" and each.name in _FIXING_TRANSFORMS for each in events
@@ -99,7 +100,7 @@ def _yields_single_rows(feeder: Object) -> bool:
     if feeder.api == "mxnet.io.NDArrayIter":
         size = args.get(2, "batch_size")
         return size is None or constant(size) == 1
-    datasets = chain(feeder.wraps) if feeder.api == api.DATA_LOADER else []
+    datasets = chain(feeder.wraps) if feeder.api == knowledge.DATA_LOADER else []
     is_uniform = bool(datasets) and _is_uniform(datasets[-1])
     return is_uniform and constant(args.get(1, "batch_size")) == 1
 

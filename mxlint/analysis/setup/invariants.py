@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.graphs.nets import receiver_text
 from mxlint.analysis.in_place import makers_of, overwritten
@@ -19,7 +20,7 @@ _CONSTANT_ARRAYS = [
     for style in ("nd", "np")
     for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
 ]
-_RESHAPES = api.MOVES | api.words("reshape astype expand_dims transpose")
+_RESHAPES = knowledge.MOVES | knowledge.words("reshape astype expand_dims transpose")
 _DEVICES = ("cpu", "gpu")
 _SIZES = re.compile(r"\.(shape|size|batch_size|dtype)\b")
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.heat import is_net_run, is_update
@@ -13,11 +14,11 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
 from mxlint.source import tree
 
-_CHECKPOINT_READERS = api.words("""
+_CHECKPOINT_READERS = knowledge.words("""
     mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.model.FeedForward.load
     mxnet.gluon.SymbolBlock.imports
 """)
-_LOADS = api.words("load_parameters load_params load_dict")
+_LOADS = knowledge.words("load_parameters load_params load_dict")
 
 
 class RepeatedSetup(NamedTuple):

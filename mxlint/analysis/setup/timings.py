@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.heat import feeders, is_net_run, is_update
@@ -13,14 +14,14 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Object, Unknown, sources_of
 from mxlint.source import tree
 
-_HEAVY_OPERATORS = api.words("""
+_HEAVY_OPERATORS = knowledge.words("""
     dot batch_dot matmul einsum tensordot gemm gemm2 linalg_gemm linalg_gemm2 Convolution
     convolution Deconvolution FullyConnected fully_connected RNN rnn sort argsort topk
 """)
-_WAITING_METHODS = api.words("""
+_WAITING_METHODS = knowledge.words("""
     fit score save save_parameters save_params save_checkpoint save_states export get_params
 """)
-_ROBUST_SUMMARIES = api.words("median percentile quantile min amin sorted sort pop")
+_ROBUST_SUMMARIES = knowledge.words("median percentile quantile min amin sorted sort pop")
 _DILUTING_ROUNDS = 1000
 _MOST_SPANS = 200
 
@@ -84,7 +85,11 @@ def _is_opaque(event: Event) -> bool:
         callee = event.node.func if isinstance(event.node, tree.Call) else event.node
         return not callee.text.lower().endswith(("net", "model"))
     is_unknown = isinstance(receiver, Unknown) and receiver.library not in STANDARD_LIBRARY
-    is_plain = event.name in api.MOVES or event.name in api.LOG_METHODS or event.name == "format"
+    is_plain = (
+        event.name in knowledge.MOVES
+        or event.name in knowledge.LOG_METHODS
+        or event.name == "format"
+    )
     return event.kind == "method" and is_unknown and not is_plain
 
 

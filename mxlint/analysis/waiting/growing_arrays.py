@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mxlint.analysis import api, lookups, syntax
+from mxlint import knowledge
+from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.in_place import changed_in, overwritten, shares_memory_with
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Object, Value
+from mxlint.analysis.values import Array, Object, Value, named
 from mxlint.source import tree
 
-_JOINS = api.words("""
+_JOINS = knowledge.words("""
     mxnet.nd.concat mxnet.nd.Concat mxnet.nd.concatenate mxnet.np.concatenate mxnet.np.vstack
     mxnet.np.hstack mxnet.np.dstack
 """)
@@ -99,7 +100,7 @@ class Growth:
 
     @property
     def is_recorded_apart(self) -> bool:
-        return self.event.frame.within(api.RECORD) is not self.frame.within(api.RECORD)
+        return self.event.frame.within(knowledge.RECORD) is not self.frame.within(knowledge.RECORD)
 
     @property
     def is_shared(self) -> bool:
@@ -162,7 +163,7 @@ class Growth:
         return is_none and test == self.target.text + wanted
 
 
-_VIEWS = api.words("""
+_VIEWS = knowledge.words("""
     reshape flatten squeeze expand_dims detach as_in_context as_in_ctx to_device get_outputs data
     grad forward
 """)
@@ -189,7 +190,7 @@ def growing_arrays(program: Program) -> Iterator[Growth]:
         loop = event.frame.loops[-1] if event.frame.loops else None
         if loop is None or loop.activation is not event.frame.activation:
             continue
-        is_symbolic = event.receiver is api.named(api.F) or any(
+        is_symbolic = event.receiver is named(knowledge.F) or any(
             each.style == "sym" for each in event.result.each(Array)
         )
         is_few = program.heat.kind(loop) in ("short", "device") or (

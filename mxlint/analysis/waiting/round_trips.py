@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mxlint.analysis import api
 from mxlint.analysis.events import Activation, Event, Frame, Guard
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Unknown, sources_of
+from mxlint.analysis.values import Unknown, kind_of_class, sources_of
 
 
 class RoundTrip(NamedTuple):
@@ -66,4 +65,4 @@ def _is_custom_pass(call: Activation) -> bool:
     function = call.function
     if function is None or function.owner is None or function.name not in ("forward", "backward"):
         return False
-    return api.kind_of_class(function.owner)[0] == "custom-op"
+    return kind_of_class(function.owner)[0] == "custom-op"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Guard, Loop
 from mxlint.analysis.heat import is_net_run, is_switched_off, is_update
 from mxlint.analysis.interpreter.iteration import underlying
@@ -13,11 +14,11 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Const, Items, Object, Table, Unknown, Value, sources_of
 from mxlint.source import tree
 
-_SCALAR_READS = api.words("asscalar item float int bool") | {"truth test"}
-_SAVES = api.words("save savez savez_compressed savetxt tofile")
-_LOGS = api.words("print add_scalar add_scalars set_description set_postfix write log_metric")
-_COLLECTS = api.words("append extend add insert")
-_PURE_LIBRARIES = api.words("builtins numpy math scipy sklearn collections operator")
+_SCALAR_READS = knowledge.words("asscalar item float int bool") | {"truth test"}
+_SAVES = knowledge.words("save savez savez_compressed savetxt tofile")
+_LOGS = knowledge.words("print add_scalar add_scalars set_description set_postfix write log_metric")
+_COLLECTS = knowledge.words("append extend add insert")
+_PURE_LIBRARIES = knowledge.words("builtins numpy math scipy sklearn collections operator")
 _FEW_ELEMENTS = 16
 
 
@@ -70,7 +71,7 @@ def uses_of(program: Program, sync: Event) -> list[Event]:
 def _judge(program: Program, sync: Event) -> NeedlessSync | None:
     if sync.frame.in_data or sync.name == "save":
         return None
-    if sync.name not in api.EXPLICIT_SYNCS and _is_guessed(sync.receiver):
+    if sync.name not in knowledge.EXPLICIT_SYNCS and _is_guessed(sync.receiver):
         return None
     cause = program.hot(sync)
     if sync.name != "wait_to_read" and (loop := _element_loop(program, sync)):
@@ -151,7 +152,7 @@ def _is_timing(program: Program, sync: Event, cause: Frame) -> bool:
         return False
     if program.find("call", "timeit.timeit", "timeit.repeat", "timeit.Timer"):
         return True
-    clocks = program.find("call", *api.CLOCKS)
+    clocks = program.find("call", *knowledge.CLOCKS)
     following = block[block.index(statement) + 1 :][:1]
     if any(syntax.contains(each, clock.node) for each in following for clock in clocks):
         return True
@@ -170,7 +171,7 @@ def _is_delivered(program: Program, sync: Event, loop: Loop, logs_count: bool) -
     for use in uses_of(program, sync):
         if loop not in program.heat.each_round(use.frame):
             continue
-        is_log = use.short_name in _LOGS or use.short_name in api.LOG_METHODS
+        is_log = use.short_name in _LOGS or use.short_name in knowledge.LOG_METHODS
         if logs_count if is_log else _hands_over(use, sync):
             return True
     return False
@@ -184,7 +185,7 @@ def _hands_over(use: Event, sync: Event) -> bool:
     if use.kind == "call":
         maker = use.receiver.library if isinstance(use.receiver, Unknown) else ""
         library = use.name.partition(".")[0] or maker
-        is_ours = library in api.LIBRARIES and ".viz." not in use.name
+        is_ours = library in knowledge.LIBRARIES and ".viz." not in use.name
         return not is_ours and library not in _PURE_LIBRARIES
     if use.kind != "method" or use.name in _COLLECTS or use.name == "format":
         return False

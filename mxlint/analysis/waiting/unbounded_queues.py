@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from mxlint.analysis import api, syntax
+from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.heat import feeders, is_net_run, is_update
 from mxlint.analysis.interpreter.iteration import underlying
@@ -11,12 +12,12 @@ from mxlint.analysis.values import Array, Items, Object, Unknown, Value, objects
 from mxlint.source import tree
 
 _FEWEST_ROUNDS = 200
-_ON_THE_DEVICE = api.words("""
+_ON_THE_DEVICE = knowledge.words("""
     backward forward forward_backward step update allreduce_grads zero_grad set_learning_rate append
     extend add reset next attach_grad collect_params values items data grad list_grad get_outputs
     begin_state detach copy copyto astype reshape transpose mean sum format
 """)
-_NEVER_WAIT = api.words("mxnet builtins math time random itertools logging numpy tqdm os sys")
+_NEVER_WAIT = knowledge.words("mxnet builtins math time random itertools logging numpy tqdm os sys")
 
 
 def never_waiting_loops(program: Program) -> list[tuple[Loop, bool]]:
@@ -92,7 +93,9 @@ def _takes_batches(loop: Loop, events: list[Event]) -> bool:
         runs = [each.receiver for each in events if is_net_run(each)]
         is_bound = all(objects(each, "module") or objects(each, "executor") for each in runs)
         return not (is_bound and all(each.name == "NDArrayIter" for each in fed_by))
-    moved = [each for each in events if each.short_name in (*api.MOVES, "split_and_load", "array")]
+    moved = [
+        each for each in events if each.short_name in (*knowledge.MOVES, "split_and_load", "array")
+    ]
     is_range = any(isinstance(each, Items) and each.origin for each in underlying(loop.iterable))
     return any(
         loop in sources_of([each.receiver, *each.args.all()])

@@ -1,0 +1,89 @@
+"""Rows by name, from the files in `tables/`.
+
+A table has one row a line: a name, then `field=value` or `flag` for each field that differs from
+its default, all separated by tabs. A table is read, and a line parsed, when it is first needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mxlint.knowledge.rows import Layer, Row
+
+TABLES = Path(__file__).with_name("tables")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def _versions(text: str) -> frozenset[int]:
+    return frozenset(map(int, text.split()))
+
+
+def _options(text: str) -> tuple[tuple[int, str], ...]:
+    return tuple((int(each[0]), each[2:]) for each in text.split())
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("parameters", "parameters_2", "symbolic_parameters"), _names),
+    **dict.fromkeys(
+        ("versions", "waits", "traces", "broadcasts", "is_hybrid", "needs_states"), _versions
+    ),
+    "untraceable_options": _options,
+}
+
+
+@cache
+def table(name: str) -> dict[str, str]:
+    """The unparsed fields of each row."""
+    lines = (TABLES / f"{name}.tsv").read_text("utf-8").splitlines()
+    return dict(line.partition("\t")[::2] for line in lines if not line.startswith("#"))
+
+
+def _fields(line: str) -> dict[str, Any]:
+    parts = (field.partition("=") for field in line.split("\t") if field)
+    return {key: _PARSERS.get(key, str)(value) if sign else True for key, sign, value in parts}
+
+
+def _row(table_name: str, name: str) -> Row | None:
+    line = table(table_name).get(name)
+    return None if line is None else Row(name, **_fields(line))
+
+
+@cache
+def function(name: str) -> Row | None:
+    """By canonical name: "mxnet.nd.relu", "builtins.len", "numpy.mean"."""
+    return _row("operators" if name.startswith("mxnet.") else "python", name)
+
+
+@cache
+def method(kind: str, name: str) -> Row | None:
+    """A method or attribute of one kind of object.
+
+    MXNet's kinds are "nd", "np", "block", "parameter", "parameters" and "trainer". Python's are
+    "list", "dict", "set", "tuple", "str" and "numpy".
+    """
+    key = f"{kind}:{name}"
+    return _row("operators" if kind in ("nd", "np") else "objects", key) or _row("python", key)
+
+
+@cache
+def layer(name: str) -> Layer | None:
+    line = table("layers").get(name)
+    return None if line is None else Layer(name, **_fields(line))
+
+
+def only_in(name: str) -> int | None:
+    """The one major version of MXNet that has this, or None if both do or it is not known.
+
+    `name` is a canonical name ("mxnet.mod.Module"), a method ("block:name_scope") or a keyword of
+    either ("mxnet.gluon.nn.Dense(prefix)").
+    """
+    versions = table("versions")
+    while name and name not in versions:
+        name = name.partition("(")[0] if "(" in name else name.rpartition(".")[0]
+    return int(versions[name]) if name else None

@@ -1,0 +1,82 @@
+"""The canonical name of a library's function or class, whichever way it is spelt."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from mxlint.knowledge.rows import words
+
+LIBRARIES = words("mxnet gluoncv gluonnlp gluoncv2")
+OTHER_ARRAY_LIBRARIES = words("numpy torch tensorflow jax cupy decord tvm mindspore pandas cv2 PIL")
+
+F = "mxnet.F"
+"""The operator namespace that `hybrid_forward` is given."""
+BLOCK = "mxnet.gluon.Block"
+HYBRID_BLOCK = "mxnet.gluon.HybridBlock"
+SYMBOL_BLOCK = "mxnet.gluon.SymbolBlock"
+SEQUENTIAL = "mxnet.gluon.nn.Sequential"
+DATA_LOADER = "mxnet.gluon.data.DataLoader"
+RECORD = "mxnet.autograd.record"
+
+_RENAMED = {
+    "mxnet.ndarray": "mxnet.nd",
+    "mxnet.symbol": "mxnet.sym",
+    "mxnet.numpy": "mxnet.np",
+    "mxnet.numpy_extension": "mxnet.npx",
+    "mxnet.module": "mxnet.mod",
+    "mxnet.kvstore": "mxnet.kv",
+    "mxnet.img": "mxnet.image",
+    "mxnet.initializer": "mxnet.init",
+    "mxnet.gluon.metric": "mxnet.metric",
+    "mxnet.gluon.nn.Block": BLOCK,
+    "mxnet.gluon.nn.HybridBlock": HYBRID_BLOCK,
+    "mxnet.gluon.nn.SymbolBlock": SYMBOL_BLOCK,
+    "mxnet.contrib.ndarray": "mxnet.nd.contrib",
+    "mxnet.contrib.nd": "mxnet.nd.contrib",
+    "mxnet.contrib.symbol": "mxnet.sym.contrib",
+    "mxnet.contrib.sym": "mxnet.sym.contrib",
+    "mxnet.npx.cpu": "mxnet.cpu",
+    "mxnet.npx.gpu": "mxnet.gpu",
+    "mxnet.npx.waitall": "mxnet.nd.waitall",
+    "mxnet.waitall": "mxnet.nd.waitall",
+    "mxnet.Device": "mxnet.Context",
+    "mxnet.current_device": "mxnet.current_context",
+}
+_INNER_MODULES = words("""
+    mxnet.context mxnet.device mxnet.nd.ndarray mxnet.nd.op mxnet.sym.symbol mxnet.io.io
+    mxnet.mod.module mxnet.image.image mxnet.gluon.block mxnet.gluon.trainer mxnet.gluon.parameter
+    mxnet.gluon.nn.basic_layers mxnet.gluon.nn.conv_layers mxnet.gluon.nn.activations
+    mxnet.gluon.rnn.rnn_layer mxnet.gluon.rnn.rnn_cell mxnet.gluon.data.dataset
+    mxnet.gluon.data.dataloader mxnet.gluon.data.vision.datasets gluoncv.model_zoo.model_zoo
+""")
+"""Modules whose names the package above them also has."""
+
+_LAYERS = words("""
+    Sequential HybridSequential Dense Dropout Embedding BatchNorm BatchNormReLU InstanceNorm
+    LayerNorm GroupNorm Flatten Lambda HybridLambda Conv1D Conv2D Conv3D Conv1DTranspose
+    Conv2DTranspose Conv3DTranspose MaxPool1D MaxPool2D MaxPool3D AvgPool1D AvgPool2D AvgPool3D
+    GlobalMaxPool1D GlobalMaxPool2D GlobalMaxPool3D GlobalAvgPool1D GlobalAvgPool2D GlobalAvgPool3D
+    ReflectionPad2D Activation LeakyReLU PReLU ELU SELU Swish GELU Block HybridBlock SymbolBlock
+""")
+STAR_EXPORTS = {
+    "mxnet": words("nd ndarray sym symbol gluon autograd init io mod image metric cpu gpu np npx"),
+    "mxnet.gluon": words("nn rnn data loss utils model_zoo Trainer Block HybridBlock Parameter"),
+    "mxnet.gluon.nn": _LAYERS,
+    "mxnet.gluon.rnn": words("RNN LSTM GRU RNNCell LSTMCell GRUCell"),
+    "mxnet.gluon.data": words("DataLoader Dataset ArrayDataset SimpleDataset vision"),
+    "mxnet.gluon.loss": words("L1Loss L2Loss SoftmaxCrossEntropyLoss SoftmaxCELoss Loss"),
+    "mxnet.autograd": words("record pause backward grad train_mode predict_mode"),
+    "gluoncv.utils.parallel": words("DataParallelModel DataParallelCriterion"),
+    "gluoncv.model_zoo.segbase": words("get_segmentation_model SegEvalModel"),
+    "time": words("time perf_counter sleep"),
+}
+
+
+@cache
+def canonical(name: str) -> str:
+    parent, _, last = name.rpartition(".")
+    if not parent:
+        return name
+    parent = canonical(parent)
+    spelt = f"{parent}.{last}"
+    return parent if spelt in _INNER_MODULES else _RENAMED.get(spelt, spelt)

@@ -1,0 +1,16 @@
+"""Python's builtins, its standard library and NumPy."""
+
+from __future__ import annotations
+
+from mxlint.knowledge.rows import words
+
+CLOCKS = words("""
+    time.time time.perf_counter time.monotonic time.clock time.process_time time.time_ns
+    time.perf_counter_ns timeit.default_timer datetime.datetime.now datetime.datetime.utcnow
+""")
+LOG_METHODS = words("debug info warning warn error critical log")
+EXITS = words("sys.exit builtins.exit builtins.quit os._exit")
+
+
+def is_host_random(name: str) -> bool:
+    return name.startswith(("random.", "numpy.random.")) and not name.endswith(".seed")
