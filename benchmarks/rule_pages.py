@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 from mxlint.engine.catalogue import all_rules
-from mxlint.report.effects import EFFECTS_FILE
+from mxlint.engine.effects import EFFECTS_FILE
 from mxlint.report.explain import page
 
 if sys.version_info >= (3, 11):

@@ -10,6 +10,7 @@ from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic, Report
 from mxlint.engine.errors import UsageError
 from mxlint.engine.settings import load_settings
+from mxlint.findings import Severity
 from mxlint.fixes.diff import unified_diff
 from mxlint.report.text import relative
 from mxlint.verify.comparison import compare
@@ -22,6 +23,7 @@ __all__ = [
     "FixResult",
     "Measurement",
     "Report",
+    "Severity",
     "UsageError",
     "VerifyError",
     "check",

@@ -2,7 +2,31 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import NamedTuple
+
+
+class Severity(str, Enum):
+    """How much a finding matters. The value is what JSON and `--fail-on` call it."""
+
+    WRONG = "wrong"
+    """Wrong results or a crash."""
+    LARGE = "large"
+    """A large cost in time or memory."""
+    SMALL = "small"
+    """A small cost."""
+
+    @property
+    def rank(self) -> int:
+        """Higher is more severe."""
+        return ("small", "large", "wrong").index(self.value)
+
+    @property
+    def label(self) -> str:
+        return "wrong results or crash" if self is Severity.WRONG else f"{self.value} cost"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 class Span(NamedTuple):
@@ -55,20 +79,23 @@ class Finding(NamedTuple):
     notes: tuple[Note, ...] = ()
     fix: Fix | None = None
     gain: float = 1.0
-    """A rough speed-up, only good for putting the likely largest gains first."""
+    """The speed-up measured on the rule's example, or 1. The engine fills it in, for ranking."""
     script: str | None = None
     """A file that runs this code as a program: the one to hand to `mxlint verify`."""
+    severity: Severity = Severity.LARGE
 
 
 class Quiet(NamedTuple):
     """One program's evidence against a finding that another program may make at the same place.
 
-    With an `obstacle`, the finding stands and loses only its fix.
+    With an `obstacle`, the finding stands and loses only its fix. With an `assumption`, the
+    fix stands too, and becomes unsafe.
     """
 
     code: str
     span: Span
     obstacle: Note | None = None
+    assumption: str | None = None
 
 
 class Claims(NamedTuple):

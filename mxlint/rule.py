@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.program import Program
-from mxlint.findings import Finding, Fix, Note, Quiet, Span
+from mxlint.findings import Finding, Fix, Note, Quiet, Severity, Span
 from mxlint.source import tree
 
 Place: TypeAlias = Event | Frame | tree.Node
@@ -53,6 +53,7 @@ class Report:
     """A finding. Given an event, it also knows whether a real caller reaches it.
 
     `fix` is the fix, or a note that names the obstacle to one. `node` narrows or moves the place.
+    `severity` overrides the rule's.
     """
 
     at: Place
@@ -62,30 +63,38 @@ class Report:
     fix: Fix | Note | None = None
     gain: float = 1.0
     node: tree.Node | None = None
+    severity: Severity | None = None
 
     @property
     def is_assumed(self) -> bool:
         frame = self.at.frame if isinstance(self.at, Event) else self.at
         return isinstance(frame, Frame) and frame.activation.is_assumed
 
-    def claim(self, code: str, program: Program) -> Finding:
+    def claim(self, rule: Rule, program: Program) -> Finding:
         notes = (*self.notes, self.fix) if isinstance(self.fix, Note) else tuple(self.notes)
         fix = self.fix if isinstance(self.fix, Fix) else None
         script = program.entry.path if program.is_script and not self.is_assumed else None
         span = span_of(self.node or self.at)
-        return Finding(code, span, self.message, self.help, notes, fix, self.gain, script)
+        severity = self.severity or rule.severity
+        return Finding(
+            rule.code, span, self.message, self.help, notes, fix, script=script, severity=severity
+        )
 
 
 @dataclass
 class Veto:
-    """Silence what any program or caller reports here; with an `obstacle`, drop only the fix."""
+    """Silence what any program or caller reports here.
+
+    With an `obstacle`, drop only the fix. With an `assumption`, only make the fix unsafe.
+    """
 
     at: Place
     obstacle: Note | None = None
+    assumption: str | None = None
     is_assumed = False
 
-    def claim(self, code: str, program: Program) -> Quiet:
-        return Quiet(code, span_of(self.at), self.obstacle)
+    def claim(self, rule: Rule, program: Program) -> Quiet:
+        return Quiet(rule.code, span_of(self.at), self.obstacle, self.assumption)
 
 
 Verdict: TypeAlias = Report | Veto
@@ -100,17 +109,23 @@ class Rule:
     doc: str
     default: bool
     fixable: bool
+    severity: Severity
     check: Check
 
 
 def rule(
-    code: str, name: str, *, default: bool = True, fixable: bool = False
+    code: str,
+    name: str,
+    *,
+    default: bool = True,
+    fixable: bool = False,
+    severity: Severity = Severity.LARGE,
 ) -> Callable[[Check], Rule]:
     """The function's docstring, in Markdown, is the rule's explanation and its docs page."""
 
     def define(check: Check) -> Rule:
         doc = inspect.cleandoc(check.__doc__ or "")
         summary = " ".join(doc.partition("\n\n")[0].split())
-        return Rule(code, name, summary, doc, default, fixable, check)
+        return Rule(code, name, summary, doc, default, fixable, severity, check)
 
     return define

@@ -35,6 +35,13 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
+def _fails(report: Report, checker: Checker) -> bool:
+    return any(
+        each.severity.rank >= checker.settings_for(each.path).fail_on.rank
+        for each in report.diagnostics
+    )
+
+
 class _Command:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
@@ -81,7 +88,7 @@ class _Command:
             path = os.path.abspath(self.args.write_baseline or usual)
             baseline.write_baseline(report, path)
             self._say(f"Wrote {counted(len(report.diagnostics), 'finding')} to {relative(path)}.")
-        return self._status(report, has_findings=False)
+        return self._status(report, fails=False)
 
     def _diff(self, checker: Checker) -> int:
         from mxlint.fixes.diff import unified_diff
@@ -103,7 +110,7 @@ class _Command:
             f"{counted(len(fixed.new), 'file')}, leaving {len(left)}"
             + (f"; `--unsafe-fixes` adds {unsafe}." if unsafe else ".")
         )
-        return self._status(fixed.report, has_findings=bool(fixed.new or left))
+        return self._status(fixed.report, fails=bool(fixed.new) or _fails(fixed.report, checker))
 
     def _fix(self, checker: Checker) -> int:
         fixed = checker.fix(self.paths, self.stdin)
@@ -130,7 +137,7 @@ class _Command:
                 lines += summary.advice(report.diagnostics, palette_for(stream, self.args.color))
             print(*lines, sep="\n", file=stream)
         stream.flush()
-        return self._status(report, has_findings=bool(report.diagnostics))
+        return self._status(report, fails=_fails(report, checker))
 
     def _rendered(self, report: Report, checker: Checker, stream: TextIO) -> str:
         diagnostics, output_format = report.diagnostics, self.settings.output_format
@@ -147,14 +154,14 @@ class _Command:
         render = full.render if output_format == "full" else concise.render
         return render(diagnostics, palette_for(stream, self.args.color))
 
-    def _status(self, report: Report, *, has_findings: bool) -> int:
+    def _status(self, report: Report, *, fails: bool) -> int:
         self.progress.clear()
         for label, messages in (("warning", report.warnings), ("error", report.errors)):
             for message in messages[:_MESSAGES_SHOWN]:
                 print(f"mxlint: {label}: {printable(message)}", file=sys.stderr)
             if (more := len(messages) - _MESSAGES_SHOWN) > 0:
                 print(f"mxlint: and {counted(more, f'more {label}')}", file=sys.stderr)
-        return 2 if report.errors else int(has_findings and not self.args.exit_zero)
+        return 2 if report.errors else int(fails and not self.args.exit_zero)
 
     def _say(self, text: str) -> None:
         self.progress.clear()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from mxlint.engine.settings import OUTPUT_FORMATS, Settings, load_settings
+from mxlint.findings import Severity
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
@@ -41,6 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add("--baseline", metavar="FILE", help="hide the findings that this file lists")
     add("--write-baseline", nargs="?", const="", metavar="FILE", help="accept today's findings")
     add("--exit-zero", action="store_true", help="exit with 0 even when there are findings")
+    add(
+        "--fail-on",
+        choices=[severity.value for severity in Severity],
+        help="exit with 1 only for findings this severe or more (default: small, so any)",
+    )
     add("--color", choices=("auto", "always", "never"), default="auto")
     add("-q", "--quiet", action="store_true", help="print the findings and nothing else")
 
@@ -74,5 +80,6 @@ def settings_of(args: argparse.Namespace, start: str) -> Settings:
         unsafe_fixes=args.unsafe_fixes,
         baseline=args.baseline,
         output_format=args.output_format,
+        fail_on=args.fail_on,
         no_cache=args.no_cache,
     )

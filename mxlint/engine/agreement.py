@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from mxlint.engine.graph import ImportGraph
-from mxlint.engine.merge import merge
+from mxlint.engine.merge import Speaker, merge
 from mxlint.engine.records import Record
 from mxlint.engine.snapshot import Snapshot
 from mxlint.findings import Finding, Note, Span
@@ -27,8 +27,8 @@ def agreed_findings(
         counting = {path}
         if failed or speakers[path] != [path]:
             counting |= graph.importers([path]) & snapshot.scope(path)
-        claims = (programs[name].claims_in(path) for name in speakers[path] if name in counting)
-        findings = merge(claims)
+        records = [programs[name] for name in speakers[path] if name in counting]
+        findings = merge([Speaker(record.claims_in(path), record.loaded) for record in records])
         for name in filter(counting.__contains__, failed):
             findings = [_in_doubt(each, name, programs[name].failed_codes) for each in findings]
         yield path, findings

@@ -11,6 +11,7 @@ from mxlint.engine.cache import Cache, code_version
 from mxlint.engine.discovery import Patterns
 from mxlint.engine.errors import UsageError, suggestion
 from mxlint.engine.settings import Settings
+from mxlint.findings import Severity
 
 if TYPE_CHECKING:
     from mxlint.rule import Rule
@@ -26,10 +27,18 @@ class RuleInfo(NamedTuple):
     """Markdown that begins with the summary."""
     default: bool
     fixable: bool
+    severity: Severity = Severity.LARGE
+    """Of its findings, unless one says otherwise."""
+    speedup: float = 1.0
+    """As measured on its example."""
 
 
-def _builtin(code: str, name: str, summary: str, body: str, *, default: bool) -> RuleInfo:
-    return RuleInfo(code, name, summary, f"{summary}\n\n{body}", default, fixable=False)
+def _builtin(
+    code: str, name: str, summary: str, body: str, *, default: bool, severity: Severity
+) -> RuleInfo:
+    return RuleInfo(
+        code, name, summary, f"{summary}\n\n{body}", default, fixable=False, severity=severity
+    )
 
 
 UNREADABLE_FILE = _builtin(
@@ -41,6 +50,7 @@ UNREADABLE_FILE = _builtin(
     "encoding, no permission, or a size or nesting past mxlint's limits.\n\n"
     "Mend the file, or list it under `exclude` in `[tool.mxlint]`.",
     default=True,
+    severity=Severity.WRONG,
 )
 UNUSED_NOQA = _builtin(
     "MX002",
@@ -50,6 +60,7 @@ UNUSED_NOQA = _builtin(
     "A bare `# noqa`, another tool's code and the code of a rule that is switched off are left\n"
     "alone. The rule is opt-in, since it says nothing about speed.",
     default=False,
+    severity=Severity.SMALL,
 )
 
 
@@ -79,8 +90,23 @@ def own_version() -> str:
 def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
     """In the order of their codes, the engine's own two included."""
     if store and (data := store.get("rules", own_version())):
-        return tuple(RuleInfo(*fields) for fields in json.loads(data))
-    found = (RuleInfo(*(getattr(rule, name) for name in RuleInfo._fields)) for rule in load_rules())
+        stored = (RuleInfo(*fields) for fields in json.loads(data))
+        return tuple(rule._replace(severity=Severity(rule.severity)) for rule in stored)
+    from mxlint.engine.effects import measured_speedup
+
+    found = (
+        RuleInfo(
+            rule.code,
+            rule.name,
+            rule.summary,
+            rule.doc,
+            rule.default,
+            rule.fixable,
+            rule.severity,
+            measured_speedup(rule.code),
+        )
+        for rule in load_rules()
+    )
     rules = (UNREADABLE_FILE, UNUSED_NOQA, *found)
     if store:
         store.put("rules", own_version(), json.dumps(rules).encode())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mxlint.engine.agreement import agreed_findings
 from mxlint.engine.baseline import new_findings
 from mxlint.engine.cache import Cache
-from mxlint.engine.catalogue import UNREADABLE_FILE, UNUSED_NOQA, Selection, all_rules
+from mxlint.engine.catalogue import UNREADABLE_FILE, UNUSED_NOQA, RuleInfo, Selection, all_rules
 from mxlint.engine.diagnostics import Diagnostic, Place, PlacedNote, Report
 from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Index, Problem
@@ -54,7 +54,7 @@ class Checker:
         is_cached = not settings.no_cache and os.path.isdir(settings.root)
         cache = Cache(settings.root if is_cached else None)
         self.rules = all_rules(cache)
-        self._names = {rule.code: rule.name for rule in self.rules}
+        self._rules_by_code = {rule.code: rule for rule in self.rules}
         self._selections = {settings: Selection(settings, self.rules)}
         self._index = Index(cache)
         self._scheduler = Scheduler(cache, self._index, jobs or core_count(), progress)
@@ -187,18 +187,24 @@ class Checker:
         comments = Suppressions(document.text)
         yield from (each for each in findings if not comments.hides(each.code, each.span.start))
         for directive, code in list(comments.unused()) if wants_unused else ():
-            meant = {known for known in self._names if known.startswith(code)}
+            meant = {known for known in self._rules_by_code if known.startswith(code)}
             is_judged = meant <= codes and UNUSED_NOQA.code not in meant
             if is_judged and not comments.names(UNUSED_NOQA.code, directive.start):
                 why = "hides nothing here" if meant else "is no rule of mxlint"
                 span = Span(path, directive.start, directive.end)
-                yield Finding(UNUSED_NOQA.code, span, f"{code} {why}", f"remove {code} from it")
+                yield _own_finding(UNUSED_NOQA, span, f"{code} {why}", f"remove {code} from it")
 
     def _placed(self, finding: Finding, snapshot: Snapshot) -> Diagnostic:
         notes = tuple(
             PlacedNote(note.text, note.span and snapshot.place(note.span)) for note in finding.notes
         )
-        return Diagnostic(self._names[finding.code], snapshot.place(finding.span), notes, finding)
+        rule = self._rules_by_code[finding.code]
+        ranked = finding._replace(gain=rule.speedup)
+        return Diagnostic(rule.name, snapshot.place(finding.span), notes, ranked)
+
+
+def _own_finding(rule: RuleInfo, span: Span, message: str, advice: str) -> Finding:
+    return Finding(rule.code, span, message, advice, severity=rule.severity)
 
 
 def _unreadable(path: str, problem: Problem, snapshot: Snapshot) -> Diagnostic:
@@ -209,5 +215,5 @@ def _unreadable(path: str, problem: Problem, snapshot: Snapshot) -> Diagnostic:
         place = Place(
             path, line, column, line, column, cell, file_line=place.file_line if cell else line
         )
-    finding = Finding(UNREADABLE_FILE.code, span, cause, "mend the file, or exclude it")
+    finding = _own_finding(UNREADABLE_FILE, span, cause, "mend the file, or exclude it")
     return Diagnostic(UNREADABLE_FILE.name, place, (), finding)

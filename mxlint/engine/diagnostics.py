@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mxlint.findings import Finding, Fix
+from mxlint.findings import Finding, Fix, Severity
 
 
 class Place(NamedTuple):
@@ -40,6 +40,10 @@ class Diagnostic(NamedTuple):
     @property
     def message(self) -> str:
         return self.finding.message
+
+    @property
+    def severity(self) -> Severity:
+        return self.finding.severity
 
     @property
     def fix(self) -> Fix | None:

@@ -38,8 +38,9 @@ def problem_of(error: Unreadable) -> Problem:
 def digest_of(document: Document | Unreadable) -> str:
     if isinstance(document, Unreadable):
         return ""
-    problems = ascii(list(map(problem_of, document.problems)))
-    return digest((problems + document.text).encode(errors="surrogatepass"))
+    problems = list(map(problem_of, document.problems))
+    cells = [(cell.number, cell.start) for cell in document.cells]
+    return digest((ascii((problems, cells)) + document.source).encode(errors="surrogatepass"))
 
 
 def facts_of(document: Document | Unreadable, known: Facts | None) -> Facts:

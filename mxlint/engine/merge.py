@@ -3,49 +3,83 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from mxlint.findings import Claims, Edit, Finding, Fix, Note, Span
+from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Span
 
 _Site = tuple[str, Span]
+_DIFFERENT_EDITS = "the programs that use this code need different edits, and each works with all"
 
 
-def merge(programs: Iterable[Claims]) -> list[Finding]:
-    """Pass the programs in the order of their paths: the first finding's words are kept."""
-    called: dict[_Site, list[Finding]] = defaultdict(list)
-    assumed: dict[_Site, list[Finding]] = defaultdict(list)
-    objections: dict[_Site, list[Note | None]] = defaultdict(list)
-    for claims in programs:
-        for finding in claims.findings:
-            called[finding.code, finding.span].append(finding)
-        for finding in claims.assumed:
-            assumed[finding.code, finding.span].append(finding)
+class Speaker(NamedTuple):
+    """One program's claims, and the files whose code it uses."""
+
+    claims: Claims
+    files: Container[str]
+
+
+_ByProgram = dict[int, list[Finding]]
+"""The findings at one site, by the index of their program."""
+
+
+def merge(programs: Sequence[Speaker]) -> list[Finding]:
+    """Pass the programs in the order of their paths: the first most severe wording is kept."""
+    called: dict[_Site, _ByProgram] = defaultdict(dict)
+    assumed: dict[_Site, _ByProgram] = defaultdict(dict)
+    objections: dict[_Site, list[Quiet]] = defaultdict(list)
+    for index, (claims, _) in enumerate(programs):
+        for sites, findings in ((called, claims.findings), (assumed, claims.assumed)):
+            for finding in findings:
+                sites[finding.code, finding.span].setdefault(index, []).append(finding)
         for quiet in claims.quiet:
-            objections[quiet.code, quiet.span].append(quiet.obstacle)
-    merged = []
-    for site, findings in {**assumed, **called}.items():
-        obstacles = [note for note in objections.get(site, ()) if note is not None]
-        if len(obstacles) == len(objections.get(site, ())):
-            merged.append(_agreed(findings, obstacles))
+            objections[quiet.code, quiet.span].append(quiet)
+    merged = [
+        _agreed(by_program, objections[site], programs)
+        for site, by_program in {**assumed, **called}.items()
+        if all(quiet.obstacle or quiet.assumption for quiet in objections[site])
+    ]
     return sorted(merged, key=lambda finding: (finding.span, finding.code))
 
 
-def _agreed(findings: list[Finding], obstacles: list[Note]) -> Finding:
+def _agreed(
+    by_program: _ByProgram, objections: list[Quiet], programs: Sequence[Speaker]
+) -> Finding:
     """A fix must suit every program that runs the code."""
+    findings = [finding for group in by_program.values() for finding in group]
+    findings.sort(key=lambda finding: -finding.severity.rank)
+    first = findings[0]
     for finding in findings:
         if finding.fix is None:
-            return finding
-    first = findings[0]
+            if finding.severity is first.severity:
+                return finding
+            return first._replace(fix=None, notes=(*first.notes, *finding.notes[-1:]))
     fixes = [finding.fix for finding in findings if finding.fix]
-    edits = tuple(dict.fromkeys(edit for fix in fixes for edit in fix.edits))
+    edits = _edits_of(findings)
+    obstacles = [quiet.obstacle for quiet in objections if quiet.obstacle]
     if not obstacles and _disagree(fixes, edits):
         obstacles = [Note(None, "no fix: the callers of this code need different ones")]
     if obstacles:
         return first._replace(fix=None, notes=(*first.notes, obstacles[0]))
-    assumptions = tuple(dict.fromkeys(text for fix in fixes for text in fix.assumptions))
-    changes_draws = any(fix.changes_draws for fix in fixes)
-    return first._replace(fix=Fix(fixes[0].title, edits, assumptions, changes_draws))
+    assumptions = [text for fix in fixes for text in fix.assumptions]
+    assumptions += [quiet.assumption for quiet in objections if quiet.assumption]
+    # A program has judged only its own edits. Another's are harmless only in files it does not use.
+    for index, group in by_program.items():
+        unjudged = set(edits).difference(_edits_of(group))
+        if any(edit.span.path in programs[index].files for edit in unjudged):
+            assumptions.append(_DIFFERENT_EDITS)
+    fix = Fix(
+        fixes[0].title,
+        edits,
+        tuple(dict.fromkeys(assumptions)),
+        changes_draws=any(fix.changes_draws for fix in fixes),
+    )
+    return first._replace(fix=fix)
+
+
+def _edits_of(findings: Iterable[Finding]) -> tuple[Edit, ...]:
+    return tuple(dict.fromkeys(edit for each in findings if each.fix for edit in each.fix.edits))
 
 
 def _disagree(fixes: list[Fix], edits: tuple[Edit, ...]) -> bool:

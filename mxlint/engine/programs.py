@@ -23,7 +23,7 @@ def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[R
     errors: dict[str, str] = {}
     for rule in rules:
         try:
-            claims = [(each, each.claim(rule.code, program)) for each in rule.check(program)]
+            claims = [(each, each.claim(rule, program)) for each in rule.check(program)]
         except Exception as error:
             errors[rule.code] = f"internal error in rule {rule.code} on {entry.path}: {error!r}"
             continue

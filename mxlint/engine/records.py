@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mxlint.engine.snapshot import Snapshot
-from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Span
+from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
 
 _Rows = list[Sequence[Any]]
 
@@ -62,12 +62,13 @@ def _finding(row: Sequence[Any]) -> Finding:
         span=Span(*finding.span),
         notes=tuple(map(_note, finding.notes)),
         fix=_fix(finding.fix) if finding.fix else None,
+        severity=Severity(finding.severity),
     )
 
 
 def _quiet(row: Sequence[Any]) -> Quiet:
-    code, span, obstacle = row
-    return Quiet(code, Span(*span), obstacle and _note(obstacle))
+    code, span, obstacle, assumption = row
+    return Quiet(code, Span(*span), obstacle and _note(obstacle), assumption)
 
 
 def _note(row: Sequence[Any]) -> Note:

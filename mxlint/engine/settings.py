@@ -12,6 +12,7 @@ from mxlint.engine.errors import UsageError, suggestion
 from mxlint.engine.layout import Layout, ancestors, folder_of
 from mxlint.engine.requirements import required_version
 from mxlint.engine.textfiles import read_text
+from mxlint.findings import Severity
 
 OUTPUT_FORMATS = ("full", "concise", "json", "sarif", "github")
 
@@ -36,6 +37,8 @@ class Settings(NamedTuple):
     unsafe_fixes: bool = False
     baseline: str | None = None
     output_format: str = "full"
+    fail_on: Severity = Severity.SMALL
+    """The lowest severity that makes `check` exit with 1."""
     no_cache: bool = False
     config: str | None = None
     """The settings file that was asked for, which then holds for every project."""
@@ -219,6 +222,12 @@ def _output_format(value: object) -> str:
     return str(value)
 
 
+def _severity(value: object) -> Severity:
+    if value not in list(Severity):
+        raise ValueError(f"one of {', '.join(Severity)}")
+    return Severity(value)
+
+
 _READERS: dict[str, Callable[[object], object]] = {
     "select": _codes,
     "extend-select": _codes,
@@ -233,6 +242,7 @@ _READERS: dict[str, Callable[[object], object]] = {
     "unsafe-fixes": _boolean,
     "baseline": _path,
     "output-format": _output_format,
+    "fail-on": _severity,
     "no-cache": _boolean,
 }
 # What ruff and flake8 call these.

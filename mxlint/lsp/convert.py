@@ -7,16 +7,17 @@ from difflib import SequenceMatcher
 
 from lsprotocol import types
 
-from mxlint.engine.catalogue import UNREADABLE_FILE, UNUSED_NOQA
 from mxlint.engine.diagnostics import Diagnostic
+from mxlint.findings import Severity
 from mxlint.report.text import printable
 from mxlint.source.document import Document
 from mxlint.source.text import split_lines
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 _SEVERITIES = {
-    UNREADABLE_FILE.code: types.DiagnosticSeverity.Error,
-    UNUSED_NOQA.code: types.DiagnosticSeverity.Hint,
+    Severity.WRONG: types.DiagnosticSeverity.Error,
+    Severity.LARGE: types.DiagnosticSeverity.Warning,
+    Severity.SMALL: types.DiagnosticSeverity.Information,
 }
 
 
@@ -42,7 +43,7 @@ def to_protocol(
     return types.Diagnostic(
         where,
         "\n".join(map(printable, lines)),
-        severity=_SEVERITIES.get(found.code, types.DiagnosticSeverity.Warning),
+        severity=_SEVERITIES[found.severity],
         code=found.code,
         source="mxlint",
         related_information=related or None,

@@ -11,11 +11,11 @@ from pygls.uris import from_fs_path
 
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic
+from mxlint.engine.effects import effects
 from mxlint.engine.settings import Settings, load_settings
 from mxlint.findings import Fix, Span
 from mxlint.fixes.apply import apply_fixes
 from mxlint.lsp import convert
-from mxlint.report.effects import effects
 from mxlint.report.explain import page_body
 from mxlint.report.text import printable
 from mxlint.source.document import Document, Unreadable

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxlint.engine.catalogue import RuleInfo
-from mxlint.report.effects import Effect, Measurement, effects
+from mxlint.engine.effects import Effect, Measurement, effects
 from mxlint.report.measurement.wording import duration, ratio
 
 _VERDICTS = {

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from mxlint.engine.diagnostics import Diagnostic, Place
-from mxlint.report.text import Palette, location, printable
+from mxlint.report.text import Palette, headline, location, printable
 
 _WIDEST_SOURCE = 160
 
@@ -17,8 +17,7 @@ def render(diagnostics: Sequence[Diagnostic], paint: Palette) -> str:
 
 def _lines(diagnostic: Diagnostic, paint: Palette) -> Iterator[str]:
     place = diagnostic.place
-    title = f"{paint('red', diagnostic.code)} {printable(diagnostic.message)}"
-    yield f"{paint('bold', location(place))}: {title}"
+    yield headline(diagnostic, paint)
     margin = " " * (len(str(place.line)) + 2)
     if place.source.strip():
         before, marked, after = _excerpt(place)

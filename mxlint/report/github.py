@@ -1,19 +1,21 @@
-"""Annotations for GitHub Actions, which shows only the first ten: the largest gains lead."""
+"""Annotations for GitHub Actions, which shows only the first ten: the most important lead."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from mxlint.engine.diagnostics import Diagnostic
-from mxlint.report.summary import by_gain
+from mxlint.findings import Severity
+from mxlint.report.summary import by_importance
 from mxlint.report.text import location, printable, relative
 
+_LEVELS = {Severity.WRONG: "error", Severity.LARGE: "warning", Severity.SMALL: "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def render(diagnostics: Sequence[Diagnostic]) -> str:
-    return "".join(_annotation(each) + "\n" for each in by_gain(diagnostics))
+    return "".join(_annotation(each) + "\n" for each in by_importance(diagnostics))
 
 
 def _annotation(diagnostic: Diagnostic) -> str:
@@ -36,4 +38,4 @@ def _annotation(diagnostic: Diagnostic) -> str:
         f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items()
     )
     message = "\n".join(map(printable, lines)).translate(_IN_MESSAGE)
-    return f"::warning {listed}::{message}"
+    return f"::{_LEVELS[diagnostic.severity]} {listed}::{message}"

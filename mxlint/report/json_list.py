@@ -21,6 +21,7 @@ def _finding(diagnostic: Diagnostic) -> dict[str, object]:
     return {
         "code": diagnostic.code,
         "name": diagnostic.name,
+        "severity": diagnostic.severity,
         "path": relative(place.path),
         "line": place.line,
         "column": place.column,

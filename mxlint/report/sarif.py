@@ -11,10 +11,13 @@ from urllib.parse import quote
 
 from mxlint.engine.catalogue import RuleInfo
 from mxlint.engine.diagnostics import Diagnostic, Place, Report
+from mxlint.findings import Severity
 from mxlint.report.explain import explanation
 from mxlint.report.text import relative
 
 _LONGEST_DESCRIPTION = 1024
+_LEVELS = {Severity.WRONG: "error", Severity.LARGE: "warning", Severity.SMALL: "note"}
+_PROBLEM_SEVERITIES = _LEVELS | {Severity.SMALL: "recommendation"}
 
 
 def render(report: Report, rules: Sequence[RuleInfo]) -> str:
@@ -45,11 +48,11 @@ def _rule(rule: RuleInfo) -> dict[str, object]:
         "shortDescription": {"text": rule.summary[:_LONGEST_DESCRIPTION]},
         "fullDescription": {"text": (opening or rule.summary)[:_LONGEST_DESCRIPTION]},
         "help": {"text": text, "markdown": text},
-        "defaultConfiguration": {"level": "warning", "enabled": rule.default},
+        "defaultConfiguration": {"level": _LEVELS[rule.severity], "enabled": rule.default},
         "properties": {
             "tags": ["performance"],
             "precision": "high" if rule.default else "medium",
-            "problem.severity": "warning",
+            "problem.severity": _PROBLEM_SEVERITIES[rule.severity],
         },
     }
 
@@ -71,7 +74,7 @@ def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, object]:
     return {
         "ruleId": diagnostic.code,
         "ruleIndex": rule_index,
-        "level": "warning",
+        "level": _LEVELS[diagnostic.severity],
         "message": {"text": "\n".join(filter(None, lines))},
         "locations": [_location(place)],
         "relatedLocations": related,

@@ -1,4 +1,4 @@
-"""The lines after the findings: counts, the likely largest gains and what to run next."""
+"""The lines after the findings: counts, the most important findings and what to run next."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from mxlint.engine.diagnostics import Diagnostic, Report
 from mxlint.report.text import Palette, counted, location, printable, relative
 
-_GAINS_SHOWN = 3
+_RULES_SHOWN = 3
 
 
-def by_gain(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
-    return sorted(diagnostics, key=lambda each: -each.finding.gain)
+def by_importance(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """The most severe first; among equals, the rule with the largest measured speed-up."""
+    return sorted(diagnostics, key=lambda each: (-each.severity.rank, -each.finding.gain))
 
 
 def totals(report: Report, fixed: int | None) -> Iterator[str]:
@@ -41,14 +42,15 @@ def totals(report: Report, fixed: int | None) -> Iterator[str]:
 
 def advice(diagnostics: Sequence[Diagnostic], paint: Palette) -> Iterator[str]:
     best_of_rule: dict[str, Diagnostic] = {}
-    for each in by_gain(diagnostics):
+    for each in by_importance(diagnostics):
         best_of_rule.setdefault(each.code, each)
-    ranked = [each for each in best_of_rule.values() if each.finding.gain > 1]
+    ranked = list(best_of_rule.values())
     if len(ranked) > 1:
-        yield "Likely largest gains:"
-        for each in ranked[:_GAINS_SHOWN]:
-            yield f"  {location(each.place)}: {paint('red', each.code)} {each.name}"
-    runnable = [each for each in by_gain(diagnostics) if each.finding.script]
+        yield "Most important:"
+        for each in ranked[:_RULES_SHOWN]:
+            title = f"{paint('red', each.code)} {each.name} [{each.severity.label}]"
+            yield f"  {location(each.place)}: {title}"
+    runnable = [each for each in by_importance(diagnostics) if each.finding.script]
     if runnable:
         best = next((each for each in runnable if each.fix), runnable[0])
         script = relative(best.finding.script or "")

@@ -7,7 +7,7 @@ import re
 from functools import cache
 from typing import NamedTuple, TextIO
 
-from mxlint.engine.diagnostics import Place
+from mxlint.engine.diagnostics import Diagnostic, Place
 
 # Control characters, line separators and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -35,6 +35,14 @@ def _relative_to(path: str, folder: str) -> str:
 def location(place: Place) -> str:
     cell = "" if place.cell is None else f"cell {place.cell}:"
     return f"{printable(relative(place.path))}:{cell}{place.line}:{place.column}"
+
+
+def headline(diagnostic: Diagnostic, paint: Palette) -> str:
+    """The place, the code, the message and the severity."""
+    return (
+        f"{paint('bold', location(diagnostic.place))}: {paint('red', diagnostic.code)} "
+        f"{printable(diagnostic.message)} {paint('dim', f'[{diagnostic.severity.label}]')}"
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,8 +10,10 @@ from mxlint.source.tree import Module
 
 def parse(document: Document) -> Module:
     """The document's tree. Raises Unreadable."""
+    module = Module(document.path, document.text, is_notebook=document.is_notebook)
+    module.cell_starts = tuple(cell.start for cell in document.cells)
     try:
-        return fill(Module(document.path, document.text, is_notebook=document.is_notebook))
+        return fill(module)
     except Fault as fault:
         raise document.unreadable(fault) from None
 

@@ -57,7 +57,8 @@ def dump(module: Module) -> bytes:
         ]
         for kind, nodes in groups.items()
     ]
-    content = [module.is_notebook, [numbers[node] for node in module.body], tables]
+    traits = [module.is_notebook, module.cell_starts, module.is_python2]
+    content = [traits, [numbers[node] for node in module.body], tables]
     # `...` is the only value that JSON lacks; it is written as an empty list.
     encoded = json.dumps(content, ensure_ascii=False, separators=(",", ":"), default=lambda _: [])
     payload = encoded.encode(errors="surrogatepass")
@@ -70,8 +71,9 @@ def load(data: bytes, path: str, text: str) -> Module:
     if data[:4] != _checksum(payload, text):
         raise ValueError("the stored tree does not match its checksum")
     try:
-        is_notebook, body, tables = json.loads(payload.decode(errors="surrogatepass"))
-        module = Module(path, text, is_notebook=bool(is_notebook))
+        traits, body, tables = json.loads(payload.decode(errors="surrogatepass"))
+        is_notebook, cell_starts, is_python2 = traits
+        module = Module(path, text, [], bool(is_notebook), tuple(cell_starts), bool(is_python2))
         with without_collector():
             _build(module, body, tables)
     except (TypeError, LookupError, RecursionError) as error:

@@ -18,6 +18,10 @@ class Module:
     text: str
     body: list[Node] = field(default_factory=list)
     is_notebook: bool = False
+    cell_starts: tuple[int, ...] = ()
+    """The offset at which each code cell of a notebook starts, in order."""
+    is_python2: bool = False
+    """The file has syntax that only Python 2 accepts, so new code must run there too."""
     answers: dict[object, object] = field(default_factory=dict)
     """What the analysis has worked out from this file alone."""
 

@@ -38,3 +38,10 @@ def effects() -> dict[str, Effect]:
     """By code."""
     found: dict[str, Effect] = json.loads((files("mxlint.rules") / EFFECTS_FILE).read_bytes())
     return found
+
+
+def measured_speedup(code: str) -> float:
+    """What the rule's remedy gained on its example; 1 if no gain in speed was shown."""
+    effect = effects().get(code)
+    measured = effect and effect["measured"]
+    return measured["speedup"] if measured and measured.get("verdict") == "faster" else 1.0
