@@ -17,6 +17,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mxlint.verify.file_changes import FileChanges, read_changes
 from mxlint.verify.probe.instrument import is_user_file
 from mxlint.verify.programs import Program, Statement
 from mxlint.verify.results import Failure, VerifyError
@@ -103,6 +104,10 @@ class Process:
             self._socket.sendall(json.dumps(order).encode() + b"\n")
         self._signal(signal.SIGCONT)
         return answers([self])[0]
+
+    def file_changes(self) -> FileChanges:
+        """What the program has written and deleted so far. Call it before the launch ends."""
+        return read_changes(self._folder / "scratch", False, self.program.replacements)
 
     def fileno(self) -> int:
         return self._socket.fileno()

@@ -77,7 +77,7 @@ def protected(project, tmp_path):
 
 @pytest.fixture(scope="session")
 def landlock(tmp_path_factory):
-    ask = "from mxlint.verify.probe.overlay_kernel import *; print(restrict_writes(sys.argv[1]))"
+    ask = "from mxlint.verify.probe.fileview.landlock import *; print(restrict_writes(sys.argv[1]))"
     folder = tmp_path_factory.mktemp("landlock")
     if subprocess.check_output([sys.executable, "-c", ask, folder]).strip() != b"True":
         pytest.skip("this kernel has no Landlock")

@@ -6,7 +6,7 @@ from typing import Any
 
 from .channel import Channel
 from .events import Hooks
-from .overlay_patching import Function, wrap
+from .patching import Function, wrap
 
 _CPU, _GPU = 1, 2
 _NAMES = {_CPU: "cpu", _GPU: "gpu"}

@@ -6,7 +6,7 @@ import sys
 from threading import get_ident
 from typing import Any
 
-from .overlay_patching import Function, wrap
+from .patching import Function, wrap
 
 _PREFETCHED_BY_NATIVE_ITERATORS = 8
 

@@ -9,7 +9,7 @@ import sysconfig
 from types import CodeType
 from typing import Any
 
-from .overlay_patching import Function, wrap
+from .patching import Function, wrap
 
 _LOOP, _STATEMENT = "__mxlint_loop__", "__mxlint_statement__"
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")

@@ -15,12 +15,13 @@ import traceback
 import types
 from typing import Any
 
-from . import compat, overlay
+from . import compat
 from .channel import Channel
 from .devices import Devices, NoSuchDevice
 from .events import Hooks, Observer
+from .fileview import setup as fileview
 from .instrument import Instrumenter, is_user_file
-from .overlay_patching import ImportWatcher
+from .patching import ImportWatcher
 from .randomness import Randomness
 from .recorder import Recorder
 from .turns import Turns
@@ -71,7 +72,7 @@ class Probe:
             os._exit(status)
 
     def _prepare(self) -> None:
-        overlay.install(self._spec["scratch"], self._spec["replacements"])
+        fileview.install(self._spec["scratch"], self._spec["replacements"])
         self._instrumenter.install(self._observer)
         self._randomness.seed_python()
         builtins.input = _refuse_input
@@ -87,7 +88,7 @@ class Probe:
         # MXNet has just put its own crash handler in the place of ours.
         faulthandler.disable()
         faulthandler.enable(self._stacks, all_threads=False)
-        overlay.protect_mxnet(mx)
+        fileview.protect_mxnet(mx)
         hooks = Hooks(mx, self._observer)
         self._devices.install(mx, hooks)
         self._randomness.seed_mxnet(mx)

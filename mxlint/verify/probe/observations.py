@@ -11,7 +11,7 @@ from typing import Any
 from .events import Hooks, Observer
 from .fingerprints import arrays_in, fingerprint, typical_size
 from .instrument import is_user_file
-from .overlay_patching import Function, wrap
+from .patching import Function, wrap
 from .randomness import role
 
 MOST_PER_STREAM = 4000

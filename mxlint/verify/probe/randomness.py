@@ -16,7 +16,7 @@ import time
 import zlib
 from typing import Any, Iterator
 
-from .overlay_patching import Function, wrap
+from .patching import Function, wrap
 
 SEED = 20170
 _DAY = 86400

@@ -12,7 +12,7 @@ from .channel import Channel
 from .events import Hooks, Observer, definers
 from .instrument import Instrumenter
 from .observations import Observations
-from .overlay_patching import Function, wrap
+from .patching import Function, wrap
 
 MOST_TICKS = 20000
 FEWEST_STEPS, GOOD_STEPS = 6, 100

@@ -9,12 +9,13 @@ import os
 import tempfile
 from typing import Any, List, Mapping
 
-from . import compat, overlay_kernel
-from .overlay_native import NativeLibraries
-from .overlay_patching import Function, ImportWatcher, wrap
-from .overlay_processes import Children, share_view_with_children
-from .overlay_stdlib import protect_stdlib
-from .overlay_view import View, real
+from .. import compat
+from ..patching import Function, ImportWatcher, wrap
+from . import landlock
+from .native import NativeLibraries
+from .processes import Children, share_view_with_children
+from .stdlib import protect_stdlib
+from .view import View, real
 
 # A socket's path holds 104 bytes on macOS, and multiprocessing adds a name of up to 20.
 _LONGEST_SOCKET_FOLDER = 80
@@ -38,7 +39,7 @@ def install(scratch_dir: str, replacements: Mapping[str, str]) -> None:
         real.chmod(place, real.stat(place).st_mode | 0o200)
         with open(replacement, "rb") as source, open(place, "wb") as copy:
             copy.write(source.read())
-    read_only = overlay_kernel.restrict_writes(scratch)
+    read_only = landlock.restrict_writes(scratch)
     share_view_with_children(scratch, read_only)
     os.putenv("TMPDIR", temporary)  # for native code and other programs only
     _place_sockets(temporary)

@@ -9,8 +9,8 @@ import stat
 import sys
 from typing import Any, Dict, Iterator, List, Optional
 
-from .overlay_patching import Function, replace_everywhere, wrap
-from .overlay_view import Entry, View, failure, real
+from ..patching import Function, replace_everywhere, wrap
+from .view import Entry, View, failure, real
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_TRUNC | os.O_APPEND
 _F_GETPATH = 50  # macOS

@@ -8,9 +8,9 @@ import subprocess
 import sys
 from typing import Any, List, Optional
 
-from . import overlay_shell
-from .overlay_patching import Function, wrap
-from .overlay_view import Refused, View, real
+from ..patching import Function, wrap
+from . import commands
+from .view import Refused, View, real
 
 _READ_ONLY_COMMAND = re.compile(
     r"(cat|clear|df|du|echo|fc-list|free|grep|head|hostname|ls|lscpu|nproc|pwd|sleep"
@@ -27,7 +27,7 @@ if sys.version_info >= (3, 6):
         import importlib, types
         package = sys.modules["_mxlint_overlay"] = types.ModuleType("_mxlint_overlay")
         package.__path__ = [{package!a}]
-        importlib.import_module("_mxlint_overlay.overlay").join({scratch!a}, {read_only})
+        importlib.import_module("_mxlint_overlay.fileview.setup").join({scratch!a}, {read_only})
     except BaseException:
         sys.excepthook(*sys.exc_info())
         os._exit(1)
@@ -44,7 +44,7 @@ def share_view_with_children(scratch: str, read_only: bool) -> None:
     """Make every Python that the program starts, such as a spawned worker, join the view."""
     folder = _startup_folder(scratch)
     os.makedirs(folder, exist_ok=True)
-    package = os.path.dirname(os.path.abspath(__file__))
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     with open(os.path.join(folder, "sitecustomize.py"), "w") as file:
         file.write(_SITECUSTOMIZE.format(package=package, scratch=scratch, read_only=read_only))
     inherited = os.environ.get("PYTHONPATH")
@@ -106,16 +106,16 @@ class Children:
         texts, separators = parts[::2], [";", *parts[1::2]]
 
         def split(text: str) -> List[str]:
-            return (overlay_shell.split_plain_command(text, folder) or []) if shell else words
+            return (commands.split_plain_command(text, folder) or []) if shell else words
 
         folder = os.path.abspath(folder) if folder else ""
-        if not all(overlay_shell.is_file_command(split(text)) for text in texts):
+        if not all(commands.is_file_command(split(text)) for text in texts):
             self._permit((len(texts) == 1 and split(texts[0])) or ["sh", "-c", words[0]], env)
             return None
         succeeded = True
         for separator, text in zip(separators, texts):
             if succeeded or separator == ";":
-                succeeded = overlay_shell.run_file_command(split(text), folder)
+                succeeded = commands.run_file_command(split(text), folder)
         return 0 if succeeded else 1
 
     def _permit(self, words: List[str], env: Any) -> None:

@@ -6,8 +6,8 @@ import os
 import sys
 from typing import Any, Callable, Dict, Sequence
 
-from .overlay_patching import Function, ImportWatcher, wrap
-from .overlay_view import NOWHERE, Refused, View, real
+from ..patching import Function, ImportWatcher, wrap
+from .view import NOWHERE, Refused, View, real
 
 Translate = Callable[[str], str]
 

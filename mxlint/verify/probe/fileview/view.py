@@ -17,9 +17,10 @@ from typing import Any, Dict, List, NamedTuple, Optional
 
 # No file can lie under /dev/null, so native code that follows a mark fails and creates nothing.
 NOWHERE = "/dev/null/"
-_GONE = NOWHERE + "gone"
-_MOVED = NOWHERE + "moved"
-_ORIGIN = ".mxlint-origin"
+GONE = NOWHERE + "gone"
+MOVED = NOWHERE + "moved"
+ORIGIN = ".mxlint-origin"
+MIRROR = "files"
 _KERNEL_PATHS = ("/proc/", "/dev/fd/")
 _MAX_LINKS = 40
 _SMALL_FILE = 1 << 20
@@ -80,7 +81,7 @@ class Entry(NamedTuple):
 class View:
     def __init__(self, scratch: str) -> None:
         self.scratch = scratch
-        self._mirror = os.path.join(scratch, "files")
+        self._mirror = os.path.join(scratch, MIRROR)
         self._root = Entry("/", self._mirror, "/", stat.S_IFDIR)
         with contextlib.suppress(FileExistsError):
             real.mkdir(self._mirror)
@@ -134,7 +135,7 @@ class View:
             return list(real.listdir(folder.on_disk))
         present = dict.fromkeys(real.listdir(folder.origin) if folder.origin else [], True)
         for name in real.listdir(folder.own):
-            present[name] = name != _ORIGIN and _link(os.path.join(folder.own, name)) != _GONE
+            present[name] = name != ORIGIN and link_target(os.path.join(folder.own, name)) != GONE
         return [name for name in present if present[name]]
 
     def to_read(self, entry: Entry) -> str:
@@ -179,7 +180,7 @@ class View:
         if entry.mode:
             raise failure(errno.EEXIST, entry.path)
         slot = self._slot(entry)
-        if _link(slot) == _GONE:
+        if link_target(slot) == GONE:
             with contextlib.suppress(FileNotFoundError):
                 real.unlink(slot)
         return slot
@@ -213,7 +214,7 @@ class View:
             self.to_create(Entry(new.path))
         source = self._slot(old)
         if not _mode(source):
-            real.symlink(_MOVED + old.on_disk, source)
+            real.symlink(MOVED + old.on_disk, source)
         real.replace(source, self._slot(new))
         self._hide_original(old)
 
@@ -221,7 +222,7 @@ class View:
         if old.is_folder:
             raise failure(errno.EPERM, old.path)
         if self.is_costly_to_copy(old):
-            real.symlink(_MOVED + old.on_disk, self.to_create(new))
+            real.symlink(MOVED + old.on_disk, self.to_create(new))
         elif old.mode:
             real.link(self.to_write(old), self.to_create(new), follow_symlinks=False)
         else:
@@ -250,13 +251,13 @@ class View:
         if folder.own:
             own = os.path.join(folder.own, name)
             mode = _mode(own)
-            mark = _link(own) if stat.S_ISLNK(mode) else ""
-            if mark == _GONE:
+            mark = link_target(own) if stat.S_ISLNK(mode) else ""
+            if mark == GONE:
                 return Entry(path)
-            if mark.startswith(_MOVED):
-                origin = mark[len(_MOVED) :]
+            if mark.startswith(MOVED):
+                origin = mark[len(MOVED) :]
             elif stat.S_ISDIR(mode):
-                shown = _link(os.path.join(own, _ORIGIN))[len(_MOVED) :]
+                shown = link_target(os.path.join(own, ORIGIN))[len(MOVED) :]
                 return Entry(path, own, shown or None, mode)
             elif mode:
                 return Entry(path, own, None, mode)
@@ -274,9 +275,9 @@ class View:
         slot, draft = self._slot(folder), self._draft()
         real.mkdir(draft)
         real.chmod(draft, stat.S_IMODE(folder.mode) | stat.S_IRWXU)
-        real.symlink(_MOVED + origin, os.path.join(draft, _ORIGIN))
+        real.symlink(MOVED + origin, os.path.join(draft, ORIGIN))
         try:
-            if _link(slot):
+            if link_target(slot):
                 real.unlink(slot)
             real.rename(draft, slot)
         except OSError:
@@ -308,7 +309,7 @@ class View:
         head, name = os.path.split(entry.path)
         shown = self.find(head).origin
         if shown and _mode(os.path.join(shown, name)):
-            real.symlink(_GONE, self._slot(entry))
+            real.symlink(GONE, self._slot(entry))
         self._forget_folders()
 
     def _draft(self) -> str:
@@ -326,7 +327,7 @@ def _mode(path: str) -> int:
         return 0
 
 
-def _link(path: str) -> str:
+def link_target(path: str) -> str:
     try:
         return str(real.readlink(path))
     except OSError:
