@@ -109,3 +109,5 @@ class Claims(NamedTuple):
     """Bugs in mxlint, each naming the file and the rule."""
     failed_codes: tuple[str, ...] = ()
     """The rules whose claims are missing because of those bugs."""
+    skipped: str | None = None
+    """Why the program was not analysed at all, such as "is a test module"."""

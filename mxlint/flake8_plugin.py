@@ -64,7 +64,7 @@ class Plugin:
             yield 1, 1, f"{FAILURE} internal error in mxlint: {error!r}"
         else:
             for each in report.diagnostics:
-                yield each.line, each.column, f"{each.code} {each.message} [{each.severity.label}]"
+                yield each.line, each.column, f"{each.code} {each.message}"
             for failure in report.errors:
                 yield 1, 1, f"{FAILURE} {failure}"
 

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import re
 from typing import NamedTuple, Protocol
 
+from mxlint.source import tree
 from mxlint.source.tree import Module
+
+_TEST_FILE = re.compile(r"test_.*|.*_test\.py|tests?\.py|conftest\.py")
+_TEST_FOLDERS = frozenset({"tests", "test", "unittest", "unittests"})
 
 
 class Project(Protocol):
@@ -24,8 +30,34 @@ class Project(Protocol):
 
 
 class Target(NamedTuple):
-    """What the flags, settings or requirements say; None leaves it to the code's own style."""
+    """What the flags, settings, requirements or environment say; None leaves it to the code."""
 
     version: tuple[int, int] | None = None
     device: str | None = None
     """Either "cpu" or "gpu"."""
+
+
+def is_test_module(module: Module) -> bool:
+    """Tests are not analysed: they run on toy inputs, and often do the slow thing on purpose."""
+    packages: set[str] = set()
+    has_test_function = False
+    for statement in module.body:
+        match statement:
+            case tree.Import(names=names):
+                packages.update(alias.name.partition(".")[0] for alias in names)
+            case tree.ImportFrom(source=source, level=0):
+                packages.add(source.partition(".")[0])
+            case tree.FunctionDef(name=name, params=[]) if name.startswith("test_"):
+                has_test_function = True
+            case tree.ClassDef(bases=bases) if "unittest" in packages:
+                if any(base.value.text.endswith("TestCase") for base in bases):
+                    return True
+    folder, file = os.path.split(module.path)
+    if not _TEST_FILE.fullmatch(file):
+        return "pytest" in packages
+    # A `test_net.py` with none of these signs usually evaluates a model.
+    return (
+        has_test_function
+        or not packages.isdisjoint(("pytest", "unittest", "nose"))
+        or not _TEST_FOLDERS.isdisjoint(folder.split(os.sep)[-3:])
+    )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mxlint.engine.agreement import agreed_findings
 from mxlint.engine.baseline import new_findings
+from mxlint.engine.blind_spots import BlindSpots
 from mxlint.engine.cache import Cache
 from mxlint.engine.catalogue import UNREADABLE_FILE, UNUSED_NOQA, RuleInfo, Selection, all_rules
 from mxlint.engine.diagnostics import Diagnostic, Place, PlacedNote, Report
@@ -16,7 +17,7 @@ from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Index, Problem
 from mxlint.engine.noqa import Suppressions
 from mxlint.engine.pool import core_count
-from mxlint.engine.records import Job
+from mxlint.engine.records import Job, Record
 from mxlint.engine.scheduler import Progress, Scheduler
 from mxlint.engine.settings import Settings
 from mxlint.engine.snapshot import Override, Snapshot, open_document
@@ -137,6 +138,9 @@ class Checker:
             selection = self._selection(settings)
             programs = {job.path: records[job] for job in jobs[settings]}
             findings = dict(agreed_findings(paths, programs, graph, snapshot))
+            edited = _edited_files(findings.values()).difference(paths)
+            programs |= self._importers_of(edited, settings, snapshot)
+            blind_spots = BlindSpots(programs, graph, snapshot)
             found: list[Diagnostic] = []
             for path in paths:
                 codes = selection.codes_for(path)
@@ -149,7 +153,7 @@ class Checker:
                 kept = self._unsuppressed(
                     path, findings.get(path, []), codes, is_complete, snapshot
                 )
-                found.extend(self._placed(finding, snapshot) for finding in kept)
+                found.extend(self._placed(blind_spots.applied_to(each), snapshot) for each in kept)
                 if UNREADABLE_FILE.code in codes:
                     found.extend(_unreadable(path, problem, snapshot) for problem in problems[path])
             new = new_findings(found, settings.baseline) if settings.baseline else found
@@ -169,6 +173,17 @@ class Checker:
         device = settings.device and settings.device.partition(":")[0]
         programs = sorted(graph.importers(files) & graph.programs & scope)
         return [Job(path, codes, settings.mxnet_version, device) for path in programs]
+
+    def _importers_of(
+        self, files: Collection[str], settings: Settings, snapshot: Snapshot
+    ) -> dict[str, Record]:
+        """A fix's safety must not depend on whether the other files that it edits were named."""
+        if not files:
+            return {}
+        jobs = self._jobs(sorted(files), settings, snapshot.graph(files), snapshot)
+        return {
+            job.path: record for job, record in self._scheduler.run(snapshot, {}, jobs)[1].items()
+        }
 
     def _unsuppressed(
         self,
@@ -201,6 +216,11 @@ class Checker:
         rule = self._rules_by_code[finding.code]
         ranked = finding._replace(gain=rule.speedup)
         return Diagnostic(rule.name, snapshot.place(finding.span), notes, ranked)
+
+
+def _edited_files(groups: Iterable[list[Finding]]) -> set[str]:
+    fixes = (finding.fix for findings in groups for finding in findings if finding.fix)
+    return {edit.span.path for fix in fixes for edit in fix.edits}
 
 
 def _own_finding(rule: RuleInfo, span: Span, message: str, advice: str) -> Finding:

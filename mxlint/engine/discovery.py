@@ -53,6 +53,7 @@ class Discovery:
         self._settings = {settings.root: settings}
         self._walks: dict[str, list[str]] = {}
         self._scopes: dict[str, frozenset[str]] = {}
+        self._skipped: dict[str, frozenset[str]] = {}
         self._gitignores: dict[str, tuple[Patterns, ...]] = {}
         self._unlisted: dict[str, str] = {}
 
@@ -95,6 +96,21 @@ class Discovery:
             self._scopes[key] = frozenset(files)
         return self._scopes[key]
 
+    def skipped(self, folder: str) -> frozenset[str]:
+        """The files that `exclude` or `.gitignore` keeps out of the folder's scope.
+
+        Folders that `.gitignore` lists are not searched: they hold data and build output.
+        """
+        start = self._layout.project_root(folder) or self._layout.top_package(folder)
+        if start is None:
+            return frozenset()
+        if start not in self._skipped:
+            files = frozenset(self._files_under(start, with_skipped=True))
+            scope = self.scope(folder)
+            aliases = {path for path in files - scope if self._is_alias(path, files)}
+            self._skipped[start] = files - scope - aliases
+        return self._skipped[start]
+
     def _is_excluded(self, path: str, is_folder: bool, settings: Settings) -> bool:
         is_installed = not _NEVER_WALKED.isdisjoint(path.split(os.sep))
         return is_installed or _is_hidden(path, is_folder, self._excludes(settings))
@@ -117,7 +133,7 @@ class Discovery:
             self._walks[start] = [path for path in files if not self._is_alias(path, present)]
         return self._walks[start]
 
-    def _is_alias(self, path: str, files: set[str]) -> bool:
+    def _is_alias(self, path: str, files: Collection[str]) -> bool:
         folder, name = os.path.split(path)
         if name not in self._layout.listing(folder).links:
             return False
@@ -125,21 +141,24 @@ class Discovery:
         is_editor_lock = name.startswith(".#")
         return is_editor_lock or (target != path and target in files)
 
-    def _files_under(self, start: str) -> Iterator[str]:
+    def _files_under(self, start: str, *, with_skipped: bool = False) -> Iterator[str]:
         pending = [start]
         while pending:
             folder = pending.pop()
             listing = self._layout.listing(folder)
-            if listing.problem:
+            if listing.problem and not with_skipped:
                 self._unlisted[folder] = listing.problem
             if folder != start and listing.notable & _ENVIRONMENT_MARKS:
                 continue
             settings = self.settings(folder)
             ignores = self._gitignore(folder) if settings.respect_gitignore else ()
-            filters = [_sparing(each, start) for each in (*self._excludes(settings), *ignores)]
+            excludes = [] if with_skipped else self._excludes(settings)
+            filters = [_sparing(each, start) for each in (*excludes, *ignores)]
             for name in listing.sources:
                 path = os.path.join(folder, name)
-                if not name.startswith("._") and not _is_hidden(path, False, filters):
+                if not name.startswith("._") and (
+                    with_skipped or not _is_hidden(path, False, filters)
+                ):
                     yield path
             for name in listing.folders - listing.links - _NEVER_WALKED:
                 path = os.path.join(folder, name)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from mxlint.engine.resolver import MXNET_PACKAGES, Resolver, is_plain_module
 
 if TYPE_CHECKING:
+    from mxlint.engine.index import Facts
     from mxlint.engine.scan import Import
 
 
@@ -26,7 +28,7 @@ class ImportGraph:
     """The files that it is given, and all that they import."""
 
     def __init__(
-        self, files: Iterable[str], imports: Callable[[str], Sequence[Import]], resolver: Resolver
+        self, files: Iterable[str], facts: Callable[[str], Facts], resolver: Resolver
     ) -> None:
         self._imported: dict[str, set[str]] = {}
         self._importers: dict[str, set[str]] = defaultdict(set)
@@ -37,7 +39,10 @@ class ImportGraph:
             if path in self._imported:
                 continue
             imported = self._imported[path] = set()
-            for statement in imports(path):
+            for script in facts(path).scripts:
+                script = os.path.normpath(os.path.join(os.path.dirname(path), script))
+                imported.update(filter(os.path.isfile, [script]))
+            for statement in facts(path).imports:
                 found = list(_files_of(statement, path, resolver))
                 imported.update(file for file in found if file.endswith(".py"))
                 if not found and path not in users and names_mxnet(statement):

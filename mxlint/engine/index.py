@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from mxlint.engine.cache import Cache, code_version, digest
-from mxlint.source.document import Document, Unreadable
+from mxlint.source.document import Document, Unreadable, read_bytes
+from mxlint.source.text import normalise
 
 if TYPE_CHECKING:
     from mxlint.engine.scan import Import
@@ -29,6 +30,10 @@ class Facts(NamedTuple):
     path_edits: Sequence[str]
     problems: dict[str, list[Problem]]
     """By how the file was read: "parsed", or "skimmed" for syntax alone. Filled in when asked."""
+    scripts: Sequence[str] = ()
+    """What a notebook runs with `%run`, relative to its folder."""
+    unread_cells: Sequence[tuple[int, int, str]] = ()
+    """The number and offset of each cell that may run code which is not analysed, and why."""
 
 
 def problem_of(error: Unreadable) -> Problem:
@@ -43,15 +48,35 @@ def digest_of(document: Document | Unreadable) -> str:
     return digest((ascii((problems, cells)) + document.source).encode(errors="surrogatepass"))
 
 
-def facts_of(document: Document | Unreadable, known: Facts | None) -> Facts:
+def facts_of(path: str, document: Document | Unreadable, known: Facts | None) -> Facts:
     if isinstance(document, Unreadable):
-        return Facts("", 0, (), (), {"skimmed": [problem_of(document)]})
+        return Facts("", 0, _likely_imports(path), (), {"skimmed": [problem_of(document)]})
     text_digest, text = digest_of(document), document.text
     if known and known.digest == text_digest:
         return known
     from mxlint.engine.scan import imports_in, path_edits_in
 
-    return Facts(text_digest, len(text), imports_in(text), path_edits_in(text), {})
+    imports, scripts, unread = imports_in(text), [], []
+    for cell in document.cells:
+        if cell.is_broken:
+            imports += imports_in(normalise(cell.raw))
+            unread.append((cell.number, cell.start, "could not be parsed"))
+        for magic in cell.hidden_magics:
+            from mxlint.source.magics import scripts_run_by
+
+            imports += imports_in(magic)
+            scripts += scripts_run_by(magic)
+            unread.append((cell.number, cell.start, f"runs `{magic.split()[0][:30]}`"))
+    return Facts(text_digest, len(text), imports, path_edits_in(text), {}, scripts, unread)
+
+
+def _likely_imports(path: str) -> list[Import]:
+    from mxlint.engine.scan import imports_in_bytes
+
+    try:
+        return imports_in_bytes(read_bytes(path))
+    except Unreadable:
+        return []
 
 
 def stamp_of(path: str) -> str | None:

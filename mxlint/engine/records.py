@@ -31,6 +31,7 @@ class Record(NamedTuple):
     quiet: dict[str, _Rows]
     errors: Sequence[str]
     failed_codes: Sequence[str]
+    skipped: str | None = None
 
     def holds(self, snapshot: Snapshot) -> bool:
         """Whether running the program again would get the same answers, and so the same claims."""

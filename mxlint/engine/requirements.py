@@ -7,52 +7,65 @@ import re
 
 from mxlint.engine.textfiles import read_if_present
 
-_FILE = re.compile(
-    r".*requirements.*\.(txt|in)|environment.*\.ya?ml|pyproject\.toml|setup\.(py|cfg)|Pipfile"
-)
+_FILE = r".*requirements.*\.(txt|in)|environment.*\.ya?ml|pyproject\.toml|setup\.(py|cfg)|Pipfile"
+DISTRIBUTION = r"mxnet(?:[-_](?:cu\d+\w*?|mkl|native|gpu|cpu))*"
+"""The names that MXNet is published under."""
 # As pip, conda (`mxnet=1.5`), Poetry and Pipenv (`mxnet = "^1.5"`) write it.
-_REQUIREMENT = r"""(?imx)
-        (?:^|["'])[ \t]*(?:-[ \t]*)?(?:[\w-]+::)?(?:py-)?mxnet
-        (?:[-_](?:cu\d+\w*|mkl|native|gpu|cpu))*(?:\[[\w, ]*\])?["']?[ \t]*\(?
-        (?:=[ \t]*(?:\{[ \t]*version[ \t]*=[ \t]*)?["'](?P<quoted>[^"'\n]*)
+_REQUIREMENT = rf"""(?imx)
+        (?:^|["'])[ \t]*(?:-[ \t]*)?(?:[\w-]+::)?(?:py-)?{DISTRIBUTION}
+        (?:\[[\w, ]*\])?["']?[ \t]*\(?
+        (?:=[ \t]*(?:\{{[ \t]*version[ \t]*=[ \t]*)?["'](?P<quoted>[^"'\n]*)
           |(?P<bare>[<>=~!][^"';\n]*))"""
-_CLAUSE = r"(?:^|(?<=[ ,]))([<>=~!^]*)[ \t]*v?(\d+)(?:\.(\d+))?(?:\.(\d+))?"
-_LAST_MINOR = {0: 12, 1: 9}
+_COMMENT_OR_DOCSTRING = r"""#.*|(?m:^)[ \t]*(\"\"\"|''')[\s\S]*?\1"""
+_CLAUSE = r"(?:^|(?<=[ ,]))([<>=~!^]*)[ \t]*v?(\d[\w.*]*)"
+_RELEASES = (
+    "0.11.0 0.12.0 0.12.1 1.0.0 1.1.0 1.2.0 1.2.1 1.3.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0 1.7.0 "
+    "1.8.0 1.9.0 1.9.1 2.0.0b1"
+)
 
 Version = tuple[int, int]
 
 
 def required_version(folder: str) -> Version | None:
-    """The oldest version that the folder's requirement files pin or cap MXNet at.
-
-    A lower bound of 1.x alone says nothing: pip installs the newest release for it.
-    """
+    """The oldest version that the folder's requirement files pin or cap MXNet at."""
     try:
-        names = sorted(name for name in os.listdir(folder) if _FILE.fullmatch(name))
+        names = sorted(name for name in os.listdir(folder) if re.fullmatch(_FILE, name))
     except OSError:
         return None
     versions = []
     for name in names:
         text = read_if_present(os.path.join(folder, name))
         if "mxnet" in text.lower():
-            for match in re.finditer(_REQUIREMENT, re.sub(r"#.*", "", text)):
-                if version := _installed_for(match["quoted"] or match["bare"] or ""):
+            prose = _COMMENT_OR_DOCSTRING if name == "setup.py" else "#.*"
+            for match in re.finditer(_REQUIREMENT, re.sub(prose, "", text)):
+                if version := _newest_allowed(match["quoted"] or match["bare"] or ""):
                     versions.append(version)
     return min(versions, default=None)
 
 
-def _installed_for(specifier: str) -> Version | None:
-    """The newest release that the specifier allows."""
-    caps = []
-    for operator, major_text, minor_text, patch in re.findall(_CLAUSE, specifier):
-        major, minor = int(major_text), int(minor_text or 0)
-        newest = (major, _LAST_MINOR.get(major, minor))
-        if operator == "<" and not int(patch or 0):
-            caps.append((major, minor - 1) if minor else (major - 1, _LAST_MINOR.get(major - 1, 0)))
-        elif operator == "^" or (operator == "~=" and not patch):
-            caps.append(newest)
-        elif operator in (">", ">="):
-            caps.extend([newest] if major >= 2 else [])
-        elif operator != "!=":
-            caps.append((major, minor) if minor_text else newest)
-    return min(caps, default=None)
+def _newest_allowed(written: str) -> Version | None:
+    """None if both 1.9 and 2.0 are allowed: a lower bound alone says nothing."""
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import parse
+
+    clauses = re.findall(_CLAUSE, written)
+    # A pin may name a post-release or a nightly build.
+    named = [text for operator, text in clauses if operator in ("==", ">=") and "*" not in text]
+    try:
+        specifiers = SpecifierSet(",".join(_standard(*clause) for clause in clauses))
+        releases = map(parse, [*_RELEASES.split(), *named])
+        allowed = {(each.major, each.minor) for each in specifiers.filter(releases, True)}
+    except ValueError:
+        return None
+    return None if allowed >= {(1, 9), (2, 0)} else max(allowed, default=None)
+
+
+def _standard(operator: str, version: str) -> str:
+    """A clause of conda or Poetry as PEP 440 spells it."""
+    numbers = version.rstrip(".*").split(".")
+    if operator in ("^", "~"):
+        series = ".".join(numbers[: 1 if operator == "^" else 2])
+        return f">={'.'.join(numbers)},=={series}.*"
+    if operator in ("", "="):
+        return f"=={'.'.join(numbers[:2])}.*"
+    return operator + version

@@ -1,10 +1,12 @@
-"""Find a file's imports without parsing it. Text in strings may add some; none is missed."""
+"""Find a file's imports without parsing it. Comments and docstrings do not count."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from itertools import islice
+
+from mxlint.source.text import LITERAL
 
 Import = tuple[int, str, tuple[str, ...] | None]
 """Leading dots, the dotted name, and the names after `from ... import` (None for `import x`)."""
@@ -24,12 +26,35 @@ _PATH_EDIT = re.compile(
 )
 _LITERAL = re.compile(r"""["']([^"'\n]*)["']|\bpardir\b""")
 _STEP_UP = re.compile(r"dirname\(|\.parent\b|\.parents\[(\d)\]")
+_PROSE = re.compile(r"\n|import[\s(]|import\w*\(|sys\.path")
 _LONGEST_LINE = 400
 _MOST_PATH_EDITS = 30
 
 
+def _without_prose(text: str, end: int) -> str:
+    """Drop comments, and empty the strings that could pass for code, at least up to `end`."""
+    parts = []
+    position = 0
+    for literal in LITERAL.finditer(text):
+        if literal.start() > end:
+            break
+        body = literal[0]
+        if body[0] == "#":
+            parts.append(text[position : literal.start()])
+        # A string that is never closed is a syntax error, and may have swallowed real imports.
+        elif _PROSE.search(body) and body[-1] == body[0]:
+            parts += [text[position : literal.start()], '""']
+        else:
+            continue
+        position = literal.end()
+    return "".join(parts) + text[position:]
+
+
 def imports_in(text: str) -> list[Import]:
-    text = text.replace("\\\n", " ")
+    last = text.rfind("import")
+    if last < 0:
+        return []
+    text = _without_prose(text, last).replace("\\\n", " ")
     found: list[Import] = [(0, name, None) for name in _BY_NAME.findall(text)]
     for keyword in _KEYWORD.finditer(text):
         line = text[max(0, keyword.start() - _LONGEST_LINE) : keyword.start()].rpartition("\n")[2]
@@ -44,12 +69,21 @@ def imports_in(text: str) -> list[Import]:
     return list(dict.fromkeys(found))
 
 
+def imports_in_bytes(data: bytes) -> list[Import]:
+    """What a file may import that cannot be decoded, or a notebook whose JSON is broken."""
+    text = data.replace(b"\0", b"").decode("ascii", "ignore")
+    return imports_in(re.sub(r'\\n|["\r]', "\n", text))
+
+
 def _squeezed(name: str) -> str:
     return "".join(name.split())
 
 
 def path_edits_in(text: str) -> list[str]:
     """The folders that the file adds to `sys.path`, relative to its own, as far as text tells."""
+    if "sys.path" not in text:
+        return []
+    text = _without_prose(text, len(text))
     folders = []
     for edit in islice(_PATH_EDIT.finditer(text), _MOST_PATH_EDITS):
         for expression in _expressions(text, edit.end()):

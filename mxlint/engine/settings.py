@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from mxlint.engine.environments import installed_version
 from mxlint.engine.errors import UsageError, suggestion
 from mxlint.engine.layout import Layout, ancestors, folder_of
 from mxlint.engine.requirements import required_version
@@ -81,7 +82,8 @@ def settings_at(
         values[name] = values.get(name, ()) + value if adds else value
     if "mxnet_version" not in values:
         folders = [project] if project else layout.surroundings(folder)
-        values["mxnet_version"] = next(filter(None, map(required_version, folders)), None)
+        required = next(filter(None, map(required_version, folders)), None)
+        values["mxnet_version"] = required or installed_version(folders, layout)
     return Settings(root, file, config=config, flags=flags, **values)
 
 

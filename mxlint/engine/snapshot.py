@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from mxlint.engine.diagnostics import Place
 from mxlint.engine.discovery import Discovery
@@ -22,9 +21,6 @@ from mxlint.source.document import (
     is_notebook_path,
     read_document,
 )
-
-if TYPE_CHECKING:
-    from mxlint.engine.scan import Import
 
 Override = str | bytes | Document
 """An editor's text, a file's bytes, or a document that is already read."""
@@ -76,7 +72,7 @@ class Snapshot:
         """Text that differs from the disk's must be laid over before anything else is asked."""
         for path in self.differs(overrides):
             self.unsaved.add(path)
-            self._facts[path] = facts_of(overrides[path], None)
+            self._facts[path] = facts_of(path, overrides[path], None)
         self._documents.update(overrides)
 
     def facts(self, path: str) -> Facts:
@@ -86,7 +82,7 @@ class Snapshot:
             if facts is None or stamp is None or stamp != known_stamp:
                 document = open_document(path)
                 self._keep_if_costly(document)
-                facts = facts_of(document, facts)
+                facts = facts_of(path, document, facts)
                 self._index.put(path, stamp, facts)
             self._facts[path] = facts
         return self._facts[path]
@@ -136,11 +132,17 @@ class Snapshot:
                 parts.add(frozenset([path]))
         key = frozenset(parts)
         if key not in self._graphs:
-            self._graphs[key] = ImportGraph(set().union(*parts), self._imports, self.resolver)
+            self._graphs[key] = ImportGraph(set().union(*parts), self.facts, self.resolver)
         return self._graphs[key]
 
-    def _imports(self, path: str) -> Sequence[Import]:
-        return self.facts(path).imports
+    def skipped_importers(self, path: str) -> set[str]:
+        """The excluded or ignored files of the project that import the file, directly or not."""
+        skipped = self.discovery.skipped(os.path.dirname(path))
+        key = frozenset([skipped])
+        if key not in self._graphs:
+            self._graphs[key] = ImportGraph(skipped, self.facts, self.resolver)
+        graph = self._graphs[key]
+        return graph.importers([path]) & skipped & graph.programs
 
     def _path_edits(self, path: str) -> Sequence[str]:
         return self.facts(path).path_edits

@@ -134,16 +134,19 @@ class Worker(NamedTuple):
             by_path(claims.quiet),
             claims.errors,
             claims.failed_codes,
+            claims.skipped,
         )
 
 
 def _claims_of(job: Job, project: _RecordingProject) -> Claims:
-    from mxlint.analysis.project import Target
+    from mxlint.analysis.project import Target, is_test_module
     from mxlint.engine.programs import run_rules
 
     entry = project.load(job.path)
     if entry is None:
-        return Claims()
+        return Claims(skipped="could not be parsed")
+    if is_test_module(entry):
+        return Claims(skipped="is a test module")
     rules = [rule for rule in load_rules() if rule.code in job.codes]
     return run_rules(entry, project, Target(job.version, job.device), rules)
 

@@ -9,6 +9,7 @@ from itertools import groupby
 
 from mxlint.findings import Edit
 from mxlint.source.document import Document, Unreadable, document_from_text, read_document
+from mxlint.source.magics import starts_with_cell_magic
 from mxlint.source.notebook_json import Location, replace_sources
 from mxlint.source.parse import parse
 from mxlint.source.syntax import compiles
@@ -84,13 +85,9 @@ def _edit_cells(document: Document, edits: Sequence[Edit]) -> str:
             if document.text[start:end] != document.source[start:end]:
                 raise Refused("an edit would replace an IPython magic")
         sources[cell.location] = splice(cell.raw, inside, cell.start)
-        if _starts_with_cell_magic(cell.raw) > _starts_with_cell_magic(sources[cell.location]):
+        if starts_with_cell_magic(cell.raw) > starts_with_cell_magic(sources[cell.location]):
             raise Refused("an edit would move a cell magic off the first line")
     return replace_sources(document.raw, sources)
-
-
-def _starts_with_cell_magic(source: str) -> bool:
-    return source.lstrip().startswith("%%")
 
 
 def _reread(document: Document, raw: str) -> Document:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from mxlint.source.deep import run_deep
 from mxlint.source.limits import MAX_SOURCE_BYTES, check_size
-from mxlint.source.magics import is_automagic, mask_magics
+from mxlint.source.magics import Masked, mask_automagic, mask_magics
 from mxlint.source.nesting import check_nesting
-from mxlint.source.notebook_json import Location
+from mxlint.source.notebook_json import Location, line_separator
 from mxlint.source.syntax import check_text
 from mxlint.source.text import Fault, blank, normalise
 
@@ -30,6 +30,10 @@ class Cell(NamedTuple):
     raw: str
     """The cell's source with its own line ends."""
     location: Location
+    is_broken: bool = False
+    """It does not parse, and is blank in the notebook's text."""
+    hidden_magics: tuple[str, ...] = ()
+    """Magics that may run Python which the notebook's text does not hold."""
 
 
 class Notebook(NamedTuple):
@@ -56,10 +60,11 @@ def _join(code_cells: list[tuple[int, Location, str]]) -> Notebook:
     for number, location, cell_raw in code_cells:
         source = normalise(cell_raw)
         check_size(end + len(source), MAX_SOURCE_BYTES)
+        is_broken = False
         try:
-            header, code = _python_of(source)
+            header, (code, hidden) = _python_of(source)
         except Fault as fault:
-            header, code = "", blank(source)
+            header, code, hidden, is_broken = "", blank(source), [], True
             faults.append(Fault(fault.cause, end + 1 + fault.offset))
         if follows_code:
             # Legal at the top of any cell, but only at the top of a module.
@@ -67,15 +72,16 @@ def _join(code_cells: list[tuple[int, Location, str]]) -> Notebook:
         follows_code = follows_code or bool(_FIRST_CODE.search(code))
         start = end + 1 + len(header)
         end = start + len(source)
-        cells.append(Cell(number, start, end, cell_raw, location))
+        cells.append(Cell(number, start, end, cell_raw, location, is_broken, tuple(hidden)))
         texts.append(header + code)
         sources.append(header + source)
     return Notebook("\n".join(texts), "\n".join(sources), tuple(cells), tuple(faults))
 
 
-def _python_of(source: str) -> tuple[str, str]:
+def _python_of(source: str) -> tuple[str, Masked]:
     """A header, and code of the same length as `source`. Raises Fault for a broken cell."""
-    code = mask_magics(source)
+    masked = mask_magics(source)
+    code = masked.code
     first = _FIRST_CODE.search(code)
     header = _INDENTED_HEADER if first and first[1] else ""
     try:
@@ -84,10 +90,10 @@ def _python_of(source: str) -> tuple[str, str]:
         check_nesting(header + code)
         check_text(header + code)
     except Fault as fault:
-        if is_automagic(source):
-            return "", blank(source)
+        if automagic := mask_automagic(source):
+            return "", automagic
         raise Fault(fault.cause, max(0, fault.offset - len(header))) from None
-    return header, code
+    return header, masked
 
 
 def _load(raw: str) -> dict[str, Any]:
@@ -121,7 +127,8 @@ def _code_cells(notebook: dict[str, Any]) -> Iterator[tuple[int, Location, str]]
         lines: list[Any] = source if isinstance(source, list) else [source]
         if not all(isinstance(line, str) for line in lines):
             raise Fault(f"not a notebook: the source of cell {number} is not text")
-        yield number, (*location, key), "".join(lines)
+        location = (*location, key)
+        yield number, location, line_separator(location, lines).join(lines)
 
 
 def _all_cells(notebook: dict[str, Any]) -> Iterator[tuple[Location, object]]:

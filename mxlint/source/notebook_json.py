@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,13 +23,20 @@ class _Extent(NamedTuple):
     end: int
 
 
+def line_separator(location: Location, strings: Sequence[str]) -> str:
+    """What joins the strings of a cell's source. In format 3, they may lack their line ends."""
+    is_bare = location[-1] == "input" and len(strings) > 1 and not strings[0].endswith(("\n", "\r"))
+    return "\n" if is_bare else ""
+
+
 def json_line(raw: str, location: Location, line: int) -> int:
     """The line of the JSON that holds the given line of a cell."""
     source = _locate(raw, location)
     lines_begun = 1
     start = source.start
+    separator = _separator(raw, location, source)
     for start, end in _pieces(raw, source):
-        lines_begun += json.loads(raw[start:end]).count("\n")
+        lines_begun += (json.loads(raw[start:end]) + separator).count("\n")
         if lines_begun > line:
             break
     return raw.count("\n", 0, start) + 1
@@ -40,13 +47,20 @@ def replace_sources(raw: str, sources: Mapping[Location, str]) -> str:
     escape = raw.isascii() and bool(re.search(r"\\u(?!00[0-7])", raw))
     parts = []
     position = 0
-    for extent, source in sorted((_locate(raw, where), new) for where, new in sources.items()):
-        parts += [raw[position : extent.start], _encode(raw, extent, source, escape)]
+    for extent, location in sorted((_locate(raw, where), where) for where in sources):
+        source = sources[location]
+        lines = source.split("\n") if _separator(raw, location, extent) else split_lines(source)
+        parts += [raw[position : extent.start], _encode(raw, extent, lines, escape)]
         position = extent.end
     return "".join(parts) + raw[position:]
 
 
-def _encode(raw: str, extent: _Extent, source: str, escape: bool) -> str:
+def _separator(raw: str, location: Location, source: _Extent) -> str:
+    first_two = _pieces(raw, source)[:2]
+    return line_separator(location, [json.loads(raw[start:end]) for start, end in first_two])
+
+
+def _encode(raw: str, extent: _Extent, new_lines: list[str], escape: bool) -> str:
     pieces = _pieces(raw, extent)
     spellings = {
         json.loads(f'"{line}"'): line
@@ -54,8 +68,7 @@ def _encode(raw: str, extent: _Extent, source: str, escape: bool) -> str:
         for line in _ENCODED_LINE.findall(raw, start + 1, end - 1)
     }
     lines = [
-        spellings.get(line) or json.dumps(line, ensure_ascii=escape)[1:-1]
-        for line in split_lines(source)
+        spellings.get(line) or json.dumps(line, ensure_ascii=escape)[1:-1] for line in new_lines
     ]
     if raw[extent.start] == '"':
         return '"' + "".join(lines) + '"'

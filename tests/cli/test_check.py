@@ -3,12 +3,18 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from sarif_pydantic import Sarif
 
+from mxlint import api
 from mxlint.cli import main, progress
+from mxlint.engine import catalogue, worker
+from mxlint.engine.effects import effects
+from mxlint.findings import Severity
+from mxlint.report.summary import by_importance
 
 SLOW = """\
 import mxnet as mx
@@ -106,9 +112,9 @@ def test_github_annotations_escape_and_point_into_a_notebooks_json(mxlint):
     text = json.dumps({"nbformat": 4, "metadata": {}, "cells": [cell]}, indent=1)
     Path("n.ipynb").write_text(text)
     first, second = mxlint("check", "--output-format", "github")[1].splitlines()
-    assert first.startswith("::warning file=a%2Cb%25.py,line=7,endLine=7,col=1,endColumn=16,")
+    assert " file=a%2Cb%25.py,line=7,endLine=7,col=1,endColumn=16," in first
     line = text[: text.index("net.hybridize")].count("\n") + 1
-    assert second.startswith(f"::warning file=n.ipynb,line={line},title=MX104")
+    assert f" file=n.ipynb,line={line},title=MX104" in second
     assert "::n.ipynb:cell 1:7:1: MX104" in second
 
 
@@ -216,3 +222,52 @@ def test_a_closed_pipe_is_quiet(mxlint):
     run = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (run.returncode, run.stderr) == (1, b"")
+
+
+@pytest.fixture
+def three_severities(mxlint, monkeypatch):
+    """A small cost in a.py, a large one in train.py and a file that cannot be run, z.py."""
+    large = [replace(rule, severity=Severity.LARGE) for rule in catalogue.load_rules()]
+    for module in (catalogue, worker):
+        monkeypatch.setattr(module, "load_rules", lambda: large)
+    Path("pyproject.toml").write_text('[tool.mxlint]\nselect = ["MX001", "MX002", "MX104"]\n')
+    Path("a.py").write_text("x = 1  # noqa: MX104\n")
+    Path("z.py").write_text("x = (\n")
+    return mxlint
+
+
+def test_every_format_shows_the_severity(three_severities):
+    def output(name):
+        return three_severities("check", "--output-format", name)[1]
+
+    assert [each["severity"] for each in json.loads(output("json"))] == ["small", "large", "wrong"]
+    results = json.loads(output("sarif"))["runs"][0]["results"]
+    assert [each["level"] for each in results] == ["note", "warning", "error"]
+    commands = [line.split()[0] for line in output("github").splitlines()]
+    assert commands == ["::error", "::warning", "::notice"]
+    labels = [line.rpartition(" [")[2] for line in output("concise").splitlines()[:3]]
+    assert labels == ["small cost]", "large cost]", "wrong results or crash]"]
+    ranking = output("full").partition("Most important:\n")[2].splitlines()[:3]
+    assert [line.split()[1] for line in ranking] == ["MX001", "MX104", "MX002"]
+
+
+@pytest.mark.parametrize(
+    ("name", "statuses"), [("a.py", [1, 0, 0]), ("train.py", [1, 1, 0]), ("z.py", [1, 1, 1])]
+)
+def test_fail_on(three_severities, name, statuses):
+    runs = [
+        three_severities("check", name, "--fail-on", each) for each in ("small", "large", "wrong")
+    ]
+    assert [status for status, _, _ in runs] == statuses
+    assert all(out.startswith(name) for _, out, _ in runs)
+
+
+def test_equally_severe_findings_rank_by_the_measured_speed_up(mxlint):
+    Path("z.py").write_text(SLOW.replace("net.hybridize()\n", ""))
+    found = api.check(".", select=["MX101", "MX104"]).diagnostics
+    measured = [effects()[each.code]["measured"]["speedup"] for each in found]
+    assert [each.finding.gain for each in found] == measured
+    equal = [
+        each._replace(finding=each.finding._replace(severity=Severity.LARGE)) for each in found
+    ]
+    assert [each.code for each in by_importance(equal)] == ["MX101", "MX104"]

@@ -178,11 +178,12 @@ def test_dropping_trees_to_save_memory_changes_nothing(project, monkeypatch):
     assert project.found(no_cache=True) == ["b.py:2 MX901", "helper.py:2 MX901"]
 
 
-def test_a_dead_worker_costs_only_its_program_and_the_fixes_it_had_a_say_in(project, eager_pool):
+def test_a_dead_worker_costs_only_its_program_and_the_safety_of_fixes_it_uses(project, eager_pool):
     project.write({"a.py": BARE, "b.py": BARE, "dies.py": "import mxnet, a\nmxnet.die()\n"})
     report = project.checker(jobs=2).check([project.root])
     assert project.brief(report) == ["a.py:2 MX901", "b.py:2 MX901"]
-    assert [bool(each.fix) for each in report.diagnostics] == [False, True]
+    assert [each.fix.safety for each in report.diagnostics] == ["unsafe", "safe"]
+    assert "dies.py, which mxlint failed on" in report.diagnostics[0].fix.assumptions[0]
     [error] = report.errors
     assert "dies.py" in error and "Killed" in error
 
@@ -200,3 +201,16 @@ def test_a_parser_that_crashes_gives_mx001(project, eager_pool, monkeypatch):
     assert project.found(jobs=2) == ["a.py:3 MX901", "b.py:1 MX001"]
     monkeypatch.setattr(worker, "parse", parse)
     assert project.found() == ["a.py:3 MX901", "b.py:2 MX901"]
+
+
+def test_the_cache_notices_another_installed_version(project):
+    metadata = ".venv/lib/python3.8/site-packages/mxnet-{}.dist-info"
+    project.write({"a.py": "import mxnet\nmxnet.target()\n", ".venv/pyvenv.cfg": ""})
+    project.write({metadata.format("1.5.1") + "/METADATA": ""})
+
+    def target():
+        return project.checker(select=["MX909"]).check([project.root]).diagnostics[0].message
+
+    assert target() == "((1, 5), None)"
+    os.rename(project.path(metadata.format("1.5.1")), project.path(metadata.format("2.0.0b1")))
+    assert target() == "((2, 0), None)"

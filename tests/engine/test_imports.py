@@ -55,6 +55,13 @@ def test_the_scan_finds_what_python_finds():
         ("from . import mxnet", False),
         ("# import mxnet", False),
         (">>> import mxnet", False),
+        ('"""Usage:\n\nimport mxnet\n"""', False),
+        ("'Usage: import mxnet'", False),
+        ("x = 1  # first: import mxnet", False),
+        ("# importlib.import_module('mxnet')", False),
+        ("x = '#'; import mxnet", True),
+        ('"""import os"""\nimport mxnet  # """', True),
+        ('"""Never closed\nimport mxnet', True),
     ],
 )
 def test_what_counts_as_mxnet(text, expected):
@@ -75,6 +82,11 @@ def test_what_counts_as_mxnet(text, expected):
 )
 def test_sys_path_edits(text, folder):
     assert list(map(os.path.normpath, path_edits_in(text))) == [folder]
+
+
+def test_comments_and_docstrings_edit_no_path():
+    assert path_edits_in("# sys.path.append('a')\n\"sys.path.append('b')\"\n") == []
+    assert path_edits_in("'''\nlib = 'a'\n'''\nlib = 'b'\nsys.path.append(lib)\n") == ["b"]
 
 
 @pytest.mark.parametrize(

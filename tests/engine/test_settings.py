@@ -104,6 +104,11 @@ def test_per_file_ignores(tmp_path):
         ("requirements.txt", "# mxnet==1.1\nkeras-mxnet==2.2.4\nmxnet", None),
         ("setup.py", "setup(install_requires=['six', 'mxnet==1.4.*', 'b>=2'])", (1, 4)),
         ("pyproject.toml", '[tool.poetry.dependencies]\nmxnet = "^1.6"', (1, 9)),
+        ("pyproject.toml", '[tool.poetry.dependencies]\nmxnet = "~1.6"', (1, 6)),
+        ("requirements.txt", "mxnet<1.9,!=1.8.0", (1, 7)),
+        ("requirements.txt", "mxnet-cu102==1.7.0b20200813 --hash=sha256:1a", (1, 7)),
+        ("requirements.txt", "mxnet==1.x.y", None),
+        ("setup.py", '"""Tested with:\nmxnet==1.2\n"""', None),
         ("Pipfile", 'mxnet = {version = "==1.6.0"}', (1, 6)),
         ("environment.yml", "dependencies:\n  - mxnet=1.2.1=py36", (1, 2)),
     ],
@@ -113,3 +118,39 @@ def test_the_version_comes_from_the_requirements_unless_it_is_set(tmp_path, name
     (tmp_path / name).write_text(text)
     assert load_settings(tmp_path).mxnet_version == version
     assert load_settings(tmp_path, mxnet_version="1.7").mxnet_version == (1, 7)
+
+
+def install(prefix, name):
+    (prefix / "lib/python3.8/site-packages" / name).mkdir(parents=True)
+    (prefix / "pyvenv.cfg").touch()
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        ("mxnet-1.9.1.dist-info", (1, 9)),
+        ("mxnet_cu112-2.0.0b1.dist-info", (2, 0)),
+        ("mxnet_cu101mkl-1.5.1.post0.dist-info", (1, 5)),
+        ("mxnet-1.2.1-py3.6.egg-info", (1, 2)),
+        ("mxnet_model_server-1.0.8.dist-info", None),
+    ],
+)
+def test_the_version_comes_from_the_projects_environment(tmp_path, name, version):
+    install(tmp_path / ".venv", name)
+    assert settings_from(tmp_path, "").mxnet_version == version
+
+
+def test_requirements_outrank_the_projects_environment_and_that_the_active_one(
+    tmp_path, monkeypatch
+):
+    project = tmp_path / "project"
+    project.mkdir()
+    install(tmp_path / "active", "mxnet-1.6.0.dist-info")
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "active"))
+    assert settings_from(project, "").mxnet_version == (1, 6)
+    install(project / "env", "mxnet-1.5.1.dist-info")
+    assert load_settings(project).mxnet_version == (1, 5)
+    install(project / "env2", "mxnet-2.0.0b1.dist-info")
+    assert load_settings(project).mxnet_version == (1, 6)
+    (project / "requirements.txt").write_text("mxnet==1.4.1")
+    assert load_settings(project).mxnet_version == (1, 4)

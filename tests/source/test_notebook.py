@@ -6,6 +6,9 @@ import random
 
 import pytest
 
+from mxlint.findings import Edit, Span
+from mxlint.fixes.rewrite import rewrite
+from mxlint.source import serial
 from mxlint.source.document import Unreadable, read_document
 from mxlint.source.parse import parse
 
@@ -40,6 +43,8 @@ def statements(document):
         ("print('a) = %d' % b)\nc['= !'] = !ls", ["print('a) = %d' % b)", "c['= !'] = ..."]),
         ("%%time\na", ["a"]),
         ("%%bash\nls -l (", []),
+        ("# Download\n\n%%bash\nls -l (", []),
+        ("# Timed\n%%time\na", ["a"]),
         ("pip install mxnet", []),
         ("time = 1\nls (a)", ["time = 1", "ls (a)"]),
         ("await a", ["await a"]),
@@ -103,6 +108,23 @@ def test_notebooks_saved_by_other_tools(encoding):
 def test_format_3_and_a_source_in_one_string():
     old = {"worksheets": [{"cells": [{"cell_type": "code", "input": "a\nb"}]}], "nbformat": 3}
     assert statements(read(old)) == ["a", "b"]
+
+
+def test_format_3_lines_may_lack_their_ends():
+    cell = {"cell_type": "code", "input": ["a", "", "if b:", "    c"]}
+    document = read({"worksheets": [{"cells": [cell]}], "nbformat": 3})
+    assert (statements(document), document.problems) == (["a", "if b: c"], ())
+    offset = document.text.index("c")
+    assert document.raw.split("\n")[document.file_line(offset) - 1].strip() == '"    c"'
+    fixed = rewrite(document, [Edit(Span("a.ipynb", offset, offset), "d\n    ")])
+    [new] = json.loads(fixed.raw)["worksheets"][0]["cells"]
+    assert new["input"] == ["a", "", "if b:", "    d", "    c"]
+
+
+def test_the_tree_knows_where_cells_start_also_from_the_cache():
+    document = read(content("a", "b\nc"))
+    module = serial.load(serial.dump(parse(document)), document.path, document.text)
+    assert module.cell_starts == (module.body[0].start, module.body[1].start)
 
 
 def test_other_languages_and_new_files_have_no_code():

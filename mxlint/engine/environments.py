@@ -1,0 +1,47 @@
+"""The MXNet version that is installed, read from its metadata. MXNet is never imported."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+
+from mxlint.engine.layout import Layout
+from mxlint.engine.requirements import DISTRIBUTION, Version
+
+# The name of a distribution's metadata folder holds its name and version.
+_METADATA = rf"(?i){DISTRIBUTION}-(\d+)\.(\d+).*\.(?:dist-info|egg-info|egg)"
+
+
+def installed_version(folders: Iterable[str], layout: Layout) -> Version | None:
+    """In the environments directly inside `folders` if they agree, else in the active one."""
+    inside = (
+        os.path.join(folder, name) for folder in folders for name in layout.listing(folder).folders
+    )
+    own = {version for path in inside if _is_environment(path) for version in _versions_in(path)}
+    if len(own) == 1:
+        return own.pop()
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix
+    found = set(_versions_in(active))
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_environment(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def _versions_in(prefix: str) -> Iterator[Version]:
+    library = os.path.join(prefix, "lib")
+    pythons = [os.path.join(library, name) for name in _names(library) if name.startswith("python")]
+    for folder in (os.path.join(prefix, "Lib"), *pythons):
+        for name in _names(os.path.join(folder, "site-packages")):
+            if name[:5].lower() == "mxnet" and (match := re.fullmatch(_METADATA, name)):
+                yield int(match[1]), int(match[2])
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
