@@ -63,5 +63,5 @@ $(OLD_MXNET)/.ready: override PYTHON = $(OLD_PYTHON)
 # Libraries that measured programs use to draw and to write files.
 $(MXNET)/.test-ready: $(MXNET)/.ready
 	$(@D)/bin/python $(PIP) --no-warn-conflicts 'numpy<2; python_version < "3.13"' \
-		h5py matplotlib opencv-python-headless
+		h5py matplotlib opencv-python-headless pandas scipy
 	@touch $@

@@ -1,8 +1,11 @@
 """Interpreters that have MXNet. `make test` builds them and names them in the environment."""
 
+import contextlib
+import functools
 import os
 
 import pytest
+from outcomes import Runner
 
 
 def _interpreter(variable):
@@ -25,6 +28,16 @@ def mxnet2_python():
 @pytest.fixture(scope="session")
 def old_mxnet_python():
     return _interpreter("MXLINT_TEST_OLD_MXNET")
+
+
+@pytest.fixture(scope="session")
+def runner_for():
+    """Gives the fork server for MXNet "1.9" or "2.0", which starts when it is first asked for."""
+    variables = {"1.9": "MXLINT_TEST_MXNET", "2.0": "MXLINT_TEST_MXNET2"}
+    with contextlib.ExitStack() as servers:
+        yield functools.cache(
+            lambda version: servers.enter_context(Runner(_interpreter(variables[version])))
+        )
 
 
 @pytest.fixture
