@@ -1,0 +1,51 @@
+"""Make the safe fixes in one program, and see whether it still does the same."""
+
+import shutil
+from typing import NamedTuple
+
+from outcomes import difference
+
+from mxlint.engine.check import Checker
+from mxlint.engine.settings import load_settings
+
+
+class Trial(NamedTuple):
+    codes: frozenset[str]
+    """The rules whose findings were fixed."""
+    was_run: bool = False
+    invalid: str | None = None
+    """Why the original proves nothing."""
+    harm: str | None = None
+    errors: tuple[str, ...] = ()
+    """Internal errors of mxlint."""
+
+
+def write_files(files, folder):
+    folder.mkdir(parents=True)
+    for name, text in {"pyproject.toml": "", **files}.items():
+        (folder / name).write_text(text)
+    return folder
+
+
+def fix_safely(folder):
+    """What `mxlint check --fix` does. Gives the codes that were fixed, and any internal errors."""
+    fixed = Checker(load_settings(folder, no_cache=True), jobs=1).fix([folder])
+    errors = (*fixed.report.errors, *fixed.write().values())
+    return frozenset(code for _, code in fixed.counts), errors
+
+
+def try_program(files, folder, runner, scripts=("main.py",), always_run=False):
+    """Leaves the original in `folder/before`, and the fixed program in `folder/after`."""
+    before = write_files(files, folder / "before")
+    after = shutil.copytree(before, folder / "after")
+    codes, errors = fix_safely(after)
+    trial = Trial(codes, was_run=bool(codes) or always_run, errors=errors)
+    if not trial.was_run:
+        return trial
+    original = runner.run(before, scripts)
+    if original.status:
+        return trial._replace(invalid=f"exit status {original.status}\n{original.errors[-1500:]}")
+    harm = difference(original, runner.run(after, scripts)) if codes else None
+    if harm and (noise := difference(original, runner.run(before, scripts))):
+        return trial._replace(invalid=f"two runs of the original differ in {noise}")
+    return trial._replace(harm=harm)
