@@ -1,9 +1,9 @@
-"""What a program does, in order, and the calls, loops and branches that each deed lies in."""
+"""What a program does, in order, and the calls, loops and branches that each event lies in."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from mxlint.analysis.values import UNKNOWN, Function, Value
 from mxlint.source import tree
@@ -174,6 +174,30 @@ class Activation(Frame):
     def is_assumed(self) -> bool:
         """Whether the arguments at the top of this chain of calls are made up."""
         return self.root.role != "module"
+
+
+class Evaluation(NamedTuple):
+    """One time that the run computed an expression. `position` is the index of the next event."""
+
+    node: tree.Node
+    value: Value
+    frame: Frame
+    position: int
+
+
+class ProjectCall(NamedTuple):
+    """A call of one of the project's functions. Without an activation, it was not followed."""
+
+    node: tree.Node
+    function: Function
+    args: Arguments
+    frame: Frame
+    activation: Activation | None
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether the analysis, not the program, makes this call."""
+        return isinstance(self.node, tree.FunctionDef | tree.Lambda | tree.ClassDef)
 
 
 class Loop(Frame):

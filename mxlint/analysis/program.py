@@ -4,19 +4,32 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property, wraps
 from typing import TypeVar, cast
 
 from mxlint import knowledge
-from mxlint.analysis.events import Activation, Event, Frame, Guard, Kind, Loop
+from mxlint.analysis.events import (
+    Activation,
+    Evaluation,
+    Event,
+    Frame,
+    Guard,
+    Kind,
+    Loop,
+    ProjectCall,
+)
 from mxlint.analysis.heat import Heat
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.project import Target
 from mxlint.analysis.values import Block, Object, Value, constant
+from mxlint.analysis.version import evident_major, likely_major
+from mxlint.source import tree
 
 _T = TypeVar("_T")
 _K = TypeVar("_K")
 _F = TypeVar("_F", bound=Frame)
+_LAST_RELEASES = {1: (1, 9), 2: (2, 0)}
 
 
 def grouped(pairs: Iterable[tuple[_K, _T]]) -> dict[_K, list[_T]]:
@@ -39,6 +52,8 @@ class Program:
         self.guards = [each for each in machine.frames if isinstance(each, Guard)]
         self.activations = [each for each in machine.frames if isinstance(each, Activation)]
         self._frames = machine.frames
+        self._evaluations = machine.evaluations
+        self.calls = machine.calls
         self.target = target
         self.answers: dict[object, object] = {}
         self._by_kind: dict[Kind, list[Event]] = defaultdict(list)
@@ -65,6 +80,49 @@ class Program:
         """The events in a loop, call or branch, through all the calls that it makes."""
         span = self.events[frame.index : frame.end]
         return [event for event in span if event.frame.root is frame.root]
+
+    def events_at(self, node: tree.Node) -> list[Event]:
+        return self._events_by_node.get(node, [])
+
+    @cached_property
+    def _events_by_node(self) -> dict[tree.Node, list[Event]]:
+        return grouped((event.node, event) for event in self.events)
+
+    def evaluations_of(self, expression: tree.Node) -> list[Evaluation]:
+        """Each time that the run computed this; none if it never got there."""
+        return list(map(Evaluation._make, self._evaluations_by_node.get(expression, ())))
+
+    def values_of(self, expression: tree.Node) -> list[Value]:
+        """All that an expression was seen to give."""
+        found = self._evaluations_by_node.get(expression, ())
+        return list(dict.fromkeys(option for each in found for option in each[1].options()))
+
+    @cached_property
+    def _evaluations_by_node(self) -> dict[tree.Node, list[tuple[tree.Node, Value, Frame, int]]]:
+        return grouped((each[0], each) for each in self._evaluations)
+
+    def expressions_of(self, value: Value) -> list[tree.Node]:
+        """The expressions that were seen to give this very value."""
+        return list(dict.fromkeys(self._expressions_by_value.get(value, ())))
+
+    @cached_property
+    def _expressions_by_value(self) -> dict[Value, list[tree.Node]]:
+        return grouped((one, each[0]) for each in self._evaluations for one in each[1].options())
+
+    def calls_at(self, node: tree.Node) -> list[ProjectCall]:
+        """The project's functions that this call, attribute or subscript runs."""
+        return self._calls_by_node.get(node, [])
+
+    def calls_of(self, definition: tree.Node) -> list[ProjectCall]:
+        return self._calls_by_definition.get(definition, [])
+
+    @cached_property
+    def _calls_by_node(self) -> dict[tree.Node, list[ProjectCall]]:
+        return grouped((call.node, call) for call in self.calls)
+
+    @cached_property
+    def _calls_by_definition(self) -> dict[tree.Node, list[ProjectCall]]:
+        return grouped((call.function.node, call) for call in self.calls)
 
     def of_kind(self, kind: str) -> list[Object]:
         return self._objects_by_kind.get(kind, [])
@@ -96,22 +154,29 @@ class Program:
     @cached_property
     def version(self) -> tuple[int, int]:
         """The MXNet that the code runs on: as configured, else the last of its API's line."""
-        return self.target.version or ((2, 0) if self._has_version_2_style() else (1, 9))
+        return self.target.version or _LAST_RELEASES[self._evident_major or likely_major(self)]
 
-    def _has_version_2_style(self) -> bool:
-        texts = [module.text for module in self.modules]
-        if any(sign in text for text in texts for sign in ("hybrid_forward", "name_scope")):
-            return False
-        called = {event.name for event in self.find("call")} - {"mxnet.nd.waitall"}
-        if any(name.startswith(("mxnet.nd.", "mxnet.mod.")) for name in called):
-            return False
-        signs = ("gluon.metric", "to_device(", "mx.device", "mxnet.device")
-        return (
-            any(sign in text for text in texts for sign in signs)
-            or any(
-                block.is_hybrid and block.cls and block.cls.find("forward") for block in self.blocks
-            )
-            or any("device" in event.args.keywords for event in self.find("method", "initialize"))
+    @cached_property
+    def _evident_major(self) -> int | None:
+        return evident_major(self)
+
+    def on_other_version(self) -> Program | None:
+        """The same program on the other major version, unless it is known not to run there."""
+        if self.target.version or self._evident_major:
+            return None
+        other = copy(self)
+        other.answers = {}
+        other.version = _LAST_RELEASES[3 - self.version[0]]
+        return other
+
+    @cached_property
+    def opts_into_numpy(self) -> bool:
+        """Whether it asks MXNet 1.x for NumPy-style arrays."""
+        definitions = (*self.classes, *(call.function for call in self.calls))
+        decorators = (e for each in definitions for e in getattr(each.node, "decorators", ()))
+        return bool(self.find("call", "mxnet.npx.set_np", "mxnet.util.set_np")) or any(
+            getattr(each, "attr", getattr(each, "id", "")).startswith("use_np")
+            for each in decorators
         )
 
     @cached_property

@@ -98,6 +98,8 @@ class Array(Value):
         self.sources = sources
         self.style = style
         self.device = device
+        self.alternatives: tuple[Array, ...] = ()
+        """The arrays that this one stands for, after a branch or in a loop."""
 
 
 class Items(Value):
@@ -323,7 +325,9 @@ def _join_arrays(arrays: list[Array]) -> Array:
     device = join(devices if len(devices) == len(arrays) else [*devices, UNKNOWN])
     places = {array.origin and array.origin.node for array in arrays}
     origin = first.origin if len(places) == 1 else None
-    return Array(origin, sources_of(arrays), first.style, device if devices else None)
+    joined = Array(origin, sources_of(arrays), first.style, device if devices else None)
+    joined.alternatives = tuple(arrays)
+    return joined
 
 
 def _join_unknowns(unknowns: list[Unknown]) -> Unknown:

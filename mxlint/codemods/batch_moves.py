@@ -11,7 +11,7 @@ from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Object, Value
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import mentions
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.findings import Edit
 from mxlint.source import tree
 

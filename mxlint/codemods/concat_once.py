@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis.waiting.growing_arrays import Growth
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import check_handlers
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis import lookups, syntax
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.graphs.prefixes import prefixes_to_pin, reliance_on_names
 from mxlint.analysis.graphs.tracing import Trace, parameters_of
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Api, Block, Class, Unknown
 from mxlint.codemods import edits

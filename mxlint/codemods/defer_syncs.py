@@ -12,7 +12,7 @@ from mxlint.analysis.heat import is_full_queue
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits, periodic_wait
 from mxlint.codemods.deferral import is_suppressed, starts_own_line, within
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.codemods.queues import read_late
 from mxlint.codemods.replay import makes_new_array
 from mxlint.findings import Edit, Fix, Note

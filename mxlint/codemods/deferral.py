@@ -11,7 +11,7 @@ from mxlint.analysis.heat import HOT_KINDS
 from mxlint.analysis.in_place import container_of
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.source import tree
 
 _Function = tree.FunctionDef | tree.Lambda

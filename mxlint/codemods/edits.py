@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 from collections.abc import Container, Iterator, Sequence
 
 from mxlint.analysis import lookups, syntax
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.values import named
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
+from mxlint.source.text import LITERAL
 
 _LONGEST_LINE = 100
 
@@ -48,6 +51,19 @@ def has_own_lines(statement: tree.Node) -> bool:
     before = text[line_start(statement) : statement.start]
     after = text[statement.end : line_end(statement)]
     return not before.strip() and bool(re.fullmatch(r"[\s;]*(#.*)?", after))
+
+
+def starts_own_line(statement: tree.Node) -> bool:
+    """Whether a line can go before it. None can before an `elif`."""
+    before = statement.module.text[line_start(statement) : statement.start]
+    is_elif = isinstance(statement, tree.If) and statement.text.startswith("elif")
+    return not before.strip() and not is_elif
+
+
+def dedent(code: str, columns: int) -> str:
+    """Shift all lines but the first to the left, leaving strings as they are."""
+    pattern = rf"({LITERAL.pattern})|\n[ \t]{{0,{max(columns, 0)}}}"
+    return re.sub(pattern, lambda found: found[1] or "\n", code, flags=re.DOTALL)
 
 
 def insert_after(statement: tree.Node, lines: Sequence[str]) -> Edit:
@@ -107,7 +123,8 @@ def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
 def fresh_name(module: tree.Module, wanted: str, taken: Sequence[str] = ()) -> str:
     """A name that the file does not use."""
     name, number = wanted, 1
-    while name in taken or name in lookups.words(module):
+    used = bindings.index_of(module).names
+    while name in taken or name in used or hasattr(builtins, name):
         number += 1
         name = f"{wanted}_{number}"
     return name

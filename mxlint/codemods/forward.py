@@ -6,7 +6,7 @@ import re
 
 from mxlint.analysis import syntax
 from mxlint.analysis.graphs import symbolic
-from mxlint.analysis.graphs.hazards import Hazard
+from mxlint.analysis.hazards import Hazard
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Span
 from mxlint.source import tree

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs import usage
-from mxlint.analysis.graphs.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.graphs.nets import (
     HotNet,
     bindings_by_target,
@@ -17,6 +16,7 @@ from mxlint.analysis.graphs.nets import (
 )
 from mxlint.analysis.graphs.parts import conversions, graphs_in, inner_hazards, site_of
 from mxlint.analysis.graphs.static_shapes import suits_static_shape
+from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Object, Value
 from mxlint.codemods import edits

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mxlint.analysis import lookups, syntax
 from mxlint.codemods import edits
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 

@@ -9,8 +9,8 @@ from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import Deferral, mentions, own_parts, within
-from mxlint.codemods.obstacle import NoFixError
 from mxlint.codemods.periodic_wait import ROUNDS, WHY, innermost_loop
+from mxlint.codemods.plan import NoFixError
 from mxlint.codemods.replay import Replay, is_pure
 from mxlint.findings import Edit, Fix
 from mxlint.source import tree

@@ -5,10 +5,10 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.graphs.graph_costs import Rebuild
-from mxlint.analysis.graphs.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.graphs.parts import graphs_in, inner_hazards
 from mxlint.analysis.graphs.static_shapes import suits_static_shape
 from mxlint.analysis.graphs.usage import outer_hazards, unseen_uses
+from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.codemods import edits

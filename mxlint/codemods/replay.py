@@ -15,7 +15,7 @@ from mxlint.analysis.in_place import changed_in, container_of, overwritten
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
 from mxlint.codemods.deferral import Deferral
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.source import tree
 
 _READS = knowledge.words("asscalar asnumpy item tolist float int")

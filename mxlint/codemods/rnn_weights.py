@@ -23,7 +23,7 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.training import may_befall
 from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.codemods import edits
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree
 

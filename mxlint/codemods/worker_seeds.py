@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint.analysis import lookups, syntax
 from mxlint.codemods import edits
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.findings import Edit
 from mxlint.source import tree
 

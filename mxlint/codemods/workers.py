@@ -13,7 +13,7 @@ from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Const, Function, Object, constant
 from mxlint.codemods import edits
 from mxlint.codemods.batch_moves import move_batches
-from mxlint.codemods.obstacle import NoFixError
+from mxlint.codemods.plan import NoFixError
 from mxlint.codemods.worker_seeds import seed_each_worker
 from mxlint.findings import Edit, Fix, Note
 from mxlint.source import tree

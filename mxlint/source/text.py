@@ -45,3 +45,8 @@ def offset_of(text: str, line: int, column: int) -> int:
     lines = text.split("\n", max(line, 1))[: max(line, 1)]
     start = sum(map(len, lines[:-1])) + len(lines) - 1
     return max(0, min(start + min(max(column, 0), len(lines[-1])), len(text) - 1))
+
+
+def comments_in(code: str) -> list[str]:
+    """The comments in a stretch of code that starts outside any string."""
+    return [each for each in LITERAL.findall(code) if each[0] == "#"]

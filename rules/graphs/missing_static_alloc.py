@@ -4,9 +4,9 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs import usage
 from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
-from mxlint.analysis.graphs.hazards import hazard
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.graphs.reuse import calls_with_flags, is_never_reused
+from mxlint.analysis.hazards import hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Unknown
 from mxlint.codemods.edits import add_arguments

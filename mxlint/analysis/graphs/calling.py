@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.parts import trace_of
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.datasets import workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import (

@@ -11,12 +11,12 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.graphs import usage
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.graphs.parts import graphs_in, trace_of
 from mxlint.analysis.graphs.state import changed_state, may_follow
 from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.graphs.untraceable import MODE_TESTS
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Block, Unknown, constant, sources_of

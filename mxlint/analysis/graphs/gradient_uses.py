@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import (
     Block,

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import lookups, syntax
 from mxlint.analysis.events import Activation, Event
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.graphs.state import is_initial, may_follow
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.in_place import CHANGES, changed_by
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Block, Function, Member, Object, Unknown, Value, constant

@@ -10,8 +10,8 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.graphs import symbolic
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.tracing import Trace, traces
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Class, Function, constant, named

@@ -7,7 +7,7 @@ import re
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs.hazards import Effect, Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant, named
 from mxlint.source import tree
 

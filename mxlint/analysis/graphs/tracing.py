@@ -12,8 +12,8 @@ from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.graphs import symbolic, untraceable
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.skipped import skipped_events
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.program import Program, once_per_program
@@ -90,7 +90,7 @@ class Trace:
             return hazard(test, "unseen", "leads to the same results on both sides")
         found = untraceable.in_any_version(event, self.is_symbolic, self._was_followed)
         if found is None and self.is_symbolic:
-            is_numpy = uses_numpy_arrays(self.program)
+            is_numpy = self.program.opts_into_numpy
             found = untraceable.in_version_1(event) or symbolic.hazard_of(
                 event, is_numpy, self.needs_renaming
             )
@@ -205,13 +205,6 @@ def parameters_of(block: Value) -> list[str]:
         for name, value in attributes.items()
         if any(each.kind == "parameter" for each in value.each(Object))
     ]
-
-
-@once_per_program
-def uses_numpy_arrays(program: Program) -> bool:
-    return bool(program.find("call", "mxnet.npx.set_np")) or any(
-        "@use_np" in module.text or "npx.use_np" in module.text for module in program.modules
-    )
 
 
 @once_per_program

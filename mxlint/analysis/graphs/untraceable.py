@@ -10,7 +10,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Within
 from mxlint.analysis.graphs import symbolic
-from mxlint.analysis.graphs.hazards import Effect, Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.in_place import CHANGES
 from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, named

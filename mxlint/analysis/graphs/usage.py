@@ -16,11 +16,11 @@ from mxlint.analysis.graphs.gradient_uses import (
     higher_order_gradients,
     replaced_weights,
 )
-from mxlint.analysis.graphs.hazards import Hazard, hazard
 from mxlint.analysis.graphs.hidden_state import hidden_changes
 from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.graphs.parts import conversions, has_deferred_shape, trace_of
 from mxlint.analysis.graphs.state import changed_state, is_initial, may_follow
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import (
     Block,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mxlint.analysis.events import Activation, Arguments, Role
+from mxlint.analysis.events import Activation, Arguments, ProjectCall, Role
 from mxlint.analysis.interpreter.iteration import stream
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.interpreter.scopes import Scope
@@ -43,6 +43,7 @@ def enter(
     limit = _MOST_RUNS if outer.root.role == "module" else _MOST_ASSUMED_RUNS
     is_recursive = machine.stack.count(definition) > (1 if function.owner else 0)
     if is_recursive or len(machine.stack) > _DEEPEST_CALL or machine.entered[definition] >= limit:
+        machine.calls.append(ProjectCall(node, function, args, outer, None))
         return _skip(machine, function, args, node, constructs)
     machine.entered[definition] += 1
     is_data = isinstance(receiver, Object) and receiver.kind in ("dataset", "iterator")
@@ -53,6 +54,7 @@ def enter(
     _bind_parameters(machine, definition.params, args, scope)
     activation = machine.push(Activation(outer, node, role, function, receiver))
     activation.args = args
+    machine.calls.append(ProjectCall(node, function, args, outer, activation))
     machine.scope = scope
     machine.stack.append(definition)
     result = _run_body(machine, definition, activation)

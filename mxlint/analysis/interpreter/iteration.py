@@ -57,7 +57,9 @@ def varying(value: Value, loop: Loop, depth: int = 0) -> Value:
     """The value, marked as different each time round the loop."""
     match value:
         case Array():
-            return Array(value.origin, value.sources | {loop}, value.style, value.device)
+            array = Array(value.origin, value.sources | {loop}, value.style, value.device)
+            array.alternatives = (value,)
+            return array
         case Unknown():
             return Unknown(value.sources | {loop}, value.library, value.origin)
         case Const():

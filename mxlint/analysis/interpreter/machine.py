@@ -6,7 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from mxlint.analysis.events import NO_ARGUMENTS, Activation, Arguments, Event, Frame, Kind
+from mxlint.analysis.events import (
+    NO_ARGUMENTS,
+    Activation,
+    Arguments,
+    Event,
+    Frame,
+    Kind,
+    ProjectCall,
+)
 from mxlint.analysis.interpreter.scopes import Namespace, Scope
 from mxlint.analysis.project import Project
 from mxlint.analysis.values import (
@@ -50,6 +58,9 @@ class Machine:
         self.modules = [entry]
         self.events: list[Event] = []
         self.frames: list[Frame] = []
+        self.evaluations: list[tuple[tree.Node, Value, Frame, int]] = []
+        """The fields of each `Evaluation`, as plain tuples: most are never looked at."""
+        self.calls: list[ProjectCall] = []
         self.objects: list[Object] = []
         self.classes: list[Class] = []
         self.functions: list[Function] = []
@@ -59,7 +70,9 @@ class Machine:
         self.stack: list[tree.Node] = []
 
     def eval(self, node: tree.Node) -> Value:
-        return self._expressions[type(node)](self, node)
+        value = self._expressions[type(node)](self, node)
+        self.evaluations.append((node, value, self.frame, len(self.events)))
+        return value
 
     def run(self, body: list[tree.Node]) -> Flow:
         return self._run(self, body)

@@ -1,4 +1,4 @@
-"""What stands between a net and a cached graph."""
+"""What may go wrong when code is changed: the analysis's answer to "is this safe?"."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from mxlint.analysis.syntax import quoted
 from mxlint.source import tree
 
 Effect: TypeAlias = Literal[
-    "silent",  # the hybridized program ends with other results
+    "silent",  # the changed program ends with other results
     "breaks",  # it crashes, or loses a side effect
-    "unseen",  # code that the analysis cannot judge: a HybridBlock gets the benefit of the doubt
+    "unseen",  # code that the analysis cannot judge
     "doubt",  # probably harmless
 ]
 Cure: TypeAlias = Literal[
@@ -31,7 +31,10 @@ Cure: TypeAlias = Literal[
 
 
 class Hazard(NamedTuple):
-    """`text` says what goes wrong; for "unseen" and "doubt", what a fix has to assume."""
+    """`text` says what goes wrong; for "unseen" and "doubt", what a fix has to assume.
+
+    A `cure` is a rewrite of a forward method that removes the hazard.
+    """
 
     node: tree.Node
     effect: Effect

@@ -1,0 +1,152 @@
+"""When code can run: after a given event, during a loop, or at times that are not known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.bindings import FunctionNode, enclosing, function_of
+from mxlint.analysis.flow.uses import is_dead, unseen_caller
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Value
+from mxlint.source import tree
+
+
+def may_follow(event: Event, earlier: Iterable[Event], subject: Value | None = None) -> bool:
+    """Whether the event can happen after one of these, to one instance of the subject.
+
+    The subject is the event's receiver unless given. A loop that makes it anew starts afresh.
+    """
+    made = (subject or event.receiver).origin
+    return any(_follows(event.frame, event.index, each, made) for each in earlier)
+
+
+def _follows(frame: Frame, position: int, earlier: Event, made: Event | None) -> bool:
+    rebuilding = made.frame.loops if made else ()
+    shared = (loop for loop in frame.loops if loop in earlier.frame.loops)
+    return earlier.index < position or any(loop not in rebuilding for loop in shared)
+
+
+def may_run_after(
+    program: Program, node: tree.Node, earlier: list[Event], subject: Value | None = None
+) -> bool:
+    """Like `may_follow`, but False only when that is certain.
+
+    It allows for callbacks, for code that was not followed, and for notebook cells run again.
+    """
+    if not earlier or is_unreachable(program, node):
+        return False
+    moments = _moments(program, node)
+    if not moments or unknown_timing(program, node):
+        return True
+    made = subject.origin if subject else None
+    return any(
+        _follows(frame, position, each, made)
+        or (frame.root is not each.frame.root and frame.root.is_assumed)
+        or _is_in_other_cell(node, frame, made)
+        for frame, position in moments
+        for each in earlier
+    )
+
+
+def _moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
+    if events := program.events_at(node):
+        return [(each.frame, each.index) for each in events]
+    for each in (node, *node.children()):
+        if evaluations := program.evaluations_of(each):
+            return [(each.frame, each.position) for each in evaluations]
+    return []
+
+
+def top_level_code(node: tree.Node, frame: Frame) -> tree.Node:
+    """The code outside all functions that leads to the node, when it runs in this frame."""
+    calls = [each for each in frame.chain() if each.activation is each and each.parent]
+    return calls[-1].node if calls else node
+
+
+def _is_in_other_cell(node: tree.Node, frame: Frame, made: Event | None) -> bool:
+    """Any cell can be run again after any other; only the one that makes an object resets it."""
+    start = top_level_code(node, frame)
+    if not start.module.is_notebook:
+        return False
+    maker = top_level_code(made.node, made.frame) if made else None
+    return not (maker and any(syntax.contains(each, maker) for each in paths.cell_of(start)))
+
+
+def is_unreachable(program: Program, node: tree.Node) -> bool:
+    """Whether the code lies in an imported file, in a part that this program cannot get to."""
+    if function := function_of(node):
+        return is_dead(program, function)
+    if node.module is program.entry or _moments(program, node):
+        return False
+    return any(_is_main_guard(each, node) for each in enclosing(node))
+
+
+def _is_main_guard(statement: tree.Node, inner: tree.Node) -> bool:
+    match statement:
+        case tree.If(
+            test=tree.Compare(
+                left=tree.Name(id="__name__"),
+                ops=["=="],
+                comparators=[tree.Constant(value="__main__")],
+            )
+        ):
+            return inner.start < statement.body[-1].end
+    return False
+
+
+def unseen_entry(program: Program, node: tree.Node) -> tree.Node | None:
+    """Where code that the analysis cannot see may start the calls that lead to this node."""
+    for function in _callers(program, node):
+        if not is_dead(program, function) and (caller := unseen_caller(program, function)):
+            return caller
+    return None
+
+
+def unknown_timing(program: Program, node: tree.Node) -> tree.Node | None:
+    """Why the node may also run at other times than the events show."""
+    for function in _callers(program, node):
+        if getattr(function, "is_generator", False):
+            return function
+        for call in program.calls_of(function):
+            if call.activation is None:
+                return call.node
+    return unseen_entry(program, node)
+
+
+def _callers(program: Program, node: tree.Node) -> list[FunctionNode]:
+    """The node's function, and all that lead to it."""
+    function = function_of(node)
+    known = _known_callers(program)
+    if function and function not in known:
+        found = known[function] = [function]
+        for each in found:
+            outer = dict.fromkeys(function_of(call.node) for call in program.calls_of(each))
+            found += [caller for caller in outer if caller and caller not in found]
+    return known[function] if function else []
+
+
+@once_per_program
+def _known_callers(program: Program) -> dict[FunctionNode, list[FunctionNode]]:
+    return {}
+
+
+def runs_during(program: Program, node: tree.Node, frame: Frame) -> bool | None:
+    """Whether the node runs inside a loop or a call; None if that cannot be told."""
+    body = syntax.blocks(frame.node)[:1]
+    if any(syntax.contains(statement, node) for block in body for statement in block):
+        return True
+    if any(at.is_inside(frame) for at, _ in _moments(program, node)):
+        return True
+    function = function_of(node)
+    if function is None or is_unreachable(program, node):
+        return False
+    if any(call.frame.is_inside(frame) for call in program.calls_of(function)):
+        return None
+    is_around = any(
+        each.activation.function and each.activation.function.node is function
+        for each in frame.chain()
+    )
+    return None if not is_around and unknown_timing(program, node) else False

@@ -1,0 +1,311 @@
+"""The paths through one function or module: which assignments reach which reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
+from typing import NamedTuple
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.flow.bindings import Binding, binding_of, function_of
+from mxlint.source import tree
+
+_Points = list[tree.Node]
+
+
+class _Jumps(NamedTuple):
+    """Where `break`, `continue` and an exception go."""
+
+    broken: _Points
+    continued: _Points
+    raised: _Points
+
+
+class ControlFlow:
+    """A graph whose points are statements. A `for` loop's target is a point of its own."""
+
+    def __init__(self, body: list[tree.Node]) -> None:
+        self.successors: dict[tree.Node, _Points] = {}
+        self.after: dict[tree.Node, _Points] = {}
+        """Where a statement goes on when it ends without a jump."""
+        self.entry = self._block(body, [], _Jumps([], [], []))
+        self.predecessors: dict[tree.Node, _Points] = defaultdict(list)
+        for point, following in self.successors.items():
+            for each in following:
+                self.predecessors[each].append(point)
+
+    def _block(self, body: list[tree.Node], following: _Points, jumps: _Jumps) -> _Points:
+        for statement in reversed(body):
+            if first := _first_of_cell(statement, body):
+                following = [*following, first]
+            self.after[statement] = following
+            self.successors[statement] = [*self._exits(statement, following, jumps), *jumps.raised]
+            following = [statement]
+        return following
+
+    def _exits(self, statement: tree.Node, following: _Points, jumps: _Jumps) -> _Points:
+        match statement:
+            case tree.If():
+                return [
+                    *self._block(statement.body, following, jumps),
+                    *self._block(statement.orelse, following, jumps),
+                ]
+            case tree.For():
+                again = [statement.target, *self._block(statement.orelse, following, jumps)]
+                inner = jumps._replace(broken=following, continued=again)
+                self.successors[statement.target] = self._block(statement.body, again, inner)
+                return again
+            case tree.While():
+                inner = jumps._replace(broken=following, continued=[statement])
+                ends = [] if is_endless(statement) else following
+                return [
+                    *self._block(statement.body, [statement], inner),
+                    *self._block(statement.orelse, ends, jumps),
+                ]
+            case tree.With():
+                if suppresses_errors(statement):
+                    jumps = jumps._replace(raised=[*jumps.raised, *following])
+                return [*self._block(statement.body, following, jumps), *jumps.raised]
+            case tree.Try():
+                return self._try(statement, following, jumps)
+            case tree.Match():
+                cases = (self._block([case], following, jumps) for case in statement.cases)
+                return [*(point for case in cases for point in case), *following]
+            case tree.Clause():
+                return self._block(statement.body, following, jumps)
+            case tree.Simple(kind="break"):
+                return jumps.broken
+            case tree.Simple(kind="continue"):
+                return jumps.continued
+            case tree.Return() | tree.Simple(kind="raise"):
+                return []
+        return following
+
+    def _try(self, statement: tree.Try, following: _Points, jumps: _Jumps) -> _Points:
+        if statement.finalbody:
+            resumed = [*following, *jumps.broken, *jumps.continued]
+            following = self._block(statement.finalbody, resumed, jumps)
+            jumps = jumps._replace(raised=following)
+        handlers = [p for each in statement.handlers for p in self._block([each], following, jumps)]
+        inner = jumps._replace(raised=[*handlers, *jumps.raised])
+        ends = self._block(statement.orelse, following, jumps)
+        return [*self._block(statement.body, ends, inner), *inner.raised]
+
+    def point_of(self, node: tree.Node) -> tree.Node | None:
+        """None for a parameter, or for code in a lambda."""
+        around = (node, *bindings.enclosing(node))
+        return next((each for each in around if each in self.successors), None)
+
+
+def _first_of_cell(statement: tree.Node, body: list[tree.Node]) -> tree.Node | None:
+    """A notebook's cell can be run again, so its last statement leads back to its first."""
+    if not statement.module.is_notebook or body is not statement.module.body:
+        return None
+    cell = cell_of(statement)
+    return cell[0] if cell[-1] is statement else None
+
+
+def cell_of(node: tree.Node) -> list[tree.Node]:
+    """The statements of the notebook cell that holds the node."""
+    module = node.module
+    start = max((each for each in module.cell_starts if each <= node.start), default=0)
+    end = min((each for each in module.cell_starts if each > node.start), default=len(module.text))
+    return [each for each in module.body if start <= each.start < end]
+
+
+def is_endless(loop: tree.While) -> bool:
+    return isinstance(loop.test, tree.Constant) and bool(loop.test.value)
+
+
+def suppresses_errors(statement: tree.With) -> bool:
+    called = (item.value.func for item in statement.items if isinstance(item.value, tree.Call))
+    return any(getattr(each, "attr", getattr(each, "id", "")) == "suppress" for each in called)
+
+
+def control_flow(node: tree.Node) -> ControlFlow:
+    """The graph of the function or module that executes the node."""
+    function, answers = function_of(node), node.module.answers
+    found = answers.get((ControlFlow, function))
+    if not isinstance(found, ControlFlow):
+        body = function.body if function else node.module.body
+        found = answers[ControlFlow, function] = ControlFlow(body if isinstance(body, list) else [])
+    return found
+
+
+def _search(
+    start: Iterable[tree.Node],
+    edges: dict[tree.Node, _Points],
+    stops: Container[tree.Node],
+    is_in_range: Callable[[tree.Node], bool] = lambda _: True,
+) -> Iterator[tree.Node]:
+    """The points that can be reached without going beyond one of the stops."""
+    pending = list(dict.fromkeys(start))
+    seen = set(pending)
+    for point in pending:
+        yield point
+        if point not in stops:
+            fresh = [e for e in edges.get(point, ()) if e not in seen and is_in_range(e)]
+            seen.update(fresh)
+            pending += fresh
+
+
+class _Sites:
+    """One variable's definitions and references, by their point in its own function."""
+
+    def __init__(self, binding: Binding) -> None:
+        index = bindings.index_of(binding.definitions[0].module)
+        home = binding.scope.runs_in
+        self.definitions: dict[tree.Node, list[tree.Node]] = defaultdict(list)
+        self.references: dict[tree.Node, list[tree.Name]] = defaultdict(list)
+        self.remote_definitions: list[tree.Node] = []
+        """Those with no point: parameters, and assignments in other functions."""
+        self.remote_references: list[tree.Name] = []
+        self.replacing: set[tree.Node] = set()
+        own = [
+            e
+            for e in (*binding.definitions, *binding.references)
+            if index.scopes[e].runs_in is home
+        ]
+        is_plain = binding.scope is home and bool(own)
+        self.flow = control_flow(own[0]) if is_plain else ControlFlow([])
+        for each in binding.definitions:
+            if point := self._point(each, index.scopes[each].runs_in is home):
+                self.definitions[point].append(each)
+                if not isinstance(bindings.parent_of(each), tree.NamedExpr):
+                    self.replacing.add(point)
+            else:
+                self.remote_definitions.append(each)
+        for name in binding.references:
+            if point := self._point(name, index.scopes[name].runs_in is home):
+                self.references[point].append(name)
+            else:
+                self.remote_references.append(name)
+        last = max(self.references, key=lambda point: point.start, default=None)
+        self.horizon = _outermost_repeated(last).end if last else 0
+        """No read can follow code that starts after this offset."""
+
+    def _point(self, node: tree.Node, is_own: bool) -> tree.Node | None:
+        return self.flow.point_of(node) if is_own else None
+
+    def reads_from(self, start: _Points) -> Iterator[tree.Name]:
+        """The reads of the value that the variable has on entering these points."""
+        edges, horizon = self.flow.successors, self.horizon
+        for point in _search(start, edges, self.replacing, lambda each: each.start <= horizon):
+            yield from self.references.get(point, ())
+
+
+def _outermost_repeated(point: tree.Node) -> tree.Node:
+    if point.module.is_notebook and function_of(point) is None:
+        return cell_of(point)[-1]
+    around = (each for each in bindings.enclosing(point) if isinstance(each, tree.For | tree.While))
+    return [point, *around][-1]
+
+
+def _sites(binding: Binding) -> _Sites:
+    answers = binding.definitions[0].module.answers
+    found = answers.get(binding)
+    if not isinstance(found, _Sites):
+        found = answers[binding] = _Sites(binding)
+    return found
+
+
+def references_reached(definition: tree.Node) -> list[tree.Name]:
+    """The reads in its file that may see the value which this definition gives."""
+    binding = binding_of(definition)
+    if binding is None or len(binding.definitions) == 1:
+        return binding.references if binding else []
+    sites = _sites(binding)
+    point = sites.flow.point_of(definition)
+    if isinstance(definition, tree.Parameter) and sites.flow.entry:
+        return [*sites.reads_from(sites.flow.entry), *sites.remote_references]
+    if point is None or definition in sites.remote_definitions:
+        return binding.references
+    same_statement = [] if point in sites.replacing else sites.references.get(point, [])
+    later = sites.reads_from(sites.flow.successors[point])
+    return [*same_statement, *later, *sites.remote_references]
+
+
+def definitions_reaching(reference: tree.Node) -> list[tree.Node]:
+    """The definitions in its file whose value this read may see."""
+    binding = binding_of(reference)
+    if binding is None or len(binding.definitions) == 1:
+        return binding.definitions if binding else []
+    sites = _sites(binding)
+    point = sites.flow.point_of(reference)
+    if point is None or reference not in sites.references.get(point, ()):
+        return binding.definitions
+    edges = sites.flow.predecessors
+    passed = list(_search(edges.get(point, ()), edges, sites.replacing))
+    from_entry = any(e in sites.flow.entry for e in (point, *set(passed) - sites.replacing))
+    remote = [e for e in sites.remote_definitions if from_entry or type(e) is not tree.Parameter]
+    own = [] if point in sites.replacing else sites.definitions.get(point, [])
+    return [*remote, *own, *(each for met in passed for each in sites.definitions.get(met, ()))]
+
+
+def sole_value(node: tree.Node) -> tree.Node:
+    """The expression behind a name that only one plain assignment reaches; else the node."""
+    found = definitions_reaching(node) if isinstance(node, tree.Name) else []
+    value = bindings.assigned_value(found[0]) if len(found) == 1 else None
+    return value or node
+
+
+def read_after(statement: tree.Node, binding: Binding) -> tree.Node | None:
+    """A read that may see what the variable holds once the statement has ended, in any way."""
+    sites = _sites(binding)
+    if sites.remote_references or statement not in sites.flow.after:
+        return next((e for e in binding.references if not syntax.contains(statement, e)), None)
+    inner = (each for each in syntax.statements([statement]) if each in sites.flow.successors)
+    exits = [
+        each
+        for point in inner
+        for each in sites.flow.successors[point]
+        if not syntax.contains(statement, each)
+    ]
+    return next(sites.reads_from([*sites.flow.after[statement], *exits]), None)
+
+
+def carried_read(loop: tree.For | tree.While, binding: Binding) -> tree.Node | None:
+    """A read in the loop that may see what an earlier iteration assigned."""
+    if not any(syntax.contains(loop, each) for each in binding.definitions):
+        return None
+    sites = _sites(binding)
+    if sites.remote_references or loop not in sites.flow.successors:
+        return next(iter(sites.remote_references or binding.references), None)
+    start = [loop.target if isinstance(loop, tree.For) else loop]
+    points = _search(start, sites.flow.successors, sites.replacing, _inside(loop))
+    return next((read for point in points for read in sites.references.get(point, ())), None)
+
+
+def _inside(loop: tree.For | tree.While) -> Callable[[tree.Node], bool]:
+    return lambda point: loop.start < point.start < loop.body[-1].end
+
+
+def may_reach(first: tree.Node, second: tree.Node, without: Iterable[tree.Node] = ()) -> bool:
+    """Whether a path in one function leads from one node to another, avoiding `without`."""
+    flow = control_flow(first)
+    start, goal = flow.point_of(first), flow.point_of(second)
+    if start is None or goal is None:
+        return True
+    stops = set(filter(None, map(flow.point_of, without)))
+    return goal in _search(flow.successors[start], flow.successors, stops)
+
+
+def jumps_of(loop: tree.For | tree.While) -> Iterator[tree.Node]:
+    """The `break`, `continue` and `return` statements that end an iteration of the loop early."""
+    for statement in syntax.statements(loop.body):
+        is_jump = isinstance(statement, tree.Simple) and statement.kind in ("break", "continue")
+        if isinstance(statement, tree.Return) or (is_jump and loop_of(statement) is loop):
+            yield statement
+
+
+def loop_of(node: tree.Node) -> tree.For | tree.While | None:
+    """The innermost loop of the node's function that has it in its body, not in its `else`."""
+    for outer in bindings.enclosing(node):
+        if isinstance(outer, bindings.FunctionNode):
+            break
+        if isinstance(outer, tree.For | tree.While) and (
+            outer.body[0].start <= node.start < outer.body[-1].end
+        ):
+            return outer
+    return None

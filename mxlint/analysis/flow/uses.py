@@ -1,0 +1,507 @@
+"""Follow a value from an expression to everything that the program does with it.
+
+The search goes through variables, attributes, containers, arguments and results. It reads the
+source, so it also covers code that the abstract run skipped; the run only tells it what each call
+means. Wherever it cannot go on, it reports an "unknown" use, so that the list is always complete.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from mxlint.analysis.decorators import exposes_values
+from mxlint.analysis.events import Event, ProjectCall
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.bindings import FunctionNode, binding_of, index_of, parent_of
+from mxlint.analysis.interpreter.scopes import Namespace
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Api, Block, Const, Function, Items, Object, Table, Unknown, Value
+from mxlint.source import tree
+
+UseKind: TypeAlias = Literal[
+    "call",  # it is called; site: the call
+    "method",  # one of its methods is called; site: the call
+    "attribute",  # one of its attributes is read; site: the attribute
+    "store",  # one of its attributes is assigned or deleted; site: the attribute
+    "index",  # an item or slice of it is read; site: the subscript
+    "set-item",  # an item or slice of it is assigned or deleted; site: the subscript
+    "iterate",  # a loop goes over it, or it is unpacked; site: the target that gets its elements
+    "argument",  # a library gets it; name: the library's function or method; site: the call
+    "input",  # a block, Module or executor runs on it; site: the call
+    "child",  # it becomes an attribute of a block; site: the attribute
+    "operand",  # it is an operand of an operator, or an index; site: the operation
+    "augment",  # it is the target of `+=` and the like; site: the statement
+    "test",  # its truth is tested
+    "identity",  # it is compared with `is`
+    "format",  # it is turned into text
+    "unknown",  # it goes where the analysis cannot follow
+]
+
+
+class Use(NamedTuple):
+    kind: UseKind
+    node: tree.Node
+    """The expression that has the value here."""
+    site: tree.Node
+    name: str = ""
+    is_held: bool = False
+    """`node` is not the value itself, but a container or an object that holds it."""
+
+
+class _Field(NamedTuple):
+    name: str
+
+
+_Key: TypeAlias = int | str | _Field | None
+"""A position in a tuple, a dictionary's key or an attribute. None is any element."""
+_Path: TypeAlias = tuple[_Key, ...]
+"""How to get from an expression's value to the value that is followed."""
+_DEEPEST_PATH = 5
+_SAME_ELEMENTS = frozenset(
+    f"builtins.{name}" for name in ("list", "tuple", "set", "reversed", "iter", "sorted")
+)
+_INSPECTS = ("builtins.len", "builtins.isinstance")
+_ADDS_ARGUMENT = ("append", "add", "insert", "appendleft", "setdefault")
+
+
+def uses_of(program: Program, expression: tree.Node) -> list[Use]:
+    """All uses of the object that an expression gives, or that a definition or target gets."""
+    known = _known_uses(program)
+    if expression not in known:
+        # A search that needs its own answer, as for a recursive function, adds nothing new.
+        known[expression] = []
+        known[expression] = _Search(program).run(expression, ())
+    return known[expression]
+
+
+def uses_of_elements(program: Program, expression: tree.Node, *keys: int | None) -> list[Use]:
+    """All uses of what an expression holds: any element, or with keys, `expression[k1][k2]`."""
+    return _Search(program).run(expression, keys or (None,))
+
+
+@once_per_program
+def _known_uses(program: Program) -> dict[tree.Node, list[Use]]:
+    return {}
+
+
+def attributes_named(program: Program, name: str) -> Iterator[tree.Attribute]:
+    """Every `something.name` in the program's files."""
+    for module in program.modules:
+        if name in module.text:
+            yield from index_of(module).attributes.get(name, ())
+
+
+def may_be_one_of(program: Program, expression: tree.Node, candidates: Iterable[Value]) -> bool:
+    """False only when the expression is known to give something else."""
+    values, wanted = program.values_of(expression), set(candidates)
+    return not values or any(isinstance(each, Unknown) or each in wanted for each in values)
+
+
+def unseen_caller(program: Program, function: FunctionNode) -> tree.Node | None:
+    """Code through which the function may be called without the analysis following that call."""
+    calls = program.calls_of(function)
+    if any(exposes_values(call.function) for call in calls):
+        return function
+    for use in _references_to(program, function):
+        is_call = use.kind == "call" and program.calls_at(use.site)
+        if not is_call and use.kind not in ("attribute", "test", "identity", "format"):
+            return use.site
+    return None if any(not call.is_made_up for call in calls) else function
+
+
+def is_dead(program: Program, function: FunctionNode) -> bool:
+    """Whether a function of an imported file is of no concern to this program."""
+    if function.module is program.entry or program.calls_of(function):
+        return False
+    if isinstance(function, tree.Lambda) or function.decorators or function.name.startswith("__"):
+        outer = bindings.function_of(function)
+        return outer is not None and is_dead(program, outer)
+    holders = (bindings.function_of(use.node) for use in _references_to(program, function))
+    return all(each and not program.calls_of(each) for each in holders)
+
+
+def _references_to(program: Program, function: FunctionNode) -> list[Use]:
+    if not (isinstance(function, tree.FunctionDef) and _is_method(function)):
+        return uses_of(program, function)
+    if function.name.startswith("__"):
+        return []
+    called = {call.node for call in program.calls_of(function)}
+    owners = [
+        each
+        for each in program.objects
+        if each.cls and any(cls.node is parent_of(function) for cls in each.cls.lineage)
+    ]
+    return [
+        use
+        for node in attributes_named(program, function.name)
+        if called.isdisjoint((node, parent_of(node))) and may_be_one_of(program, node.value, owners)
+        for use in uses_of(program, node)
+    ]
+
+
+def _is_method(function: tree.Node) -> bool:
+    return isinstance(index_of(function.module).scopes[function].node, tree.ClassDef)
+
+
+class _Search:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._uses: dict[Use, None] = {}
+        self._pending: list[tuple[tree.Node, _Path]] = []
+        self._seen: set[tuple[tree.Node, _Path]] = set()
+
+    def run(self, start: tree.Node, path: _Path) -> list[Use]:
+        if bindings.is_target(start) or isinstance(start, tree.Parameter | tree.FunctionDef):
+            self._assign(start, path)
+        else:
+            self._flow(start, path)
+        for node, inner in self._pending:
+            self._step(node, inner)
+        return list(self._uses)
+
+    def _flow(self, node: tree.Node, path: _Path) -> None:
+        if len(path) > _DEEPEST_PATH:
+            self._use("unknown", node, node, path=path)
+        elif (node, path) not in self._seen:
+            self._seen.add((node, path))
+            self._pending.append((node, path))
+
+    def _use(
+        self, kind: UseKind, node: tree.Node, site: tree.Node, name: str = "", path: _Path = ()
+    ) -> None:
+        if not path or kind not in ("test", "identity"):
+            self._uses[Use(kind, node, site, name, bool(path))] = None
+
+    def _step(self, node: tree.Node, path: _Path) -> None:
+        outer = parent_of(node)
+        match outer:
+            case tree.Expr() if node.module.is_notebook and paths.cell_of(outer)[-1] is outer:
+                self._use("format", node, outer, path=path)
+            case tree.Expr() | tree.Simple(kind="del"):
+                pass
+            case tree.Assign():
+                for target in outer.targets:
+                    self._assign(target, path)
+            case tree.NamedExpr():
+                self._assign(outer.target, path)
+                self._flow(outer, path)
+            case tree.Parameter():
+                self._assign(outer, path)
+            case tree.AugAssign():
+                self._augment(node, outer, path)
+            case tree.Return() | tree.Lambda():
+                self._return(node, path)
+            case tree.Yield(is_from=False):
+                self._return(node, (None, *path))
+            case tree.Collection():
+                is_fixed = outer.kind == "tuple" and not any(map(_is_starred, outer.items))
+                self._flow(outer, (outer.items.index(node) if is_fixed else None, *path))
+            case tree.Pair() if node is outer.value and (whole := parent_of(outer)):
+                self._flow(whole, (_key_of(outer.key), *path) if outer.key else path)
+            case tree.Comprehension():
+                self._flow(outer, (None, *path))
+            case tree.IfExp() if node is not outer.test:
+                self._flow(outer, path)
+            case tree.BoolOp():
+                self._use("test", node, outer, path=path)
+                self._flow(outer, path)
+            case tree.For() | tree.Generator() if node is outer.iter:
+                self._iterate(node, outer.target, path)
+            case tree.If() | tree.While() | tree.IfExp() | tree.Assert() | tree.Generator():
+                self._use("test", node, node, path=path)
+            case tree.UnaryOp(op="not"):
+                self._use("test", node, outer, path=path)
+            case tree.Compare() if all(op in ("is", "is not") for op in outer.ops):
+                self._use("identity", node, outer, path=path)
+            case tree.Formatted() | tree.BinOp(left=tree.Constant(value=str()), op="%"):
+                self._use("format", node, outer, path=path)
+            case tree.BinOp(op="+" | "*") if path and not isinstance(path[0], _Field):
+                self._flow(outer, (None, *path[1:]))
+            case tree.BinOp() | tree.Compare() | tree.UnaryOp() | tree.Slice():
+                self._use("operand", node, outer, path=path)
+            case tree.Subscript():
+                self._subscript(node, outer, path)
+            case tree.Attribute():
+                self._attribute(node, outer, path)
+            case tree.Call() if not path:
+                self._use("call", node, outer)
+            case tree.Call() if self._program.calls_at(outer):
+                pass
+            case tree.Argument() if isinstance(call := parent_of(outer), tree.Call):
+                self._argument(outer, call, path)
+            case _:
+                self._use("unknown", node, outer or node, path=path)
+
+    def _assign(self, target: tree.Node, path: _Path) -> None:
+        match target:
+            case tree.Collection() if not path or isinstance(path[0], _Field):
+                self._iterate(bindings.assigned_value(target) or target, target, path)
+            case tree.Collection():
+                is_fixed = not any(map(_is_starred, target.items))
+                for position, inner in enumerate(target.items):
+                    if not is_fixed or path[0] in (None, position):
+                        self._assign(inner, path[1:])
+            case tree.Starred():
+                self._assign(target.value, (None, *path))
+            case tree.Attribute():
+                self._store(target, path)
+            case tree.Subscript():
+                self._put_into(target.value, (_key_of(target.index), *path), target)
+            case _:
+                self._define(target, path)
+
+    def _define(self, definition: tree.Node, path: _Path) -> None:
+        binding = binding_of(definition)
+        if binding is None:
+            return
+        for reference in paths.references_reached(definition):
+            self._flow(reference, path)
+        if call := bindings.reflection_on(binding):
+            self._use("unknown", call, call, path=path)
+        if isinstance(binding.scope.node, tree.ClassDef):
+            for node in attributes_named(self._program, binding.name):
+                self._load(node, path)
+        elif binding.is_global:
+            self._export(binding.name, definition.module, path)
+
+    def _export(self, name: str, home: tree.Module, path: _Path) -> None:
+        """Other files get a global by importing it, or as an attribute of its module."""
+        for module in self._program.modules:
+            if module is home or name not in module.text:
+                continue
+            index = index_of(module)
+            for alias in index.imports.get(name, ()):
+                if (
+                    isinstance(parent_of(alias), tree.ImportFrom)
+                    and (alias, path) not in self._seen
+                ):
+                    self._seen.add((alias, path))
+                    self._define(alias, path)
+            for starred in index.unbound.get(name, ()) if "*" in index.imports else ():
+                self._flow(starred, path)
+            for node in index.attributes.get(name, ()):
+                owners = self._program.values_of(node.value)
+                if not owners or any(isinstance(each, Namespace) for each in owners):
+                    self._load(node, path)
+
+    def _load(self, node: tree.Attribute, path: _Path) -> None:
+        if not bindings.is_target(node) or isinstance(parent_of(node), tree.AugAssign):
+            self._flow(node, path)
+
+    def _store(self, target: tree.Attribute, path: _Path) -> None:
+        owners = self._holders(target.value)
+        instances = [e for e in owners if isinstance(e, Object) and (e.cls or e.kind in _OPEN)]
+        is_intercepted = any(
+            isinstance(each.cls.find(name), Function)
+            for each in instances
+            if each.cls
+            for name in (target.attr, "__setattr__")
+        )
+        if not instances or len(instances) < len(owners) or is_intercepted:
+            self._use("unknown", target, target, path=path)
+        for node in attributes_named(self._program, target.attr):
+            if may_be_one_of(self._program, node.value, instances):
+                self._load(node, path)
+        for owner in instances:
+            if isinstance(owner, Block):
+                self._use("child", target, target, target.attr, path)
+            else:
+                for holder in self._program.expressions_of(owner):
+                    self._flow(holder, (_Field(target.attr), *path))
+
+    def _holders(self, expression: tree.Node) -> list[Value]:
+        return [e for e in self._program.values_of(expression) if not isinstance(e, Const)]
+
+    def _put_into(self, container: tree.Node, path: _Path, site: tree.Node) -> None:
+        """Every name of the container now leads to the value."""
+        values = self._holders(container)
+        if not values or not all(isinstance(each, Items | Table) for each in values):
+            self._use("unknown", container, site, path=path)
+            return
+        for value in values:
+            for node in self._program.expressions_of(value):
+                self._flow(node, path)
+
+    def _augment(self, node: tree.Node, statement: tree.AugAssign, path: _Path) -> None:
+        if node is statement.target:
+            if not path:
+                self._use("augment", node, statement, statement.op)
+            self._assign(node, path)
+        elif path:
+            self._put_into(statement.target, (None, *path[1:]), statement)
+        else:
+            self._use("operand", node, statement)
+
+    def _iterate(self, node: tree.Node, target: tree.Node, path: _Path) -> None:
+        if not path:
+            self._use("iterate", node, target)
+        elif isinstance(path[0], _Field):
+            self._use("unknown", node, node, path=path)
+        else:
+            self._assign(target, path[1:])
+
+    def _return(self, node: tree.Node, path: _Path) -> None:
+        function = bindings.function_of(node)
+        if function is None or is_dead(self._program, function):
+            return
+        if caller := unseen_caller(self._program, function):
+            self._use("unknown", node, caller, path=path)
+        for call in self._program.calls_of(function):
+            if call.is_made_up:
+                continue
+            if any(map(_is_library_call, self._program.events_at(call.node))):
+                self._use("unknown", node, call.node, path=path)
+            else:
+                self._flow(call.node, path)
+
+    def _subscript(self, node: tree.Node, outer: tree.Subscript, path: _Path) -> None:
+        if node is outer.index:
+            self._use("operand", node, outer, path=path)
+        elif not path:
+            self._use("set-item" if bindings.is_target(outer) else "index", node, outer)
+        elif isinstance(path[0], _Field):
+            if not self._program.calls_at(outer):
+                self._use("unknown", node, outer, path=path)
+        elif bindings.is_target(outer) and not isinstance(parent_of(outer), tree.AugAssign):
+            pass
+        elif isinstance(outer.index, tree.Slice):
+            self._flow(outer, (None, *path[1:]))
+        elif None in (path[0], key := _key_of(outer.index)) or path[0] == key:
+            self._flow(outer, path[1:])
+
+    def _attribute(self, node: tree.Node, outer: tree.Attribute, path: _Path) -> None:
+        call = parent_of(outer)
+        call = call if isinstance(call, tree.Call) else None
+        if not path:
+            kind: UseKind = (
+                "method" if call else "store" if bindings.is_target(outer) else "attribute"
+            )
+            self._use(kind, node, call or outer, outer.attr)
+        elif isinstance(path[0], _Field):
+            is_foreign = call is not None and self._is_inherited(call)
+            if outer.attr == path[0].name:
+                self._load(outer, path[1:])
+            elif outer.attr == "__dict__" or is_foreign:
+                self._use("unknown", node, outer, path=path)
+        elif call:
+            self._container_method(node, call, outer.attr, path)
+        else:
+            self._use("unknown", node, outer, path=path)
+
+    def _is_inherited(self, call: tree.Call) -> bool:
+        """Whether a library's method runs on the holder, which may then call any other."""
+        events = self._program.events_at(call)
+        return any(each.kind == "method" and each.name != "__init__" for each in events)
+
+    def _container_method(self, node: tree.Node, call: tree.Call, name: str, path: _Path) -> None:
+        match name:
+            case "get" | "pop" | "popleft" | "setdefault":
+                self._flow(call, path[1:])
+            case "values" | "copy":
+                self._flow(call, (None, *path[1:]))
+            case "items":
+                self._flow(call, (None, 1, *path[1:]))
+            case "keys" | "clear" | "reverse" | "extend" | "update":
+                pass
+            case _ if name not in _ADDS_ARGUMENT:
+                self._use("unknown", node, call, path=path)
+
+    def _argument(self, argument: tree.Argument, call: tree.Call, path: _Path) -> None:
+        node, program = argument.value, self._program
+        if argument.star and not path:
+            self._use("unknown", node, call)
+            return
+        passed = path[1:] if argument.star else path
+        followed, events = program.calls_at(call), program.events_at(call)
+        libraries = [each for each in events if _is_library_call(each)]
+        for each in followed if not libraries else ():
+            self._pass(argument, call, each, passed)
+        if any(each.kind == "run" and isinstance(each.receiver, Object) for each in events):
+            self._use("input", node, call, path=passed)
+        elif not followed and not libraries:
+            self._use("unknown", node, call, path=passed)
+        for event in libraries:
+            if not self._passes_through(argument, call, event, passed):
+                is_known = event.name and _has_known_receiver(event)
+                self._use("argument" if is_known else "unknown", node, call, event.name, passed)
+
+    def _pass(
+        self, argument: tree.Argument, call: tree.Call, followed: ProjectCall, path: _Path
+    ) -> None:
+        if exposes_values(followed.function):
+            self._use("unknown", argument.value, call, path=path)
+        for parameter in parameters_for(argument, call, followed):
+            self._define(parameter, (None, *path) if parameter.kind in ("*", "**") else path)
+
+    def _passes_through(
+        self, argument: tree.Argument, call: tree.Call, event: Event, path: _Path
+    ) -> bool:
+        """Follow the built-in functions and container methods that only pass values on."""
+        name, holds_elements = event.name, bool(path) and not isinstance(path[0], _Field)
+        if isinstance(event.receiver, Items | Table) and isinstance(call.func, tree.Attribute):
+            if name in _ADDS_ARGUMENT or (name == "update" and argument.keyword):
+                self._put_into(call.func.value, (None, *path), call)
+            elif name in ("extend", "update") and holds_elements:
+                self._put_into(call.func.value, (None, *path[1:]), call)
+            else:
+                return False
+        elif name == "builtins.dict" and argument.keyword:
+            self._flow(call, (argument.keyword, *path))
+        elif name == "builtins.super" or (path and name in _INSPECTS):
+            pass
+        elif not holds_elements or argument.star:
+            return False
+        elif name in _SAME_ELEMENTS:
+            self._flow(call, (None, *path[1:]))
+        elif name == "builtins.enumerate":
+            self._flow(call, (None, 1, *path[1:]))
+        elif name == "builtins.zip":
+            self._flow(call, (None, call.args.index(argument), *path[1:]))
+        elif name == "builtins.next":
+            self._flow(call, path[1:])
+        else:
+            return False
+        return True
+
+
+_OPEN = ("block", "options")
+"""Kinds of library objects that leave alone the attributes which a program gives them."""
+
+
+def parameters_for(
+    argument: tree.Argument, call: tree.Call, followed: ProjectCall
+) -> list[tree.Parameter]:
+    """The parameters that an argument may be bound to."""
+    parameters = followed.function.node.params
+    if argument.keyword:
+        named = [each for each in parameters if each.name == argument.keyword]
+        return named or [each for each in parameters if each.kind == "**"]
+    written = [each for each in call.args if not each.keyword and each.star != "**"]
+    implicit = len(followed.args.positional) - len(written)
+    if implicit < 0 or any(each.star for each in written) or argument.star:
+        return parameters[1 if followed.function.owner else 0 :]
+    position = implicit + written.index(argument)
+    plain = [each for each in parameters if not each.kind]
+    return plain[position : position + 1] or [each for each in parameters if each.kind == "*"]
+
+
+def _is_library_call(event: Event) -> bool:
+    if event.kind == "run":
+        return not isinstance(event.receiver, Object)
+    is_skipped = event.kind == "call" and not isinstance(event.receiver, Unknown | Api)
+    return event.kind in ("call", "method") and not is_skipped
+
+
+def _has_known_receiver(event: Event) -> bool:
+    receiver = event.receiver
+    return event.kind == "call" or not isinstance(receiver, Unknown) or bool(receiver.library)
+
+
+def _is_starred(node: tree.Node) -> bool:
+    return isinstance(node, tree.Starred)
+
+
+def _key_of(index: tree.Node | None) -> _Key:
+    is_key = isinstance(index, tree.Constant) and type(index.value) in (int, str)
+    return getattr(index, "value", None) if is_key else None

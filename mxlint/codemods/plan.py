@@ -1,0 +1,166 @@
+"""The planner: every fix is built by a function that fills a `Plan`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Concatenate, NoReturn, ParamSpec
+
+from mxlint.analysis import syntax
+from mxlint.analysis.hazards import Hazard, first_obstacle
+from mxlint.codemods import edits
+from mxlint.findings import Edit, Fix, Note, Span
+from mxlint.source import tree
+from mxlint.source.text import comments_in
+
+_P = ParamSpec("_P")
+
+
+class NoFixError(Exception):
+    """A plan cannot go on. `note` names what stands in the way."""
+
+    def __init__(self, node: tree.Node | None, reason: str) -> None:
+        super().__init__(reason)
+        span = None
+        if node:
+            line_end = node.module.text.find("\n", node.start, node.end)
+            span = Span(node.module.path, node.start, node.end if line_end < 0 else line_end)
+        self.note = Note(span, f"no fix: {reason}")
+
+
+class Plan:
+    """Edits, with what they rest on. A plan that assumes nothing is a safe fix.
+
+    The editing verbs give up by themselves where the layout leaves no room, and lose no comment.
+    """
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.changes_draws = False
+        self._edits: dict[Edit, None] = {}
+        self._assumptions: dict[str, None] = {}
+        self._deleted: list[tree.Node] = []
+        self._names: list[str] = []
+
+    def refuse(self, place: tree.Node | None, reason: str) -> NoReturn:
+        """The fix is known to be wrong, or cannot be written."""
+        raise NoFixError(place, reason)
+
+    def require(self, condition: object, place: tree.Node | None, reason: str) -> None:
+        if not condition:
+            self.refuse(place, reason)
+
+    def assume(self, place: tree.Node | None, claim: str) -> None:
+        """The fix is right only if the claim about this place holds, so it is unsafe."""
+        self._assumptions[f"{claim} ({_where(place)})" if place else claim] = None
+
+    def heed(self, hazards: Iterable[Hazard]) -> None:
+        """Refuse at an obstacle, and assume away what the analysis could not rule out."""
+        found = list(hazards)
+        if obstacle := first_obstacle(found):
+            self.refuse(obstacle.node, obstacle.text)
+        for each in found:
+            if each.is_assumption:
+                self.assume(each.node, each.text)
+
+    def add(self, *changes: Edit) -> None:
+        self._edits.update(dict.fromkeys(changes))
+
+    def replace(self, node: tree.Node, text: str) -> None:
+        self.replace_span(node, node.start, node.end, text)
+
+    def replace_span(self, near: tree.Node, start: int, end: int, text: str) -> None:
+        """Comments that the new text lacks move above the statement around `near`."""
+        kept = comments_in(text)
+        if lost := [e for e in comments_in(near.module.text[start:end]) if e not in kept]:
+            self.insert_before(syntax.statement_of(near), lost)
+        self.add(Edit(Span(near.module.path, start, end), text))
+
+    def insert_before(self, statement: tree.Node, lines: Sequence[str]) -> None:
+        self.require(edits.starts_own_line(statement), statement, _SHARED_LINE)
+        self.add(edits.insert_before(statement, lines))
+
+    def insert_after(self, statement: tree.Node, lines: Sequence[str]) -> None:
+        self.require(edits.has_own_lines(statement), statement, _SHARED_LINE)
+        self.add(edits.insert_after(statement, lines))
+
+    def delete(self, statement: tree.Node) -> None:
+        self._take_out(statement)
+        if inner := comments_in(statement.text):
+            self.insert_before(statement, inner)
+        self.add(edits.delete(statement))
+
+    def move_before(self, statement: tree.Node, anchor: tree.Node) -> None:
+        """Move a statement, with its comments, to the anchor's block."""
+        self._take_out(statement)
+        module, end = statement.module, edits.line_end(statement)
+        shift = len(edits.indent_of(statement)) - len(edits.indent_of(anchor))
+        self.insert_before(anchor, [edits.dedent(module.text[statement.start : end], shift)])
+        self.add(Edit(Span(module.path, edits.line_start(statement), end + 1), ""))
+
+    def _take_out(self, statement: tree.Node) -> None:
+        self.require(edits.has_own_lines(statement), statement, _SHARED_LINE)
+        self._deleted.append(statement)
+        block = syntax.placements(statement)[0][1]
+        is_emptied = all(each in self._deleted for each in block)
+        self.require(not is_emptied, statement, "its block would be left empty")
+
+    def add_arguments(self, call: tree.Call, arguments: Sequence[str]) -> None:
+        self.add(edits.add_arguments(call, arguments))
+
+    def spell(self, place: tree.Node, dotted: str) -> str:
+        """How code at this place names an API. The import is added if it is missing."""
+        spelling, imports = edits.spell(place, dotted)
+        self.add(*imports)
+        return spelling
+
+    def fresh_name(self, place: tree.Node, wanted: str) -> str:
+        """A name that neither the file nor this plan uses."""
+        self._names.append(edits.fresh_name(place.module, wanted, self._names))
+        return self._names[-1]
+
+    def add_helper(self, place: tree.Node, source: str) -> None:
+        """Define a function or class before the top-level statement that holds the place.
+
+        The source is indented by four spaces, which become the file's own step.
+        """
+        step = edits.indent_step(place.module)
+        lines = source.strip("\n").split("\n")
+        lines = [re.sub("^(    )+", lambda e: step * (len(e[0]) // 4), line) for line in lines]
+        self.insert_before(syntax.placements(place)[-1][0], [*lines, "", ""])
+
+    def to_fix(self) -> Fix:
+        return Fix(self.title, tuple(self._edits), tuple(self._assumptions), self.changes_draws)
+
+
+_SHARED_LINE = "this statement shares its line with other code"
+
+
+def _where(node: tree.Node) -> str:
+    module = node.module
+    name = os.path.basename(module.path)
+    if module.is_notebook:
+        return name
+    return f"{name}:{module.text.count(chr(10), 0, node.start) + 1}"
+
+
+def planner(
+    title: str,
+) -> Callable[[Callable[Concatenate[Plan, _P], None]], Callable[_P, Fix | Note]]:
+    """Turn a function that fills a plan into one that gives the fix, or the reason for none."""
+
+    def decorate(fill: Callable[Concatenate[Plan, _P], None]) -> Callable[_P, Fix | Note]:
+        @wraps(fill)
+        def planned(*args: _P.args, **keywords: _P.kwargs) -> Fix | Note:
+            plan = Plan(title)
+            try:
+                fill(plan, *args, **keywords)
+            except NoFixError as error:
+                return error.note
+            return plan.to_fix()
+
+        return planned
+
+    return decorate
