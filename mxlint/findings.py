@@ -111,3 +111,5 @@ class Claims(NamedTuple):
     """The rules whose claims are missing because of those bugs."""
     skipped: str | None = None
     """Why the program was not analysed at all, such as "is a test module"."""
+    ran: tuple[Span, ...] = ()
+    """The functions and top-level statements of other files that the program executes."""

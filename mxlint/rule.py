@@ -49,7 +49,7 @@ def why_hot(cause: Frame) -> Note:
 
 
 @dataclass
-class Report:
+class Violation:
     """A finding. Given an event, it also knows whether a real caller reaches it.
 
     `fix` is the fix, or a note that names the obstacle to one. `node` narrows or moves the place.
@@ -61,7 +61,6 @@ class Report:
     help: str
     notes: Sequence[Note] = ()
     fix: Fix | Note | None = None
-    gain: float = 1.0
     node: tree.Node | None = None
     severity: Severity | None = None
 
@@ -97,8 +96,8 @@ class Veto:
         return Quiet(rule.code, span_of(self.at), self.obstacle, self.assumption)
 
 
-Verdict: TypeAlias = Report | Veto
-Check: TypeAlias = Callable[[Program], Iterable[Verdict]]
+Claim: TypeAlias = Violation | Veto
+Check: TypeAlias = Callable[[Program], Iterable[Claim]]
 
 
 @dataclass(frozen=True)

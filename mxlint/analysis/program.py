@@ -19,6 +19,7 @@ from mxlint.analysis.events import (
     Loop,
     ProjectCall,
 )
+from mxlint.analysis.flow.bindings import is_target
 from mxlint.analysis.heat import Heat
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.project import Target
@@ -93,7 +94,7 @@ class Program:
         return list(map(Evaluation._make, self._evaluations_by_node.get(expression, ())))
 
     def values_of(self, expression: tree.Node) -> list[Value]:
-        """All that an expression was seen to give."""
+        """All that an expression was seen to give, or a target to get."""
         found = self._evaluations_by_node.get(expression, ())
         return list(dict.fromkeys(option for each in found for option in each[1].options()))
 
@@ -103,7 +104,8 @@ class Program:
 
     def expressions_of(self, value: Value) -> list[tree.Node]:
         """The expressions that were seen to give this very value."""
-        return list(dict.fromkeys(self._expressions_by_value.get(value, ())))
+        found = dict.fromkeys(self._expressions_by_value.get(value, ()))
+        return [each for each in found if not is_target(each)]
 
     @cached_property
     def _expressions_by_value(self) -> dict[Value, list[tree.Node]]:
@@ -172,8 +174,8 @@ class Program:
     @cached_property
     def opts_into_numpy(self) -> bool:
         """Whether it asks MXNet 1.x for NumPy-style arrays."""
-        definitions = (*self.classes, *(call.function for call in self.calls))
-        decorators = (e for each in definitions for e in getattr(each.node, "decorators", ()))
+        definitions = [*(e.node for e in self.classes), *(e.function.node for e in self.calls)]
+        decorators = (e for each in definitions for e in getattr(each, "decorators", ()))
         return bool(self.find("call", "mxnet.npx.set_np", "mxnet.util.set_np")) or any(
             getattr(each, "attr", getattr(each, "id", "")).startswith("use_np")
             for each in decorators

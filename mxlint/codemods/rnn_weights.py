@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame
-from mxlint.analysis.graphs.tracing import uses_numpy_arrays
 from mxlint.analysis.graphs.usage import copies_of
 from mxlint.analysis.operators.rnn_weights import (
     JOIN,
@@ -117,7 +116,7 @@ def _no_fix(node: tree.Node, reason: str) -> Note:
 
 def _odd_layer(program: Program, found: RnnRun) -> Note | None:
     inputs = (each for value in found.run.args.all() for each in value.each(Array))
-    if uses_numpy_arrays(program) or any(each.style == "np" for each in inputs):
+    if program.opts_into_numpy or any(each.style == "np" for each in inputs):
         return Note(None, "no fix: the net runs on `mx.np` arrays")
     for block in found.net.family():
         node, args = block.origin.node, block.origin.args

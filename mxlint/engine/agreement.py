@@ -19,12 +19,20 @@ def agreed_findings(
     with_findings: set[str] = set()
     for program, record in programs.items():
         with_findings.update(record.findings, record.assumed)
-        for path in {*record.findings, *record.assumed, *record.quiet}:
+        for path in {*record.findings, *record.assumed, *record.quiet, *(record.ran or ())}:
             if path in speakers:
                 speakers[path].append(program)
     for path in with_findings & speakers.keys():
         counting = {path}
         if speakers[path] != [path]:
             counting |= graph.importers([path]) & snapshot.scope(path)
-        records = [programs[name] for name in speakers[path] if name in counting]
-        yield path, merge([Speaker(record.claims_in(path), record.loaded) for record in records])
+        records = {name: programs[name] for name in speakers[path] if name in counting}
+        yield (
+            path,
+            merge(
+                [
+                    Speaker(record.claims_in(path), record.loaded, name)
+                    for name, record in records.items()
+                ]
+            ),
+        )

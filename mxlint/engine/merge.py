@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
@@ -18,6 +19,7 @@ class Speaker(NamedTuple):
 
     claims: Claims
     files: Container[str]
+    path: str = ""
 
 
 _ByProgram = dict[int, list[Finding]]
@@ -29,7 +31,7 @@ def merge(programs: Sequence[Speaker]) -> list[Finding]:
     called: dict[_Site, _ByProgram] = defaultdict(dict)
     assumed: dict[_Site, _ByProgram] = defaultdict(dict)
     objections: dict[_Site, list[Quiet]] = defaultdict(list)
-    for index, (claims, _) in enumerate(programs):
+    for index, (claims, *_) in enumerate(programs):
         for sites, findings in ((called, claims.findings), (assumed, claims.assumed)):
             for finding in findings:
                 sites[finding.code, finding.span].setdefault(index, []).append(finding)
@@ -69,6 +71,12 @@ def _agreed(
         unjudged = set(edits).difference(_edits_of(group))
         if any(edit.span.path in programs[index].files for edit in unjudged):
             assumptions.append(_DIFFERENT_EDITS)
+    for index, other in enumerate(programs):
+        runs_it = any(each.start <= first.span.start < each.end for each in other.claims.ran)
+        if runs_it and index not in by_program:
+            assumptions.append(
+                f"it also suits {os.path.basename(other.path)}, which runs this code"
+            )
     fix = Fix(
         fixes[0].title,
         edits,

@@ -5,36 +5,72 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
+from mxlint.analysis.flow.order import is_main_guard
 from mxlint.analysis.interpreter.roots import analyse
+from mxlint.analysis.program import Program
 from mxlint.analysis.project import Project, Target
-from mxlint.findings import Claims, Finding, Quiet
+from mxlint.findings import Claims, Finding, Quiet, Span
 from mxlint.rule import Rule
+from mxlint.source import tree
 from mxlint.source.tree import Module
 
 _T = TypeVar("_T")
+_ACTIONS = (tree.Expr, tree.Assign, tree.If, tree.For, tree.While, tree.With, tree.Try)
 
 
 def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[Rule]) -> Claims:
     """Treat `entry` as a program. The answer depends only on the files that `project` loads."""
     program = analyse(entry, project, target)
+    other_version = program.on_other_version()
     findings: list[Finding] = []
     assumed: list[Finding] = []
     quiet: list[Quiet] = []
     errors: dict[str, str] = {}
     for rule in rules:
         try:
-            claims = [(each, each.claim(rule, program)) for each in rule.check(program)]
+            said = [(each, each.claim(rule, program)) for each in rule.check(program)]
+            if other_version:
+                quiet += _version_doubts(rule, [claim for _, claim in said], other_version)
         except Exception as error:
             errors[rule.code] = f"internal error in rule {rule.code} on {entry.path}: {error!r}"
             continue
-        for verdict, claim in claims:
+        for statement, claim in said:
             if isinstance(claim, Quiet):
                 quiet.append(claim)
             else:
-                (assumed if verdict.is_assumed else findings).append(claim)
+                (assumed if statement.is_assumed else findings).append(claim)
     return Claims(
-        _unique(findings), _unique(assumed), _unique(quiet), tuple(errors.values()), tuple(errors)
+        _unique(findings),
+        _unique(assumed),
+        _unique(quiet),
+        tuple(errors.values()),
+        tuple(errors),
+        ran=_imported_code_run(program),
     )
+
+
+def _version_doubts(rule: Rule, claims: list[Finding | Quiet], other: Program) -> list[Quiet]:
+    """Where the version is open, a fix is safe only if the other one gets the same safe fix."""
+    safe = [e for e in claims if isinstance(e, Finding) and e.fix and not e.fix.assumptions]
+    if not safe:
+        return []
+    there = (each.claim(rule, other) for each in rule.check(other))
+    fixes = {(each.span, each.fix) for each in there if isinstance(each, Finding)}
+    guess = "1.x" if other.version >= (2, 0) else "2.0"
+    assumption = f"the program runs on MXNet {guess}; set `mxnet-version` to say so"
+    return [Quiet(e.code, e.span, None, assumption) for e in safe if (e.span, e.fix) not in fixes]
+
+
+def _imported_code_run(program: Program) -> tuple[Span, ...]:
+    called: list[tree.Node] = [call.function.node for call in program.calls]
+    called += (
+        statement
+        for module in program.modules[1:]
+        for statement in module.body
+        if isinstance(statement, _ACTIONS) and not is_main_guard(statement)
+    )
+    imported = (each for each in dict.fromkeys(called) if each.module is not program.entry)
+    return tuple(Span(each.module.path, each.start, each.end) for each in imported)
 
 
 def _unique(items: list[_T]) -> tuple[_T, ...]:

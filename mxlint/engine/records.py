@@ -32,6 +32,8 @@ class Record(NamedTuple):
     errors: Sequence[str]
     failed_codes: Sequence[str]
     skipped: str | None = None
+    ran: dict[str, _Rows] | None = None
+    """For each file, the start and end of what `Claims.ran` lists."""
 
     def holds(self, snapshot: Snapshot) -> bool:
         """Whether running the program again would get the same answers, and so the same claims."""
@@ -47,6 +49,7 @@ class Record(NamedTuple):
             tuple(map(_finding, self.findings.get(path, ()))),
             tuple(map(_finding, self.assumed.get(path, ()))),
             tuple(map(_quiet, self.quiet.get(path, ()))),
+            ran=tuple(Span(path, *ends) for ends in (self.ran or {}).get(path, ())),
         )
 
 

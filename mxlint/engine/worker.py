@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mxlint.engine.cache import Cache, code_version
@@ -125,6 +126,9 @@ class Worker(NamedTuple):
         except Exception as error:
             message = f"internal error while analysing {job.path}: {error!r}"
             claims = Claims(errors=(message,), failed_codes=job.codes)
+        ran: dict[str, list[Sequence[Any]]] = {}
+        for span in claims.ran:
+            ran.setdefault(span.path, []).append(span[1:])
         return Record(
             project.loaded,
             [(*question, found) for question, found in project.resolved.items()],
@@ -135,6 +139,7 @@ class Worker(NamedTuple):
             claims.errors,
             claims.failed_codes,
             claims.skipped,
+            ran,
         )
 
 

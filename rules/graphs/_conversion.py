@@ -7,11 +7,11 @@ from mxlint.analysis.graphs.parts import conversions
 from mxlint.analysis.graphs.usage import entries
 from mxlint.analysis.program import Program
 from mxlint.codemods.hybridize import plan_conversion
-from mxlint.rule import Report, Verdict, Veto, note, why_hot
+from mxlint.rule import Claim, Veto, Violation, note, why_hot
 from mxlint.source import tree
 
 
-def judge(program: Program, site: tree.Node, message: str, advice: str) -> Iterator[Verdict]:
+def judge(program: Program, site: tree.Node, message: str, advice: str) -> Iterator[Claim]:
     blocks = conversions(program).blocks[site]
     real = [each for each in blocks if not each.origin.frame.activation.is_assumed]
     runs = [run for block in blocks for run in entries(program, block)]
@@ -27,4 +27,4 @@ def judge(program: Program, site: tree.Node, message: str, advice: str) -> Itera
         notes = [note(hot[0].run, "the net is called here"), why_hot(hot[0].cause)] if hot else []
         fix = plan_conversion(program, site)
         made = (real or blocks)[0].origin
-        yield Report(made, message, advice, notes, fix, gain=2.0 if hot else 1.1, node=site)
+        yield Violation(made, message, advice, notes, fix, node=site)

@@ -2,14 +2,14 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.parts import conversions
 from mxlint.analysis.program import Program
-from mxlint.rule import Verdict, rule
+from mxlint.rule import Claim, rule
 from mxlint.source import tree
 
 from ._conversion import judge
 
 
 @rule("MX102", "block-could-be-hybrid", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A plain Block's forward method could be traced into a graph.
 
     `hybridize()` passes through a plain Block: its forward still runs in Python on every call, its

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.graph_costs import dynamic_shapes
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX107", "dynamic-shape-op")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A hybridized graph holds an operator whose output shape depends on the data.
 
     `boolean_mask`, indexing by a mask, `unique`, `nonzero`, `cond` and `while_loop` have no shape
@@ -32,11 +32,10 @@ def check(program: Program) -> Iterator[Report]:
             if program.version < (2, 0)
             else "the graph is cut in pieces and waits here"
         )
-        yield Report(
+        yield Violation(
             event,
             f"{name} has no shape until it has run, so {effect}",
             "keep the shape fixed with `where` or a product with the mask, "
             "or move this step out of the hybridized block",
             [note(call, "the net is hybridized here")],
-            gain=1.8,
         )

@@ -5,11 +5,11 @@ from mxlint.analysis.events import Frame
 from mxlint.analysis.graphs.graph_costs import Rebuild, hot_rebuilds
 from mxlint.analysis.program import Program
 from mxlint.codemods.rebuilds import hoist_rebuilds
-from mxlint.rule import Report, rule, why_hot
+from mxlint.rule import Violation, rule, why_hot
 
 
 @rule("MX105", "graph-rebuilt-in-loop", fixable=True)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """`hybridize`, `cast` or `optimize_for` runs at every step.
 
     Each of these calls throws the net's graph away, so the next run traces and plans it again.
@@ -33,11 +33,10 @@ def check(program: Program) -> Iterator[Report]:
         fix = hoist_rebuilds(program, rebuilds)
         for call, _ in rebuilds:
             cost = "copies all weights and drops any graph" if call.name == "cast" else ""
-            yield Report(
+            yield Violation(
                 call,
                 f"`{call.name}` {cost or 'makes the net build its graph again'} at every step",
                 "call it once, before the loop",
                 [why_hot(cause)],
                 fix,
-                gain=4.0,
             )

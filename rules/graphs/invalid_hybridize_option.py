@@ -3,12 +3,12 @@ from collections.abc import Iterator
 from mxlint.analysis.graphs.hybridize_options import VERSIONS, Mistake, mistakes
 from mxlint.analysis.program import Program
 from mxlint.codemods.hybridize_options import mend
-from mxlint.rule import Report, rule
+from mxlint.rule import Violation, rule
 from mxlint.source import tree
 
 
 @rule("MX108", "invalid-hybridize-option", fixable=True)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """`hybridize` gets an option that crashes it or is silently ignored.
 
     `static_shape` without `static_alloc` fails at the net's first call, far from its cause. A
@@ -31,7 +31,7 @@ def check(program: Program) -> Iterator[Report]:
             for mistake in mistakes(program, call):
                 message, advice = _describe(mistake, program.version)
                 fix = mend(call.node, mistake)
-                yield Report(call, message, advice, fix=fix, gain=1.3, node=mistake.argument)
+                yield Violation(call, message, advice, fix=fix, node=mistake.argument)
 
 
 def _describe(mistake: Mistake, version: tuple[int, int]) -> tuple[str, str]:

@@ -12,12 +12,12 @@ from mxlint.analysis.values import Block, Unknown
 from mxlint.codemods.edits import add_arguments
 from mxlint.codemods.hybridize import STATIC_FLAGS_SINCE, assumptions, obstacle_note, static_flags
 from mxlint.findings import Fix, Note
-from mxlint.rule import Report, Verdict, note, rule
+from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
 
 @rule("MX104", "missing-static-alloc", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """`hybridize()` is called without `static_alloc`.
 
     The graph then plans and allocates its memory on every call. Each `hybridize()` sets the flags
@@ -44,13 +44,12 @@ def check(program: Program) -> Iterator[Verdict]:
         if is_never_reused(program, call):
             continue
         undone = [each for each in calls_with_flags(program, call) if each.index < call.index]
-        yield Report(
+        yield Violation(
             call,
             "without `static_alloc`, this graph plans and allocates its memory on every call",
             "pass `static_alloc=True, static_shape=True`",
             [note(each, "it undoes the flags of this call") for each in undone[-1:]],
             _fix(program, call, call.node),
-            gain=1.2,
         )
 
 

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.graph_costs import one_shot_hybridizations
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, Verdict, Veto, note, rule
+from mxlint.rule import Claim, Veto, Violation, note, rule
 
 
 @rule("MX106", "one-shot-hybridize", default=False)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A script hybridizes a net and then runs it only once.
 
     The first call after `hybridize()` traces the net and builds its graph. Only later calls gain
@@ -28,12 +28,11 @@ def check(program: Program) -> Iterator[Verdict]:
     one_shots = one_shot_hybridizations(program)
     for call in program.find("method", "hybridize"):
         if call in one_shots:
-            yield Report(
+            yield Violation(
                 call,
                 "the net runs only once, so building its graph costs time and never repays it",
                 "remove this call",
                 [note(one_shots[call], "this is its only run")],
-                gain=1.05,
             )
         elif call.node.module is not program.entry:
             yield Veto(call)

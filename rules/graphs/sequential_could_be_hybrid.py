@@ -3,14 +3,14 @@ from collections.abc import Iterator
 from mxlint.analysis.graphs.parts import conversions
 from mxlint.analysis.graphs.usage import is_only_a_list
 from mxlint.analysis.program import Program
-from mxlint.rule import Verdict, rule
+from mxlint.rule import Claim, rule
 from mxlint.source import tree
 
 from ._conversion import judge
 
 
 @rule("MX103", "sequential-could-be-hybrid", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """An `nn.Sequential` holds only hybrid layers.
 
     It calls them one by one from Python. Even after `hybridize()`, each is a small graph of its

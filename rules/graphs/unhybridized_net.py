@@ -5,14 +5,14 @@ from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
 from mxlint.analysis.graphs.usage import entries
 from mxlint.analysis.program import Program
 from mxlint.codemods.hybridize import plan_hybridize
-from mxlint.rule import Report, Verdict, note, rule, why_hot
+from mxlint.rule import Claim, Violation, note, rule, why_hot
 
 _FEW_LAYERS = 2
 """Up to this many graphs of one layer each save next to nothing."""
 
 
 @rule("MX101", "unhybridized-net", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A net runs over and over, and nothing hybridizes it.
 
     Every call then goes through Python for each layer and each operator, and every intermediate
@@ -59,11 +59,10 @@ def check(program: Program) -> Iterator[Verdict]:
         place = net.binding or block.origin
         if place.frame.activation is not block.origin.frame.activation:
             notes.append(note(block.origin, "it is built here"))
-        yield Report(
+        yield Violation(
             place,
             message,
             "call `hybridize()` on it once, after it is set up",
             notes,
             plan_hybridize(program, net),
-            gain=2.0 if graphs == [block] else 1.4,
         )

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.frozen import frozen
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, Verdict, note, rule
+from mxlint.rule import Claim, Violation, note, rule
 
 
 @rule("MX109", "untraceable-forward")
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A hybridized net's forward does something that tracing freezes or misreads.
 
     The forward method runs once, to build the graph. Python's random numbers, counters,
@@ -30,7 +30,7 @@ def check(program: Program) -> Iterator[Verdict]:
         notes = [note(found.call, "the net is hybridized here")]
         if found.evidence:
             notes.append(note(found.evidence, "the graph does not follow this"))
-        yield Report(
+        yield Violation(
             found.call,
             f"{found.hazard.text}, so the hybridized net computes something else",
             "express it with operators, or pass the value in as an array",

@@ -5,11 +5,11 @@ from mxlint.analysis.input.datasets import is_only_peeked, work_of, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
 from mxlint.codemods.workers import add_workers
-from mxlint.rule import Report, Verdict, Veto, note, rule
+from mxlint.rule import Claim, Veto, Violation, note, rule
 
 
 @rule("MX301", "loader-without-workers", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A DataLoader prepares every sample in the training process.
 
     Without workers, reading, decoding and transforming a batch happen between two steps, on one
@@ -53,11 +53,10 @@ def check(program: Program) -> Iterator[Verdict]:
         notes = [note(evidence, "this runs for each sample")] if evidence else []
         if isinstance(workers, Const) and workers.node:
             notes.append(note(workers.node, "the number of workers is 0"))
-        yield Report(
+        yield Violation(
             loader.origin,
             "this loader prepares every sample in the main process, while the net waits",
             "pass `num_workers`, and move each batch to its device with `as_in_context`",
             notes,
             add_workers(program, loader, starved),
-            gain=1.5,
         )

@@ -4,11 +4,11 @@ from mxlint import knowledge
 from mxlint.analysis.input.datasets import is_only_peeked
 from mxlint.analysis.input.plain_data import batchable_transform, has_mxnet_rows
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX304", "per-sample-work")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A loader does for each sample what one operator could do for the whole batch.
 
     An operator call costs tens of microseconds however small its array. A transform that only
@@ -35,17 +35,15 @@ def check(program: Program) -> Iterator[Report]:
         if not (transform or has_mxnet_rows(loader)) or is_only_peeked(program, loader):
             continue
         if transform:
-            yield Report(
+            yield Violation(
                 transform,
                 "this transform runs its operators for each sample, where once a batch would do",
                 "apply it to the batch in the loop, or once to the whole data set",
                 [note(loader.origin, "this loader calls it")],
-                gain=2.0,
             )
         else:
-            yield Report(
+            yield Violation(
                 loader.origin,
                 "this loader cuts each sample out of an MXNet array, one operator call at a time",
                 "index the arrays with a batch of indices, or use `mx.io.NDArrayIter`",
-                gain=2.0,
             )

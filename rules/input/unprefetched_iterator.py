@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.input.slow_iterators import decoding_step, training_fed_by
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX305", "unprefetched-iterator", default=False)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """Training takes its batches straight from an iterator that decodes them in Python.
 
     `mx.image.ImageIter`, and a `DataIter` of your own, read and decode a batch only when it is
@@ -29,11 +29,10 @@ def check(program: Program) -> Iterator[Report]:
     for iterator in program.of_kind("iterator"):
         if work := decoding_step(program, iterator):
             for training in training_fed_by(program, iterator):
-                yield Report(
+                yield Violation(
                     training,
                     f"training waits while `{iterator.name}` reads and decodes each batch",
                     "use `mx.io.ImageRecordIter` or a `DataLoader` with workers, "
                     "or wrap it in `mx.io.PrefetchingIter`",
                     [note(work, "this works on each sample in the training thread")],
-                    gain=1.5,
                 )

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.input.image_sizes import varying_inputs
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.switches import variables
-from mxlint.rule import Report, note, rule, why_hot
+from mxlint.rule import Violation, note, rule, why_hot
 
 
 @rule("MX306", "varying-input-shape")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A convolutional net on a GPU gets images of a new shape in each call.
 
     For every shape that it has not seen, cuDNN tries all its algorithms on every convolution, and
@@ -28,11 +28,10 @@ def check(program: Program) -> Iterator[Report]:
     if not program.uses_gpu or "MXNET_CUDNN_AUTOTUNE_DEFAULT" in variables(program):
         return
     for run, resize, cause in varying_inputs(program):
-        yield Report(
+        yield Violation(
             run,
             "the net gets a new input shape for each aspect ratio, and on a GPU cuDNN tunes every "
             "convolution again for it",
             "resize or pad to a fixed shape, or set `MXNET_CUDNN_AUTOTUNE_DEFAULT=0`",
             [note(resize, "the shape follows each image's own"), why_hot(cause)],
-            gain=3.0,
         )

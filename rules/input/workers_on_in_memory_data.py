@@ -6,11 +6,11 @@ from mxlint.analysis.input.plain_data import is_plain_arrays
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import constant
 from mxlint.codemods.workers import remove_workers
-from mxlint.rule import Report, Verdict, Veto, note, rule
+from mxlint.rule import Claim, Veto, Violation, note, rule
 
 
 @rule("MX302", "workers-on-in-memory-data", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """Worker processes load data that is already in memory and needs no work.
 
     Picking rows out of an array is cheaper than sending the batch from another process: each of
@@ -40,11 +40,10 @@ def check(program: Program) -> Iterator[Verdict]:
     for loader in needless:
         assert loader.wraps is not None
         made = loader.wraps.origin
-        yield Report(
+        yield Violation(
             loader.origin,
             "sending each batch from a worker costs more than taking it from memory",
             "set `num_workers` to 0",
             [note(made, "the data is in memory, with no transform")] if made else [],
             remove_workers(program, loader, needless),
-            gain=1.3,
         )

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.operators.gradients import dense_embeddings
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX405", "dense-embedding-grad")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A large Embedding is trained with a dense gradient.
 
     A batch looks up a few hundred rows, yet each step clears a gradient the size of the whole
@@ -27,11 +27,10 @@ def check(program: Program) -> Iterator[Report]:
     """
     for made, rows, training in dense_embeddings(program):
         if (1, 2) <= program.version < (2, 0):
-            yield Report(
+            yield Violation(
                 made,
                 f"every step writes and applies a gradient for all {rows:,} rows, "
                 "though a batch uses few of them",
                 "pass `sparse_grad=True`; with momentum or Adam, results then change a little",
                 [note(training, "it is trained here")],
-                gain=5.0,
             )

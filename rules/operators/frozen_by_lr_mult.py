@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.operators.gradients import zero_multipliers
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import updates
-from mxlint.rule import Report, Verdict, Veto, rule
+from mxlint.rule import Claim, Veto, Violation, rule
 
 
 @rule("MX406", "frozen-by-lr-mult")
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """Layers are frozen with `lr_mult=0`, so their gradients are still computed.
 
     A multiplier of 0 only cancels the update. The backward pass still goes through every frozen
@@ -30,12 +30,11 @@ def check(program: Program) -> Iterator[Verdict]:
             yield Veto(setting)
         elif updates(program) or setting.frame.activation.is_assumed:
             is_symbolic = setting.name == "set_lr_mult" or setting.name.startswith("mxnet.sym.")
-            yield Report(
+            yield Violation(
                 setting,
                 "a multiplier of 0 cancels the update, "
                 "but every step still computes these layers' gradients",
                 "pass their names to the Module as `fixed_param_names`"
                 if is_symbolic and not program.of_kind("trainer")
                 else 'freeze them with `grad_req = "null"`',
-                gain=2.0,
             )

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.operators.single_samples import single_sample_runs
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX407", "one-sample-inference")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A collection that is all at hand goes through the net one sample at a time.
 
     Each call pays for Python, for starting every operator and for reading every weight, whether
@@ -26,11 +26,10 @@ def check(program: Program) -> Iterator[Report]:
         notes = [note(loop, "this loop takes one sample in each round")]
         if call is not run.node:
             notes.append(note(run, "the net runs here"))
-        yield Report(
+        yield Violation(
             run,
             "the net runs once for each sample, so every one pays the whole cost of a call",
             "stack the samples into batches, and run the net once for each batch",
             notes,
-            gain=4.0,
             node=call,
         )

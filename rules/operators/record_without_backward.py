@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import recorded_inference, takes_gradients
-from mxlint.rule import Report, Verdict, Veto, note, rule, why_hot
+from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
 
 
 @rule("MX404", "record-without-backward")
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A net runs under `autograd.record()`, and nothing ever goes backward.
 
     Recording builds a graph at every call and keeps each layer's output alive for a backward
@@ -33,11 +33,10 @@ def check(program: Program) -> Iterator[Verdict]:
     for call in recordings:
         run = recorded_inference(program, call)
         if run and (cause := program.hot(run)):
-            yield Report(
+            yield Violation(
                 call,
                 "every run is recorded for a backward pass that never comes, "
                 "which costs time and memory",
                 "remove the `with` block; use `autograd.train_mode()` if Dropout should stay on",
                 [note(run, "the net runs here"), why_hot(cause)],
-                gain=1.4,
             )

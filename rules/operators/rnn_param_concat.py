@@ -9,12 +9,12 @@ from mxlint.analysis.operators.rnn_weights import (
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.codemods.rnn_weights import join_weights
-from mxlint.rule import Report, Verdict, Veto, note, rule, why_hot
+from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
 from mxlint.source import tree
 
 
 @rule("MX401", "rnn-param-concat", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """An LSTM, GRU or RNN layer copies all its weights into one array at every call.
 
     From MXNet 1.3 to 1.9 these layers keep four parameters for each layer and direction, while
@@ -50,12 +50,11 @@ def check(program: Program) -> Iterator[Verdict]:
         is_first_site = reported.setdefault(found.net, found.run.node) is found.run.node
         if is_first_site and is_for_inference(program, found) and not is_joined(program, found):
             layer = found.layers[0]
-            yield Report(
+            yield Violation(
                 found.run,
                 "every call copies all the recurrent weights into one array again, "
                 "although they no longer change",
                 "join the weights once, and pass that constant to the `RNN` operator",
                 [note(layer.origin, "the recurrent layer is built here"), why_hot(cause)],
                 join_weights(program, found, cause),
-                gain=3.0,
             )

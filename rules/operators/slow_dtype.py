@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.operators.dtypes import keeps_to_cpu, odd_types
 from mxlint.analysis.program import Program
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX403", "slow-dtype")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A net computes in float16 on the CPU, or in float64 anywhere.
 
     MXNet has no float16 arithmetic for CPUs. `Dense` and convolutions fail, and other operators
@@ -27,21 +27,19 @@ def check(program: Program) -> Iterator[Report]:
     for choice, dtype, work in odd_types(program):
         notes = [note(work, f"this computes in {dtype}")]
         if dtype == "float64" and (program.hot(work) or work.name in ("fit", "score", "predict")):
-            yield Report(
+            yield Violation(
                 choice,
                 "the net computes in float64, which moves twice the bytes and has slower kernels",
                 "keep the net in float32, and cast its inputs instead",
                 notes,
-                gain=2.0,
             )
         elif dtype == "float16" and _is_on_cpu(program, choice.frame.root.role):
-            yield Report(
+            yield Violation(
                 choice,
                 "float16 runs on the CPU here, where `Dense` and convolutions fail "
                 "and other operators convert every number in software",
                 "compute in float32 on the CPU; keep float16 for storage and GPUs",
                 notes,
-                gain=3.0,
             )
 
 

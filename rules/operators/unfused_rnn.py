@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.operators.recurrences import stepped_recurrences, unrolled_cells
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX402", "unfused-rnn")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A plain RNN, LSTM or GRU runs one time step at a time.
 
     An unrolled cell is about a dozen small operators for each step. The fused layers run a whole
@@ -29,18 +29,16 @@ def check(program: Program) -> Iterator[Report]:
         is_gluon = isinstance(call.receiver, Block)
         fused = "`rnn.LSTM`, `rnn.GRU` or `rnn.RNN`" if is_gluon else "`mx.rnn.FusedRNNCell`"
         made = call.receiver.origin
-        yield Report(
+        yield Violation(
             call,
             "a stock cell is unrolled into a dozen small operators for each time step",
             f"use {fused}, which runs the whole sequence in one operator",
             [note(made, "the cell is built here")] if made else [],
-            gain=2.0,
         )
     for run, loop in stepped_recurrences(program):
-        yield Report(
+        yield Violation(
             run,
             "a known sequence is run one time step at a time, though only the state is carried",
             "give the whole sequence to one fused layer: `rnn.LSTM`, `rnn.GRU` or `rnn.RNN`",
             [note(loop, "this loop goes over the time steps")],
-            gain=2.5,
         )

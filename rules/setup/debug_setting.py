@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.switches import always_happens, endless_profilers, variables
 from mxlint.analysis.values import constant
-from mxlint.rule import Report, rule
+from mxlint.rule import Violation, rule
 
 _NO_BULKING = "sends a graph's operators to the engine one by one"
 _COSTS: dict[tuple[str, object], str] = {
@@ -19,7 +19,7 @@ _TUNED_VARIABLES = 4
 
 
 @rule("MX502", "debug-setting")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A setting meant for debugging slows every run.
 
     `MXNET_ENGINE_TYPE=NaiveEngine` runs each operator in the calling thread, so nothing overlaps.
@@ -56,4 +56,4 @@ def check(program: Program) -> Iterator[Report]:
     ]
     for event, message in found:
         if always_happens(event):
-            yield Report(event, message, "remove it, or set it only under a debug option", gain=1.3)
+            yield Violation(event, message, "remove it, or set it only under a debug option")

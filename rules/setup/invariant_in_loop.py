@@ -4,11 +4,11 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.setup.invariants import invariants
 from mxlint.analysis.values import Block
 from mxlint.codemods.hoisting import hoist, names_for
-from mxlint.rule import Report, rule, why_hot
+from mxlint.rule import Violation, rule, why_hot
 
 
 @rule("MX504", "invariant-in-loop", fixable=True)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A constant array or a loss block is made again in every step.
 
     Each time costs a trip through Python, an allocation and, for `array`, a copy from the host
@@ -28,11 +28,10 @@ def check(program: Program) -> Iterator[Report]:
     names = names_for(found)
     for made in found:
         what = "loss block" if isinstance(made.event.result, Block) else "constant array"
-        yield Report(
+        yield Violation(
             made.event,
             f"this {what} is made again in every step, although it never changes",
             "make it once, before the loop",
             [why_hot(made.cause)],
             hoist(made, names),
-            gain=1.05,
         )

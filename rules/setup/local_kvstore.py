@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.kvstores import has_sparse_weights, multi_gpu_stores
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX503", "local-kvstore")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """Training on several GPUs sums its gradients on the CPU.
 
     The `local` key-value store copies every gradient from every GPU to main memory, adds them
@@ -29,10 +29,9 @@ def check(program: Program) -> Iterator[Report]:
             if has_sparse_weights(program):
                 return
             which = "the default kvstore, `local`," if store.is_implicit else "the `local` kvstore"
-            yield Report(
+            yield Violation(
                 store.choice,
                 f"with several GPUs, {which} copies all gradients to the CPU and back in each step",
                 'use the "device" kvstore',
                 [note(store.gpus, "training can run on several GPUs")],
-                gain=1.3,
             )

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.events import Loop
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.setups import repeated_setups
-from mxlint.rule import Report, note, rule, why_hot
+from mxlint.rule import Violation, note, rule, why_hot
 
 
 @rule("MX501", "setup-per-call")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A net is built, loaded or bound again for every input or request.
 
     Creating the layers, reading the weights and planning the graph usually take far longer than
@@ -28,12 +28,11 @@ def check(program: Program) -> Iterator[Report]:
     """
     for setup in repeated_setups(program):
         each = "input" if isinstance(setup.cause, Loop) else "request"
-        yield Report(
+        yield Violation(
             setup.event,
             f"the net is {setup.verb} again for every {each}, which usually costs more than "
             "running it",
             f"set the net up once, and reuse it for every {each}",
             [why_hot(setup.cause), note(setup.run, "the net runs here")],
-            gain=5.0,
             node=setup.node,
         )

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.timings import unawaited_timings
 from mxlint.codemods.timed_waits import wait_for_timed_work
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX601", "timing-without-wait", fixable=True)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A clock is read while the timed work is only queued.
 
     MXNet's operators return before they have run. A stopwatch that stops without waiting measures
@@ -26,7 +26,7 @@ def check(program: Program) -> Iterator[Report]:
     that wait for a result, or call code that might, are not reported.
     """
     for timing, work in unawaited_timings(program):
-        yield Report(
+        yield Violation(
             timing.stop,
             "this clock is read before the timed work has run, so it measures only the queueing",
             "call `mx.nd.waitall()` before reading the clock",

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.timings import cold_starts
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX602", "timing-without-warm-up")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A benchmark times the first call after `hybridize`, `cast` or `bind`.
 
     The first call builds the graph, plans its memory and chooses kernels; on a GPU, cuDNN also
@@ -25,7 +25,7 @@ def check(program: Program) -> Iterator[Report]:
     and loops of a thousand rounds or more.
     """
     for timing, run, setup in cold_starts(program):
-        yield Report(
+        yield Violation(
             timing.start,
             f"this timing includes the first call after `{setup.name}()`, which also builds the "
             "graph, so it overstates what a call costs",

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.syncs import element_writes, needless_syncs
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX204", "element-loop")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """Python reads or writes an MXNet array one element at a time.
 
     Each element costs one or more operator calls, and each read also waits for the engine. That
@@ -24,18 +24,16 @@ def check(program: Program) -> Iterator[Report]:
     """
     for sync in needless_syncs(program):
         if sync.kind == "element":
-            yield Report(
+            yield Violation(
                 sync.event,
                 "an array is read element by element: each read runs an operator and waits for it",
                 "call `asnumpy()` once before the loop, or use one operator on the whole array",
                 [note(sync.loop, "this loop picks the elements")],
-                gain=3.0,
             )
     for write, loop in element_writes(program):
-        yield Report(
+        yield Violation(
             write,
             "an array is written element by element: each write runs an operator",
             "fill a NumPy array and copy it once, or use one operator on the whole array",
             [note(loop, "this loop picks the elements")],
-            gain=3.0,
         )

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.growing_arrays import growing_arrays
 from mxlint.codemods.concat_once import concat_once
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX206", "growing-concat", fixable=True)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A loop grows an array by joining it with one piece at a time.
 
     Each join copies all that was collected so far, so the time grows with the square of the number
@@ -24,11 +24,10 @@ def check(program: Program) -> Iterator[Report]:
     Neither is reported.
     """
     for growth in growing_arrays(program):
-        yield Report(
+        yield Violation(
             growth.event,
             f"each round copies all of `{growth.target.text}` again, so the time is quadratic",
             "append the pieces to a list, and join them once after the loop",
             [note(growth.loop, "it grows in this loop")],
             concat_once(growth),
-            gain=2.0,
         )

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.unbounded_queues import never_waiting_loops
 from mxlint.codemods.periodic_wait import add_periodic_wait
-from mxlint.rule import Report, Verdict, Veto, rule
+from mxlint.rule import Claim, Veto, Violation, rule
 
 
 @rule("MX203", "never-synced-loop", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """A loop queues batch after batch and never waits for the net.
 
     MXNet's queue has no limit. If Python loads a batch faster than the net computes one, the
@@ -27,7 +27,7 @@ def check(program: Program) -> Iterator[Verdict]:
     """
     for loop, is_bounded in never_waiting_loops(program):
         if not is_bounded:
-            yield Report(
+            yield Violation(
                 loop,
                 "this loop never waits for the net, so queued batches can pile up in memory",
                 "wait every few steps: read the loss, or call `waitall()`",

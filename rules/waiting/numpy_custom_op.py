@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.round_trips import custom_op_reads
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX207", "numpy-custom-op")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A CustomOp computes in NumPy.
 
     Each call leaves the engine for a Python thread, waits for its input, copies it to the host
@@ -25,12 +25,11 @@ def check(program: Program) -> Iterator[Report]:
     the data in a way that operators cannot express.
     """
     for read, method in custom_op_reads(program):
-        yield Report(
+        yield Violation(
             read,
             "this custom operator copies its data to NumPy in every call, while the graph waits",
             "compute it with MXNet's operators",
             [note(method.function.node, "MXNet calls this in every pass")]
             if method.function
             else [],
-            gain=1.5,
         )

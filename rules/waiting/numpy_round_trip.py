@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.round_trips import hot_round_trips
-from mxlint.rule import Report, note, rule, why_hot
+from mxlint.rule import Violation, note, rule, why_hot
 
 
 @rule("MX205", "numpy-round-trip", default=False)
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """Every step takes an array to NumPy and back.
 
     `nd.array(f(x.asnumpy()))` waits for the engine, copies the data to the host, and copies the
@@ -24,10 +24,9 @@ def check(program: Program) -> Iterator[Report]:
     steps that need another library such as OpenCV, are not reported.
     """
     for out, back, cause in hot_round_trips(program):
-        yield Report(
+        yield Violation(
             back,
             "this array goes to NumPy and back in every step, at the cost of a wait and two copies",
             "compute it with MXNet's operators",
             [note(out, "it leaves the engine here"), why_hot(cause)],
-            gain=1.1,
         )

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.syncs import describe, needless_syncs
-from mxlint.rule import Report, note, rule
+from mxlint.rule import Violation, note, rule
 
 
 @rule("MX202", "sync-in-device-loop")
-def check(program: Program) -> Iterator[Report]:
+def check(program: Program) -> Iterator[Violation]:
     """A wait inside the loop over devices makes them take turns.
 
     Several GPUs work at once only because Python queues the work of each without waiting. A sync
@@ -24,11 +24,10 @@ def check(program: Program) -> Iterator[Report]:
     """
     for sync in needless_syncs(program):
         if sync.kind == "device":
-            yield Report(
+            yield Violation(
                 sync.event,
                 f"{describe(sync.event)} waits for one device before the next gets its work, "
                 "so the devices take turns",
                 "queue the work of every device first, and read the results after this loop",
                 [note(sync.loop, "this loop queues work for one device at a time")],
-                gain=2.0,
             )

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.syncs import NeedlessSync, describe, needless_syncs
 from mxlint.codemods.defer_syncs import defer_syncs, results_needed_elsewhere
-from mxlint.rule import Report, Verdict, Veto, rule, why_hot
+from mxlint.rule import Claim, Veto, Violation, rule, why_hot
 from mxlint.source import tree
 
 
 @rule("MX201", "sync-in-loop", fixable=True)
-def check(program: Program) -> Iterator[Verdict]:
+def check(program: Program) -> Iterator[Claim]:
     """Every step waits for the engine, although the value is not needed yet.
 
     MXNet queues operators and returns at once, so Python can prepare the next batch while the
@@ -45,12 +45,11 @@ def check(program: Program) -> Iterator[Verdict]:
     for syncs in by_loop.values():
         loop = syncs[0].loop
         for event, fix in defer_syncs(program, loop, [each.event for each in syncs]).items():
-            yield Report(
+            yield Violation(
                 event,
                 f"{describe(event)} makes Python wait for the engine in every round, "
                 "so preparing the next one cannot overlap with computing",
                 "keep the value on the device and read it where it is used",
                 [why_hot(loop)],
                 fix,
-                gain=1.15,
             )

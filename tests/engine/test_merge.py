@@ -40,3 +40,10 @@ def test_an_edit_to_shared_code_that_one_program_has_not_judged_is_unsafe():
 def test_the_most_severe_wording_is_kept():
     [found] = merge([reporting("a.py", severity=Severity.SMALL), reporting("b.py")])
     assert (found.message, found.severity) == ("b.py", Severity.LARGE)
+
+
+def test_a_program_that_runs_the_code_without_judging_the_fix_makes_it_unsafe():
+    bystander = Speaker(Claims(ran=(Span("lib.py", 0, 9),)), {"lib.py"}, "b.py")
+    elsewhere = Speaker(Claims(ran=(Span("lib.py", 5, 9),)), {"lib.py"}, "c.py")
+    [found] = merge([reporting("a.py"), bystander, elsewhere])
+    assert found.fix.assumptions == ("it also suits b.py, which runs this code",)

@@ -74,7 +74,8 @@ class FileIndex:
         """Built-in names, and those that a star import may provide."""
         self.imports: dict[str, list[tree.Alias]] = defaultdict(list)
         """By the name that is imported, which is "*" for a star import."""
-        self.keywords: set[str] = set()
+        self.called: set[str] = set()
+        """The last name of everything that is called."""
         self._definitions: list[tuple[tree.Node, str]] = []
         self._references: list[tree.Name] = []
         for statement in module.body:
@@ -91,8 +92,8 @@ class FileIndex:
             case tree.Attribute():
                 self.scopes[node] = scope
                 self.attributes[node.attr].append(node)
-            case tree.Argument(keyword=str(keyword)):
-                self.keywords.add(keyword)
+            case tree.Call(func=tree.Name(id=name) | tree.Attribute(attr=name)):
+                self.called.add(name)
             case tree.Assign():
                 self._mark(node.targets)
             case tree.AugAssign() | tree.For() | tree.Generator() | tree.NamedExpr():

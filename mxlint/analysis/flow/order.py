@@ -81,10 +81,11 @@ def is_unreachable(program: Program, node: tree.Node) -> bool:
         return is_dead(program, function)
     if node.module is program.entry or _moments(program, node):
         return False
-    return any(_is_main_guard(each, node) for each in enclosing(node))
+    guards = filter(is_main_guard, enclosing(node))
+    return any(node.start < syntax.blocks(each)[0][-1].end for each in guards)
 
 
-def _is_main_guard(statement: tree.Node, inner: tree.Node) -> bool:
+def is_main_guard(statement: tree.Node) -> bool:
     match statement:
         case tree.If(
             test=tree.Compare(
@@ -93,7 +94,7 @@ def _is_main_guard(statement: tree.Node, inner: tree.Node) -> bool:
                 comparators=[tree.Constant(value="__main__")],
             )
         ):
-            return inner.start < statement.body[-1].end
+            return True
     return False
 
 

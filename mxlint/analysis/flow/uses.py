@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
+from mxlint import knowledge
 from mxlint.analysis.decorators import exposes_values
 from mxlint.analysis.events import Event, ProjectCall
 from mxlint.analysis.flow import bindings, paths
@@ -61,6 +62,7 @@ _DEEPEST_PATH = 5
 _SAME_ELEMENTS = frozenset(
     f"builtins.{name}" for name in ("list", "tuple", "set", "reversed", "iter", "sorted")
 )
+_SHOWS = ("builtins.print", "builtins.str", "builtins.repr", "builtins.format")
 _INSPECTS = ("builtins.len", "builtins.isinstance")
 _ADDS_ARGUMENT = ("append", "add", "insert", "appendleft", "setdefault")
 
@@ -422,7 +424,9 @@ class _Search:
         elif not followed and not libraries:
             self._use("unknown", node, call, path=passed)
         for event in libraries:
-            if not self._passes_through(argument, call, event, passed):
+            if _only_shows(event):
+                self._use("format", node, call, path=passed)
+            elif not self._passes_through(argument, call, event, passed):
                 is_known = event.name and _has_known_receiver(event)
                 self._use("argument" if is_known else "unknown", node, call, event.name, passed)
 
@@ -493,9 +497,19 @@ def _is_library_call(event: Event) -> bool:
     return event.kind in ("call", "method") and not is_skipped
 
 
+def _only_shows(event: Event) -> bool:
+    if event.kind == "method":
+        is_text = isinstance(event.receiver, Const) and event.name == "format"
+        library = getattr(event.receiver, "library", "")
+        return is_text or (library == "logging" and event.name in knowledge.LOG_METHODS)
+    is_logged = event.name.startswith("logging.") and event.short_name in knowledge.LOG_METHODS
+    return is_logged or event.name in _SHOWS
+
+
 def _has_known_receiver(event: Event) -> bool:
     receiver = event.receiver
-    return event.kind == "call" or not isinstance(receiver, Unknown) or bool(receiver.library)
+    is_plain_data = getattr(receiver, "library", "") in ("builtins", "numpy")
+    return event.kind == "call" or not isinstance(receiver, Unknown) or is_plain_data
 
 
 def _is_starred(node: tree.Node) -> bool:

@@ -157,6 +157,7 @@ def entry(table: Table, key: Value) -> Value | None:
 
 
 def assign(machine: Machine, target: tree.Node, value: Value) -> None:
+    machine.note_value(target, value)
     match target:
         case tree.Name():
             _note_binding(machine, target, value)

@@ -75,7 +75,7 @@ def call_method(
     if isinstance(owner, Api | Namespace | Class | Object):
         func = node.func if isinstance(node, tree.Call) else node
         callee = access.attribute(machine, owner, name, func)
-        machine.evaluations.append((func, callee, machine.frame, len(machine.events)))
+        machine.note_value(func, callee)
         if callee is not UNKNOWN:
             return call(machine, callee, args, node)
     return methods.call(machine, owner, name, args, node)

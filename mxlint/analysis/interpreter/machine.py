@@ -74,6 +74,9 @@ class Machine:
         self.evaluations.append((node, value, self.frame, len(self.events)))
         return value
 
+    def note_value(self, node: tree.Node, value: Value) -> None:
+        self.evaluations.append((node, value, self.frame, len(self.events)))
+
     def run(self, body: list[tree.Node]) -> Flow:
         return self._run(self, body)
 

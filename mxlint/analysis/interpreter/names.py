@@ -6,6 +6,7 @@ import builtins
 
 from mxlint import knowledge
 from mxlint.analysis.events import Activation
+from mxlint.analysis.flow.bindings import index_of
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.interpreter.scopes import Imported, Namespace
 from mxlint.analysis.values import UNKNOWN, Api, Const, Either, Value, join, named
@@ -108,7 +109,10 @@ def _starred(machine: Machine, module: Namespace, name: str, seen: set[Value]) -
 
 def _may_have(machine: Machine, module: Namespace, name: str) -> bool:
     source = machine.project.load(module.path)
-    return source is not None and (name in source.text or "import *" in source.text)
+    if source is None:
+        return False
+    index = index_of(source)
+    return name in index.top.bindings or "*" in index.imports
 
 
 def _start(machine: Machine, module: Namespace) -> None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mxlint import knowledge
 from mxlint.analysis.events import Activation, Arguments, Role
+from mxlint.analysis.flow.bindings import index_of
 from mxlint.analysis.interpreter import access, calls, gluon, names, statements
 from mxlint.analysis.interpreter.expressions import EXPRESSIONS
 from mxlint.analysis.interpreter.machine import Machine
@@ -30,28 +28,14 @@ from mxlint.source import tree
 
 _ROUTES = knowledge.words("route get post put patch api_route websocket api_view api task")
 _HANDLERS = knowledge.words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
-_CALLED_NAME = re.compile(r"\((\w+)\b(?! fed)")
-"""For the reversed text: a pattern that starts with a literal is found many times faster."""
-_TEST_FILE = re.compile(r"test_.*|.*_test\.py|tests?\.py|conftest\.py")
-_TEST_SIGNS = re.compile(r"^(import|from) (pytest|unittest|nose)\b|^def test_\w*\(\)", re.MULTILINE)
 
 
 def analyse(entry: tree.Module, project: Project, target: Target) -> Program:
     machine = Machine(entry, project, EXPRESSIONS, statements.run, calls.call)
-    if not _is_test(entry):
-        names.run_top_level(machine, machine.namespaces[entry.path], entry)
-        _run_uncalled(machine)
-        _probe_blocks_and_iterators(machine)
+    names.run_top_level(machine, machine.namespaces[entry.path], entry)
+    _run_uncalled(machine)
+    _probe_blocks_and_iterators(machine)
     return Program(machine, target)
-
-
-def _is_test(module: tree.Module) -> bool:
-    """Tests run on toy inputs, and often do the slow thing on purpose."""
-    folder, name = os.path.split(module.path)
-    in_tests = not {"tests", "test", "unittest", "unittests"}.isdisjoint(folder.split(os.sep)[-3:])
-    if _TEST_FILE.fullmatch(name):
-        return in_tests or bool(_TEST_SIGNS.search(module.text))
-    return "unittest.TestCase" in module.text or "import pytest" in module.text
 
 
 @contextmanager
@@ -63,13 +47,12 @@ def _root(machine: Machine, node: tree.Node, role: Role) -> Iterator[None]:
 
 def _run_uncalled(machine: Machine) -> None:
     """Callers go first, so that the functions which they call get real arguments."""
-    mentions = Counter(_CALLED_NAME.findall(machine.entry.text[::-1]))
     instances: dict[Class, Value] = {}
     seen_objects = done = 0
     while done < len(machine.functions):
         fresh, done = machine.functions[done:], len(machine.functions)
         own = [each for each in fresh if each.node.module is machine.entry]
-        own.sort(key=lambda each: _order(each, mentions))
+        own.sort(key=_order)
         for function in own:
             if machine.entered[function.node]:
                 continue
@@ -79,9 +62,11 @@ def _run_uncalled(machine: Machine) -> None:
             _run_function(machine, function, instances)
 
 
-def _order(function: Function, mentions: Counter[str]) -> tuple[bool, bool, int]:
+def _order(function: Function) -> tuple[bool, bool, int]:
     owner = function.owner
-    is_called = bool(mentions[function.name[::-1]]) and function.name != "__init__"
+    is_called = (
+        function.name in index_of(function.node.module).called and function.name != "__init__"
+    )
     position = -owner.node.start if owner else -function.node.start
     return owner is not None or is_called, bool(owner) and is_called, position
 

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from mxlint import knowledge
-from mxlint.analysis import lookups
 from mxlint.analysis.events import Arguments, Guard, Loop, Within
+from mxlint.analysis.flow.bindings import binding_of, index_of, is_target
+from mxlint.analysis.flow.paths import jumps_of
 from mxlint.analysis.interpreter import access, names
 from mxlint.analysis.interpreter.expressions import operate
 from mxlint.analysis.interpreter.iteration import element_of, length_of, varying
 from mxlint.analysis.interpreter.machine import Flow, Machine
 from mxlint.analysis.interpreter.scopes import Imported, Scope
 from mxlint.analysis.interpreter.waits import is_synced, test_truth
-from mxlint.analysis.syntax import assigned_names
+from mxlint.analysis.syntax import assigned_names, walk
 from mxlint.analysis.values import (
     NONE,
     UNKNOWN,
@@ -36,8 +35,6 @@ from mxlint.source import tree
 _Names = dict[str, Value]
 _MOST_EARLY_EXITS = 30
 _FEW_PEEKS = 4
-_STATE = re.compile(r"\.?\w+|\[[^][]*]")
-_ASSIGNED_STATE = re.compile(r"(\.\w+|\[[^][\n]*]) *[-+|]?=(?!=)")
 
 
 def run(machine: Machine, body: list[tree.Node]) -> Flow:
@@ -148,15 +145,16 @@ def _may_turn(machine: Machine, test: tree.Node) -> bool:
     """
     if not machine.frame.loops or machine.frame.forward:
         return False
-    return not _rewritten(test.module).isdisjoint(_STATE.findall(test.text))
+    return any(map(_is_rewritten, walk([test])))
 
 
-@lookups.once_per_module
-def _rewritten(module: tree.Module) -> set[str]:
-    """The `.attributes`, `[keys]` and globals that a file changes."""
-    assigned = Counter(_ASSIGNED_STATE.findall(module.text))
-    shared = re.findall(r"\w+", lookups.hidden_writes(module))
-    return {*shared, *(key for key, count in assigned.items() if count > 1 or key[0] == "[")}
+def _is_rewritten(node: tree.Node) -> bool:
+    if isinstance(node, tree.Attribute):
+        return sum(map(is_target, index_of(node.module).attributes[node.attr])) > 1
+    binding = binding_of(node)
+    if binding is None:
+        return isinstance(node, tree.Subscript)
+    return binding.is_captured and len(binding.definitions) > 1
 
 
 def _if(machine: Machine, node: tree.If) -> Flow | None:
@@ -198,7 +196,9 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
         access.assign(machine, node.target, varying(element, loop))
     else:
         test_truth(machine, node.test)
-    leaves = run(machine, node.body) == "leave" and "continue" not in node.text
+    leaves = run(machine, node.body) == "leave" and not any(
+        getattr(jump, "kind", "") == "continue" for jump in jumps_of(node)
+    )
     loop.always_leaves = leaves or _only_peeks(node)
     machine.pop_to(outer)
     for name, earlier in loop.carried.items():

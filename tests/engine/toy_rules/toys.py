@@ -4,7 +4,7 @@ import os
 import signal
 
 from mxlint.findings import Edit, Fix, Span
-from mxlint.rule import Report, Veto, note, rule
+from mxlint.rule import Veto, Violation, note, rule
 
 
 def _insert(node, offset, text):
@@ -23,9 +23,9 @@ def bare_call(program):
     for event in _calls(program, "toy"):
         if not event.args.positional:
             fix = Fix("pass 1", (_insert(event.node, event.node.end - 1, "1"),))
-            yield Report(event, "no argument", "pass one", [note(event.node.func, "here")], fix)
+            yield Violation(event, "no argument", "pass one", [note(event.node.func, "here")], fix)
         elif constant(event.args.positional[0]) == 0:
-            yield Report(event, "zero", "pass one")
+            yield Violation(event, "zero", "pass one")
         elif constant(event.args.positional[0]) == "veto":
             yield Veto(event)
 
@@ -35,7 +35,7 @@ def chain(program):
     """The fix makes an MX901 finding, and is unsafe."""
     for event in _calls(program, "old_toy"):
         span = Span(event.node.module.path, event.node.func.end - 7, event.node.func.end)
-        yield Report(event, "old", "rename", fix=Fix("rename", (Edit(span, "toy"),), ("luck",)))
+        yield Violation(event, "old", "rename", fix=Fix("rename", (Edit(span, "toy"),), ("luck",)))
 
 
 @rule("MX903", "toy-two-files", fixable=True)
@@ -45,7 +45,7 @@ def two_files(program):
         if not event.args.positional and not event.frame.activation.is_assumed:
             mark = Edit(Span(program.entry.path, 0, 0), "# fixed\n")
             edits = (_insert(event.node, event.node.end - 1, "1"), mark)
-            yield Report(event, "far", "mend both", fix=Fix("both", edits))
+            yield Violation(event, "far", "mend both", fix=Fix("both", edits))
 
 
 @rule("MX904", "toy-faults", fixable=True)
@@ -57,11 +57,11 @@ def faults(program):
         os.kill(os.getpid(), signal.SIGKILL)
     for event in _calls(program, "endless"):
         fix = Fix("grow", (_insert(event.node, event.node.end - 1, "1"),))
-        yield Report(event, "again", "none", fix=fix)
+        yield Violation(event, "again", "none", fix=fix)
 
 
 @rule("MX909", "toy-target", default=False)
 def target(program):
     """Tells the target."""
     for event in _calls(program, "target"):
-        yield Report(event, str(tuple(program.target)), "none")
+        yield Violation(event, str(tuple(program.target)), "none")
