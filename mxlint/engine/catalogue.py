@@ -44,10 +44,10 @@ def _builtin(
 UNREADABLE_FILE = _builtin(
     "MX001",
     "unreadable-file",
-    "A file, or a notebook's cell, cannot be read as Python 3.",
+    "A file, or a notebook's cell, cannot be read as Python.",
     "Nothing in it is checked, and what it does to the nets and loaders of other files is\n"
-    "unknown. The message names the cause: a syntax error, Python 2, binary data, a wrong\n"
-    "encoding, no permission, or a size or nesting past mxlint's limits.\n\n"
+    "unknown. The message names the cause: a syntax error, binary data, a wrong encoding,\n"
+    "no permission, or a size or nesting past mxlint's limits.\n\n"
     "Mend the file, or list it under `exclude` in `[tool.mxlint]`.",
     default=True,
     severity=Severity.WRONG,

@@ -12,7 +12,7 @@ from mxlint.source.document import Document, Unreadable, document_from_text, rea
 from mxlint.source.magics import starts_with_cell_magic
 from mxlint.source.notebook_json import Location, replace_sources
 from mxlint.source.parse import parse
-from mxlint.source.syntax import compiles
+from mxlint.source.syntax import compiles, python2_obstacles
 from mxlint.source.text import normalise
 
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -29,15 +29,24 @@ def rewrite(document: Document, edits: Sequence[Edit]) -> Document:
     raw = _edit_cells(document, edits) if document.is_notebook else splice(document.raw, edits)
     try:
         result = _reread(document, raw)
-        if not compiles(result.text):
-            parse(result)
-            if compiles(document.text):
-                raise Refused("the result would not compile")
+        _check_compiles(document, result)
     except Unreadable as error:
         raise Refused(f"the result could not be read: {error.cause}") from None
     if len(result.problems) > len(document.problems):
         raise Refused("the result would break a cell")
     return result
+
+
+def _check_compiles(old: Document, new: Document) -> None:
+    """The new text must suit the Python that the old one suits."""
+    if compiles(old.text):
+        if not compiles(new.text):
+            parse(new)
+            raise Refused("the result would not compile")
+        return
+    parse(new)
+    if parse(old).is_python2 and python2_obstacles(new.text) > python2_obstacles(old.text):
+        raise Refused("the result would not run on Python 2")
 
 
 def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:

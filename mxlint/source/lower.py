@@ -23,14 +23,6 @@ class Rejected(Fault):
     """LibCST's own complaint."""
 
 
-def lower(module: tree.Module, text: str) -> None:
-    """Fill `module.body` from a text that has the module's tokens. Raises Fault."""
-    statements = _Statements(module)
-    module.body = [
-        node for piece in _parse_pieces(text) for node in statements.sequence(piece.body)
-    ]
-
-
 def _parse_pieces(text: str) -> Iterator[cst.Module]:
     """A piece cut inside a statement does not parse, and is tried again at twice the size."""
     start, size = 0, _PIECE
@@ -62,7 +54,11 @@ def _parse(text: str, start: int, end: int) -> cst.Module:
         raise Rejected(str(error).partition("\n")[0][:100] or type(error).__name__, start) from None
 
 
-class _Statements(Expressions):
+class Statements(Expressions):
+    def read(self, text: str) -> list[Node]:
+        """The statements of a text that has the module's tokens. Raises Rejected."""
+        return [node for piece in _parse_pieces(text) for node in self.sequence(piece.body)]
+
     def sequence(self, nodes: Sequence[cst.CSTNode]) -> list[Node]:
         body: list[Node] = []
         reducers = self.reducers
@@ -140,7 +136,7 @@ class _Statements(Expressions):
 
     _Pass = _Break = _Continue = _Global = _Nonlocal = simple
 
-    def _Raise(self, node: cst.Raise) -> Node:
+    def _Raise(self, node: cst.Raise) -> tree.Simple:
         start = self.take("raise")
         values = [self.expression(node.exc)] if node.exc else []
         if node.cause:
@@ -251,7 +247,7 @@ class _Statements(Expressions):
             case cst.Tuple(lpar=[], elements=[_, cst.Element(value=cst.Name(value=second))]) if (
                 not second[0].isupper()
             ):
-                raise Fault("Python 2 code (`except E, e`); mxlint reads Python 3", start)
+                raise Rejected("`except E, e` is Python 2", start)
         name = self.bound_name(node.name)
         body = self.block(node.body)
         return tree.Clause(self.module, start, self.cursor, test, [name] if name else [], body)

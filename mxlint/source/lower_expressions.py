@@ -326,7 +326,10 @@ class Expressions:
         items = [self.element(element) for element in node.elements]
         return tree.Collection(self.module, start, self.take(brackets[1]) + 1, kind, items)
 
-    _List = _Set = collection
+    def _List(self, node: cst.List | cst.Set) -> Node:
+        return self.collection(node)
+
+    _Set = collection
 
     def pair(self, node: Any) -> tree.Pair:
         key = self.optional(getattr(node, "key", None))

@@ -1,4 +1,4 @@
-"""Whether a text is Python 3, and if not, why. LibCST is loaded only when it is needed."""
+"""Whether a text is Python 3 or 2, and if not, why. LibCST is loaded only when it is needed."""
 
 from __future__ import annotations
 
@@ -6,33 +6,23 @@ import ast
 import re
 import symtable
 import warnings
+from collections.abc import Callable
+from typing import TypeVar
 
 from mxlint.source.deep import run_deep, without_collector
 from mxlint.source.nesting import check_nesting
 from mxlint.source.text import LITERAL, Fault, offset_of
 from mxlint.source.tree import Module
 
+_T = TypeVar("_T")
+
 _REJECTIONS = (SyntaxError, ValueError, RecursionError, MemoryError)
-_INDENTATION = re.compile(rf"{LITERAL.pattern}|^(?P<indent>(?:[ \t\f]|\\\n)+)", re.M | re.S)
-_STATEMENT = r"(?:^|[:;])\s*"
-_PYTHON_2 = {
-    "a `print` statement": _STATEMENT + r"""print(?:\s+[\w'"{]|\s*['"]|\s*>>|\s*\\$)""",
-    "an `exec` statement": _STATEMENT + r"""exec(?:\s+\w|\s*['"])""",
-    "`except E, e`": r"^\s*except\b[^(]*(?:\(.*\))?\s*,\s*\w+\s*:",
-    "`raise E, message`": _STATEMENT + r"raise\s+[\w.]+\s*,",
-    "an octal number without `0o`": r"(?<![\w.])(?<![eE][-+])0+[1-7][0-7]*(?![\w.])",
-    "a number that ends in `L`": r"(?<![\w.])(?:\d+|0[xX][\da-fA-F]+)[lL]\b",
-    "a `ur` string": r"""\b[uU][rR]['"]""",
-    "backticks": r"`[^`]+`",
-    "the operator `<>`": r"<>",
-    "a tuple as a parameter": r"\bdef\s+\w+\s*\((?:[^()]*,)?\s*\(|\blambda\s*\(",
-    "`async` as a name": r"\basync\s*[=,)]|\.async\b",
-}
+_INDENTATION = rf"(?ms){LITERAL.pattern}|^(?P<indent>(?:[ \t\f]|\\\n)+)"
 
 
 def fill(module: Module) -> Module:
     """Parse `module.text` into `module.body`, or raise Fault."""
-    from mxlint.source.lower import Rejected, lower
+    from mxlint.source.lower import Rejected, Statements
 
     text = module.text
     if unfit := re.search("[\0\ud800-\udfff]", text):
@@ -40,24 +30,41 @@ def fill(module: Module) -> Module:
     check_nesting(text)
     with without_collector():
         try:
-            run_deep(lambda: lower(module, text))
+            module.body = run_deep(lambda: Statements(module).read(text))
         except Rejected as rejection:
-            _raise_if_invalid(text, rejection)
-            try:
-                run_deep(lambda: lower(module, _INDENTATION.sub(_plain_indentation, text)))
-            except Rejected:
-                cause = f"valid Python that LibCST cannot parse: {rejection.cause}"
-                raise Fault(cause, rejection.offset) from None
+            _fill_rejected(module, rejection)
     return module
+
+
+def _fill_rejected(module: Module, rejection: Fault) -> None:
+    """The text is Python 2, has indentation that LibCST rejects, or has a syntax error."""
+    from mxlint.source.lower import Rejected, Statements
+    from mxlint.source.lower_python2 import Python2Statements
+    from mxlint.source.python2 import translate
+
+    error = _syntax_error(module.text, rejection)
+    # Python 3.14 accepts `except E, e`, with another meaning.
+    module.is_python2 = error is not None or "Python 2" in rejection.cause
+    if module.is_python2:
+        translation = translate(module.text)
+        text = translation.text
+        statements: Statements = Python2Statements(module, translation)
+    else:
+        text, statements = module.text, Statements(module)
+    try:
+        module.body = run_deep(lambda: statements.read(_with_plain_indentation(text)))
+    except Rejected:
+        cause = f"valid Python that LibCST cannot parse: {rejection.cause}"
+        # In Python 2 code, the first error for Python 3 is not the one to mend.
+        in_translation = _syntax_error(text, rejection) if text != module.text else None
+        raise in_translation or error or Fault(cause, rejection.offset) from None
 
 
 def check_text(text: str) -> None:
     """Raise Fault unless `text` parses. Quick for text that the running Python accepts."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            # The same parser as `ast.parse`, without the cost of building a tree of objects.
-            run_deep(lambda: symtable.symtable(text, "<source>", "exec"))
+        # The same parser as `ast.parse`, without the cost of building a tree of objects.
+        _quietly(lambda: symtable.symtable(text, "<source>", "exec"))
     except _REJECTIONS:
         fill(Module("<source>", text))
 
@@ -66,38 +73,78 @@ def compiles(text: str) -> bool:
     """Whether the running Python compiles `text`, which asks more than that it parses."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            run_deep(lambda: compile(text, "<source>", "exec", flags, dont_inherit=True))
+        _quietly(lambda: compile(text, "<source>", "exec", flags, dont_inherit=True))
     except _REJECTIONS:
         return False
     return True
 
 
-def _raise_if_invalid(text: str, rejection: Fault) -> None:
+def python2_obstacles(text: str) -> int:
+    """How many things stop Python 2 from running `text`, to compare before and after a fix."""
+    from mxlint.source.python2 import translate
+
+    translated = _with_plain_indentation(translate(text).text)
+    try:
+        nodes = list(ast.walk(_quietly(lambda: ast.parse(translated))))
+    except _REJECTIONS:
+        return len(text)
+    has_print_function = any(
+        isinstance(node, ast.alias) and node.name == "print_function" for node in nodes
+    )
+    return sum(_needs_python3(node, has_print_function) for node in nodes) + (
+        not compiles(translated)
+    )
+
+
+def _needs_python3(node: ast.AST, has_print_function: bool) -> bool:
+    match node:
+        case ast.JoinedStr() | ast.NamedExpr() | ast.Nonlocal() | ast.YieldFrom() | ast.MatMult():
+            return True
+        case ast.AnnAssign() | ast.Raise(cause=ast.expr()) | ast.arg(annotation=ast.expr()):
+            return True
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return any(isinstance(item, ast.Starred) for item in items)
+        case ast.Dict(keys=keys):
+            return None in keys
+        case ast.arguments():
+            return bool(node.kwonlyargs or node.posonlyargs)
+        case ast.Call(func=ast.Name(id="super"), args=[]):
+            return True
+        case ast.Call(func=ast.Name(id="print")) if not has_print_function:
+            return bool(node.keywords) or any(isinstance(each, ast.Starred) for each in node.args)
+        case ast.Call(args=arguments):
+            return any(isinstance(each, ast.Starred) for each in arguments[:-1])
+    return False
+
+
+def _quietly(parse: Callable[[], _T]) -> _T:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return run_deep(parse)
+
+
+def _syntax_error(text: str, rejection: Fault) -> Fault | None:
     """Python's own message and position are better than LibCST's."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            run_deep(lambda: ast.parse(text))
+        _quietly(lambda: ast.parse(text))
     except SyntaxError as error:
         offset = offset_of(text, error.lineno or 1, (error.offset or 1) - 1)
-        line = text[text.rfind("\n", 0, offset) + 1 : text.find("\n", offset)]
-        if form := _python_2_form(line):
-            raise Fault(f"Python 2 code ({form}); mxlint reads Python 3", offset) from None
-        raise Fault(f"syntax error: {error.msg}", offset) from None
+        return Fault(f"syntax error: {error.msg}", offset)
     except _REJECTIONS:
-        raise Fault(f"syntax error: {rejection.cause}", rejection.offset) from None
+        return Fault(f"syntax error: {rejection.cause}", rejection.offset)
+    return None
 
 
-def _plain_indentation(found: re.Match[str]) -> str:
-    """LibCST rejects some legal mixes of tabs and spaces, and a lone backslash on a line."""
-    if found["indent"] is None:
-        return found[0]
-    widths = (len(part.rpartition("\f")[2].expandtabs()) for part in found[0].split("\\\n"))
-    return " " * next(filter(None, widths), 0)
+def _with_plain_indentation(text: str) -> str:
+    """Spaces alone, with a tab as wide as in Python 2.
 
+    LibCST rejects some legal mixes of tabs and spaces, and a lone backslash on a line.
+    """
 
-def _python_2_form(line: str) -> str | None:
-    code = LITERAL.sub(lambda literal: "" if literal[0][0] == "#" else '""', line)
-    return next((form for form, pattern in _PYTHON_2.items() if re.search(pattern, code)), None)
+    def plain(found: re.Match[str]) -> str:
+        if found["indent"] is None:
+            return found[0]
+        widths = (len(part.rpartition("\f")[2].expandtabs()) for part in found[0].split("\\\n"))
+        return " " * next(filter(None, widths), 0)
+
+    return re.sub(_INDENTATION, plain, text)

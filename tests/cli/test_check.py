@@ -82,7 +82,7 @@ def test_a_mistake_exits_with_2_and_says_why(mxlint, arguments, message):
 
 
 def test_json(mxlint):
-    Path("old.py").write_text("print 'x'\n")
+    Path("old.py").write_text("x y\n")
     old, slow = json.loads(mxlint("check", "--output-format", "json")[1])
     assert (old["code"], old["path"], old["fix"], old["cell"]) == ("MX001", "old.py", None, None)
     place = [slow[key] for key in ("path", "line", "column", "end_line", "end_column")]

@@ -62,7 +62,7 @@ def test_only_files_that_reach_mxnet_are_programs(project, analysed):
 
 
 def test_unreadable_files_are_findings_and_hide_nothing(project):
-    project.write({"a.py": BARE, "old.py": "import mxnet\nprint 'x'\n", "plain.py": "x = (\n"})
+    project.write({"a.py": BARE, "old.py": "import mxnet\nx y\n", "plain.py": "x = (\n"})
     project.write({"blob.py": b"\x00\x01\xff", "bad.ipynb": "{"})
     os.mkfifo(project.path("pipe.py"))
     os.symlink("loop.py", project.path("loop.py"))
@@ -75,13 +75,13 @@ def test_unreadable_files_are_findings_and_hide_nothing(project):
             "old.py:2 MX001",
             *(f"{name}:1 MX001" for name in ("pipe.py", "plain.py")),
         ]
-        assert "Python 2" in report.diagnostics[4].message
+        assert "syntax error" in report.diagnostics[4].message
 
 
 def test_an_unreadable_file_is_a_warning_when_mx001_is_not_selected(project):
-    project.write({"old.py": "print 'x'\n"})
+    project.write({"old.py": "x y\n"})
     [warning] = project.checker(select=["MX901"]).check([project.root]).warnings
-    assert "old.py" in warning and "Python 2" in warning
+    assert "old.py" in warning and "syntax error" in warning
     assert project.checker(ignore=["MX001"]).check([project.root]).warnings == []
 
 

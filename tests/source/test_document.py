@@ -62,28 +62,15 @@ def test_positions_agree_with_counting():
         (b"#" * 5_000_001, "5 MB", 1),
         (b"a\nb = (\n", "never closed", 2),
         (b"a\nb = (\n" + b"c.d()\n" * 3000, "never closed", 2),
-        (b"if a:\n        b\n\tc\n", "tabs", 3),
-        (b"a\nprint 'x'\n", "Python 2 code (a `print`", 2),
-        (b"if a: print x, y\n", "Python 2 code (a `print`", 1),
-        (b"exec code in scope\n", "Python 2 code (an `exec`", 1),
-        (b"try: a\nexcept E, e: b\n", "Python 2 code (`except", 2),
-        (b"try: a\nexcept (E, F), error: b\n", "Python 2 code (`except", 2),
-        (b"raise E, 'x'\n", "Python 2 code (`raise", 1),
-        (b"f(0777)\n", "Python 2 code (an octal", 1),
-        (b"a = 10L\n", "Python 2", 1),
-        (b"a = ur'x'\n", "Python 2", 1),
-        (b"a = `b`\n", "Python 2", 1),
-        (b"a <> b\n", "Python 2", 1),
-        (b"def f(a, (b, c)): pass\n", "Python 2", 1),
-        (b"f(async=True)\n", "`async` as a name", 1),
+        (b"print 'x'\nb = (\n", "never closed", 2),
+        (b"a = f'{b}'\nprint a\n", "Missing parentheses", 2),
+        (b"f(09)\n", "syntax error", 1),
         (b"a b  # print 'x'\n", "syntax error", 1),
     ],
     ids=lambda value: str(value)[:30],
 )
 @pytest.mark.parametrize("check", [parse, check_syntax])
 def test_the_cause_is_named(check, data, cause, line):
-    if b"except" in data and check is check_syntax and sys.version_info >= (3, 14):
-        pytest.skip("this Python accepts the form")
     with pytest.raises(Unreadable) as caught:
         check(read_document("a.py", data))
     assert cause in caught.value.cause

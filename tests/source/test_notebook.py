@@ -82,7 +82,7 @@ def test_positions_count_all_cells_and_lines_within_each():
 @pytest.mark.parametrize(
     ("broken", "cause"),
     [
-        ("x\nprint 'a'", "Python 2"),
+        ("x\nprint 'a' b", "syntax error"),
         ("x\n'''", "syntax error"),
         ("x\ny \\", "backslash"),
         ("x\n" + "a+" * 9000 + "a", "too deep"),
