@@ -1,9 +1,22 @@
 import re
+from unittest import mock
 
 import pytest
 from marked import CASES, MARK, case_id, check, lay_out, sources
 
+from mxlint.engine import graph, programs
+
 each_case = pytest.mark.parametrize("case", CASES, ids=case_id)
+# Rules take these names for MXNet's even on an unknown object, so other libraries' stand in.
+ONLY_IN_MXNET = {
+    "hybridize": "compile",
+    "asnumpy": "numpy",
+    "asscalar": "item",
+    "wait_to_read": "synchronize",
+    "as_in_context": "to",
+    "set_lr_mult": "scale_rates",
+    "MXNET_": "TORCH_",
+}
 
 
 @each_case
@@ -25,11 +38,18 @@ def test_reports_the_marked_lines(case, tmp_path):
 
 @each_case
 @pytest.mark.parametrize("library", ["torch", "numpy"])
-def test_is_silent_about_other_libraries(case, library, tmp_path):
-    def swap(text):
-        return re.sub(r"\b(mxnet|gluoncv|gluonnlp)\b", library, text)
+def test_is_silent_about_other_libraries(case, library, tmp_path, monkeypatch):
+    # The engine analyses only the files that reach MXNet. Here it has to take them all.
+    monkeypatch.setattr(graph, "names_mxnet", lambda statement: True)
+    spy = mock.Mock(wraps=programs.run_rules)
+    monkeypatch.setattr(programs, "run_rules", spy)
 
-    assert check(lay_out(case, tmp_path / "case", swap), "--select", "ALL") == []
+    def swap(text):
+        text = re.sub(r"\b(mxnet|gluoncv|gluonnlp)\b", library, text)
+        return re.sub(rf"\b({'|'.join(ONLY_IN_MXNET)})", lambda name: ONLY_IN_MXNET[name[0]], text)
+
+    assert check(lay_out(case, tmp_path / "case", swap), "--select", "ALL", "--jobs", "1") == []
+    assert spy.called
 
 
 @each_case
