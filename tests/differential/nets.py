@@ -179,7 +179,9 @@ def draw_net(choose):
     stem = choose.pick(STEMS)
     is_hybrid = choose.chance(0.6)
     traits |= {"hybrid"} if is_hybrid else {"plain"}
-    traits |= {"hybridized"} if choose.chance(0.45 if is_hybrid else 0.1) else set()
+    # In 2.0, a hybridized recurrent layer fails on any batch size but the first.
+    if not {"v2", "recurrent"} <= traits and choose.chance(0.45 if is_hybrid else 0.1):
+        traits.add("hybridized")
     traits |= set() if {"hybrid", "hybridized"} <= traits else {"eager"}
     layers = stem.sections["code"].split("\n") + rng.sample(MIDDLE_LAYERS, rng.randint(1, 2))
     shape = _subclass_net if choose.chance(0.45) else _sequential_net
