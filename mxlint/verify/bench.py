@@ -192,5 +192,6 @@ def _with_verdict(result: Result, estimate: Estimate, judgement: Judgement) -> R
 def original_failed(failed: ProgramFailed) -> VerifyError:
     failure = failed.failure
     place = f" at {failure.path}:{failure.line}" if failure.path else ""
-    source = f"\n    {failure.source}" if failure.source else ""
-    return VerifyError(f"{failed.program.name} fails as it is{place}: {failure.message}{source}")
+    return VerifyError(
+        f"{failed.program.name} fails as it is{place}: {failure.message}{failed.details()}"
+    )

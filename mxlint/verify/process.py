@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import json
 import os
 import re
@@ -12,24 +11,42 @@ import signal
 import socket
 import subprocess
 import tempfile
+import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
+
+from mxlint.source.document import is_notebook_path
+from mxlint.verify.diagnosis import explained, overlay_fault, stderr_tail
 from mxlint.verify.file_changes import FileChanges, read_changes
+from mxlint.verify.leftovers import remove_folder, remove_shared_memory
+from mxlint.verify.probe.fileview.notices import SCRATCH_VARIABLE
 from mxlint.verify.probe.instrument import is_user_file
+from mxlint.verify.process_tree import ProcessTree
 from mxlint.verify.programs import Program, Statement
 from mxlint.verify.results import Failure, VerifyError
 
 Message = dict[str, Any]
 
 IMPORT_SECONDS = 120.0
+IDLE_CPU_SHARE = 0.03
+"""A program that uses less of one core than this is waiting."""
+BUSY_FACTOR = 10
 
 _LAUNCHER = str(Path(__file__).with_name("probe") / "launch.py")
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|ALLOC_FAILED", re.IGNORECASE)
+# cuDNN finds no algorithm when there is no room for any algorithm's workspace.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|MemoryError|ALLOC_FAILED|Failed to find any .*convolution algorithm",
+    re.IGNORECASE,
+)
+
+_overlay_failures: dict[str, str] = {}
+"""By working folder. All later launches there use the Python view, so both sides are alike."""
 
 
 class ProgramFailed(Exception):
@@ -41,29 +58,47 @@ class ProgramFailed(Exception):
     def is_out_of_memory(self) -> bool:
         return bool(_OUT_OF_MEMORY.search(self.failure.message))
 
+    def details(self) -> str:
+        """The failing line, the end of standard error and the hints, to follow a headline."""
+        failure = self.failure
+        lines = [f"    {failure.source}"] if failure.source else []
+        if failure.stderr:
+            lines += ["Its standard error ends with:", textwrap.indent(failure.stderr, "    ")]
+        return "".join(f"\n{line}" for line in (*lines, *failure.hints))
+
 
 class Process:
-    def __init__(self, program: Program, folder: Path, silence: float) -> None:
+    def __init__(self, program: Program, silence: float) -> None:
         self.program = program
         self.environment: Message = {}
         self.devices: list[Message] = []
-        self._folder, self._silence = folder, silence
-        self._socket, self._far_end = socket.socketpair()
-        self._received = bytearray()
-        self._heard = time.monotonic()
-        self._child: subprocess.Popen[bytes] | None = None
+        self._silence = silence
+        self._cleanup = contextlib.ExitStack()
+        self._has_answered = False
 
     def start(self, device: str, watched: Sequence[Statement], task: Mapping[str, object]) -> None:
+        self._order = device, watched, task
+        self._folder = Path(tempfile.mkdtemp(prefix="mxlint-")).resolve()
+        self._cleanup.callback(remove_folder, self._folder)
+        self._socket, self._far_end = map(self._cleanup.enter_context, socket.socketpair())
+        self._received = bytearray()
+        self._heard = self._worked = time.monotonic()
+        self._cpu_seconds = 0.0
         spec = {**self._describe_program(), **task, "device": device, "watched": watched}
         (self._folder / "spec.json").write_text(json.dumps(spec))
+        scratch = str(self._folder / "scratch")
         variables = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg"}
+        variables[SCRATCH_VARIABLE] = scratch
         if device.startswith("cpu"):
             variables["CUDA_VISIBLE_DEVICES"] = ""
-        with open(self._folder / "stderr", "wb") as errors, self._far_end:
+        piped = self.program.stdin
+        stdin = self._cleanup.enter_context(piped.replay()) if piped else subprocess.DEVNULL
+        earlier = set(psutil.pids())
+        with open(self._folder / "stderr", "ab") as errors, self._far_end:
             try:
                 self._child = subprocess.Popen(
                     [self.program.python, _LAUNCHER, str(self._folder / "spec.json")],
-                    stdin=subprocess.DEVNULL,
+                    stdin=stdin,
                     stdout=subprocess.DEVNULL,
                     stderr=errors,
                     cwd=self.program.working_folder,
@@ -74,14 +109,16 @@ class Process:
                 )
             except OSError as error:
                 raise VerifyError(f"cannot run {self.program.python}: {error.strerror}") from None
+        self._tree = ProcessTree(self._child.pid, scratch, earlier)
+        self._cleanup.callback(self._kill)
 
     def _describe_program(self) -> Message:
         program, folder = self.program, self._folder
         (folder / "scratch").mkdir()
-        replacements = {}
+        replacements: dict[str, str | None] = dict.fromkeys(program.hidden)
         for number, (path, data) in enumerate(program.replacements.items()):
-            replacements[path] = str(folder / f"replacement-{number}")
-            Path(replacements[path]).write_bytes(data)
+            (copy := folder / f"replacement-{number}").write_bytes(data)
+            replacements[path] = str(copy)
         source = program.generated_source()
         if source is not None:
             (folder / "source").write_text(source, encoding="utf-8")
@@ -92,6 +129,9 @@ class Process:
             "arguments": program.arguments,
             "import_folder": program.import_folder,
             "replacements": replacements,
+            "overlay_objection": _overlay_objection(program),
+            "has_input": program.stdin is not None,
+            "is_notebook": is_notebook_path(program.path),
             "scratch": str(folder / "scratch"),
             "stacks": str(folder / "scratch" / "stacks"),
             "channel": self._far_end.fileno(),
@@ -102,19 +142,33 @@ class Process:
         self._heard = time.monotonic()
         with contextlib.suppress(OSError):  # if it has died, `poll` says how
             self._socket.sendall(json.dumps(order).encode() + b"\n")
-        self._signal(signal.SIGCONT)
+        self._tree.thaw()
         return answers([self])[0]
 
     def file_changes(self) -> FileChanges:
         """What the program has written and deleted so far. Call it before the launch ends."""
-        return read_changes(self._folder / "scratch", False, self.program.replacements)
+        return read_changes(self._folder / "scratch")
 
     def fileno(self) -> int:
         return self._socket.fileno()
 
     def poll(self) -> Message | None:
         """The next answer, if it has come. Raises ProgramFailed."""
-        assert self._child
+        try:
+            return self._poll()
+        except ProgramFailed as failed:
+            failed.failure = explained(failed.failure, self.program, self._folder)
+            error = overlay_fault(failed.failure, self._folder)
+            if self._has_answered or not error:
+                raise
+        # Start again under the Python view, which can write where the kernel overlay cannot.
+        _overlay_failures[self.program.working_folder] = f'under it the program got "{error}"'
+        self.end()
+        self.environment, self.devices = {}, []
+        self.start(*self._order)
+        return None
+
+    def _poll(self) -> Message | None:
         status = self._child.poll()
         with contextlib.suppress(BlockingIOError, ConnectionError):
             while data := self._socket.recv(1 << 20, socket.MSG_DONTWAIT):
@@ -124,20 +178,34 @@ class Process:
             message: Message = json.loads(self._received[:end])
             del self._received[: end + 1]
             if self._is_answer(message):
-                self._signal(signal.SIGSTOP)
+                self._tree.freeze()
+                self._has_answered = True
                 return message
         if status is not None:
             raise self._died(status)
+        self._check_progress()
+        return None
+
+    def _check_progress(self) -> None:
+        """A program that is silent and idle is hung. One that computes gets much longer."""
         # Loading MXNet from a cold disk takes long, however small the budget.
         silence = self._silence if self.environment else max(self._silence, IMPORT_SECONDS)
-        if time.monotonic() - self._heard > silence:
+        now = time.monotonic()
+        if now - self._heard < silence / 2:
+            return
+        cpu_seconds = self._tree.cpu_seconds()
+        if cpu_seconds - self._cpu_seconds > IDLE_CPU_SHARE * silence:
+            self._cpu_seconds, self._worked = cpu_seconds, now
+        if (
+            now - max(self._heard, self._worked) > silence
+            or now - self._heard > BUSY_FACTOR * silence
+        ):
             self._child.send_signal(signal.SIGUSR2)  # makes it write down where it stands
             time.sleep(0.3)
             raise self._stopped(
-                f"it made no progress for {silence:g} seconds "
+                f"it made no progress for {now - self._heard:.0f} seconds "
                 "(if it is slow and not hung, raise --budget)"
             )
-        return None
 
     def _is_answer(self, message: Message) -> bool:
         match message["kind"]:
@@ -155,13 +223,13 @@ class Process:
         return False
 
     def _died(self, status: int) -> Exception:
-        said = "".join(self._read("stderr").strip().splitlines()[-1:])
         if not (self._folder / "scratch" / "stacks").exists():
+            said = stderr_tail(self._folder).rpartition("\n")[2]
             need = "cannot run the probe, which needs Python 3.6 or later"
             return VerifyError(f"{self.program.python} {need}: {said}".removesuffix(": "))
         if status < 0:
             return self._stopped(f"it was ended by a signal: {signal.strsignal(-status)}")
-        return self._stopped(f"it left abruptly with status {status}: {said}".removesuffix(": "))
+        return self._stopped(f"it left abruptly with status {status}")
 
     def _stopped(self, message: str) -> ProgramFailed:
         main_thread = self._read("scratch/stacks").strip().rpartition("\n\n")[2]
@@ -172,37 +240,27 @@ class Process:
     def _read(self, name: str) -> str:
         return (self._folder / name).read_text(errors="replace")
 
-    def _signal(self, number: int) -> None:
-        if self._child:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, number)
+    def _kill(self) -> None:
+        pids = self._tree.kill()
+        self._child.wait()
+        remove_shared_memory(self._folder / "scratch", {self._child.pid, *pids})
 
     def end(self) -> None:
-        if self._child:
-            self._signal(signal.SIGSTOP)
-            members = _group_members(self._child.pid)
-            self._signal(signal.SIGKILL)
-            self._child.wait()
-            # Batches on their way from a worker live in shared memory, which outlasts processes.
-            for pid in {self._child.pid, *members}:
-                for segment in glob.glob(f"/dev/shm/mx_{pid:08x}_*"):
-                    Path(segment).unlink(missing_ok=True)
-        self._socket.close()
-        self._far_end.close()
+        self._cleanup.close()
+
+
+def _overlay_objection(program: Program) -> str | None:
+    choice = os.environ.get("MXLINT_ISOLATION") or "auto"
+    if choice not in ("auto", "python"):
+        raise VerifyError(f"MXLINT_ISOLATION must be auto or python, not {choice!r}")
+    if choice == "python":
+        return "MXLINT_ISOLATION is python"
+    return _overlay_failures.get(program.working_folder)
 
 
 def _unescaped(path: str) -> str:
     """A stack that is written during a crash or a hang spells what is not ASCII as escapes."""
     return _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), path)
-
-
-def _group_members(group: int) -> list[int]:
-    members = []
-    for entry in glob.glob("/proc/[0-9]*"):
-        with contextlib.suppress(OSError):
-            if os.getpgid(pid := int(entry.removeprefix("/proc/"))) == group:
-                members.append(pid)
-    return members
 
 
 @contextlib.contextmanager
@@ -214,13 +272,12 @@ def launch(
     task: Mapping[str, object],
 ) -> Iterator[Process]:
     """`silence` is how long the program may go without a step before it counts as hung."""
-    with tempfile.TemporaryDirectory(prefix="mxlint-", ignore_cleanup_errors=True) as folder:
-        process = Process(program, Path(folder).resolve(), silence)
-        try:
-            process.start(device, watched, task)
-            yield process
-        finally:
-            process.end()
+    process = Process(program, silence)
+    try:
+        process.start(device, watched, task)
+        yield process
+    finally:
+        process.end()
 
 
 def answers(processes: Sequence[Process]) -> list[Message]:

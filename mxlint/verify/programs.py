@@ -17,6 +17,8 @@ from mxlint.source.document import (
     read_document,
 )
 from mxlint.verify.bare_net import NetTarget
+from mxlint.verify.notebooks import has_shell_commands, runnable_text
+from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.results import Failure, VerifyError
 
 
@@ -40,6 +42,9 @@ class Program:
     net: NetTarget | None = None
     replacements: Mapping[str, bytes] = field(default_factory=dict)
     """Other contents for some files, by real path."""
+    hidden: frozenset[str] = frozenset()
+    """Real files that this program does not see."""
+    stdin: PipedInput | None = None
 
     @property
     def import_folder(self) -> str:
@@ -58,7 +63,10 @@ class Program:
         """The top-level code, unless that is simply the file at `path`."""
         if self.net:
             return self.net.script(self.path)
-        return self.document(self.path).text if is_notebook_path(self.path) else None
+        return runnable_text(self.document(self.path)) if is_notebook_path(self.path) else None
+
+    def skips_shell_commands(self) -> bool:
+        return is_notebook_path(self.path) and has_shell_commands(self.document(self.path))
 
     def document(self, path: str) -> Document:
         if self.net and path == self.entry:
@@ -89,9 +97,11 @@ def find_program(
     is_module: bool = False,
     input_shapes: Sequence[Sequence[int]] = (),
     train: bool = False,
+    stdin: PipedInput | None = None,
 ) -> Program:
     if is_module:
-        return Program(target, _module_file(target), python, tuple(arguments), module=target)
+        file = _module_file(target)
+        return Program(target, file, python, tuple(arguments), module=target, stdin=stdin)
     path, net = target, None
     file, _, builder = target.rpartition(":")
     if not os.path.exists(target) and file.endswith(".py"):
@@ -100,7 +110,9 @@ def find_program(
         path, net = file, NetTarget(builder, tuple(map(tuple, input_shapes)), train)
     if os.path.isdir(path):
         raise VerifyError(f"{path} is a folder; name the script or notebook that you run")
-    program = Program(target, os.path.realpath(path), python, tuple(arguments), net=net)
+    program = Program(
+        target, os.path.realpath(path), python, tuple(arguments), net=net, stdin=stdin
+    )
     problems = program.document(program.path).problems
     if problems:
         raise VerifyError(f"{path}, cell {problems[0].position.cell}: {problems[0]}")

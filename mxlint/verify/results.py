@@ -82,6 +82,10 @@ class Failure:
     path: str | None = None
     line: int | None = None
     source: str | None = None
+    stderr: str = ""
+    """The last lines of the program's standard error."""
+    hints: tuple[str, ...] = ()
+    """How mxlint's isolation may have caused the failure, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -179,3 +183,5 @@ class Report:
     """About the whole run, such as a fall-back from the GPU to the CPU."""
     written: tuple[str, ...] = ()
     """Files that `--fix` changed."""
+    unwritten: tuple[str, ...] = ()
+    """Files that `--fix` could not change; `notes` says why."""

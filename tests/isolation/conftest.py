@@ -1,8 +1,12 @@
+import ctypes
+import functools
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -47,22 +51,58 @@ def project(tmp_path):
     return folder
 
 
+@functools.cache
+def machine_has(view):
+    """Asked without the code under test, so that a fault there fails and does not skip."""
+    if view == "python alone":
+        return True
+    if sys.platform != "linux":
+        return False
+    if view == "python with landlock":
+        return ctypes.CDLL(None).syscall(444, None, 0, 1) >= 2
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 13):
+        return False
+    script = (
+        "mkdir -p low/x up work && "
+        "mount -t overlay -o lowerdir=low,upperdir=up,workdir=work,userxattr overlay low && "
+        "rmdir low/x && mkdir low/x"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        command = f"unshare -Urm sh -c '{script}'"
+        return not subprocess.run(command, shell=True, cwd=folder, capture_output=True).returncode
+
+
 @pytest.fixture
-def protected(project, tmp_path):
-    """Run a program in the view, and check that the project is as it was.
+def require_view():
+    def require(view):
+        if not machine_has(view):
+            pytest.skip(f"this machine cannot have the view `{view}`")
 
-    The kernel's backstop is off unless asked for, or it would hide the view's own leaks.
-    """
+    return require
 
-    def run(program, *args, python=sys.executable, backstop=False, replacements=None, cwd=project):
+
+@pytest.fixture(params=["kernel", "python alone"])
+def view(request, require_view):
+    """Landlock is left out, since it would hide the Python view's own leaks."""
+    require_view(request.param)
+    return request.param
+
+
+@pytest.fixture
+def protected(project, tmp_path, require_view):
+    """Run a program in a view, and check that the project is as it was."""
+
+    def run(
+        program, *args, python=sys.executable, view="python alone", replacements=None, cwd=project
+    ):
+        require_view(view)
         if isinstance(program, str):
             (tmp_path / "program.py").write_text(program)
             program = tmp_path / "program.py"
         before = snapshot(cwd)
-        settings = [PROBE, tmp_path / "scratch", json.dumps(replacements or {})]
-        command = [python, PROGRAMS / "launch.py", *settings, "on" if backstop else "off"]
+        settings = [PROBE, tmp_path / "scratch", json.dumps(replacements or {}), view]
         result = subprocess.run(
-            [*command, program, *args],
+            [python, PROGRAMS / "launch.py", *settings, program, *args],
             cwd=cwd,
             env={**os.environ, "OMP_NUM_THREADS": "1"},
             capture_output=True,
@@ -70,14 +110,33 @@ def protected(project, tmp_path):
             timeout=300,
         )
         assert snapshot(cwd) == before
+        kind = (tmp_path / "scratch/kind").read_text()
+        assert kind.splitlines()[0] == view, kind
         return result
 
     return run
 
 
-@pytest.fixture(scope="session")
-def landlock(tmp_path_factory):
-    ask = "from mxlint.verify.probe.fileview.landlock import *; print(restrict_writes(sys.argv[1]))"
-    folder = tmp_path_factory.mktemp("landlock")
-    if subprocess.check_output([sys.executable, "-c", ask, folder]).strip() != b"True":
-        pytest.skip("this kernel has no Landlock")
+@pytest.fixture
+def command(project, tmp_path, mxnet_python, monkeypatch):
+    """Run mxlint in the project, and check that it changes and leaves no file."""
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+    def run(*words, **options):
+        before = snapshot(project)
+        result = subprocess.run(
+            [sys.executable, "-m", "mxlint", *words, "-q", "--python", mxnet_python],
+            cwd=project,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            **({} if {"input", "stdin"} & set(options) else {"stdin": subprocess.DEVNULL}),
+            **options,
+        )
+        assert snapshot(project) == before
+        assert not list((tmp_path / "temporary").iterdir())
+        return result
+
+    return run

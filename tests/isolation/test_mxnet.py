@@ -7,15 +7,18 @@ def test_native_savers_and_loaders_use_the_view(protected, programs, request, in
     assert result.stdout == "done\n", result.stderr
 
 
-@pytest.mark.parametrize(("method", "backstop"), [("fork", True), ("spawn", False)])
-def test_workers_share_the_view(protected, programs, project, mxnet_python, method, backstop):
+@pytest.mark.parametrize(
+    ("method", "view"),
+    [("fork", "python with landlock"), ("spawn", "python alone"), ("spawn", "kernel")],
+)
+def test_workers_share_the_view(protected, programs, project, mxnet_python, method, view):
     fixed = project.parent / "fixed.py"
     fixed.write_text("VALUE = 2\n")
     result = protected(
         programs / "workers.py",
         method,
         python=mxnet_python,
-        backstop=backstop,
+        view=view,
         replacements={str(project / "helper.py"): str(fixed)},
     )
     assert result.stdout == "16\n8 9\n1\n", result.stderr
@@ -26,7 +29,7 @@ def test_a_remote_save_is_refused(protected, mxnet_python):
     assert "is not a local file" in protected(program, python=mxnet_python).stderr
 
 
-def test_opencv_and_hdf5_use_the_view(protected, mxnet_python):
+def test_opencv_and_hdf5_use_the_view(protected, mxnet_python, view):
     program = """
 import cv2, h5py, numpy
 assert cv2.imwrite("runs/dot.png", numpy.ones((2, 2, 3), "uint8"))
@@ -40,7 +43,7 @@ with h5py.File("best.params", mode="a") as file:
     file["y"] = [3]
 print(cv2.imread("runs/dot.png").sum(), list(h5py.File("best.params")))
 """
-    result = protected(program, python=mxnet_python)
+    result = protected(program, python=mxnet_python, view=view)
     if "ModuleNotFoundError" in result.stderr:
         pytest.skip("OpenCV and h5py are not installed beside MXNet")
     assert result.stdout == "12 ['x', 'y']\n", result.stderr

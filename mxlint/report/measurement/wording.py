@@ -124,6 +124,8 @@ def facts(result: Result) -> Iterator[Fact]:
             yield Fact("failed at", failure.path + (f":{failure.line}" if failure.line else ""))
         if failure.source:
             yield Fact("failing line", failure.source.strip(), is_quoted=True)
+        yield from (Fact("stderr", line, is_quoted=True) for line in failure.stderr.splitlines())
+        yield from (Fact("hint", hint) for hint in failure.hints)
     if result.equality:
         yield from _equality(result.equality)
     if result.share_of_step is not None:

@@ -1,6 +1,7 @@
 """Runs the user's program under observation, and tells the driver how it ended."""
 
 import builtins
+import contextlib
 import faulthandler
 import importlib.util
 import json
@@ -21,7 +22,8 @@ from .devices import Devices, NoSuchDevice
 from .events import Hooks, Observer
 from .fileview import setup as fileview
 from .instrument import Instrumenter, is_user_file
-from .patching import ImportWatcher
+from .magics import install_magics
+from .patching import Function, ImportWatcher, MissingHook, wrap
 from .randomness import Randomness
 from .recorder import Recorder
 from .turns import Turns
@@ -71,11 +73,27 @@ class Probe:
         if os.getpid() != self._pid:
             os._exit(status)
 
+    def _exit_at_once(self, original: Function, status: int) -> None:
+        """`os._exit` ends a program as `sys.exit` does, but with no `finally` and no waiting."""
+        if os.getpid() == self._pid:
+            try:
+                if status:
+                    raise SystemExit(status)
+                self._observer.finish()
+            except BaseException as error:
+                self._report(error, traceback.extract_stack())
+        original(status)
+
     def _prepare(self) -> None:
-        fileview.install(self._spec["scratch"], self._spec["replacements"])
+        spec = self._spec
+        fileview.install(
+            spec["scratch"], spec["replacements"], spec["import_folder"], spec["overlay_objection"]
+        )
         self._instrumenter.install(self._observer)
         self._randomness.seed_python()
-        builtins.input = _refuse_input
+        if not spec["has_input"]:
+            builtins.input = _refuse_input
+        wrap(os, "_exit", self._exit_at_once)
         # The program imports MXNet itself: it may set threads or the engine type first.
         imports = next(f for f in sys.meta_path if isinstance(f, ImportWatcher))
         imports.before["mxnet"] = compat.prepare
@@ -88,7 +106,6 @@ class Probe:
         # MXNet has just put its own crash handler in the place of ours.
         faulthandler.disable()
         faulthandler.enable(self._stacks, all_threads=False)
-        fileview.protect_mxnet(mx)
         hooks = Hooks(mx, self._observer)
         self._devices.install(mx, hooks)
         self._randomness.seed_mxnet(mx)
@@ -116,12 +133,16 @@ class Probe:
             linecache.cache[path] = (len(source), None, lines, path)
         program = sys.modules["__main__"] = types.ModuleType("__main__")
         program.__file__ = path
+        if self._spec["is_notebook"]:
+            install_magics(vars(program))
         exec(self._instrumenter.compile(source, path), vars(program))
 
-    def _report(self, error: BaseException) -> None:
-        if isinstance(error, NoSuchDevice):
+    def _report(self, error: BaseException, frames: Any = None) -> None:
+        if isinstance(error, (NoSuchDevice, MissingHook)):
             self._channel.send_last("unusable", message=str(error))
-        frames = traceback.extract_tb(error.__traceback__)
+        with contextlib.suppress(Exception):
+            sys.stderr.flush()
+        frames = frames or traceback.extract_tb(error.__traceback__)
         places = [(f.filename, f.lineno) for f in frames if self._is_users(f.filename)]
         if isinstance(error, SyntaxError) and error.filename:
             places.append((error.filename, error.lineno))
@@ -133,7 +154,7 @@ class Probe:
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, NeedsInput):
-        return "it waits for typed input, and a measured program gets none"
+        return "it waits for typed input; pipe the answers into mxlint"
     if isinstance(error, SystemExit):
         said = "with status" if isinstance(error.code, int) else "saying:"
         return f"it exited {said} {error.code}"

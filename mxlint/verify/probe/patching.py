@@ -53,11 +53,21 @@ def _rebind(owner: Any, stand_ins: Dict[int, _StandIn], thorough: bool) -> None:
                     setattr(owner, name, stand_ins[id(cell.cell_contents)])
 
 
-def wrap(owner: Any, name: str, wrapper: Function) -> None:
-    """Route `owner.name(...)`, if there is one, through `wrapper(original, ...)`."""
+class MissingHook(BaseException):
+    """Not an Exception, so that a program's `try: import mxnet` does not hide it."""
+
+
+def wrap(owner: Any, name: str, wrapper: Function, optional: bool = False) -> None:
+    """Route `owner.name(...)` through `wrapper(original, ...)`.
+
+    `optional` is for a target that only some versions have.
+    """
     original = getattr(owner, name, None)
     if original is None:
-        return
+        if optional:
+            return
+        label = getattr(owner, "__name__", owner)
+        raise MissingHook(f"has a library version that mxlint cannot hook: {label} has no {name}")
 
     @functools.wraps(original, updated=())
     def wrapped(*args: Any, **kwargs: Any) -> Any:
@@ -81,13 +91,13 @@ class ImportWatcher:
             callback(sys.modules[name])
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[ModuleSpec]:
-        if name not in self._after or name in self._loading:
+        if (name not in self._after and name not in self.before) or name in self._loading:
             return None
         finders: List[Any] = [finder for finder in sys.meta_path if finder is not self]
         for finder in finders:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
-                wrap(spec.loader, "exec_module", functools.partial(self._load, name))
+                wrap(spec.loader, "exec_module", functools.partial(self._load, name), True)
                 return spec  # type: ignore[no-any-return]
         return None
 
@@ -102,5 +112,5 @@ class ImportWatcher:
             execute(module)
         finally:
             self._loading.discard(name)
-        for callback in self._after[name]:
+        for callback in self._after.get(name, ()):
             callback(sys.modules.get(name, module))

@@ -46,7 +46,7 @@ class Recorder(Observer):
         self._observations.attach(mx, hooks)
         library = mx.base._LIB
         for name in ("MXImperativeInvoke", "MXImperativeInvokeEx", "MXNetFuncCall"):
-            wrap(library, name, self._operator)
+            wrap(library, name, self._operator, optional=True)
         wrap(mx.nd.NDArray, "__init__", self._operator)  # builds with Cython bypass the library
         wrap(mx.gluon.data.DataLoader, "__init__", self._adopt)
         wrappers = {"hybridize": self._adopt, "__call__": self._use, "_call_cached_op": self._use}

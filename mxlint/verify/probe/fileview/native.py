@@ -4,10 +4,12 @@ import ctypes
 import functools
 import os
 import sys
-from typing import Any, Callable, Dict, Sequence
+from typing import Any, Callable, Dict, Sequence, Tuple
 
 from ..patching import Function, ImportWatcher, wrap
-from .view import NOWHERE, Refused, View, real
+from .copies import lmdb_data_file, wrap_lmdb, wrap_sqlite
+from .notices import Refused
+from .view import NOWHERE, View, real
 
 Translate = Callable[[str], str]
 
@@ -23,15 +25,15 @@ _MXNET_LOADERS = ("MXNDArrayLoad", "MXRecordIOReaderCreate", "MXSymbolCreateFrom
 class NativeLibraries:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._mxnet_is_protected = False
         self._profiler_is_configured = False
 
     def watch(self, imports: ImportWatcher) -> None:
-        imports.after("mxnet", self.protect_mxnet)
+        imports.after("mxnet", self._protect_mxnet)
         imports.after("numpy", self._protect_numpy)
         imports.after("cv2", self._protect_opencv)
         imports.after("h5py", self._protect_hdf5)
         imports.after("sqlite3.dbapi2", self._protect_sqlite)
+        imports.after("lmdb", self._protect_lmdb)
 
     # A path that cannot work becomes one that fails, so each library reports it in its own way.
 
@@ -53,26 +55,18 @@ class NativeLibraries:
         except OSError:
             return NOWHERE + path
 
-    def _is_costly_to_copy(self, path: Any) -> bool:
-        try:
-            return self._view.is_costly_to_copy(self._view.find(os.fsdecode(path)))
-        except (OSError, TypeError):
-            return False
-
-    def protect_mxnet(self, mx: Any) -> None:
+    def _protect_mxnet(self, mx: Any) -> None:
         """Every saver and loader of every MXNet version ends in one of a few C functions."""
-        if self._mxnet_is_protected:
-            return
-        self._mxnet_is_protected = True
         library = mx.base._LIB
         for name, position in _MXNET_SAVERS.items():
-            wrap(library, name, functools.partial(_with_c_path, self._writing, position))
+            saver = functools.partial(_with_c_path, self._writing, position)
+            wrap(library, name, saver, optional=name == "MXNDArrayLegacySave")
         for name in _MXNET_LOADERS:
             wrap(library, name, functools.partial(_with_c_path, self._reading, 0))
         for name in ("MXDataIterCreateIter", "MXDatasetCreateDataset"):
-            wrap(library, name, self._create_reader)
+            wrap(library, name, self._create_reader, optional=name.startswith("MXDataset"))
         for module in (mx.image, mx.image.image):
-            wrap(module, "imread", functools.partial(_with_path, self._reading))
+            wrap(module, "imread", functools.partial(_with_path, self._reading), optional=True)
 
         def use_profiler(original: Function, *args: Any) -> Any:
             if not self._profiler_is_configured:  # or it would write to ./profile.json
@@ -80,9 +74,14 @@ class NativeLibraries:
             return original(*args)
 
         for scope in ("", "Process"):
-            wrap(library, f"MXSet{scope}ProfilerConfig", self._configure_profiler)
-            wrap(library, f"MXSet{scope}ProfilerState", use_profiler)
-            wrap(library, f"MXDump{scope}Profile", use_profiler)
+            wrap(
+                library,
+                f"MXSet{scope}ProfilerConfig",
+                self._configure_profiler,
+                optional=bool(scope),
+            )
+            wrap(library, f"MXSet{scope}ProfilerState", use_profiler, optional=bool(scope))
+            wrap(library, f"MXDump{scope}Profile", use_profiler, optional=bool(scope))
         if os.environ.get("MXNET_PROFILER_AUTOSTART", "0") != "0":
             mx.profiler.set_state("run")
 
@@ -112,23 +111,14 @@ class NativeLibraries:
         )
 
     def _protect_numpy(self, numpy: Any) -> None:
-        def map_file(original: Function, cls: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
-            # "r+" is the default, so data sets are opened with it; "c" changes only memory.
-            options = dict(zip(("dtype", "mode", "offset", "shape", "order"), args), **kwargs)
-            updates = options.get("mode", "r+") in ("r+", "readwrite")
-            if updates and self._is_costly_to_copy(filename):
-                options["mode"] = "c"
-            return original(cls, filename, **options)
-
-        wrap(numpy.memmap, "__new__", map_file)
         # If NumPy was imported first, savetxt and loadtxt hold on to the real `open`.
         sys.modules["numpy.lib._datasource"]._file_openers._file_openers[None] = open
 
     def _protect_opencv(self, cv2: Any) -> None:
         for name in ("imwrite", "imwritemulti"):
-            wrap(cv2, name, functools.partial(_with_path, self._writing))
+            wrap(cv2, name, functools.partial(_with_path, self._writing), optional=True)
         for name in ("imread", "imreadmulti"):
-            wrap(cv2, name, functools.partial(_with_path, self._reading))
+            wrap(cv2, name, functools.partial(_with_path, self._reading), optional=True)
 
         def open_video(original: Function, video: Any, *args: Any, **kwargs: Any) -> Any:
             return _with_path(self._writing, functools.partial(original, video), *args, **kwargs)
@@ -138,7 +128,7 @@ class NativeLibraries:
             for name in ("__init__", "open"):
                 wrap(cv2.VideoWriter, name, open_video)
         else:  # older releases have a factory function
-            wrap(cv2, "VideoWriter", functools.partial(_with_path, self._writing))
+            wrap(cv2, "VideoWriter", functools.partial(_with_path, self._writing), optional=True)
 
     def _protect_hdf5(self, h5py: Any) -> None:
         default = "r" if h5py.version.version_tuple[0] >= 3 else "a"
@@ -148,35 +138,34 @@ class NativeLibraries:
         ) -> None:
             if isinstance(name, (str, bytes, os.PathLike)):
                 name, mode = os.fsdecode(name), mode or default
-                if mode in ("a", "r+") and self._is_costly_to_copy(name):
-                    mode = "r"
                 name = self._reading(name) if mode == "r" else self._writing(name, mode != "w")
             original(file, name, mode, *args, **kwargs)
 
         wrap(h5py.File, "__init__", start)
 
     def _protect_sqlite(self, dbapi: Any) -> None:
-        from urllib.parse import quote, unquote, urlsplit
+        def locate(path: str, query: str) -> Tuple[str, str]:
+            if "immutable=1" in query:
+                return self._reading(path), query
+            for journal in (path + "-wal", path + "-journal"):
+                self._writing(journal, keep_content=True)
+            return self._writing(path, keep_content=True), query
 
-        def connect(original: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
-            path, query = os.fsdecode(database), ""
-            if path.startswith("file:"):
-                parts = urlsplit(path)
-                path, query = unquote(parts.path), parts.query
-            if path in ("", ":memory:") or "mode=memory" in query:
-                return original(database, *args, **kwargs)
-            if self._is_costly_to_copy(path):
-                place, query = self._reading(path), "mode=ro&immutable=1"
+        wrap_sqlite(dbapi, locate)
+
+    def _protect_lmdb(self, lmdb: Any) -> None:
+        def locate(options: Dict[str, Any]) -> None:
+            path, is_folder = options["path"], options.get("subdir", True)
+            data = lmdb_data_file(options)
+            if options.get("readonly"):
+                place, options["lock"] = self._reading(data), False
             else:
-                place = self._writing(path, keep_content=True)
-                for journal in (path + "-wal", path + "-journal"):
-                    self._writing(journal, keep_content=True)
-            kwargs["uri"] = True
-            return original(f"file:{quote(os.fsencode(place))}?{query}", *args[:6], **kwargs)
+                if is_folder and options.get("create", True) and not os.path.isdir(path):
+                    os.mkdir(path)
+                place = self._writing(data, keep_content=True)
+            options["path"] = os.path.dirname(place) or "." if is_folder else place
 
-        wrap(dbapi, "connect", connect)
-        if hasattr(sys.modules["sqlite3"], "connect"):
-            vars(sys.modules["sqlite3"])["connect"] = dbapi.connect
+        wrap_lmdb(lmdb, locate)
 
 
 def _with_path(translate: Translate, original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Child processes: each shares the view, runs with the files read-only, or is refused."""
+"""Under the Python view, a child process shares the view, can only read files, or is refused."""
 
-import multiprocessing.util
+import functools
 import os
 import re
 import shutil
@@ -9,51 +9,16 @@ import sys
 from typing import Any, List, Optional
 
 from ..patching import Function, wrap
-from . import commands
-from .view import Refused, View, real
+from . import commands, seccomp
+from .notices import Refused, notice
+from .startup import startup_folder
+from .view import View, real
 
 _READ_ONLY_COMMAND = re.compile(
     r"(cat|clear|df|du|echo|fc-list|free|grep|head|hostname|ls|lscpu|nproc|pwd|sleep"
     r"|tail|true|uname|wc|which|whoami|ldconfig -p|nvidia-smi(?!.* (-f|--filename))"
     r"|git (rev-parse|describe|log|show)(?!.* --output))( |$)"
 )
-# Landlock does not guard permissions, owners or times.
-_UNGUARDED_COMMAND = re.compile(r"(^|[\s;&|(/])(chmod|chown|chgrp|chattr|setfacl|touch)\s")
-
-_SITECUSTOMIZE = """\
-import os, sys
-if sys.version_info >= (3, 6):
-    try:
-        import importlib, types
-        package = sys.modules["_mxlint_overlay"] = types.ModuleType("_mxlint_overlay")
-        package.__path__ = [{package!a}]
-        importlib.import_module("_mxlint_overlay.fileview.setup").join({scratch!a}, {read_only})
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-        os._exit(1)
-    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]
-    this = sys.modules.pop("sitecustomize")
-    try:
-        import sitecustomize
-    except ImportError:
-        sys.modules["sitecustomize"] = this
-"""
-
-
-def share_view_with_children(scratch: str, read_only: bool) -> None:
-    """Make every Python that the program starts, such as a spawned worker, join the view."""
-    folder = _startup_folder(scratch)
-    os.makedirs(folder, exist_ok=True)
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    with open(os.path.join(folder, "sitecustomize.py"), "w") as file:
-        file.write(_SITECUSTOMIZE.format(package=package, scratch=scratch, read_only=read_only))
-    inherited = os.environ.get("PYTHONPATH")
-    os.environ["PYTHONPATH"] = folder + os.pathsep + inherited if inherited else folder
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
-
-
-def _startup_folder(scratch: str) -> str:
-    return os.path.join(scratch, "startup")
 
 
 class Children:
@@ -65,72 +30,60 @@ class Children:
         vars(subprocess)["_USE_POSIX_SPAWN"] = False  # or a command would be judged twice
         wrap(subprocess.Popen, "_execute_child", self._popen)
         wrap(os, "system", self._system)
-        for name in ("execv", "execve", "posix_spawn", "posix_spawnp"):
+        for name in ("execv", "execve"):
             wrap(os, name, self._execute)
-
-        wrap(multiprocessing.util, "spawnv_passfds", self._execute_worker)
+        for name in ("posix_spawn", "posix_spawnp"):
+            wrap(os, name, self._spawn, optional=True)
 
     def _system(self, original: Function, command: Any) -> Any:
-        status = self._carry_out([os.fsdecode(command)], shell=True)
-        return original(command) if status is None else status << 8
+        status = subprocess.call(command, shell=True, close_fds=False)
+        return status << 8 if status >= 0 else -status
 
     def _popen(self, original: Function, process: Any, args: Any, *rest: Any) -> Any:
         executable, preexec, close_fds, pass_fds, cwd, env, startup, flags, shell = rest[:9]
         is_one_word = isinstance(args, (str, bytes, os.PathLike))
         args = [os.fsdecode(word) for word in ([args] if is_one_word else args)]
         words = [os.fsdecode(executable), *args[1:]] if executable and not shell else args
-        status = self._carry_out(words, shell, os.fsdecode(cwd or ""), env)
+        status = _carry_out(words, shell, os.fsdecode(cwd or ""))
         if status is not None:
             args, executable, shell = [f"exit {status}"], None, True
+        elif self._needs_guard(_shell_words(words[0]) if shell else words, env):
+            preexec = functools.partial(_guard_child, preexec)
         if cwd is not None:
             cwd = self._view.to_enter(self._view.find(os.fsdecode(cwd)))
         settings = (executable, preexec, close_fds, pass_fds, cwd, env, startup, flags, shell)
         return original(process, args, *settings, *rest[9:])
 
-    def _execute(self, original: Function, path: Any, argv: Any, *rest: Any, **options: Any) -> Any:
-        self._permit([os.fsdecode(word) for word in (path, *argv[1:])], rest[0] if rest else None)
-        return original(path, argv, *rest, **options)
+    def _execute(self, original: Function, path: Any, argv: Any, *rest: Any) -> Any:
+        if self._needs_guard([*map(os.fsdecode, (path, *argv[1:]))], rest[0] if rest else None):
+            seccomp.ignore_metadata_changes()
+        return original(path, argv, *rest)
 
-    def _execute_worker(self, original: Function, path: Any, argv: Any, descriptors: Any) -> Any:
-        # The program may have set PYTHONPATH, and this interpreter may have been told to ignore it.
-        folder, inherited = _startup_folder(self._view.scratch), os.environ.get("PYTHONPATH", "")
-        if folder not in inherited:
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (folder, inherited)))
-        return original(path, [word for word in argv if word not in ("-E", "-I")], descriptors)
+    def _spawn(self, original: Function, path: Any, argv: Any, env: Any, **options: Any) -> Any:
+        if not self._needs_guard([*map(os.fsdecode, (path, *argv[1:]))], env):
+            return original(path, argv, env, **options)
+        from concurrent.futures import ThreadPoolExecutor
 
-    def _carry_out(
-        self, words: List[str], shell: bool, folder: str = "", env: Any = None
-    ) -> Optional[int]:
-        """The exit status of a command done here on the view; None if it may run for real."""
-        parts = re.split(r"(&&|;)", words[0].strip().rstrip(";")) if shell else [""]
-        texts, separators = parts[::2], [";", *parts[1::2]]
+        # The filter binds only the thread that sets it, and the processes which that starts.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(seccomp.ignore_metadata_changes).result()
+            return thread.submit(original, path, argv, env, **options).result()
 
-        def split(text: str) -> List[str]:
-            return (commands.split_plain_command(text, folder) or []) if shell else words
-
-        folder = os.path.abspath(folder) if folder else ""
-        if not all(commands.is_file_command(split(text)) for text in texts):
-            self._permit((len(texts) == 1 and split(texts[0])) or ["sh", "-c", words[0]], env)
-            return None
-        succeeded = True
-        for separator, text in zip(separators, texts):
-            if succeeded or separator == ";":
-                succeeded = commands.run_file_command(split(text), folder)
-        return 0 if succeeded else 1
-
-    def _permit(self, words: List[str], env: Any) -> None:
+    def _needs_guard(self, words: List[str], env: Any) -> bool:
+        """Whether a command could change real files. Raises Refused if nothing can stop it."""
         command = " ".join([os.path.basename(words[0]), *words[1:]])
-        if self._joins_view(words, env):
-            return
-        if _READ_ONLY_COMMAND.match(command):
-            return
-        if not self._read_only or _UNGUARDED_COMMAND.search(command):
+        if self._joins_view(words, env) or _READ_ONLY_COMMAND.match(command):
+            return False
+        if not (self._read_only and seccomp.is_supported()):
             raise Refused(
                 f"the program runs `{command}`, which could change them. "
                 "Run that command beforehand, or do its work in Python."
             )
-        # Not through sys.stderr, where the program might capture it as the command's output.
-        os.write(2, os.fsencode(f"mxlint: `{command}` runs with your files read-only\n"))
+        notice(
+            f"`{command}` could only read your files, and did not see what the program wrote. "
+            "Run that command beforehand, or do its work in Python."
+        )
+        return True
 
     def _joins_view(self, words: List[str], env: Any) -> bool:
         search_path = (os.environ if env is None else env).get("PYTHONPATH", "")
@@ -138,6 +91,34 @@ class Children:
         return (
             program is not None
             and os.path.samestat(os.stat(program), real.stat(sys.executable))
-            and _startup_folder(self._view.scratch) in search_path
+            and startup_folder(self._view.scratch) in search_path
             and not any(re.match(r"-[a-zA-Z]*[EIS]", word) for word in words[1:])
         )
+
+
+def _guard_child(preexec: Optional[Function]) -> None:
+    seccomp.ignore_metadata_changes()
+    if preexec:
+        preexec()
+
+
+def _shell_words(text: str) -> List[str]:
+    return commands.split_plain_command(text, "") or ["sh", "-c", text]
+
+
+def _carry_out(words: List[str], shell: bool, folder: str) -> Optional[int]:
+    """The exit status of a command done here on the view; None if it must run for real."""
+    parts = re.split(r"(&&|;)", words[0].strip().rstrip(";")) if shell else [""]
+    texts, separators = parts[::2], [";", *parts[1::2]]
+    folder = os.path.abspath(folder) if folder else ""
+
+    def split(text: str) -> List[str]:
+        return (commands.split_plain_command(text, folder) or []) if shell else words
+
+    if not all(commands.is_file_command(split(text)) for text in texts):
+        return None
+    succeeded = True
+    for separator, text in zip(separators, texts):
+        if succeeded or separator == ";":
+            succeeded = commands.run_file_command(split(text), folder)
+    return 0 if succeeded else 1

@@ -1,70 +1,110 @@
-"""Keeps the measured program's writes away from the user's files; docs/isolation.md has the limits.
+"""Puts a process under the kernel overlay where there is one, and else under the Python view.
 
-The program runs in its real folder and reads real files. Whatever it changes lands in a scratch
-folder, and it sees those changes as if they were real.
+Either way the program runs in its real folder and reads real files. Whatever it changes lands in a
+scratch folder, and it sees those changes as if they were real.
 """
 
 import multiprocessing
 import os
+import sys
 import tempfile
-from typing import Any, List, Mapping
+from typing import Any, Optional
 
 from .. import compat
 from ..patching import Function, ImportWatcher, wrap
-from . import landlock
+from . import kernel, landlock
+from .changes import backdate
+from .copies import LargeFiles
+from .kernel_gaps import KernelGaps
 from .native import NativeLibraries
-from .processes import Children, share_view_with_children
+from .notices import KERNEL, KIND, PYTHON_ALONE, PYTHON_WITH_LANDLOCK, SCRATCH_VARIABLE, append_line
+from .processes import Children
+from .shared_memory import record_shared_memory
+from .startup import keep_workers_in_view, share_view_with_children
 from .stdlib import protect_stdlib
-from .view import View, real
+from .view import View
 
 # A socket's path holds 104 bytes on macOS, and multiprocessing adds a name of up to 20.
 _LONGEST_SOCKET_FOLDER = 80
 
-_installed: List[NativeLibraries] = []
 
-
-def install(scratch_dir: str, replacements: Mapping[str, str]) -> None:
+def install(
+    scratch_dir: str,
+    replacements: kernel.Replacements,
+    program_folder: str = ".",
+    overlay_objection: Optional[str] = None,
+) -> None:
     """Send all later writes to `scratch_dir`, and show each replaced file with its new bytes.
 
-    Call it before any thread starts, and so before MXNet is imported: the kernel's backstop
-    covers only this thread and those that it starts. `scratch_dir` itself stays plainly writable.
+    Call it before any thread starts, and so before MXNet is imported: namespaces and Landlock
+    cover only this thread and those that it starts. `scratch_dir` itself stays plainly writable.
+    `overlay_objection` is a reason not to try the kernel overlay.
     """
-    scratch = os.path.realpath(scratch_dir)
+    scratch = os.environ[SCRATCH_VARIABLE] = os.path.realpath(scratch_dir)
     temporary = os.path.join(scratch, "tmp")
     os.makedirs(temporary, exist_ok=True)
-    view = View(scratch)
-    for path, replacement in replacements.items():
-        place = view.to_write(view.find(path), keep_content=False)
-        real.close(real.open(place, os.O_CREAT, 0o644))
-        real.chmod(place, real.stat(place).st_mode | 0o200)
-        with open(replacement, "rb") as source, open(place, "wb") as copy:
-            copy.write(source.read())
-    read_only = landlock.restrict_writes(scratch)
-    share_view_with_children(scratch, read_only)
+    try:
+        if overlay_objection:
+            raise kernel.Unavailable(overlay_objection)
+        covered = kernel.enter(scratch, replacements, [".", program_folder, tempfile.gettempdir()])
+    except kernel.Unavailable as why:
+        _replace_in_view(View(scratch), replacements)
+        kind = PYTHON_WITH_LANDLOCK if landlock.restrict_writes(scratch) else PYTHON_ALONE
+        append_line(KIND, f"{kind}\n{why}")
+    else:
+        landlock.restrict_writes(scratch, *covered)  # for what an automounter adds later
+        kind = KERNEL
+        append_line(KIND, kind)
+    tempfile.tempdir = None  # the program may yet set TMPDIR
+    share_view_with_children(scratch, kind)
     os.putenv("TMPDIR", temporary)  # for native code and other programs only
     _place_sockets(temporary)
-    _enter(view, read_only)
+    _enter(scratch, kind)
 
 
-def join(scratch: str, read_only: bool) -> None:
+def join(scratch: str, kind: str) -> None:
     """Enter the parent's view, in a Python that the measured program started."""
-    _enter(View(scratch), read_only).before["mxnet"] = compat.prepare
+    _enter(scratch, kind).before["mxnet"] = compat.prepare
 
 
-def protect_mxnet(mx: Any) -> None:
-    """Send MXNet's native savers and loaders through the view. Calling it again does nothing."""
-    for libraries in _installed:
-        libraries.protect_mxnet(mx)
-
-
-def _enter(view: View, read_only: bool) -> ImportWatcher:
-    protect_stdlib(view)
-    _place_temporary_files(os.path.join(view.scratch, "tmp"))
-    Children(view, read_only).protect()
-    imports, libraries = ImportWatcher(), NativeLibraries(view)
-    libraries.watch(imports)
-    _installed.append(libraries)
+def _enter(scratch: str, kind: str) -> ImportWatcher:
+    sys.dont_write_bytecode = True
+    imports = ImportWatcher()
+    if kind == KERNEL:
+        gaps = KernelGaps(scratch)
+        gaps.protect()
+        LargeFiles(gaps.bytes_to_copy).watch(imports)
+    else:
+        view = View(scratch)
+        protect_stdlib(view)
+        Children(view, kind == PYTHON_WITH_LANDLOCK).protect()
+        NativeLibraries(view).watch(imports)
+        LargeFiles(view.bytes_to_copy).watch(imports)
+        record_shared_memory(imports)
+    keep_workers_in_view(scratch)
+    _place_temporary_files(os.path.join(scratch, "tmp"))
     return imports
+
+
+def _replace_in_view(view: View, replacements: kernel.Replacements) -> None:
+    for path, replacement in replacements.items():
+        if replacement is None:
+            view.remove(view.find(path, follow=False))
+            continue
+        _make_folders(view, os.path.dirname(path))
+        place = view.to_write(view.find(path), keep_content=False)
+        os.close(os.open(place, os.O_CREAT, 0o644))
+        os.chmod(place, os.stat(place).st_mode | 0o200)
+        with open(replacement, "rb") as source, open(place, "wb") as copy:
+            copy.write(source.read())
+        backdate(place)
+
+
+def _make_folders(view: View, path: str) -> None:
+    if path != "/":
+        _make_folders(view, os.path.dirname(path))
+        if not view.find(path).mode:
+            os.mkdir(view.to_create(view.find(path)))
 
 
 def _place_temporary_files(folder: str) -> None:

@@ -89,7 +89,6 @@ def _protect_imports(view: View) -> None:
             return original(loader, name)
         return loader.source_to_code(loader.get_data(path), path)  # any .pyc is of other source
 
-    sys.dont_write_bytecode = True
     wrap(importlib.machinery.SourceFileLoader, "get_data", get_data)
     wrap(importlib.machinery.SourceFileLoader, "get_code", get_code)
     importlib.invalidate_caches()

@@ -1,4 +1,4 @@
-"""The copy-on-write view: which file on disk stands behind each path that the program names.
+"""The Python view: which file on disk stands behind each path that the program names.
 
 Changes live in a mirror tree under the scratch folder, and nowhere in memory, so that all of the
 program's processes share them. Beside plain files, the mirror holds three marks, each a symlink:
@@ -15,6 +15,8 @@ import stat
 from types import SimpleNamespace
 from typing import Any, Dict, List, NamedTuple, Optional
 
+from .copies import CopyLimit, refuse_if_huge
+
 # No file can lie under /dev/null, so native code that follows a mark fails and creates nothing.
 NOWHERE = "/dev/null/"
 GONE = NOWHERE + "gone"
@@ -23,19 +25,9 @@ ORIGIN = ".mxlint-origin"
 MIRROR = "files"
 _KERNEL_PATHS = ("/proc/", "/dev/fd/")
 _MAX_LINKS = 40
-_SMALL_FILE = 1 << 20
-_COPY_ALLOWANCE = 256 << 20
-_LARGEST_COPY = 1 << 30
 
 # Taken at import, before anything is replaced.
 real = SimpleNamespace(**vars(os), open_file=io.open)
-
-
-class Refused(PermissionError):
-    """The program asked for something that could not be kept away from the user's files."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__("mxlint protects your files while it measures: " + message)
 
 
 def failure(code: int, path: str) -> OSError:
@@ -91,12 +83,14 @@ class View:
         self._stamp = mmap.mmap(descriptor, 8)
         os.close(descriptor)
         self._folders: Dict[bytes, Dict[str, Entry]] = {}
-        self._copied = 0
+        self._limit = CopyLimit()
 
     def is_costly_to_copy(self, entry: Entry) -> bool:
         """Callers then do without a copy if they can. It may be one shard of many."""
-        size = entry.bytes_to_copy
-        return size > _SMALL_FILE and self._copied + size > _COPY_ALLOWANCE
+        return not self._limit.admits(entry.path, entry.bytes_to_copy)
+
+    def bytes_to_copy(self, path: str) -> int:
+        return self.find(path).bytes_to_copy
 
     def as_seen(self, on_disk: str) -> str:
         """The program's name for a path that the kernel reported."""
@@ -287,13 +281,8 @@ class View:
         return slot
 
     def _copy(self, entry: Entry, keep_content: bool) -> str:
-        size = entry.bytes_to_copy if keep_content else 0
-        if size > _LARGEST_COPY:
-            raise Refused(
-                f"{entry.path} was opened to be changed in place, and at over 1 GiB it is too "
-                "large to copy. Open it read-only."
-            )
-        self._copied += size
+        if keep_content:
+            refuse_if_huge(entry.path, entry.bytes_to_copy)
         draft = self._draft()
         with real.open_file(draft, "wb") as copy:
             if keep_content:
