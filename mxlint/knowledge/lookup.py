@@ -29,10 +29,11 @@ def _options(text: str) -> tuple[tuple[int, str], ...]:
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("parameters", "parameters_2", "symbolic_parameters"), _names),
+    **dict.fromkeys(("parameters", "parameters_2", "symbolic_parameters", "writes"), _names),
     **dict.fromkeys(
-        ("versions", "waits", "traces", "broadcasts", "is_hybrid", "needs_states"), _versions
+        ("versions", "waits", "traces", "needs_equal_shapes", "is_hybrid", "needs_states"), _versions
     ),
+    "default_axis": int,
     "untraceable_options": _options,
 }
 
@@ -57,7 +58,9 @@ def _row(table_name: str, name: str) -> Row | None:
 @cache
 def function(name: str) -> Row | None:
     """By canonical name: "mxnet.nd.relu", "builtins.len", "numpy.mean"."""
-    return _row("operators" if name.startswith("mxnet.") else "python", name)
+    if name.startswith("mxnet."):
+        return _row("operators", name) or _row("objects", name)
+    return _row("python", name)
 
 
 @cache
@@ -68,13 +71,19 @@ def method(kind: str, name: str) -> Row | None:
     "list", "dict", "set", "tuple", "str" and "numpy".
     """
     key = f"{kind}:{name}"
-    return _row("operators" if kind in ("nd", "np") else "objects", key) or _row("python", key)
+    row = _row("operators", key) if kind in ("nd", "np") else None
+    return row or _row("objects", key) or _row("python", key)
 
 
 @cache
 def layer(name: str) -> Layer | None:
-    line = table("layers").get(name)
+    line = table("layers").get(name, table("nets").get(name))
     return None if line is None else Layer(name, **_fields(line))
+
+
+def parent_of(name: str) -> str:
+    """The function that a keyword belongs to, or the module or class that holds a name."""
+    return name.partition("(")[0] if "(" in name else name.rpartition(".")[0]
 
 
 def only_in(name: str) -> int | None:
@@ -85,5 +94,5 @@ def only_in(name: str) -> int | None:
     """
     versions = table("versions")
     while name and name not in versions:
-        name = name.partition("(")[0] if "(" in name else name.rpartition(".")[0]
+        name = parent_of(name)
     return int(versions[name]) if name else None

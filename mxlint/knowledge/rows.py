@@ -36,21 +36,23 @@ class Row(NamedTuple):
     """Where it synchronizes with an MXNet array that it is given."""
     aliases_input: bool = False
     """The result may be, hold or share memory with an argument, the receiver or their items."""
-    writes: str = ""
-    """The parameter that it changes in place. An `out` argument is always written too."""
+    writes: tuple[str, ...] = ()
+    """The parameters that it changes in place. An `out` argument is always written too."""
     is_random: bool = False
     calls_argument: bool = False
     """It may call a function that it is given."""
     effect: Literal["", "read", "write", "clock", "state"] = ""
     """Outside its arguments: input, output, the time, or other state of the process."""
     row_wise: RowWise = "never"
+    default_axis: int | None = None
+    """The axis that it works along when none is given, if that is known."""
     traces: Versions = NEITHER
     """Where a hybridized forward gives the same values, also after the batch size changes."""
     has_dynamic_shape: bool = False
     keeps_shape: bool = False
     """The result has the shape of the first array, if all arrays given have that shape."""
-    broadcasts: Versions = NEITHER
-    """Where it also traces with two arrays of unequal shapes."""
+    needs_equal_shapes: Versions = NEITHER
+    """Where it broadcasts two arrays, but stops doing so when it is traced."""
     rank: Literal["", "same", "reduces", "+1", "1", "2"] = ""
     """Of the result. "reduces" drops the axes named by `axis`, unless `keepdims` is set."""
     outputs: Literal["", "array", "several"] = ""
