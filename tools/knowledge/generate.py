@@ -15,7 +15,7 @@ from mxlint.knowledge import Layer, Row, canonical, lookup
 TABLES = ("operators", "objects", "python", "layers", "nets", "versions")
 _PER_VERSION = ("waits", "traces", "needs_equal_shapes", "is_hybrid", "needs_states")
 _TRUE_OF_ALL = ("keeps_shape", "row_wise", "rank", "outputs", "default_axis")
-"""Promises, which must hold in each version. The other fields are hazards, which one suffices for."""
+"""Promises, which must hold in each version. A hazard counts if either version has it."""
 
 
 def _merge(table: str, found: dict[int, dict[str, Any]]) -> str:
@@ -58,7 +58,7 @@ def measure(table: str, pythons: list[str], pattern: str = "") -> dict[str, str]
             subprocess.Popen([python, script, table, pattern, output])
             for python, output in zip(pythons, outputs, strict=True)
         ]
-        if any([process.wait() for process in running]):
+        if {process.wait() for process in running} != {0}:
             raise RuntimeError(f"the probe for {table} failed")
         results = [json.loads(output.read_text()) for output in outputs]
     if table == "versions":

@@ -111,7 +111,9 @@ class _Trial:
             harness.drain()
             expected, has_gradients = self.history(self.block, False), False
         try:
-            for is_child, flags in [(False, {}), (False, _STATIC), (True, _STATIC)][: 3 - self.is_net]:
+            for is_child, flags in [(False, {}), (False, _STATIC), (True, _STATIC)][
+                : 3 - self.is_net
+            ]:
                 net = _parent_of(self.block) if is_child else self.block
                 net.hybridize(**flags)
                 if not _close(expected, self.history(net, has_gradients)):

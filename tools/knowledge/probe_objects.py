@@ -38,7 +38,7 @@ def _objects(is_numpy: bool, with_net: bool) -> dict[str, Any]:
         "x": x, "labels": make([0, 1, 2, 2]), "one": make([0.5]), "recorded": recorded,
         "nested": [[3], [1], [2]], "numbers": [3, 1, 4, 5, 9, 2, 6, 8, 7], "mapping": {"a": [1]},
         "members": {1, 2}, "pair": (1, 2), "text": "a", "matrix": numpy.array([[4.0, 1], [3, 2]]),
-        "mx": mx, "numpy": numpy, "metrics": _METRICS,
+        "picture": make(numpy.arange(108).reshape(6, 6, 3)), "mx": mx, "numpy": numpy, "metrics": _METRICS,
     }  # fmt: skip
     if with_net:
         net = mx.gluon.nn.HybridSequential(**({"prefix": ""} if VERSION == 1 else {}))
@@ -100,7 +100,9 @@ class _Subject:
         self.name = name
         self.kind, _, self.member = name.rpartition(":")
         self.is_mxnet = name.startswith("mxnet.") or self.kind in tuple(_RECEIVERS)[:7]
-        self.is_numpy = self.kind != "nd" and (VERSION == 2 or self.kind == "np" or not self.is_mxnet)
+        self.is_numpy = self.kind != "nd" and (
+            VERSION == 2 or self.kind == "np" or not self.is_mxnet
+        )
         harness.use_numpy(self.is_numpy)
         self.function: Any = self._call_method
         if self.kind:
@@ -129,7 +131,9 @@ def _observe(subject: _Subject, text: str) -> Facts | None:
     """The last expression in `text` is the call. Those before it prepare for it."""
     body = ast.parse(text, mode="eval").body
     *preparation, call = body.elts if isinstance(body, ast.Tuple) else [body]
-    inner = next(n for n in ast.walk(call) if isinstance(n, ast.Call) and ast.unparse(n.func) == "f")
+    inner = next(
+        n for n in ast.walk(call) if isinstance(n, ast.Call) and ast.unparse(n.func) == "f"
+    )
     calls: list[Any] = []
 
     def prepared() -> dict[str, Any]:
@@ -153,14 +157,18 @@ def _observe(subject: _Subject, text: str) -> Facts | None:
         before, generators = {place: _state(value) for place, value in named.items()}, _generators()
         held = _reachable(given)
         result = run(scope)
-        is_lazy = isinstance(result, (Iterator, MappingView)) and not isinstance(result, mx.io.DataIter)
+        is_lazy = isinstance(result, (Iterator, MappingView)) and not isinstance(
+            result, mx.io.DataIter
+        )
         result = [each for each, _ in zip(result, range(9), strict=False)] if is_lazy else result
     except Exception:
         harness.drain()
         return None
     names = ["self"] * bool(subject.kind) + subject.parameters
     facts = {
-        "writes": [names[place] for place, value in named.items() if _state(value) != before[place]],
+        "writes": [
+            names[place] for place, value in named.items() if _state(value) != before[place]
+        ],
         "aliases_input": _shares(result, held[1:]),
         "is_random": _generators() != generators,
         "calls_argument": bool(calls),

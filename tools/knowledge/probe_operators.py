@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import harness
@@ -247,7 +248,9 @@ def _rank(seen: list[Facts]) -> str:
     ranks = [(each["call"], each["input"].ndim, each["values"][0].ndim) for each in seen]
     with_axis = [(c, before, after) for c, before, after in ranks if c.axis is not None]
     if any("keepdims" in call.text for call, _, _ in with_axis):
-        is_reduced = all(after == before - ("keepdims" not in c.text) for c, before, after in with_axis)
+        is_reduced = all(
+            after == before - ("keepdims" not in c.text) for c, before, after in with_axis
+        )
         return "reduces" if is_reduced else ""
     # One input rank cannot tell a rule from a coincidence.
     if len({before for _, before, _ in ranks}) < 2:
@@ -260,12 +263,12 @@ def _rank(seen: list[Facts]) -> str:
 
 def _default_axis(seen: list[Facts]) -> int | None:
     """The axis whose result equals that of a call which names none."""
-    for plain in seen:
-        for other in seen:
-            one, two = plain["call"], other["call"]
-            if one.axis is None and two.axis is not None and one.names == two.names:
-                if plain["input"].ndim > 2 and plain["values"] and same(plain["values"], other["values"]):
-                    return int(two.axis)
+    # With two axes, the second is also the last.
+    telling = [each for each in seen if each["values"] and each["input"].ndim > 2]
+    for plain, other in product(telling, repeat=2):
+        axes = plain["call"].axis, other["call"].axis
+        if axes[0] is None and axes[1] is not None and same(plain["values"], other["values"]):
+            return int(axes[1])
     return None
 
 
@@ -302,7 +305,9 @@ def _probe(subject: _Subject, lines: list[str]) -> Iterator[Facts]:
     unequal = [call for call in calls if call.text == "f(x, row)" and keeps_shape]
     # A value read into Python is frozen, even if these calls happen to give the same one.
     is_excluded = "traces" in declared or (facts["waits"] and not facts["outputs"])
-    facts["traces"] = not is_excluded and all(_traces(each) for each in calls if each not in unequal)
+    facts["traces"] = not is_excluded and all(
+        _traces(each) for each in calls if each not in unequal
+    )
     facts["needs_equal_shapes"] = facts["traces"] and not all(map(_traces, unequal))
     # An operator waits for its input when it needs the values to size its output.
     facts["has_dynamic_shape"] = facts["waits"] and facts["traces"]
@@ -318,7 +323,9 @@ def probes() -> dict[str, Probe]:
             function = harness.resolve(path)
             lines = recipes.get(path) or recipes.get(short)
             if lines and callable(function) and not inspect.isclass(function) and "__" not in path:
-                subject = _Subject(path, False, path.startswith("np") or "gluon" in path and VERSION == 2)
+                subject = _Subject(
+                    path, False, path.startswith("np") or ("gluon" in path and VERSION == 2)
+                )
                 found[f"mxnet.{path}"] = partial(_probe, subject, lines)
         for kind in ("nd", "np"):
             subject = _Subject(short, True, kind == "np")

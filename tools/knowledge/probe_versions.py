@@ -18,7 +18,9 @@ _DEEPEST = 6
 def _keywords(name: str, function: Any) -> Iterator[str]:
     """A class's keywords include those that it passes on to its bases."""
     is_class = inspect.isclass(function)
-    inits = [vars(each).get("__init__") for each in function.__mro__[:-1]] if is_class else [function]
+    inits = (
+        [vars(each).get("__init__") for each in function.__mro__[:-1]] if is_class else [function]
+    )
     for each in filter(None, inits):
         try:
             found = inspect.signature(each).parameters.values()

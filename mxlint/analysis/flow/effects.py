@@ -85,7 +85,7 @@ def is_write(program: Program, use: Use) -> bool | None:
         return False
     rows = rows_of(program, use.site)
     if use.kind == "method":
-        return any(row.writes == "self" for row in rows) if rows else None
+        return any("self" in row.writes for row in rows) if rows else None
     if any(use.node is each.value for row in rows for each in written_arguments(use.site, row)):
         return True
     output = syntax.argument(use.site, None, "out")
@@ -95,7 +95,7 @@ def is_write(program: Program, use: Use) -> bool | None:
 def written_arguments(call: tree.Call, row: knowledge.Row) -> list[tree.Argument]:
     """The arguments that a library call changes in place."""
     found: list[tree.Argument] = []
-    for name in dict.fromkeys(("out", row.writes or "out")):
+    for name in dict.fromkeys(("out", *row.writes)):
         position = row.parameters.index(name) if name in row.parameters else None
         found += filter(None, [syntax.argument(call, position, name)])
     return found
