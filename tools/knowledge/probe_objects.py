@@ -38,7 +38,8 @@ def _objects(is_numpy: bool, with_net: bool) -> dict[str, Any]:
         "x": x, "labels": make([0, 1, 2, 2]), "one": make([0.5]), "recorded": recorded,
         "nested": [[3], [1], [2]], "numbers": [3, 1, 4, 5, 9, 2, 6, 8, 7], "mapping": {"a": [1]},
         "members": {1, 2}, "pair": (1, 2), "text": "a", "matrix": numpy.array([[4.0, 1], [3, 2]]),
-        "picture": make(numpy.arange(108).reshape(6, 6, 3)), "mx": mx, "numpy": numpy, "metrics": _METRICS,
+        "picture": make(numpy.arange(108).reshape(6, 6, 3)),
+        "mx": mx, "numpy": numpy, "metrics": _METRICS,
     }  # fmt: skip
     if with_net:
         net = mx.gluon.nn.HybridSequential(**({"prefix": ""} if VERSION == 1 else {}))
