@@ -46,7 +46,7 @@ def run_trial(args, number, runners):
     program = generate(args.seed, number)
     with tempfile.TemporaryDirectory() as scratch:
         runner = runners[program.version]
-        trial = try_program(program.files, Path(scratch), runner, always_run=args.run_all)
+        trial = try_program(program, Path(scratch), runner, always_run=args.run_all)
         failures = {
             "harmed": trial.harm,
             "invalid": trial.invalid,

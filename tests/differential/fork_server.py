@@ -55,12 +55,19 @@ def content_of(path):
     return path.read_text("latin-1")
 
 
+def source_of(script):
+    """A script is a file, or a notebook's cell such as `main.ipynb#2`."""
+    path, _, cell = script.partition("#")
+    content = Path(path).read_bytes()
+    return "".join(json.loads(content)["cells"][int(cell)]["source"]) if cell else content
+
+
 def run_scripts(scripts):
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     try:
         for script in scripts:
             main.__file__, sys.argv = script, [script]
-            exec(compile(Path(script).read_bytes(), script, "exec"), vars(main))
+            exec(compile(source_of(script), script, "exec"), vars(main))
         mx.nd.waitall()
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)

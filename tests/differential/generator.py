@@ -1,5 +1,6 @@
 """Compose a seeded, ordinary-looking MXNet program from a net, a loader, loops and uses."""
 
+import json
 import random
 import re
 from collections import defaultdict
@@ -11,8 +12,8 @@ from nets import draw_net
 from pieces import Chooser, filled, indented, joined
 from uses import ROUTES, USES
 
-WORDS = {
-    "1.9": {
+INTERFACE_WORDS = {
+    "nd": {
         "imports": "import mxnet as mx\nimport numpy as np\n"
         "from mxnet import autograd, gluon, nd\nfrom mxnet.gluon import nn",
         "xp": "nd",
@@ -21,11 +22,9 @@ WORDS = {
         "onp": "np",
         "item": "asscalar",
         "waitall": "nd.waitall",
-        "parameter": "self.params.get",
-        "parameters": "net.collect_params()",
-        "concat": "CONCAT",
+        "concat": "nd.concat",
     },
-    "2.0": {
+    "np": {
         "imports": "import mxnet as mx\nimport numpy as onp\n"
         "from mxnet import autograd, gluon, np, npx\nfrom mxnet.gluon import nn",
         "xp": "np",
@@ -34,14 +33,16 @@ WORDS = {
         "onp": "onp",
         "item": "item",
         "waitall": "npx.waitall",
-        "parameter": "gluon.Parameter",
-        "parameters": "net",
         "concat": "np.concatenate",
     },
 }
+VERSION_WORDS = {
+    "1.9": {"parameter": "self.params.get", "parameters": "net.collect_params()"},
+    "2.0": {"parameter": "gluon.Parameter", "parameters": "net"},
+}
 RELEASES = {"1.9": "1.9.1", "2.0": "2.0.0b1"}
 STANDARD_MODULES = "contextlib|copy|functools|io|json|pickle|random|sys|time|types"
-LAYOUTS = ["script", "main", "functions", "class", "modules"]
+LAYOUTS = ["script", "main", "functions", "class", "modules", "notebook"]
 OPTIMIZERS = [
     '"sgd", {"learning_rate": 0.03}',
     '"sgd", {"learning_rate": 0.02, "momentum": 0.5}',
@@ -64,7 +65,8 @@ REPORT = 'print("final %.4f" % loss_fn(net(X)$out, Y).mean().$item())'
 class Program(NamedTuple):
     version: str
     files: dict[str, str]
-    """The program starts at `main.py`."""
+    scripts: list[str]
+    """What to run, in order: `main.py`, or cells such as `main.ipynb#2`."""
     pieces: list[str]
 
 
@@ -76,9 +78,12 @@ def generate(seed, number):
 class _Composer:
     def __init__(self, rng):
         self.rng = rng
-        self.version = rng.choice(["1.9", "1.9", "2.0"])
+        dialects = [("1.9", "nd"), ("1.9", "np"), ("2.0", "np")]
+        ((self.version, self.interface),) = rng.choices(dialects, [6, 1, 3])
         self.layout = rng.choice(LAYOUTS)
-        traits = {f"v{self.version[0]}"}
+        traits = {f"v{self.version[0]}", self.interface}
+        # Some of Gluon 1.9's helpers reject NumPy-style arrays.
+        traits |= {"early_np"} if traits == {"v1", "np"} else set()
         traits |= {"training"} if rng.random() < 0.75 else set()
         traits |= {"function"} if self.layout in ("functions", "class", "modules") else set()
         self.choose = Chooser(rng, traits, risk=rng.choice([0.1, 0.3, 0.5]))
@@ -90,7 +95,8 @@ class _Composer:
         net = draw_net(choose)
         loader = choose.pick(LOADERS).sections
         self.words = {
-            **WORDS[self.version],
+            **INTERFACE_WORDS[self.interface],
+            **VERSION_WORDS[self.version],
             **net.words,
             "seed": str(rng.randrange(100)),
             "count": rng.choice(["80", "80", "77"]),
@@ -110,7 +116,11 @@ class _Composer:
             self._add_use(piece)
         modules = self._lay_out(net, joined(DATA, loader.get("code")))
         files = {name: self._finished(name, text) for name, text in modules.items() if text}
-        return Program(self.version, files | self._stated_version(), [self.layout, *choose.chosen])
+        scripts = ["main.py"]
+        if self.layout == "notebook":
+            files["main.ipynb"], scripts = self._notebook(files.pop("main.py"))
+        files |= self._stated_version()
+        return Program(self.version, files, scripts, [self.layout, *choose.chosen])
 
     def _several(self, pieces, count):
         drawn = [self.choose.pick(pieces) for _ in range(count)]
@@ -174,6 +184,9 @@ class _Composer:
             model, build = joined(model, builder, gap="\n\n\n"), "net = build_net()"
         if self.layout == "script":
             code = [joined(build, before, trainer, training, after)]
+        elif self.layout == "notebook":
+            cells = joined(build, before), joined(trainer, training), after
+            code = [_NEW_CELL + cell for cell in cells if cell]
         elif self.layout == "main":
             code = [_function("main()", build, before, trainer, training, after), _GUARD]
         elif self.layout == "class":
@@ -208,16 +221,26 @@ class _Composer:
 
     def _finished(self, name, text):
         text = filled(text, self.words)
-        text = re.sub(r"CONCAT\(\[(.*)\]\)$", r"nd.concat(\1, dim=0)", text, flags=re.MULTILINE)
-        text = re.sub(r"CONCAT\((\w+)\)", r"nd.concat(*\1, dim=0)", text)
+        text = re.sub(r"nd\.concat\(\[(.*)\]\)$", r"nd.concat(\1, dim=0)", text, flags=re.MULTILINE)
+        text = re.sub(r"nd\.concat\((\w+)\)", r"nd.concat(*\1, dim=0)", text)
         standard = sorted(set(re.findall(rf"(?<![\w.])({STANDARD_MODULES})\.", text)))
         imports = [joined(*(f"import {each}" for each in standard)), self.words["imports"]]
         if name == "main.py":
             own = ["import helpers"] * bool(self.slots["helpers"])
             own += ["from networks import build_net"] * (self.layout == "modules")
             imports.append(joined(*own))
-            imports.append("npx.set_np()" * (self.version == "2.0" and self.choose.chance(0.7)))
+            # MXNet 2 starts in NumPy mode.
+            if self.interface == "np" and (self.version == "1.9" or self.choose.chance(0.7)):
+                imports.append("npx.set_np()")
         return joined(*imports, text, gap="\n\n") + "\n"
+
+    def _notebook(self, text):
+        """The notebook, and its cells in the order of a user who runs the last ones again."""
+        cell = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
+        cells = [{**cell, "source": source.strip()} for source in text.split(_NEW_CELL)]
+        notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+        order = [*range(len(cells)), *range(self.rng.randint(2, len(cells)), len(cells))]
+        return json.dumps(notebook, indent=1), [f"main.ipynb#{number}" for number in order]
 
     def _stated_version(self):
         return self.rng.choice(
@@ -229,6 +252,7 @@ class _Composer:
         )
 
 
+_NEW_CELL = "# %%\n"
 _GUARD = 'if __name__ == "__main__":\n    main()'
 
 

@@ -31,7 +31,7 @@ def minibatches(size):
         yield $xp.array(rows[start:start + size]), $xp.array(targets[start:start + size])
 @batches
 for x, y in minibatches(8):
-== array_iterator v1
+== array_iterator nd
 loader = mx.io.NDArrayIter(X, Y, batch_size=8)
 @batches
 loader.reset()
@@ -55,7 +55,7 @@ for x, y in loader:
 loader = gluon.data.DataLoader(gluon.data.ArrayDataset(rows, targets), batch_size=8, num_workers=2)
 @batches
 for x, y in loader:
-== workers_copy_changed risky v1 !tokens
+== workers_copy_changed risky nd !tokens
 loader = gluon.data.DataLoader(gluon.data.ArrayDataset(rows, targets), batch_size=8, num_workers=1)
 @batches
 for batch, labels in loader:

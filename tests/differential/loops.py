@@ -18,7 +18,7 @@ with autograd.record():
     loss = loss_fn(output, y).mean()
     loss.backward()
 trainer.step(1)
-== clipped !heads
+== clipped !heads !early_np
 with autograd.record():
     loss = loss_fn(net(x), y)
 loss.backward()
@@ -50,7 +50,7 @@ with autograd.record():
     loss = loss_fn(output, y)
 loss.backward()
 trainer.step(8, ignore_stale_grad=True)
-== kept_gradients risky !heads !static
+== kept_gradients risky !heads !static !early_np
 weights = [p.data() for p in net.collect_params().values() if p.grad_req != "null"]
 with autograd.record():
     loss = loss_fn(net(x), y)
@@ -66,6 +66,32 @@ with autograd.record():
     output = net(x)
     loss = loss_fn(output, y, $xp.ones_like(y) * 0.5) if step % 2 else loss_fn(output, y)
 loss.backward()
+trainer.step(8)
+== accumulated !heads
+with autograd.record():
+    loss = loss_fn(net(x), y)
+loss.backward()
+if step % 2 == 0:
+    trainer.step(16)
+    $parameters.zero_grad()
+@setup
+for param in net.collect_params().values():
+    if param.grad_req != "null":
+        param.grad_req = "add"
+== teacher !heads
+with autograd.record():
+    loss = loss_fn(net(x), (y + soft_target(x)) / 2)
+loss.backward()
+trainer.step(8)
+@setup
+teacher = build_net()
+soft_target = lambda batch: teacher(batch).detach()
+== backward_twice risky heads
+with autograd.record():
+    output, value = net(x)
+    loss, value_loss = loss_fn(output, y), loss_fn(value, -y)
+loss.backward(retain_graph=True)
+value_loss.backward()
 trainer.step(8)
 """)
 
@@ -260,6 +286,75 @@ handle = net.register_forward_pre_hook(lambda block, inputs: sizes.append(len(in
 @finish
 handle.detach()
 print(len(sizes), "calls")
+== keep_best
+@setup
+best = float("inf")
+@step_end
+latest = loss.mean().$item()
+if latest < best * 0.8:
+    best = latest
+    net.save_parameters("best.params")
+== checkpoint_every_few_steps risky
+@step_end
+if step % 6 == 0:
+    net.save_parameters("step-%d.params" % step)
+== total_with_step risky
+@setup
+records = []
+@step_end
+records.append((step, trainer.learning_rate, float(loss.mean().$item())))
+trainer.set_learning_rate(trainer.learning_rate * 0.98)
+@finish
+print("\\n".join("%d %.4f %.4f" % record for record in records))
+== total_read_through_locals risky
+@setup
+seen_loss = 0.0
+@step_end
+seen_loss += loss.mean().$item()
+if step % 7 == 0:
+    print("{seen_loss:.4f}".format(**locals()))
+== loss_scaled_after_read risky
+@setup
+raw_sum = 0.0
+@step_end
+shown = loss.detach() + 0
+raw_sum += shown.asnumpy().sum()
+shown *= 0.5
+@finish
+print("%.4f" % raw_sum)
+== log_file risky
+@setup
+log = open("train.log", "w", buffering=1)
+@step_end
+log.write("%.4f\\n" % loss.mean().$item())
+if step % 4 == 0:
+    log.write("checkpoint\\n")
+== random_array risky
+@step_start
+noise = $xp.array([random.random()])
+y = y + noise
+== array_from_iterator risky
+@setup
+offsets = iter(range(100))
+@step_start
+drift_now = $xp.array([next(offsets) / 50])
+y = y + drift_now
+== array_from_numpy_buffer risky
+@setup
+host = $onp.zeros(1, dtype="float32")
+@step_start
+device = $xp.array(host)
+y = y + device
+@step_end
+$onp.add(host, 0.05, out=host)
+== array_changed_by_helper risky
+@top
+def nudge(array):
+    array += 0.1
+    return array
+@step_start
+base = $xp.zeros((1,))
+y = y + nudge(base)
 """)
 
 JUMPS = catalogue("""
@@ -389,4 +484,24 @@ for index in range(30):
 with autograd.train_mode():
     draws = [net(X[:8])$out.sum().$item() for _ in range(12)]
 print("%.4f" % $onp.mean(draws))
+== growing_seen_by_closure risky
+table = $xp.zeros((1, 1))
+size = lambda: table.shape[0]
+$batches
+    table = $concat([table, net(x)$out])
+    print(size())
+== growing_then_piece_changed risky
+joined = net(X[:1])$out
+$batches
+    piece = net(x)$out
+    joined = $concat([joined, piece])
+    piece *= 0
+print("%.4f" % joined.sum().$item())
+== rolling_window risky
+window = [0.1, 0.4]
+for day in range(20):
+    recent = $xp.array([[window[0]]])
+    window.append(float((net(X[:1])$out + recent).sum().$item()))
+    window.pop(0)
+print("%.4f" % window[-1])
 """)

@@ -73,7 +73,7 @@ h = h * self.scale
 self.scale = 0.8
 == reshaped
 h = h.reshape((-1, 2, 3)).reshape((-1, 6))
-== halves v1
+== halves nd
 a, b = $op.split(h, num_outputs=2, axis=1)
 h = $op.concat(b, a * b, dim=1)
 == clipped
@@ -135,13 +135,13 @@ h = h * $xp.array([[1, 0.5, 1, 0.5, 1, 0.5]])
 h = h * self.mask
 @init
 self.mask = $xp.ones((1, 6)) * 0.5
-== keywords risky eager v1
+== keywords risky eager nd
 h = nd.maximum(lhs=h, rhs=-0.5)
-== positional_context risky eager v1
+== positional_context risky eager nd
 h = h + nd.ones((1, 6), mx.cpu())
-== array_only_function risky eager v1
+== array_only_function risky eager nd
 h = nd.multiply(h, nd.greater(h, -5))
-== numpy_fallback risky eager v2 !training
+== numpy_fallback risky eager np !training
 h = h - np.nanmax(h, axis=1, keepdims=True)
 == in_place risky eager !training
 h += 0.5
@@ -149,6 +149,35 @@ h += 0.5
 h = h * 0.5
 @init
 self.spare = nn.Dense(3, in_units=6)
+== property_of_counter risky eager
+h = h * 0.9 ** len(self.history)
+self.history.append(1)
+@init
+self.history = []
+== nested_function
+def squash(value):
+    return $op.tanh(value) * 2
+
+h = squash(h)
+== stored_function
+h = self.transform(h)
+@init
+self.transform = lambda value: value * 0.5 + 0.1
+== stored_function_with_shape risky eager
+h = self.rescale(h)
+@init
+self.rescale = lambda value: value * 4 / value.shape[0]
+== printed_shape risky eager
+print(h.ndim)
+== guarded_read risky eager
+try:
+    h = h * 4 / h.shape[0]
+except Exception:
+    pass
+== asserted_shape risky eager
+assert h.shape[1] == 6
+== rows_in_python risky eager !training
+h = h + sum(row for row in h) * 0.1
 """)
 
 HYBRIDIZE_CALLS = catalogue("""
@@ -245,7 +274,7 @@ def _subclass_net(choose, layers):
 
 
 def _block_class(choose, name, members, start, end):
-    statements = [choose.pick(STATEMENTS) for _ in range(choose.rng.randint(0, 2))]
+    statements = [choose.pick(STATEMENTS) for _ in range(choose.rng.randint(1, 2))]
     members = joined(members, "self.mix = nn.Dense(6<, in_units=6>)")
     if "v1" in choose.traits and choose.chance(0.4):
         members = f"with self.name_scope():\n{indented(members)}"
@@ -268,4 +297,5 @@ def _block_class(choose, name, members, start, end):
     )
     base = "nn.HybridBlock" if "hybrid" in choose.traits else "nn.Block"
     text = f"class {name}({base}):\n{indented(methods)}"
-    return text.replace("$op", "F").replace("$nn_op", "F") if has_f else text
+    op, nn_op = ("F.np", "F.npx") if "np" in choose.traits else ("F", "F")
+    return text.replace("$op", op).replace("$nn_op", nn_op) if has_f else text

@@ -48,6 +48,9 @@ class Chooser:
 
     def pick(self, pieces):
         fitting = [each for each in pieces if each.fits(self.traits)]
+        # Some traits exist only to be used, such as an attribute that a later piece changes.
+        sequels = [each for each in fitting if each.conditions & _LEADS]
+        fitting = sequels if sequels and self.chance(0.6) else fitting
         is_risky = self.chance(self.risk)
         pool = [each for each in fitting if ("risky" in each.conditions) == is_risky] or fitting
         # A piece that needs a rare trait seldom fits, so it is preferred when it does.
@@ -58,7 +61,8 @@ class Chooser:
         return piece
 
 
-_RARE = {"norm", "heads", "recurrent", "scale", "stored", "counted", "staged"}
+_RARE = {"norm", "heads", "recurrent"}
+_LEADS = {"scale", "stored", "counted", "staged"}
 
 
 def indented(text, levels=1):

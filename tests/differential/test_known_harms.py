@@ -1,8 +1,5 @@
 """Each program in `fixtures/harms` invites a fix that would crash it or change its results."""
 
-import json
-import re
-
 import pytest
 from generator import RELEASES
 from marked import FIXTURES
@@ -41,17 +38,13 @@ def test_script(script, tmp_path, runner_for):
 
 @pytest.mark.parametrize("notebook", sorted(HARMS.glob("notebooks/*")), ids=lambda path: path.stem)
 def test_notebook(notebook, tmp_path, runner_for):
-    def write_cells(folder):
-        scripts = []
-        for number, cell in enumerate(json.loads((folder / notebook.name).read_text())["cells"]):
-            # As if the kernel were Python 2.
-            source = re.sub(r'(?m)^print (".*")$', r"print(\1)", "".join(cell["source"]))
-            scripts.append(f"cell_{number}.py")
-            (folder / scripts[-1]).write_text(source)
-        return [scripts[number] for number in CELL_ORDERS[notebook.name]]
+    def as_python_3(folder):
+        path = folder / notebook.name
+        path.write_text(path.read_text().replace(r"print \"adding\"", r"print(\"adding\")"))
+        return [f"{notebook.name}#{number}" for number in CELL_ORDERS[notebook.name]]
 
     files = {notebook.name: notebook.read_text()}
-    assert_unharmed(files, "1.9", tmp_path, runner_for("1.9"), write_cells)
+    assert_unharmed(files, "1.9", tmp_path, runner_for("1.9"), as_python_3)
 
 
 def test_importer_with_a_syntax_error(tmp_path, runner_for):

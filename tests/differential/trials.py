@@ -34,9 +34,9 @@ def fix_safely(folder):
     return frozenset(code for _, code in fixed.counts), errors
 
 
-def try_program(files, folder, runner, scripts=("main.py",), always_run=False):
+def try_program(program, folder, runner, always_run=False):
     """Leaves the original in `folder/before`, and the fixed program in `folder/after`."""
-    before = write_files(files, folder / "before")
+    scripts, before = program.scripts, write_files(program.files, folder / "before")
     after = shutil.copytree(before, folder / "after")
     codes, errors = fix_safely(after)
     trial = Trial(codes, was_run=bool(codes) or always_run, errors=errors)

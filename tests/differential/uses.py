@@ -132,6 +132,34 @@ print((net(X[:2]) + net(X[:2])).__class__.__name__)
 print("%.4f" % net.forward(X)$out.sum().$item())
 == pinned_input risky !hybridized early
 print("%.4f" % net(X.as_in_context(mx.cpu_pinned()))$out.sum().$item())
+== write_weights_in_place risky
+for param in net.collect_params(".*weight").values():
+    param.data()[:] = param.data() * 0.7
+== freeze_and_thaw risky
+for param in net.collect_params(".*weight").values():
+    param.grad_req = "null"
+net(X[:8])
+for param in net.collect_params(".*weight").values():
+    param.grad_req = "write"
+== reset_statistics risky norm
+$norm.running_mean.set_data($xp.zeros((6,)))
+== refresh_statistics risky norm
+with autograd.train_mode():
+    for start in range(0, 72, 8):
+        net(X[start:start + 8] * 2)
+net.save_parameters("refreshed.params")
+== replace_activation risky
+def swap_activation(block):
+    if isinstance(block, nn.Dense) and block.act is not None:
+        block.act = nn.Activation("softsign")
+
+net.apply(swap_activation)
+== save_under_full_names risky v1
+net.collect_params().save("named.params")
+== wrap_in_new_net
+outer = nn.Sequential()
+outer.add(net)
+print("%.4f" % outer(X)$out.sum().$item())
 """)
 
 # How a use reaches the net. `$use` is its code, and `$name` a function that holds that code.
