@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic, Report
 from mxlint.engine.errors import UsageError
-from mxlint.engine.settings import load_settings
+from mxlint.engine.settings import starting_settings
 from mxlint.findings import Severity
 from mxlint.fixes.diff import unified_diff
 from mxlint.report.text import relative
@@ -96,4 +96,5 @@ def _checker(
     paths: list[StrPath], config: StrPath | None, jobs: int | None, settings: Mapping[str, object]
 ) -> Checker:
     file = None if config is None else os.fspath(config)
-    return Checker(load_settings(paths[0] if paths else ".", config=file, **settings), jobs=jobs)
+    start = starting_settings(paths[0] if paths else ".", config=file, **settings)
+    return Checker(start, jobs=jobs)

@@ -81,13 +81,12 @@ class _Project:
 
     @cached_property
     def _disk(self) -> Snapshot:
-        from mxlint.engine.cache import FOLDER_NAME, Cache
+        from mxlint.engine.cache import Cache
         from mxlint.engine.index import Index
         from mxlint.engine.snapshot import Snapshot
 
-        root = self._settings.root
-        has_cache = not self._settings.no_cache and os.path.isdir(os.path.join(root, FOLDER_NAME))
-        return Snapshot(self._settings, Index(Cache(root if has_cache else None)))
+        root = None if self._settings.no_cache else self._settings.root
+        return Snapshot(self._settings, Index(Cache(root, is_lazy=True)))
 
     def may_have_findings(self, path: str, text: str) -> bool:
         """Judged by imports alone, so a project without MXNet gets no parsing and no cache."""

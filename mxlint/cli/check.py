@@ -63,11 +63,13 @@ class _Command:
 
     def run(self) -> int:
         args = self.args
-        settings = self.settings
-        if args.write_baseline is not None:
-            settings = settings._replace(baseline=None, flags=(*settings.flags, ("baseline", None)))
-        progress = None if args.quiet else self.progress
-        checker = Checker(settings, jobs=args.jobs, noqa=not args.ignore_noqa, progress=progress)
+        checker = Checker(
+            self.settings,
+            jobs=args.jobs,
+            noqa=not args.ignore_noqa,
+            baselines=args.write_baseline is None,
+            progress=None if args.quiet else self.progress,
+        )
         try:
             if args.write_baseline is not None:
                 return self._write_baseline(checker)
@@ -81,28 +83,42 @@ class _Command:
 
     def _write_baseline(self, checker: Checker) -> int:
         report = checker.check(self.paths, self.stdin)
-        if not report.errors:
-            usual = self.settings.baseline or os.path.join(
-                self.settings.root, baseline.DEFAULT_NAME
-            )
-            path = os.path.abspath(self.args.write_baseline or usual)
-            baseline.write_baseline(report, path)
-            self._say(f"Wrote {counted(len(report.diagnostics), 'finding')} to {relative(path)}.")
+        # After a bug in mxlint, findings may be missing.
+        if set(report.errors) <= set(report.bad_settings):
+            for path, part in sorted(self._by_baseline(report, checker).items()):
+                baseline.write_baseline(part, path)
+                self._say(f"Wrote {counted(len(part.diagnostics), 'finding')} to {relative(path)}.")
         return self._status(report, fails=False)
 
+    def _by_baseline(self, report: Report, checker: Checker) -> dict[str, Report]:
+        """Each project's findings go to the baseline that it reads."""
+        if self.args.write_baseline:
+            return {os.path.abspath(self.args.write_baseline): report}
+        default = os.path.join(self.settings.root, baseline.DEFAULT_NAME)
+        paths = {file: checker.settings_for(file).baseline or default for file in report.files}
+        parts = {path: Report([], [], [], []) for path in paths.values()}
+        for file, path in paths.items():
+            parts[path].files.append(file)
+        for each in report.diagnostics:
+            parts[paths[each.path]].diagnostics.append(each)
+        # A root that only holds the projects needs no baseline of its own.
+        is_needed = self.settings.baseline == default or os.path.exists(default)
+        if len(parts) > 1 and default in parts and not (is_needed or parts[default].diagnostics):
+            del parts[default]
+        return parts or {self.settings.baseline or default: report}
+
     def _diff(self, checker: Checker) -> int:
-        from mxlint.fixes.diff import unified_diff
+        from mxlint.fixes.diff import patch_bytes, unified_diff
 
         fixed = checker.fix(self.paths, self.stdin)
         self.progress.clear()
         for path, new in sorted(fixed.new.items()):
-            text = unified_diff(fixed.old[path], new, printable(relative(path)))
             if sys.stdout.isatty():
+                text = unified_diff(fixed.old[path], new, printable(relative(path)))
                 lines = text.replace("\r\n", "\n").split("\n")
                 sys.stdout.write("\n".join(printable(line.expandtabs(4)) for line in lines))
-            else:  # In the file's own encoding, so that `patch` finds the lines.
-                name = "utf-8" if new.is_notebook else new.encoding.name
-                sys.stdout.buffer.write(text.encode(name, "backslashreplace"))
+            else:
+                sys.stdout.buffer.write(patch_bytes(fixed.old[path], new, relative(path)))
         left = fixed.report.diagnostics
         unsafe = sum(1 for each in left if each.fix and each.fix.safety == "unsafe")
         self._say(

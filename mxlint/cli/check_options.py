@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from mxlint.engine.settings import OUTPUT_FORMATS, Settings, load_settings
+from mxlint.engine.settings import OUTPUT_FORMATS, Settings, starting_settings
 from mxlint.findings import Severity
 
 
@@ -65,7 +65,7 @@ def settings_of(args: argparse.Namespace, start: str) -> Settings:
     def patterns(values: list[str] | None) -> list[str] | None:
         return values and [pattern for value in values for pattern in value.split(",")]
 
-    return load_settings(
+    return starting_settings(
         start,
         config=args.config,
         select=args.select,

@@ -4,53 +4,79 @@ from __future__ import annotations
 
 import json
 import os
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
-from mxlint.engine.diagnostics import Diagnostic, Report
+from mxlint.engine.diagnostics import Diagnostic, Place, Report
 from mxlint.engine.errors import UsageError
 from mxlint.engine.textfiles import read_text
 
 DEFAULT_NAME = "mxlint-baseline.json"
 _VERSION = 1
+_SOURCE_SUFFIXES = (".py", ".pyi", ".pyw", ".pyx", ".ipynb")
 
 _Key = tuple[str, str, str]
 
 
 def new_findings(diagnostics: Sequence[Diagnostic], path: str) -> list[Diagnostic]:
-    """Those that the baseline at `path` does not cover."""
-    accepted = _read(path)
-    new = []
-    for diagnostic in diagnostics:
-        key = _key(diagnostic, path)
-        accepted[key] -= 1
-        if accepted[key] < 0:
-            new.append(diagnostic)
-    return new
+    """Those that the baseline at `path` does not cover.
+
+    An entry also covers a finding that has its line as a note. So it outlives a release in which
+    the rule reports a loop, say, in place of each call in it.
+    """
+    counts = _read(path)
+    covered: dict[_Key, set[Place]] = defaultdict(set)
+
+    def is_covered(code: str, place: Place) -> bool:
+        key = _key(code, place, path)
+        if len(covered[key]) < counts[key]:
+            covered[key].add(place)
+        return place in covered[key]
+
+    unmatched = [each for each in diagnostics if not is_covered(each.code, each.place)]
+    return [
+        each
+        for each in unmatched
+        if not sum(is_covered(each.code, note.place) for note in each.notes if note.place)
+    ]
 
 
 def write_baseline(report: Report, path: str) -> None:
     """Entries for files that exist and were not checked are kept."""
-    checked = {_relative(file, path) for file in report.files}
-    counts = Counter(_key(diagnostic, path) for diagnostic in report.diagnostics)
-    if os.path.exists(path) and os.path.getsize(path):
-        for key, count in _read(path).items():
-            if key[0] not in checked and os.path.exists(
-                os.path.join(os.path.dirname(path), key[0])
-            ):
-                counts[key] = count
+    found = Counter(_key(each.code, each.place, path) for each in report.diagnostics)
+    _write(path, _other_entries(path, report.files) + found)
+
+
+def _other_entries(path: str, checked: Iterable[str]) -> Counter[_Key]:
+    """What the baseline holds about files that exist and were not checked."""
+    if path.lower().endswith(_SOURCE_SUFFIXES) or os.path.isdir(path):
+        raise UsageError(
+            f"{path} is not an mxlint baseline, but a path to check; "
+            "put the paths before `--write-baseline`"
+        )
+    if not os.path.exists(path) or (os.path.isfile(path) and not os.path.getsize(path)):
+        return Counter()
+    names = {_relative(file, path) for file in checked}
+    return Counter(
+        {
+            key: count
+            for key, count in _read(path).items()
+            if key[0] not in names and os.path.exists(os.path.join(os.path.dirname(path), key[0]))
+        }
+    )
+
+
+def _write(path: str, counts: Counter[_Key]) -> None:
+    from mxlint.fixes.write import replace_file
+
     findings = [
         {"path": file, "code": code, "source": source, "count": count}
         for (file, code, source), count in sorted(counts.items())
     ]
-    temporary = f"{path}.{os.getpid()}"
+    text = json.dumps({"version": _VERSION, "findings": findings}, indent=2) + "\n"
     try:
-        with open(temporary, "w", encoding="ascii", newline="\n") as output:
-            output.write(json.dumps({"version": _VERSION, "findings": findings}, indent=2) + "\n")
-        os.replace(temporary, path)
+        replace_file(path, text.encode())
     except OSError as error:
-        if os.path.exists(temporary):
-            os.unlink(temporary)
         raise UsageError(f"cannot write the baseline {path}: {error.strerror}") from None
 
 
@@ -58,10 +84,10 @@ def _relative(file: str, baseline: str) -> str:
     return os.path.relpath(file, os.path.dirname(baseline)).replace(os.sep, "/")
 
 
-def _key(diagnostic: Diagnostic, baseline: str) -> _Key:
+def _key(code: str, place: Place, baseline: str) -> _Key:
     """Indenting a line, spacing it anew or changing its comment or quotes keeps its key."""
-    code = diagnostic.place.source.partition("#")[0].replace("'", '"')
-    return _relative(diagnostic.path, baseline), diagnostic.code, "".join(code.split())[:200]
+    source = place.source.partition("#")[0].replace("'", '"')
+    return _relative(place.path, baseline), code, "".join(source.split())[:200]
 
 
 def _read(path: str) -> Counter[_Key]:

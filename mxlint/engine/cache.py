@@ -48,9 +48,24 @@ class Cache:
     half-written entry fails the same test. Without a usable folder, nothing is kept.
     """
 
-    def __init__(self, root: str | None) -> None:
+    def __init__(self, root: str | None, *, is_lazy: bool = False) -> None:
+        """A lazy cache makes no folder until `create` is called, and holds entries until then."""
         self._folder = os.path.join(root or "", FOLDER_NAME)
-        self._secret = _open_folder(self._folder) if root else None
+        self._secret: bytes | None = None
+        self._waiting: dict[str, tuple[str, bytes]] | None = {} if root else None
+        if root and (not is_lazy or os.path.isdir(self._folder)):
+            self.create()
+
+    @property
+    def is_usable(self) -> bool:
+        return self._secret is not None
+
+    def create(self) -> None:
+        if self._waiting is not None:
+            waiting, self._waiting = self._waiting, None
+            self._secret = _open_folder(self._folder)
+            for name, (version, data) in waiting.items():
+                self.put(name, version, data)
 
     def get(self, name: str, version: str) -> bytes | None:
         if self._secret is None:
@@ -66,6 +81,8 @@ class Cache:
 
     def put(self, name: str, version: str, data: bytes) -> None:
         """A name holds one version at a time, so the cache does not grow with each edit."""
+        if self._waiting is not None:
+            self._waiting[name] = version, data
         if self._secret is None:
             return
         path = self._path(name)

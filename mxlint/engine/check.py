@@ -13,13 +13,16 @@ from mxlint.engine.blind_spots import BlindSpots
 from mxlint.engine.cache import Cache
 from mxlint.engine.catalogue import UNREADABLE_FILE, UNUSED_NOQA, RuleInfo, Selection, all_rules
 from mxlint.engine.diagnostics import Diagnostic, Place, PlacedNote, Report
+from mxlint.engine.discovery import is_installed
+from mxlint.engine.errors import UsageError
 from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Index, Problem
 from mxlint.engine.noqa import Suppressions
 from mxlint.engine.pool import core_count
+from mxlint.engine.preview import EarlierTexts
 from mxlint.engine.records import Job, Record
 from mxlint.engine.scheduler import Progress, Scheduler
-from mxlint.engine.settings import Settings
+from mxlint.engine.settings import Settings, misplaced_settings
 from mxlint.engine.snapshot import Override, Snapshot, open_document
 from mxlint.findings import Finding, Span
 from mxlint.source.deep import without_collector
@@ -31,14 +34,16 @@ if TYPE_CHECKING:
 Paths = Iterable[str | os.PathLike[str]]
 _OWN_CODES = {UNREADABLE_FILE.code, UNUSED_NOQA.code}
 _ATTEMPTS = 3
+_IMPORTERS_WORTH_A_PREVIEW = 4
 
 
 class Checker:
     """Keeps trees and claims in memory between calls. Use it from one thread at a time.
 
-    `jobs` caps the worker processes: 1 starts none, None uses every core. With `noqa` off,
-    comments hide nothing. With `watch` off, the disk is taken not to change between calls, which
-    makes checking many files one by one cheap. Methods raise UsageError for bad settings or paths.
+    `jobs` caps the worker processes: 1 starts none, None uses every core. With `noqa` or
+    `baselines` off, those hide nothing. With `watch` off, the disk is taken not to change between
+    calls, which makes checking many files one by one cheap. Methods raise UsageError for a bad
+    path, and for bad settings unless other projects can still be checked.
     """
 
     def __init__(
@@ -47,16 +52,18 @@ class Checker:
         *,
         jobs: int | None = None,
         noqa: bool = True,
+        baselines: bool = True,
         watch: bool = True,
         progress: Progress | None = None,
     ) -> None:
         self.settings = settings
-        self._noqa, self._watch = noqa, watch
-        is_cached = not settings.no_cache and os.path.isdir(settings.root)
-        cache = Cache(settings.root if is_cached else None)
+        self._noqa, self._uses_baselines, self._watch = noqa, baselines, watch
+        is_cached = not (settings.no_cache or is_installed(settings.root))
+        cache = Cache(settings.root if is_cached else None, is_lazy=True)
         self.rules = all_rules(cache)
         self._rules_by_code = {rule.code: rule for rule in self.rules}
-        self._selections = {settings: Selection(settings, self.rules)}
+        self._selections: dict[Settings, Selection] = {}
+        self._earlier_texts = EarlierTexts()
         self._index = Index(cache)
         self._scheduler = Scheduler(cache, self._index, jobs or core_count(), progress)
         self._snapshot: Snapshot | None = None
@@ -64,10 +71,7 @@ class Checker:
     def check(self, paths: Paths, overrides: Mapping[str, Override] | None = None) -> Report:
         """Check files and folders. `overrides` stand in for what their paths hold on disk."""
         absolute = [os.path.abspath(path) for path in paths]
-        documents = {
-            os.path.abspath(path): open_document(os.path.abspath(path), content)
-            for path, content in (overrides or {}).items()
-        }
+        documents = _opened(overrides or {})
         with without_collector():
             for _ in range(_ATTEMPTS):
                 snapshot = self._snapshot_with(documents)
@@ -75,6 +79,36 @@ class Checker:
                 if not snapshot.is_outdated:
                     return report
         return report._replace(errors=[*report.errors, "files kept changing during the check"])
+
+    def preview(self, path: str, overrides: Mapping[str, Override]) -> list[Diagnostic] | None:
+        """A quick first answer for a file with many importers; None if `check` is about as quick.
+
+        Only the file itself is analysed. Its importers count with what they said when they last
+        ran. The findings have no fixes.
+        """
+        documents = _opened(overrides)
+        snapshot = self._snapshot_with(documents)
+        groups, _ = self._groups(snapshot.discovery.named([path], documents)[0], snapshot)
+        document = snapshot.document(path)
+        if not groups or not isinstance(document, Document):
+            return None
+        [settings] = groups
+        graph = snapshot.graph([path])
+        jobs = {job.path: job for job in self._jobs([path], settings, graph, snapshot)}
+        if len(jobs) <= _IMPORTERS_WORTH_A_PREVIEW:
+            return None
+        own = [jobs[path]] if path in jobs else []
+        problems, _, _ = self._scheduler.run(snapshot, {path: "parsed"}, own)
+        last = {
+            name: record
+            for name, job in jobs.items()
+            if (record := self._scheduler.last_record(job))
+        }
+        programs = self._earlier_texts.moved(document, last)
+        findings = dict(agreed_findings([path], programs, graph, snapshot)).get(path, [])
+        codes = self._selection(settings).codes_for(path)
+        found = self._diagnostics(path, findings, problems[path], codes, False, snapshot)
+        return self._not_in_baseline(list(found), settings)
 
     def fix(
         self,
@@ -116,16 +150,38 @@ class Checker:
         return last
 
     def _selection(self, settings: Settings) -> Selection:
+        if settings.error:
+            raise UsageError(settings.error)
         if settings not in self._selections:
             self._selections[settings] = Selection(settings, self.rules)
         return self._selections[settings]
 
-    def _check(self, named: list[str], unsaved: Collection[str], snapshot: Snapshot) -> Report:
-        files, unlisted = snapshot.discovery.named(named, unsaved)
-        graph = snapshot.graph(files)
+    def _groups(
+        self, files: list[str], snapshot: Snapshot
+    ) -> tuple[dict[Settings, list[str]], list[str]]:
+        """The files by their settings, and what is wrong with the settings of those left out.
+
+        Raises UsageError if that leaves nothing to check.
+        """
         groups: dict[Settings, list[str]] = defaultdict(list)
         for path in files:
             groups[snapshot.discovery.settings(os.path.dirname(path))].append(path)
+        failures = []
+        for settings in list(groups) or [self.settings]:
+            try:
+                self._selection(settings)
+            except UsageError as error:
+                failures.append(str(error))
+                groups.pop(settings, None)
+        if failures and not groups:
+            raise UsageError(failures[0])
+        return groups, failures
+
+    def _check(self, named: list[str], unsaved: Collection[str], snapshot: Snapshot) -> Report:
+        files, unlisted = snapshot.discovery.named(named, unsaved)
+        groups, bad_settings = self._groups(files, snapshot)
+        files = sorted(path for paths in groups.values() for path in paths)
+        graph = snapshot.graph(files)
         jobs = {each: self._jobs(paths, each, graph, snapshot) for each, paths in groups.items()}
         ways = {path: "parsed" if path in graph.programs else "skimmed" for path in files}
         every_job = dict.fromkeys(job for group in jobs.values() for job in group)
@@ -133,9 +189,15 @@ class Checker:
 
         diagnostics: list[Diagnostic] = []
         warnings = [f"cannot list {folder}: {cause}" for folder, cause in unlisted]
-        baselined = 0
+        baselined = failed_groups = 0
         for settings, paths in groups.items():
             selection = self._selection(settings)
+            warnings += misplaced_settings(settings)
+            if UNREADABLE_FILE.code not in selection.codes | selection.ignored:
+                unread = (path for path in paths if problems[path])
+                warnings += [
+                    f"{path} was not checked in full: {problems[path][0][0]}" for path in unread
+                ]
             programs = {job.path: records[job] for job in jobs[settings]}
             findings = dict(agreed_findings(paths, programs, graph, snapshot))
             edited = _edited_files(findings.values()).difference(paths)
@@ -143,24 +205,43 @@ class Checker:
             blind_spots = BlindSpots(programs, graph, snapshot)
             found: list[Diagnostic] = []
             for path in paths:
+                own = list(map(blind_spots.applied_to, findings.get(path, ())))
                 codes = selection.codes_for(path)
-                if (
-                    problems[path]
-                    and UNREADABLE_FILE.code not in selection.codes | selection.ignored
-                ):
-                    warnings.append(f"{path} was not checked in full: {problems[path][0][0]}")
-                is_complete = not errors and not problems[path]
-                kept = self._unsuppressed(
-                    path, findings.get(path, []), codes, is_complete, snapshot
-                )
-                found.extend(self._placed(blind_spots.applied_to(each), snapshot) for each in kept)
-                if UNREADABLE_FILE.code in codes:
-                    found.extend(_unreadable(path, problem, snapshot) for problem in problems[path])
-            new = new_findings(found, settings.baseline) if settings.baseline else found
+                found += self._diagnostics(path, own, problems[path], codes, not errors, snapshot)
+            try:
+                new = self._not_in_baseline(found, settings)
+            except UsageError as error:
+                failed_groups += 1
+                if failed_groups == len(groups):
+                    raise
+                bad_settings.append(str(error))
+                files = sorted(set(files).difference(paths))
+                continue
             baselined += len(found) - len(new)
             diagnostics.extend(new)
         diagnostics.sort(key=lambda each: (each.finding.span, each.code))
-        return Report(diagnostics, files, list(dict.fromkeys(errors)), warnings, baselined)
+        errors, warnings = list(dict.fromkeys(bad_settings + errors)), list(dict.fromkeys(warnings))
+        return Report(diagnostics, files, errors, warnings, baselined, tuple(bad_settings))
+
+    def _not_in_baseline(self, found: list[Diagnostic], settings: Settings) -> list[Diagnostic]:
+        if not (self._uses_baselines and settings.baseline):
+            return found
+        return new_findings(found, settings.baseline)
+
+    def _diagnostics(
+        self,
+        path: str,
+        findings: list[Finding],
+        problems: list[Problem],
+        codes: frozenset[str],
+        is_complete: bool,
+        snapshot: Snapshot,
+    ) -> Iterator[Diagnostic]:
+        """`is_complete` says that no finding is missing, so that an unused `noqa` can be told."""
+        kept = self._unsuppressed(path, findings, codes, is_complete and not problems, snapshot)
+        yield from (self._placed(finding, snapshot) for finding in kept)
+        if UNREADABLE_FILE.code in codes:
+            yield from (_unreadable(path, problem, snapshot) for problem in problems)
 
     def _jobs(
         self, files: Sequence[str], settings: Settings, graph: ImportGraph, snapshot: Snapshot
@@ -216,6 +297,13 @@ class Checker:
         rule = self._rules_by_code[finding.code]
         ranked = finding._replace(gain=rule.speedup)
         return Diagnostic(rule.name, snapshot.place(finding.span), notes, ranked)
+
+
+def _opened(overrides: Mapping[str, Override]) -> dict[str, Document | Unreadable]:
+    return {
+        os.path.abspath(path): open_document(os.path.abspath(path), content)
+        for path, content in overrides.items()
+    }
 
 
 def _edited_files(groups: Iterable[list[Finding]]) -> set[str]:

@@ -73,7 +73,9 @@ class Report(NamedTuple):
     files: list[str]
     """The files that were checked."""
     errors: list[str]
-    """Bugs in mxlint. Findings that they did not touch are still reported."""
+    """Bugs in mxlint, and `bad_settings`. Findings that they did not touch are still reported."""
     warnings: list[str]
     baselined: int = 0
     """How many findings the baseline hid."""
+    bad_settings: tuple[str, ...] = ()
+    """Why some of several projects were not checked."""

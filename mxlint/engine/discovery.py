@@ -15,10 +15,13 @@ from mxlint.engine.textfiles import read_if_present
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-_NEVER_WALKED = frozenset(
-    {"__pycache__", "__pypackages__", "node_modules", "site-packages", "dist-packages"}
-)
+_INSTALLED = frozenset({"__pypackages__", "site-packages", "dist-packages"})
+_NEVER_WALKED = _INSTALLED | {"__pycache__", "node_modules"}
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+
+def is_installed(path: str) -> bool:
+    return not _INSTALLED.isdisjoint(path.split(os.sep))
 
 
 class Patterns(NamedTuple):
@@ -112,8 +115,8 @@ class Discovery:
         return self._skipped[start]
 
     def _is_excluded(self, path: str, is_folder: bool, settings: Settings) -> bool:
-        is_installed = not _NEVER_WALKED.isdisjoint(path.split(os.sep))
-        return is_installed or _is_hidden(path, is_folder, self._excludes(settings))
+        is_never_walked = not _NEVER_WALKED.isdisjoint(path.split(os.sep))
+        return is_never_walked or _is_hidden(path, is_folder, self._excludes(settings))
 
     def _excludes(self, settings: Settings) -> list[Patterns]:
         """A flag's patterns may start at the working directory or the project, or be absolute."""
@@ -151,6 +154,8 @@ class Discovery:
             if folder != start and listing.notable & _ENVIRONMENT_MARKS:
                 continue
             settings = self.settings(folder)
+            if settings.error:
+                settings = self.settings(start)
             ignores = self._gitignore(folder) if settings.respect_gitignore else ()
             excludes = [] if with_skipped else self._excludes(settings)
             filters = [_sparing(each, start) for each in (*excludes, *ignores)]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mxlint.engine.worker import Trees, Worker
 
 Progress = Callable[[str, int, int], None]
-"""Told the stage, the files done and the files in all."""
+"""Told the stage, the files done and the files in all. It may raise to cancel the check."""
 
 # Characters of source that repay starting a process.
 _WORK_PER_PROCESS = 30_000 if FORKS else 300_000
@@ -40,6 +40,9 @@ class Scheduler:
     ) -> tuple[dict[str, list[Problem]], dict[Job, Record], list[str]]:
         """Give the problems of `files`, each read as its value says, the records, and errors."""
         known = {job: self._known_record(job, snapshot) for job in jobs}
+        if known:
+            # Not sooner: a project without MXNet gets no cache folder.
+            self._cache.create()
         stale = [job for job, record in known.items() if record is None]
         ways = {**files, **{job.path: "parsed" for job in stale}}
         unread = [task for task in ways.items() if self._problems(*task, snapshot) is None]
@@ -57,13 +60,22 @@ class Scheduler:
         digest, problems = self._crashed.get(path, (None, None))
         return problems if digest == facts.digest else facts.problems.get(how)
 
+    def last_record(self, job: Job) -> Record | None:
+        """What the program gave when it last ran, which may be out of date."""
+        if job not in self._records and (record := self._stored_record(job)):
+            self._records[job] = record
+        return self._records.get(job)
+
+    def _stored_record(self, job: Job) -> Record | None:
+        data = self._cache.get(repr(job), own_version())
+        return Record(*json.loads(data)) if data else None
+
     def _known_record(self, job: Job, snapshot: Snapshot) -> Record | None:
         record = self._records.get(job)
         if record and self._confirmed.get(job) is snapshot:
             return record
         if not (record and record.holds(snapshot)):
-            data = self._cache.get(repr(job), own_version())
-            record = Record(*json.loads(data)) if data else None
+            record = self._stored_record(job)
             if not (record and record.holds(snapshot)):
                 return None
         self._records[job], self._confirmed[job] = record, snapshot
@@ -130,6 +142,6 @@ class Scheduler:
         items = sorted(costs, key=lambda item: -(costs[item] // _LARGE_ITEM))
         workers = min(self._jobs, len(items), sum(costs.values()) // _WORK_PER_PROCESS)
         for done, result in enumerate(run_all(work, items, workers), 1):
+            yield result
             if self._progress:
                 self._progress(stage, done, len(items))
-            yield result

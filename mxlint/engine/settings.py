@@ -12,10 +12,11 @@ from mxlint.engine.environments import installed_version
 from mxlint.engine.errors import UsageError, suggestion
 from mxlint.engine.layout import Layout, ancestors, folder_of
 from mxlint.engine.requirements import required_version
-from mxlint.engine.textfiles import read_text
+from mxlint.engine.textfiles import read_if_present, read_text
 from mxlint.findings import Severity
 
 OUTPUT_FORMATS = ("full", "concise", "json", "sarif", "github")
+_SECTION = r"(?im)^[ \t]*\[[ \t]*(?:tool[:.])?mxlint\b"
 
 
 class Settings(NamedTuple):
@@ -45,6 +46,8 @@ class Settings(NamedTuple):
     """The settings file that was asked for, which then holds for every project."""
     flags: tuple[tuple[str, Any], ...] = ()
     """What the caller overrode. It also holds for files of other projects."""
+    error: str | None = None
+    """Why the project's settings cannot be used. The other fields then hold only the flags."""
 
     @property
     def base(self) -> str:
@@ -57,7 +60,17 @@ class Settings(NamedTuple):
 def load_settings(
     start: str | os.PathLike[str] = ".", *, config: str | None = None, **flags: object
 ) -> Settings:
-    """The settings for the file or folder `start`. Raises UsageError.
+    """The settings for the file or folder `start`. Raises UsageError. See `starting_settings`."""
+    settings = starting_settings(start, config=config, **flags)
+    if settings.error:
+        raise UsageError(settings.error)
+    return settings
+
+
+def starting_settings(
+    start: str | os.PathLike[str], *, config: str | None = None, **flags: object
+) -> Settings:
+    """The settings of a run that may span projects. Raises UsageError only for a bad flag.
 
     `flags` are settings by their Python names, such as `select=["MX1"]`, `mxnet_version="1.9"`
     or `no_cache=True`; None means not given.
@@ -75,8 +88,11 @@ def settings_at(
     top = layout.top_package(folder)
     beside = top and os.path.dirname(top)
     root = project or (beside if beside and not layout.is_shared(beside) else top or folder)
-    file, table = (config, _named_table(config)) if config else _nearest_table(folder, layout)
-    values = _validated(table, os.path.dirname(file or ""), lambda key: f"{file}: {key}")
+    try:
+        file, table = (config, _named_table(config)) if config else _nearest_table(folder, layout)
+        values = _validated(table, os.path.dirname(file or ""), lambda key: f"{file}: {key}")
+    except UsageError as error:
+        file, values = None, {"error": str(error)}
     for name, value in flags:
         adds = name in ("extend_select", "ignore", "extend_exclude")
         values[name] = values.get(name, ()) + value if adds else value
@@ -85,6 +101,24 @@ def settings_at(
         required = next(filter(None, map(required_version, folders)), None)
         values["mxnet_version"] = required or installed_version(folders, layout)
     return Settings(root, file, config=config, flags=flags, **values)
+
+
+def misplaced_settings(settings: Settings) -> list[str]:
+    """A warning for each file in which other linters would find settings, and mxlint does not."""
+    warnings = []
+    for name in ("setup.cfg", "tox.ini", ".flake8", "mxlint.toml", ".mxlint.toml"):
+        path = os.path.join(settings.root, name)
+        text = read_if_present(path)
+        if (
+            text
+            and path != settings.config
+            and (name.endswith(".toml") or re.search(_SECTION, text))
+        ):
+            warnings.append(
+                f"{path}: mxlint does not read its settings here; "
+                "move them to [tool.mxlint] in pyproject.toml"
+            )
+    return warnings
 
 
 def _nearest_table(folder: str, layout: Layout) -> tuple[str | None, Mapping[str, object]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 
 from mxlint.source.document import Document
@@ -18,6 +19,23 @@ def unified_diff(old: Document, new: Document, name: str) -> str:
         _diff(normalise(before.raw), normalise(after.raw), f"{name}:cell {before.number}")
         for before, after in zip(old.cells, new.cells, strict=True)
     )
+
+
+def patch_bytes(old: Document, new: Document, name: str) -> bytes:
+    """The diff as `patch` needs it: the name as on disk, and the lines in the file's encoding."""
+    if old.is_notebook:
+        return unified_diff(old, new, _quoted(name)).encode(errors="backslashreplace")
+    *header, body = unified_diff(old, new, _quoted(name)).split("\n", 2)
+    names = os.fsencode("".join(f"{line}\n" for line in header))
+    return names + body.encode(new.encoding.name, "backslashreplace")
+
+
+def _quoted(name: str) -> str:
+    """A name with control characters or undecodable bytes, in quotes as Git writes it."""
+    if name.isprintable() and not name.startswith('"'):
+        return name
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%03o" % ord(byte[0]), os.fsencode(name))
+    return f'"{escaped.decode()}"'
 
 
 def _diff(old: str, new: str, name: str) -> str:

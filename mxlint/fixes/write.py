@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
-import stat
-import tempfile
-from collections.abc import Iterable, Mapping
+import shutil
+import signal
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 
 from mxlint.findings import Fix
 from mxlint.source.document import Document
+
+_STOP_SIGNALS = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM")
 
 
 def write_changes(
@@ -45,14 +48,22 @@ def _bytes(document: Document) -> bytes:
     return document.encoding.encode(document.raw) if document.data is None else document.data
 
 
+def replace_file(path: str, data: bytes) -> None:
+    """Write one file, which may be new, with the care that a fixed file gets. Raises OSError."""
+    with _signals_held(), contextlib.ExitStack() as cleanup:
+        _commit(_stage(path, data, cleanup), path)
+
+
 def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
     """All that can fail for lack of space happens before the first file is replaced."""
     fixed: dict[str, str] = {}
     spares: dict[str, str] = {}
     replaced: list[str] = []
-    with contextlib.ExitStack() as cleanup:
+    with _signals_held(), contextlib.ExitStack() as cleanup:
         try:
             for path, (before, after) in changes.items():
+                if not os.stat(path).st_mode & 0o222 or not os.access(path, os.W_OK):
+                    raise _LeftAlone(path, "it is read-only")
                 fixed[path] = _stage(path, after, cleanup)
                 if len(changes) > 1:
                     spares[path] = _stage(path, before, cleanup)
@@ -60,34 +71,84 @@ def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
                 with open(path, "rb") as file:
                     if file.read() != before:
                         raise _LeftAlone(path, "it changed while mxlint was running")
-                os.replace(fixed[path], os.path.realpath(path))
+                _commit(fixed[path], path)
                 replaced.append(path)
         except BaseException as error:
             for done in spares.keys() & replaced:
-                os.replace(spares[done], os.path.realpath(done))
+                _commit(spares[done], done)
             if isinstance(error, OSError):
                 reason = (error.strerror or str(error)).lower()
                 raise _LeftAlone(path, f"it could not be written: {reason}") from None
             raise
 
 
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """A request to stop takes effect once the files are whole and the temporary ones are gone."""
+    received: list[int] = []
+    usual = {}
+    # Only the main thread may set handlers.
+    if threading.current_thread() is threading.main_thread():
+        for stop in signal.Signals:
+            if stop.name in _STOP_SIGNALS and signal.getsignal(stop) is not None:
+                usual[stop] = signal.signal(stop, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        for stop, handler in usual.items():
+            signal.signal(stop, handler)
+        for number in received:
+            signal.raise_signal(number)
+
+
 def _stage(path: str, data: bytes, cleanup: contextlib.ExitStack) -> str:
-    """A finished copy beside the real file, with its mode and, if allowed, its owner."""
+    """A finished copy beside the real file, with its permissions and, if allowed, its owner."""
     target = os.path.realpath(path)
-    status = os.stat(target)
-    if not status.st_mode & 0o222 or not os.access(target, os.W_OK):
-        raise _LeftAlone(path, "it is read-only")
-    handle, staged = tempfile.mkstemp(".tmp", ".mxlint-", os.path.dirname(target))
-    cleanup.callback(_discard, staged)
-    with open(handle, "wb") as file:
+    staged = os.path.join(os.path.dirname(target), f".mxlint-{os.urandom(6).hex()}.tmp")
+    exists = os.path.exists(target)
+    mode = 0o600 if exists else 0o666
+    with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        cleanup.callback(_discard, staged)
         file.write(data)
         file.flush()
-        os.fsync(handle)
-    if hasattr(os, "chown"):
-        with contextlib.suppress(OSError):
-            os.chown(staged, status.st_uid, status.st_gid)
-    os.chmod(staged, stat.S_IMODE(status.st_mode))
+        os.fsync(file.fileno())
+    if exists:
+        if hasattr(os, "chown"):
+            with contextlib.suppress(OSError):
+                os.chown(staged, *_owner(target))
+        shutil.copystat(target, staged)  # Access control lists too.
+        os.utime(staged)
     return staged
+
+
+def _commit(staged: str, path: str) -> None:
+    """Rename the copy over the file, unless that would give it another owner or group."""
+    target = os.path.realpath(path)
+    if not os.path.exists(target) or _owner(staged) == _owner(target):
+        os.replace(staged, target)
+        return
+    with open(staged, "rb") as file:
+        data = file.read()
+    os.unlink(staged)  # Frees the space that the file may need.
+    with open(target, "rb") as file:
+        before = file.read()
+    try:
+        _overwrite(target, data)
+    except OSError:
+        _overwrite(target, before)
+        raise
+
+
+def _overwrite(path: str, data: bytes) -> None:
+    with open(path, "r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def _owner(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_uid, status.st_gid
 
 
 def _discard(path: str) -> None:

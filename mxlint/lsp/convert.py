@@ -27,7 +27,32 @@ def position_after(before: str, line: int, encoding: str) -> types.Position:
     return types.Position(line, len(before.encode(codec, "surrogatepass")) // width)
 
 
+def offset_at(text: str, position: types.Position, encoding: str) -> int:
+    """A position past the end of its line or text means that end."""
+    codec, width = _CODECS[encoding]
+    lines = split_lines(text)
+    line = "".join(lines[position.line : position.line + 1]).rstrip("\r\n")
+    before = line.encode(codec, "surrogatepass")[: position.character * width]
+    return sum(map(len, lines[: position.line])) + len(before.decode(codec, "ignore"))
+
+
+def whole_line(number: int) -> types.Range:
+    """`number` counts from 1."""
+    return types.Range(types.Position(number - 1, 0), types.Position(number, 0))
+
+
+def failure(message: str) -> types.Diagnostic:
+    """Stands at the top of a file that could not be checked, which would otherwise look clean."""
+    severity = types.DiagnosticSeverity.Error
+    text = printable(f"not checked: {message}")
+    return types.Diagnostic(whole_line(1), text, severity=severity, code="MX000", source="mxlint")
+
+
 def range_of(document: Document, start: int, end: int, encoding: str) -> types.Range:
+    """In a notebook, within the cell that the span starts in."""
+    if cell := document.cell_at(start):
+        end = min(end, cell.end)
+
     def position(offset: int) -> types.Position:
         line, column, _ = document.position(offset)
         return position_after(document.line_at(offset)[: column - 1], line - 1, encoding)

@@ -5,18 +5,20 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import TypeVar
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
-from pygls.uris import to_fs_path
 
 from mxlint.engine.errors import UsageError
-from mxlint.lsp.session import FIX_ALL, Buffer, Client, Session, View
+from mxlint.lsp.buffers import Buffer, Buffers, NotebookCells, is_checkable, path_of
+from mxlint.lsp.convert import failure
+from mxlint.lsp.session import FIX_ALL, CheckedFile, Client, EditorSession, Superseded
 from mxlint.report.text import printable
 from mxlint.source.deep import without_collector
 from mxlint.source.document import is_notebook_path
@@ -24,29 +26,37 @@ from mxlint.source.document import is_notebook_path
 T = TypeVar("T")
 
 _TYPING_PAUSE_SECONDS = 0.01
-_WATCHED = "**/{*.py,*.ipynb,pyproject.toml,requirements*.txt,.gitignore}"
+_WATCHED = "**/{*.py,*.ipynb,pyproject.toml,setup.cfg,*requirements*.txt,.gitignore}"
 _ACTION_KINDS = [types.CodeActionKind.QuickFix, FIX_ALL]
 
 
 class Server:
     def __init__(self) -> None:
+        python_cells = types.NotebookDocumentFilterWithCells([types.NotebookCellLanguage("python")])
         # Whole texts: pygls applies partial changes to lines that it splits at form feeds too.
         self.protocol = LanguageServer(
-            "mxlint", version("mxlint"), text_document_sync_kind=types.TextDocumentSyncKind.Full
+            "mxlint",
+            version("mxlint"),
+            text_document_sync_kind=types.TextDocumentSyncKind.Full,
+            notebook_document_sync=types.NotebookDocumentSyncOptions([python_cells]),
         )
+        self.cells = NotebookCells()
+        self.session = EditorSession(Client("utf-16", takes_versions=False))
         self._engine = ThreadPoolExecutor(1)
-        self._session = Session(Client("utf-16", takes_versions=False))
         self._buffers: dict[str, Buffer] = {}
+        self._changes = 0
+        """Counts edits and other changes, so that a check can tell that it is out of date."""
+        self._edited: str | None = None
         self._stale: list[str] = []
         self._refresher: asyncio.Task[None] | None = None
-        self._said: set[str] = set()
+        self._said: dict[str, set[str]] = {}
 
     def start(self) -> None:
         capabilities = self.protocol.client_capabilities.workspace
         edits = capabilities and capabilities.workspace_edit
         encoding = self.protocol.workspace.position_encoding or "utf-16"
         unit = getattr(encoding, "value", encoding)
-        self._session = Session(Client(unit, bool(edits and edits.document_changes)))
+        self.session = EditorSession(Client(unit, bool(edits and edits.document_changes)))
         watching = capabilities and capabilities.did_change_watched_files
         if watching and watching.dynamic_registration:
             options = types.DidChangeWatchedFilesRegistrationOptions(
@@ -55,75 +65,125 @@ class Server:
             watch = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
             self.protocol.client_register_capability(types.RegistrationParams([watch]))
 
-    def update(self, uri: str, number: int, text: str) -> None:
-        if path := _path_of(uri):
-            self._buffers[path] = Buffer(uri, number, text)
-            self.refresh(first=path)
+    def update(self, buffer: Buffer) -> None:
+        path = path_of(buffer.uri)
+        if path and is_checkable(path, buffer.text):
+            self._clear(self._buffers.get(path), but={part.uri for part in buffer.parts})
+            self._buffers[path] = buffer
+            self.refresh(edited=path)
+
+    def update_notebook(self, uri: str) -> None:
+        notebook = self.protocol.workspace.get_notebook_document(notebook_uri=uri)
+        if notebook and is_notebook_path(uri):
+            self.update(self.cells.buffer(notebook))
 
     def close(self, uri: str) -> None:
-        if self._buffers.pop(_path_of(uri) or "", None):
-            self._publish(uri, None, [])
+        path = path_of(uri) or ""
+        if buffer := self._buffers.pop(path, None):
+            self._clear(buffer)
+            self._said.pop(path, None)
             self.refresh()
 
-    def refresh(self, first: str | None = None) -> None:
+    def _clear(self, buffer: Buffer | None, but: Container[str] = ()) -> None:
+        for part in buffer.parts if buffer else ():
+            if part.uri not in but:
+                parameters = types.PublishDiagnosticsParams(part.uri, [])
+                self.protocol.text_document_publish_diagnostics(parameters)
+
+    def refresh(self, edited: str | None = None) -> None:
         """An edit to one file may change the findings of any other."""
-        self._stale = sorted(self._buffers, key=lambda path: path != first)
+        self._changes += 1
+        self._edited = edited or self._edited
+        self._stale = sorted(self._buffers, key=lambda path: path != self._edited)
         if self._refresher is None or self._refresher.done():
             self._refresher = asyncio.ensure_future(self._publish_stale())
 
     async def _publish_stale(self) -> None:
         await asyncio.sleep(_TYPING_PAUSE_SECONDS)
         while self._stale:
-            path = self._stale.pop(0)
-            if buffer := self._buffers.get(path):
-                # Collecting a check's garbage takes a fifth of its time, so the answer goes first.
-                with without_collector():
-                    diagnostics = await self.ask(buffer.uri, View.diagnostics)
-                    if self._buffers.get(path) is buffer:
-                        self._publish(buffer.uri, buffer.version, diagnostics or [])
+            # Collecting a check's garbage takes a fifth of its time, so the answer goes first.
+            with without_collector(), suppress(Superseded):
+                await self._check_and_publish(self._stale.pop(0))
 
-    def _publish(self, uri: str, number: int | None, diagnostics: list[types.Diagnostic]) -> None:
-        parameters = types.PublishDiagnosticsParams(uri, diagnostics, number)
-        self.protocol.text_document_publish_diagnostics(parameters)
+    async def _check_and_publish(self, path: str) -> None:
+        buffer, shown = self._buffers[path], None
+        try:
+            if path == self._edited:
+                if preview := await self._on_engine(partial(self.session.preview, path)):
+                    self._publish(buffer, shown := preview.diagnostics())
+                self._edited = None
+            checked = await self._on_engine(partial(self.session.check, path))
+        except UsageError as error:
+            self._say(path, [str(error)])
+            self._publish(buffer, {part.uri: [failure(str(error))] for part in buffer.parts[:1]})
+            return
+        self._say(path, checked.errors, checked.warnings)
+        if checked.diagnostics() != shown:
+            self._publish(buffer, checked.diagnostics())
 
-    async def ask(self, uri: str, question: Callable[[View], T]) -> T | None:
-        """None if the file is not open, or could not be checked."""
-        path, buffers = _path_of(uri), dict(self._buffers)
-        if path is None or path not in buffers:
-            return None
-
-        def answer() -> tuple[T | None, list[str]]:
-            try:
-                view = self._session.view(path, buffers)
-                return question(view), view.errors
-            except UsageError as error:
-                return None, [str(error)]
-            except Exception as error:
-                return None, [f"internal error on {path}: {error!r}"]
-
-        result, errors = await asyncio.get_running_loop().run_in_executor(self._engine, answer)
-        for message in sorted(set(errors) - self._said):
-            self._said.add(message)
-            shown = types.ShowMessageParams(
-                types.MessageType.Error, printable(f"mxlint: {message}")
+    def _publish(self, buffer: Buffer, found: Mapping[str, list[types.Diagnostic]]) -> None:
+        for part in buffer.parts:
+            parameters = types.PublishDiagnosticsParams(
+                part.uri, found.get(part.uri, []), part.version
             )
+            self.protocol.text_document_publish_diagnostics(parameters)
+
+    def _say(self, path: str, errors: Sequence[str], warnings: Sequence[str] = ()) -> None:
+        """A message is shown when it first holds for an open file, and not at every keystroke."""
+        said = set().union(*self._said.values())
+        self._said[path] = {*errors, *warnings}
+        for message in sorted(self._said[path] - said):
+            kind = types.MessageType.Error if message in errors else types.MessageType.Warning
+            shown = types.ShowMessageParams(kind, printable(f"mxlint: {message}"))
             self.protocol.window_show_message(shown)
+
+    async def _on_engine(self, work: Callable[[Buffers, Callable[[], bool]], T]) -> T:
+        """Raises Superseded if anything changes meanwhile, and UsageError for any failure."""
+        changes, buffers = self._changes, dict(self._buffers)
+
+        def is_current() -> bool:
+            return self._changes == changes
+
+        try:
+            loop = asyncio.get_running_loop()
+            result = await loop.run_in_executor(self._engine, work, buffers, is_current)
+        except Exception as error:
+            if not is_current():
+                raise Superseded from None
+            if isinstance(error, UsageError):
+                raise
+            raise UsageError(f"internal error: {error!r}") from error
+        if not is_current():
+            raise Superseded
         return result
 
+    async def ask(self, uri: str, question: Callable[[CheckedFile], T]) -> T | None:
+        """About a file or a cell. None if it is closed, cannot be checked or changes meanwhile."""
+        paths = (
+            path
+            for path, buffer in self._buffers.items()
+            if any(part.uri == uri for part in buffer.parts)
+        )
+        if (path := next(paths, None)) is None:
+            return None
+        try:
+            return await self._on_engine(lambda *state: question(self.session.check(path, *state)))
+        except UsageError as error:
+            self._say(path, [str(error)])
+        except Superseded:
+            pass
+        return None
 
-def _path_of(uri: str) -> str | None:
-    """None for what is no Python file on disk, such as a notebook's cell or an old revision."""
-    path = to_fs_path(uri) if uri.startswith("file:") else None
-    return os.path.abspath(path) if path and not is_notebook_path(path) else None
 
-
-def _actions(view: View, request: types.CodeActionParams) -> list[types.CodeAction]:
+def _actions(file: CheckedFile, request: types.CodeActionParams) -> list[types.CodeAction]:
     only = [getattr(kind, "value", kind) for kind in request.context.only or ()]
-    actions = list(view.quick_fixes(request.range)) if not only or "quickfix" in only else []
-    # Editors ask at every move of the cursor; fixing a whole file is too dear for that.
+    actions: list[types.CodeAction] = []
+    if not only or "quickfix" in only:
+        actions += file.quick_fixes(request.text_document.uri, request.range)
+    # Editors ask at every move of the cursor; fixing a whole file is too slow for that.
     is_invoked = request.context.trigger_kind != types.CodeActionTriggerKind.Automatic
     if any(f"{FIX_ALL}.".startswith(f"{kind}.") for kind in only) or (not only and is_invoked):
-        actions += view.fix_all()
+        actions += file.fix_all()
     return actions
 
 
@@ -138,22 +198,39 @@ def serve() -> None:
 
     @feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(event: types.DidOpenTextDocumentParams) -> None:
-        server.update(
-            event.text_document.uri, event.text_document.version, event.text_document.text
-        )
+        document = event.text_document
+        server.update(Buffer(document.uri, document.version, document.text))
 
     @feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(event: types.DidChangeTextDocumentParams) -> None:
         for change in event.content_changes[-1:]:
-            server.update(event.text_document.uri, event.text_document.version, change.text)
+            server.update(Buffer(event.text_document.uri, event.text_document.version, change.text))
 
     @feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(event: types.DidCloseTextDocumentParams) -> None:
         server.close(event.text_document.uri)
 
     @feature(types.TEXT_DOCUMENT_DID_SAVE)
-    def saved(event: types.DidSaveTextDocumentParams) -> None:
-        server.refresh(first=_path_of(event.text_document.uri))
+    def saved(_: types.DidSaveTextDocumentParams) -> None:
+        server.refresh()
+
+    @feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def notebook_opened(event: types.DidOpenNotebookDocumentParams) -> None:
+        for cell in event.cell_text_documents:
+            server.cells.open(cell)
+        server.update_notebook(event.notebook_document.uri)
+
+    @feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def notebook_changed(event: types.DidChangeNotebookDocumentParams) -> None:
+        if changes := event.change.cells:
+            server.cells.change(changes, server.session.client.encoding)
+            server.update_notebook(event.notebook_document.uri)
+
+    @feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def notebook_closed(event: types.DidCloseNotebookDocumentParams) -> None:
+        for cell in event.cell_text_documents:
+            server.cells.close(cell.uri)
+        server.close(event.notebook_document.uri)
 
     @feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
     def changed_on_disk(_: types.DidChangeWatchedFilesParams) -> None:
@@ -161,13 +238,12 @@ def serve() -> None:
 
     @feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(request: types.HoverParams) -> types.Hover | None:
-        return await server.ask(
-            request.text_document.uri, lambda view: view.hover(request.position)
-        )
+        uri = request.text_document.uri
+        return await server.ask(uri, lambda file: file.hover(uri, request.position))
 
     @feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(_ACTION_KINDS))
     async def code_actions(request: types.CodeActionParams) -> list[types.CodeAction] | None:
-        return await server.ask(request.text_document.uri, lambda view: _actions(view, request))
+        return await server.ask(request.text_document.uri, lambda file: _actions(file, request))
 
     # pygls closes the stream that it is given, and a stray print would corrupt the protocol.
     with open(os.dup(sys.stdout.fileno()), "wb") as output, redirect_stdout(sys.stderr):

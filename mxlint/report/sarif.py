@@ -45,9 +45,9 @@ def _rule(rule: RuleInfo) -> dict[str, object]:
     return {
         "id": rule.code,
         "name": rule.name,
-        "shortDescription": {"text": rule.summary[:_LONGEST_DESCRIPTION]},
-        "fullDescription": {"text": (opening or rule.summary)[:_LONGEST_DESCRIPTION]},
-        "help": {"text": text, "markdown": text},
+        "shortDescription": _description(rule.summary),
+        "fullDescription": _description(opening or rule.summary),
+        "help": {"text": _without_placeholders(text), "markdown": text},
         "defaultConfiguration": {"level": _LEVELS[rule.severity], "enabled": rule.default},
         "properties": {
             "tags": ["performance"],
@@ -55,6 +55,12 @@ def _rule(rule: RuleInfo) -> dict[str, object]:
             "problem.severity": _PROBLEM_SEVERITIES[rule.severity],
         },
     }
+
+
+def _description(text: str) -> dict[str, str]:
+    # Doubling the braces after the cut cannot split a pair; the cut leaves room for them.
+    room = _LONGEST_DESCRIPTION - text.count("{") - text.count("}")
+    return {"text": _without_placeholders(text[:room])}
 
 
 def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, object]:
@@ -83,8 +89,12 @@ def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, object]:
 
 
 def _literal(text: str) -> str:
-    """Brackets would start a link."""
-    return re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    """Square brackets would start a link."""
+    return _without_placeholders(re.sub(r"[\\\[\]]", r"\\\g<0>", text))
+
+
+def _without_placeholders(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _location(place: Place) -> dict[str, object]:

@@ -15,8 +15,10 @@ _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "blue": "1;34"
 
 
 def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal would obey."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    """Users' text on one line, with nothing in it that a terminal or a CI log would obey."""
+    escaped = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    # GitHub Actions and Azure Pipelines obey these anywhere in a line of their logs.
+    return escaped.replace("##[", "##\\x5b").replace("##vso[", "##vso\\x5b")
 
 
 def relative(path: str) -> str:
@@ -34,7 +36,10 @@ def _relative_to(path: str, folder: str) -> str:
 
 def location(place: Place) -> str:
     cell = "" if place.cell is None else f"cell {place.cell}:"
-    return f"{printable(relative(place.path))}:{cell}{place.line}:{place.column}"
+    path = printable(relative(place.path))
+    if path.lstrip().startswith("::"):
+        path = f"./{path}"  # At the start of a line, it would be a command to GitHub Actions.
+    return f"{path}:{cell}{place.line}:{place.column}"
 
 
 def headline(diagnostic: Diagnostic, paint: Palette) -> str:

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mxlint.engine.baseline import write_baseline
+from mxlint.engine.baseline import new_findings, write_baseline
+from mxlint.engine.diagnostics import PlacedNote
 from mxlint.engine.errors import UsageError
 from mxlint.engine.noqa import Suppressions
 
@@ -84,6 +85,15 @@ def test_a_baseline_survives_moved_lines_and_shows_only_new_findings(project):
     write_baseline(project.checker().check([project.path("a.py")]), path)
     report = project.checker(baseline=path).check([project.root])
     assert (report.diagnostics, report.baselined) == ([], 4)
+
+
+def test_an_entry_covers_a_finding_that_now_has_its_line_as_a_note(project):
+    project.write({"a.py": HEAD + "mx.toy()\nx = mx.toy()\ny = mx.toy()\nz = mx.toy()\n"})
+    report = project.checker().check([project.root])
+    call, *loops = report.diagnostics
+    write_baseline(report._replace(diagnostics=[call]), project.path("base"))
+    noted = [each._replace(notes=(PlacedNote("", call.place),)) for each in loops[:2]]
+    assert new_findings([*noted, loops[2]], project.path("base")) == [loops[2]]
 
 
 @pytest.mark.parametrize(

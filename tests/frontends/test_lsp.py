@@ -1,16 +1,22 @@
 """The real server over stdio, driven by a client that shares no code with it."""
 
 import json
+import os
 import queue
 import re
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from lsprotocol.converters import get_converter
 
+from mxlint.engine.worker import Worker
+from mxlint.lsp.buffers import Buffer
 from mxlint.lsp.convert import text_edits
+from mxlint.lsp.session import Client, EditorSession, Superseded
 
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -69,7 +75,9 @@ class Editor:
             self.send("textDocument/didChange", change)
 
     def diagnostics(self, name):
-        wanted = (self.uri(name), self.versions.get(name))
+        return self.published(self.uri(name), self.versions.get(name))
+
+    def published(self, *wanted):
         return self.wait(
             lambda message: (
                 message.get("method") == "textDocument/publishDiagnostics"
@@ -167,8 +175,12 @@ def test_trouble_is_shown_and_the_server_goes_on(editor, project):
 
     (project / "pyproject.toml").write_text("[tool.mxlint]\nselct = []\n")
     editor.type("train.py")
-    assert editor.diagnostics("train.py") == []
-    assert "did you mean 'select'" in editor.shown[0]
+    [failure] = editor.diagnostics("train.py")
+    assert failure["code"] == "MX000" and "did you mean 'select'" in failure["message"]
+    editor.type("train.py")
+    assert editor.diagnostics("train.py") == [failure]
+    [shown] = editor.shown
+    assert "did you mean 'select'" in shown
 
     (project / "pyproject.toml").write_text('[tool.mxlint]\nselect = ["MX104"]\n')
     editor.send("workspace/didChangeWatchedFiles", {"changes": []})
@@ -183,3 +195,139 @@ def test_trouble_is_shown_and_the_server_goes_on(editor, project):
 @pytest.mark.parametrize("new", ["", "b", "a\nb", "a\r\n😀\r\nc\r\n"])
 def test_edits_turn_one_text_into_the_other(old, new):
     assert edited(old, get_converter().unstructure(text_edits(old, new, "utf-16"))) == new
+
+
+def test_a_notebook_is_checked_and_fixed_cell_by_cell(editor, project):
+    editor.start(notebookDocument={"synchronization": {}})
+    before, after = (project / "train.py").read_text("utf-8").split("title =")
+    texts = ["Some *prose*", "%matplotlib inline\n" + before, "title =" + after]
+    uris = [f"vscode-notebook-cell:/n.ipynb#{number}" for number in range(3)]
+    notebook = {"uri": editor.uri("n.ipynb"), "notebookType": "jupyter-notebook", "version": 1}
+    cells = [{"kind": kind, "document": uri} for kind, uri in zip((1, 2, 2), uris, strict=True)]
+    items = [
+        {"uri": uri, "languageId": language, "version": 1, "text": text}
+        for uri, language, text in zip(uris, ("markdown", "python", "python"), texts, strict=True)
+    ]
+    opened = {"notebookDocument": {**notebook, "cells": cells}, "cellTextDocuments": items}
+    editor.send("notebookDocument/didOpen", opened)
+
+    def static_alloc(version):
+        return [each for each in editor.published(uris[2], version) if each["code"] == "MX104"]
+
+    [found] = static_alloc(1)
+    start, end = (offset(texts[2], found["range"][key], "utf-16") for key in ("start", "end"))
+    assert texts[2][start:end] == "net.hybridize()"
+
+    def change(version, **cells):
+        document = {"uri": notebook["uri"], "version": version}
+        editor.send(
+            "notebookDocument/didChange", {"notebookDocument": document, "change": {"cells": cells}}
+        )
+
+    request = {"textDocument": {"uri": uris[2]}, "range": found["range"]}
+    context = {"diagnostics": [], "only": ["quickfix"]}
+    [action] = editor.request("textDocument/codeAction", {**request, "context": context})
+    edits = action["edit"]["changes"][uris[2]]
+    assert "net.hybridize(static_alloc=True" in edited(texts[2], edits)
+    typed = {"range": found["range"], "text": "net.hybridize(static_alloc=True, static_shape=True)"}
+    change(2, textContent=[{"document": {"uri": uris[2], "version": 2}, "changes": [typed]}])
+    assert static_alloc(2) == []
+
+    added = {"uri": uris[0] + "b", "languageId": "python", "version": 1, "text": "a\nb = ("}
+    array = {"start": 2, "deleteCount": 1, "cells": [{"kind": 2, "document": added["uri"]}]}
+    change(3, structure={"array": array, "didOpen": [added], "didClose": [{"uri": uris[2]}]})
+    assert editor.published(uris[2], None) == []
+    [broken] = editor.published(added["uri"], 1)
+    assert (broken["code"], broken["range"]["start"]["line"]) == ("MX001", 1)
+    assert editor.shown == []
+
+
+def test_a_notebook_opened_as_json_gets_its_findings_on_the_lines_of_the_json(editor, project):
+    editor.start()
+    cell = {
+        "cell_type": "code",
+        "source": (project / "train.py").read_text("utf-8").splitlines(True),
+    }
+    text = json.dumps({"cells": [cell]}, indent=1)
+    editor.type("n.ipynb", text)
+    [found] = [each for each in editor.diagnostics("n.ipynb") if each["code"] == "MX104"]
+    assert "net.hybridize()" in text.split("\n")[found["range"]["start"]["line"]]
+
+
+LIBRARY = "def prepare(net):\n    net.hybridize()\n"
+USER = """\
+import mxnet as mx, library
+net = mx.gluon.nn.HybridSequential()
+net.add(mx.gluon.nn.Dense(8), mx.gluon.nn.Dense(2))
+net.initialize()
+library.prepare(net)
+for step in range(1000):
+    net(mx.nd.ones((4, 4)))
+"""
+
+
+@pytest.fixture
+def analysed(project, monkeypatch):
+    """The programs that run, in a project where six of them use library.py."""
+    (project / "library.py").write_text(LIBRARY)
+    for number in range(6):
+        (project / f"user{number}.py").write_text(USER)
+    paths, analyse = [], Worker.analyse
+    monkeypatch.setattr(
+        Worker, "analyse", lambda self, job: paths.append(job.path) or analyse(self, job)
+    )
+    return paths
+
+
+def test_the_first_answer_after_an_edit_runs_no_importer(project, analysed):
+    session, path = EditorSession(Client("utf-16", False)), str(project / "library.py")
+
+    def lines(method, text):
+        analysed.clear()
+        checked = method(path, {path: Buffer("uri", 1, text)}, lambda: True)
+        return [each.range.start.line for each in checked.diagnostics().get("uri", [])]
+
+    assert (lines(session.preview, LIBRARY), analysed) == ([], [])
+    assert (lines(session.check, LIBRARY), len(analysed)) == ([1], 6)
+    for blank_lines in (1, 2):
+        assert lines(session.preview, "\n" * blank_lines + LIBRARY) == [1 + blank_lines]
+    assert (lines(session.preview, LIBRARY.replace("hybridize", "summary")), analysed) == ([], [])
+
+
+def test_a_newer_edit_stops_a_check_and_its_finished_work_is_kept(project, analysed):
+    session, path = EditorSession(Client("utf-16", False)), str(project / "library.py")
+    buffers = {path: Buffer("uri", 1, LIBRARY)}
+    with pytest.raises(Superseded):
+        session.check(path, buffers, lambda: len(analysed) < 2)
+    assert len(analysed) == 2
+    assert session.check(path, buffers, lambda: True).diagnostics()
+    assert len(analysed) == 6
+
+
+FIX_IN_NEOVIM = """
+vim.cmd("edit train.py")
+assert(vim.wait(120000, function() return #vim.diagnostic.get(0) > 0 end), "no diagnostics")
+local found = vim.diagnostic.get(0)[1]
+io.stdout:write(found.code, " ", found.lnum + 1, "\\n")
+vim.api.nvim_win_set_cursor(0, { found.lnum + 1, found.col })
+vim.lsp.buf.code_action({ apply = true, context = { only = { "quickfix" } } })
+assert(vim.wait(120000, function() return vim.bo.modified end), "no fix")
+vim.cmd("write")
+"""
+
+
+@pytest.mark.skipif(not shutil.which("nvim"), reason="Neovim is not installed")
+def test_the_documented_neovim_setup_shows_and_fixes_a_finding(project, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text("utf-8")
+    (tmp_path / "init.lua").write_text(re.search(r"(?s)```lua\n(.*?)```", page)[1])
+    (tmp_path / "fix.lua").write_text(FIX_IN_NEOVIM)
+    (project / "pyproject.toml").write_text('[tool.mxlint]\nselect = ["MX104"]\n')
+    folders = {f"XDG_{name}_HOME": str(tmp_path) for name in ("CONFIG", "DATA", "STATE", "CACHE")}
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    command = ["nvim", "--headless", "-u", tmp_path / "init.lua", "-l", tmp_path / "fix.lua"]
+    environment = {**os.environ, **folders, "PATH": path}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    if "attempt to call field 'config'" in result.stderr:
+        pytest.skip("this Neovim is older than 0.11")
+    assert (result.returncode, result.stdout) == (0, "MX104 9\n"), result.stderr
+    assert '"é😀"; net.hybridize(static_alloc=True' in (project / "train.py").read_text("utf-8")
