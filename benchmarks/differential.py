@@ -57,7 +57,7 @@ def run_trial(args, number, runners):
                 folder = args.keep / kind / f"{args.seed}-{number}"
                 shutil.rmtree(folder, ignore_errors=True)
                 shutil.copytree(scratch, folder)
-                summary = f"MXNet {program.version}, fixed {' '.join(sorted(trial.codes)) or '-'}"
+                summary = " ".join([f"MXNet {program.version}", *sorted(trial.culprits)])
                 (folder / "why.txt").write_text(f"{summary}\n{' '.join(program.pieces)}\n{why}\n")
                 print(f"{folder}: {summary}: {why.splitlines()[0]:.100}", flush=True)
     return trial
@@ -76,7 +76,7 @@ def main():
     print(f"{len(trials)} programs, {len(run)} run, {len(valid)} of those valid")
     print(f"{len(fixed)} got a safe fix, {len(harmed)} harmed, {errors} with internal errors")
     for code, count in sorted(Counter(code for each in fixed for code in each.codes).items()):
-        print(f"  {code}: {count} fixed, {sum(code in each.codes for each in harmed)} harmed")
+        print(f"  {code}: {count} fixed, {sum(code in each.culprits for each in harmed)} harmed")
     print(f"{sum(os.times()[:4]) / max(len(trials), 1):.2f} CPU seconds a program")
     return int(bool(harmed or errors))
 

@@ -1,6 +1,8 @@
 """Make the safe fixes in one program, and see whether it still does the same."""
 
 import shutil
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from outcomes import difference
@@ -16,6 +18,8 @@ class Trial(NamedTuple):
     invalid: str | None = None
     """Why the original proves nothing."""
     harm: str | None = None
+    culprits: frozenset[str] = frozenset()
+    """The rules whose fixes do harm alone; or all, if they only do so together."""
     errors: tuple[str, ...] = ()
     """Internal errors of mxlint."""
 
@@ -27,9 +31,9 @@ def write_files(files, folder):
     return folder
 
 
-def fix_safely(folder):
+def fix_safely(folder, **settings):
     """What `mxlint check --fix` does. Gives the codes that were fixed, and any internal errors."""
-    fixed = Checker(load_settings(folder, no_cache=True), jobs=1).fix([folder])
+    fixed = Checker(load_settings(folder, no_cache=True, **settings), jobs=1).fix([folder])
     errors = (*fixed.report.errors, *fixed.write().values())
     return frozenset(code for _, code in fixed.counts), errors
 
@@ -48,4 +52,14 @@ def try_program(program, folder, runner, always_run=False):
     harm = difference(original, runner.run(after, scripts)) if codes else None
     if harm and (noise := difference(original, runner.run(before, scripts))):
         return trial._replace(invalid=f"two runs of the original differ in {noise}")
-    return trial._replace(harm=harm)
+    if not harm:
+        return trial
+
+    def harms_alone(code):
+        with tempfile.TemporaryDirectory() as scratch:
+            alone = write_files(program.files, Path(scratch, code))
+            fix_safely(alone, select=[code])
+            return difference(original, runner.run(alone, scripts))
+
+    culprits = frozenset(filter(harms_alone, codes)) if len(codes) > 1 else codes
+    return trial._replace(harm=harm, culprits=culprits or codes)
