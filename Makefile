@@ -1,8 +1,11 @@
 # Each target builds what it needs in .venv*, with PYTHON: any Python from 3.10 to 3.13.
 PYTHON ?= python3
 PYTEST_ARGS ?=
+# Test processes. Each starts one interpreter for each MXNet version, and its tests share that.
+JOBS ?= auto
 
 BIN := .venv/bin
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -n $(JOBS) --maxprocesses 8 --dist loadfile
 PIP := -m pip install --quiet --disable-pip-version-check
 IMPORT_MXNET := import runpy; runpy.run_path("mxlint/verify/probe/compat.py")["prepare"](); import mxnet
 MXNET := .venv-mxnet-1.9.1
@@ -16,18 +19,20 @@ OLD_PYTHON ?= $(shell [ "$$(uname -m)" = x86_64 ] && \
 		"$$python" -c 'import ensurepip' 2>/dev/null && echo "$$python" && break; \
 	done)
 
-.PHONY: demo test lint clean
+.PHONY: demo quick test lint clean
 
 demo: .venv/.ready $(MXNET)/.ready
 	$(BIN)/mxlint check --exit-zero fixtures/examples
 	$(BIN)/mxlint verify fixtures/examples/train.py --python $(MXNET)/bin/python --budget 15
 
+quick: .venv/.dev-ready
+	$(PYTEST) -m 'not mxnet and not slow' $(PYTEST_ARGS)
+
 test: lint $(MXNET)/.test-ready $(MXNET2)/.ready $(if $(OLD_PYTHON),$(OLD_MXNET)/.ready)
-	PATH="$(CURDIR)/$(BIN):$$PATH" \
 	MXLINT_TEST_MXNET=$(MXNET)/bin/python \
 	MXLINT_TEST_MXNET2=$(MXNET2)/bin/python \
 	MXLINT_TEST_OLD_MXNET=$(if $(OLD_PYTHON),$(OLD_MXNET)/bin/python) \
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
 
 lint: .venv/.dev-ready
 	$(BIN)/ruff check

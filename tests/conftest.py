@@ -7,6 +7,19 @@ import os
 import pytest
 from outcomes import Runner
 
+_NEED_MXNET = {"mxnet_python", "mxnet2_python", "old_mxnet_python", "runner_for"}
+
+# An MXNet in the developer's active environment would set the target version of every test.
+for _variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    os.environ.pop(_variable, None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _NEED_MXNET.intersection(item.fixturenames):
+            item.add_marker("mxnet")
+
 
 def _interpreter(variable):
     path = os.environ.get(variable)

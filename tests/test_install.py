@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = {"mxlint": "mxlint", "rules": "mxlint/rules"}
 
@@ -29,7 +31,7 @@ def source(tmp_path_factory):
     litter = shutil.ignore_patterns("__pycache__", ".*")
     for name in [*PACKAGES, "fixtures/examples"]:
         shutil.copytree(ROOT / name, folder / name, ignore=litter)
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = ("git", "-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false")
     for command in (["init"], ["add", "."], ["commit", "--message=Snapshot"]):

@@ -5,9 +5,12 @@ import subprocess
 from pathlib import Path
 
 import nbformat
+import pytest
+
+pytestmark = pytest.mark.slow
 
 REPOSITORY = Path(__file__).parents[2]
-NEEDED = ["pyproject.toml", "README.md", ".pre-commit-hooks.yaml", "mxlint", "rules"]
+NEEDED = ["pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml", "mxlint", "rules"]
 
 
 def git(folder, *arguments):
