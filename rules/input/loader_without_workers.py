@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 
-from mxlint import knowledge
-from mxlint.analysis.input.datasets import is_only_peeked, work_of, workers_of
+from mxlint.analysis.input.datasets import is_only_peeked, stock_loaders, work_of, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
-from mxlint.codemods.workers import add_workers
+from mxlint.codemods.input.workers import add_workers
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
 
@@ -33,9 +32,7 @@ def check(program: Program) -> Iterator[Claim]:
     workers (Windows, macOS, 3.14 and later), the script needs a `__main__` guard.
     """
     starved = []
-    for loader in program.of_kind("loader"):
-        if loader.api != knowledge.DATA_LOADER or loader.cls:
-            continue
+    for loader in stock_loaders(program):
         workers = workers_of(loader)
         if workers is not None and constant(workers) != 0:
             if isinstance(workers, Const) and not loader.origin.frame.activation.is_assumed:

@@ -1,11 +1,10 @@
 from collections.abc import Iterator
 
-from mxlint import knowledge
-from mxlint.analysis.input.datasets import workers_of
+from mxlint.analysis.input.datasets import stock_loaders, workers_of
 from mxlint.analysis.input.plain_data import is_plain_arrays
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import constant
-from mxlint.codemods.workers import remove_workers
+from mxlint.codemods.input.workers import remove_workers
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
 
@@ -29,9 +28,7 @@ def check(program: Program) -> Iterator[Claim]:
     `batchify_fn` keeps this rule quiet.
     """
     needless = []
-    for loader in program.of_kind("loader"):
-        if loader.api != knowledge.DATA_LOADER or loader.cls:
-            continue
+    for loader in stock_loaders(program):
         workers = constant(workers_of(loader))
         if type(workers) is int and workers > 0 and is_plain_arrays(loader):
             needless.append(loader)

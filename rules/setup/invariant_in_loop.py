@@ -1,31 +1,44 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
+from mxlint.analysis.setup.builders import rebuilt_constants
 from mxlint.analysis.setup.invariants import invariants
 from mxlint.analysis.values import Block
-from mxlint.codemods.hoisting import hoist, names_for
+from mxlint.codemods.setup.cached_builders import cache_results
+from mxlint.codemods.setup.constant_names import names_for
+from mxlint.codemods.setup.hoisting import hoist
+from mxlint.findings import Severity
 from mxlint.rule import Violation, rule, why_hot
 
 
-@rule("MX504", "invariant-in-loop", fixable=True)
+@rule("MX504", "invariant-in-loop", fixable=True, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
     """A constant array or a loss block is made again in every step.
 
     Each time costs a trip through Python, an allocation and, for `array`, a copy from the host
     that waits until it is done. That is small beside a large net's step, and noticeable beside a
-    small one's.
+    small one's. A function that fills a table from sizes alone, such as position encodings or a
+    mask, can cost more than the net.
 
     ## Remedy
 
-    Make it once, before the loop. The fix moves it there when the loop is in the same function.
+    Make it once. The fix moves it before the loop, and is safe when the inputs and every use of
+    the array are understood. From a helper or a `forward` it moves to the top of the module, or to
+    the constructor if it reads attributes. A function of sizes gets a cache. Those fixes are
+    unsafe.
 
     ## When not to apply it
 
-    When the array is written to, kept, or handed to code that may do either; those are not
-    reported. A large constant that is made once also holds its memory between steps.
+    When the array is written to, or handed to code that may do so; those are not reported. A
+    large constant that is made once also holds its memory between steps.
     """
-    found = invariants(program)
-    names = names_for(found)
+    builders = rebuilt_constants(program)
+    found = [
+        made
+        for made in invariants(program)
+        if not any(made.event.frame.is_inside(each.call) for each in builders)
+    ]
+    names = names_for(program, found)
     for made in found:
         what = "loss block" if isinstance(made.event.result, Block) else "constant array"
         yield Violation(
@@ -33,5 +46,14 @@ def check(program: Program) -> Iterator[Violation]:
             f"this {what} is made again in every step, although it never changes",
             "make it once, before the loop",
             [why_hot(made.cause)],
-            hoist(made, names),
+            hoist(program, made, names),
+        )
+    for builder in builders:
+        name = builder.function.name
+        yield Violation(
+            builder.call,
+            f"`{name}` builds the same array again in every step",
+            f"build it once for each size: `@functools.lru_cache()` on `{name}`",
+            [why_hot(builder.cause)],
+            cache_results(program, builder),
         )

@@ -154,3 +154,13 @@ def test_what_may_run_after_an_event(source, follows):
     program = program_of("a = nd.ones(3)\n" + source)
     second = find(program.entry, "a.second()")
     assert order.may_run_after(program, second, program.find("method", "first")) == follows
+
+
+@pytest.mark.parametrize(
+    ("argument", "depends"),
+    [("3", False), ("i", True), ("mx.gpu(0)", False), ("mx.gpu(i)", True), ("other.draw()", True)],
+)
+def test_a_helpers_call_depends_on_the_iteration(argument, depends):
+    program = program_of(f"def f(a):\n    nd.ones(a)\nfor i in range(9):\n    f({argument})")
+    made = program.find("call", "mxnet.nd.ones")[0]
+    assert effects.depends_on_iteration(program, made, program.loops[0]) == depends

@@ -67,7 +67,8 @@ def shares_memory_with(made: Event) -> list[Value]:
         return made.args.positional if not isinstance(owner, Block) or _may_pass_on(owner) else []
     if made.kind in ("index", "unpack") or constant(keywords.get("copy")) is False:
         return [owner]
-    if made.kind in ("operator", "sync"):
+    stacks_copies = made.name == knowledge.DATA_LOADER and not made.args.get(6, "batchify_fn")
+    if made.kind in ("operator", "sync") or stacks_copies:
         return []
     is_alias = any(row.aliases_input for row in rows_for(made))
     return [owner, *made.args.all()] if is_alias else []

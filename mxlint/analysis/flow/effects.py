@@ -12,7 +12,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop, Within
 from mxlint.analysis.flow import bindings, order, paths
-from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_of
+from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_for, rows_of
 from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.flow.uses import Use, attributes_named, may_be_one_of
 from mxlint.analysis.hazards import Hazard, hazard
@@ -22,6 +22,7 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import (
     Api,
     Array,
+    Block,
     Class,
     Const,
     Function,
@@ -30,6 +31,7 @@ from mxlint.analysis.values import (
     Object,
     Unknown,
     Value,
+    sources_of,
 )
 from mxlint.source import tree
 
@@ -81,6 +83,8 @@ def is_write(program: Program, use: Use) -> bool | None:
         return True
     if use.kind in ("unknown", "child", "call"):
         return None
+    if use.kind == "input" and _runs_unseen_code(program, use.site):
+        return None
     if use.kind not in ("method", "argument") or not isinstance(use.site, tree.Call):
         return False
     rows = rows_of(program, use.site)
@@ -90,6 +94,14 @@ def is_write(program: Program, use: Use) -> bool | None:
         return True
     output = syntax.argument(use.site, None, "out")
     return True if output and output.value is use.node else False if rows else None
+
+
+def _runs_unseen_code(program: Program, run: tree.Node) -> bool:
+    """Whether a hook, or a function in a `Lambda` block, may get a net's input."""
+    nets = (e.receiver for e in program.events_at(run) if isinstance(e.receiver, Block))
+    has_lambda = any(e.api == "mxnet.gluon.nn.Lambda" for net in nets for e in net.family())
+    hooks = program.find("method", "register_forward_hook", "register_forward_pre_hook")
+    return has_lambda or bool(hooks)
 
 
 def written_arguments(call: tree.Call, row: knowledge.Row) -> list[tree.Argument]:
@@ -147,7 +159,7 @@ def _may_set(call: Event, name: str, owners: list[Value]) -> bool:
 
 
 def variation(
-    program: Program, expression: tree.Node, loop: Loop, *, is_number: bool = False
+    program: Program, expression: tree.Node, loop: Frame, *, is_number: bool = False
 ) -> Iterator[Hazard]:
     """Why an expression may give another value in one iteration of the loop than in the next.
 
@@ -175,7 +187,7 @@ def variation(
                 yield from variation(program, part, loop, is_number=is_number)
 
 
-def _reassignments(program: Program, expression: tree.Node, loop: Loop) -> Iterator[Hazard]:
+def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iterator[Hazard]:
     text = f"{quoted(expression)} stays the same during the loop"
     for target in assignments_to(program, expression):
         is_own = syntax.contains(getattr(loop.node, "target", target), target)
@@ -217,6 +229,39 @@ def _initialises(target: tree.Node) -> bool:
     owner = binding_of(target.value)
     is_constructor = isinstance(function, tree.FunctionDef) and function.name == "__init__"
     return bool(is_constructor and function and owner and owner.definitions == function.params[:1])
+
+
+def depends_on_iteration(program: Program, made: Event, loop: Loop) -> bool:
+    """Whether the run shows a call's inputs to differ between iterations, through any helpers.
+
+    Objects that the loop makes anew from equal inputs count as equal. Unlike `variation`, this is
+    evidence for a finding, and no proof for a fix.
+    """
+    pending, seen = [made], set[Value]()
+    for call in pending:
+        given = [call.receiver, *call.args.all()]
+        if any(each is loop or each.index >= loop.index for each in sources_of(given)):
+            return True
+        for value in {each for argument in given for each in argument.contents()} - seen:
+            seen.add(value)
+            if any(
+                _may_change_receiver(e) and loop in e.frame.loops for e in program.done_to(value)
+            ):
+                return True
+            if value.origin and loop in value.origin.frame.loops:
+                if not isinstance(value, Object):
+                    return True
+                pending.append(value.origin)
+    return False
+
+
+def _may_change_receiver(event: Event) -> bool:
+    if event.frame.in_data or isinstance(event.result, Object):
+        return False
+    if event.kind == "method" and event.name != "__init__":
+        rows = rows_for(event)
+        return not rows or any("self" in row.writes for row in rows)
+    return event.kind == "store"
 
 
 def side_effects(program: Program, nodes: Iterable[tree.Node]) -> Iterator[Hazard]:
@@ -263,8 +308,23 @@ def hoisting_hazards(program: Program, node: tree.Node, loop: Loop) -> Iterator[
     if isinstance(loop.node, tree.For | tree.While):
         if any(jump.start < node.start for jump in paths.jumps_of(loop.node)):
             yield hazard(node, "doubt", "can also run when every iteration ends before it")
+        header = [loop.node.iter] if isinstance(loop.node, tree.For) else []
+        if any(isinstance(each, tree.Name) and _is_data(each) for each in _read_in(node)):
+            for each in syntax.walk([*header, *loop.node.body]):
+                is_early_call = each.start < loop.node.body[0].start and program.calls_at(each)
+                if is_early_call or isinstance(each, tree.Yield | tree.Await):
+                    yield hazard(each, "doubt", f"changes nothing that {quoted(node)} reads")
         for target in syntax.targets(node):
             yield from _early_assignment(target, loop.node)
+
+
+def _read_in(node: tree.Node) -> Iterator[tree.Node]:
+    return (each for each in syntax.walk([node]) if not bindings.is_target(each))
+
+
+def _is_data(name: tree.Name) -> bool:
+    binding = binding_of(name)
+    return binding is not None and not all(isinstance(e, tree.Alias) for e in binding.definitions)
 
 
 def _only_sets_autograd(program: Program, statement: tree.With) -> bool:

@@ -38,20 +38,21 @@ def may_run_after(
     """
     if not earlier or is_unreachable(program, node):
         return False
-    moments = _moments(program, node)
-    if not moments or unknown_timing(program, node):
+    times = moments(program, node)
+    if not times or unknown_timing(program, node):
         return True
     made = subject.origin if subject else None
     return any(
         _follows(frame, position, each, made)
         or (frame.root is not each.frame.root and frame.root.is_assumed)
         or _is_in_other_cell(node, frame, made)
-        for frame, position in moments
+        for frame, position in times
         for each in earlier
     )
 
 
-def _moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
+def moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
+    """Each time that the run got to the node: its frame, and the index of the event there."""
     if events := program.events_at(node):
         return [(each.frame, each.index) for each in events]
     for each in (node, *node.children()):
@@ -79,7 +80,7 @@ def is_unreachable(program: Program, node: tree.Node) -> bool:
     """Whether the code lies in an imported file, in a part that this program cannot get to."""
     if function := function_of(node):
         return is_dead(program, function)
-    if node.module is program.entry or _moments(program, node):
+    if node.module is program.entry or moments(program, node):
         return False
     guards = filter(is_main_guard, enclosing(node))
     return any(node.start < syntax.blocks(each)[0][-1].end for each in guards)
@@ -139,7 +140,7 @@ def runs_during(program: Program, node: tree.Node, frame: Frame) -> bool | None:
     body = syntax.blocks(frame.node)[:1]
     if any(syntax.contains(statement, node) for block in body for statement in block):
         return True
-    if any(at.is_inside(frame) for at, _ in _moments(program, node)):
+    if any(at.is_inside(frame) for at, _ in moments(program, node)):
         return True
     function = function_of(node)
     if function is None or is_unreachable(program, node):

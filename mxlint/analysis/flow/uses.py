@@ -18,6 +18,7 @@ from mxlint.analysis.flow.bindings import FunctionNode, binding_of, index_of, pa
 from mxlint.analysis.interpreter.scopes import Namespace
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Api, Block, Const, Function, Items, Object, Table, Unknown, Value
+from mxlint.knowledge.data import ELEMENTWISE_WRAPPERS
 from mxlint.source import tree
 
 UseKind: TypeAlias = Literal[
@@ -456,7 +457,7 @@ class _Search:
             pass
         elif not holds_elements or argument.star:
             return False
-        elif name in _SAME_ELEMENTS:
+        elif name in _SAME_ELEMENTS or name in ELEMENTWISE_WRAPPERS:
             self._flow(call, (None, *path[1:]))
         elif name == "builtins.enumerate":
             self._flow(call, (None, 1, *path[1:]))

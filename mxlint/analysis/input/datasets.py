@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from typing import NamedTuple
 
+from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
-from mxlint.analysis.graphs.nets import bindings
+from mxlint.analysis.flow.bindings import FunctionNode, parent_of
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.interpreter.gluon import transform_of
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.values import Array, Const, Items, Object, Unknown, Value
+from mxlint.analysis.values import Array, Const, Items, Object, Unknown, Value, constant
+from mxlint.knowledge import data
 from mxlint.source import tree
-
-_READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
-_HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
-_COSTLY = re.compile(
-    r"builtins\.open|time\.sleep|numpy\.(load\w*|fromfile|genfromtxt)|mxnet\.nd\.load"
-    r"|(mxnet\.(image|recordio|nd\.image)|gluoncv|cv2|PIL|skimage|imageio|scipy|librosa|decord"
-    r"|h5py|lmdb|requests|soundfile|pickle|json)\..*"
-)
-_READING_METHODS = ("read", "read_idx", "readline", "readlines", "decode")
 
 
 class Work(NamedTuple):
@@ -58,10 +50,16 @@ def sample_events(program: Program, feeder: Object) -> list[Event]:
     return program.inside(fetch) if fetch else []
 
 
+def sample_functions(program: Program, feeder: Object) -> list[FunctionNode]:
+    fetch = fetch_of(program, feeder)
+    called = program.frames_in(fetch, Activation) if fetch else []
+    return list(dict.fromkeys(each.function.node for each in called if each.function))
+
+
 def work_of(program: Program, loader: Object) -> Work:
     datasets = chain(loader.wraps)
     for dataset in datasets:
-        if transform_of(dataset) or _READS_FILES.fullmatch(dataset.api):
+        if transform_of(dataset) or data.READS_FILES.fullmatch(dataset.api):
             return Work(dataset.origin)
     events = sample_events(program, loader)
     if costly := next((event for event in events if is_costly(event)), None):
@@ -74,10 +72,10 @@ def work_of(program: Program, loader: Object) -> Work:
 def is_costly(event: Event) -> bool:
     """Whether this reads, decodes, or calls a transform that was passed in."""
     if event.kind == "method":
-        return event.name in _READING_METHODS
+        return event.name in data.READING_METHODS or event.name == "decode"
     if event.kind == "run":
         return True
-    return event.kind == "call" and (not event.name or bool(_COSTLY.fullmatch(event.name)))
+    return event.kind == "call" and (not event.name or bool(data.COSTLY.fullmatch(event.name)))
 
 
 def _is_materialised(dataset: Object) -> bool:
@@ -86,7 +84,7 @@ def _is_materialised(dataset: Object) -> bool:
 
 def _holds_rows(value: Value) -> bool:
     if isinstance(value, Object):
-        return bool(value.cls or value.wraps or _HOLDS_ROWS.fullmatch(value.api))
+        return bool(value.cls or value.wraps or data.HOLDS_ROWS.fullmatch(value.api))
     if isinstance(value, Unknown):
         return value.library == "numpy"
     return isinstance(value, Items | Array | Const)
@@ -94,7 +92,22 @@ def _holds_rows(value: Value) -> bool:
 
 def workers_of(loader: Object) -> Value | None:
     """The `num_workers` argument; None when it is left out."""
-    return loader.origin.args.get(7, "num_workers")
+    return option_of(loader, "num_workers")
+
+
+def option_of(loader: Object, name: str) -> Value | None:
+    """A loader's argument; None when it is left out, or given as None."""
+    given = loader.origin.args.get(data.LOADER_PARAMETERS.index(name), name)
+    return None if constant(given) is None else given
+
+
+def written_option(loader: Object, name: str) -> tree.Argument | None:
+    return syntax.argument(loader.origin.node, data.LOADER_PARAMETERS.index(name), name)
+
+
+def stock_loaders(program: Program) -> list[Object]:
+    loaders = program.of_kind("loader")
+    return [each for each in loaders if each.api == knowledge.DATA_LOADER and not each.cls]
 
 
 def passes_over(program: Program, feeder: Object) -> list[Loop]:
@@ -119,15 +132,5 @@ def is_only_peeked(program: Program, loader: Object) -> bool:
     ]
     if loops or peeks:
         return not any(event.frame.loops for event in peeks)
-    names = [each.name for each in bindings(program).get(loader, [])] if _passes(program) else []
-    return bool(names) and all(_spellings(program)[name] == 1 for name in names)
-
-
-@once_per_program
-def _spellings(program: Program) -> Counter[str]:
-    """How often the program's files use each plain name."""
-    nodes = syntax.walk(statement for module in program.modules for statement in module.body)
-    found = (
-        each.attr if isinstance(each, tree.Attribute) else getattr(each, "id", "") for each in nodes
-    )
-    return Counter(found)
+    is_named = isinstance(parent_of(loader.origin.node), tree.Assign)
+    return is_named and bool(_passes(program)) and not uses_of(program, loader.origin.node)

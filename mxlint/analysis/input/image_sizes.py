@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Value, constant, sources_of
-
-_READS = re.compile(r"(mxnet\.image|cv2)\.im(read|decode)|PIL\.Image\.open|gluoncv\..*\.load_test")
-_KEEPS_ASPECT = re.compile(
-    r"(mxnet\.image|gluoncv\..*)\.resize_(short|long|short_within)"
-    r"|gluoncv\.data\.transforms\.presets\.(ssd|yolo|rcnn|center_net)\.(load|transform)_test"
-)
-_FIXES_SIZE = re.compile(r"resize|crop|pad|warp|border|transform_eval|to_\w+_pose", re.IGNORECASE)
-_WAITS_FOR_VIEWER = ("matplotlib.pyplot.show", "cv2.waitKey")
+from mxlint.knowledge import data
+from mxlint.source import tree
 
 
 class VaryingInput(NamedTuple):
@@ -35,7 +29,7 @@ def varying_inputs(program: Program) -> list[VaryingInput]:
         events = program.inside(cause)
         if not any(_reads_file(each, cause) for each in events if each.index <= resize.index):
             continue
-        if any(each.name in _WAITS_FOR_VIEWER for each in events):
+        if any(each.name in data.WAITS_FOR_VIEWER for each in events):
             continue
         for event in events:
             if event.index <= resize.index:
@@ -58,7 +52,7 @@ def _keeps_aspect(event: Event) -> bool:
     if event.kind == "run" and isinstance(block, Object) and block.name == "Resize":
         size, keeps = block.origin.args.get(0, "size"), block.origin.args.get(1, "keep_ratio")
         return constant(keeps) is True and isinstance(constant(size), int)
-    return bool(_KEEPS_ASPECT.fullmatch(event.name))
+    return bool(data.KEEPS_ASPECT.fullmatch(event.name))
 
 
 def _follows_image(event: Event, sizes: list[Value]) -> bool:
@@ -69,14 +63,16 @@ def _follows_image(event: Event, sizes: list[Value]) -> bool:
 
 
 def _reads_file(event: Event, cause: Frame) -> bool:
-    if not _READS.fullmatch(event.name):
+    if not data.READS_IMAGE.fullmatch(event.name):
         return False
     return not isinstance(cause, Loop) or cause in sources_of(event.args.all()[:1])
 
 
 def _may_fix_size(event: Event) -> bool:
     if event.kind in ("index", "set-item"):
-        return bool(re.search(r"[\w)] *:|: *\w", event.node.text))
+        return any(
+            isinstance(e, tree.Slice) and (e.lower or e.upper) for e in syntax.walk([event.node])
+        )
     if event.kind in ("call", "run") and not event.name:
         return True
-    return bool(_FIXES_SIZE.search(event.short_name)) and not event.short_name.startswith("expand")
+    return bool(data.FIXES_SIZE.fullmatch(event.short_name))

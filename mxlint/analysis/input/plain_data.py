@@ -8,19 +8,15 @@ from mxlint.analysis.input.datasets import chain, fetch_of
 from mxlint.analysis.interpreter.gluon import transform_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Function, Items, Object, Unknown, Value
+from mxlint.knowledge import data
 
-_ARRAY_DATASET = "mxnet.gluon.data.ArrayDataset"
-_SAME_SHAPES = ("MNIST", "FashionMNIST", "CIFAR10", "CIFAR100", "ArrayDataset")
-_BATCHABLE = knowledge.words("""
-    astype cast Cast transpose swapaxes moveaxis reshape flatten expand_dims to_tensor normalize
-    float32 int32 ToTensor Normalize Compose HybridCompose HybridSequential
-""")
+_BATCHABLE = data.CASTS | data.REARRANGEMENTS | data.BATCH_TRANSFORMS | knowledge.CONTAINERS
 
 
 def is_plain_arrays(loader: Object) -> bool:
     """Whether the loader only picks rows from arrays, and stacks them in the usual way."""
     given, dataset = loader.origin.args, loader.wraps
-    if not isinstance(dataset, Object) or dataset.api != _ARRAY_DATASET or dataset.cls:
+    if not isinstance(dataset, Object) or dataset.api != data.ARRAY_DATASET or dataset.cls:
         return False
     columns = dataset.origin.args.positional
     return (
@@ -52,7 +48,11 @@ def batchable_transform(program: Program, loader: Object) -> Event | None:
     datasets = chain(loader.wraps)
     transformed = [each for each in datasets if transform_of(each)]
     bases = [each for each in datasets if not each.wraps]
-    if not transformed or not bases or any(e.cls or e.name not in _SAME_SHAPES for e in bases):
+    if (
+        not transformed
+        or not bases
+        or any(e.cls or not data.ARRAY_BACKED.fullmatch(e.api) for e in bases)
+    ):
         return None
     if getattr(loader.origin.args.get(1, "batch_size"), "value", None) == 1:
         return None

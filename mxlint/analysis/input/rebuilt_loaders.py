@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Frame, Loop
+from mxlint.analysis.events import Frame, Loop
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.bindings import is_builtin, variable_of
+from mxlint.analysis.flow.effects import depends_on_iteration
+from mxlint.analysis.graphs.nets import is_loss
+from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.input.datasets import passes_over
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Object, Value, sources_of
+from mxlint.analysis.values import Block, Object, objects
 from mxlint.source import tree
 
 
@@ -44,66 +47,54 @@ def _is_single(feeder: Object) -> bool:
     size = _batch_size(feeder)
     if size is None:
         return feeder.kind == "iterator"
-    return size.value.text == "1" or bool(
-        re.fullmatch(r"len\(.*\)|.*\.shape\[0\]", size.value.text)
-    )
+    match size.value:
+        case tree.Constant(value=1):
+            return True
+        case tree.Subscript(value=tree.Attribute(attr="shape"), index=tree.Constant(value=0)):
+            return True
+    return isinstance(size.value, tree.Call) and is_builtin(size.value.func, "len")
 
 
 def _holds_one_batch(program: Program, feeder: Object, loop: Loop) -> bool:
-    """Whether the round's data is cut, or fetched, by the very size of a batch."""
+    """Whether the iteration's data is cut, or fetched, by the very size of a batch."""
     size = _batch_size(feeder)
     data = syntax.argument(feeder.origin.node, 0, "data", "dataset")
     if size is None or data is None or loop.activation is not feeder.origin.frame.activation:
         return False
-    if isinstance(size.value, tree.Constant) or not _varies(program, feeder.origin, loop, set()):
+    wanted = variable_of(size.value)
+    if wanted is None or not depends_on_iteration(program, feeder.origin, loop):
         return False
-    names = {each.id for each in syntax.walk([data]) if isinstance(each, tree.Name)}
-    makers = [
+    names = (each for each in syntax.walk([data]) if isinstance(each, tree.Name))
+    definitions = (each for name in names for each in paths.definitions_reaching(name))
+    statements = (syntax.statement_of(e) for e in definitions if syntax.contains(loop.node, e))
+    makers = [each.value for each in statements if isinstance(each, tree.Assign)]
+    sizes = [
         each.value
-        for each in syntax.statements(getattr(loop.node, "body", []))
-        if isinstance(each, tree.Assign)
-        and each.end < data.start
-        and not names.isdisjoint(syntax.assigned_names([each]))
-    ]
-    wanted = re.escape(size.value.text)
-    cut = re.compile(rf":\s*\w+\s*\+\s*{wanted}\s*\]|\+\s*1\)\s*\*\s*{wanted}\s*\]")
-    fetched = any(
-        isinstance(maker, tree.Call)
-        and "Dataset" not in maker.func.text
-        and any(each.value.text == size.value.text and not each.keyword for each in maker.args)
         for maker in makers
-    )
-    return fetched or any(cut.search(each.text) for each in (data, *makers))
+        if isinstance(maker, tree.Call)
+        and not any(objects(value, "dataset") for value in program.values_of(maker))
+        for each in maker.args
+        if not each.keyword
+    ]
+    cuts = (each for each in syntax.walk([data, *makers]) if isinstance(each, tree.Slice))
+    sizes += [each.upper.right for each in cuts if isinstance(each.upper, tree.BinOp)]
+    return wanted in map(variable_of, sizes)
 
 
 def epoch_loop_around(program: Program, loader: Object) -> Loop | None:
-    """The loop that builds this loader anew in each round, although nothing about it changes."""
+    """The loop that builds this loader anew in each iteration, although nothing about it changes.
+
+    A loop that also builds a net compares models, and takes far longer than starting workers.
+    """
     for loop in program.heat.each_round(loader.origin.frame)[:1]:
         is_repeated = program.heat.kind(loop) in ("epoch", "short", "other") and loop.count != 1
         is_used = any(loop in each.loops for each in passes_over(program, loader))
-        if is_repeated and is_used and not _varies(program, loader.origin, loop, set()):
-            return loop
+        if is_repeated and is_used and not depends_on_iteration(program, loader.origin, loop):
+            return None if _runs_new_net(program, loop) else loop
     return None
 
 
-def _varies(program: Program, made: Event, loop: Loop, seen: set[Value]) -> bool:
-    given = [made.receiver, *made.args.all()]
-    if any(each is loop or each.index >= loop.index for each in sources_of(given)):
-        return True
-    for value in (each for argument in given for each in argument.contents()):
-        if value in seen:
-            continue
-        seen.add(value)
-        if any(_changes(event) and loop in event.frame.loops for event in program.done_to(value)):
-            return True
-        origin = value.origin
-        if origin is None or loop not in origin.frame.loops:
-            continue
-        if not isinstance(value, Object) or _varies(program, origin, loop, seen):
-            return True
-    return False
-
-
-def _changes(event: Event) -> bool:
-    is_setter = event.kind == "method" and event.name.startswith(("set_", "shuffle", "reset"))
-    return not event.frame.in_data and (event.kind == "store" or is_setter)
+def _runs_new_net(program: Program, loop: Loop) -> bool:
+    runs = filter(is_net_run, program.inside(loop))
+    nets = (each for run in runs for each in run.receiver.each(Block) if not is_loss(each))
+    return any(each.origin.frame.is_inside(loop) for each in nets)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
-from mxlint.analysis import lookups, syntax
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
-from mxlint.analysis.graphs.nets import receiver_text
-from mxlint.analysis.in_place import makers_of, overwritten
-from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Const, Object, sources_of
+from mxlint.analysis.flow.aliases import view_uses
+from mxlint.analysis.flow.bindings import Variable, binding_of, parent_of, variable_of
+from mxlint.analysis.flow.effects import is_write, variation
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Const, Items, Object, Table
 from mxlint.source import tree
 
 _CONSTANT_ARRAYS = [
@@ -20,20 +22,34 @@ _CONSTANT_ARRAYS = [
     for style in ("nd", "np")
     for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
 ]
-_RESHAPES = knowledge.MOVES | knowledge.words("reshape astype expand_dims transpose")
-_DEVICES = ("cpu", "gpu")
-_SIZES = re.compile(r"\.(shape|size|batch_size|dtype)\b")
+_RESHAPES = knowledge.MOVES | {"reshape", "astype", "expand_dims", "transpose"}
 
 
 class Invariant(NamedTuple):
     event: Event
     expression: tree.Node
     """The call, with the reshapes and moves that follow it."""
-    assignment: tree.Assign | None
-    """The statement that gives it a name, if one does."""
     cause: Frame
-    loop: Loop | None
-    """`cause`, if that is a loop in the same function."""
+    doubts: list[Hazard]
+    """What has to be assumed for it to be the same each time."""
+
+    @property
+    def loop(self) -> Loop | None:
+        """`cause`, if that is a loop in the same function."""
+        is_near = self.cause.activation is self.event.frame.activation
+        return self.cause if is_near and isinstance(self.cause, Loop) else None
+
+    @property
+    def assignment(self) -> tree.Assign | None:
+        """The statement that gives it a name, if one does."""
+        match parent_of(self.expression):
+            case tree.Assign(targets=[tree.Name()]) as statement:
+                return statement
+        return None
+
+    @property
+    def needs_instance(self) -> bool:
+        return any(map(is_self, variables_in(self.expression)))
 
 
 def invariants(program: Program) -> list[Invariant]:
@@ -41,17 +57,15 @@ def invariants(program: Program) -> list[Invariant]:
     found = []
     for event in (*program.find("call", *_CONSTANT_ARRAYS), *losses):
         cause = program.hot(event)
-        if cause is None or _is_traced(event) or not isinstance(event.node, tree.Call):
+        if cause is None or is_traced(event.frame) or not isinstance(event.node, tree.Call):
             continue
-        is_near = isinstance(cause, Loop) and cause.activation is event.frame.activation
-        loop = cause if is_near and isinstance(cause, Loop) else None
-        expression = _with_reshapes(event.node)
-        statement = syntax.statement_of(expression)
-        is_named = isinstance(statement, tree.Assign) and statement.value is expression
-        assignment = statement if is_named and isinstance(statement, tree.Assign) else None
-        each = Invariant(event, expression, assignment, cause, loop)
-        if _is_same_each_time(program, each) and _is_only_read(program, each):
-            found.append(each)
+        expression = with_reshapes(event.node)
+        made = Invariant(event, expression, cause, [])
+        if made.loop is None and not all(map(outlives_call, variables_in(expression))):
+            continue
+        made.doubts.extend(_variation(program, made))
+        if all(_is_likely_harmless(program, e) for e in made.doubts) and _is_read(program, made):
+            found.append(made)
     return found
 
 
@@ -59,139 +73,93 @@ def _is_stock_loss(block: Block) -> bool:
     return block.api.startswith("mxnet.gluon.loss.") and not block.cls and not block.part_of
 
 
-def _is_traced(event: Event) -> bool:
+def is_traced(frame: Frame) -> bool:
     """A hybrid block's forward runs once it is hybridized, and cannot keep arrays."""
-    forward = event.frame.forward
-    block = forward.receiver if forward else None
+    block = frame.forward.receiver if frame.forward else None
     return isinstance(block, Block) and block.is_hybrid is not False
 
 
-def _with_reshapes(call: tree.Node) -> tree.Node:
-    match syntax.ancestors(call):
-        case [tree.Attribute(attr=name), tree.Call() as outer, *_] if name in _RESHAPES:
-            return _with_reshapes(outer) if outer.start == call.start else call
+def with_reshapes(call: tree.Node) -> tree.Node:
+    method = parent_of(call)
+    outer = parent_of(method) if isinstance(method, tree.Attribute) else None
+    if isinstance(outer, tree.Call) and getattr(method, "attr", "") in _RESHAPES:
+        return with_reshapes(outer)
     return call
 
 
-def _inputs(expression: tree.Node) -> Iterator[tree.Node]:
-    """The outermost names, attributes and computed parts in a constant's arguments."""
-    match expression:
-        case tree.Call(func=tree.Attribute(value=tree.Call() as inner)):
-            yield from _inputs(inner)
-    pending: list[tree.Node] = list(getattr(expression, "args", []))
-    while pending:
-        node = pending.pop()
-        if isinstance(node, tree.Call) and node.func.text.rpartition(".")[2] in _DEVICES:
-            pending += node.args
-        elif isinstance(node, tree.Argument | tree.Collection | tree.BinOp | tree.UnaryOp):
-            pending += node.children()
-        elif not isinstance(node, tree.Constant):
-            yield node
+def inputs_of(expression: tree.Node) -> list[tree.Node]:
+    """The variables that an expression reads, each with all its attributes."""
+    named = (each for each in syntax.walk([expression]) if variable_of(each))
+    return [each for each in named if not isinstance(parent_of(each), tree.Attribute)]
 
 
-def _is_same_each_time(program: Program, made: Invariant) -> bool:
-    inputs, given = list(_inputs(made.expression)), made.event.args.all()
-    if not all(re.fullmatch(r"[\w.]+(\[\d+\])?", each.text) for each in inputs):
+def variables_in(expression: tree.Node) -> list[Variable]:
+    return list(filter(None, map(variable_of, inputs_of(expression))))
+
+
+def outlives_call(variable: Variable) -> bool:
+    return variable.binding.is_global or (is_self(variable) and bool(variable.attributes))
+
+
+def is_self(variable: Variable) -> bool:
+    """Whether it starts at a method's first parameter."""
+    method = variable.binding.scope.node
+    if not isinstance(method, tree.FunctionDef) or method.decorators:
         return False
-    if made.loop is None:
-        return not inputs
-    held = [each for value in given for each in value.contents()]
-    if any(each.index >= made.loop.index for each in sources_of(held)):
-        return False
-    changed = _changed_in(program, made.loop)
-    if any(part in changed for each in inputs for part in re.findall(r"\w+", each.text)):
-        return False
-    # `trainer.learning_rate` changes with the methods of a library's object.
-    stepped = {
-        f"{receiver_text(each)}."
-        for each in program.inside(made.loop)
-        if each.kind == "method" and not isinstance(each.receiver, Array | Block)
-    }
-    settings = (each.text for each in inputs if not _SIZES.search(each.text))
-    is_known = all(isinstance(each, Const | Object) for each in held)
-    if not is_known and any(each.startswith(tuple(stepped)) for each in settings):
-        return False
-    return has_plain_inputs(made) or all(_is_left_alone(each, made) for each in inputs)
+    is_method = isinstance(parent_of(method), tree.ClassDef)
+    return is_method and variable.binding.definitions == method.params[:1]
 
 
-def has_plain_inputs(made: Invariant) -> bool:
-    """Whether it is made of numbers alone, unlike a copy of data that other code might change."""
-    data = made.event.args.get(0, "source_array", "object")
-    if made.event.short_name != "array" or data is None:
-        return True
-    is_literal = all(isinstance(each, Const) for each in data.contents())
-    written = syntax.argument(made.event.node, 0, "source_array", "object")
-    return is_literal and written is not None and isinstance(written.value, tree.Collection)
-
-
-def _is_left_alone(source: tree.Node, made: Invariant) -> bool:
+def _variation(program: Program, made: Invariant) -> Iterator[Hazard]:
+    """All arguments are numbers, shapes, types or devices, but for the data of an `array`."""
     data = syntax.argument(made.event.node, 0, "source_array", "object")
-    if data is None or not syntax.contains(data, source):
-        return True
-    mentions = re.findall(rf"\b{re.escape(source.text)}\b", made.cause.node.text)
-    return isinstance(source, tree.Name) and len(mentions) == 1
+    call: tree.Node = made.expression
+    while isinstance(call, tree.Call):
+        for each in call.args:
+            values = (e for value in program.values_of(each.value) for e in value.contents())
+            is_data = each is data and made.event.short_name == "array"
+            is_number = not is_data and not any(isinstance(e, Array) for e in values)
+            is_number &= not any(_is_list(program, e) for e in inputs_of(each.value))
+            is_number &= all(map(_is_size, syntax.walk([each.value])))
+            yield from variation(program, each.value, made.cause, is_number=is_number)
+        if call is made.event.node:
+            yield from variation(program, call.func, made.cause, is_number=True)
+            return
+        call = next(call.func.children())
 
 
-def _changed_in(program: Program, loop: Loop) -> set[str]:
-    """The names and attributes that a round may bind or write to, also through calls."""
-    targets: list[tree.Node] = []
-    for node in syntax.walk([loop.node]):
-        is_binder = isinstance(node, tree.Generator | tree.NamedExpr)
-        targets += [getattr(node, "target", node)] if is_binder else syntax.targets(node)
-    events = program.inside(loop)
-    targets += [each.node for each in events if each.kind == "set-item"]
-    changed = {each.name for each in events if each.kind == "store"}
-    for target in targets:
-        while isinstance(target, tree.Subscript):
-            target = target.value
-        is_attribute = isinstance(target, tree.Attribute)
-        changed.update(re.findall(r"\w+", target.text)[-1 if is_attribute else 0 :])
-    for names in re.findall(r"\b(?:global|nonlocal) (.*)", lookups.hidden_writes(loop.node.module)):
-        changed.update(re.findall(r"\w+", names))
-    return changed
+def _is_size(node: tree.Node) -> bool:
+    """False for an item of anything but a shape, since its container may change."""
+    return not isinstance(node, tree.Subscript) or getattr(node.value, "attr", "") == "shape"
 
 
-def _is_only_read(program: Program, made: Invariant) -> bool:
-    if made.event in _written(program):
+def _is_list(program: Program, variable: tree.Node) -> bool:
+    """A shape may be, or come from, a list or a dictionary, which can change in place."""
+    values = program.values_of(variable)
+    return any(isinstance(e, Table) or (isinstance(e, Items) and not e.is_tuple) for e in values)
+
+
+def _is_likely_harmless(program: Program, found: Hazard) -> bool:
+    """Unknown means quiet, but a setting is taken to stay as it is."""
+    if found.effect != "unseen" or not isinstance(found.node, tree.Attribute):
+        return found.effect == "doubt"
+    owners, values = program.values_of(found.node.value), program.values_of(found.node)
+    is_option = any(isinstance(each, Object) and each.kind == "options" for each in owners)
+    is_literal = bool(values) and all(isinstance(each, Const) for each in values)
+    return (is_option or is_literal) and not program.calls_at(found.node)
+
+
+def _is_read(program: Program, made: Invariant) -> bool:
+    """Whether it is used, and every use leaves it as it is."""
+    binding = binding_of(made.assignment.targets[0]) if made.assignment else None
+    if binding and sum(syntax.contains(made.cause.node, e) for e in binding.definitions) > 1:
         return False
-    if made.assignment is None:
-        return _reads(program, made.expression)
-    target = made.assignment.targets[0]
-    if len(made.assignment.targets) > 1 or not isinstance(target, tree.Name):
-        return False
-    uses = [each for each in lookups.code_around(target).mentions(target.id) if each is not target]
-    return bool(uses) and all(use.start > target.start and _reads(program, use) for use in uses)
+    if isinstance(made.event.result, Block):
+        uses = uses_of(program, made.expression)
+        return bool(uses) and all(each.kind == "call" for each in uses)
+    return is_only_read(program, made.expression)
 
 
-@once_per_program
-def _written(program: Program) -> set[Event]:
-    """The events whose arrays are changed in place, directly or through a view."""
-    attached = (each.receiver for each in program.find("method", "attach_grad"))
-    return overwritten(program.events) | makers_of(attached)
-
-
-@once_per_program
-def _harmless_calls(program: Program) -> set[tree.Node]:
-    """The calls that only read their arguments: MXNet's operators, and runs of known blocks."""
-    runs = [each for each in program.find("run") if isinstance(each.receiver, Object)]
-    operators = [
-        each
-        for each in program.find("call")
-        if each.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx."))
-        and not re.search("update|Norm|_norm|reshape|copyto|fill|put", each.short_name)
-    ]
-    return {each.node for each in (*runs, *operators)}
-
-
-def _reads(program: Program, use: tree.Node) -> bool:
-    """Whether this mention computes with the value, and neither changes nor keeps it."""
-    match syntax.ancestors(use):
-        case [tree.BinOp() | tree.Compare() | tree.UnaryOp(op="-"), *_]:
-            return True
-        case [tree.AugAssign(value=value), *_]:
-            return value is use
-        case [tree.Call() as call, *_]:
-            return call in _harmless_calls(program)
-        case [tree.Argument(keyword=keyword), call, *_]:
-            return keyword != "out" and call in _harmless_calls(program)
-    return False
+def is_only_read(program: Program, array: tree.Node) -> bool:
+    uses = view_uses(program, [array])
+    return bool(uses) and all(is_write(program, each) is False for each in uses)

@@ -1,0 +1,1 @@
+"""Fixes for loaders and the batches that they give."""

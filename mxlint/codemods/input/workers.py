@@ -1,0 +1,123 @@
+"""Change how many workers a loader has."""
+
+from __future__ import annotations
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import order, paths
+from mxlint.analysis.flow.uses import Use
+from mxlint.analysis.input import batches
+from mxlint.analysis.input.changed_data import later_changes
+from mxlint.analysis.input.datasets import option_of, passes_over, workers_of, written_option
+from mxlint.analysis.input.forking import draws_of, fork_obstacles
+from mxlint.analysis.input.rebuilt_loaders import epoch_loop_around
+from mxlint.analysis.input.worker_counts import loaders_by_source, other_uses, source_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Const, Function, Items, Object
+from mxlint.codemods.input.batch_moves import move_batches
+from mxlint.codemods.input.worker_seeds import seed_each_worker
+from mxlint.codemods.plan import Plan, planner
+from mxlint.source import tree
+
+_WORKERS = 4
+
+
+@planner(f"Load with {_WORKERS} workers")
+def add_workers(plan: Plan, program: Program, loader: Object, starved: list[Object]) -> None:
+    """`starved` lists all loaders that need workers: those that share a 0 are fixed together."""
+    for each in _set_workers(plan, program, loader, _WORKERS, starved):
+        _prepare(plan, program, each)
+
+
+@planner("Load in the main process")
+def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[Object]) -> None:
+    for each in _set_workers(plan, program, loader, 0, needless):
+        call = each.origin.node
+        plan.require(not option_of(each, "prefetch"), call, "`prefetch` asks for the workers")
+        plan.heed(later_changes(program, each, "the workers miss this change, which would show"))
+        plan.heed(batches.device_dependences(program, each))
+        plan.heed(batches.reading_ahead(program, each))
+        columns = each.wraps.origin.args.positional if each.wraps and each.wraps.origin else []
+        if any(isinstance(column, Items) for column in columns):
+            plan.assume(call, "the items of the data set's lists do not change")
+        if program.version >= (2, 0):
+            # The C++ loader that 2.0 uses for workers has its own shuffle, and casts to float32.
+            plan.assume(call, "the batches may have another order, and integer labels")
+
+
+def _set_workers(
+    plan: Plan, program: Program, loader: Object, count: int, alike: list[Object]
+) -> list[Object]:
+    """Change a number that is given, at its source if possible. Gives the loaders concerned."""
+    workers, source = workers_of(loader), source_of(loader)
+    if not isinstance(workers, Const):
+        return [loader]
+    argument = written_option(loader, "num_workers")
+    is_passed_in = workers.is_default or argument is None or _is_parameter(argument.value)
+    served = loaders_by_source(program)[source]
+    if source and all(each in alike for each in served):
+        uses = other_uses(program, source, served)
+        if not uses or (is_passed_in and not any(map(_computes_with, uses))):
+            for use in uses:
+                plan.assume(use.site, f"{quoted(use.site)} may get the new number of workers")
+            plan.replace(source, str(count))
+            return served
+        # The loader's own file is a program too, and its fix would change the number at its source.
+        homes = (source.module, loader.origin.node.module)
+        is_passed_in |= all(each.site.module not in homes for each in uses)
+    if is_passed_in or argument is None:
+        plan.refuse(source or loader.origin.node, "other code uses this number of workers too")
+    if not isinstance(argument.value, tree.Name | tree.Attribute | tree.Constant):
+        plan.assume(argument, f"{quoted(argument.value)} has no side effect")
+    plan.replace(argument.value, str(count))
+    return [loader]
+
+
+def _is_parameter(node: tree.Node) -> bool:
+    return any(isinstance(each, tree.Parameter) for each in paths.definitions_reaching(node))
+
+
+def _computes_with(use: Use) -> bool:
+    return not use.is_held and use.kind not in ("format", "unknown")
+
+
+def _prepare(plan: Plan, program: Program, loader: Object) -> None:
+    """All that one loader needs beside a changed number."""
+    call = loader.origin.node
+    if not isinstance(call, tree.Call):
+        plan.refuse(call, "the loader is not built by a plain call")
+    plan.heed(fork_obstacles(program, loader))
+    if loop := program.hot(loader.origin) or epoch_loop_around(program, loader):
+        plan.refuse(loop.node, "each iteration would start new workers; build the loader once")
+    plan.assume(call, "the data set does not change once the loader is built")
+    draws = draws_of(program, loader)
+    if draws == "repeated":
+        seed_each_worker(plan, loader)
+    elif draws == "reseeded":
+        plan.changes_draws = True
+        plan.assume(call, "the random augmentation need not repeat from run to run")
+    stays_on_cpu = move_batches(plan, program, loader)
+    if arguments := _new_arguments(program, loader, stays_on_cpu):
+        plan.add_arguments(call, arguments)
+    has_lambda = any(isinstance(each, tree.Lambda) for each in syntax.walk([call]))
+    if has_lambda or not any(map(order.is_main_guard, program.entry.body)):
+        plan.assume(None, "workers are forked, as on Linux up to Python 3.13")
+    unseen = [e.site for e in batches.batch_uses(program, loader) if e.kind == "unknown"]
+    if unseen or not passes_over(program, loader):
+        text = "code that gives these batches to a net moves them to its device first"
+        plan.assume([*unseen, call][0], text)
+
+
+def _new_arguments(program: Program, loader: Object, stays_on_cpu: bool) -> list[str]:
+    given = loader.origin.args
+    arguments = [f"num_workers={_WORKERS}"] if workers_of(loader) is None else []
+    can_pin = program.version >= (1, 3) and option_of(loader, "pin_memory") is None
+    # Pinning rebuilds a batch as a plain list, which a function's own kind of batch may not be.
+    batchify = option_of(loader, "batchify_fn")
+    can_pin = can_pin and not (batchify and batchify.each(Function))
+    if can_pin and program.uses_gpu and not stays_on_cpu:
+        arguments.append("pin_memory=True")
+    # 2.0 would first try its C++ loader, which turns int64 labels into float32.
+    if program.version >= (2, 0) and given.get(None, "try_nopython") is None:
+        arguments.append("try_nopython=False")
+    return arguments

@@ -1,0 +1,1 @@
+"""Fixes for setup that is repeated or misplaced, and for timings."""

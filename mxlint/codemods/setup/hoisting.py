@@ -1,0 +1,139 @@
+"""Make a constant once: before its loop, in the constructor, or at the top of the module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint.analysis import devices, syntax
+from mxlint.analysis.events import Loop
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.bindings import binding_of, function_of, parent_of, variable_of
+from mxlint.analysis.flow.effects import assignments_to, hoisting_hazards, is_immutable
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.setup.invariants import Invariant, inputs_of, is_self
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Array, Block, Const, Unknown
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan, planner
+from mxlint.source import tree
+
+
+@planner("Make it once")
+def hoist(plan: Plan, program: Program, made: Invariant, names: dict[tree.Node, str]) -> None:
+    plan.heed(made.doubts)
+    if made.loop:
+        _before_loop(plan, program, made, made.loop, names)
+        return
+    is_placed = devices.default_devices(program, made.event)
+    plan.require(not is_placed, made.expression, "it is made on a default device that is set later")
+    plan.assume(made.expression, f"{quoted(made.expression)} can be made before it is first used")
+    move = _into_constructor if made.needs_instance else _to_top_level
+    name = move(plan, program, made, names[made.expression])
+    target = made.assignment.targets[0] if made.assignment else None
+    binding = binding_of(target) if target else None
+    if made.assignment and binding and binding.definitions == [target] and not binding.is_global:
+        plan.delete(made.assignment)
+        for reference in binding.references:
+            plan.replace(reference, name)
+    else:
+        plan.replace(made.expression, name)
+
+
+def _before_loop(
+    plan: Plan, program: Program, made: Invariant, loop: Loop, names: dict[tree.Node, str]
+) -> None:
+    anchor = syntax.statement_of(loop.node)
+    is_in_class = any(isinstance(e, tree.ClassDef) for e in syntax.ancestors(anchor)[:1])
+    plan.require(not is_in_class, anchor, "its name would become an attribute of the class")
+    plan.heed(hoisting_hazards(program, made.assignment or made.expression, loop))
+    plan.heed(_early_evaluation(program, made, loop, anchor))
+    if made.assignment:
+        plan.move_before(made.assignment, anchor)
+    else:
+        name = names[made.expression]
+        plan.insert_before(anchor, [_assignment(name, made.expression, edits.indent_of(anchor))])
+        plan.replace(made.expression, name)
+
+
+def _early_evaluation(
+    program: Program, made: Invariant, loop: Loop, anchor: tree.Node
+) -> Iterator[Hazard]:
+    """What may make the value differ, or fail, before the loop starts."""
+    for change in devices.default_device_changes(program):
+        if change.frame.is_inside(loop):
+            yield hazard(change, "silent", "changes the default device during the loop")
+    if isinstance(made.event.result, Block):
+        alike = (e for e in program.blocks if e.api == made.event.name and e.origin != made.event)
+        for other in alike:
+            if other.origin.node is not made.event.node and other.escape:
+                yield hazard(other.origin, "doubt", "may get another number in its name")
+    if not isinstance(loop.node, tree.For | tree.While):
+        yield hazard(made.expression, "doubt", "can be made before the statement around it")
+    for node in inputs_of(made.expression):
+        variable = variable_of(node)
+        if variable and any(syntax.contains(anchor, e) for e in variable.binding.definitions):
+            yield hazard(node, "breaks", "is not yet assigned before the loop")
+        elif not loop.count and not _is_always_given(program, node):
+            yield hazard(node, "doubt", "is also valid when the loop has no iterations")
+
+
+def _is_always_given(program: Program, node: tree.Node) -> bool:
+    """False for a value that may be missing, or None, when there is nothing to loop over."""
+    if any(getattr(each, "default", None) for each in paths.definitions_reaching(node)):
+        return False
+    held = [each for value in program.values_of(node) for each in value.contents()]
+    return all(
+        each.value is not None
+        if isinstance(each, Const)
+        else is_immutable(each) or (isinstance(each, Array | Unknown) and each.origin)
+        for each in held
+    )
+
+
+def _assignment(name: str, value: tree.Node, indent: str) -> str:
+    """The value's later lines are shifted as far as its first."""
+    shift = value.start - edits.line_start(value) - len(f"{indent}{name} = ")
+    return f"{name} = {edits.dedent(value.text, shift)}"
+
+
+def _to_top_level(plan: Plan, program: Program, made: Invariant, name: str) -> str:
+    module = made.expression.module
+    home = syntax.placements(made.expression)[-1][0]
+    for node in inputs_of(made.expression):
+        for part in filter(variable_of, syntax.walk([node])):
+            early = (
+                each.module is module and each.end < home.start and not function_of(each)
+                for each in assignments_to(program, part)
+            )
+            plan.require(all(early), part, f"{quoted(part)} is assigned after the function")
+    line = _assignment(name, made.expression, "")
+    position = syntax.position_in(module.body, home)
+    if module.is_notebook or not position:
+        plan.insert_before(home, [line, "", ""])
+    elif isinstance(previous := module.body[position - 1], tree.Assign):
+        plan.insert_after(previous, [line])
+    else:
+        plan.insert_after(previous, [*[""] * (2 if syntax.blocks(previous) else 1), line])
+    return name
+
+
+def _into_constructor(plan: Plan, program: Program, made: Invariant, name: str) -> str:
+    method = function_of(made.expression)
+    members = getattr(parent_of(method), "body", []) if method else []
+    constructors = [e for e in members if isinstance(e, tree.FunctionDef) and e.name == "__init__"]
+    if not method or len(constructors) != 1:
+        plan.refuse(method, "the class has no constructor of its own to make it in")
+    constructor, instance = constructors[0], method.params[0].name
+    returns = any(isinstance(each, tree.Return) for each in syntax.statements(constructor.body))
+    is_alike = [each.name for each in constructor.params[:1]] == [instance]
+    plan.require(is_alike and not returns, constructor, "the constructor has no end to add it to")
+    for node in inputs_of(made.expression):
+        variable = variable_of(node)
+        if variable and is_self(variable):
+            targets = assignments_to(program, node)
+            is_set = all(syntax.contains(constructor, each) for each in targets)
+            plan.require(is_set, node, f"{quoted(node)} is assigned outside the constructor")
+    last, attribute = constructor.body[-1], f"{instance}.{name}"
+    plan.insert_after(last, [_assignment(attribute, made.expression, edits.indent_of(last))])
+    return attribute

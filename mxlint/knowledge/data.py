@@ -1,0 +1,70 @@
+"""Data sets, loaders and the libraries that read and prepare samples. Patterns match API names."""
+
+from __future__ import annotations
+
+import re
+
+from mxlint.knowledge.rows import words
+
+ARRAY_DATASET = "mxnet.gluon.data.ArrayDataset"
+LOADER_PARAMETERS = (
+    *("dataset", "batch_size", "shuffle", "sampler", "last_batch", "batch_sampler", "batchify_fn"),
+    *("num_workers", "pin_memory", "pin_device_id", "prefetch", "thread_pool", "timeout"),
+)
+PLAIN_SAMPLERS = words("mxnet.gluon.data.RandomSampler mxnet.gluon.data.SequentialSampler")
+PYTHON_ITERATORS = words("mxnet.image.ImageIter mxnet.image.ImageDetIter")
+ELEMENTWISE_WRAPPERS = words("""
+    tqdm.tqdm tqdm.auto.tqdm tqdm.notebook.tqdm tqdm.tqdm_notebook
+""")
+"""They give the elements of their first argument, as those are asked for."""
+
+ARRAY_BACKED = re.compile(r"mxnet\.gluon\.data\.(ArrayDataset|vision\.(\w*MNIST|CIFAR\d+))")
+"""Data sets that pass any index, also a slice, on to the arrays that they hold."""
+HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
+READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
+READS_RECORDS = re.compile(r".*\.(ImageRecordDataset|RecordFileDataset|RecordFileDetection)")
+
+COSTLY = re.compile(
+    r"builtins\.open|time\.sleep|numpy\.(load\w*|fromfile|genfromtxt)|mxnet\.nd\.load"
+    r"|(mxnet\.(image|recordio|nd\.image)|gluoncv|cv2|PIL|skimage|imageio|scipy|librosa|decord"
+    r"|h5py|lmdb|requests|soundfile|pickle|json)\..*"
+)
+DECODES = re.compile(
+    r".*\.(imdecode|imread|unpack_img)|PIL\.Image\.open|librosa\.(core\.)?load|soundfile\.read"
+)
+AUGMENTS = re.compile(
+    r"(mxnet|gluoncv|gluonnlp)\..*([Rr]andom(?!\.seed)|Train|Jitter|Aug).*"
+    r"|(imgaug|albumentations)\..*"
+)
+BACKGROUND_LIBRARIES = words("threading multiprocessing concurrent queue Queue")
+
+OPENS_FILE = re.compile(r"builtins\.open|(io|gzip|bz2|tarfile|codecs)\.open|zipfile\.ZipFile")
+OPENS_RECORDS = re.compile(r"mxnet\.recordio\.MX(Indexed)?RecordIO")
+"""These reopen their file after a fork, but threads share its position."""
+OPENS_HANDLE = re.compile(
+    rf"{OPENS_FILE.pattern}|h5py\.File|\w+\.connect|cv2\.VideoCapture|decord\.VideoReader"
+    r"|requests\.Session|socket\.socket"
+)
+READING_METHODS = words("read read_idx readline readlines readinto extractfile")
+FILE_METHODS = words("seek read readline readlines readinto write execute")
+GENERATORS = words("""
+    numpy.random.RandomState numpy.random.default_rng numpy.random.Generator random.Random
+""")
+
+READS_IMAGE = re.compile(
+    r"(mxnet\.image|cv2)\.im(read|decode)|PIL\.Image\.open|gluoncv\..*\.load_test"
+)
+KEEPS_ASPECT = re.compile(
+    r"(mxnet\.image|gluoncv\..*)\.resize_(short|long|short_within)"
+    r"|gluoncv\.data\.transforms\.presets\.(ssd|yolo|rcnn|center_net)\.(load|transform)_test"
+)
+FIXES_SIZE = re.compile(
+    r"(?!expand).*(resize|crop|pad|warp|border|transform_eval|to_\w+_pose).*", re.IGNORECASE
+)
+"""By the last part of the name."""
+WAITS_FOR_VIEWER = words("matplotlib.pyplot.show cv2.waitKey")
+
+CASTS = words("astype cast float32 float64 int32 int64")
+REARRANGEMENTS = words("transpose swapaxes moveaxis reshape flatten expand_dims")
+BATCH_TRANSFORMS = words("to_tensor normalize color_normalize Cast ToTensor Normalize")
+"""Image operators and transform blocks that take a batch as they take one image."""
