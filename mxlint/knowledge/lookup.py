@@ -77,8 +77,12 @@ def method(kind: str, name: str) -> Row | None:
 
 
 @cache
-def layer(name: str) -> Layer | None:
-    line = table("layers").get(name, table("nets").get(name))
+def layer(name: str, model: object = None) -> Layer | None:
+    """By the canonical name of a class or factory. For `get_model`, give the model's name too."""
+    if name.endswith(".get_model") and isinstance(model, str):
+        name = f"{name}:{model.lower()}"
+    is_net = name.startswith("mxnet.gluon.model_zoo.")
+    line = table("nets" if is_net else "layers" if name.startswith("mxnet.") else "toolkits").get(name)
     return None if line is None else Layer(name, **_fields(line))
 
 

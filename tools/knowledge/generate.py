@@ -12,7 +12,7 @@ from typing import Any
 
 from mxlint.knowledge import Layer, Row, canonical, lookup
 
-TABLES = ("operators", "objects", "python", "layers", "nets", "versions")
+TABLES = ("operators", "objects", "python", "layers", "nets", "toolkits", "versions")
 _PER_VERSION = ("waits", "traces", "needs_equal_shapes", "is_hybrid", "needs_states")
 _TRUE_OF_ALL = ("keeps_shape", "row_wise", "rank", "outputs", "default_axis")
 """Promises, which must hold in each version. A hazard counts if either version has it."""
@@ -20,7 +20,7 @@ _TRUE_OF_ALL = ("keeps_shape", "row_wise", "rank", "outputs", "default_axis")
 
 def _merge(table: str, found: dict[int, dict[str, Any]]) -> str:
     """The fields of one row, from what was found in each version."""
-    kind = Layer if table in ("layers", "nets") else Row
+    kind = Layer if table in ("layers", "nets", "toolkits") else Row
     merged: dict[str, Any] = {"versions": sorted(found)} if len(found) == 1 else {}
     for field, default in kind._field_defaults.items():
         values = [facts.get(field) for facts in found.values()]
@@ -63,6 +63,9 @@ def measure(table: str, pythons: list[str], pattern: str = "") -> dict[str, str]
         results = [json.loads(output.read_text()) for output in outputs]
     if table == "versions":
         return _differences(*(set(result["all"]["names"]) for result in results))
+    for result in results:
+        for facts in list(result.values()):
+            result.update(dict.fromkeys(facts.get("aliases", ()), facts))
     return {
         name: _merge(table, {v: found[name] for v, found in enumerate(results, 1) if name in found})
         for name in sorted({*results[0], *results[1]})

@@ -51,10 +51,12 @@ class _Trial:
         scope = {"f": make, "holding": _holding, "nn": mx.gluon.nn, "rnn": mx.gluon.rnn}
         self.block = eval(constructor, scope)
         mx.random.seed(0)
+        self.is_random = False
         self.block.initialize(mx.init.Xavier() if is_net else mx.init.Uniform(0.5))
         self.infer(self.batches[0])
         self.weights = list(self.block.collect_params().values())
         self.statistics = {p: p.data().copy() for p in self.weights if "running_" in p.name}
+        self.is_random = self._varies()
 
     def inputs(self, batch: int, rows: slice = slice(None), seed: int = 0) -> list[Any]:
         source = numpy.random.RandomState(batch + seed)
@@ -69,7 +71,8 @@ class _Trial:
         return list(eval(f"[{self.input_text}]", {"a": floats, "i": indices}))
 
     def start(self, seed: int) -> None:
-        for generator in (mx.random, numpy.random, random):
+        # Seeding MXNet takes longer than running most layers.
+        for generator in (numpy.random, random, *[mx.random] * self.is_random):
             generator.seed(seed)
         if isinstance(self.block, mx.gluon.rnn.RecurrentCell):
             self.block.reset()
@@ -123,7 +126,7 @@ class _Trial:
             return False
         return True
 
-    def is_random(self) -> bool:
+    def _varies(self) -> bool:
         results = []
         for seed in range(2 if self.is_net else 8):
             self.start(seed)
@@ -148,12 +151,12 @@ class _Trial:
         self.start(0)
         outputs = leaves(self.block(*inputs))
         before = [each.asnumpy() for each in outputs]
-        for each in leaves(inputs):
+        for each in filter(harness.is_array, leaves(inputs)):
             each[:] = 11
         return not harness.same(before, [each.asnumpy() for each in outputs])
 
 
-def probe(make: Any, lines: list[str], is_net: bool = False) -> Iterator[Facts]:
+def _probe(make: Any, lines: list[str], is_net: bool, aliases: list[str]) -> Iterator[Facts]:
     harness.use_numpy(VERSION == 2)
     texts, declared = harness.split_declared(lines)
     trials = []
@@ -164,7 +167,7 @@ def probe(make: Any, lines: list[str], is_net: bool = False) -> Iterator[Facts]:
             harness.drain()
     if not trials:
         return
-    is_random = any(trial.is_random() for trial in trials)
+    is_random = any(trial.is_random for trial in trials)
     is_transform = ".transforms" in make.__module__
     facts = {
         "parameters": harness.parameters(make),
@@ -173,6 +176,7 @@ def probe(make: Any, lines: list[str], is_net: bool = False) -> Iterator[Facts]:
         "is_random": is_random,
         "row_wise": not (is_random and is_transform) and all(t.is_row_wise() for t in trials),
         "may_return_input": "is_container" in declared or any(t.returns_input() for t in trials),
+        "aliases": aliases,
         **declared,
     }
     yield facts
@@ -183,10 +187,15 @@ def probe(make: Any, lines: list[str], is_net: bool = False) -> Iterator[Facts]:
     yield facts
 
 
-def probes_of(root: str, recipes: str, is_net: bool) -> dict[str, Probe]:
+def _is_net(name: str) -> bool:
+    return ".model_zoo." in name or name.rpartition(".")[2].islower()
+
+
+def probes_of(root: str, recipes: str, aliases: dict[str, list[str]]) -> dict[str, Probe]:
+    """`aliases` gives the other names of a row, which are not probed again."""
     library = __import__(root.partition(".")[0])
     return {
-        f"{root}.{name}": partial(probe, make, lines, is_net)
+        f"{root}.{name}": partial(_probe, make, lines, _is_net(f"{root}.{name}"), aliases.get(f"{root}.{name}", []))
         for name, lines in harness.recipes(recipes).items()
         if (make := harness.resolve(f"{root}.{name}".partition(".")[2], library))
     }
@@ -194,4 +203,4 @@ def probes_of(root: str, recipes: str, is_net: bool) -> dict[str, Probe]:
 
 def probes() -> dict[str, Probe]:
     __import__("mxnet.gluon.contrib")
-    return probes_of("mxnet.gluon", "layers", is_net=False)
+    return probes_of("mxnet.gluon", "layers", {})
