@@ -8,17 +8,12 @@ from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.values import Function
 from mxlint.source import tree
 
-_HARMLESS = knowledge.words("""
-    staticmethod classmethod property cached_property abstractmethod override final wraps
-    lru_cache cache contextmanager dataclass use_np use_np_array use_np_shape
-    wrap_ctx_to_device_func register register_module
-""")
-
 
 def unknown_decorators(definition: tree.Node) -> list[tree.Node]:
     """Those of a function or class that may add code of their own."""
     written: list[tree.Node] = getattr(definition, "decorators", [])
-    return [e for e in written if e.text.partition("(")[0].rpartition(".")[2] not in _HARMLESS]
+    names = {each: each.text.partition("(")[0].rpartition(".")[2] for each in written}
+    return [each for each in written if names[each] not in knowledge.HARMLESS_DECORATORS]
 
 
 def exposes_values(function: Function) -> bool:

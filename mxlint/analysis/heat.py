@@ -22,7 +22,6 @@ LoopKind: TypeAlias = Literal[
 ]
 HOT_KINDS = ("training", "data", "inference")
 _FEW_ROUNDS = 4
-_CACHES = knowledge.words("cache lru_cache cached_property cached")
 _WHOLE_PASSES = ("fit", "score")
 
 
@@ -185,7 +184,7 @@ class Heat:
             if isinstance(outer, Loop) and self._kinds[outer] in HOT_KINDS:
                 return outer
             function = outer.function if isinstance(outer, Activation) else None
-            if function and not _CACHES.isdisjoint(function.decorators):
+            if function and not knowledge.CACHING_DECORATORS.isdisjoint(function.decorators):
                 return None
         return frame.root if frame.root.role in ("handler", "metric") else None
 

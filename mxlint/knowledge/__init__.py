@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from mxlint.knowledge.arrays import (
-    ARRAY_METHODS,
+    ARRAY_NAMESPACES,
     ARRAY_PROPERTIES,
     EXPLICIT_SYNCS,
     MOVES,
     NOT_ARRAYS,
     NUMPY_STYLE_SYNCS,
+    gives_array,
     is_random,
 )
-from mxlint.knowledge.gluon import CONTAINERS, FUSED_RNNS, NET_PARTS, is_hybrid
+from mxlint.knowledge.gluon import CONTAINERS, FUSED_RNNS, MAY_HYBRIDIZE, NET_PARTS, is_hybrid
 from mxlint.knowledge.kinds import kind_of
 from mxlint.knowledge.lookup import function, layer, method, only_in
 from mxlint.knowledge.names import (
@@ -22,28 +23,41 @@ from mxlint.knowledge.names import (
     OTHER_ARRAY_LIBRARIES,
     RECORD,
     SEQUENTIAL,
-    STAR_EXPORTS,
     SYMBOL_BLOCK,
     F,
     canonical,
+    exports,
 )
-from mxlint.knowledge.python import CLOCKS, EXITS, LOG_METHODS, is_host_random
+from mxlint.knowledge.python import (
+    CACHING_DECORATORS,
+    CLOCKS,
+    EXITS,
+    HARMLESS_DECORATORS,
+    LOG_METHODS,
+    is_host_random,
+)
 from mxlint.knowledge.rows import BOTH, NEITHER, Layer, Row, Versions, words
+from mxlint.knowledge.symbolic import BINDS, MODULE_RUNS
 
 __all__ = [
-    "ARRAY_METHODS",
+    "ARRAY_NAMESPACES",
     "ARRAY_PROPERTIES",
+    "BINDS",
     "BLOCK",
     "BOTH",
+    "CACHING_DECORATORS",
     "CLOCKS",
     "CONTAINERS",
     "DATA_LOADER",
     "EXITS",
     "EXPLICIT_SYNCS",
     "FUSED_RNNS",
+    "HARMLESS_DECORATORS",
     "HYBRID_BLOCK",
     "LIBRARIES",
     "LOG_METHODS",
+    "MAY_HYBRIDIZE",
+    "MODULE_RUNS",
     "MOVES",
     "NEITHER",
     "NET_PARTS",
@@ -52,14 +66,15 @@ __all__ = [
     "OTHER_ARRAY_LIBRARIES",
     "RECORD",
     "SEQUENTIAL",
-    "STAR_EXPORTS",
     "SYMBOL_BLOCK",
     "F",
     "Layer",
     "Row",
     "Versions",
     "canonical",
+    "exports",
     "function",
+    "gives_array",
     "is_host_random",
     "is_hybrid",
     "is_random",

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 
+from mxlint.knowledge.lookup import layer
 from mxlint.knowledge.rows import words
 
-_PLAIN_BLOCKS = words("""
-    Block Sequential Lambda Concatenate Concurrent SparseEmbedding RecurrentCell SequentialRNNCell
-    Compose Rotate RandomRotation RandomResizedCrop CenterCrop RandomApply
-    OHEMSampler QuotaSampler NaiveSampler SSDMultiBoxLoss BigRNN RNNCellLayer NMTModel
-    Seq2SeqEncoder Seq2SeqDecoder Seq2SeqOneStepDecoder EmbeddingModel
+_UNPROBED_PLAIN_BLOCKS = words("""
+    Block SparseEmbedding RecurrentCell Compose OHEMSampler QuotaSampler NaiveSampler BigRNN
+    RNNCellLayer NMTModel Seq2SeqEncoder Seq2SeqDecoder Seq2SeqOneStepDecoder EmbeddingModel
 """)
 _MAYBE_PLAIN = re.compile(r"gluon(cv|nlp)\..*(Target|Sampler|Scorer|Sparse|Cache|SegEval)\w*")
 
 
 def is_hybrid(name: str) -> bool | None:
-    if name.rpartition(".")[2] in _PLAIN_BLOCKS:
+    """Whether a library's block is hybrid in every version. Without a row, it is a guess."""
+    if row := layer(name):
+        return row.is_hybrid == row.versions
+    if name.rpartition(".")[2] in _UNPROBED_PLAIN_BLOCKS:
         return False
     return None if _MAYBE_PLAIN.fullmatch(name) else True
 
@@ -31,3 +33,5 @@ NET_PARTS = words("""
     classifier fc
 """)
 """Attributes that hold a child in the model zoos' nets."""
+MAY_HYBRIDIZE = words("export_block Estimator Parallel quantize_net convert_hybrid_block")
+"""Library helpers that may hybridize a net that they are given."""

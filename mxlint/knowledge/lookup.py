@@ -82,7 +82,9 @@ def layer(name: str, model: object = None) -> Layer | None:
     if name.endswith(".get_model") and isinstance(model, str):
         name = f"{name}:{model.lower()}"
     is_net = name.startswith("mxnet.gluon.model_zoo.")
-    line = table("nets" if is_net else "layers" if name.startswith("mxnet.") else "toolkits").get(name)
+    line = table("nets" if is_net else "layers" if name.startswith("mxnet.") else "toolkits").get(
+        name
+    )
     return None if line is None else Layer(name, **_fields(line))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+from mxlint.knowledge.lookup import layer
 from mxlint.knowledge.rows import words
 
 LIBRARIES = words("mxnet gluoncv gluonnlp gluoncv2")
@@ -51,25 +52,24 @@ _INNER_MODULES = words("""
 """)
 """Modules whose names the package above them also has."""
 
-_LAYERS = words("""
-    Sequential HybridSequential Dense Dropout Embedding BatchNorm BatchNormReLU InstanceNorm
-    LayerNorm GroupNorm Flatten Lambda HybridLambda Conv1D Conv2D Conv3D Conv1DTranspose
-    Conv2DTranspose Conv3DTranspose MaxPool1D MaxPool2D MaxPool3D AvgPool1D AvgPool2D AvgPool3D
-    GlobalMaxPool1D GlobalMaxPool2D GlobalMaxPool3D GlobalAvgPool1D GlobalAvgPool2D GlobalAvgPool3D
-    ReflectionPad2D Activation LeakyReLU PReLU ELU SELU Swish GELU Block HybridBlock SymbolBlock
-""")
-STAR_EXPORTS = {
+_EXPORTS = {
     "mxnet": words("nd ndarray sym symbol gluon autograd init io mod image metric cpu gpu np npx"),
     "mxnet.gluon": words("nn rnn data loss utils model_zoo Trainer Block HybridBlock Parameter"),
-    "mxnet.gluon.nn": _LAYERS,
-    "mxnet.gluon.rnn": words("RNN LSTM GRU RNNCell LSTMCell GRUCell"),
+    "mxnet.gluon.nn": words("Block HybridBlock SymbolBlock BatchNormReLU"),
     "mxnet.gluon.data": words("DataLoader Dataset ArrayDataset SimpleDataset vision"),
-    "mxnet.gluon.loss": words("L1Loss L2Loss SoftmaxCrossEntropyLoss SoftmaxCELoss Loss"),
+    "mxnet.gluon.loss": words("Loss"),
     "mxnet.autograd": words("record pause backward grad train_mode predict_mode"),
     "gluoncv.utils.parallel": words("DataParallelModel DataParallelCriterion"),
     "gluoncv.model_zoo.segbase": words("get_segmentation_model SegEvalModel"),
     "time": words("time perf_counter sleep"),
 }
+"""What `from module import *` binds, besides the layers that have a row."""
+
+
+def exports(module: str, name: str) -> bool:
+    """Whether `from module import *` is known to bind this name."""
+    is_layer = module.startswith("mxnet.gluon.") and layer(f"{module}.{name}") is not None
+    return is_layer or name in _EXPORTS.get(module, ())
 
 
 @cache

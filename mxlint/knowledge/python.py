@@ -10,6 +10,13 @@ CLOCKS = words("""
 """)
 LOG_METHODS = words("debug info warning warn error critical log")
 EXITS = words("sys.exit builtins.exit builtins.quit os._exit")
+HARMLESS_DECORATORS = words("""
+    staticmethod classmethod property cached_property abstractmethod override final wraps
+    lru_cache cache contextmanager dataclass use_np use_np_array use_np_shape
+    wrap_ctx_to_device_func register register_module
+""")
+"""They add no code that sees the arguments or the result."""
+CACHING_DECORATORS = words("cache lru_cache cached_property cached")
 
 
 def is_host_random(name: str) -> bool:

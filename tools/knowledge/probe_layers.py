@@ -195,7 +195,9 @@ def probes_of(root: str, recipes: str, aliases: dict[str, list[str]]) -> dict[st
     """`aliases` gives the other names of a row, which are not probed again."""
     library = __import__(root.partition(".")[0])
     return {
-        f"{root}.{name}": partial(_probe, make, lines, _is_net(f"{root}.{name}"), aliases.get(f"{root}.{name}", []))
+        f"{root}.{name}": partial(
+            _probe, make, lines, _is_net(f"{root}.{name}"), aliases.get(f"{root}.{name}", [])
+        )
         for name, lines in harness.recipes(recipes).items()
         if (make := harness.resolve(f"{root}.{name}".partition(".")[2], library))
     }

@@ -23,12 +23,8 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
-_ARRAY_NAMESPACES = {"nd": "nd", "np": "np", "npx": "np", "sym": "sym", "random": "nd"}
 _HARMLESS = standard.STANDARD_LIBRARY - {"threading", "multiprocessing", "concurrent", "queue"}
 """Libraries that never hybridize or run a net that they are given."""
-_MAY_HYBRIDIZE = knowledge.words(
-    "export_block Estimator Parallel quantize_net convert_hybrid_block"
-)
 
 
 def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Value:
@@ -123,10 +119,10 @@ def _call_mxnet(machine: Machine, event: Event, library: str) -> Value:
         return shards
     if short == "clip_global_norm" and constant(event.args.get(2, "check_isfinite")) is not False:
         return machine.sync("clip_global_norm", event.node, given[0] if given else UNKNOWN)
-    if short in _MAY_HYBRIDIZE:
+    if short in knowledge.MAY_HYBRIDIZE:
         machine.escape(given, event.node)
     namespace = event.name.split(".")[1] if "." in event.name else ""
-    style = _ARRAY_NAMESPACES.get(namespace, "nd" if namespace == "image" else "")
+    style = knowledge.ARRAY_NAMESPACES.get(namespace, "nd" if namespace == "image" else "")
     is_helper = namespace == "image" and (short[0].isupper() or "crop" in short)
     if library != "mxnet" or not style or short in knowledge.NOT_ARRAYS or is_helper:
         if short == "save" and style and given:

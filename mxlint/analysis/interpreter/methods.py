@@ -26,9 +26,6 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
-_RUNS = knowledge.words("forward forward_backward predict iter_predict score fit")
-_BINDS = knowledge.words("bind simple_bind _bind _simple_bind")
-
 
 def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.Node) -> Value:
     if isinstance(owner, Member):
@@ -68,11 +65,11 @@ def _opaque(event: Event, library: str = "") -> Value:
 
 
 def _array_method(machine: Machine, array: Value, event: Event) -> Value:
-    if event.name in _BINDS:
+    if event.name in knowledge.BINDS:
         executor = machine.create(Object("executor", "mxnet.executor.Executor", event))
         executor.wraps = array
         return executor
-    if event.name not in knowledge.ARRAY_METHODS:
+    if not knowledge.gives_array(event.name):
         return _opaque(event)
     result = gluon.output_of(event, [array, *event.args.all()])
     if event.name in knowledge.MOVES:
@@ -114,7 +111,7 @@ def _object_method(machine: Machine, owner: Object, event: Event) -> Value:
             derived = machine.create(Object("dataset", "", event))
             derived.wraps = owner
             return derived
-        case "module" | "executor" if name in _RUNS:
+        case "module" | "executor" if name in knowledge.MODULE_RUNS:
             run = machine.record("run", name, event.node, owner, args)
             owner.sources = frozenset({run})
             output = gluon.output_of(run, args.all())

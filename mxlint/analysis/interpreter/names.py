@@ -91,7 +91,7 @@ def _namespace(machine: Machine, path: str) -> Namespace:
 def _starred(machine: Machine, module: Namespace, name: str, seen: set[Value]) -> Value | None:
     for star in reversed(module.stars):
         source = resolved(machine, star)
-        if isinstance(source, Api) and name in knowledge.STAR_EXPORTS.get(source.name, ()):
+        if isinstance(source, Api) and knowledge.exports(source.name, name):
             return named(f"{source.name}.{name}")
         if (
             isinstance(source, Namespace)

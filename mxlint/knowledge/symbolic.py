@@ -1,0 +1,10 @@
+"""The symbolic API of MXNet 1.x: Symbol, Executor and Module."""
+
+from __future__ import annotations
+
+from mxlint.knowledge.rows import words
+
+BINDS = words("bind simple_bind _bind _simple_bind")
+"""Methods of a Symbol that give an executor."""
+MODULE_RUNS = words("forward forward_backward predict iter_predict score fit")
+"""Methods of a Module or an executor that run its net."""
