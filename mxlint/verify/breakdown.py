@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-import subprocess
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
+from mxlint.verify import gpu
 from mxlint.verify.clocks import WHOLE_RUN, choose_pacing, samples_per_step
 from mxlint.verify.process import Message, answers
 from mxlint.verify.programs import Statement
@@ -44,7 +43,7 @@ def study(runner: Runner, recording: Recording, watched: list[Statement]) -> Bre
             return breakdown
         player = Player(process, pacing.old)
         warm_up([player], schedule)
-        with _gpu_use(recording) as gpu_use:
+        with gpu.watch_use(recording.devices) as gpu_use:
             sampled = _time_and_sample(player, schedule)
         split, steps = sampled["study"]["split"], schedule.steps
         if total := sum(split.values()):
@@ -103,23 +102,3 @@ def operator_label(name: str) -> str:
         return name
     commonest = Counter(members).most_common(1)[0][0]
     return f"{commonest} + {len(members) - 1} more"
-
-
-@contextlib.contextmanager
-def _gpu_use(recording: Recording) -> Iterator[list[float]]:
-    """Readings from nvidia-smi, from 0 to 1, filled in when the block ends."""
-    readings: list[float] = []
-    gpus = [d["name"][4:-1] for d in recording.devices if d["name"].startswith("gpu")]
-    monitor = None
-    if gpus:
-        query = ["--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "-lms", "100"]
-        with contextlib.suppress(OSError):
-            monitor = subprocess.Popen(
-                ["nvidia-smi", "-i", gpus[0], *query], stdout=subprocess.PIPE, text=True
-            )
-    try:
-        yield readings
-    finally:
-        if monitor:
-            monitor.terminate()
-            readings += [int(w) / 100 for w in monitor.communicate()[0].split() if w.isdigit()]

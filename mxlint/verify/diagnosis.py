@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mxlint.verify.leftovers import read_lines
 from mxlint.verify.probe.fileview.changes import written_files
-from mxlint.verify.probe.fileview.notices import KERNEL, KIND, NOTICES, PYTHON_WITH_LANDLOCK
+from mxlint.verify.probe.fileview.notices import HINTS, KERNEL, KIND, NOTICES, PYTHON_WITH_LANDLOCK
 from mxlint.verify.programs import Program
 from mxlint.verify.results import Failure
 
@@ -66,6 +66,7 @@ def _hints(said: str, program: Program, scratch: Path) -> Iterator[str]:
         causes.append("All writes go to the temporary folder. Set TMPDIR to one with more room.")
     if program.skips_shell_commands() and _FILE_MISSING.search(said):
         causes.append("A notebook's shell commands (`!` and `%%bash`) are not run. Run them first.")
+    yield from read_lines(scratch / HINTS)[:1]
     for cause in causes:
         yield f"mxlint's isolation may be the cause. {cause}"
     if why and (causes or "mxlint protects your files" in said):

@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 
 from mxlint.source.document import is_notebook_path
+from mxlint.verify import gpu
 from mxlint.verify.diagnosis import explained, overlay_fault, stderr_tail
 from mxlint.verify.file_changes import FileChanges, read_changes
 from mxlint.verify.leftovers import remove_folder, remove_shared_memory
@@ -149,6 +150,11 @@ class Process:
         """What the program has written and deleted so far. Call it before the launch ends."""
         return read_changes(self._folder / "scratch")
 
+    def gpu_memory(self) -> int | None:
+        """The bytes that this launch alone holds on GPUs. Call it before the launch ends."""
+        uses_gpu = any(device["card"] for device in self.devices)
+        return gpu.memory_of(self._tree.pids) if uses_gpu else None
+
     def fileno(self) -> int:
         return self._socket.fileno()
 
@@ -241,9 +247,9 @@ class Process:
         return (self._folder / name).read_text(errors="replace")
 
     def _kill(self) -> None:
-        pids = self._tree.kill()
+        self._tree.kill()
         self._child.wait()
-        remove_shared_memory(self._folder / "scratch", {self._child.pid, *pids})
+        remove_shared_memory(self._folder / "scratch", self._tree.pids)
 
     def end(self) -> None:
         self._cleanup.close()

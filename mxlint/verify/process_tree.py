@@ -19,6 +19,11 @@ class ProcessTree:
         self._members: dict[int, psutil.Process] = {}
         self._cpu_seconds: dict[int, float] = {}
 
+    @property
+    def pids(self) -> list[int]:
+        """Of all members that were ever seen."""
+        return [self._leader, *self._members]
+
     def freeze(self) -> None:
         self._signal_group(signal.SIGSTOP)
         self._find_members()
@@ -36,14 +41,12 @@ class ProcessTree:
                 self._cpu_seconds[pid] = sum(member.cpu_times()[:4])
         return sum(self._cpu_seconds.values())
 
-    def kill(self) -> list[int]:
-        """End them all, and return the ids of all that were ever seen."""
+    def kill(self) -> None:
         self.freeze()
         while self._find_members():  # one may have forked just before it stopped
             self._signal_members(signal.SIGSTOP)
         self._signal_members(signal.SIGKILL)
         self._signal_group(signal.SIGKILL)
-        return list(self._members)
 
     def _find_members(self) -> bool:
         """Look at the processes that have started since the last call. True if any is ours."""

@@ -37,12 +37,15 @@ class Player:
     clock: Clock
     first_step: float | None = None
     turns: list[Message] = field(default_factory=list)
+    gpu_memory: int | None = None
 
     def run(self, steps: int, lead: int = 0, study: str | None = None) -> Message:
         stride = self.clock.stride
         answer = self.process.ask({"steps": steps * stride, "lead": lead * stride, "study": study})
         if answer["kind"] != "turn":
             raise Ended
+        if not self.turns:
+            self.gpu_memory = self.process.gpu_memory()
         return answer
 
 
@@ -240,7 +243,7 @@ def describe_side(
         first_step_seconds=median(first_steps) if first_steps else None,
         peak_memory=max(turn["peak_memory"] for turn in turns),
         memory_growth=min(growths, default=None),
-        gpu_memory=turns[-1]["gpu_memory"],
+        gpu_memory=players[-1].gpu_memory,
         cpu_cores=sum(t["cpu_seconds"] for t in turns) / sum(t["seconds"] for t in turns),
     )
 

@@ -1,15 +1,29 @@
-"""Puts the program on the chosen device by rewriting the contexts that it creates."""
+"""Puts the program on the chosen device by rewriting the contexts that it creates.
 
+Nothing here starts CUDA, since a process that has done so can no longer fork workers that use it.
+"""
+
+import ast
+import functools
+import linecache
 import os
+import subprocess
 import sys
 from typing import Any
 
 from .channel import Channel
 from .events import Hooks
+from .fileview.notices import HINTS, append_line
 from .patching import Function, wrap
+from .pipeline import Pipeline
 
 _CPU, _GPU = 1, 2
 _NAMES = {_CPU: "cpu", _GPU: "gpu"}
+_LONGEST_GPU_TEST = 6
+_COUNT_GPUS = (
+    "import ctypes, sys; count = ctypes.c_int(); "
+    "ctypes.CDLL(sys.argv[1]).MXGetGPUCount(ctypes.byref(count)); print(count.value)"
+)
 
 
 class NoSuchDevice(BaseException):
@@ -24,85 +38,103 @@ class Devices:
         kind, _, index = choice.partition(":")
         self._kind = _GPU if kind == "gpu" else _CPU
         self._index = int(index or 0)
-        self._moves = kind == "gpu" or bool(index)
-        self._pid = os.getpid()
-        self._gpus = 0
-        self._announced: set[tuple[int, int, bool]] = set()
-        self._free_before: dict[int, int] = {}
+        self._pipeline: Pipeline | None = None
+        self._gpu_count: int | None = None
+        self._announced: set[tuple[int, int]] = set()
 
     def install(self, mx: Any, hooks: Hooks) -> None:
-        self._mx, self._hooks = mx, hooks
+        self._mx = mx
         self._own_files = os.path.dirname(mx.__file__) + os.sep
         context = type(mx.cpu())
         self._context_file = sys.modules[context.__module__].__file__
-        if self._kind == _GPU and self._index >= self._count_gpus():
-            raise NoSuchDevice(f"has no gpu({self._index}): its MXNet sees {self._gpus} GPUs")
-        if self._moves:
-            self._target = context(_NAMES[self._kind], self._index)
-            self._announce(self._kind, self._index, False)
-            hooks.place_batch = self._place
-            self._target.__enter__()  # the default from now on
-            if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=mx.cpu().__enter__)
+        if self._kind == _GPU and self._index >= self._gpus():
+            raise NoSuchDevice(f"has no gpu({self._index}): its MXNet sees {self._gpus()} GPUs")
+        if self._kind == _GPU or self._index:
+            self._pipeline = Pipeline(mx, context(_NAMES[self._kind], self._index))
+            self._pipeline.install()
+            hooks.deliver_batch = self._pipeline.deliver
+            self._announce(self._kind, self._index)
         wrap(context, "__init__", self._create)
 
-    def gpu_memory(self) -> "int | None":
-        """What the GPUs in use have lost in free memory since the program first named them."""
-        if not self._free_before:
-            return None
-        return sum(max(0, free - self._free(gpu)) for gpu, free in self._free_before.items())
-
-    def _count_gpus(self) -> int:
-        try:
-            self._gpus = int(self._mx.context.num_gpus())
-        except (AttributeError, self._mx.MXNetError):  # before 1.3, or no driver
-            self._gpus = 0
-        return self._gpus
-
-    def _free(self, gpu: int) -> int:
-        return int(self._mx.context.gpu_memory_info(gpu)[0])
+    def _gpus(self) -> int:
+        if self._gpu_count is None:
+            self._gpu_count = 0 if self._choice.startswith("cpu") else count_gpus(self._mx)
+        return self._gpu_count
 
     def _create(self, original: Function, context: Any, *args: Any, **kwargs: Any) -> None:
         original(context, *args, **kwargs)
-        kind, index = context.device_typeid, context.device_id
-        if os.getpid() != self._pid or (kind != _GPU and not (self._moves and kind == _CPU)):
+        kind, index, pipeline = context.device_typeid, context.device_id, self._pipeline
+        if kind != _GPU and not (kind == _CPU and pipeline and not pipeline.is_running):
             return
         is_copy = bool(args) and not isinstance(args[0], str)
-        if is_copy or not self._made_by_program() or (kind == _CPU and self._hooks.in_loader):
+        caller = None if is_copy else self._calling_frame()
+        if caller is None:
             return
-        is_fallback = False
-        if self._moves:
+        if kind == _GPU and index and not self._gpus() and _tests_for_gpu(caller):
+            return  # or a search for all GPUs would find no end of them
+        if pipeline:
             kind, index = self._kind, self._index + index
-            index %= self._gpus if kind == _GPU else sys.maxsize
-        elif self._choice == "cpu" or index >= (self._gpus or self._count_gpus()):
-            kind, is_fallback = _CPU, self._choice == "auto"
+        elif not self._gpus():
+            kind = _CPU
         context.device_typeid, context.device_id = kind, index
-        self._announce(kind, index, is_fallback)
+        self._announce(kind, index)
 
-    def _made_by_program(self) -> bool:
+    def _calling_frame(self) -> Any:
+        """None if MXNet itself makes the context."""
         frame: Any = sys._getframe(3)
-        while frame.f_code.co_filename == self._context_file:
+        # MXNet 2 has a function in the place of the class `Context`.
+        while frame.f_code.co_filename == self._context_file or frame.f_code.co_name == "Context":
             frame = frame.f_back
-        path = frame.f_code.co_filename
-        is_alias = frame.f_code.co_name == "Context"  # MXNet 2's stand-in for the class
-        return is_alias or not path.startswith(self._own_files)
+        return None if frame.f_code.co_filename.startswith(self._own_files) else frame
 
-    def _announce(self, kind: int, index: int, is_fallback: bool) -> None:
-        if (kind, index, is_fallback) not in self._announced:
-            self._announced.add((kind, index, is_fallback))
-            if kind == _GPU and hasattr(self._mx.context, "gpu_memory_info"):
-                self._free_before[index] = self._free(index)
-            self._channel.send("device", name=f"{_NAMES[kind]}({index})", fallback=is_fallback)
+    def _announce(self, kind: int, index: int) -> None:
+        if (kind, index) in self._announced:
+            return
+        self._announced.add((kind, index))
+        if kind == _GPU and index >= self._gpus():
+            # It is left to fail: a CPU in its place would spoil the timing, and Trainer refuses
+            # one GPU twice.
+            append_line(
+                HINTS,
+                f"The program asks for gpu({index}), and the last GPU here is "
+                f"gpu({self._gpus() - 1}). Make it use fewer, or measure it with --device cpu.",
+            )
+            return
+        self._channel.send(
+            "device",
+            name=f"{_NAMES[kind]}({index})",
+            fallback=kind == _CPU and self._choice == "auto",
+            card=_card(index) if kind == _GPU else None,
+        )
 
-    def _place(self, batch: Any) -> Any:
-        """A program written for the CPU feeds its batches to the net without moving them."""
-        if type(batch) in (list, tuple):
-            return type(batch)(self._place(item) for item in batch)
-        if isinstance(batch, self._mx.io.DataBatch):
-            batch.data, batch.label = self._place(batch.data), self._place(batch.label)
-        elif isinstance(batch, self._mx.nd.NDArray):
-            here = getattr(batch, "ctx", None) or batch.context
-            # Shared memory stays shared on a CPU: a hybridized net really does fail on it.
-            if here != self._target and (here.device_typeid == _CPU or self._kind == _GPU):
-                return batch.copyto(self._target)
-        return batch
+
+def count_gpus(mx: Any) -> int:
+    """Counting starts CUDA, so another process does it. MXNet before 1.3 cannot count."""
+    if hasattr(mx, "runtime") and not mx.runtime.Features().is_enabled("CUDA"):
+        return 0
+    command = [sys.executable, "-c", _COUNT_GPUS, mx.base._LIB._name]
+    answer = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
+    return int(answer.stdout or 0)
+
+
+def _card(ordinal: int) -> str:
+    """The name that nvidia-smi, which ignores CUDA_VISIBLE_DEVICES, has for a GPU."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return "".join(visible[ordinal : ordinal + 1]).strip() or str(ordinal)
+
+
+def _tests_for_gpu(frame: Any) -> bool:
+    """Whether the call stands in a short `try`, which is how old programs look for GPUs."""
+    return frame.f_lineno in _lines_of_short_tries(frame.f_code.co_filename)
+
+
+@functools.lru_cache(None)
+def _lines_of_short_tries(path: str) -> "set[int]":
+    lines: set[int] = set()
+    for node in ast.walk(ast.parse("".join(linecache.getlines(path)))):
+        if isinstance(node, ast.Try) and node.handlers:
+            body = range(node.lineno, node.handlers[0].lineno)
+            lines.update(body if len(body) <= _LONGEST_GPU_TEST else ())
+    return lines

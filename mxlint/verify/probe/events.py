@@ -75,7 +75,7 @@ class Hooks:
         self.in_net = self.in_loader = self.in_update = False
         self.prefetch = 0
         """The most batches that any loader prepares ahead."""
-        self.place_batch: Function = lambda batch: batch
+        self.deliver_batch: Function = lambda next_batch: next_batch()
         self._hook_updates()
         self._hook_forwards()
         self._hook_loaders()
@@ -176,7 +176,7 @@ class Hooks:
         self._observer.on_work()
         self.in_loader = True
         try:
-            batch = self.place_batch(next_batch())
+            batch = self.deliver_batch(next_batch)
         finally:
             self.in_loader = False
         if self._batches.comes_round(site):

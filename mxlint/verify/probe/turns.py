@@ -101,7 +101,6 @@ class Turns(Observer):
                 cpu_seconds=usage.cpu_seconds() - busy,
                 memory=usage.memory(),
                 peak_memory=usage.peak_memory(),
-                gpu_memory=self._devices.gpu_memory(),
                 study=answer,
             )
 

@@ -1,0 +1,41 @@
+"""Readings from nvidia-smi. Where it is absent or has no answer, there is no figure."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+_PLAIN_CSV = "--format=csv,noheader,nounits"
+_ANSWER_SECONDS = 10
+
+
+def memory_of(pids: Collection[int]) -> int | None:
+    """The bytes that these processes hold on all GPUs. Most containers hide the ids."""
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", _PLAIN_CSV]
+    try:
+        table = subprocess.run(query, capture_output=True, text=True, timeout=_ANSWER_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    rows = (line.partition(", ") for line in table.stdout.splitlines())
+    sizes = [int(size) for pid, _, size in rows if size.isdigit() and pid in map(str, pids)]
+    return sum(sizes) << 20 if sizes else None
+
+
+@contextlib.contextmanager
+def watch_use(devices: Sequence[Mapping[str, Any]]) -> Iterator[list[float]]:
+    """How busy the program's GPUs are, from 0 to 1, filled in when the block ends."""
+    readings: list[float] = []
+    monitor = None
+    if cards := ",".join(dict.fromkeys(each["card"] for each in devices if each["card"])):
+        query = ["-i", cards, "--query-gpu=utilization.gpu", _PLAIN_CSV, "-lms", "100"]
+        with contextlib.suppress(OSError):
+            monitor = subprocess.Popen(["nvidia-smi", *query], stdout=subprocess.PIPE, text=True)
+    try:
+        yield readings
+    finally:
+        if monitor:
+            monitor.terminate()
+            lines = monitor.communicate()[0].splitlines()
+            readings += [int(line) / 100 for line in lines if line.strip().isdigit()]
