@@ -14,6 +14,7 @@ from mxlint.findings import Severity
 from mxlint.fixes.diff import unified_diff
 from mxlint.report.text import relative
 from mxlint.verify.comparison import compare
+from mxlint.verify.gate import Gate
 from mxlint.verify.results import Report as Measurement
 from mxlint.verify.results import VerifyError
 from mxlint.verify.verification import verify
@@ -21,6 +22,7 @@ from mxlint.verify.verification import verify
 __all__ = [
     "Diagnostic",
     "FixResult",
+    "Gate",
     "Measurement",
     "Report",
     "Severity",

@@ -59,7 +59,7 @@ def _run(arguments: list[str]) -> int:
         prog=f"mxlint {command}", description=f"{summary[0].upper()}{summary[1:]}."
     )
     module.add_arguments(parser, command)
-    parse = parser.parse_intermixed_args if command == "check" else parser.parse_args
+    parse = parser.parse_intermixed_args if command in ("check", "compare") else parser.parse_args
     args = parse(own[1:], argparse.Namespace(command=command))
     args.program_args = program_args
     return int(module.run(args))

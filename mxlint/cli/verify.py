@@ -14,6 +14,7 @@ from typing import Any
 from mxlint.engine.errors import UsageError
 from mxlint.report.measurement import full, html, json, markdown
 from mxlint.report.text import palette_for, printable
+from mxlint.verify.gate import Gate
 from mxlint.verify.results import Report, VerifyError
 from mxlint.verify.session import DEFAULT_BUDGET
 
@@ -31,7 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--fix", action="store_true", help="write the fixes that prove faster and equal")
     else:
         add("old", metavar="OLD", help=_PROGRAM)
-        add("new", metavar="NEW", help="the program to measure against it")
+        add("new", metavar="NEW", nargs="?", help="the program to measure against it")
+        add(
+            "--rev",
+            metavar="REF",
+            help="run OLD as it was at this Git revision; NEW may be left out",
+        )
         add("--new-python", metavar="EXE", help="another interpreter for NEW")
     add("-m", "--module", action="store_true", help="programs are module names, as for python -m")
     add("--python", metavar="EXE", help="the interpreter that has MXNet (default: this one)")
@@ -52,6 +58,19 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         help="for a net with no script: the shape of an input; once for each",
     )
     add("--train", action="store_true", help="for a net with no script: train it")
+    add(
+        "--fail-on",
+        action="append",
+        default=[],
+        metavar="VERDICTS",
+        help="exit with status 1 on these, such as slower,changed,broke",
+    )
+    add(
+        "--max-slowdown",
+        type=_percent,
+        metavar="PERCENT",
+        help="exit with status 1 if the new side takes more than this much longer",
+    )
     add("--output-format", choices=("full", "json", "markdown"), default="full")
     add("--html", metavar="FILE", help="also write the report as one page")
     add("-q", "--quiet", action="store_true", help="show no progress")
@@ -64,6 +83,13 @@ def _shape(text: str) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
+def _percent(text: str) -> float:
+    try:
+        return float(text.removesuffix("%"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number such as 5, not {text!r}") from None
+
+
 def run(args: argparse.Namespace) -> int:
     if args.html:
         _check_page_path(Path(args.html))
@@ -72,6 +98,7 @@ def run(args: argparse.Namespace) -> int:
     progress = _Progress(args.quiet)
     try:
         try:
+            gate = Gate(args.fail_on, args.max_slowdown)
             report = _measure(args, progress)
         finally:
             progress.clear()
@@ -87,7 +114,10 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.write({"json": json, "markdown": markdown}[args.output_format].render(report))
     if args.html:
         Path(args.html).write_text(html.render(report), "utf-8", errors="backslashreplace")
-    return 0
+    failures = gate.failures(report)
+    for complaint in (*failures, *(f"--fix could not write {path}" for path in report.unwritten)):
+        print("mxlint:", printable(complaint), file=sys.stderr)
+    return 2 if report.unwritten else 1 if failures else 0
 
 
 def _check_page_path(page: Path) -> None:
@@ -106,12 +136,13 @@ def _measure(args: argparse.Namespace, progress: _Progress) -> Report:
         "input_shapes": args.input_shape,
         "train": args.train,
         "progress": progress,
+        "stdin": sys.stdin,
     }
     if args.command == "compare":
         from mxlint.verify.comparison import compare
 
         shared |= {"new_python": args.new_python, "device": args.device or "auto"}
-        return compare(args.old, args.new, args.program_args, **shared)
+        return compare(args.old, args.new, args.program_args, rev=args.rev, **shared)
     from mxlint.verify.verification import verify
 
     shared |= {"select": args.select, "ignore": args.ignore, "mxnet_version": args.mxnet_version}

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from typing import IO, Any
 
 from mxlint.verify.bench import Bench
 from mxlint.verify.environment import describe_environment, find_python
+from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.programs import find_program, shown
 from mxlint.verify.recording import Request
-from mxlint.verify.results import Report, Result
+from mxlint.verify.results import Report, Result, VerifyError
+from mxlint.verify.revisions import at_revision
 from mxlint.verify.runner import Progress
 from mxlint.verify.session import (
     DEFAULT_BUDGET,
@@ -22,7 +25,7 @@ from mxlint.verify.session import (
 
 def compare(
     old: str | os.PathLike[str],
-    new: str | os.PathLike[str],
+    new: str | os.PathLike[str] | None = None,
     arguments: Sequence[str] = (),
     *,
     python: str | os.PathLike[str] | None = None,
@@ -34,6 +37,8 @@ def compare(
     train: bool = False,
     profile: bool = True,
     progress: Progress | None = None,
+    stdin: IO[Any] | None = None,
+    rev: str | None = None,
 ) -> Report:
     """Run both programs with `arguments`, and say whether `new` is faster and computes the same.
 
@@ -41,6 +46,9 @@ def compare(
     name. Raises VerifyError if nothing can be measured.
     """
     runner = make_runner(device, budget, progress)
+    if new is None and rev is None:
+        raise VerifyError("name a second program, or a Git revision with --rev")
+    piped = PipedInput.of(stdin)
     before, after = (
         find_program(
             os.fspath(target),
@@ -49,9 +57,12 @@ def compare(
             is_module=module,
             input_shapes=input_shapes,
             train=train,
+            stdin=piped,
         )
-        for target, interpreter in ((old, python), (new, new_python or python))
+        for target, interpreter in ((old, python), (new or old, new_python or python))
     )
+    if rev is not None:
+        before = at_revision(before, rev)
     diff = unified_diff(
         shown(before.path),
         before.document(before.path).source,

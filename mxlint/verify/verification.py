@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Sequence
+from typing import IO, Any
 
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic
@@ -26,6 +27,7 @@ from mxlint.verify.candidates import (
     together,
 )
 from mxlint.verify.environment import describe_environment, find_python
+from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.programs import Program, find_program, shown
 from mxlint.verify.recording import Request
 from mxlint.verify.results import Report, Result, VerifyError
@@ -55,6 +57,7 @@ def verify(
     train: bool = False,
     mxnet_version: str | None = None,
     progress: Progress | None = None,
+    stdin: IO[Any] | None = None,
 ) -> Report:
     """Run `target` with `arguments`, as it is and with each fix, and give each fix a verdict.
 
@@ -69,6 +72,7 @@ def verify(
         is_module=module,
         input_shapes=input_shapes,
         train=train,
+        stdin=PipedInput.of(stdin),
     )
     try:
         # No cache: the user's folder is to be just as it was afterwards.
@@ -89,6 +93,7 @@ class _Verification:
         outline = dict([program.net.outline(program.path)]) if program.net else {}
         checked = checker.check([*checker.imported_files(program.path), *outline], outline)
         self._notes = list(checked.errors)
+        self._unwritten: tuple[str, ...] = ()
         findings = [
             each
             for each in checked.diagnostics
@@ -134,6 +139,7 @@ class _Verification:
             breakdown.profile,
             notes=tuple(self._notes),
             written=written,
+            unwritten=self._unwritten,
         )
         return with_run_notes(report, self._runner, self._bench)
 
@@ -160,6 +166,7 @@ class _Verification:
         new = fixed_documents(candidate, self._read)
         failures = write_changes({path: self._read(path) for path in new}, new, [candidate.fix])
         self._notes += [f"{shown(path)} was not fixed: {why}." for path, why in failures.items()]
+        self._unwritten = tuple(map(shown, failures))
         return tuple(shown(path) for path in new if path not in failures)
 
     def _without_fix(self, finding: Diagnostic, breakdown: Breakdown) -> Result:

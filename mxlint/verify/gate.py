@@ -1,0 +1,48 @@
+"""Turns a measurement into a pass or a failure, for CI."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import get_args
+
+from mxlint.verify.results import Report, Result, Verdict, VerifyError
+
+VERDICTS: tuple[str, ...] = get_args(Verdict)
+
+
+class Gate:
+    """Fails on the verdicts in `fail_on`, and on a slowdown of more than `max_slowdown` percent.
+
+    With `max_slowdown`, a smaller slowdown passes even if `fail_on` has `slower`. Raises
+    VerifyError for an unknown verdict or a negative limit.
+    """
+
+    def __init__(
+        self, fail_on: str | Iterable[str] = (), max_slowdown: float | None = None
+    ) -> None:
+        words = (fail_on if isinstance(fail_on, str) else ",".join(fail_on)).split(",")
+        self._verdicts = {word.strip() for word in words} - {""}
+        if unknown := sorted(self._verdicts.difference(VERDICTS)):
+            raise VerifyError(f"{unknown[0]!r} is no verdict; there are {', '.join(VERDICTS)}")
+        if max_slowdown is not None:
+            if not 0 <= max_slowdown < math.inf:
+                raise VerifyError(f"the slowdown must be 0 percent or more, not {max_slowdown:g}")
+            self._verdicts.discard("slower")
+        self._max_slowdown = max_slowdown
+
+    def failures(self, measurement: Report) -> list[str]:
+        """A sentence for each result that fails; empty if the gate is passed."""
+        results = filter(None, (*measurement.results, measurement.combined))
+        return [f"{result.title}: {why}" for result in results if (why := self._fault(result))]
+
+    def _fault(self, result: Result) -> str | None:
+        if result.verdict in self._verdicts:
+            return f"the verdict is {result.verdict}"
+        # An interval that includes 1 may be noise, and a gate that fails at random gets removed.
+        is_slower = result.verdict == "slower" or (result.interval and result.interval[1] < 1)
+        if self._max_slowdown is not None and result.speedup and is_slower:
+            slowdown = 100 * (1 / result.speedup - 1)
+            if slowdown > self._max_slowdown:
+                return f"it takes {slowdown:.1f}% longer, and {self._max_slowdown:g}% is allowed"
+        return None
