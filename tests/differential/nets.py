@@ -208,8 +208,8 @@ def draw_net(choose):
     stem = choose.pick(STEMS)
     is_hybrid = choose.chance(0.6)
     traits |= {"hybrid"} if is_hybrid else {"plain"}
-    # In 2.0, a hybridized recurrent layer fails on any batch size but the first.
-    if not {"v2", "recurrent"} <= traits and choose.chance(0.45 if is_hybrid else 0.1):
+    # With NumPy-style arrays, a hybridized recurrent layer needs explicit states.
+    if not {"np", "recurrent"} <= traits and choose.chance(0.45 if is_hybrid else 0.1):
         traits.add("hybridized")
     traits |= set() if {"hybrid", "hybridized"} <= traits else {"eager"}
     layers = stem.sections["code"].split("\n") + rng.sample(MIDDLE_LAYERS, rng.randint(1, 2))

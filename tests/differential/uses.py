@@ -154,7 +154,7 @@ def swap_activation(block):
         block.act = nn.Activation("softsign")
 
 net.apply(swap_activation)
-== save_under_full_names risky v1
+== save_under_full_names risky nd
 net.collect_params().save("named.params")
 == wrap_in_new_net
 outer = nn.Sequential()
