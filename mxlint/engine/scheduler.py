@@ -27,6 +27,13 @@ _LARGE_ITEM = 50_000
 _SKIMMING_SPEEDUP = 8
 
 
+def load_analysis() -> None:
+    """Import the parser, the analysis and the rules, which a cached answer does not need."""
+    importlib.import_module("mxlint.source.lower")
+    importlib.import_module("mxlint.engine.programs")
+    load_rules()
+
+
 class Scheduler:
     def __init__(self, cache: Cache, index: Index, jobs: int, progress: Progress | None) -> None:
         self._cache, self._index, self._jobs, self._progress = cache, index, jobs, progress

@@ -6,7 +6,7 @@ import contextlib
 import gc
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mxlint.engine.cache import Cache, code_version
 from mxlint.engine.catalogue import load_rules
@@ -20,8 +20,13 @@ from mxlint.source.document import Document, Unreadable
 from mxlint.source.parse import check_syntax, parse
 from mxlint.source.tree import Module
 
+if TYPE_CHECKING:
+    from mxlint.source.lower import Pieces
+
 # Trees take some 25 bytes for each character of source.
 _MOST_CHARACTERS_HELD = 8_000_000
+# LibCST's own trees take ten times that.
+_MOST_CHARACTERS_REUSED = 200_000
 
 
 class Reading(NamedTuple):
@@ -39,11 +44,15 @@ class Trees:
         self._version = code_version("mxlint.source")
         self.modules: dict[str, tuple[str, Module | Unreadable]] = {}
         self.packed: dict[str, tuple[str, bytes]] = {}
+        """Trees that are not in the cache, as a worker process sent them."""
         self._characters = 0
+        self._process = os.getpid()
+        self._pieces: Pieces = {}
+        """Of the unsaved text that was parsed last: the next one is likely an edit of it."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets no trees: they are too deep to send."""
-        return vars(self) | {"modules": self._failures(), "_characters": 0}
+        return vars(self) | {"modules": self._failures(), "_characters": 0, "_pieces": {}}
 
     def _failures(self) -> dict[str, tuple[str, Module | Unreadable]]:
         return {
@@ -53,6 +62,9 @@ class Trees:
     def trim(self) -> None:
         """Bound the memory of a large project. Unpacking a tree again is cheap."""
         if self._characters > _MOST_CHARACTERS_HELD:
+            for path, (digest, tree) in () if self._cache.is_usable else self.modules.items():
+                if isinstance(tree, Module) and self.packed.get(path, ("",))[0] != digest:
+                    self.packed[path] = digest, serial.dump(tree)
             self.modules, self._characters = self._failures(), 0
             gc.collect()
 
@@ -79,11 +91,12 @@ class Trees:
         if data := packed if packed_digest == digest else self._cache.get(name, version):
             with contextlib.suppress(ValueError):
                 return serial.load(data, path, document.text)
-        module = parse(document)
-        data = serial.dump(module)
-        self.packed[path] = digest, data
-        if is_saved:
-            self._cache.put(name, version, data)
+        is_edited = not is_saved and len(document.text) < _MOST_CHARACTERS_REUSED
+        module = parse(document, self._pieces if is_edited else None)
+        if is_saved and self._cache.is_usable:
+            self._cache.put(name, version, serial.dump(module))
+        elif os.getpid() != self._process:
+            self.packed[path] = digest, serial.dump(module)
         return module
 
 

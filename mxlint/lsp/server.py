@@ -16,6 +16,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from mxlint.engine.errors import UsageError
+from mxlint.engine.scheduler import load_analysis
 from mxlint.lsp.buffers import Buffer, Buffers, NotebookCells, is_checkable, path_of
 from mxlint.lsp.convert import failure
 from mxlint.lsp.session import FIX_ALL, CheckedFile, Client, EditorSession, Superseded
@@ -104,6 +105,8 @@ class Server:
             # Collecting a check's garbage takes a fifth of its time, so the answer goes first.
             with without_collector(), suppress(Superseded):
                 await self._check_and_publish(self._stale.pop(0))
+        # If the cache gave these answers, the first edit would otherwise wait for the imports.
+        self._engine.submit(load_analysis)
 
     async def _check_and_publish(self, path: str) -> None:
         buffer, shown = self._buffers[path], None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import libcst as cst
@@ -14,29 +15,57 @@ from mxlint.source.text import Fault, offset_of
 from mxlint.source.tree import Node
 
 # LibCST needs a few hundred times a text's size in memory, and is slower on a long text.
-_PIECE = 4_000
+_PIECE = 500
 _PIECE_END = re.compile(r"^(?![\s#)\]}]|else\b|elif\b|except\b|finally\b)", re.MULTILINE)
 _CONFIG = cst.PartialParserConfig(encoding="utf-8")
+_VALIDATE = cst.CSTNode.__post_init__
+
+Pieces = dict[str, cst.Module]
+"""LibCST's trees by their text. They hold no positions, so an edited file can reuse them."""
 
 
 class Rejected(Fault):
     """LibCST's own complaint."""
 
 
-def _parse_pieces(text: str) -> Iterator[cst.Module]:
-    """A piece cut inside a statement does not parse, and is tried again at twice the size."""
+@contextmanager
+def _without_validation() -> Iterator[None]:
+    """LibCST checks that each new node could be printed, which takes a fifth of its parsing time.
+
+    These nodes come from its own parser, and are never printed into a file.
+    """
+    node_class: Any = cst.CSTNode
+    node_class.__post_init__ = lambda _: None
+    try:
+        yield
+    finally:
+        node_class.__post_init__ = _VALIDATE
+
+
+def _parse_pieces(text: str, pieces: Pieces | None) -> Iterator[cst.Module]:
+    """A piece cut inside a statement does not parse, and is tried again at twice the size.
+
+    `pieces` are reused, and once the text has parsed, they are replaced by its own.
+    """
     start, size = 0, _PIECE
+    used: Pieces = {}
     while start < len(text):
         cut = _PIECE_END.search(text, start + size)
         end = cut.start() if cut else len(text)
         try:
-            yield _parse(text, start, end)
+            piece = (pieces and pieces.get(text[start:end])) or _parse(text, start, end)
         except Rejected:
             if end == len(text):
                 raise
             size = 2 * (end - start)
         else:
+            if pieces is not None:
+                used[text[start:end]] = piece
+            yield piece
             start, size = end, _PIECE
+    if pieces is not None:
+        pieces.clear()
+        pieces.update(used)
 
 
 def _parse(text: str, start: int, end: int) -> cst.Module:
@@ -55,9 +84,11 @@ def _parse(text: str, start: int, end: int) -> cst.Module:
 
 
 class Statements(Expressions):
-    def read(self, text: str) -> list[Node]:
+    def read(self, text: str, pieces: Pieces | None = None) -> list[Node]:
         """The statements of a text that has the module's tokens. Raises Rejected."""
-        return [node for piece in _parse_pieces(text) for node in self.sequence(piece.body)]
+        with _without_validation():
+            parsed = _parse_pieces(text, pieces)
+            return [node for piece in parsed for node in self.sequence(piece.body)]
 
     def sequence(self, nodes: Sequence[cst.CSTNode]) -> list[Node]:
         body: list[Node] = []

@@ -8,7 +8,7 @@ from __future__ import annotations
 import libcst as cst
 
 from mxlint.source import tree
-from mxlint.source.lower import Rejected, Statements
+from mxlint.source.lower import Pieces, Rejected, Statements
 from mxlint.source.python2 import RENAMED, Translation
 from mxlint.source.tree import Node
 
@@ -21,8 +21,8 @@ class Python2Statements(Statements):
         self.translation = translation
         self.find = translation.text.find
 
-    def read(self, text: str) -> list[Node]:
-        body = super().read(text)
+    def read(self, text: str, pieces: Pieces | None = None) -> list[Node]:
+        body = super().read(text, pieces)
         if any(stand_in in text for stand_in in _REAL_NAMES):
             pending = list(body)
             for node in pending:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from mxlint.source.document import Document
 from mxlint.source.syntax import check_text, fill
 from mxlint.source.text import Fault
 from mxlint.source.tree import Module
 
+if TYPE_CHECKING:
+    from mxlint.source.lower import Pieces
 
-def parse(document: Document) -> Module:
-    """The document's tree. Raises Unreadable."""
+
+def parse(document: Document, pieces: Pieces | None = None) -> Module:
+    """The document's tree. Raises Unreadable.
+
+    Passing the same `pieces` for each text of a file spares parsing what has not changed.
+    """
     module = Module(document.path, document.text, is_notebook=document.is_notebook)
     module.cell_starts = tuple(cell.start for cell in document.cells)
     try:
-        return fill(module)
+        return fill(module, pieces)
     except Fault as fault:
         raise document.unreadable(fault) from None
 

@@ -7,12 +7,15 @@ import re
 import symtable
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from mxlint.source.deep import run_deep, without_collector
 from mxlint.source.nesting import check_nesting
 from mxlint.source.text import LITERAL, Fault, offset_of
 from mxlint.source.tree import Module
+
+if TYPE_CHECKING:
+    from mxlint.source.lower import Pieces
 
 _T = TypeVar("_T")
 
@@ -20,7 +23,7 @@ _REJECTIONS = (SyntaxError, ValueError, RecursionError, MemoryError)
 _INDENTATION = rf"(?ms){LITERAL.pattern}|^(?P<indent>(?:[ \t\f]|\\\n)+)"
 
 
-def fill(module: Module) -> Module:
+def fill(module: Module, pieces: Pieces | None = None) -> Module:
     """Parse `module.text` into `module.body`, or raise Fault."""
     from mxlint.source.lower import Rejected, Statements
 
@@ -30,7 +33,7 @@ def fill(module: Module) -> Module:
     check_nesting(text)
     with without_collector():
         try:
-            module.body = run_deep(lambda: Statements(module).read(text))
+            module.body = run_deep(lambda: Statements(module).read(text, pieces))
         except Rejected as rejection:
             _fill_rejected(module, rejection)
     return module

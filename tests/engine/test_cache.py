@@ -7,6 +7,7 @@ import pytest
 
 from mxlint.engine import index, scheduler
 from mxlint.engine.cache import Cache
+from mxlint.source import lower, serial
 
 BARE = "import mxnet as mx\nmx.toy()\n"
 
@@ -122,3 +123,21 @@ def test_runs_at_the_same_time_agree(project):
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda _: project.found(), range(8)))
     assert answers == [[f"m{number}.py:2 MX901" for number in range(8)]] * 8
+
+
+def test_one_process_without_a_cache_serialises_nothing(project, monkeypatch):
+    monkeypatch.setattr(serial, "dump", None)
+    assert project.write({"a.py": BARE}).found(no_cache=True) == ["a.py:2 MX901"]
+
+
+def test_an_edit_to_unsaved_text_parses_only_the_part_around_it(project, monkeypatch):
+    functions = [f"def f{n}():\n" + f"    x = {n}\n" * 60 for n in range(10)]
+    checker, path = project.write({"a.py": ""}).checker(), project.path("a.py")
+    assert checker.check([path], {path: "".join(functions) + BARE}).diagnostics[0].line == 612
+    parsed, parse = [], lower._parse
+    monkeypatch.setattr(
+        lower, "_parse", lambda text, a, b: parsed.append(text[a:b]) or parse(text, a, b)
+    )
+    functions[4] += "    y = 1\n"
+    assert checker.check([path], {path: "".join(functions) + BARE}).diagnostics[0].line == 613
+    assert parsed == [functions[4]]

@@ -191,10 +191,10 @@ def test_a_dead_worker_costs_only_its_program_and_the_safety_of_fixes_it_uses(pr
 def test_a_parser_that_crashes_gives_mx001(project, eager_pool, monkeypatch):
     parse = worker.parse
 
-    def crashing(document):
+    def crashing(document, pieces):
         if "crash" in document.text:
             os.kill(os.getpid(), signal.SIGKILL)
-        return parse(document)
+        return parse(document, pieces)
 
     monkeypatch.setattr(worker, "parse", crashing)
     project.write({"a.py": "from b import *\n" + BARE + "x", "b.py": BARE + "x = 'crash'\n"})
