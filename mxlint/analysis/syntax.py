@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 from operator import attrgetter
 
 from mxlint.source import tree
+from mxlint.source.text import LITERAL
 
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _COMPOUND = (tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.Clause)
@@ -129,7 +130,18 @@ def argument(call: tree.Node, position: int | None, *keywords: str) -> tree.Argu
     return None
 
 
+def last_name(node: tree.Node) -> str:
+    """The `c` of `a.b.c` or `a.b.c(...)`; empty for any other kind of expression."""
+    match node:
+        case tree.Call(func=tree.Name(id=name) | tree.Attribute(attr=name)):
+            return name
+        case tree.Name(id=name) | tree.Attribute(attr=name):
+            return name
+    return ""
+
+
 def quoted(node: tree.Node, width: int = 40) -> str:
     """The node's text for a message: on one line, shortened, in backticks."""
-    text = " ".join(node.text.split())
+    code = LITERAL.sub(lambda found: "" if found[0][0] == "#" else found[0], node.text)
+    text = " ".join(code.split())
     return f"`{text if len(text) <= width else text[: width - 3] + '...'}`"

@@ -96,6 +96,16 @@ def as_operand(node: tree.Node) -> str:
     return node.text if is_atom else f"({node.text})"
 
 
+def usual_quote(module: tree.Module) -> str:
+    """The quotation mark that most of the file's one-line strings have."""
+    found = module.answers.get(usual_quote)
+    if not isinstance(found, str):
+        strings = (each[:3] for each in LITERAL.findall(module.text))
+        marks = [each[0] for each in strings if each[0] != "#" and each != each[0] * 3]
+        found = module.answers[usual_quote] = '"' if marks.count('"') > marks.count("'") else "'"
+    return found
+
+
 def fits(line: str) -> bool:
     return len(line) <= _LONGEST_LINE
 

@@ -110,6 +110,21 @@ class Plan:
     def add_arguments(self, call: tree.Call, arguments: Sequence[str]) -> None:
         self.add(edits.add_arguments(call, arguments))
 
+    def remove_argument(self, call: tree.Call, argument: tree.Argument) -> None:
+        position = call.args.index(argument)
+        if position:
+            start, end = call.args[position - 1].end, argument.end
+        else:
+            start, end = argument.start, call.args[1].start if call.args[1:] else call.end - 1
+        self.replace_span(call, start, end, "")
+
+    def spell_waitall(self, place: tree.Node) -> str:
+        """Through whichever of `nd` and `npx` is at hand."""
+        spellings = [edits.spell(place, f"mxnet.{each}") for each in ("nd", "npx")]
+        namespace, imports = min(spellings, key=lambda each: (len(each[1]), each[0].count(".")))
+        self.add(*imports)
+        return f"{namespace}.waitall"
+
     def spell(self, place: tree.Node, dotted: str) -> str:
         """How code at this place names an API. The import is added if it is missing."""
         spelling, imports = edits.spell(place, dotted)

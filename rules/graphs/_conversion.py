@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import hot_holders
 from mxlint.analysis.graphs.parts import conversions
-from mxlint.analysis.graphs.usage import entries
+from mxlint.analysis.graphs.reuse import runs_seldom
 from mxlint.analysis.program import Program
-from mxlint.codemods.hybridize import plan_conversion
+from mxlint.codemods.graphs.hybridize import plan_conversion
 from mxlint.rule import Claim, Veto, Violation, note, why_hot
 from mxlint.source import tree
 
@@ -22,7 +23,7 @@ def judge(program: Program, site: tree.Node, message: str, advice: str) -> Itera
             yield Veto(site, note(blocker.node, f"no fix: it is not certain that {blocker.text}"))
     elif runs and all(run.frame.in_data for run in runs):
         yield Veto(site)
-    else:
+    elif not all(runs_seldom(program, each) for each in blocks):
         hot = hot_holders(program, blocks)
         notes = [note(hot[0].run, "the net is called here"), why_hot(hot[0].cause)] if hot else []
         fix = plan_conversion(program, site)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from mxlint.analysis.events import Frame
 from mxlint.analysis.graphs.graph_costs import Rebuild, hot_rebuilds
 from mxlint.analysis.program import Program
-from mxlint.codemods.rebuilds import hoist_rebuilds
+from mxlint.codemods.graphs.rebuilds import hoist_rebuilds
 from mxlint.rule import Violation, rule, why_hot
 
 

@@ -2,12 +2,13 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.hybridize_options import VERSIONS, Mistake, mistakes
 from mxlint.analysis.program import Program
-from mxlint.codemods.hybridize_options import mend
+from mxlint.codemods.graphs.hybridize_options import mend
+from mxlint.findings import Severity
 from mxlint.rule import Violation, rule
 from mxlint.source import tree
 
 
-@rule("MX108", "invalid-hybridize-option", fixable=True)
+@rule("MX108", "invalid-hybridize-option", fixable=True, severity=Severity.WRONG)
 def check(program: Program) -> Iterator[Violation]:
     """`hybridize` gets an option that crashes it or is silently ignored.
 
@@ -30,7 +31,7 @@ def check(program: Program) -> Iterator[Violation]:
         if isinstance(call.node, tree.Call):
             for mistake in mistakes(program, call):
                 message, advice = _describe(mistake, program.version)
-                fix = mend(call.node, mistake)
+                fix = mend(program, call, mistake)
                 yield Violation(call, message, advice, fix=fix, node=mistake.argument)
 
 

@@ -2,21 +2,17 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs import usage
-from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
-from mxlint.analysis.graphs.nets import switches_on
+from mxlint.analysis.graphs.nets import is_loss, switches_on
 from mxlint.analysis.graphs.reuse import calls_with_flags, is_never_reused
-from mxlint.analysis.hazards import hazard
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block, Unknown
-from mxlint.codemods.edits import add_arguments
-from mxlint.codemods.hybridize import STATIC_FLAGS_SINCE, assumptions, obstacle_note, static_flags
-from mxlint.findings import Fix, Note
+from mxlint.analysis.values import Block, Unknown, Value
+from mxlint.codemods.graphs.static_flags import STATIC_FLAGS_SINCE, add_static_flags
+from mxlint.findings import Severity
 from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
 
-@rule("MX104", "missing-static-alloc", fixable=True)
+@rule("MX104", "missing-static-alloc", fixable=True, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Claim]:
     """`hybridize()` is called without `static_alloc`.
 
@@ -30,18 +26,21 @@ def check(program: Program) -> Iterator[Claim]:
 
     ## When not to apply it
 
-    With `static_shape`, the gradients that `autograd.grad` gives for parameters share one buffer,
-    a net that has run stops learning after `force_reinit` or a new `grad_req`, and
-    `record(train_mode=False)` can change the mode of a pass that is still queued. The fix adds
-    only `static_alloc` to such programs. The buffers stay allocated, one set for each call that
-    waits for its backward pass, which matters when memory is short.
+    `static_shape` is not always sound. A net that has run stops learning once its parameters get
+    new gradient arrays, as after `force_reinit`, a cast or a new `grad_req`. The gradients that
+    `autograd.grad` gives for parameters share one buffer. And nothing waits for BatchNorm's
+    statistics, so a save right after a training step writes stale ones. The fix adds a wait
+    before such a save. It adds only `static_alloc` where it cannot rule out the rest.
+
+    The buffers stay allocated, one set for each call that waits for its backward pass, which
+    matters when memory is short. A net that runs only a few times is not reported.
     """
     if program.version < STATIC_FLAGS_SINCE:
         return
     for call in program.find("method", "hybridize"):
         if not (isinstance(call.node, tree.Call) and _is_bare(call, call.node)):
             continue
-        if is_never_reused(program, call):
+        if is_never_reused(program, call) or _is_small(call.receiver):
             continue
         undone = [each for each in calls_with_flags(program, call) if each.index < call.index]
         yield Violation(
@@ -49,7 +48,7 @@ def check(program: Program) -> Iterator[Claim]:
             "without `static_alloc`, this graph plans and allocates its memory on every call",
             "pass `static_alloc=True, static_shape=True`",
             [note(each, "it undoes the flags of this call") for each in undone[-1:]],
-            _fix(program, call, call.node),
+            add_static_flags(program, call),
         )
 
 
@@ -64,13 +63,6 @@ def _is_bare(call: Event, written: tree.Call) -> bool:
     return is_ours and only_switches and switches_on(call) and not has_options and not is_override
 
 
-def _fix(program: Program, call: Event, written: tree.Call) -> Fix | Note:
-    net = call.receiver
-    hooks = program.find("method", "register_op_hook")
-    if obstacles := [*higher_order_gradients(program, net), *hooks]:
-        return obstacle_note(hazard(obstacles[0], "breaks", "does not work with static allocation"))
-    nets = [each.receiver for each in program.find("method", "hybridize") if each.node is written]
-    is_seen = isinstance(net, Block) and not assumptions(usage.unseen_uses(program, net))
-    assumed = () if is_seen else ("no unseen code takes this net's gradients with `autograd.grad`",)
-    edit = add_arguments(written, static_flags(program, nets))
-    return Fix("add the static flags", (edit,), assumed)
+def _is_small(net: Value) -> bool:
+    """MXNet's own losses are a few operators, with next to no memory to plan."""
+    return isinstance(net, Block) and is_loss(net) and net.api.startswith("mxnet.") and not net.cls

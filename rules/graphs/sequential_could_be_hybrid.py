@@ -1,8 +1,10 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.parts import conversions
-from mxlint.analysis.graphs.usage import is_only_a_list
+from mxlint.analysis.graphs.nets import parents
+from mxlint.analysis.graphs.parts import conversions, is_lone_layer
+from mxlint.analysis.graphs.reuse import is_only_a_list
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block
 from mxlint.rule import Claim, rule
 from mxlint.source import tree
 
@@ -32,10 +34,25 @@ def check(program: Program) -> Iterator[Claim]:
     for site in known.blocks:
         if isinstance(site, tree.Call):
             holds_class = any(isinstance(each, tree.ClassDef) for each in known.needed_by(site))
-            if known.blocker(site) or not (holds_class or is_only_a_list(program, site)):
+            if known.blocker(site) or not (holds_class or _gains_nothing(program, site)):
                 yield from judge(
                     program,
                     site,
                     "this `Sequential` calls its hybrid layers one by one from Python",
                     "use `HybridSequential`, and hybridize the net",
                 )
+
+
+def _gains_nothing(program: Program, site: tree.Node) -> bool:
+    """A list of layers or a lone one gains only as part of a larger graph."""
+    known = conversions(program)
+    blocks = known.blocks[site]
+    if any(known.can_convert(owner) for each in blocks for owner in parents(program).get(each, ())):
+        return False
+    return is_only_a_list(program, blocks) or all(map(_is_one_layer, blocks))
+
+
+def _is_one_layer(container: Block) -> bool:
+    children = container.children()
+    is_made_once = all(each.origin.frame.loops == container.origin.frame.loops for each in children)
+    return len(container.added) == 1 and is_made_once and all(map(is_lone_layer, children))

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
+from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import hot_nets, may_be_hybridized
 from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
-from mxlint.analysis.graphs.usage import entries
 from mxlint.analysis.program import Program
-from mxlint.codemods.hybridize import plan_hybridize
+from mxlint.codemods.graphs.hybridize import plan_hybridize
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 
 _FEW_LAYERS = 2

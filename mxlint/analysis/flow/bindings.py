@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from mxlint import knowledge
 from mxlint.source import tree
 
 FunctionNode = tree.FunctionDef | tree.Lambda
@@ -250,6 +251,20 @@ def is_target(node: tree.Node) -> bool:
 def is_builtin(node: tree.Node, *names: str) -> bool:
     """Whether this is one of these built-in names, and not a variable that hides it."""
     return isinstance(node, tree.Name) and node.id in names and binding_of(node) is None
+
+
+def imported_name(node: tree.Node) -> str:
+    """The canonical dotted name of something that is spelt through an import; else ""."""
+    variable = variable_of(node)
+    alias = variable.binding.definitions[0] if variable else None
+    if variable is None or not isinstance(alias, tree.Alias):
+        return ""
+    statement = parent_of(alias)
+    if isinstance(statement, tree.ImportFrom):
+        start = "" if statement.level else f"{statement.source}.{alias.name}"
+    else:
+        start = alias.name if alias.asname else alias.name.partition(".")[0]
+    return start and knowledge.canonical(".".join((start, *variable.attributes)))
 
 
 def assigned_value(definition: tree.Node) -> tree.Node | None:

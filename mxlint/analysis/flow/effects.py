@@ -151,6 +151,28 @@ def assignments_to(program: Program, expression: tree.Node) -> list[tree.Node]:
     return [*binding.definitions, *(e.node for e in outside if isinstance(e.receiver, Namespace))]
 
 
+def possible_values(program: Program, expression: tree.Node, frame: Frame) -> list[Value]:
+    """What else a variable, attribute or item may hold here. The run sees one iteration only."""
+    targets: list[tree.Node] = []
+    if isinstance(expression, tree.Name):
+        reaching = paths.definitions_reaching(expression)
+        targets = [each for each in reaching if isinstance(each, tree.Name)]
+    elif isinstance(expression, tree.Attribute):
+        targets = assignments_to(program, expression)
+    elif isinstance(expression, tree.Subscript):
+        holders = program.values_of(expression.value)
+        writes = (each for each in program.find("set-item") if each.receiver in holders)
+        targets = [each.node for each in writes if not isinstance(each.receiver, Array | Unknown)]
+    found: list[Value] = []
+    for target in targets:
+        seen = program.evaluations_of(target)
+        repeated = (e for e in seen if any(loop in frame.loops for loop in e.frame.loops))
+        found += [each.value for each in repeated]
+        if not seen and not order.is_unreachable(program, target):
+            found.append(Unknown())
+    return found
+
+
 def _may_set(call: Event, name: str, owners: list[Value]) -> bool:
     owner, attribute = call.args.get(0), call.args.get(1)
     is_other_name = isinstance(attribute, Const) and attribute.value != name
@@ -194,7 +216,7 @@ def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iter
         during = order.runs_during(program, target, loop)
         if during or (is_own and syntax.contains(loop.node, target)):
             yield Hazard(target, "silent", f"{quoted(expression)} changes during the loop")
-        elif during is None and not _initialises(target):
+        elif during is None and not is_initialisation(target):
             yield Hazard(target, "doubt", text)
     if not isinstance(expression, tree.Attribute):
         binding = binding_of(expression)
@@ -220,7 +242,7 @@ def _is_out_of_sight(owner: Value) -> bool:
     return isinstance(owner, Unknown) or (isinstance(owner, Object) and owner.escape is not None)
 
 
-def _initialises(target: tree.Node) -> bool:
+def is_initialisation(target: tree.Node) -> bool:
     """Whether a constructor gives its own instance this attribute, or a call its own variable."""
     function = bindings.function_of(target)
     if not isinstance(target, tree.Attribute):

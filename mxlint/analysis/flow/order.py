@@ -23,6 +23,16 @@ def may_follow(event: Event, earlier: Iterable[Event], subject: Value | None = N
     return any(_follows(event.frame, event.index, each, made) for each in earlier)
 
 
+def is_seen_after(event: Event, earlier: Iterable[Event], subject: Value) -> bool:
+    """Like `may_follow`, but not across calls that the analysis made up."""
+    return is_seen_after_at(event.frame, event.index, earlier, subject)
+
+
+def is_seen_after_at(frame: Frame, position: int, earlier: Iterable[Event], subject: Value) -> bool:
+    same_root = (each for each in earlier if each.frame.root is frame.root)
+    return any(_follows(frame, position, each, subject.origin) for each in same_root)
+
+
 def _follows(frame: Frame, position: int, earlier: Event, made: Event | None) -> bool:
     rebuilding = made.frame.loops if made else ()
     shared = (loop for loop in frame.loops if loop in earlier.frame.loops)
@@ -52,6 +62,7 @@ def may_run_after(
 
 
 def moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
+    """The frames and event indices at which the run got to the node."""
     """Each time that the run got to the node: its frame, and the index of the event there."""
     if events := program.events_at(node):
         return [(each.frame, each.index) for each in events]

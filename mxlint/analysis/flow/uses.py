@@ -155,7 +155,9 @@ class _Search:
         self._seen: set[tuple[tree.Node, _Path]] = set()
 
     def run(self, start: tree.Node, path: _Path) -> list[Use]:
-        if bindings.is_target(start) or isinstance(start, tree.Parameter | tree.FunctionDef):
+        if bindings.is_target(start) or isinstance(
+            start, tree.Parameter | tree.FunctionDef | tree.ClassDef
+        ):
             self._assign(start, path)
         else:
             self._flow(start, path)

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import keyword
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.order import may_follow
 from mxlint.analysis.graphs import usage
+from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.graphs.parts import graphs_in, trace_of
-from mxlint.analysis.graphs.state import changed_state, may_follow
+from mxlint.analysis.graphs.state import state_changes
+from mxlint.analysis.graphs.symbolic import integer_of
 from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.graphs.untraceable import MODE_TESTS
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.values import Block, Unknown, constant, sources_of
+from mxlint.analysis.values import Block, constant, sources_of
 from mxlint.source import tree
-
-_SIZE = re.compile(r"len\(.*|.*\.(shape|size)(\(.*)?", re.DOTALL)
 
 
 class Frozen(NamedTuple):
@@ -44,45 +44,48 @@ def frozen(program: Program) -> Iterator[Frozen]:
 
 
 def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
-    runs = [run for run in usage.entries(program, graph) if may_follow(run, [call])]
+    runs = [run for run in entries(program, graph) if may_follow(run, [call])]
     is_retraced = _is_traced_again(program, graph, runs)
-    for read, change in () if is_retraced else changed_state(program, graph, runs):
+    for read, change, is_certain in () if is_retraced else state_changes(program, graph, runs):
         # A device that changes moves the numbers, and leaves them as they are.
-        is_device = getattr(syntax.ancestors(read)[0], "keyword", None) in ("ctx", "device")
-        if not is_device and not _may_assign_a_child(program, graph, change):
+        is_device = getattr(parent_of(read), "keyword", None) in ("ctx", "device")
+        if is_certain and not is_device and not _may_assign_a_child(program, change):
             yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
     for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
         mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
         for found in trace.hazards:
             if found.effect != "silent" or _stops_gradients(trace, found):
                 continue
-            if _share_a_switch(call, found):
+            if share_a_switch(call, found):
                 continue
             if found.node in mode_tests and trace.is_symbolic:
                 if not is_retraced and (switch := usage.mode_switch(runs)):
                     yield Frozen(found, call, switch)
-            elif trace.is_symbolic or not _SIZE.fullmatch(found.node.text):
+            elif trace.is_symbolic or not _is_size(found):
                 yield Frozen(found, call)
             elif _is_batch_size(found) and (run := next(filter(_has_ragged_batches, runs), None)):
                 yield Frozen(found, call, run)
 
 
-def _may_assign_a_child(program: Program, graph: Block, change: tree.Node) -> bool:
+def _may_assign_a_child(program: Program, change: tree.Node) -> bool:
     """Assigning a block drops the graph, and what MXNet made may be one."""
-    stores = (each for each in program.done_to(graph) if each.node is change)
-    values = (value for each in stores for value in each.args.all())
-    return any(isinstance(each, Unknown) and each.library in knowledge.LIBRARIES for each in values)
+    return any(
+        isinstance(each, Block) or getattr(each, "library", "") in knowledge.LIBRARIES
+        for each in program.values_of(change)
+    )
 
 
-def _share_a_switch(call: Event, found: Hazard) -> bool:
+def share_a_switch(call: Event, found: Hazard) -> bool:
     """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`."""
     return not _switches(call.node).isdisjoint(_switches(found.node))
 
 
 def _switches(node: tree.Node) -> set[str]:
     tests = [each.test for each in syntax.ancestors(node) if isinstance(each, tree.If)]
-    words = (word for test in tests for word in re.findall(r"(\w+)\b(?![.(])", test.text))
-    return {word.strip("_") for word in words if not keyword.iskeyword(word)}
+    parts = (
+        e for e in syntax.walk(tests) if not isinstance(parent_of(e), tree.Attribute | tree.Call)
+    )
+    return {syntax.last_name(each).strip("_") for each in parts} - {""}
 
 
 def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
@@ -105,13 +108,18 @@ def _drops(program: Program) -> tuple[_Drops, _Drops]:
 
 def _stops_gradients(trace: Trace, found: Hazard) -> bool:
     """An ignored `autograd.pause()` does no harm beside the graph's own way to say it."""
-    is_pause = found.node.text.endswith("pause()")
-    return is_pause and not trace.words.isdisjoint(("stop_gradient", "BlockGrad"))
+    is_pause = syntax.last_name(found.node) == "pause"
+    return is_pause and not trace.names.isdisjoint(("stop_gradient", "BlockGrad"))
+
+
+def _is_size(found: Hazard) -> bool:
+    return syntax.last_name(found.node) in ("len", "shape", "size")
 
 
 def _is_batch_size(found: Hazard) -> bool:
-    outer = syntax.ancestors(found.node)[0]
-    return found.node.text.startswith("len(") or outer.text.endswith(".shape[0]")
+    outer = parent_of(found.node)
+    is_first = isinstance(outer, tree.Subscript) and integer_of(outer.index) == 0
+    return is_first or syntax.last_name(found.node) == "len"
 
 
 def _has_ragged_batches(run: Event) -> bool:

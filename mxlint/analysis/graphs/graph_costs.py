@@ -6,23 +6,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
-from mxlint.analysis import lookups
-from mxlint.analysis.events import Activation, Event, Frame, Guard
+from mxlint.analysis.events import Event, Frame, Guard
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.order import unknown_timing
+from mxlint.analysis.graphs.net_uses import net_uses
 from mxlint.analysis.graphs.nets import hybridizations, parents, switches_on
 from mxlint.analysis.graphs.parts import becomes_graph
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Const, Unknown, Value, constant, named
+from mxlint.analysis.values import Array, Block, Const, Unknown, constant, named
 
-_DYNAMIC_SHAPES = [
-    *(f"mxnet.nd.contrib.{n}" for n in ("boolean_mask", "while_loop", "cond", "dynamic_reshape")),
-    *(f"mxnet.np.{n}" for n in ("unique", "delete", "bincount", "nonzero", "linalg.lstsq")),
-    *(f"mxnet.npx.{n}" for n in ("nonzero", "cond", "while_loop")),
-]
 _MASKS = knowledge.words("< <= > >= == !=")
-_SETUP = knowledge.words("""
-    __init__ name_scope add register_child initialize load_parameters load_params load_dict
-    collect_params save_parameters hybridize cast reset_ctx reset_device set_nms reset_class
-""")
 
 
 def dynamic_shapes(program: Program) -> Iterator[tuple[Event, Event]]:
@@ -30,7 +23,9 @@ def dynamic_shapes(program: Program) -> Iterator[tuple[Event, Event]]:
     calls = hybridizations(program)
     if not calls:
         return
-    for event in (*program.find("call", *_DYNAMIC_SHAPES), *filter(_masks, program.find("index"))):
+    traced = (each for each in program.find("call") if each.frame.forward)
+    operators = (each for each in traced if any(row.has_dynamic_shape for row in rows_for(each)))
+    for event in (*operators, *filter(_masks, program.find("index"))):
         forward = event.frame.forward
         block = forward.receiver if forward else None
         is_traced = isinstance(block, Block) and block in calls and becomes_graph(program, block)
@@ -113,38 +108,16 @@ def _only_run(program: Program, net: Block) -> Event | None:
     family = net.family()
     if not becomes_graph(program, net) or net.part_of or net in parents(program):
         return None
-    if net.api.startswith(knowledge.SYMBOL_BLOCK) or any(b.escape or b.is_several for b in family):
+    if net.api.startswith(knowledge.SYMBOL_BLOCK) or any(each.is_several for each in family):
+        return None
+    if any(e.meaning == "unknown" or e.use.name == "export" for e in net_uses(program, net)):
         return None
     done = [event for block in family for event in program.done_to(block)]
-    if any(event.kind == "method" and event.name not in _SETUP for event in done):
-        return None
     runs = [event for event in done if event.kind == "run" and not event.frame.forward]
-    if len(runs) != 1 or runs[0].receiver is not net or net in _lent(program):
+    if len(runs) != 1 or runs[0].receiver is not net:
         return None
     run = runs[0]
-    calls = [each for each in run.frame.chain() if isinstance(each, Activation) and each.function]
     is_symbolic = any(a.style == "sym" for value in run.args.all() for a in value.each(Array))
-    if run.frame.loops or run.frame.in_data or is_symbolic or any(map(_is_reentered, calls)):
+    if run.frame.loops or run.frame.in_data or is_symbolic or unknown_timing(program, run.node):
         return None
     return run
-
-
-@once_per_program
-def _lent(program: Program) -> set[Value]:
-    """What library functions get, such as a net to draw, export or run."""
-    return {
-        each
-        for call in program.find("call")
-        if not call.name.startswith("builtins.")
-        for value in call.args.all()
-        for each in value.contents()
-    }
-
-
-def _is_reentered(call: Activation) -> bool:
-    """A function that its file names again may be a callback, or call itself."""
-    function = call.function
-    if function is None:
-        return False
-    mentions = lookups.words(function.node.module)[function.name]
-    return bool(function.decorators) or mentions > 2

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.syntax import last_name
 from mxlint.analysis.values import Block, Object, Unknown, Value, constant
 from mxlint.source import tree
 
@@ -49,7 +51,7 @@ def parents(program: Program) -> dict[Block, list[Block]]:
 
 
 @once_per_program
-def bindings(program: Program) -> dict[Value, list[Event]]:
+def assignments(program: Program) -> dict[Value, list[Event]]:
     """For each object, the assignments of it, in order."""
     found: dict[Value, list[Event]] = defaultdict(list)
     for event in program.find("bind"):
@@ -72,11 +74,20 @@ def may_be_hybridized(program: Program, block: Block) -> bool:
         return True
     if any(event.name == "export" for event in program.done_to(block)):
         return True
-    names = {event.name.rpartition(".")[2] for event in bindings(program).get(block, ())}
+    # A call on something unknown may be on this net, if it goes by one of the net's names.
+    names = {last_name(event.node) for event in assignments(program).get(block, ())}
     return any(
-        isinstance(call.receiver, Unknown) and receiver_text(call).rpartition(".")[2] in names
+        isinstance(call.receiver, Unknown) and last_name(receiver_of(call)) in names
         for call in program.find("method", "hybridize")
     )
+
+
+def receiver_of(call: Event) -> tree.Node:
+    """The expression whose method is called."""
+    match call.node:
+        case tree.Call(func=tree.Attribute(value=receiver)):
+            return receiver
+    return call.node
 
 
 def receiver_text(call: Event) -> str:
@@ -123,7 +134,7 @@ def _hot_nets_by_member(program: Program) -> dict[Block, list[HotNet]]:
 
 
 @once_per_program
-def bindings_by_target(program: Program) -> dict[tree.Node, list[Event]]:
+def assignments_by_target(program: Program) -> dict[tree.Node, list[Event]]:
     return grouped((event.node, event) for event in program.find("bind"))
 
 
@@ -139,7 +150,7 @@ def binding_for(program: Program, made: Object, use: Event) -> Event | None:
     So not a factory's local variable, but its caller's.
     """
     holders = [made, *_wrappers(program).get(made, ())]
-    assigned = [event for each in holders for event in bindings(program).get(each, ())]
+    assigned = [event for each in holders for event in assignments(program).get(each, ())]
     alive = {frame.activation for frame in use.frame.chain()}
     for event in assigned:
         if event.frame.activation in alive:
@@ -149,12 +160,9 @@ def binding_for(program: Program, made: Object, use: Event) -> Event | None:
 
 
 def _outlives_its_call(binding: Event) -> bool:
+    variable = binding_of(binding.node)
     function = binding.frame.activation.function
-    if function is None or not isinstance(binding.node, tree.Name):
-        return True
-    return isinstance(function.node, tree.FunctionDef) and any(
-        isinstance(statement, tree.Simple)
-        and statement.kind in ("global", "nonlocal")
-        and any(each.text == binding.name for each in statement.values)
-        for statement in function.node.body
-    )
+    return function is None or variable is None or variable.scope.node is not function.node
+
+
+bindings = assignments

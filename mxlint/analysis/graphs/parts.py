@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
+from mxlint.analysis.flow.bindings import binding_of, imported_name
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.graphs.tracing import Trace, traces
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Class, Function, constant, named
+from mxlint.knowledge.net_effects import INPUT_SIZES
 from mxlint.source import tree
 
 Sites = Collection[tree.Node]
 """Class definitions and `Sequential()` calls that a fix makes hybrid."""
 
-_INPUT_SIZES = {
-    "Dense": "in_units",
-    **dict.fromkeys(("RNN", "LSTM", "GRU", "RNNCell", "LSTMCell", "GRUCell"), "input_size"),
-    **dict.fromkeys(("BatchNorm", "LayerNorm", "InstanceNorm"), "in_channels"),
-    **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
-}
-_UNTRACEABLE_LAYERS = knowledge.words("ZoneoutCell VariationalDropoutCell SDMLLoss PoissonNLLLoss")
+_SPECIAL_METHODS = ("__call__", "__setattr__", "__getattr__", "__getattribute__", "hybridize")
 _LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
 
 
@@ -101,12 +96,12 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
         forward_of(block) or block.api in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, "")
     ):
         yield hazard(made, "unseen", "can be traced")
-    if block.name in _UNTRACEABLE_LAYERS and program.version < (2, 0):
-        yield hazard(made, "breaks", "does not compute the same in a graph")
-    elif block.is_hybrid is None and not block.part_of:
+    if block.is_hybrid is None and not block.part_of:
         yield hazard(made, "unseen", "is a HybridBlock")
-    elif block.api.startswith(("gluoncv", "gluonnlp")):
-        yield hazard(made, "doubt", "can be traced, as the model zoos' nets are meant to be")
+    elif not trace and block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, ""):
+        yield from _layer_hazards(program, block)
+    if block.cls and (any(map(block.cls.find, _SPECIAL_METHODS)) or block.cls.foreign_bases[1:]):
+        yield hazard(made, "doubt", "is called and hybridized as any block is")
     for cls in block.cls.lineage if block.cls else ():
         for decorator in unknown_decorators(cls.node):
             yield hazard(decorator, "doubt", "leaves the class's forward as it is")
@@ -124,32 +119,57 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
             yield Hazard(
                 made.node, "breaks", f"`{name}` keeps layers in a plain list, unregistered"
             )
-    layers = [child for child in block.children() if child.name in _INPUT_SIZES]
+    layers = [child for child in block.children() if child.name in INPUT_SIZES]
     prefixes = Counter(constant(each.origin.args.keywords.get("prefix")) for each in layers)
     for prefix, count in prefixes.items():
         if count > 1 and isinstance(prefix, str):
             yield Hazard(made.node, "breaks", f"two layers share the prefix {prefix!r}")
 
 
+def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
+    """A library's block traces only if the model says that it was seen to."""
+    made, major, layer = block.origin, program.version[0], knowledge.layer(block.api)
+    if block.api == knowledge.SEQUENTIAL or block.is_hybrid is False:
+        return
+    if layer is None or major not in layer.versions:
+        yield hazard(made, "doubt", "can be traced, as the model zoos' nets are meant to be")
+    elif major not in layer.traces:
+        is_tested = block.api.startswith("mxnet.") and not layer.is_container
+        effect: Effect = "breaks" if is_tested else "doubt"
+        yield hazard(
+            made, effect, "does not compute the same in a graph" if is_tested else "can be traced"
+        )
+    for version, option in layer.untraceable_options if layer else ():
+        position = layer.parameters.index(option) if layer and option in layer.parameters else None
+        given = made.args.get(position, option)
+        if version == major and given is not None and constant(given) not in (None, False):
+            yield hazard(made, "breaks", f"does not compute the same in a graph with `{option}`")
+
+
 def _lambda_hazards(block: Block) -> Iterator[Hazard]:
     function = block.origin.args.get(0, "function")
-    if isinstance(constant(function), str):
+    row = knowledge.function(f"mxnet.nd.{constant(function)}")
+    if row and 1 in row.traces:
         return
     yield hazard(block.origin, "doubt", "can be traced")
     if not isinstance(function, Function):
         return
-    inputs = [each.name for each in function.node.params if not each.kind]
+    inputs = [binding_of(each) for each in function.node.params if not each.kind]
     for node in syntax.walk([function.node]):
         if isinstance(node, tree.Attribute) and node.attr in symbolic.ARRAY_ONLY:
             yield hazard(node, "breaks", "is not known while the net is traced")
-        elif isinstance(node, tree.Call) and re.match(r"((mx|np)\.)?(nd|random)\.", node.text):
+        elif isinstance(node, tree.Call) and _is_eager(imported_name(node.func)):
             yield hazard(node, "breaks", "computes outside the graph")
-        elif isinstance(node, tree.Subscript) and node.value.text in inputs:
+        elif isinstance(node, tree.Subscript) and binding_of(node.value) in inputs:
             yield hazard(node, "breaks", "needs an array")
 
 
+def _is_eager(name: str) -> bool:
+    return name.startswith(("mxnet.nd.", "mxnet.random.")) or knowledge.is_host_random(name)
+
+
 def has_deferred_shape(block: Block) -> bool:
-    size = None if block.cls else _INPUT_SIZES.get(block.name)
+    size = None if block.cls else INPUT_SIZES.get(block.name)
     return size is not None and size not in block.origin.args.keywords
 
 
@@ -160,7 +180,7 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
         return
     ran = {event.receiver for event in trace.events}
     was_followed = any(run.receiver is block for run in trace.activations[trace.forward.node])
-    used = [value for name, value in block.attributes.items() if name in trace.words]
+    used = [value for name, value in block.attributes.items() if name in trace.names]
     reachable = {
         each
         for v in used
@@ -170,9 +190,9 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
     }
     for name, value in block.attributes.items():
         for child in value.each(Block):
-            if not any(each.name in _INPUT_SIZES for each in child.family()):
+            if not any(each.name in INPUT_SIZES for each in child.family()):
                 continue
-            is_indirect = not trace.words.isdisjoint(("getattr", "_children"))
+            is_indirect = not trace.names.isdisjoint(("getattr", "_children"))
             if child not in reachable and not is_indirect:
                 text = f"the forward never uses `{name}`, so deferred shapes cannot be inferred"
                 yield Hazard(child.origin.node, "breaks", text)

@@ -1,14 +1,17 @@
-"""Whether the graph that one `hybridize` call sets up runs often enough to be worth tuning."""
+"""Whether a net runs often enough for a graph, or the tuning of one, to pay."""
 
 from __future__ import annotations
 
-from mxlint.analysis.events import Event
-from mxlint.analysis.graphs import usage
-from mxlint.analysis.graphs.nets import hybridizations, parents, receiver_text
-from mxlint.analysis.graphs.state import may_follow
+from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.flow import order, paths
+from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.graphs.net_uses import events_on, holders, net_uses
+from mxlint.analysis.graphs.nets import hybridizations, receiver_of
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
+from mxlint.source import tree
 
 
 def calls_with_flags(program: Program, call: Event) -> list[Event]:
@@ -20,32 +23,121 @@ def calls_with_flags(program: Program, call: Event) -> list[Event]:
 
 
 def is_never_reused(program: Program, call: Event) -> bool:
-    """Whether the graph is only exported, runs once, or is replaced before it runs."""
+    """Whether the graph is only exported, runs a few times, or is replaced before it runs."""
     net = call.receiver
     if not isinstance(net, Block):
-        return _is_only_exported(program, call)
-    holders = parents(program).get(net, [])
-    deeds = (each for whole in (net, *holders) for each in usage.deeds(program, whole))
-    runs = [e for e in deeds if e.kind == "run" and not e.frame.forward and may_follow(e, [call])]
+        return _is_only_exported(program, call) or _unknown_net_runs_seldom(program, call)
+    runs = [each for each in _outer_runs(program, net) if order.may_follow(each, [call])]
     for later in calls_with_flags(program, call):
         if later.index > call.index and not any(run.index < later.index for run in runs):
             return True
     if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
         return True  # it only composes symbols
-    if any(run.frame.loops != call.frame.loops for run in runs):
+    if any(_is_repeated(program, run.frame, call.frame) for run in runs):
         return False
-    runs_once = len(runs) == 1 and not runs[0].frame.loops and not program.hot(runs[0])
-    is_seen = not holders and not any(usage.unseen_uses(program, net))
     is_served = any(run.frame.root is not call.frame.root for run in runs)
-    return (runs_once and is_seen) or (not is_served and _is_only_exported(program, call))
+    return _is_all_seen(program, net, runs) or (not is_served and _is_only_exported(program, call))
+
+
+def runs_seldom(program: Program, block: Block) -> bool:
+    """Whether all runs of a block are in sight, and few: a self-test, a converter, a demo."""
+    runs = _outer_runs(program, block)
+    made = holders(program, block)[-1].origin.frame
+    is_few = not any(_is_repeated(program, run.frame, made) for run in runs)
+    return (
+        is_few and _is_all_seen(program, block, runs) and (bool(runs) or _is_used(program, block))
+    )
+
+
+def _is_used(program: Program, block: Block) -> bool:
+    """A net that is only defined is there for other code to import."""
+    return any(
+        each.use.name in ("summary", "export", "save_parameters")
+        for each in net_uses(program, block)
+    )
+
+
+def _outer_runs(program: Program, block: Block) -> list[Event]:
+    done = (each for whole in holders(program, block) for each in events_on(program, whole))
+    return list(
+        dict.fromkeys(each for each in done if each.kind == "run" and not each.frame.forward)
+    )
+
+
+def _is_repeated(program: Program, run: Frame, since: Frame) -> bool:
+    loops = (each for each in run.loops if each not in since.loops)
+    is_looped = any(program.heat.kind(each) != "short" for each in loops)
+    is_served = run.root is not since.root and run.root.is_assumed
+    return is_looped or is_served or run.in_data or run.root.role == "handler"
+
+
+def _is_all_seen(program: Program, net: Block, runs: list[Event]) -> bool:
+    """Where a function makes its own net and inputs, it does not matter who calls it."""
+    made = holders(program, net)[-1].origin
+    if made.frame.activation.is_assumed and made.frame.activation.function is None:
+        return False
+    uses = net_uses(program, net)
+    is_kept = any(each.meaning == "unknown" and each.role == "block" for each in uses)
+    return (
+        not is_kept
+        and not any(
+            order.unseen_entry(program, run.node) and not run.frame.is_inside(made.frame.root)
+            for run in runs
+        )
+        and not any(
+            order.unseen_entry(program, each.site)
+            for each in uses
+            if each.meaning == "run"
+            and not made.frame.activation.is_assumed
+            and not _is_in_forward(program, each.site)
+        )
+    )
+
+
+def _is_in_forward(program: Program, node: tree.Node) -> bool:
+    return all(frame.forward for frame, _ in order.moments(program, node))
+
+
+def _unknown_net_runs_seldom(program: Program, call: Event) -> bool:
+    """For a net that other code makes, and that only this function's variable holds."""
+    definitions = paths.definitions_reaching(receiver_of(call))
+    if not definitions or not all(isinstance(each, tree.Name) for each in definitions):
+        return False
+    for use in (use for each in definitions for use in uses_of(program, each)):
+        if use.kind in ("unknown", "argument", "child"):
+            return False
+        is_run = use.kind == "call" or (use.kind == "method" and use.name not in _SETUP)
+        moments = order.moments(program, use.site) if is_run else []
+        if any(_is_repeated(program, frame, call.frame) for frame, _ in moments):
+            return False
+    return True
+
+
+_SETUP = ("collect_params", "initialize", "hybridize", "save_parameters", "load_parameters")
 
 
 def _is_only_exported(program: Program, call: Event) -> bool:
+    net = variable_of(receiver_of(call))
     for export in program.find("method", "export"):
         is_near = export.frame.activation is call.frame.activation and export.index > call.index
-        if is_near and receiver_text(export) == receiver_text(call):
+        if is_near and variable_of(receiver_of(export)) == net:
             between = program.events[call.index : call.frame.activation.end]
             return not any(
                 is_net_run(e) and e.frame.loops[len(call.frame.loops) :] for e in between
             )
     return False
+
+
+def is_only_a_list(program: Program, blocks: list[Block]) -> bool:
+    """Whether containers' layers are only ever taken out and used one by one."""
+    used = [event for block in blocks for event in events_on(program, block)]
+    runs = [event for event in used if event.kind == "run" or event.name == "unroll"]
+    is_called = any(e.receiver in blocks or getattr(e.receiver, "part_of", None) for e in runs)
+    own = (
+        e
+        for block in blocks
+        for e in net_uses(program, block)
+        if block in program.values_of(e.use.node)
+    )
+    is_indexed = any(each.use.kind in ("index", "iterate") for each in own)
+    return not is_called and (bool(runs) or is_indexed)

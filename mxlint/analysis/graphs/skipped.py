@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Arguments, Event, Kind
-from mxlint.analysis.interpreter.scopes import Imported
-from mxlint.analysis.values import UNKNOWN, Array, Const, Function, Value, named
+from mxlint.analysis.flow.bindings import imported_name, variable_of
+from mxlint.analysis.values import UNKNOWN, Array, Const, Function, Value
 from mxlint.source import tree
 
 
@@ -28,7 +28,8 @@ def _branches(node: tree.Node) -> Iterator[list[tree.Node]]:
         yield from ([node.body], [node.orelse])
     for block in syntax.blocks(node):
         for position, statement in enumerate(block):
-            if isinstance(statement, tree.If) and "return" in statement.text:
+            inner = syntax.statements([statement] if isinstance(statement, tree.If) else [])
+            if any(isinstance(each, tree.Return) for each in inner):
                 yield block[position + 1 :]
 
 
@@ -91,16 +92,12 @@ class _Guesser:
                 args.positional.append(value)
         if isinstance(node.func, tree.Attribute) and isinstance(values[0], Array):
             return self._record("method", node.func.attr, node, values[0], args)
-        first, dot, rest = node.func.text.partition(".")
-        home = self.function.scope.home_of(first)
-        imported = home.names[first] if home else None
-        if isinstance(imported, Imported) and not imported.level:
-            source = ".".join(filter(None, (imported.source, imported.name)))
-            name = named(source + dot + rest).name
+        if name := imported_name(node.func):
             result = self._record("call", name, node, UNKNOWN, args)
             return result if name.startswith("mxnet.") and "split" not in name else UNKNOWN
-        owner = getattr(self.activation.receiver, "cls", None)
-        if first == "self" and not (owner and owner.find(rest)):
+        owner, callee = getattr(self.activation.receiver, "cls", None), variable_of(node.func)
+        is_own = callee and callee.binding.definitions == self.function.node.params[:1]
+        if is_own and not (owner and owner.find(syntax.last_name(node))):
             return Array()
         if any(isinstance(each, Array) for each in values):
             self._record("run", "", node, UNKNOWN, args)

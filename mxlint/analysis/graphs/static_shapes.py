@@ -1,63 +1,169 @@
-"""Uses of a net that `static_shape` gets wrong without an error, and `static_alloc` does not."""
+"""When `static_shape` is sound. `static_alloc` alone has none of these hazards.
+
+Such a graph goes on writing to the gradient arrays that it first saw, and the engine does not know
+that it writes BatchNorm's statistics, so nothing that reads them waits.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from mxlint import knowledge
-from mxlint.analysis.events import Event
-from mxlint.analysis.graphs import usage
-from mxlint.analysis.graphs.gradient_uses import keeps_gradients
-from mxlint.analysis.graphs.state import is_initial
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.bindings import function_of
+from mxlint.analysis.flow.paths import sole_value
+from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays
+from mxlint.analysis.graphs.net_uses import NetUse, entries, holders, net_uses, unknown_uses
+from mxlint.analysis.graphs.parts import trace_of
+from mxlint.analysis.graphs.usage import is_training
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Value, constant
+from mxlint.analysis.values import Block, Object, Value, constant, objects
+from mxlint.source import tree
 
-_BACKWARD = "mxnet.autograd.backward"
-_PREDICT = "mxnet.autograd.predict_mode"
+RENEWALS = ("new gradients", "new dtype", "new device")
+_NOT_STATISTICS = ("weight", "bias", "gamma", "beta")
 
 
-def suits_static_shape(program: Program, net: Value) -> bool:
-    if keeps_gradients(program, net) or _mixes_modes(program):
+class StaticShape(NamedTuple):
+    hazard: Hazard | None
+    """The first reason why the flag is not known to be sound."""
+    stale_reads: list[tree.Node]
+    """The statements that need a wait before them to make it so."""
+
+
+def judge_static_shape(program: Program, net: Value) -> StaticShape:
+    if mixed := _mixed_modes(program):
+        return StaticShape(hazard(mixed, "doubt", "changes the mode of no queued pass"), [])
+    if not _trains(program):
+        return StaticShape(None, [])
+    if not isinstance(net, Block):
+        return StaticShape(hazard(_trains(program)[0], "doubt", "trains another net"), [])
+    runs = entries(program, net)
+    reads = statistics_reads(program, net, runs)
+    found = next(_hazards(program, net, runs, reads), None)
+    statements = dict.fromkeys(syntax.statement_of(each.site) for each in reads)
+    return StaticShape(found, [each for each in statements if not _follows_wait(program, each)])
+
+
+@once_per_program
+def _trains(program: Program) -> list[Event]:
+    """Code that was not followed may train too, so an unknown call with arrays counts."""
+    calls = program.find("call", knowledge.RECORD, "mxnet.autograd.set_recording")
+    helpers = [each for each in program.find("method") if each.name in ("fit", "step")]
+    unseen = [each.origin for each in program.blocks if each.escape]
+    return [*calls, *helpers, *backward_passes(program), *unseen]
+
+
+def _hazards(
+    program: Program, net: Block, runs: list[Event], reads: list[NetUse]
+) -> Iterator[Hazard]:
+    yield from unknown_uses(program, net)
+    for event in own_gradient_arrays(program, net):
+        yield hazard(event, "doubt", "keeps no gradient of this net's parameters")
+    for each in net_uses(program, net):
+        if each.meaning in RENEWALS and order.may_run_after(program, each.site, runs, net):
+            yield hazard(each.site, "doubt", "gives the net no new gradient arrays")
+    for trace in filter(None, (trace_of(program, each) for each in net.family())):
+        custom = (each for each in trace.events if each.short_name == "Custom")
+        yield from (hazard(each, "doubt", "works in a static graph") for each in custom)
+    if not has_statistics(program, net):
+        return
+    for run in filter(is_training, runs):
+        if not _is_ordered_by_update(program, net, run, runs):
+            yield hazard(run, "doubt", "has updated its statistics before they are used again")
+    for each in reads:
+        is_hot = any(map(program.hot, program.events_at(each.site)))
+        if is_hot or isinstance(function_of(each.site), tree.Lambda):
+            yield hazard(each.site, "doubt", "reads no statistics of BatchNorm")
+
+
+def has_statistics(program: Program, net: Block) -> bool:
+    """Whether the net may hold a BatchNorm."""
+    for block in net.family():
+        trace, layer = trace_of(program, block), knowledge.layer(block.api)
+        if trace:
+            names = (each.short_name.lower().replace("_", "") for each in trace.events)
+            is_open = any(each.effect == "unseen" for each in trace.hazards)
+            if is_open or any("batchnorm" in each for each in names):
+                return True
+        elif layer is None or layer.has_running_statistics or "Lambda" in block.name:
+            return True
+        if not all(isinstance(each, Block) for value in block.added for each in value.options()):
+            return True
+    return False
+
+
+def statistics_reads(program: Program, net: Block, runs: list[Event]) -> list[NetUse]:
+    """The uses that may read the net's statistics while a training pass is still queued."""
+    training = list(filter(is_training, runs))
+    return [
+        each
+        for each in (net_uses(program, net) if has_statistics(program, net) else ())
+        if each.meaning == "reads values"
+        and getattr(sole_value(each.use.node), "attr", "") not in _NOT_STATISTICS
+        and order.may_run_after(program, each.site, training, net)
+    ]
+
+
+def _follows_wait(program: Program, statement: tree.Node) -> bool:
+    block = syntax.placements(statement)[0][1]
+    before = block[: syntax.position_in(block, statement)][-1:]
+    calls = (each.value for each in before if isinstance(each, tree.Expr))
+    return any(event.name == "waitall" for call in calls for event in program.events_at(call))
+
+
+def _is_ordered_by_update(program: Program, net: Block, run: Event, runs: list[Event]) -> bool:
+    """Whether the next pass must wait for this one, because it needs the updated weights."""
+    if any(each.meaning == "new gradients" and _freezes(each) for each in net_uses(program, net)):
         return False
-    renewals = _gradient_renewals(program)
-    if not renewals:
-        return True
-    runs = usage.entries(program, net) if isinstance(net, Block) else []
-    if not runs:
-        runs = [run for run in program.find("run") if not run.frame.forward]
-    rebuilding = net.origin.frame.loops if isinstance(net, Block) else ()
-    loops = {loop for run in runs for loop in run.frame.loops if loop not in rebuilding}
-    return not any(
-        (runs and runs[0].index < each.index) or not loops.isdisjoint(each.frame.loops)
-        for each in renewals
+    steps = program.find("method", "step")
+    step = next((e for e in steps if e.index > run.index and _trains_all(program, e, net)), None)
+    if step is None or any(run.index < each.index < step.index for each in runs):
+        return False
+    around_run = set(run.frame.chain())
+    is_skippable = any(isinstance(e, Guard) and e not in around_run for e in step.frame.chain())
+    inner = [each for each in run.frame.loops if each not in step.frame.loops]
+    return not is_skippable and all(program.heat.kind(each) == "device" for each in inner)
+
+
+def _freezes(renewal: NetUse) -> bool:
+    return renewal.use.name in ("grad_req", "setattr")
+
+
+def _trains_all(program: Program, step: Event, net: Block) -> bool:
+    trainer = step.receiver
+    given = trainer.origin.args.get(0, "params") if isinstance(trainer, Object) else None
+    collections = objects(given, "parameters")
+    return bool(collections) and all(
+        each.wraps in holders(program, net)
+        and each.origin.name == "collect_params"
+        and not each.origin.args.all()
+        for each in collections
     )
 
 
 @once_per_program
-def _gradient_renewals(program: Program) -> list[Event]:
-    """What gives parameters new gradient arrays: the graph goes on writing to the old ones."""
-    found = [*program.find("store", "grad_req"), *program.find("method", "reset_ctx")]
-    for call in program.find("method", "initialize"):
-        if (flag := call.args.get(3, "force_reinit")) is not None and constant(flag) is not False:
-            found.append(call)
-    setters = (*program.find("method", "setattr"), *program.find("call", "builtins.setattr"))
-    found += [e for e in setters if any(constant(each) == "grad_req" for each in e.args.all())]
-    return [each for each in found if not is_initial(each)]
-
-
-@once_per_program
-def _mixes_modes(program: Program) -> bool:
-    """Whether training mode is set apart from recording: queued operators then share one mode."""
-    backward = (*program.find("method", "backward"), *program.find("call", _BACKWARD))
+def _mixed_modes(program: Program) -> Event | None:
+    """A call that sets training mode apart from recording. Queued operators share one mode."""
     for calls, position, usual in (
         (program.find("call", knowledge.RECORD), 0, True),
         (program.find("call", "mxnet.autograd.pause"), 0, False),
-        (backward, None, True),
+        (backward_passes(program), None, True),
     ):
-        flags = (call.args.get(position, "train_mode") for call in calls)
-        if any(flag is not None and constant(flag) is not usual for flag in flags):
-            return True
-    return bool(
-        program.find("call", "mxnet.autograd.train_mode", "mxnet.autograd.set_training")
-    ) or any(
-        run.frame.within(knowledge.RECORD) and run.frame.within(_PREDICT)
-        for run in (program.find("run") if program.find("call", _PREDICT) else ())
+        for call in calls:
+            flag = call.args.get(position, "train_mode")
+            if flag is not None and constant(flag) is not usual:
+                return call
+    setters = program.find("call", "mxnet.autograd.train_mode", "mxnet.autograd.set_training")
+    predicting = program.find("call", "mxnet.autograd.predict_mode")
+    recorded = [each for each in predicting if each.frame.within(knowledge.RECORD)]
+    mixed = (
+        run
+        for run in (program.find("run") if predicting else ())
+        if run.frame.within(knowledge.RECORD) and run.frame.within("mxnet.autograd.predict_mode")
     )
+    return next(iter([*setters, *recorded, *mixed]), None)

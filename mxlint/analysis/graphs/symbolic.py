@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-import re
-
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.aliases import bases_of, gives_alias, rows_for, shares_memory_with
+from mxlint.analysis.flow.bindings import binding_of, enclosing, is_builtin, parent_of, variable_of
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
-from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant, named
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import (
+    Array,
+    Block,
+    Const,
+    Items,
+    Object,
+    Unknown,
+    Value,
+    constant,
+    named,
+)
 from mxlint.source import tree
 
 ARRAY_ONLY = knowledge.ARRAY_PROPERTIES | knowledge.words("""
@@ -44,30 +57,12 @@ _BROADCASTING_FUNCTIONS = {
     },
 }
 _ALSO_SYMBOLIC = knowledge.words("power maximum minimum")
-_NOT_SYMBOLIC = knowledge.words("""
-    array empty concatenate moveaxis onehot_encode imdecode from_numpy from_dlpack load save
-    load_frombuffer NDArray contrib.isnan contrib.isinf contrib.isfinite
-""")
-_CHANGES_EXTENT = knowledge.words(
-    "sum mean max min prod norm nansum nanprod argmax argmin expand_dims"
-)
-_ELEMENTWISE = knowledge.words("""
-    relu sigmoid tanh exp log sqrt rsqrt square abs sign clip softmax log_softmax softsign erf sin
-    cos negative Activation LeakyReLU Dropout zeros_like ones_like normal_like uniform_like astype
-    cast stop_gradient BlockGrad
-""")
-_SEVERAL_OUTPUTS = knowledge.words("""
-    topk RNN Custom moments foreach while_loop cond sample_multinomial multinomial meshgrid
-    bipartite_matching box_encode MultiBoxTarget gelqf syevd slogdet histogram
-""")
-_VIEWS = knowledge.words(
-    "reshape reshape_like flatten expand_dims squeeze detach astype as_in_context"
-)
+_SEVERAL_OUTPUTS = ("unroll", "begin_state", "Custom", "foreach", "while_loop", "cond")
 
 
-def hazard_of(event: Event, is_numpy: bool, is_new: bool) -> Hazard | None:
+def hazard_of(program: Program, event: Event, is_new: bool) -> Hazard | None:
     """`is_new` says that the code was not written with Symbols in mind."""
-    on_array = isinstance(event.receiver, Array)
+    on_array, is_numpy = isinstance(event.receiver, Array), program.opts_into_numpy
     if (event.kind in ("index", "unpack") or event.name == "builtins.len") and _expects_list(event):
         return hazard(event, "unseen", "is reached only with a list")
     match event.kind:
@@ -84,19 +79,25 @@ def hazard_of(event: Event, is_numpy: bool, is_new: bool) -> Hazard | None:
         case "operator" if not is_numpy and not isinstance(event.node, tree.AugAssign):
             return _operator(event, is_new)
         case "augment" if isinstance(event.result, Array):
-            return _in_place(event, is_numpy)
+            return in_place(program, event, is_numpy)
         case "index" | "unpack":
             return _index(event, is_numpy)
     return None
 
 
 def _expects_list(event: Event) -> bool:
-    """Whether the function asks if this very name holds a list or a tuple."""
-    function = event.frame.activation.function
-    name = re.fullmatch(r"(?:len\()?(\w+)(?:\)|\[-?\w+\])?", event.node.text)
-    if function is None or name is None:
-        return False
-    return bool(re.search(rf"(isinstance|type)\({name[1]}\b.*\b(list|tuple)\b", function.node.text))
+    """Whether the function asks what type this very variable has."""
+    match event.node:
+        case tree.Subscript(value=subject) | tree.Call(args=[tree.Argument(value=subject)]):
+            binding = binding_of(subject)
+        case other:
+            binding = binding_of(other)
+    calls = (list(enclosing(each))[1:2] for each in (binding.references if binding else ()))
+    return any(
+        isinstance(call, tree.Call) and is_builtin(call.func, "isinstance", "type")
+        for around in calls
+        for call in around
+    )
 
 
 def is_one_array(value: Value | None) -> bool:
@@ -110,7 +111,8 @@ def is_one_array(value: Value | None) -> bool:
         return is_layer and isinstance(layer, Block) and "Lambda" not in layer.name
     if made.kind == "index":
         return is_one_array(made.receiver)
-    return made.short_name not in _SEVERAL_OUTPUTS and made.name not in ("unroll", "begin_state")
+    has_several = any(row.outputs == "several" for row in rows_for(made))
+    return not has_several and made.short_name not in _SEVERAL_OUTPUTS
 
 
 def _property(event: Event, is_numpy: bool) -> Hazard | None:
@@ -136,19 +138,38 @@ def reshape_parts(call: tree.Node) -> tuple[tree.Node, list[tree.Node]] | None:
     given = [each.value for each in call.args]
     shape = given[-1]
     if not isinstance(shape, tree.Collection):
-        is_function = call.func.value.text.rpartition(".")[2] in ("F", "nd", "ndarray")
-        return None if is_function else (call.func.value, given)
+        return None if _is_namespace(call.func.value) else (call.func.value, given)
     return (given[0] if given[1:] else call.func.value), shape.items
+
+
+def _is_namespace(node: tree.Node) -> bool:
+    """Whether this names a module, or the namespace that `hybrid_forward` is given."""
+    variable = variable_of(node)
+    first = variable.binding.definitions[0] if variable else None
+    return isinstance(first, tree.Alias) or is_namespace_parameter(first)
+
+
+def is_namespace_parameter(node: tree.Node | None) -> bool:
+    function = parent_of(node) if isinstance(node, tree.Parameter) else None
+    is_traced = isinstance(function, tree.FunctionDef) and function.name == "hybrid_forward"
+    return is_traced and isinstance(function, tree.FunctionDef) and function.params[1:2] == [node]
 
 
 def copied_sizes(call: tree.Node) -> list[tree.Node]:
     """The sizes of a reshape that copy the input's own at that position, which 0 also does."""
     array, sizes = reshape_parts(call) or (call, [])
     if not isinstance(array, tree.Name) or any(
-        isinstance(size, tree.Starred) or size.text in ("-2", "-3", "-4") for size in sizes
+        isinstance(size, tree.Starred) or (integer_of(size) or 0) < -1 for size in sizes
     ):
         return []
-    return [size for axis, size in enumerate(sizes) if size.text == f"{array.id}.shape[{axis}]"]
+    return [size for axis, size in enumerate(sizes) if _is_size_of(size, array, axis)]
+
+
+def _is_size_of(size: tree.Node, array: tree.Name, axis: int) -> bool:
+    match size:
+        case tree.Subscript(value=tree.Attribute(value=tree.Name(id=name), attr="shape")):
+            return name == array.id and integer_of(size.index) == axis
+    return False
 
 
 def _method(event: Event, is_numpy: bool) -> Hazard | None:
@@ -164,7 +185,7 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
     if event.name == "astype" and "copy" in event.args.keywords:
         return hazard(event, "breaks", "needs an array", "cast")
     if event.name == "reshape" and sum(not each.keyword for each in call.args) > 1:
-        is_misread = call.args[1].text in ("0", "1") and len(call.args) == 2
+        is_misread = integer_of(call.args[1].value) in (0, 1) and len(call.args) == 2
         text = "takes its second size as `reverse` while the net is traced"
         cure = reshape_parts(call) is not None
         return hazard(event, "silent" if is_misread else "breaks", text, "reshape" if cure else "")
@@ -182,14 +203,34 @@ def _function(event: Event, is_new: bool) -> Hazard | None:
         if is_new or not is_on_f or name not in _ALSO_SYMBOLIC or _differ_in_shape(operands):
             return hazard(event, "breaks", "does not broadcast symbols", "namespace", operator)
         return hazard(event, "doubt", "is given arrays of one shape")
-    is_missing = name in _NOT_SYMBOLIC or name.startswith(("sparse.", "np.array", "np.asarray"))
+    row = knowledge.function(event.name)
+    is_missing = row is not None and row.symbolic_parameters is None
+    is_missing |= name.startswith(("sparse.", "np.array", "np.asarray"))
     if is_missing or (name in _BROADCASTING_FUNCTIONS and name not in _ALSO_SYMBOLIC):
         return hazard(event, "breaks", "has no symbolic form")
     if not {"ctx", "stype"}.isdisjoint(event.args.keywords) and not is_on_f:
         return hazard(event, "breaks", "places an array, which a graph cannot do")
+    if row and not fits_symbolic_form(row, event):
+        return hazard(event, "breaks", "passes arguments that the symbolic form takes differently")
     if is_on_f:
         return None
     return hazard(event, "breaks", "needs arrays, and tracing passes symbols", "namespace", name)
+
+
+def fits_symbolic_form(row: knowledge.Row, call: Event) -> bool:
+    """Whether the Symbol form gives each argument the meaning that the array form does."""
+    symbolic, count = row.symbolic_parameters, len(call.args.positional)
+    if symbolic is None:
+        return False
+    for position, (own, other) in enumerate(zip(row.parameters[:count], symbolic, strict=False)):
+        if own.startswith("*") and other.startswith("*"):
+            break
+        if own != other and not (position < 2 and call.short_name in _ALSO_SYMBOLIC):
+            return False
+    else:
+        if count > len(symbolic):
+            return False
+    return set(row.parameters).difference(symbolic, ("ctx",)).isdisjoint(call.args.keywords)
 
 
 def _are_arrays(values: list[Value]) -> bool:
@@ -205,7 +246,7 @@ def _are_arrays(values: list[Value]) -> bool:
 def _shape_source(value: Value) -> object:
     """What gave the array its shape, looking through elementwise operations."""
     made = value.origin
-    while made and (made.kind == "operator" or made.short_name in _ELEMENTWISE):
+    while made and (made.kind == "operator" or any(row.keeps_shape for row in rows_for(made))):
         arrays = [each for each in (made.receiver, *made.args.all()) if isinstance(each, Array)]
         if len(arrays) != 1:
             break
@@ -220,12 +261,12 @@ def _differ_in_shape(operands: list[Value]) -> bool:
         if not isinstance(made, Event):
             return False
         layer = made.receiver.name if isinstance(made.receiver, Block) else ""
-        has_unit_axis = made.name == "reshape" and re.search(r"[(,] ?1 ?[,)]", made.node.text)
+        sizes = (reshape_parts(made.node) or (None, []))[1]
         return (
             made.kind == "index"
-            or made.short_name in _CHANGES_EXTENT
+            or any(row.rank in ("reduces", "+1") for row in rows_for(made))
             or "Global" in layer
-            or bool(has_unit_axis)
+            or 1 in map(integer_of, sizes)
         )
 
     return kind(operands[0]) != kind(operands[1])
@@ -236,8 +277,11 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
     if not any(each.each(Array) for each in operands):
         return None
     if not _are_arrays(operands):
-        is_number = any(_is_number(each) for each in operands)
-        return None if is_number else hazard(event, "doubt", "needs no broadcasting")
+        return (
+            None
+            if any(map(is_number, operands))
+            else hazard(event, "doubt", "needs no broadcasting")
+        )
     if event.name not in BROADCASTS:
         return hazard(event, "breaks", "has no symbolic form")
     if _shape_source(operands[0]) is _shape_source(operands[1]) and _has_one_input(event.node):
@@ -258,11 +302,11 @@ def _total(event: Event) -> Hazard:
 def _has_one_input(node: tree.Node) -> bool:
     """As in `x * F.sigmoid(x)`. Two names may be one value here and not for the next caller."""
     inside = list(syntax.walk([node]))
-    names = {each.id for each in inside if isinstance(each, tree.Name)} - {"F", "nd", "mx", "self"}
+    names = {each.id for each in inside if isinstance(each, tree.Name) and not _is_namespace(each)}
     return len(names) == 1 and not any(isinstance(each, tree.Subscript) for each in inside)
 
 
-def _is_number(value: Value) -> bool:
+def is_number(value: Value) -> bool:
     return all(
         isinstance(each, Const)
         or (isinstance(each, Unknown) and each.library in ("builtins", "math", "numpy"))
@@ -270,61 +314,55 @@ def _is_number(value: Value) -> bool:
     )
 
 
-def _in_place(event: Event, is_numpy: bool) -> Hazard:
-    statement, before = event.node, event.receiver
+def in_place(program: Program, event: Event, is_numpy: bool) -> Hazard:
+    statement = event.node
     text = "changes an array in place, which a graph cannot do"
     if not (isinstance(statement, tree.AugAssign) and isinstance(statement.target, tree.Name)):
         return hazard(event, "breaks", text)
-    if any(_may_be_shared(array, statement.target, event) for array in before.each(Array)):
+    if not _has_one_name(program, event, statement.target):
         return hazard(event, "breaks", text)
     operator = None if is_numpy else _operator(event, is_new=True)
     if operator and operator.cure:
         return hazard(event, "breaks", text, "broadcast", operator.operator)
+    if operator and operator.is_obstacle:
+        return operator
     return hazard(event, "breaks", text, "rebind")
 
 
-def _may_be_shared(array: Array, name: tree.Name, use: Event) -> bool:
-    """Whether something else may see a change to this array."""
-    made = array.origin
-    if made is None or made.frame.activation is not use.frame.activation:
-        is_from_child = made is not None and made.index > use.frame.activation.index
-        if not is_from_child:
-            return True
-    if made and (made.kind in ("index", "unpack") or made.short_name in _VIEWS | {"data"}):
-        return True
-    start = min(
-        (loop.node.end for loop in use.frame.loops if syntax.contains(loop.node, name)), default=0
+def _has_one_name(program: Program, change: Event, name: tree.Name) -> bool:
+    """Whether only this variable can see the array, so that rebinding it is as good as a write."""
+    start = change.frame.activation.index
+    for array in bases_of(change.receiver.each(Array)):
+        made = array.origin
+        if isinstance(array, Array) and array.alternatives:
+            continue
+        if made is None or made.index < start or isinstance(made.receiver, Items):
+            return False
+        is_parameter = isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
+        if is_parameter or (made.kind != "run" and shares_memory_with(made)):
+            return False
+    for definition in paths.definitions_reaching(name):
+        match parent_of(definition):
+            case tree.AugAssign():
+                pass
+            case tree.Assign(targets=[_], value=tree.Call() | tree.BinOp() | tree.Constant()):
+                pass
+            case _:
+                return False
+        reads = paths.references_reached(definition)
+        if any(_keeps(program, each) and paths.may_reach(each, name) for each in reads):
+            return False
+    return True
+
+
+def _keeps(program: Program, read: tree.Node) -> bool:
+    """Whether this read may give the array, or a view of it, another name."""
+    if isinstance(parent_of(read), tree.AugAssign | tree.Return):
+        return False
+    uses = uses_of(program, read)
+    return not uses or any(
+        use.node is not read or use.kind == "unknown" or gives_alias(program, use) for use in uses
     )
-    for node in syntax.walk(syntax.scope_body(name)):
-        kept = [_viewed(node.value)] if isinstance(node, tree.Assign | tree.Pair) else []
-        if (
-            isinstance(node, tree.Assign)
-            and node.targets[1:]
-            and name.id in [t.text for t in node.targets]
-        ):
-            return True
-        if isinstance(node, tree.Collection):
-            kept = node.items
-        elif isinstance(node, tree.Call) and node.func.text.endswith(".append"):
-            kept = [each.value for each in node.args]
-        is_since = (
-            made is None or made.node.end <= node.start or made.node.module is not node.module
-        )
-        if (start or (is_since and node.start < name.start)) and any(
-            each.text == name.id for each in kept
-        ):
-            return True
-    return False
-
-
-def _viewed(node: tree.Node) -> tree.Node:
-    """The array whose memory this expression may share."""
-    match node:
-        case tree.Subscript(value=array) | tree.Attribute(value=array, attr="T"):
-            return _viewed(array)
-        case tree.Call(func=tree.Attribute(value=array, attr=name)) if name in _VIEWS:
-            return _viewed(array)
-    return node
 
 
 def index_parts(node: tree.Subscript) -> list[tree.Node]:
@@ -346,11 +384,28 @@ def _index(event: Event, is_numpy: bool) -> Hazard | None:
             return hazard(event, "breaks", "unpacks rows, which a graph cannot do")
         return hazard(event, "silent", "yields the whole array, not rows, while the net is traced")
     is_basic = all(isinstance(each, tree.Slice) or _is_integer(each) for each in parts)
-    if node.text.endswith(("[0]", "[0:1]", "[:1]")):
+    if _is_first_row(parts):
         text = "is the whole array, not its first row, while the net is traced"
         return hazard(event, "silent", text, "slice")
     return hazard(event, "breaks", "needs an array", "slice" if is_basic else "")
 
 
+def _is_first_row(parts: list[tree.Node]) -> bool:
+    match parts:
+        case [tree.Slice(lower=None | tree.Constant(value=0), upper=tree.Constant(value=1))]:
+            return True
+    return len(parts) == 1 and integer_of(parts[0]) == 0
+
+
 def _is_integer(node: tree.Node) -> bool:
-    return bool(re.fullmatch(r"-?\d+", node.text))
+    return integer_of(node) is not None
+
+
+def integer_of(node: tree.Node) -> int | None:
+    """The value of an integer that is written out."""
+    match node:
+        case tree.Constant(value=int(value)):
+            return value
+        case tree.UnaryOp(op="-", operand=tree.Constant(value=int(value))):
+            return -value
+    return None

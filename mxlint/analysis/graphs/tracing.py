@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,13 +10,23 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Activation, Event
-from mxlint.analysis.graphs import symbolic, untraceable
+from mxlint.analysis.flow.bindings import (
+    FunctionNode,
+    assigned_value,
+    binding_of,
+    function_of,
+    index_of,
+    is_target,
+    parent_of,
+    variable_of,
+)
+from mxlint.analysis.flow.paths import definitions_reaching
+from mxlint.analysis.flow.uses import attributes_named
+from mxlint.analysis.graphs import symbolic, understood, untraceable
 from mxlint.analysis.graphs.skipped import skipped_events
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.in_place import CHANGES
-from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Array, Block, Function, Object, Value, kind_of_class
+from mxlint.analysis.values import Api, Array, Block, Function, Items, Object, Value, kind_of_class
 from mxlint.source import tree
 
 
@@ -35,30 +44,42 @@ class Trace:
         is_plain = owner is not None and kind_of_class(owner)[1] == knowledge.BLOCK
         self.needs_renaming = self.is_symbolic and is_plain and forward.name == "forward"
 
-    @cached_property
-    def reads(self) -> list[Event]:
-        """The reads of objects' attributes, the block's own among them."""
-        found = (e for e in self.events if e.kind == "attribute" and isinstance(e.receiver, Object))
-        return list({(each.node, each.receiver): each for each in found}.values())
+    @property
+    def inputs(self) -> list[tree.Parameter]:
+        return self.forward.node.params[2 if self.forward.name == "hybrid_forward" else 1 :]
 
     @cached_property
-    def free_names(self) -> dict[tree.Name, Value]:
-        """Each use of a global or of an enclosing function's variable, with its last value."""
-        found = {}
-        for function in filter(None, (runs[0].function for runs in self.activations.values())):
-            local = untraceable.local_names(function)
-            for node in syntax.walk([function.node]):
-                if isinstance(node, tree.Name) and node.id not in local:
-                    home = function.scope.home_of(node.id)
-                    value = home.names[node.id] if home else None
-                    value = value.value if isinstance(value, Imported) else value
-                    if value and not isinstance(value, Api | Function):
-                        found[node] = value
-        return found
+    def _nodes(self) -> list[tuple[tree.Node, tree.Node]]:
+        """Each node in the bodies of the forward method and its helpers, with its function."""
+        return [
+            (node, function)
+            for function in self.activations
+            for node in syntax.walk(
+                e for e in function.children() if not isinstance(e, tree.Parameter)
+            )
+        ]
 
     @cached_property
-    def words(self) -> frozenset[str]:
-        return frozenset(re.findall(r"\w+", " ".join(node.text for node in self.activations)))
+    def outer_reads(self) -> list[tree.Node]:
+        """The globals, enclosing variables and attributes that it reads, and so freezes."""
+        return [node for node, function in self._nodes if self._is_outer_read(node, function)]
+
+    def _is_outer_read(self, node: tree.Node, function: tree.Node) -> bool:
+        if not isinstance(node, tree.Name | tree.Attribute) or is_target(node):
+            return False
+        values = self.program.values_of(node)
+        if isinstance(node, tree.Attribute):
+            owners = self.program.values_of(node.value)
+            is_state = not all(isinstance(each, Api | Array | Items) for each in owners)
+            return bool(values) and is_state
+        binding = binding_of(node)
+        is_free = binding is not None and binding.scope.runs_in.node is not function
+        return is_free and not all(isinstance(each, Api) for each in values)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The names and attributes in its code."""
+        return frozenset(syntax.last_name(node) for node, _ in self._nodes)
 
     @cached_property
     def own_parameters(self) -> list[str]:
@@ -69,34 +90,59 @@ class Trace:
 
     @cached_property
     def hazards(self) -> list[Hazard]:
+        program = self.program
         found = [each for event in self.events if (each := self._judge(event))]
+        judged = {each.node for each in found if not each.cure}
         for definition, runs in self.activations.items():
             found += self._as_written(definition)
             if self.needs_renaming and runs[0].function:
                 guessed = skipped_events(runs[0].function, runs[0], self.events)
                 found += [each for event in guessed if (each := self._judge(event))]
-        for name, value in self.free_names.items():
-            if value.each(Array):
-                found.append(hazard(name, "breaks", "is an array from outside the net"))
+        for read in self.outer_reads:
+            if isinstance(read, tree.Name) and any(e.each(Array) for e in program.values_of(read)):
+                found.append(hazard(read, "breaks", "is an array from outside the net"))
         by_node: dict[tree.Node, Hazard] = {}
         for each in found:
             earlier = by_node.setdefault(each.node, each)
             if _rank(each) > _rank(earlier):
                 by_node[each.node] = each
-        return self._with_namespace(list(by_node.values()))
+        doubts = [each for each in self._doubts(by_node) if each.node not in judged]
+        return list(dict.fromkeys([*self._with_namespace(list(by_node.values())), *doubts]))
+
+    def _doubts(self, known: dict[tree.Node, Hazard]) -> Iterator[Hazard]:
+        """All that neither is known to trace, nor is rewritten to something that does."""
+        program = self.program
+        rewritten = [e.node for e in known.values() if e.cure in ("parameter", "reshape")]
+        for event in self.events:
+            found = known.get(event.node)
+            if found and found.cure == "namespace":
+                is_broadcast = found.operator.startswith("broadcast_") and not event.args.keywords
+                if not is_broadcast and not understood.operator_traces(program, event):
+                    yield hazard(event, "doubt", "gives the same in a graph")
+            elif not (found and found.cure) and not any(
+                syntax.contains(e, event.node) for e in rewritten
+            ):
+                yield from filter(None, [understood.doubt_about(program, event)])
+        for definition in self.activations:
+            assert isinstance(definition, FunctionNode)
+            yield from understood.syntax_doubts(program, definition)
+        for read in self.outer_reads:
+            yield from understood.read_doubts(program, read)
+        for call in self.activations[self.forward.node]:
+            yield from understood.result_doubts(program, call)
 
     def _judge(self, event: Event) -> Hazard | None:
-        if test := untraceable.symbol_test(event):
+        program = self.program
+        if test := untraceable.symbol_test(program, event):
             return hazard(test, "unseen", "leads to the same results on both sides")
         found = untraceable.in_any_version(event, self.is_symbolic, self._was_followed)
         if found is None and self.is_symbolic:
-            is_numpy = self.program.opts_into_numpy
             found = untraceable.in_version_1(event) or symbolic.hazard_of(
-                event, is_numpy, self.needs_renaming
+                program, event, self.needs_renaming
             )
         if found and found.cure == "namespace" and not untraceable.is_named_outright(event):
             return found._replace(cure="")
-        return found or (None if self.is_symbolic else untraceable.in_version_2(event))
+        return found or (None if self.is_symbolic else untraceable.in_version_2(program, event))
 
     def _was_followed(self, function: Function) -> bool:
         return function.node in self.activations or function.node in traces(self.program)
@@ -104,31 +150,41 @@ class Trace:
     def _as_written(self, definition: tree.Node) -> Iterator[Hazard]:
         """Hazards that leave no event, because the analysis does not know the value."""
         for decorator in unknown_decorators(definition):
-            yield Hazard(
-                decorator, "unseen", f"`@{decorator.text.partition('(')[0]}` can be traced"
-            )
+            yield Hazard(decorator, "unseen", f"`@{syntax.last_name(decorator)}` can be traced")
         seen = {event.node for event in self.events}
         seen |= {node.func for node in seen if isinstance(node, tree.Call)}
-        splits = set()
         for node in syntax.walk([definition]):
             match node:
                 case tree.Simple(kind="global" | "nonlocal"):
                     yield hazard(node, "breaks", "is assigned only while the net is traced")
                 case tree.Call(
                     func=tree.Attribute(value=tree.Attribute(value=owner, attr=name), attr="data")
-                ) if self.needs_renaming and owner.text == "self" and name in self.own_parameters:
-                    if definition is self.forward.node:
-                        yield hazard(node, "breaks", "gives an array", "parameter", name)
-                case tree.Attribute() if node not in seen and _needs_array(node):
+                ) if self.needs_renaming and self.is_self(owner) and name in self.own_parameters:
+                    yield hazard(node, "breaks", "gives an array", "parameter", name)
+                case tree.Attribute() if node not in seen and self._needs_array(node):
                     yield hazard(node, "unseen", "is not reached with one of the net's arrays")
-                case tree.Assign(targets=[target]) if _is_split(node.value):
-                    splits.add(target.text)
-                case tree.Subscript() if self.is_symbolic and "-" in node.index.text:
-                    if node.value.text in splits or _is_split(node.value):
+                case tree.Subscript() if self.is_symbolic and _is_split(node.value):
+                    if any(getattr(each, "op", "") == "-" for each in syntax.walk([node.index])):
                         yield hazard(node, "breaks", "counts from the end of a symbol's outputs")
                 case tree.BinOp() | tree.Attribute() if self.is_symbolic:
-                    if any(_needs_list(node, each, splits) for each in node.children()):
+                    if any(_needs_list(node, each) for each in node.children()):
                         yield hazard(node, "breaks", "needs a list, and a split symbol is none")
+
+    def is_self(self, node: tree.Node) -> bool:
+        """Whether this is the forward method's own instance."""
+        binding = binding_of(node)
+        return binding is not None and binding.definitions == self.forward.node.params[:1]
+
+    def _needs_array(self, node: tree.Attribute) -> bool:
+        if node.attr not in symbolic.ARRAY_ONLY or node.attr == "copy":
+            return False
+        variable = variable_of(node)
+        first = variable.binding.definitions[0] if variable else None
+        is_own = any(isinstance(each, Block) for each in self.program.values_of(node.value))
+        is_own |= isinstance(node.value, tree.Attribute) and self.is_self(node.value.value)
+        return not (
+            is_own or isinstance(first, tree.Alias) or symbolic.is_namespace_parameter(first)
+        )
 
     def _with_namespace(self, hazards: list[Hazard]) -> list[Hazard]:
         """Keep the cures that can reach `F`, handing it down to helpers where needed."""
@@ -158,16 +214,16 @@ class Trace:
         if not (self.needs_renaming and helper and helper.owner in (None, self.forward.owner)):
             return None
         calls = list(dict.fromkeys(run.node for run in runs))
-        mentions = sum(len(re.findall(rf"\b{helper.name}\b", m.text)) for m in self.program.modules)
+        is_private = _has_no_other_mentions(self.program, helper, calls)
         is_plain = not helper.decorators and bool(helper.node.params)
-        if not is_plain or helper.node in path or mentions != len(calls) + 1:
+        if not is_plain or helper.node in path or not is_private:
             return None
         handed = [Hazard(helper.node, "breaks", f"`{helper.name}` needs `F`", "pass-namespace")]
         if helper.owner is None:
             handed.append(Hazard(helper.node, "doubt", f"no other file calls `{helper.name}`"))
         for call in calls:
             above = self._hand_down(call, (*path, helper.node))
-            if above is None or (helper.owner and not call.text.startswith("self.")):
+            if above is None or (helper.owner and not _is_on_own_instance(call)):
                 return None
             handed += [hazard(call, "breaks", "needs `F`", "pass-namespace"), *above]
         return handed
@@ -179,23 +235,36 @@ def _rank(found: Hazard) -> int:
     return 3 if found.is_obstacle else 2 if found.effect == "unseen" else 1 if found.cure else 0
 
 
+def _has_no_other_mentions(program: Program, helper: Function, calls: list[tree.Node]) -> bool:
+    binding = binding_of(helper.node)
+    names = binding.references if binding else []
+    mentions = [*names, *attributes_named(program, helper.name)]
+    is_overridden = sum(helper.name in each.members for each in program.classes) > 1
+    is_imported = any(helper.name in index_of(each).imports for each in program.modules)
+    return not is_overridden and not is_imported and all(parent_of(e) in calls for e in mentions)
+
+
+def _is_on_own_instance(call: tree.Node) -> bool:
+    match call, function_of(call):
+        case tree.Call(func=tree.Attribute(value=owner)), tree.FunctionDef(params=[first, *_]):
+            return binding_of(owner) is binding_of(first)
+    return False
+
+
 def _is_split(node: tree.Node) -> bool:
+    definitions = definitions_reaching(node) if isinstance(node, tree.Name) else []
+    values = [assigned_value(each) for each in definitions] or [node]
     names = ("split", "split_v2", "SliceChannel")
-    return isinstance(node, tree.Call) and node.func.text.endswith(names)
+    return any(isinstance(each, tree.Call) and syntax.last_name(each) in names for each in values)
 
 
-def _needs_list(use: tree.Node, operand: tree.Node, splits: set[str]) -> bool:
-    if operand.text not in splits and not _is_split(operand):
+def _needs_list(use: tree.Node, operand: tree.Node) -> bool:
+    if not _is_split(operand):
         return False
     if isinstance(use, tree.Attribute):
-        return use.attr in CHANGES
+        row = knowledge.method("list", use.attr)
+        return row is not None and "self" in row.writes
     return any(isinstance(each, tree.Collection) for each in use.children())
-
-
-def _needs_array(node: tree.Attribute) -> bool:
-    is_own = node.value.text.startswith(("self.", "np.", "numpy.", "F.", "nd.", "mx."))
-    names = symbolic.ARRAY_ONLY - {"copy"}
-    return node.attr in names and not is_own and node.value.text not in ("self", "np", "F")
 
 
 def parameters_of(block: Value) -> list[str]:

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Within
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.bindings import binding_of, parent_of, variable_of
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.hazards import Effect, Hazard, hazard
-from mxlint.analysis.in_place import CHANGES
-from mxlint.analysis.interpreter.scopes import Imported
+from mxlint.analysis.program import Program
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, named
 from mxlint.source import tree
 
 MODE_TESTS = knowledge.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
 _MODE_SCOPES = knowledge.words("pause record train_mode predict_mode")
-_DYNAMIC_SHAPES = knowledge.words("boolean_mask while_loop cond unique nonzero bincount delete")
-_TELLS_SYMBOLS_APART = re.compile(
-    r"\bF(\.__name__| +(is|==|!=|in) )|(isinstance|type)\(.*(NDArray|Symbol|ndarray)", re.DOTALL
-)
+_ARRAY_KINDS = (knowledge.F, "mxnet.nd.NDArray", "mxnet.sym.Symbol", "mxnet.np.ndarray")
 _TRACEABLE = (
     *("mxnet.nd.", "mxnet.np.", "mxnet.npx.", "mxnet.sym."),
     *("builtins.", "itertools.", "collections.", "functools."),
@@ -48,7 +44,7 @@ def in_any_version(
             return hazard(event, "silent", "keeps the array of the first call")
         case "store" | "set-item" if _outlives_call(event):
             return hazard(event, "breaks", "is assigned only while the net is traced")
-        case "method" if name in CHANGES and _outlives_call(event):
+        case "method" if _changes_receiver(event) and _outlives_call(event):
             return hazard(event, "breaks", "happens only while the net is traced")
         case "method" if name == "set_data":
             return hazard(event, "breaks", "happens only while the net is traced")
@@ -77,7 +73,7 @@ def in_any_version(
             return hazard(event, "doubt", "needs to run only once")
         case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
             return hazard(event, "silent", "no longer changes its `out` array in a graph")
-        case "call" if name.startswith("mxnet.") and event.short_name in _DYNAMIC_SHAPES:
+        case "call" if any(row.has_dynamic_shape for row in rows_for(event)):
             return hazard(event, "breaks", "has an output shape that a graph cannot plan for")
         case "call" if has_arrays and name.partition(".")[0] in knowledge.OTHER_ARRAY_LIBRARIES:
             return hazard(event, "breaks", "computes outside MXNet")
@@ -110,29 +106,31 @@ def in_version_1(event: Event) -> Hazard | None:
     return None
 
 
-def in_version_2(event: Event) -> Hazard | None:
+def in_version_2(program: Program, event: Event) -> Hazard | None:
     on_array = isinstance(event.receiver, Array)
     is_length = event.name == "builtins.len" and symbolic.is_one_array(event.args.get(0))
     is_length |= event.name in ("mxnet.np.shape", "mxnet.np.size")
     if is_length or (on_array and event.kind == "attribute" and event.name in ("shape", "size")):
         return hazard(event, "silent", "keeps the size of the first call")
-    if on_array and event.name == "dtype" and "astype(" in syntax.statement_of(event.node).text:
+    if on_array and event.kind == "attribute" and event.name != "T":
         return hazard(event, "doubt", "is the same in every call")
     if event.kind == "augment" and isinstance(event.result, Array):
-        return symbolic.hazard_of(event, is_numpy=True, is_new=False)
+        return symbolic.in_place(program, event, is_numpy=True)
     if (on_array and event.name in ("detach", "attach_grad")) or event.name == "mxnet.np.array":
         return hazard(event, "breaks", "cannot be part of a graph")
     if event.kind == "index" and isinstance(event.node, tree.Subscript):
-        if any(each.text in ("...", "None") for each in symbolic.index_parts(event.node)):
+        if any(
+            getattr(each, "value", 0) in (..., None) for each in symbolic.index_parts(event.node)
+        ):
             return hazard(event, "breaks", "cannot be part of a graph")
         if any(each.each(Array) for each in event.args.all()):
             return hazard(event, "unseen", "can be traced")
-        if any(re.fullmatch(r"-\d+", each.text) for each in symbolic.index_parts(event.node)):
-            return hazard(event, "doubt", "counts from the end of an axis that keeps its size")
     if event.kind == "index" and event.name == "iteration":
         return hazard(event, "doubt", "has the same number of rows in every call")
     if event.name.startswith("mxnet.nd."):
         return hazard(event, "unseen", "can be traced")
+    if any(2 in row.waits for row in rows_for(event)):
+        return hazard(event, "breaks", "computes outside the graph")
     return None
 
 
@@ -140,14 +138,23 @@ def _frames_in_forward(event: Event) -> Iterator[object]:
     return event.frame.chain(event.frame.forward)
 
 
-def symbol_test(event: Event) -> tree.Node | None:
+def symbol_test(program: Program, event: Event) -> tree.Node | None:
     """The test, such as `F is nd`, by which the author keeps this away from tracing."""
-    if event.name == "builtins.isinstance":
+    if event.name == "builtins.isinstance" and _tells_symbols_apart(program, event.node):
         statement = syntax.statement_of(event.node)
-        if isinstance(statement, tree.If) and statement.orelse and "NDArray" in event.node.text:
+        if isinstance(statement, tree.If) and statement.orelse:
             return event.node
-    guards = (each for each in _frames_in_forward(event) if isinstance(each, Guard))
-    return next((each.node for each in guards if _TELLS_SYMBOLS_APART.search(each.node.text)), None)
+    tests = (each.node for each in _frames_in_forward(event) if isinstance(each, Guard))
+    return next((each for each in tests if _tells_symbols_apart(program, each)), None)
+
+
+def _tells_symbols_apart(program: Program, test: tree.Node) -> bool:
+    for node in syntax.walk([test]):
+        is_called_on = isinstance(outer := parent_of(node), tree.Attribute) and outer.attr[0] != "_"
+        names = {each.name for each in program.values_of(node) if isinstance(each, Api)}
+        if not is_called_on and not names.isdisjoint(_ARRAY_KINDS):
+            return True
+    return False
 
 
 def _mode_scope(event: Event) -> tree.Node | None:
@@ -159,40 +166,27 @@ def _mode_scope(event: Event) -> tree.Node | None:
     return None
 
 
-@lru_cache(maxsize=16)
-def local_names(function: Function) -> set[str]:
-    names: set[str] = set()
-    for node in syntax.walk([function.node]):
-        bound = [node.target] if isinstance(node, tree.Generator) else syntax.targets(node)
-        bound += [
-            inner for each in bound if isinstance(each, tree.Collection) for inner in each.items
-        ]
-        names.update(each.id for each in bound if isinstance(each, tree.Name))
-        if isinstance(node, tree.Parameter):
-            names.add(node.name)
-    return names
+def _changes_receiver(call: Event) -> bool:
+    rows = [knowledge.method(kind, call.name) for kind in ("list", "dict", "set")]
+    return not isinstance(call.receiver, Array) and any(e and "self" in e.writes for e in rows)
 
 
 def _outlives_call(event: Event, subject: tree.Node | None = None) -> bool:
     """Whether the changed thing is an attribute or a global, not one of the forward's locals."""
-    made = event.receiver.origin
-    match = re.match(r"\w+", (subject or event.node).text)
-    function = event.frame.activation.function
-    if (made and made.frame.forward) or match is None or function is None:
+    made, function = event.receiver.origin, event.frame.activation.function
+    names = (each for each in syntax.walk([subject or event.node]) if isinstance(each, tree.Name))
+    binding = next(map(binding_of, names), None)
+    if (made and made.frame.forward) or binding is None or function is None:
         return False
-    if match[0] == "self":
-        return True
-    is_global = function.scope.home_of(match[0]) is function.scope.module.scope
-    return is_global and match[0] not in local_names(function)
+    is_instance = function.owner is not None and binding.definitions == function.node.params[:1]
+    return is_instance or binding.scope.runs_in.node is not function.node
 
 
 def is_named_outright(event: Event) -> bool:
     """Whether a call spells its operator out, and does not take it from a variable."""
-    function, call = event.frame.activation.function, event.node
-    if function is None or not isinstance(call, tree.Call):
-        return False
-    root = call.func.text.partition(".")[0]
-    home = function.scope.home_of(root)
-    is_imported = home is None or isinstance(home.names[root], Imported)
-    is_local = root in local_names(function) or not root.isidentifier()
-    return root == "F" or (is_imported and not is_local)
+    variable = variable_of(event.node.func) if isinstance(event.node, tree.Call) else None
+    definitions = variable.binding.definitions if variable else []
+    return bool(definitions) and all(
+        isinstance(each, tree.Alias) or symbolic.is_namespace_parameter(each)
+        for each in definitions
+    )

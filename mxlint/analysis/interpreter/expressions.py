@@ -96,7 +96,8 @@ def operate(machine: Machine, left: Value, op: str, right: Value, node: tree.Nod
 
 def _fold(left: Const, op: str, right: Const) -> Value:
     if op not in _FOLDED or (op == "*" and str in (type(left.value), type(right.value))):
-        return UNKNOWN
+        are_numbers = all(isinstance(each.value, int | float) for each in (left, right))
+        return Unknown(library="math") if are_numbers else UNKNOWN
     try:
         result = _FOLDED[op](left.value, right.value)
     except (TypeError, ArithmeticError):

@@ -2,42 +2,40 @@
 
 from __future__ import annotations
 
-import re
-
 from mxlint.analysis import syntax
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.hazards import Hazard
 from mxlint.codemods import edits
-from mxlint.findings import Edit, Span
+from mxlint.codemods.plan import Plan
 from mxlint.source import tree
+from mxlint.source.text import comments_in
 
 _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
 
 
-def cures(hazards: list[Hazard]) -> list[Edit]:
+def cure(plan: Plan, hazards: list[Hazard]) -> None:
     """One edit for each outermost curable hazard; those inside it are part of its text."""
     curable = {each.node: each for each in hazards if each.cure}
     writer = _Writer(curable)
-    found = []
     for node in curable:
         around = syntax.ancestors(node)
         if isinstance(node, tree.FunctionDef):
             first, is_method = node.params[0], bool(around) and isinstance(around[0], tree.ClassDef)
             offset, text = (first.end, ", F") if is_method else (first.start, "F, ")
-            found.append(edits.insert(node.module, offset, text))
+            plan.add(edits.insert(node.module, offset, text))
         elif not any(each in curable and not isinstance(each, tree.FunctionDef) for each in around):
-            found.append(_outermost(writer, node, around[0]))
-    return found
+            _rewrite(plan, writer, node, around[0])
 
 
-def _outermost(writer: _Writer, node: tree.Node, parent: tree.Node) -> Edit:
+def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) -> None:
     text = writer.text(node)
-    is_idle = isinstance(parent, tree.Assign) and parent.text == f"{text} = {node.text}"
-    is_bare = edits.has_own_lines(parent) and edits.line_end(parent) == parent.end
-    if is_idle and is_bare and len(syntax.placements(parent)[0][1]) > 1:
+    match parent:
         # `gain = self.gain.data()`: the argument already has that name.
-        return Edit(Span(node.module.path, edits.line_start(parent), parent.end + 1), "")
-    return Edit(Span(node.module.path, *writer.extent(node, parent)), text)
+        case tree.Assign(targets=[tree.Name(id=name)]) if name == text:
+            if edits.has_own_lines(parent) and len(syntax.placements(parent)[0][1]) > 1:
+                plan.delete(parent)
+                return
+    plan.replace_span(node, *writer.extent(node, parent), text)
 
 
 class _Writer:
@@ -90,7 +88,7 @@ class _Writer:
 
     def _call(self, operator: str, left: tree.Node, right: tree.Node) -> str:
         gap = left.module.text[left.end : right.start]
-        comments = "".join(f"  {each}" for each in re.findall(r"#.*", gap))
+        comments = "".join(f"  {each}" for each in comments_in(gap))
         separator = f",{comments}\n{edits.indent_of(right)}" if "\n" in gap else ", "
         return f"F.{operator}({self.text(left)}{separator}{self.text(right)})"
 
@@ -125,7 +123,9 @@ class _Writer:
                 written = (part.lower, part.upper, part.step)
                 bounds.append([self.text(each) if each else "None" for each in written])
             else:
-                bounds.append([part.text, str(int(part.text) + 1 or None), "None"])
+                bounds.append(
+                    [part.text, str((symbolic.integer_of(part) or 0) + 1 or None), "None"]
+                )
                 dropped.append(str(axis))
         arguments = [
             f"{name}={_tuple(values)}"

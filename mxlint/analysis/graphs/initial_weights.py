@@ -1,0 +1,86 @@
+"""Whether hybridizing changes the random numbers that a seeded program draws.
+
+A graph runs its operators in the order in which they feed its outputs. MXNet 1.x also initialises
+all deferred parameters in that order, before the first operator runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.graphs.feeding import feeding_order, steps_of
+from mxlint.analysis.graphs.parts import has_deferred_shape, trace_of
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block
+
+_SEEDS = ("mxnet.random.seed", "mxnet.np.random.seed", "mxnet.npx.random.seed", "mxnet.npx.seed")
+_CLAIM = "may give other, equally valid, random draws"
+
+
+def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
+    seeds = program.find("call", *_SEEDS)
+    if not seeds or not runs:
+        return
+    is_loaded = any(
+        e.name.startswith("load_") and not e.frame.branch for e in program.done_to(graph)
+    )
+    is_first = runs[0] is next(e for e in program.done_to(runs[0].receiver) if e.kind == "run")
+    defers = program.version < (2, 0) and is_first and not is_loaded
+    deferred = {each for each in graph.family() if defers and _draws_weights(each)}
+    random = {each for each in graph.family() if _is_random(program, each)}
+    if deferred and random and _draws_before_weights(program, runs[0], deferred, random):
+        yield hazard(seeds[0], "doubt", _CLAIM)
+    for block in graph.family():
+        trace = trace_of(program, block)
+        for call in trace.activations[trace.forward.node] if trace else ():
+            drawing = [e for e in steps_of(program, call) if _draws(e, deferred | random)]
+            if drawing[1:] and drawing != [e for e in feeding_order(program, call) if e in drawing]:
+                yield hazard(seeds[0], "doubt", _CLAIM)
+
+
+def _draws_weights(block: Block) -> bool:
+    if block.api.startswith("mxnet.gluon.model_zoo."):
+        return not block.origin.args.keywords.get("pretrained")
+    return has_deferred_shape(block) and "Norm" not in block.name
+
+
+def _is_random(program: Program, block: Block) -> bool:
+    if trace := trace_of(program, block):
+        return any(each.kind == "call" and _is_random_call(each) for each in trace.events)
+    layer = knowledge.layer(block.api)
+    is_off = block.api in knowledge.FUSED_RNNS and block.origin.args.get(None, "dropout") is None
+    return layer is not None and layer.is_random and not is_off
+
+
+def _is_random_call(call: Event) -> bool:
+    row = knowledge.function(call.name)
+    return row is not None and row.is_random
+
+
+def _draws(step: Event, drawing: set[Block]) -> bool:
+    if isinstance(step.receiver, Block):
+        return not drawing.isdisjoint(step.receiver.family())
+    return step.kind == "call" and _is_random_call(step)
+
+
+def _draws_before_weights(
+    program: Program, first: Event, deferred: set[Block], random: set[Block]
+) -> bool:
+    """Dropout draws only in training, so a first call that predicts draws the same weights."""
+    is_dropout_only = not any(trace_of(program, each) for each in random)
+    if is_dropout_only and not first.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode"):
+        return False
+    firsts = {
+        e: next((r.index for r in program.done_to(e) if r.kind == "run"), -1)
+        for e in deferred | random
+    }
+    is_repeated = any(
+        each.origin.frame.loops != first.receiver.origin.frame.loops
+        for each in random
+        if first.receiver.origin
+    )
+    last = max(firsts[each] if firsts[each] >= 0 else len(program.events) for each in deferred)
+    return is_repeated or any(firsts[each] <= last for each in random)

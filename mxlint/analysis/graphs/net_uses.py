@@ -1,0 +1,310 @@
+"""Every use that a program makes of a net, its parts, its holders and its parameters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.bindings import assigned_value, parent_of
+from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
+from mxlint.analysis.graphs.nets import assignments, parents
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Block, Const, Function, Member, Object, Value, objects
+from mxlint.knowledge import net_effects
+from mxlint.knowledge.net_effects import NetEffect
+from mxlint.source import tree
+
+Role: TypeAlias = Literal["block", "parameters", "parameter"]
+Meaning: TypeAlias = NetEffect | Literal["run", "setting", "copy", "unknown"]
+"""A "setting" assigns a block's plain attribute; a "copy" also stands for pickling."""
+
+
+class NetUse(NamedTuple):
+    meaning: Meaning
+    role: Role
+    use: Use
+
+    @property
+    def site(self) -> tree.Node:
+        return self.use.site
+
+
+@once_per_program
+def _parts(program: Program) -> dict[Block, list[Block]]:
+    found = defaultdict(list)
+    for block in program.blocks:
+        if block.part_of:
+            found[block.part_of].append(block)
+    return found
+
+
+def members(program: Program, net: Block) -> list[Block]:
+    """The net, the blocks below it, and the pieces that the program takes out of those."""
+    found = dict.fromkeys(net.family())
+    pending = list(found)
+    for block in pending:
+        fresh = [part for part in _parts(program).get(block, ()) if part not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return pending
+
+
+def holders(program: Program, block: Block) -> list[Block]:
+    """This block and all blocks above it."""
+    found = [block]
+    for each in found:
+        above = [*parents(program).get(each, ()), *([each.part_of] if each.part_of else [])]
+        found.extend(parent for parent in above if parent not in found)
+    return found
+
+
+def events_on(program: Program, net: Block) -> list[Event]:
+    """All that the run saw done to the net or to a piece of it, in order."""
+    found = (event for block in members(program, net) for event in program.done_to(block))
+    return sorted(found, key=lambda event: event.index)
+
+
+def entries(program: Program, graph: Block) -> list[Event]:
+    """The runs that enter the graph, or a piece of it, from outside."""
+    inside = set(members(program, graph))
+    return [
+        run
+        for run in events_on(program, graph)
+        if run.kind == "run" and not (run.frame.forward and run.frame.forward.receiver in inside)
+    ]
+
+
+def net_uses(program: Program, net: Block) -> list[NetUse]:
+    """The list is complete: where the net gets out of sight, there is an "unknown" use."""
+    known = _known(program)
+    if net not in known:
+        inside = members(program, net)
+        related = dict.fromkeys(above for each in inside for above in holders(program, each))
+        known[net] = _follow(program, list(related))
+    return known[net]
+
+
+@once_per_program
+def _known(program: Program) -> dict[Block, list[NetUse]]:
+    return {}
+
+
+def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
+    """What any fix to the net must assume about the code that the analysis cannot follow."""
+    made = net.origin
+    if made.frame.activation.is_assumed:
+        yield Hazard(made.node, "doubt", "the callers of this code only feed the net arrays")
+    elif net.is_several:
+        yield Hazard(made.node, "doubt", "every net that this code builds is used alike")
+    elif caller := order.unseen_entry(program, made.node):
+        yield hazard(caller, "doubt", "builds and uses the net in the way that was analysed")
+    for each in net_uses(program, net):
+        if each.meaning == "unknown":
+            yield hazard(each.site, "doubt", "does nothing to the net that a graph would notice")
+        elif each.meaning != "none" and (caller := order.unseen_entry(program, each.site)):
+            yield hazard(caller, "doubt", "uses the net only in the way that was analysed")
+
+
+_Start: TypeAlias = tuple[Role, tree.Node, tuple[int | None, ...]]
+"""An expression, and the keys that lead from its value to a block or its parameters."""
+
+
+def _follow(program: Program, blocks: list[Block]) -> list[NetUse]:
+    starts: dict[_Start, None] = {}
+    for block in blocks:
+        starts.update(dict.fromkeys(("block", node, ()) for node in _names_of(program, block)))
+        for value in block.attributes.values():
+            for parameter in objects(value, "parameter"):
+                nodes = program.expressions_of(parameter)
+                starts.update(dict.fromkeys(("parameter", node, ()) for node in nodes))
+    pending, found = list(starts), {}
+    for role, node, keys in pending:
+        for use in uses_of_elements(program, node, *keys) if keys else uses_of(program, node):
+            if (role, use) in found or order.is_unreachable(program, use.site):
+                continue
+            meaning = _meaning(program, role, use)
+            found[role, use] = NetUse(meaning, role, use)
+            if (start := _result_of(meaning, role, use)) and start not in starts:
+                starts[start] = None
+                pending.append(start)
+    return sorted(found.values(), key=lambda each: (each.site.module.path, each.site.start))
+
+
+def _names_of(program: Program, block: Block) -> Iterator[tree.Node]:
+    yield from program.expressions_of(block)
+    yield from (each.node for each in assignments(program).get(block, ()))
+    for cls in block.cls.lineage if block.cls else ():
+        for member in cls.members.values():
+            if isinstance(member, Function) and member.owner and _takes_instance(member):
+                yield member.node.params[0]
+
+
+def _takes_instance(method: Function) -> bool:
+    return bool(method.node.params) and {"staticmethod", "classmethod"}.isdisjoint(
+        method.decorators
+    )
+
+
+def _result_of(meaning: Meaning, role: Role, use: Use) -> _Start | None:
+    """Where the search goes on, if the use gives more of the net."""
+    if meaning == "part":
+        return "block", use.site, ()
+    if meaning == "parameters":
+        return "parameters", use.site, ()
+    if meaning == "parameter":
+        keys = {"values": (None,), "items": (None, 1)}.get(use.name, ())
+        return "parameter", use.site, keys
+    return None
+
+
+def _meaning(program: Program, role: Role, use: Use) -> Meaning:
+    if use.kind in ("test", "identity"):
+        return "none"
+    if use.kind == "format":
+        return "name" if role == "block" else "none"
+    if use.kind == "argument":
+        return _as_argument(program, role, use)
+    if use.kind == "child":
+        return "new structure" if role == "block" or use.is_held else "none"
+    if use.is_held:
+        return "unknown"
+    if role == "block":
+        return _on_block(program, use)
+    if role == "parameters":
+        return _on_parameters(use)
+    if use.kind == "store":
+        return net_effects.PARAMETER_STORES.get(use.name, "unknown")
+    return _member("parameter", use)
+
+
+def _member(role: Role, use: Use) -> Meaning:
+    if use.kind not in ("method", "attribute"):
+        return "unknown"
+    meaning: Meaning = net_effects.MEMBERS[role].get(use.name) or "unknown"
+    if not isinstance(call := use.site, tree.Call):
+        # A method that is not called here may be called by anyone.
+        row = knowledge.method(role, use.name)
+        return "unknown" if row and not row.is_attribute else meaning
+    if use.name == "setattr":
+        attribute = getattr(call.args[0].value, "value", None) if call.args else None
+        return net_effects.PARAMETER_STORES.get(str(attribute), "unknown")
+    is_setup = use.name == "initialize" or use.name.startswith("load")
+    return "new gradients" if is_setup and _may_renew(call) else meaning
+
+
+def _may_renew(call: tree.Call) -> bool:
+    given = (syntax.argument(call, at, name) for name, at in net_effects.RENEWING_OPTIONS.items())
+    flags = [each.value for each in given if each]
+    return any(each.star for each in call.args) or any(
+        not (isinstance(flag, tree.Constant) and not flag.value) for flag in flags
+    )
+
+
+def _on_parameters(use: Use) -> Meaning:
+    is_lookup = use.kind == "operand" and isinstance(use.site, tree.Compare)
+    if use.kind == "iterate" or is_lookup:
+        return "none"
+    if use.kind == "index" or (use.kind == "method" and use.name in ("values", "items")):
+        return "parameter"
+    if use.kind == "method" and use.name == "update":
+        return "none"
+    return _member("parameters", use)
+
+
+def _on_block(program: Program, use: Use) -> Meaning:
+    events = program.events_at(use.site)
+    if use.kind == "call":
+        return (
+            "run"
+            if events and all(each.name for each in events if each.kind == "run")
+            else "unknown"
+        )
+    if use.kind in ("index", "iterate"):
+        return "part"
+    if use.kind == "store":
+        value = assigned_value(use.site)
+        given = program.values_of(value) if value else []
+        is_part = any(objects(each, "block") or objects(each, "parameter") for each in given)
+        return "new structure" if is_part or not given else "setting"
+    if use.kind not in ("method", "attribute"):
+        return "unknown"
+    attribute = use.site.func if isinstance(use.site, tree.Call) else use.site
+    owners = [each for each in program.values_of(use.node) if isinstance(each, Block)]
+    own = [found for block in owners if (found := _own_member(block, use.name))]
+    if use.kind == "method" and use.name in ("forward", "hybrid_forward", "__call__"):
+        return "unknown"
+    if own:
+        return _own_meaning(program, own, use)
+    if any(isinstance(each, Block) for each in program.values_of(attribute)):
+        return "run" if use.kind == "method" else "part"
+    is_from_zoo = any(each.api.startswith("gluoncv.") for each in owners)
+    if is_from_zoo and use.name in net_effects.ZOO_MEMBERS:
+        return net_effects.ZOO_MEMBERS[use.name]
+    return _member("block", use)
+
+
+def _own_member(block: Block, name: str) -> Value | None:
+    return block.attributes.get(name) or (block.cls.find(name) if block.cls else None)
+
+
+def _own_meaning(program: Program, values: list[Value], use: Use) -> Meaning:
+    """An attribute that the project defines. Its methods are searched through their `self`."""
+    options = [each for value in values for each in value.options()]
+    if any(isinstance(each, Block) for each in options):
+        return "run" if use.kind == "method" else "part"
+    if any(isinstance(each, Object) and each.kind == "parameter" for each in options):
+        return "parameter"
+    is_code = any(isinstance(each, Function | Member) for each in options)
+    return "unknown" if is_code and not program.calls_at(use.site) else "none"
+
+
+def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
+    name, events = use.name, program.events_at(use.site)
+    if name in net_effects.COPIERS:
+        return "copy"
+    if role != "block":
+        is_merged = name == "update" and all(objects(e.receiver, "parameters") for e in events)
+        if is_merged and isinstance(use.site, tree.Call):
+            return "none" if _is_only_trained(program, use.site) else "unknown"
+        return net_effects.PARAMETER_TAKERS.get(name, "unknown")
+    if name in ("add", "register_child") and all(isinstance(e.receiver, Block) for e in events):
+        return "new structure"
+    if name in ("builtins.isinstance", "builtins.type"):
+        return "name"
+    if name == "builtins.len" or name.endswith(".__init__") or name == "__init__":
+        return "none"
+    if name == "builtins.hasattr" or (name == "builtins.getattr" and _is_plain(program, use)):
+        return "none"
+    if name in ("builtins.enumerate", "builtins.zip", "builtins.list", "builtins.reversed"):
+        return "none" if _goes_to_loop(use.site) else "unknown"
+    is_container = knowledge.kind_of(name) == "block" and name.startswith("mxnet.")
+    return "none" if is_container else "unknown"
+
+
+def _is_plain(program: Program, use: Use) -> bool:
+    return all(isinstance(each, Const) for each in program.values_of(use.site) or [Value()])
+
+
+def _goes_to_loop(call: tree.Node) -> bool:
+    """The run follows these into the loop's variables, and the search starts there too."""
+    loop = parent_of(call)
+    return isinstance(loop, tree.For | tree.Generator) and loop.iter is call
+
+
+def _is_only_trained(program: Program, update: tree.Call) -> bool:
+    """Whether the collection that `update` adds parameters to goes only to a Trainer."""
+    assert isinstance(update.func, tree.Attribute)
+    makers = [
+        e for value in program.values_of(update.func.value) for e in program.expressions_of(value)
+    ]
+    return all(
+        use.name == "update" or use.name in net_effects.PARAMETER_TAKERS
+        for maker in makers
+        for use in uses_of(program, maker)
+    )

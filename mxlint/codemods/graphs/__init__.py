@@ -1,0 +1,1 @@
+"""Fixes that make nets run as graphs."""

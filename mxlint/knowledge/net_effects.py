@@ -1,0 +1,94 @@
+"""What using a net or its parameters means for a cached graph. What is not listed is unknown."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from mxlint.knowledge.rows import words
+
+NetEffect: TypeAlias = Literal[
+    "none",  # a graph does not notice it
+    "part",  # gives a block in the net
+    "parameters",  # gives a collection of its parameters
+    "parameter",  # gives one parameter
+    "reads values",  # copies or returns values, and does not wait for a static graph's statistics
+    "new gradients",  # gives the parameters new gradient arrays
+    "new dtype",  # the same, and a graph that is already built keeps the old dtype
+    "new device",  # the same, and fails on a 2.0 graph that has run
+    "new structure",  # changes which layers or parameters a graph should have
+    "switch",  # turns graphs on or off
+    "hook",
+    "summary",
+    "name",  # shows the name or class of a block
+]
+
+
+def _table(*groups: tuple[NetEffect, str]) -> dict[str, NetEffect]:
+    return {name: effect for effect, names in groups for name in words(names)}
+
+
+MEMBERS: dict[str, dict[str, NetEffect]] = {
+    "block": _table(
+        ("none", "__init__ name_scope initialize load_parameters load_params load_dict zero_grad"),
+        ("none", "begin_state state_info"),
+        ("parameters", "collect_params params"),
+        ("parameter", "weight bias gamma beta running_mean running_var"),
+        ("reads values", "save_parameters save_params export"),
+        ("new gradients", "setattr"),
+        ("new dtype", "cast"),
+        ("new device", "reset_ctx reset_device"),
+        ("new structure", "add register_child share_parameters"),
+        ("switch", "hybridize"),
+        ("hook", "register_forward_hook register_forward_pre_hook"),
+        ("summary", "summary"),
+        ("name", "name prefix __class__"),
+    ),
+    "parameters": _table(
+        ("none", "initialize load load_dict zero_grad keys list_ctx prefix"),
+        ("parameter", "get get_constant"),
+        ("reads values", "save"),
+        ("new gradients", "setattr"),
+        ("new device", "reset_ctx"),
+    ),
+    "parameter": _table(
+        ("none", "initialize set_data zero_grad grad list_grad list_ctx list_device"),
+        ("none", "name shape dtype init grad_req lr_mult wd_mult"),
+        ("reads values", "data list_data"),
+        ("new dtype", "cast"),
+        ("new device", "reset_ctx reset_device"),
+    ),
+}
+"""Methods that are called, and attributes that are read."""
+
+ZOO_MEMBERS = _table(
+    ("none", "classes num_class num_classes nclass crop_size base_size aux"),
+    ("new structure", "set_nms reset_class"),
+)
+"""What GluonCV's nets add."""
+
+PARAMETER_STORES = _table(("none", "lr_mult wd_mult init"), ("new gradients", "grad_req"))
+RENEWING_OPTIONS = {"force_reinit": 3, "cast_dtype": 4}
+"""Options of `initialize` and the loading methods that make new arrays, with their positions."""
+STATISTICS = words("running_mean running_var")
+
+PARAMETER_TAKERS = _table(
+    ("none", "mxnet.gluon.Trainer horovod.mxnet.DistributedTrainer builtins.len"),
+    ("none", "horovod.mxnet.broadcast_parameters"),
+)
+"""Library calls that are given parameters, and only update their values in place."""
+COPIERS = words("""
+    copy.deepcopy copy.copy pickle.dump pickle.dumps cPickle.dump cPickle.dumps cloudpickle.dump
+    cloudpickle.dumps dill.dump dill.dumps joblib.dump pandas.to_pickle
+""")
+"""They fail on a hybridized net that has run."""
+PLAIN_ITERATORS = words("mxnet.io.NDArrayIter mxnet.image.ImageIter")
+"""Their batches are ordinary arrays. Those of MXNet's native iterators are pinned."""
+PINNING_ITERATORS = words("mxnet.io.ImageRecordIter")
+
+INPUT_SIZES = {
+    "Dense": "in_units",
+    **dict.fromkeys(("RNN", "LSTM", "GRU", "RNNCell", "LSTMCell", "GRUCell"), "input_size"),
+    **dict.fromkeys(("BatchNorm", "LayerNorm", "InstanceNorm"), "in_channels"),
+    **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
+}
+"""The argument without which a layer's initialisation waits for its first input."""
