@@ -63,6 +63,8 @@ class Fix(NamedTuple):
     assumptions: tuple[str, ...] = ()
     changes_draws: bool = False
     """The fixed program draws other, equally valid, random numbers for its data."""
+    modest_edits: tuple[Edit, ...] = ()
+    """Edits that gain less, to be used if another program that runs the code needs them."""
 
     @property
     def safety(self) -> str:

@@ -41,6 +41,7 @@ class Plan:
         self.changes_draws = False
         self._edits: dict[Edit, None] = {}
         self._assumptions: dict[str, None] = {}
+        self._modest: dict[Edit, Edit] = {}
         self._deleted: list[tree.Node] = []
         self._names: list[str] = []
 
@@ -67,6 +68,11 @@ class Plan:
 
     def add(self, *changes: Edit) -> None:
         self._edits.update(dict.fromkeys(changes))
+
+    def add_either(self, best: Edit, modest: Edit) -> None:
+        """The first edit, unless another program that runs this code needs the second."""
+        self.add(best)
+        self._modest[best] = modest
 
     def replace(self, node: tree.Node, text: str) -> None:
         self.replace_span(node, node.start, node.end, text)
@@ -147,7 +153,9 @@ class Plan:
         self.insert_before(syntax.placements(place)[-1][0], [*lines, "", ""])
 
     def to_fix(self) -> Fix:
-        return Fix(self.title, tuple(self._edits), tuple(self._assumptions), self.changes_draws)
+        changes, assumptions = tuple(self._edits), tuple(self._assumptions)
+        modest = tuple(self._modest.get(each, each) for each in changes if self._modest)
+        return Fix(self.title, changes, assumptions, self.changes_draws, modest)
 
 
 _SHARED_LINE = "this statement shares its line with other code"

@@ -50,6 +50,9 @@ def _agreed(
 ) -> Finding:
     """A fix must suit every program that runs the code."""
     findings = [finding for group in by_program.values() for finding in group]
+    if _disagree([each.fix for each in findings if each.fix], _edits_of(findings)):
+        by_program = {key: list(map(_modest, group)) for key, group in by_program.items()}
+        findings = list(map(_modest, findings))
     findings.sort(key=lambda finding: -finding.severity.rank)
     first = findings[0]
     for finding in findings:
@@ -84,6 +87,11 @@ def _agreed(
         changes_draws=any(fix.changes_draws for fix in fixes),
     )
     return first._replace(fix=fix)
+
+
+def _modest(finding: Finding) -> Finding:
+    fix = finding.fix
+    return finding._replace(fix=fix and fix._replace(edits=fix.modest_edits or fix.edits))
 
 
 def _edits_of(findings: Iterable[Finding]) -> tuple[Edit, ...]:

@@ -83,4 +83,5 @@ def _note(row: Sequence[Any]) -> Note:
 def _fix(row: Sequence[Any]) -> Fix:
     fix = Fix(*row)
     edits = tuple(Edit(Span(*span), text) for span, text in fix.edits)
-    return fix._replace(edits=edits, assumptions=tuple(fix.assumptions))
+    modest = tuple(Edit(Span(*span), text) for span, text in fix.modest_edits)
+    return fix._replace(edits=edits, modest_edits=modest, assumptions=tuple(fix.assumptions))

@@ -17,6 +17,7 @@ NetEffect: TypeAlias = Literal[
     "new device",  # the same, and fails on a 2.0 graph that has run
     "new structure",  # changes which layers or parameters a graph should have
     "switch",  # turns graphs on or off
+    "copy",  # copies or pickles the net
     "hook",
     "summary",
     "name",  # shows the name or class of a block
@@ -61,7 +62,8 @@ MEMBERS: dict[str, dict[str, NetEffect]] = {
 """Methods that are called, and attributes that are read."""
 
 ZOO_MEMBERS = _table(
-    ("none", "classes num_class num_classes nclass crop_size base_size aux"),
+    ("none", "classes num_class num_classes nclass crop_size base_size aux scale"),
+    ("none", "predict demo evaluate _target_generator"),
     ("new structure", "set_nms reset_class"),
 )
 """What GluonCV's nets add."""
@@ -69,11 +71,10 @@ ZOO_MEMBERS = _table(
 PARAMETER_STORES = _table(("none", "lr_mult wd_mult init"), ("new gradients", "grad_req"))
 RENEWING_OPTIONS = {"force_reinit": 3, "cast_dtype": 4}
 """Options of `initialize` and the loading methods that make new arrays, with their positions."""
-STATISTICS = words("running_mean running_var")
 
 PARAMETER_TAKERS = _table(
     ("none", "mxnet.gluon.Trainer horovod.mxnet.DistributedTrainer builtins.len"),
-    ("none", "horovod.mxnet.broadcast_parameters"),
+    ("none", "horovod.mxnet.broadcast_parameters builtins.list builtins.sorted builtins.set"),
 )
 """Library calls that are given parameters, and only update their values in place."""
 COPIERS = words("""
@@ -81,6 +82,15 @@ COPIERS = words("""
     cloudpickle.dumps dill.dump dill.dumps joblib.dump pandas.to_pickle
 """)
 """They fail on a hybridized net that has run."""
+ZOO_TAKERS = _table(
+    ("copy", "gluoncv.data.transforms.presets.yolo.YOLO3DefaultTrainTransform"),
+    ("new structure", "gluoncv.nn.dropblock.DropBlockScheduler"),
+)
+"""GluonCV's helpers that are given a net."""
+CONTROL_FLOW = words("""
+    mxnet.nd.contrib.while_loop mxnet.nd.contrib.cond mxnet.npx.while_loop mxnet.npx.cond
+""")
+"""Operators whose output shapes depend on the functions that they are given."""
 PLAIN_ITERATORS = words("mxnet.io.NDArrayIter mxnet.image.ImageIter")
 """Their batches are ordinary arrays. Those of MXNet's native iterators are pinned."""
 PINNING_ITERATORS = words("mxnet.io.ImageRecordIter")

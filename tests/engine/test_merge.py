@@ -47,3 +47,10 @@ def test_a_program_that_runs_the_code_without_judging_the_fix_makes_it_unsafe():
     elsewhere = Speaker(Claims(ran=(Span("lib.py", 5, 9),)), {"lib.py"}, "c.py")
     [found] = merge([reporting("a.py"), bystander, elsewhere])
     assert found.fix.assumptions == ("it also suits b.py, which runs this code",)
+
+
+def test_programs_that_disagree_settle_for_the_modest_edits():
+    bold = Fix("mend", (Edit(SITE, "bold"),), modest_edits=(SHARED,))
+    first = Speaker(Claims((Finding("MX901", SITE, "", "", fix=bold),)), {"lib.py"})
+    assert merge([first])[0].fix.edits == bold.edits
+    assert merge([first, reporting("b.py")])[0].fix == Fix("mend", (SHARED,))

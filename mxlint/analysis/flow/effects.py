@@ -166,11 +166,15 @@ def possible_values(program: Program, expression: tree.Node, frame: Frame) -> li
     found: list[Value] = []
     for target in targets:
         seen = program.evaluations_of(target)
-        repeated = (e for e in seen if any(loop in frame.loops for loop in e.frame.loops))
+        repeated = (e for e in seen if _is_near(e.frame, frame))
         found += [each.value for each in repeated]
         if not seen and not order.is_unreachable(program, target):
             found.append(Unknown())
     return found
+
+
+def _is_near(one: Frame, other: Frame) -> bool:
+    return one.activation is other.activation or any(each in other.loops for each in one.loops)
 
 
 def _may_set(call: Event, name: str, owners: list[Value]) -> bool:

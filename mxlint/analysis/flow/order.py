@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame
@@ -40,23 +40,27 @@ def _follows(frame: Frame, position: int, earlier: Event, made: Event | None) ->
 
 
 def may_run_after(
-    program: Program, node: tree.Node, earlier: list[Event], subject: Value | None = None
+    program: Program,
+    node: tree.Node,
+    earlier: list[Event],
+    subject: Value | None = None,
+    times: list[tuple[Frame, int]] | None = None,
 ) -> bool:
     """Like `may_follow`, but False only when that is certain.
 
     It allows for callbacks, for code that was not followed, and for notebook cells run again.
+    `times` narrows the node's `moments` to those that concern the subject.
     """
     if not earlier or is_unreachable(program, node):
         return False
-    times = moments(program, node)
-    if not times or unknown_timing(program, node):
+    if not moments(program, node) or unknown_timing(program, node):
         return True
     made = subject.origin if subject else None
     return any(
         _follows(frame, position, each, made)
         or (frame.root is not each.frame.root and frame.root.is_assumed)
         or _is_in_other_cell(node, frame, made)
-        for frame, position in times
+        for frame, position in (moments(program, node) if times is None else times)
         for each in earlier
     )
 
@@ -112,10 +116,13 @@ def is_main_guard(statement: tree.Node) -> bool:
 
 def unseen_entry(program: Program, node: tree.Node) -> tree.Node | None:
     """Where code that the analysis cannot see may start the calls that lead to this node."""
+    return next(unseen_entries(program, node), None)
+
+
+def unseen_entries(program: Program, node: tree.Node) -> Iterator[tree.Node]:
     for function in _callers(program, node):
         if not is_dead(program, function) and (caller := unseen_caller(program, function)):
-            return caller
-    return None
+            yield caller
 
 
 def unknown_timing(program: Program, node: tree.Node) -> tree.Node | None:

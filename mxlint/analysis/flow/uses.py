@@ -306,7 +306,9 @@ class _Search:
         if not instances or len(instances) < len(owners) or is_intercepted:
             self._use("unknown", target, target, path=path)
         for node in attributes_named(self._program, target.attr):
-            if may_be_one_of(self._program, node.value, instances):
+            # A receiver of unknown value can only be a holder that the search has followed.
+            seen = self._program.values_of(node.value)
+            if not seen or not set(instances).isdisjoint(seen):
                 self._load(node, path)
         for owner in instances:
             if isinstance(owner, Block):
@@ -414,6 +416,10 @@ class _Search:
 
     def _argument(self, argument: tree.Argument, call: tree.Call, path: _Path) -> None:
         node, program = argument.value, self._program
+        if bindings.is_builtin(call.func, "super"):
+            if argument is not call.args[0]:
+                self._flow(call, path)
+            return
         if argument.star and not path:
             self._use("unknown", node, call)
             return
@@ -455,7 +461,7 @@ class _Search:
                 return False
         elif name == "builtins.dict" and argument.keyword:
             self._flow(call, (argument.keyword, *path))
-        elif name == "builtins.super" or (path and name in _INSPECTS):
+        elif path and name in _INSPECTS:
             pass
         elif not holds_elements or argument.star:
             return False

@@ -86,9 +86,9 @@ def _several_passes(program: Program, run: Event) -> Iterator[Hazard]:
     passes = [
         each for each in backward_passes(program) if outermost in sources_of([heads_of(each)])
     ]
-    if len(passes) > 1:
+    if len({each.frame.branch for each in passes}) < len(passes):
         yield hazard(passes[1], "silent", "would wipe the gradients of the graph's other outputs")
-    elif not passes:
+    elif len(passes) != 1:
         yield hazard(run, "doubt", "has one backward pass for all its outputs")
     else:
         loops = (each for each in passes[0].frame.loops if each not in run.frame.loops)

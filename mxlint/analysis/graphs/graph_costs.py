@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Frame, Guard
-from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.order import unknown_timing
 from mxlint.analysis.graphs.net_uses import net_uses
 from mxlint.analysis.graphs.nets import hybridizations, parents, switches_on
 from mxlint.analysis.graphs.parts import becomes_graph
+from mxlint.analysis.graphs.untraceable import has_dynamic_shape
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Unknown, constant, named
 
@@ -24,7 +24,7 @@ def dynamic_shapes(program: Program) -> Iterator[tuple[Event, Event]]:
     if not calls:
         return
     traced = (each for each in program.find("call") if each.frame.forward)
-    operators = (each for each in traced if any(row.has_dynamic_shape for row in rows_for(each)))
+    operators = (each for each in traced if has_dynamic_shape(each))
     for event in (*operators, *filter(_masks, program.find("index"))):
         forward = event.frame.forward
         block = forward.receiver if forward else None

@@ -8,21 +8,21 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.flow import order
-from mxlint.analysis.flow.bindings import assigned_value, parent_of
+from mxlint.analysis.flow.bindings import assigned_value, is_builtin, parent_of
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.graphs.nets import assignments, parents
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Const, Function, Member, Object, Value, objects
+from mxlint.analysis.values import Block, Const, Function, Member, Object, Value, constant, objects
 from mxlint.knowledge import net_effects
 from mxlint.knowledge.net_effects import NetEffect
 from mxlint.source import tree
 
 Role: TypeAlias = Literal["block", "parameters", "parameter"]
-Meaning: TypeAlias = NetEffect | Literal["run", "setting", "copy", "unknown"]
-"""A "setting" assigns a block's plain attribute; a "copy" also stands for pickling."""
+Meaning: TypeAlias = NetEffect | Literal["run", "setting", "unknown"]
+"""A "setting" assigns a block's plain attribute."""
 
 
 class NetUse(NamedTuple):
@@ -107,8 +107,56 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
     for each in net_uses(program, net):
         if each.meaning == "unknown":
             yield hazard(each.site, "doubt", "does nothing to the net that a graph would notice")
-        elif each.meaning != "none" and (caller := order.unseen_entry(program, each.site)):
+        elif each.meaning != "none" and (caller := _unseen_user(program, each, net)):
             yield hazard(caller, "doubt", "uses the net only in the way that was analysed")
+
+
+def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | None:
+    """A function that nothing calls counts only if it gets to the net by itself."""
+    times = times_of(program, found, net)
+    is_out_of_reach = bool(times) and not any(frame.root.is_assumed for frame, _ in times)
+    for caller in order.unseen_entries(program, found.site):
+        is_uncalled = isinstance(caller, tree.FunctionDef) and not caller.decorators
+        if not (is_uncalled and is_out_of_reach and program.calls_of(caller)):
+            return caller
+    return None
+
+
+def times_of(program: Program, found: NetUse, net: Block) -> list[tuple[Frame, int]]:
+    """When the use was seen to happen to this net, and not to another that the same code serves."""
+    related = {*members(program, net), *holders(program, net)}
+    return [
+        (each.frame, each.position)
+        for each in program.evaluations_of(found.use.node)
+        if any(_may_belong(value, related) for value in each.value.options())
+    ]
+
+
+def _may_belong(value: Value, blocks: set[Block]) -> bool:
+    if isinstance(value, Object) and value.kind in ("parameter", "parameters") and value.wraps:
+        return any(_may_belong(each, blocks) for each in value.wraps.options())
+    return value in blocks if isinstance(value, Block) else not isinstance(value, Const)
+
+
+def may_use_after(program: Program, found: NetUse, net: Block, earlier: list[Event]) -> bool:
+    """Whether the use may happen to this net after one of the events."""
+    times = times_of(program, found, net)
+    seen = program.evaluations_of(found.use.node)
+    if seen and all(_is_being_built(each.value, each.frame) for each in seen):
+        # Each call works on a block of its own, so it does not matter when others are made.
+        return any(order.is_seen_after_at(frame, at, earlier, net) for frame, at in times)
+    return order.may_run_after(program, found.site, earlier, net, times if seen else None)
+
+
+def _is_being_built(value: Value, frame: Frame) -> bool:
+    call = frame.activation
+    options = value.options()
+    return bool(call.parent) and all(isinstance(e, Block) and _builds(call, e) for e in options)
+
+
+def _builds(call: Activation, block: Block) -> bool:
+    is_constructor = call.function is not None and call.function.name == "__init__"
+    return block.origin.frame.is_inside(call) or (is_constructor and call.receiver is block)
 
 
 _Start: TypeAlias = tuple[Role, tree.Node, tuple[int | None, ...]]
@@ -143,6 +191,8 @@ def _names_of(program: Program, block: Block) -> Iterator[tree.Node]:
         for member in cls.members.values():
             if isinstance(member, Function) and member.owner and _takes_instance(member):
                 yield member.node.params[0]
+                calls = (e for e in syntax.walk([member.node]) if isinstance(e, tree.Call))
+                yield from (e for e in calls if is_builtin(e.func, "super") and not e.args)
 
 
 def _takes_instance(method: Function) -> bool:
@@ -220,11 +270,11 @@ def _on_parameters(use: Use) -> Meaning:
 def _on_block(program: Program, use: Use) -> Meaning:
     events = program.events_at(use.site)
     if use.kind == "call":
-        return (
-            "run"
-            if events and all(each.name for each in events if each.kind == "run")
-            else "unknown"
+        is_lost = any(
+            e.kind == "run" and not e.name and not e.frame.root.is_assumed for e in events
         )
+        is_built = any(isinstance(each.receiver, Block) for each in events)
+        return "run" if is_built and not is_lost else "unknown"
     if use.kind in ("index", "iterate"):
         return "part"
     if use.kind == "store":
@@ -239,6 +289,8 @@ def _on_block(program: Program, use: Use) -> Meaning:
     own = [found for block in owners if (found := _own_member(block, use.name))]
     if use.kind == "method" and use.name in ("forward", "hybrid_forward", "__call__"):
         return "unknown"
+    if program.calls_at(use.site) and not events:
+        return "none"
     if own:
         return _own_meaning(program, own, use)
     if any(isinstance(each, Block) for each in program.values_of(attribute)):
@@ -268,18 +320,23 @@ def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
     name, events = use.name, program.events_at(use.site)
     if name in net_effects.COPIERS:
         return "copy"
+    if name in net_effects.ZOO_TAKERS:
+        return net_effects.ZOO_TAKERS[name]
+    if name in ("builtins.setattr", "builtins.getattr") and not use.is_held:
+        return _by_name(program, role, use)
     if role != "block":
         is_merged = name == "update" and all(objects(e.receiver, "parameters") for e in events)
         if is_merged and isinstance(use.site, tree.Call):
             return "none" if _is_only_trained(program, use.site) else "unknown"
-        return net_effects.PARAMETER_TAKERS.get(name, "unknown")
+        is_listed = role == "parameters" or name.startswith(("mxnet.", "horovod."))
+        return net_effects.PARAMETER_TAKERS.get(name, "unknown") if is_listed else "unknown"
     if name in ("add", "register_child") and all(isinstance(e.receiver, Block) for e in events):
         return "new structure"
     if name in ("builtins.isinstance", "builtins.type"):
         return "name"
     if name == "builtins.len" or name.endswith(".__init__") or name == "__init__":
         return "none"
-    if name == "builtins.hasattr" or (name == "builtins.getattr" and _is_plain(program, use)):
+    if name == "builtins.hasattr":
         return "none"
     if name in ("builtins.enumerate", "builtins.zip", "builtins.list", "builtins.reversed"):
         return "none" if _goes_to_loop(use.site) else "unknown"
@@ -287,8 +344,19 @@ def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
     return "none" if is_container else "unknown"
 
 
-def _is_plain(program: Program, use: Use) -> bool:
-    return all(isinstance(each, Const) for each in program.values_of(use.site) or [Value()])
+def _by_name(program: Program, role: Role, use: Use) -> Meaning:
+    """`getattr` and `setattr`."""
+    given = [each.args for each in program.events_at(use.site)]
+    if use.name == "builtins.getattr":
+        values = program.values_of(use.site)
+        is_plain = bool(values) and all(isinstance(each, Const) for each in values)
+        is_child = role == "block" and any(isinstance(each, Block) for each in values)
+        return "none" if is_plain else "part" if is_child else "unknown"
+    if role == "parameter":
+        meanings = {net_effects.PARAMETER_STORES.get(str(constant(e.get(1)))) for e in given}
+        return (meanings.pop() if len(meanings) == 1 else None) or "unknown"
+    is_child = all(isinstance(each.get(2), Block) for each in given)
+    return "new structure" if role == "block" and is_child else "unknown"
 
 
 def _goes_to_loop(call: tree.Node) -> bool:

@@ -42,7 +42,8 @@ def _changes(
     for target in effects.assignments_to(program, read):
         given = program.values_of(target.value) if isinstance(target, tree.Attribute) else []
         is_elsewhere = bool(given) and others.issuperset(given)
-        if not is_elsewhere and not effects.is_initialisation(target):
+        is_initial = isinstance(target, tree.Attribute) and effects.is_initialisation(target)
+        if not is_elsewhere and not is_initial:
             yield target, not any(isinstance(each, Unknown) for each in given)
     values = program.values_of(read)
     if not all(map(_has_attributes_only, values)):
@@ -53,7 +54,7 @@ def _changes(
 
 def _has_attributes_only(value: Value) -> bool:
     """Each attribute that a forward reads of such an object is a read of its own."""
-    return isinstance(value, Object | Bound | Member)
+    return isinstance(value, Object | Bound | Member) or effects.is_immutable(value)
 
 
 def _is_seen_between(program: Program, change: tree.Node, graph: Block, runs: list[Event]) -> bool:

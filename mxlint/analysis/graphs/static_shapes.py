@@ -12,11 +12,17 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
-from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import function_of
 from mxlint.analysis.flow.paths import sole_value
 from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays
-from mxlint.analysis.graphs.net_uses import NetUse, entries, holders, net_uses, unknown_uses
+from mxlint.analysis.graphs.net_uses import (
+    NetUse,
+    entries,
+    holders,
+    may_use_after,
+    net_uses,
+    unknown_uses,
+)
 from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.hazards import Hazard, hazard
@@ -65,7 +71,7 @@ def _hazards(
     for event in own_gradient_arrays(program, net):
         yield hazard(event, "doubt", "keeps no gradient of this net's parameters")
     for each in net_uses(program, net):
-        if each.meaning in RENEWALS and order.may_run_after(program, each.site, runs, net):
+        if each.meaning in RENEWALS and may_use_after(program, each, net, runs):
             yield hazard(each.site, "doubt", "gives the net no new gradient arrays")
     for trace in filter(None, (trace_of(program, each) for each in net.family())):
         custom = (each for each in trace.events if each.short_name == "Custom")
@@ -105,7 +111,7 @@ def statistics_reads(program: Program, net: Block, runs: list[Event]) -> list[Ne
         for each in (net_uses(program, net) if has_statistics(program, net) else ())
         if each.meaning == "reads values"
         and getattr(sole_value(each.use.node), "attr", "") not in _NOT_STATISTICS
-        and order.may_run_after(program, each.site, training, net)
+        and may_use_after(program, each, net, training)
     ]
 
 

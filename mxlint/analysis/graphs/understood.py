@@ -134,8 +134,9 @@ def _is_plain_python(call: Event) -> bool:
         return call.name != "builtins.len" or not any(map(_is_split, given))
     held = [each for value in given for each in value.contents()]
     rows = rows_for(call)
-    has_arrays = any(isinstance(each, Array) for each in held)
-    return bool(rows) and all(row.is_pure for row in rows) and not has_arrays
+    kinds = Array if call.name == "builtins.isinstance" else Array | Object
+    is_plain = not any(isinstance(each, kinds) for each in held)
+    return bool(rows) and all(row.is_pure for row in rows) and is_plain
 
 
 def _index_traces(event: Event) -> bool:

@@ -13,6 +13,7 @@ from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, named
+from mxlint.knowledge.net_effects import CONTROL_FLOW
 from mxlint.source import tree
 
 MODE_TESTS = knowledge.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
@@ -73,7 +74,7 @@ def in_any_version(
             return hazard(event, "doubt", "needs to run only once")
         case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
             return hazard(event, "silent", "no longer changes its `out` array in a graph")
-        case "call" if any(row.has_dynamic_shape for row in rows_for(event)):
+        case "call" if has_dynamic_shape(event):
             return hazard(event, "breaks", "has an output shape that a graph cannot plan for")
         case "call" if has_arrays and name.partition(".")[0] in knowledge.OTHER_ARRAY_LIBRARIES:
             return hazard(event, "breaks", "computes outside MXNet")
@@ -89,6 +90,10 @@ def in_any_version(
         case "method" if isinstance(receiver, Unknown) and _outlives_call(event):
             return hazard(event, "doubt", "gives the same on every call")
     return None
+
+
+def has_dynamic_shape(call: Event) -> bool:
+    return call.name in CONTROL_FLOW or any(row.has_dynamic_shape for row in rows_for(call))
 
 
 def in_version_1(event: Event) -> Hazard | None:

@@ -11,7 +11,15 @@ from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.graphs.calling import call_hazards
 from mxlint.analysis.graphs.gradient_uses import head_hazards, higher_order_gradients
 from mxlint.analysis.graphs.initial_weights import reordered_draws
-from mxlint.analysis.graphs.net_uses import NetUse, entries, holders, members, net_uses
+from mxlint.analysis.graphs.net_uses import (
+    NetUse,
+    entries,
+    holders,
+    may_use_after,
+    members,
+    net_uses,
+    times_of,
+)
 from mxlint.analysis.graphs.parts import has_deferred_shape, trace_of
 from mxlint.analysis.graphs.state import state_hazards
 from mxlint.analysis.hazards import Effect, Hazard, hazard
@@ -27,7 +35,8 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
     runs = [
         run
         for run in entries(program, graph)
-        if run.index >= since or order.may_run_after(program, run.node, [start], graph)
+        if run.index >= since
+        or order.may_run_after(program, run.node, [start], graph, [(run.frame, run.index)])
     ]
     yield from call_hazards(program, runs)
     yield from state_hazards(program, graph, runs)
@@ -60,9 +69,12 @@ def _judge(
 
     def after(earlier: list[Event], effect: Effect, text: str) -> Hazard | None:
         """An obstacle if the use is seen to follow, and a doubt if it only may."""
-        if any(order.is_seen_after(each, earlier, graph) for each in program.events_at(site)):
+        if any(
+            order.is_seen_after_at(*each, earlier, graph)
+            for each in times_of(program, found, graph)
+        ):
             return hazard(site, effect, text)
-        if order.may_run_after(program, site, earlier, graph):
+        if may_use_after(program, found, graph, earlier):
             return hazard(site, "doubt", "does not run once the net is in use")
         return None
 

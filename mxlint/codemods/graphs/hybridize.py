@@ -21,6 +21,7 @@ from mxlint.analysis.hazards import hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Const, Object, Unknown
+from mxlint.codemods import edits
 from mxlint.codemods.graphs.convert import convert
 from mxlint.codemods.graphs.forward import cure
 from mxlint.codemods.graphs.static_flags import choose_flags
@@ -122,7 +123,9 @@ def _hybridize(plan: Plan, program: Program, net: HotNet, converted: list[tree.N
                 _prepare_graph(plan, program, graph, since)
             _check_plain_parent(plan, program, block, converted)
     flags = choose_flags(plan, program, [each for each in held if isinstance(each, Block)])
-    plan.insert_after(anchor, [f"{target.text}.hybridize({', '.join(flags)})"])
+    plan.require(edits.has_own_lines(anchor), anchor, "the net's set-up shares its line")
+    lines = (f"{target.text}.hybridize({', '.join(each)})" for each in (flags, flags[:1]))
+    plan.add_either(*(edits.insert_after(anchor, [line]) for line in lines))
 
 
 def _check_plain_parent(

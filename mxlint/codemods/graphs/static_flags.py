@@ -54,7 +54,8 @@ def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
             plan.heed(unknown_uses(program, net))
         else:
             plan.assume(call.node, "no unseen code takes this net's gradients with `autograd.grad`")
-    plan.add_arguments(call.node, choose_flags(plan, program, nets or [call.receiver]))
+    flags = choose_flags(plan, program, nets or [call.receiver])
+    plan.add_either(*(edits.add_arguments(call.node, each) for each in (flags, flags[:1])))
 
 
 @planner("wait for BatchNorm's statistics")
