@@ -49,6 +49,8 @@ class Note(NamedTuple):
 
     span: Span | None
     text: str
+    is_part: bool = False
+    """The finding is about this place too, so a `noqa` comment here hides it."""
 
 
 class Fix(NamedTuple):

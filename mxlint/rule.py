@@ -38,10 +38,15 @@ def note(place: Place, text: str) -> Note:
     return Note(span_of(place), text)
 
 
+def part(place: Place, text: str) -> Note:
+    """A further place of the same finding."""
+    return Note(span_of(place), text, is_part=True)
+
+
 def why_hot(cause: Frame) -> Note:
     """The evidence for `Program.hot`'s answer."""
     if isinstance(cause, Loop):
-        return note(cause, "it runs in every round of this loop")
+        return note(cause, "it runs in every iteration of this loop")
     is_metric = isinstance(cause, Activation) and cause.role == "metric"
     return note(
         cause, "a metric is updated for every batch" if is_metric else "it runs for every request"

@@ -69,6 +69,22 @@ def contains(outer: tree.Node, inner: tree.Node) -> bool:
     return outer.module is inner.module and outer.start <= inner.start and inner.end <= outer.end
 
 
+def is_same_code(first: tree.Node, second: tree.Node) -> bool:
+    """Whether two trees are equal, whatever their spacing, quotes and comments."""
+    return type(first) is type(second) and all(
+        _is_same_field(getattr(first, name), getattr(second, name))
+        for name in first.__match_args__[3:]
+    )
+
+
+def _is_same_field(first: object, second: object) -> bool:
+    if isinstance(first, tree.Node) and isinstance(second, tree.Node):
+        return is_same_code(first, second)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_is_same_field, first, second))
+    return type(first) is type(second) and first == second
+
+
 def position_in(block: list[tree.Node], node: tree.Node) -> int:
     """The index of the block's last statement that starts at or before the node; else -1."""
     return bisect_right(block, node.start, key=_START) - 1

@@ -281,7 +281,12 @@ class Checker:
             yield from findings
             return
         comments = Suppressions(document.text)
-        yield from (each for each in findings if not comments.hides(each.code, each.span.start))
+        for finding in findings:
+            spans = [finding.span, *(note.span for note in finding.notes if note.is_part)]
+            starts = [span.start for span in spans if span and span.path == path]
+            # Every directive is asked, so that none of them counts as unused.
+            if not sum(comments.hides(finding.code, start) for start in starts):
+                yield finding
         for directive, code in list(comments.unused()) if wants_unused else ():
             meant = {known for known in self._rules_by_code if known.startswith(code)}
             is_judged = meant <= codes and UNUSED_NOQA.code not in meant

@@ -76,8 +76,8 @@ def _quiet(row: Sequence[Any]) -> Quiet:
 
 
 def _note(row: Sequence[Any]) -> Note:
-    span, text = row
-    return Note(span and Span(*span), text)
+    span, text, is_part = row
+    return Note(span and Span(*span), text, is_part)
 
 
 def _fix(row: Sequence[Any]) -> Fix:

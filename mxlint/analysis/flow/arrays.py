@@ -123,6 +123,9 @@ def _shape(program: Program, node: tree.Node) -> Shape:
             is_list = any(isinstance(each, Items) for each in program.values_of(node.value))
             is_row = not isinstance(node.index, tree.Slice)
             return ANY_SHAPE if is_list and is_row else _indexed(program, node)
+        case tree.Attribute(attr="T"), _:
+            shape = shape_of(program, node.value)
+            return ANY_SHAPE if ... in shape else shape[::-1]
         case tree.BinOp(op="+" | "-" | "*" | "/" | "**"), _:
             return _broadcast(program, node.left, node.right)
         case tree.UnaryOp(op="-"), _:

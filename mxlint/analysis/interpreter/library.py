@@ -7,7 +7,7 @@ from mxlint.analysis.events import Arguments, Event
 from mxlint.analysis.interpreter import gluon, standard
 from mxlint.analysis.interpreter.iteration import pair, stream
 from mxlint.analysis.interpreter.machine import Machine
-from mxlint.analysis.interpreter.waits import show
+from mxlint.analysis.interpreter.waits import holds_data, show
 from mxlint.analysis.values import (
     UNKNOWN,
     Api,
@@ -56,6 +56,9 @@ def _call_other(machine: Machine, event: Event, library: str, owner: str) -> Val
     given = event.args.all()
     if owner == "logging" and event.short_name in knowledge.LOG_METHODS - {"debug"}:
         return show(machine, given, event.node, "print")
+    if library == "math":
+        # These convert their argument with `float()`, which reads an array.
+        given = [machine.sync("float", event.node, e) if holds_data(e) else e for e in given]
     if library not in _HARMLESS and library not in knowledge.OTHER_ARRAY_LIBRARIES:
         machine.escape(given, event.node)
     sources = sources_of(given)
