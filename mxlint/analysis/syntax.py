@@ -71,9 +71,9 @@ def contains(outer: tree.Node, inner: tree.Node) -> bool:
 
 def is_same_code(first: tree.Node, second: tree.Node) -> bool:
     """Whether two trees are equal, whatever their spacing, quotes and comments."""
+    names: tuple[str, ...] = first.__match_args__
     return type(first) is type(second) and all(
-        _is_same_field(getattr(first, name), getattr(second, name))
-        for name in first.__match_args__[3:]
+        _is_same_field(getattr(first, name), getattr(second, name)) for name in names[3:]
     )
 
 

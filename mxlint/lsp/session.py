@@ -203,6 +203,6 @@ class CheckedFile:
     def _related(self, found: Diagnostic) -> list[types.DiagnosticRelatedInformation]:
         return [
             types.DiagnosticRelatedInformation(self._location(span), printable(text))
-            for span, text in found.finding.notes
+            for span, text, _ in found.finding.notes
             if span
         ]

@@ -35,6 +35,7 @@ def ask(question, source):
         ("def f(x):\n    return x.transpose((1, 0))\nf(nd.ones((2, 3)))", (3, 2)),
         ("x = nd.ones((1, 2)) if other.c else nd.ones((1, 3))\nx", (1, ...)),
         ("nd.ones((2, 3)).sum(axis=-1)", (2,)),
+        ("nd.ones((2, 3)).T", (3, 2)),
         ("nd.ones((1, 3)) + nd.ones((4, 5, 3))", (4, 5, 3)),
         ("nd.ones((1, 3)) + other.x", (...,)),
         ("nd.ones((2, 3)).reshape((-3, -2))", (...,)),
