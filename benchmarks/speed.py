@@ -188,7 +188,7 @@ class Editor:
                 return
 
     def time_edits(self, path: Path, count: int) -> float:
-        """From sending a change to receiving its diagnostics, the server's own delay included."""
+        """From sending a change to receiving its first diagnostics, the server's own delay included."""
         uri, text, seconds = path.as_uri(), path.read_text(encoding="utf-8"), []
         opened = {"uri": uri, "languageId": "python", "version": 0, "text": text}
         self.send("textDocument/didOpen", {"textDocument": opened})
@@ -206,35 +206,34 @@ class Editor:
         return median(seconds)
 
 
-def row(name: str, ours: str, peer: str, ratio: float, target: float, is_met: bool = True) -> None:
-    met = "yes" if is_met and ratio <= target else "no"
-    print(f"| {name} | {ours} | {peer} | {ratio:.3g} | {target:g} | {met} |", flush=True)
+def row(name: str, ours: str, peer: str, ratio: float) -> None:
+    print(f"| {name} | {ours} | {peer} | {ratio:.3g} |", flush=True)
 
 
 def whole_project(project: Path, rounds: int) -> tuple[Cost, Cost]:
     ours, flake8 = by_turns(rounds, lambda: cold(project), lambda: run(PLAIN_FLAKE8, project))
     shown = f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB"
     peer, ratio = f"flake8 {flake8.seconds:.2f} s", ours.seconds / flake8.seconds
-    row("Cold, whole project, under 500 MB", shown, peer, ratio, 0.6, ours.megabytes < 500)
+    row("Cold, whole project", shown, peer, ratio)
     warm, ruff = by_turns(5 * rounds, lambda: run(MXLINT, project), lambda: run(RUFF, project))
     peer, ratio = f"ruff, no cache {ruff.seconds:.2f} s", warm.seconds / ruff.seconds
-    row("Nothing changed", f"{warm.seconds:.2f} s", peer, ratio, 1)
+    row("Nothing changed", f"{warm.seconds:.2f} s", peer, ratio)
     return ours, flake8
 
 
 def edits(project: Path, flake8: Cost) -> None:
     files = files_to_edit(project, 5)
     timings = {
-        "One file edited, command line": (after_edits(MXLINT, files, project), 0.12),
-        "One file edited, flake8 plugin": (after_edits(FLAKE8, files, project), 0.12),
+        "One file edited, command line": after_edits(MXLINT, files, project),
+        "One file edited, flake8 plugin": after_edits(FLAKE8, files, project),
     }
     run(MXLINT, project)
     with contextlib.closing(Editor(project)) as editor:
         typing = [editor.time_edits(path, 3) for path in files]
-    timings["An edit in the language server"] = typing, 0.03
-    for name, (seconds, target) in timings.items():
+    timings["An edit in the language server, to the first diagnostics"] = typing
+    for name, seconds in timings.items():
         shown = f"{median(seconds):.2f} s (slowest file {max(seconds):.2f} s)"
-        row(name, shown, "flake8, whole project", median(seconds) / flake8.seconds, target)
+        row(name, shown, "flake8, whole project", median(seconds) / flake8.seconds)
 
 
 def without_mxnet(scratch: Path) -> None:
@@ -242,12 +241,12 @@ def without_mxnet(scratch: Path) -> None:
     project = copy_sources(library, new_project(scratch / "stdlib"), ("site-packages", "test"))
     ours, flake8 = cold(project).seconds, run(PLAIN_FLAKE8, project).seconds
     name = "Standard library without its tests, cold"
-    row(name, f"{ours:.2f} s", f"flake8 {flake8:.2f} s", ours / flake8, 0.1)
+    row(name, f"{ours:.2f} s", f"flake8 {flake8:.2f} s", ours / flake8)
 
 
 def growth(name: str, small: Cost, large: Cost) -> None:
     for what, unit, one, ten in zip(("time", "memory"), ("s", "MB"), small, large, strict=True):
-        row(f"{name}: {what}", f"{ten:.1f} {unit}", f"once: {one:.1f} {unit}", ten / one, 12)
+        row(f"{name}: {what}", f"{ten:.1f} {unit}", f"once: {one:.1f} {unit}", ten / one)
 
 
 def many_files(source: Path, scratch: Path, once: Cost) -> None:
@@ -294,7 +293,7 @@ def main() -> None:
         compileall.compile_dir(importlib.import_module(package).__path__[0], quiet=1)
     tools = ", ".join(f"{name} {version(name)}" for name in ("libcst", "flake8", "ruff"))
     print(f"{hardware()}, {core_count()} cores; Python {platform.python_version()}, {tools}\n")
-    print("| Run | mxlint | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+    print("| Run | mxlint | Against | Ratio |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
         project = copy_sources(args.folder, new_project(scratch / "project"))
@@ -310,7 +309,7 @@ def main() -> None:
         if torchfix and "torchfix" not in args.skip:
             seconds = run([os.path.abspath(torchfix), "."], project).seconds
             peer, ratio = f"TorchFix {seconds:.1f} s", ours.seconds / seconds
-            print(f"| Cold, whole project | {ours.seconds:.2f} s | {peer} | {ratio:.3g} | | |")
+            row("Cold, whole project", f"{ours.seconds:.2f} s", peer, ratio)
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def _list(folder: str) -> Listing:
                     notable.add(name)
                 if _is_folder(entry):
                     folders.add(name)
-                elif name.endswith(SOURCE_SUFFIXES):
+                elif name.lower().endswith(SOURCE_SUFFIXES):
                     sources.add(name)
                 else:
                     continue

@@ -259,9 +259,10 @@ def _output_format(value: object) -> str:
 
 
 def _severity(value: object) -> Severity:
-    if value not in list(Severity):
+    name = str(value).strip().lower()
+    if name not in list(Severity):
         raise ValueError(f"one of {', '.join(Severity)}")
-    return Severity(value)
+    return Severity(name)
 
 
 _READERS: dict[str, Callable[[object], object]] = {

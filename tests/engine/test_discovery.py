@@ -15,6 +15,10 @@ def test_environments_hidden_folders_and_aliases_are_skipped(project):
     assert checked(project) == ["a.py", "mon dossier/网.py"]
 
 
+def test_an_extension_in_capitals_counts(project):
+    assert checked(project.write({"A.PY": "", "N.IPYNB": ""})) == ["A.PY", "N.IPYNB"]
+
+
 def test_gitignore_files_nest_and_malformed_lines_are_skipped(project):
     project.write(dict.fromkeys(["a.py", "gen_a.py", "s/gen_b.py", "s/gen_c.py", "out/a.py"], ""))
     project.write(
