@@ -7,6 +7,7 @@ import inspect
 import json
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -132,6 +133,7 @@ def run_isolated(probes: dict[str, Probe], seconds: int) -> dict[str, Facts]:
             for name, facts in map(json.loads, pipe):
                 if facts is not None:
                     found[name] = facts
-        os.waitpid(child, 0)
+        if os.waitpid(child, 0)[1]:
+            print(f"{name} crashed on MXNet {mx.__version__}", file=sys.stderr)
         pending = pending[pending.index(name) + 1 :]
     return found

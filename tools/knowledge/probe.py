@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import logging
 import os
 import re
 import runpy
@@ -28,6 +29,7 @@ _ENVIRONMENT = {
 def main(table: str, pattern: str, output: str) -> None:
     os.environ.update(_ENVIRONMENT)
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     runpy.run_path(str(Path(__file__).parents[2] / "mxlint/verify/probe/compat.py"))["prepare"]()
     import harness
 

@@ -131,8 +131,9 @@ class _Trial:
         for seed in range(2 if self.is_net else 8):
             self.start(seed)
             with mx.autograd.train_mode():
-                results.append(leaves(self.block(*self.inputs(self.batches[0])))[0].asnumpy())
-        return any(not harness.same(results[:1], [each], 0) for each in results)
+                outputs = leaves(self.block(*self.inputs(self.batches[0])))
+            results.append([each.asnumpy() for each in outputs])
+        return any(not harness.same(results[0], each, 0) for each in results)
 
     def is_row_wise(self) -> bool:
         batch = self.batches[0]

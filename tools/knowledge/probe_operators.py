@@ -152,7 +152,8 @@ def _read(arrays: list[Any]) -> list[Any]:
 def _run(call: _Call, run: Any, batch: int, mode: str) -> list[Any]:
     """Outputs, inputs afterwards and, in the mode "backward", gradients."""
     arrays = call.arrays(batch)
-    varied = [each for each in arrays if each.dtype == numpy.float32 and mode == "backward"]
+    named = zip(call.names, arrays, strict=True)
+    varied = [each for name, each in named if name not in _INTEGERS_BELOW and mode == "backward"]
     for each in varied:
         each.attach_grad()
     mx.random.seed(batch) if call.is_seeded else None
