@@ -11,9 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mxlint.knowledge.rows import Layer, Row
+from mxlint.knowledge.rows import BOTH, Layer, Row
 
 TABLES = Path(__file__).with_name("tables")
+_GET_MODEL = "mxnet.gluon.model_zoo.vision.get_model"
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -81,11 +82,28 @@ def layer(name: str, model: object = None) -> Layer | None:
     """By the canonical name of a class or factory. For `get_model`, give the model's name too."""
     if name.endswith(".get_model") and isinstance(model, str):
         name = f"{name}:{model.lower()}"
+    elif name == _GET_MODEL:
+        return _any_model()
     is_net = name.startswith("mxnet.gluon.model_zoo.")
     line = table("nets" if is_net else "layers" if name.startswith("mxnet.") else "toolkits").get(
         name
     )
     return None if line is None else Layer(name, **_fields(line))
+
+
+def _any_model() -> Layer:
+    """What is true whichever net MXNet's own `get_model` is asked for. Each of them has a row."""
+    names = (name for name in table("nets") if name.startswith(f"{_GET_MODEL}:"))
+    nets = [Layer(name, **_fields(table("nets")[name])) for name in names]
+    return Layer(
+        _GET_MODEL,
+        parameters=("name",),
+        is_hybrid=BOTH.intersection(*(each.is_hybrid for each in nets)),
+        traces=BOTH.intersection(*(each.traces for each in nets)),
+        row_wise=all(each.row_wise for each in nets),
+        has_running_statistics=any(each.has_running_statistics for each in nets),
+        is_random=any(each.is_random for each in nets),
+    )
 
 
 def parent_of(name: str) -> str:

@@ -98,7 +98,12 @@ def test_get_model_is_known_by_the_name_of_the_model():
     factory = "mxnet.gluon.model_zoo.vision.get_model"
     assert knowledge.layer(factory, "MobileNet0.25").has_running_statistics
     assert not knowledge.layer(factory, "vgg11").has_running_statistics
-    assert knowledge.layer(factory) is None
+
+
+def test_an_unknown_model_has_the_hazards_of_all_and_is_known_only_in_mxnets_own_zoo():
+    unknown = knowledge.layer("mxnet.gluon.model_zoo.vision.get_model")
+    assert unknown.traces == BOTH and unknown.has_running_statistics and unknown.is_random
+    assert knowledge.layer("gluoncv.model_zoo.get_model") is None
 
 
 @pytest.mark.parametrize(
