@@ -104,7 +104,6 @@ class _Subject:
         self.is_numpy = self.kind != "nd" and (
             VERSION == 2 or self.kind == "np" or not self.is_mxnet
         )
-        harness.use_numpy(self.is_numpy)
         self.function: Any = self._call_method
         if self.kind:
             target = getattr(self.scope()["receiver"], self.member)
@@ -124,6 +123,7 @@ class _Subject:
         return member if self.is_attribute else member(*args, **keywords)
 
     def scope(self) -> dict[str, Any]:
+        harness.use_numpy(self.is_numpy)
         scope = _objects(self.is_numpy, with_net=self.is_mxnet and self.kind not in ("nd", "np"))
         return {**scope, "f": self.function, "receiver": scope.get(_RECEIVERS.get(self.kind, ""))}
 
