@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.graph_costs import one_shot_hybridizations
 from mxlint.analysis.program import Program
+from mxlint.findings import Severity
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
 
-@rule("MX106", "one-shot-hybridize", default=False)
+@rule("MX106", "one-shot-hybridize", default=False, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Claim]:
     """A script hybridizes a net and then runs it only once.
 

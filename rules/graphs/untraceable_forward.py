@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.graphs.frozen import frozen
 from mxlint.analysis.program import Program
+from mxlint.findings import Severity
 from mxlint.rule import Claim, Violation, note, rule
 
 
-@rule("MX109", "untraceable-forward")
+@rule("MX109", "untraceable-forward", severity=Severity.WRONG)
 def check(program: Program) -> Iterator[Claim]:
     """A hybridized net's forward does something that tracing freezes or misreads.
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 from mxlint import knowledge
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Activation, Event, Guard, Loop
 from mxlint.analysis.flow.aliases import bases_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Items, Object, Unknown, Value, constant, sources_of
+from mxlint.analysis.values import Block, Const, Items, Object, Unknown, Value, constant, sources_of
 
 
 def _may_depend_on(value: Value, net: Value) -> bool:
@@ -76,21 +78,60 @@ def head_hazards(program: Program, graph: Block, runs: list[Event]) -> Iterator[
                 yield hazard(event, "silent", "would update the idle heads of a graph")
             elif any(block.cls for block in graph.family()):
                 yield hazard(event, "doubt", "skips none of this net's parameters")
-    for run in has_heads:
-        yield from _several_passes(program, run)
+    if has_heads:
+        yield from _several_passes(program, has_heads)
 
 
-def _several_passes(program: Program, run: Event) -> Iterator[Hazard]:
-    top = [*(each for each in run.frame.chain() if each.activation is each and each.forward)]
-    outermost = program.events[top[-1].index - 1] if top else run
-    passes = [
-        each for each in backward_passes(program) if outermost in sources_of([heads_of(each)])
-    ]
-    if len({each.frame.branch for each in passes}) < len(passes):
-        yield hazard(passes[1], "silent", "would wipe the gradients of the graph's other outputs")
-    elif len(passes) != 1:
-        yield hazard(run, "doubt", "has one backward pass for all its outputs")
-    else:
-        loops = (each for each in passes[0].frame.loops if each not in run.frame.loops)
-        if any(program.heat.kind(each) != "device" for each in loops):
-            yield hazard(passes[0], "doubt", "is one backward pass for all the net's outputs")
+def _several_passes(program: Program, runs: list[Event]) -> Iterator[Hazard]:
+    """Between two updates there must be one backward pass, or one for each device."""
+    outermost = {_outermost(program, run): run for run in runs}
+    passes = {
+        each: outermost[source]
+        for each in backward_passes(program)
+        for source in sources_of([heads_of(each)])
+        if isinstance(source, Event) and source in outermost
+    }
+    if not passes:
+        yield hazard(runs[0], "doubt", "has one backward pass for all its outputs")
+    steps = [each.index for each in program.find("method", "step", "update")]
+    for first, second in pairwise(passes):
+        if not any(first.index < step < second.index for step in steps):
+            if first.frame.branch is second.frame.branch:
+                yield hazard(second, "silent", "would wipe the gradients of the other outputs")
+            yield hazard(second, "doubt", "is the only backward pass before its update")
+    for each, run in passes.items():
+        loops = (loop for loop in each.frame.loops if program.heat.kind(loop) != "device")
+        innermost = [*loops][-1:]
+        is_updated = all(any(loop.index <= at < loop.end for at in steps) for loop in innermost)
+        if not is_updated or any(loop not in run.frame.loops for loop in innermost):
+            yield hazard(each, "doubt", "is one backward pass for all the net's outputs")
+
+
+def _outermost(program: Program, run: Event) -> Event:
+    """The run of the whole net that this one is part of."""
+    forwards = [e for e in run.frame.chain() if isinstance(e, Activation) and e.role == "forward"]
+    return program.events[forwards[-1].index - 1] if forwards else run
+
+
+def varying_use(program: Program, runs: list[Event]) -> Event | None:
+    """A recorded run that may make one backward pass go through a net more often than another."""
+    groups: dict[Event | None, list[Event]] = {}
+    for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
+        backward = next((each for each in backward_passes(program) if each.index > run.index), None)
+        groups.setdefault(backward, []).append(run)
+        shared = set(backward.frame.chain()) if backward else set(run.frame.chain())
+        for frame in (each for each in run.frame.chain() if each not in shared):
+            is_device = isinstance(frame, Loop) and program.heat.kind(frame) == "device"
+            if isinstance(frame, Guard | Loop) and not is_device and not _is_fixed(frame):
+                return run
+    counts = [Counter(run.receiver for run in group) for group in groups.values()]
+    return next(
+        (e[0] for e, n in zip(groups.values(), counts, strict=True) if n != counts[0]), None
+    )
+
+
+def _is_fixed(frame: Guard | Loop) -> bool:
+    """Whether a branch depends on an option alone, or a loop goes over a net's layers."""
+    if isinstance(frame, Guard):
+        return isinstance(frame.test, Const) and frame.test.is_default
+    return isinstance(frame.iterable, Block)

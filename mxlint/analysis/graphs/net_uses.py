@@ -10,12 +10,28 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.flow import order
-from mxlint.analysis.flow.bindings import assigned_value, is_builtin, parent_of
+from mxlint.analysis.flow.bindings import (
+    assigned_value,
+    function_of,
+    is_builtin,
+    parent_of,
+    variable_of,
+)
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.graphs.nets import assignments, parents
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Const, Function, Member, Object, Value, constant, objects
+from mxlint.analysis.values import (
+    Block,
+    Const,
+    Function,
+    Member,
+    Object,
+    Unknown,
+    Value,
+    constant,
+    objects,
+)
 from mxlint.knowledge import net_effects
 from mxlint.knowledge.net_effects import NetEffect
 from mxlint.source import tree
@@ -113,13 +129,25 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
 
 def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | None:
     """A function that nothing calls counts only if it gets to the net by itself."""
-    times = times_of(program, found, net)
-    is_out_of_reach = bool(times) and not any(frame.root.is_assumed for frame, _ in times)
+    seen = program.evaluations_of(found.use.node)
+    made_up = (each.value for each in seen if each.frame.root.is_assumed)
+    is_out_of_reach = bool(seen) and all(isinstance(each, Unknown) for each in made_up)
     for caller in order.unseen_entries(program, found.site):
         is_uncalled = isinstance(caller, tree.FunctionDef) and not caller.decorators
         if not (is_uncalled and is_out_of_reach and program.calls_of(caller)):
             return caller
     return None
+
+
+def is_seen_after(program: Program, found: NetUse, net: Block, earlier: list[Event]) -> bool:
+    """Whether the run saw the use happen to this very net after one of the events."""
+    related = {*members(program, net), *holders(program, net)}
+    return not any(each.is_several for each in related) and any(
+        order.is_seen_after_at(each.frame, each.position, earlier, net)
+        for each in program.evaluations_of(found.use.node)
+        for value in each.value.contents()
+        if not isinstance(value, Unknown) and _may_belong(value, related)
+    )
 
 
 def times_of(program: Program, found: NetUse, net: Block) -> list[tuple[Frame, int]]:
@@ -142,10 +170,20 @@ def may_use_after(program: Program, found: NetUse, net: Block, earlier: list[Eve
     """Whether the use may happen to this net after one of the events."""
     times = times_of(program, found, net)
     seen = program.evaluations_of(found.use.node)
+    if not seen and _is_in_constructor(found.use.node):
+        return False
     if seen and all(_is_being_built(each.value, each.frame) for each in seen):
         # Each call works on a block of its own, so it does not matter when others are made.
         return any(order.is_seen_after_at(frame, at, earlier, net) for frame, at in times)
     return order.may_run_after(program, found.site, earlier, net, times if seen else None)
+
+
+def _is_in_constructor(node: tree.Node) -> bool:
+    """Whether a constructor gets to this through its own instance."""
+    variable, function = variable_of(node), function_of(node)
+    if variable is None or not isinstance(function, tree.FunctionDef):
+        return False
+    return function.name == "__init__" and variable.binding.definitions == function.params[:1]
 
 
 def _is_being_built(value: Value, frame: Frame) -> bool:
@@ -176,7 +214,7 @@ def _follow(program: Program, blocks: list[Block]) -> list[NetUse]:
         for use in uses_of_elements(program, node, *keys) if keys else uses_of(program, node):
             if (role, use) in found or order.is_unreachable(program, use.site):
                 continue
-            meaning = _meaning(program, role, use)
+            meaning = _meaning(program, role, use, blocks)
             found[role, use] = NetUse(meaning, role, use)
             if (start := _result_of(meaning, role, use)) and start not in starts:
                 starts[start] = None
@@ -213,7 +251,7 @@ def _result_of(meaning: Meaning, role: Role, use: Use) -> _Start | None:
     return None
 
 
-def _meaning(program: Program, role: Role, use: Use) -> Meaning:
+def _meaning(program: Program, role: Role, use: Use, blocks: list[Block]) -> Meaning:
     if use.kind in ("test", "identity"):
         return "none"
     if use.kind == "format":
@@ -225,7 +263,7 @@ def _meaning(program: Program, role: Role, use: Use) -> Meaning:
     if use.is_held:
         return "unknown"
     if role == "block":
-        return _on_block(program, use)
+        return _on_block(program, use, blocks)
     if role == "parameters":
         return _on_parameters(use)
     if use.kind == "store":
@@ -267,14 +305,10 @@ def _on_parameters(use: Use) -> Meaning:
     return _member("parameters", use)
 
 
-def _on_block(program: Program, use: Use) -> Meaning:
+def _on_block(program: Program, use: Use, blocks: list[Block]) -> Meaning:
     events = program.events_at(use.site)
     if use.kind == "call":
-        is_lost = any(
-            e.kind == "run" and not e.name and not e.frame.root.is_assumed for e in events
-        )
-        is_built = any(isinstance(each.receiver, Block) for each in events)
-        return "run" if is_built and not is_lost else "unknown"
+        return _on_call(program, use)
     if use.kind in ("index", "iterate"):
         return "part"
     if use.kind == "store":
@@ -285,20 +319,33 @@ def _on_block(program: Program, use: Use) -> Meaning:
     if use.kind not in ("method", "attribute"):
         return "unknown"
     attribute = use.site.func if isinstance(use.site, tree.Call) else use.site
-    owners = [each for each in program.values_of(use.node) if isinstance(each, Block)]
+    # Code that the run did not get to may be about any of the blocks.
+    owners = [each for each in program.values_of(use.node) or blocks if isinstance(each, Block)]
     own = [found for block in owners if (found := _own_member(block, use.name))]
     if use.kind == "method" and use.name in ("forward", "hybrid_forward", "__call__"):
         return "unknown"
-    if program.calls_at(use.site) and not events:
+    if use.name == "__init__" or (program.calls_at(use.site) and not events):
         return "none"
     if own:
         return _own_meaning(program, own, use)
     if any(isinstance(each, Block) for each in program.values_of(attribute)):
-        return "run" if use.kind == "method" else "part"
+        return _on_call(program, use) if use.kind == "method" else "part"
     is_from_zoo = any(each.api.startswith("gluoncv.") for each in owners)
     if is_from_zoo and use.name in net_effects.ZOO_MEMBERS:
         return net_effects.ZOO_MEMBERS[use.name]
     return _member("block", use)
+
+
+def _on_call(program: Program, use: Use) -> Meaning:
+    """A forward method's own calls are judged with it, also in branches that are not taken."""
+    events = program.events_at(use.site)
+    if not events:
+        calls = program.calls_of(function_of(use.site) or use.site)
+        is_traced = any(each.activation and each.activation.role == "forward" for each in calls)
+        return "run" if is_traced else "unknown"
+    is_lost = any(e.kind == "run" and not e.name and not e.frame.root.is_assumed for e in events)
+    is_built = any(isinstance(each.receiver, Block) for each in events)
+    return "run" if is_built and not is_lost else "unknown"
 
 
 def _own_member(block: Block, name: str) -> Value | None:
@@ -309,7 +356,7 @@ def _own_meaning(program: Program, values: list[Value], use: Use) -> Meaning:
     """An attribute that the project defines. Its methods are searched through their `self`."""
     options = [each for value in values for each in value.options()]
     if any(isinstance(each, Block) for each in options):
-        return "run" if use.kind == "method" else "part"
+        return _on_call(program, use) if use.kind == "method" else "part"
     if any(isinstance(each, Object) and each.kind == "parameter" for each in options):
         return "parameter"
     is_code = any(isinstance(each, Function | Member) for each in options)
@@ -346,7 +393,7 @@ def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
 
 def _by_name(program: Program, role: Role, use: Use) -> Meaning:
     """`getattr` and `setattr`."""
-    given = [each.args for each in program.events_at(use.site)]
+    given = [each.args for each in program.events_at(use.site) if each.kind == "call"]
     if use.name == "builtins.getattr":
         values = program.values_of(use.site)
         is_plain = bool(values) and all(isinstance(each, Const) for each in values)

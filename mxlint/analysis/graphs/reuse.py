@@ -5,8 +5,8 @@ from __future__ import annotations
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import order, paths
 from mxlint.analysis.flow.bindings import variable_of
-from mxlint.analysis.flow.uses import uses_of
-from mxlint.analysis.graphs.net_uses import events_on, holders, net_uses
+from mxlint.analysis.flow.uses import Use, uses_of
+from mxlint.analysis.graphs.net_uses import events_on, holders, members, net_uses
 from mxlint.analysis.graphs.nets import hybridizations, receiver_of
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
@@ -58,7 +58,8 @@ def _is_used(program: Program, block: Block) -> bool:
 
 
 def _outer_runs(program: Program, block: Block) -> list[Event]:
-    done = (each for whole in holders(program, block) for each in events_on(program, whole))
+    wholes = dict.fromkeys(e for part in members(program, block) for e in holders(program, part))
+    done = (each for whole in wholes for each in program.done_to(whole))
     return list(
         dict.fromkeys(each for each in done if each.kind == "run" and not each.frame.forward)
     )
@@ -77,7 +78,9 @@ def _is_all_seen(program: Program, net: Block, runs: list[Event]) -> bool:
     if made.frame.activation.is_assumed and made.frame.activation.function is None:
         return False
     uses = net_uses(program, net)
-    is_kept = any(each.meaning == "unknown" and each.role == "block" for each in uses)
+    is_kept = any(
+        each.meaning == "unknown" and _hands_over(each.use) for each in uses if each.role == "block"
+    )
     return (
         not is_kept
         and not any(
@@ -92,6 +95,10 @@ def _is_all_seen(program: Program, net: Block, runs: list[Event]) -> bool:
             and not _is_in_forward(program, each.site)
         )
     )
+
+
+def _hands_over(use: Use) -> bool:
+    return use.kind != "attribute" and not use.name.startswith("builtins.")
 
 
 def _is_in_forward(program: Program, node: tree.Node) -> bool:

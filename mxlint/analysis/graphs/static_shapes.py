@@ -7,6 +7,7 @@ that it writes BatchNorm's statistics, so nothing that reads them waits.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from mxlint import knowledge
@@ -14,7 +15,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow.bindings import function_of
 from mxlint.analysis.flow.paths import sole_value
-from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays
+from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays, varying_use
 from mxlint.analysis.graphs.net_uses import (
     NetUse,
     entries,
@@ -23,7 +24,7 @@ from mxlint.analysis.graphs.net_uses import (
     net_uses,
     unknown_uses,
 )
-from mxlint.analysis.graphs.parts import trace_of
+from mxlint.analysis.graphs.parts import Sites, graphs_in, trace_of
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
@@ -41,7 +42,7 @@ class StaticShape(NamedTuple):
     """The statements that need a wait before them to make it so."""
 
 
-def judge_static_shape(program: Program, net: Value) -> StaticShape:
+def judge_static_shape(program: Program, net: Value, converted: Sites = ()) -> StaticShape:
     if mixed := _mixed_modes(program):
         return StaticShape(hazard(mixed, "doubt", "changes the mode of no queued pass"), [])
     if not _trains(program):
@@ -50,7 +51,10 @@ def judge_static_shape(program: Program, net: Value) -> StaticShape:
         return StaticShape(hazard(_trains(program)[0], "doubt", "trains another net"), [])
     runs = entries(program, net)
     reads = statistics_reads(program, net, runs)
-    found = next(_hazards(program, net, runs, reads), None)
+    graphs = graphs_in(program, net, converted)
+    found = next(
+        chain(_hazards(program, net, runs, reads), _varying_uses(program, net, graphs)), None
+    )
     statements = dict.fromkeys(syntax.statement_of(each.site) for each in reads)
     return StaticShape(found, [each for each in statements if not _follows_wait(program, each)])
 
@@ -85,6 +89,27 @@ def _hazards(
         is_hot = any(map(program.hot, program.events_at(each.site)))
         if is_hot or isinstance(function_of(each.site), tree.Lambda):
             yield hazard(each.site, "doubt", "reads no statistics of BatchNorm")
+
+
+def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator[Hazard]:
+    """A parameter that is used twice has its gradient summed in a temporary array.
+
+    The graph keeps writing to that one when a later step uses the parameter once.
+    """
+    for graph in graphs:
+        runs = entries(program, graph)
+        if run := varying_use(program, runs):
+            yield hazard(run, "doubt", "runs equally often before every backward pass")
+        recorded = (each for each in runs if each.frame.within(knowledge.RECORD))
+        if caller := next(
+            filter(None, (order.unknown_timing(program, e.node) for e in recorded)), None
+        ):
+            yield hazard(caller, "doubt", "runs the net equally often before every backward pass")
+    for each in net_uses(program, net):
+        frames = [frame for frame, _ in order.moments(program, each.site)]
+        is_recorded = any(e.within(knowledge.RECORD) and not e.forward for e in frames)
+        if each.meaning == "reads values" and is_recorded:
+            yield hazard(each.site, "doubt", "is part of every step's loss or of none")
 
 
 def has_statistics(program: Program, net: Block) -> bool:

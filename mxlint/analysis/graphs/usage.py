@@ -15,10 +15,10 @@ from mxlint.analysis.graphs.net_uses import (
     NetUse,
     entries,
     holders,
+    is_seen_after,
     may_use_after,
     members,
     net_uses,
-    times_of,
 )
 from mxlint.analysis.graphs.parts import has_deferred_shape, trace_of
 from mxlint.analysis.graphs.state import state_hazards
@@ -69,10 +69,7 @@ def _judge(
 
     def after(earlier: list[Event], effect: Effect, text: str) -> Hazard | None:
         """An obstacle if the use is seen to follow, and a doubt if it only may."""
-        if any(
-            order.is_seen_after_at(*each, earlier, graph)
-            for each in times_of(program, found, graph)
-        ):
+        if is_seen_after(program, found, graph, earlier):
             return hazard(site, effect, text)
         if may_use_after(program, found, graph, earlier):
             return hazard(site, "doubt", "does not run once the net is in use")

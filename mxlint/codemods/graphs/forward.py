@@ -6,11 +6,17 @@ from mxlint.analysis import syntax
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.hazards import Hazard
 from mxlint.codemods import edits
-from mxlint.codemods.plan import Plan
+from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 from mxlint.source.text import comments_in
 
 _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
+
+
+@planner("rewrite the forward method so that it traces")
+def make_traceable(plan: Plan, hazards: list[Hazard]) -> None:
+    plan.heed(hazards)
+    cure(plan, hazards)
 
 
 def cure(plan: Plan, hazards: list[Hazard]) -> None:

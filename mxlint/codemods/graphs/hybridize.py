@@ -122,7 +122,9 @@ def _hybridize(plan: Plan, program: Program, net: HotNet, converted: list[tree.N
             for graph in graphs_in(program, block, converted):
                 _prepare_graph(plan, program, graph, since)
             _check_plain_parent(plan, program, block, converted)
-    flags = choose_flags(plan, program, [each for each in held if isinstance(each, Block)])
+    flags = choose_flags(
+        plan, program, [each for each in held if isinstance(each, Block)], converted
+    )
     plan.require(edits.has_own_lines(anchor), anchor, "the net's set-up shares its line")
     lines = (f"{target.text}.hybridize({', '.join(each)})" for each in (flags, flags[:1]))
     plan.add_either(*(edits.insert_after(anchor, [line]) for line in lines))

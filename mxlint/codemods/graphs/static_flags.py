@@ -8,6 +8,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow.uses import attributes_named
 from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
 from mxlint.analysis.graphs.net_uses import unknown_uses
+from mxlint.analysis.graphs.parts import Sites
 from mxlint.analysis.graphs.static_shapes import judge_static_shape
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -17,14 +18,17 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
 STATIC_FLAGS_SINCE = (1, 3)
+_RESULTS_CHANGE = "the results that the program has without `static_shape` are the ones wanted"
 _WHY = "# static_shape updates BatchNorm's statistics asynchronously"
 
 
-def choose_flags(plan: Plan, program: Program, nets: Iterable[Value]) -> list[str]:
+def choose_flags(
+    plan: Plan, program: Program, nets: Iterable[Value], converted: Sites = ()
+) -> list[str]:
     """The keyword arguments that the target version has and that are sound for these nets."""
     if program.version < STATIC_FLAGS_SINCE:
         return []
-    answers = [judge_static_shape(program, net) for net in nets]
+    answers = [judge_static_shape(program, net, converted) for net in nets]
     reads = [statement for answer in answers for statement in answer.stale_reads]
     if any(answer.hazard for answer in answers) or not all(map(edits.starts_own_line, reads)):
         return ["static_alloc=True"]
@@ -61,8 +65,10 @@ def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
 @planner("wait for BatchNorm's statistics")
 def wait_for_statistics(plan: Plan, statements: list[tree.Node]) -> None:
     wait_before(plan, statements)
+    plan.assume(None, _RESULTS_CHANGE)
 
 
 @planner("remove `static_shape`")
 def remove_static_shape(plan: Plan, call: tree.Call, flag: tree.Argument) -> None:
     plan.remove_argument(call, flag)
+    plan.assume(None, _RESULTS_CHANGE)
