@@ -188,7 +188,7 @@ class Editor:
                 return
 
     def time_edits(self, path: Path, count: int) -> float:
-        """From sending a change to receiving its first diagnostics, the server's own delay included."""
+        """From a change to its first diagnostics, the server's own delay included."""
         uri, text, seconds = path.as_uri(), path.read_text(encoding="utf-8"), []
         opened = {"uri": uri, "languageId": "python", "version": 0, "text": text}
         self.send("textDocument/didOpen", {"textDocument": opened})

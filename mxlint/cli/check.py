@@ -77,7 +77,9 @@ class _Command:
                 return self._diff(checker)
             if args.fix:
                 return self._fix(checker)
-            return self._finish(checker.check(self.paths, self.stdin), checker, sys.stdout)
+            if self.stdin:
+                return self._finish(checker.check(self.paths, self.stdin), checker, sys.stdout)
+            return self._finish(checker.check_or_recall(self.paths), checker, sys.stdout)
         finally:
             self.progress.clear()
 

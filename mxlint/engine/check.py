@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from mxlint.engine import last_report
 from mxlint.engine.agreement import agreed_findings
 from mxlint.engine.baseline import new_findings
 from mxlint.engine.blind_spots import BlindSpots
@@ -59,7 +61,7 @@ class Checker:
         self.settings = settings
         self._noqa, self._uses_baselines, self._watch = noqa, baselines, watch
         is_cached = not (settings.no_cache or is_installed(settings.root))
-        cache = Cache(settings.root if is_cached else None, is_lazy=True)
+        cache = self._cache = Cache(settings.root if is_cached else None, is_lazy=True)
         self.rules = all_rules(cache)
         self._rules_by_code = {rule.code: rule for rule in self.rules}
         self._selections: dict[Settings, Selection] = {}
@@ -79,6 +81,18 @@ class Checker:
                 if not snapshot.is_outdated:
                     return report
         return report._replace(errors=[*report.errors, "files kept changing during the check"])
+
+    def check_or_recall(self, paths: Paths) -> Report:
+        """Like `check`, and far quicker when it repeats the last call with nothing changed."""
+        absolute = [os.path.abspath(path) for path in paths]
+        request = absolute, self.settings, self._noqa, self._uses_baselines
+        started = time.time_ns()
+        report = last_report.recall(self._cache, request, self._snapshot_with({}))
+        if report is None or not all(map(os.path.lexists, absolute)):
+            report = self.check(absolute)
+            if self._snapshot:
+                last_report.remember(self._cache, request, report, self._snapshot, started)
+        return report
 
     def preview(self, path: str, overrides: Mapping[str, Override]) -> list[Diagnostic] | None:
         """A quick first answer for a file with many importers; None if `check` is about as quick.

@@ -53,7 +53,7 @@ class Discovery:
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self._layout = layout
         self._given = settings
-        self._settings = {settings.root: settings}
+        self.known_settings = {settings.root: settings}
         self._walks: dict[str, list[str]] = {}
         self._scopes: dict[str, frozenset[str]] = {}
         self._skipped: dict[str, frozenset[str]] = {}
@@ -63,10 +63,12 @@ class Discovery:
     def settings(self, folder: str) -> Settings:
         """A file of another project gets that project's settings, under the same flags."""
         folder = self._layout.project_root(folder) or folder
-        if folder not in self._settings:
+        if folder not in self.known_settings:
             given = self._given
-            self._settings[folder] = settings_at(folder, self._layout, given.config, given.flags)
-        return self._settings[folder]
+            self.known_settings[folder] = settings_at(
+                folder, self._layout, given.config, given.flags
+            )
+        return self.known_settings[folder]
 
     def named(
         self, paths: Sequence[str], unsaved: Collection[str]

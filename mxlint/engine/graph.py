@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -40,8 +39,7 @@ class ImportGraph:
                 continue
             imported = self._imported[path] = set()
             for script in facts(path).scripts:
-                script = os.path.normpath(os.path.join(os.path.dirname(path), script))
-                imported.update(filter(os.path.isfile, [script]))
+                imported.update(filter(None, [resolver.script(path, script)]))
             for statement in facts(path).imports:
                 found = list(_files_of(statement, path, resolver))
                 imported.update(file for file in found if file.endswith(".py"))

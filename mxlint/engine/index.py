@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from mxlint.engine.cache import Cache, code_version, digest
@@ -79,13 +80,17 @@ def _likely_imports(path: str) -> list[Import]:
         return []
 
 
-def stamp_of(path: str) -> str | None:
-    """Changes whenever the file does. None if it cannot be relied on for that."""
+def stamp_of(path: str, since: int | None = None) -> str | None:
+    """Changes whenever the file does. None if it cannot be relied on for that.
+
+    With `since`, also None if the file has changed after that time.
+    """
     try:
         status = os.stat(path)
     except OSError:
         return None
-    if abs(time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns)) < _SETTLING_NS:
+    changed, now = max(status.st_mtime_ns, status.st_ctime_ns), time.time_ns()
+    if (since or now) - _SETTLING_NS < changed < now + _SETTLING_NS:
         return None
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
@@ -93,13 +98,17 @@ def stamp_of(path: str) -> str | None:
 class Index:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
-        self._version = code_version("mxlint.source", "mxlint.engine")
-        stored = json.loads(cache.get("index", self._version) or "{}")
-        self._entries: dict[str, tuple[str | None, Facts]] = {
-            path: (stamp, Facts(*fields)) for path, (stamp, fields) in stored.items()
-        }
         self.is_dirty = False
         self._next_save = 0.0
+
+    @property
+    def _version(self) -> str:
+        return code_version("mxlint.source", "mxlint.engine")
+
+    @cached_property
+    def _entries(self) -> dict[str, tuple[str | None, Facts]]:
+        stored = json.loads(self._cache.get("index", self._version) or "{}")
+        return {path: (stamp, Facts(*fields)) for path, (stamp, fields) in stored.items()}
 
     def get(self, path: str) -> tuple[str | None, Facts | None]:
         return self._entries.get(path, (None, None))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -57,6 +58,18 @@ class Layout:
         if folder not in self._listings:
             self._listings[folder] = _list(folder)
         return self._listings[folder]
+
+    def holds_folder(self, path: str) -> bool:
+        """Like `os.path.isdir`, but from a listing, so that `paths_read` covers the answer."""
+        parent, name = os.path.split(path)
+        return not name or name in self.listing(parent).folders
+
+    def paths_read(self) -> Iterator[str]:
+        """Each listed folder (if missing, its nearest parent), its links and its `.gitignore`."""
+        for folder, listing in self._listings.items():
+            yield next(filter(os.path.exists, ancestors(folder)), folder)
+            for name in listing.links | (listing.notable & {".gitignore"}):
+                yield os.path.join(folder, name)
 
     def is_package(self, folder: str) -> bool:
         return "__init__.py" in self.listing(folder).sources

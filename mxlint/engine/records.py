@@ -46,8 +46,8 @@ class Record(NamedTuple):
 
     def claims_in(self, path: str) -> Claims:
         return Claims(
-            tuple(map(_finding, self.findings.get(path, ()))),
-            tuple(map(_finding, self.assumed.get(path, ()))),
+            tuple(map(finding_from, self.findings.get(path, ()))),
+            tuple(map(finding_from, self.assumed.get(path, ()))),
             tuple(map(_quiet, self.quiet.get(path, ()))),
             ran=tuple(Span(path, *ends) for ends in (self.ran or {}).get(path, ())),
         )
@@ -60,7 +60,7 @@ def by_path(claims: Sequence[Finding] | Sequence[Quiet]) -> dict[str, _Rows]:
     return grouped
 
 
-def _finding(row: Sequence[Any]) -> Finding:
+def finding_from(row: Sequence[Any]) -> Finding:
     finding = Finding(*row)
     return finding._replace(
         span=Span(*finding.span),

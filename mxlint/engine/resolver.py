@@ -59,6 +59,12 @@ class Resolver:
             self._members[key] = None if is_plain_module(package) else self._member(folder, name)
         return self._members[key]
 
+    def script(self, runner: str, relative: str) -> str | None:
+        """The file that a notebook's `%run` means."""
+        path = os.path.normpath(os.path.join(os.path.dirname(runner), relative))
+        folder, name = os.path.split(path)
+        return path if name in self._layout.listing(folder).sources else None
+
     def _relative(self, importer: str, name: str, level: int) -> str | None:
         folder = ancestors(os.path.dirname(importer))[:level][-1]
         return self._descend(folder, name.split(".")) if name else self._package(folder)
@@ -106,7 +112,8 @@ class Resolver:
         """A relative entry starts at the working directory, which may be any folder around."""
         for start in around:
             folder = os.path.normpath(os.path.join(start, edit))
-            if os.path.isdir(folder) and (not os.path.isabs(edit) or is_within(folder, around[-1])):
+            is_allowed = not os.path.isabs(edit) or is_within(folder, around[-1])
+            if is_allowed and self._layout.holds_folder(folder):
                 return folder
         return None
 

@@ -53,7 +53,7 @@ class Snapshot:
         self._facts: dict[str, Facts] = {}
         self._graphs: dict[frozenset[frozenset[str]], ImportGraph] = {}
         self._room = _NOTEBOOK_CHARACTERS_KEPT
-        layout = Layout()
+        layout = self._layout = Layout()
         self.discovery = Discovery(layout, settings)
         self.resolver = Resolver(layout, self._path_edits)
         self.unsaved: set[str] = set()
@@ -118,6 +118,10 @@ class Snapshot:
             end = start
         source, file_line = document.line_at(span.start), document.file_line(span.start)
         return Place(span.path, *start[:2], *end[:2], start.cell, source, file_line)
+
+    def paths_read(self) -> set[str]:
+        """The files and folders that the answers so far have come from, but for settings."""
+        return {*self._facts, *self._layout.paths_read()}
 
     def scope(self, path: str) -> frozenset[str]:
         return self.discovery.scope(os.path.dirname(path))

@@ -1,12 +1,15 @@
+import json
 import os
 import random
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from mxlint.engine import index, scheduler
 from mxlint.engine.cache import Cache
+from mxlint.engine.check import Checker
 from mxlint.source import lower, serial
 
 BARE = "import mxnet as mx\nmx.toy()\n"
@@ -141,3 +144,60 @@ def test_an_edit_to_unsaved_text_parses_only_the_part_around_it(project, monkeyp
     functions[4] += "    y = 1\n"
     assert checker.check([path], {path: "".join(functions) + BARE}).diagnostics[0].line == 613
     assert parsed == [functions[4]]
+
+
+RECALLED = {
+    "pyproject.toml": "[tool.mxlint]\nbaseline = 'base.json'",
+    "base.json": '{"version": 1, "findings": []}',
+    ".git/HEAD": "",
+    ".gitignore": "",
+    "setup.cfg": "",
+    "a.py": "import sys; sys.path.append('far/lib')\nimport mxnet, n\nmxnet.toy(n.N)\n",
+    "far/other.txt": "",
+    "sub/pyproject.toml": "[tool.mxlint]\ndevice = 'cpu'",
+    "sub/b.py": BARE,
+    "c.py": BARE,
+}
+ACCEPTED = {"path": "c.py", "code": "MX901", "source": "mx.toy()", "count": 1}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"c.py": BARE.replace("toy", "yot")},
+        {"sub/deep/new.py": BARE},
+        {"far/lib/n.py": "N = 0"},
+        {".gitignore": "c.py"},
+        {"setup.cfg": "[mxlint]"},
+        {"base.json": json.dumps({"version": 1, "findings": [ACCEPTED]})},
+        {"sub/pyproject.toml": "[tool.mxlint]\nexclude = ['b.py']"},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_the_last_report_is_recalled_until_anything_changes(project, monkeypatch, change):
+    monkeypatch.setattr(index, "_SETTLING_NS", 0)
+    project.write(RECALLED)
+    first = [project.checker().check_or_recall([project.root]) for _ in range(2)]
+    with monkeypatch.context() as patch:
+        patch.setattr(Checker, "check", None)
+        assert project.checker().check_or_recall([project.root]) == first[0]
+    project.write(change)
+    fresh = project.checker(no_cache=True).check([project.root])
+    assert project.checker().check_or_recall([project.root]) == fresh != first[0]
+
+
+def test_a_report_is_not_kept_if_a_file_changed_after_the_check_began(project, monkeypatch):
+    monkeypatch.setattr(index, "_SETTLING_NS", 0)
+    project.write({"a.py": BARE}).found()
+    check = Checker.check
+
+    def slow_check(*arguments):
+        report = check(*arguments)
+        time.sleep(0.02)  # Longer than a tick of the file system's clock.
+        project.write({"a.py": "import mxnet\n"})
+        return report
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checker, "check", slow_check)
+        assert project.checker().check_or_recall([project.root]).diagnostics
+    assert project.checker().check_or_recall([project.root]).diagnostics == []

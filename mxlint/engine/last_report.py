@@ -1,0 +1,66 @@
+"""The last run's report, kept with the stamp of every file and folder that it rests on.
+
+When none has changed, a run needs no walk, no import graph and no program's record.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from mxlint.engine.cache import Cache
+from mxlint.engine.catalogue import own_version
+from mxlint.engine.diagnostics import Diagnostic, Place, PlacedNote, Report
+from mxlint.engine.index import stamp_of
+from mxlint.engine.records import finding_from
+from mxlint.engine.settings import misplaced_settings
+from mxlint.engine.snapshot import Snapshot
+
+_NAME = "last report"
+
+
+def recall(cache: Cache, request: object, snapshot: Snapshot) -> Report | None:
+    """The report of the same request, if it would come out the same."""
+    data = cache.get(_NAME, _version(request))
+    if data is None:
+        return None
+    stamps, settings, (diagnostics, files, _, warnings, baselined, _) = json.loads(data)
+    if any(stamp_of(path) != stamp for path, stamp in stamps.items()):
+        return None
+    if any(_described(folder, snapshot) != text for folder, text in settings.items()):
+        return None
+    return Report(list(map(_diagnostic, diagnostics)), files, [], warnings, baselined)
+
+
+def remember(
+    cache: Cache, request: object, report: Report, snapshot: Snapshot, started: int
+) -> None:
+    """`started` is when the check began: a file that changed later may have been read before."""
+    if report.errors or not cache.is_usable:
+        return
+    projects = snapshot.discovery.known_settings
+    baselines = (settings.baseline for settings in projects.values() if settings.baseline)
+    stamps = {}
+    for path in (*snapshot.paths_read(), *baselines):
+        stamps[path] = stamp_of(path, started)
+        if stamps[path] is None:
+            return
+    settings = {folder: _described(folder, snapshot) for folder in list(projects)}
+    cache.put(_NAME, _version(request), json.dumps([stamps, settings, report]).encode())
+
+
+def _version(request: object) -> str:
+    return own_version() + ascii((request, os.getcwd()))
+
+
+def _described(folder: str, snapshot: Snapshot) -> str:
+    settings = snapshot.discovery.settings(folder)
+    return ascii((settings, misplaced_settings(settings)))
+
+
+def _diagnostic(row: Sequence[Any]) -> Diagnostic:
+    name, place, notes, finding = row
+    placed = tuple(PlacedNote(text, where and Place(*where)) for text, where in notes)
+    return Diagnostic(name, Place(*place), placed, finding_from(finding))
