@@ -75,6 +75,9 @@ def find(name):
         ("mxnet.gluon.rnn.LSTM", "needs_states", TWO),
         ("mxnet.gluon.rnn.LSTM", "row_wise", False),
         ("mxnet.gluon.model_zoo.vision.resnet18_v1", "has_running_statistics", True),
+        ("gluoncv.model_zoo.resnet50_v1d", "traces", ONE),
+        # It asks `autograd.is_training()` what to return.
+        ("gluoncv.model_zoo.yolo3_darknet53_voc", "traces", NEITHER),
         ("gluoncv.loss.SSDMultiBoxLoss", "is_hybrid", NEITHER),
     ],
 )
