@@ -36,6 +36,18 @@ def define_once(
     plan.insert_after(last, ["", "", *lines, *[""] * max(0, 2 - blank_lines)])
 
 
+def define_global(plan: Plan, place: tree.Node, line: str) -> None:
+    """Put a line above the top-level statement around the place, and above that one's comments."""
+    module, home = place.module, syntax.placements(place)[-1][0]
+    position = syntax.position_in(module.body, home)
+    if module.is_notebook or not position:
+        plan.insert_before(home, [line, "", ""])
+    elif isinstance(previous := module.body[position - 1], tree.Assign):
+        plan.insert_after(previous, [line])
+    else:
+        plan.insert_after(previous, [*[""] * (2 if syntax.blocks(previous) else 1), line])
+
+
 def _last_import(plan: Plan, place: tree.Node) -> tree.Node:
     """The end of the run of imports that brings in MXNet, or else of the first run."""
     body = place.module.body

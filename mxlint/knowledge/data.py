@@ -1,4 +1,4 @@
-"""Data sets, loaders and the libraries that read and prepare samples. Patterns match API names."""
+"""Where inputs come from: data sets, loaders, readers and servers. Patterns match API names."""
 
 from __future__ import annotations
 
@@ -37,6 +37,22 @@ AUGMENTS = re.compile(
     r"|(imgaug|albumentations)\..*"
 )
 BACKGROUND_LIBRARIES = words("threading multiprocessing concurrent queue Queue")
+
+THREADS = words("threading.Thread threading.Timer")
+THREAD_POOLS = words("""
+    concurrent.futures.ThreadPoolExecutor multiprocessing.pool.ThreadPool multiprocessing.dummy.Pool
+""")
+THREADING_SERVERS = re.compile(r"(http\.server|[sS]ocket[sS]erver)\.Threading\w+")
+ROUTE_DECORATORS = words("route get post put patch api_route websocket api_view api task")
+HANDLER_NAMES = words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
+REGISTERS_HANDLER = words("add_url_rule add_api_route add_route add_post add_get Interface")
+HANDLER_CLASSES = re.compile(
+    r"tornado\.\w+\.\w+Handler|flask_rest\w+\.Resource|flask\.views\.\w*View"
+    r"|(django|rest_framework)\..*View"
+)
+"""Their `get`, `post`, `put` and `on_message` methods serve requests."""
+REQUESTS = ("flask.request", "bottle.request", "cherrypy.request")
+"""Globals that differ for each request."""
 
 OPENS_FILE = re.compile(r"builtins\.open|(io|gzip|bz2|tarfile|codecs)\.open|zipfile\.ZipFile")
 OPENS_RECORDS = re.compile(r"mxnet\.recordio\.MX(Indexed)?RecordIO")

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.input.datasets import is_only_peeked, stock_loaders, work_of, workers_of
+from mxlint.analysis.input.forking import moves_batches_itself
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
 from mxlint.codemods.input.workers import add_workers
@@ -28,8 +29,8 @@ def check(program: Program) -> Iterator[Claim]:
     Data that sits in memory and needs no transform loads more slowly through workers (MX302).
     Workers hold a copy of the data set, so later changes to it never reach them. So there is no
     fix for a data set that changes later, keeps a cache or a counter, or shares an open file or
-    a random generator, nor for a `batchify_fn` that cannot be pickled. Where Python spawns
-    workers (Windows, macOS, 3.14 and later), the script needs a `__main__` guard.
+    a random generator, nor for data on the GPU or a `batchify_fn` that cannot be pickled. Where
+    Python spawns workers (Windows, macOS, 3.14 and later), the script needs a `__main__` guard.
     """
     starved = []
     for loader in stock_loaders(program):
@@ -37,6 +38,8 @@ def check(program: Program) -> Iterator[Claim]:
         if workers is not None and constant(workers) != 0:
             if isinstance(workers, Const) and not loader.origin.frame.activation.is_assumed:
                 yield Veto(loader.origin)
+            continue
+        if moves_batches_itself(program, loader):
             continue
         work = work_of(program, loader)
         is_literal = isinstance(workers, Const) and not workers.is_default

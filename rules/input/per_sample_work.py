@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
-from mxlint import knowledge
-from mxlint.analysis.input.datasets import is_only_peeked
-from mxlint.analysis.input.plain_data import batchable_transform, has_mxnet_rows
+from mxlint.analysis.input.datasets import has_workers, is_only_peeked, stock_loaders, work_of
+from mxlint.analysis.input.plain_data import per_sample_work
 from mxlint.analysis.program import Program
+from mxlint.codemods.input.whole_batches import work_on_batches
+from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
 
-@rule("MX304", "per-sample-work")
+@rule("MX304", "per-sample-work", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
     """A loader does for each sample what one operator could do for the whole batch.
 
@@ -18,32 +19,41 @@ def check(program: Program) -> Iterator[Violation]:
 
     ## Remedy
 
-    Apply the transform to the batch in the loop, or once to the whole data set. For arrays in
-    memory, index them with a batch of indices, use `mx.io.NDArrayIter`, or at least give the
-    `ArrayDataset` NumPy arrays.
+    Apply the transform once to the whole data set, and take each batch with one `take`. The fix
+    adds a function, `in_memory_loader`, that does both behind a `DataLoader` with the same sampler,
+    so the order of the samples stays. It gives the transform's axes and shapes a batch axis, and
+    drops the workers. Where other code also reads single samples, it passes `lazy=False` instead.
+    Both are unsafe.
 
     ## When not to apply it
 
-    When the net takes so long for each sample that loading does not matter. Transforms that
-    decode, resize, branch or draw random numbers are not reported, nor are data sets whose samples
-    may differ in shape.
+    When the net takes so long for each sample that loading does not matter, or the transformed
+    data does not fit in memory; then transform each batch in the loop. Not reported: transforms
+    that decode, resize, branch or draw random numbers, data sets whose samples may differ in shape,
+    and a loader with workers beside another that has more to do.
     """
-    for loader in program.of_kind("loader"):
-        if loader.api != knowledge.DATA_LOADER or loader.cls:
+    works = {loader: per_sample_work(program, loader) for loader in stock_loaders(program)}
+    has_slower = any(work_of(program, each).evidence for each in works if not works[each])
+    for loader, work in works.items():
+        if not work or is_only_peeked(program, loader) or (has_slower and has_workers(loader)):
             continue
-        transform = batchable_transform(program, loader)
-        if not (transform or has_mxnet_rows(loader)) or is_only_peeked(program, loader):
-            continue
-        if transform:
+        fix = work_on_batches(program, loader)
+        severity = Severity.SMALL if has_workers(loader) else None
+        if work is loader.origin:
             yield Violation(
-                transform,
-                "this transform runs its operators for each sample, where once a batch would do",
-                "apply it to the batch in the loop, or once to the whole data set",
-                [note(loader.origin, "this loader calls it")],
+                work,
+                "this loader cuts each sample out of an MXNet array, one operator call at a time",
+                "take each batch at once, as in `array.take(indices)`, or use `mx.io.NDArrayIter`",
+                fix=fix,
+                severity=severity,
             )
         else:
+            what = "data set" if work.kind == "new" else "transform"
             yield Violation(
-                loader.origin,
-                "this loader cuts each sample out of an MXNet array, one operator call at a time",
-                "index the arrays with a batch of indices, or use `mx.io.NDArrayIter`",
+                work,
+                f"this {what} runs its operators for each sample, where once a batch would do",
+                "apply them to the batch in the loop, or once to the whole data set",
+                [note(loader.origin, "this loader calls it")],
+                fix,
+                severity=severity,
             )

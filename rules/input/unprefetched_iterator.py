@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.input.slow_iterators import decoding_step, training_fed_by
 from mxlint.analysis.program import Program
+from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
 
-@rule("MX305", "unprefetched-iterator", default=False)
+@rule("MX305", "unprefetched-iterator", default=False, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
     """Training takes its batches straight from an iterator that decodes them in Python.
 

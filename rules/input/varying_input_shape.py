@@ -25,7 +25,8 @@ def check(program: Program) -> Iterator[Violation]:
     Stretching an image changes what the net sees; padding changes less. Programs that use no GPU,
     demos that show each image, and the frames of a video are not reported.
     """
-    if not program.uses_gpu or "MXNET_CUDNN_AUTOTUNE_DEFAULT" in variables(program):
+    tuning = variables(program).get("MXNET_CUDNN_AUTOTUNE_DEFAULT")
+    if not program.uses_gpu or (tuning and tuning.value in ("0", ...)):
         return
     for run, resize, cause in varying_inputs(program):
         yield Violation(

@@ -19,7 +19,9 @@ def check(program: Program) -> Iterator[Claim]:
     ## Remedy
 
     Set `num_workers` to 0. The fix changes a constant or an option's default at its source when
-    nothing else uses it.
+    nothing else uses it. It is safe on MXNet 1.x when the data stays as it is, the loader is only
+    looped over, and each batch is moved with `as_in_context` and then only read. Without workers
+    that move no longer copies, so there is no fix where code writes to the copy and uses the batch.
 
     ## When not to apply it
 

@@ -1,8 +1,13 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.switches import always_happens, endless_profilers, variables
-from mxlint.analysis.values import constant
+from mxlint.analysis.setup.switches import (
+    always_happens,
+    endless_profilers,
+    installed_monitors,
+    variables,
+)
+from mxlint.findings import Severity
 from mxlint.rule import Violation, rule
 
 _NO_BULKING = "sends a graph's operators to the engine one by one"
@@ -16,16 +21,18 @@ _COSTS: dict[tuple[str, object], str] = {
     ("MXNET_PROFILER_AUTOSTART", "1"): "records every operator of the whole run",
 }
 _TUNED_VARIABLES = 4
+_HELP = "remove it, or set it only under a debug option"
 
 
-@rule("MX502", "debug-setting")
+@rule("MX502", "debug-setting", severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
     """A setting meant for debugging slows every run.
 
     `MXNET_ENGINE_TYPE=NaiveEngine` runs each operator in the calling thread, so nothing overlaps.
     Switching off bulking, pointwise fusion or MKLDNN takes away an optimisation, and a profiler
-    that is never stopped records every operator and keeps the records in memory. All are easy to
-    leave behind once the bug is found.
+    that is never stopped records every operator and keeps the records in memory. A `Monitor`
+    calls back into Python for every operator's output. All are easy to leave behind once the bug
+    is found.
 
     ## Remedy
 
@@ -43,12 +50,9 @@ def check(program: Program) -> Iterator[Violation]:
     found = [
         (each.event, f"`{each.name}={each.value}` {_COSTS[each.name, each.value]}")
         for each in chosen
-        if (each.name, each.value) in _COSTS and not (is_tuned and each.value == "0")
-    ]
-    found += [
-        (event, "a bulk size of 0 sends operators to the engine one by one")
-        for event in program.find("call", "mxnet.engine.set_bulk_size")[-1:]
-        if constant(event.args.get(0, "size")) == 0
+        if (each.name, each.value) in _COSTS
+        and not (is_tuned and each.value == "0")
+        and (program.uses_gpu or each.name != "MXNET_USE_FUSION")
     ]
     found += [
         (event, "the profiler is never stopped, so it records every operator of every step")
@@ -56,4 +60,7 @@ def check(program: Program) -> Iterator[Violation]:
     ]
     for event, message in found:
         if always_happens(event):
-            yield Violation(event, message, "remove it, or set it only under a debug option")
+            yield Violation(event, message, _HELP)
+    for monitor in filter(always_happens, installed_monitors(program)):
+        message = "this `Monitor` calls back into Python for every operator of every step"
+        yield Violation(monitor, message, _HELP, severity=Severity.LARGE)

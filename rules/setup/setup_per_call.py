@@ -2,37 +2,65 @@ from collections.abc import Iterator
 
 from mxlint.analysis.events import Loop
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.setups import repeated_setups
+from mxlint.analysis.setup.setups import RepeatedSetup, rebuilt_trainers, repeated_setups
+from mxlint.analysis.syntax import quoted
+from mxlint.codemods.setup.loading_once import cache_labels, load_once
 from mxlint.rule import Violation, note, rule, why_hot
+from mxlint.source import tree
 
 
-@rule("MX501", "setup-per-call")
+@rule("MX501", "setup-per-call", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
-    """A net is built, loaded or bound again for every input or request.
+    """A net is built, loaded or bound again for every input, request or training step.
 
     Creating the layers, reading the weights and planning the graph usually take far longer than
-    one forward pass. Done in a loop over inputs, or in a request handler (Flask, FastAPI, Lambda,
-    SageMaker, a model server), they make every call as slow as the first.
+    one forward pass. Done in a loop over inputs, or in a request handler (Flask, FastAPI, Tornado,
+    Django, Lambda, SageMaker, a model server), they make every call as slow as the first. A
+    `Trainer` that is made for each step also loses its optimizer's state, such as the momentum.
 
     ## Remedy
 
     Set the net up once: before the loop, when the server starts, or in `model_fn`. For a new
-    input shape, `reshape` a Module or an executor instead of binding another. There is no automatic
-    fix, because one net or executor must not run in several threads at once: a threaded server
-    needs a lock, or a net for each thread.
+    input shape, `reshape` a Module or an executor instead of binding another.
+
+    The fix moves the setup before the loop. From a helper or a handler, it keeps the net after the
+    first call, one for each set of arguments or input shapes that the setup reads. It is unsafe:
+    one net must not run in several threads at once, so a threaded server needs a lock or a single
+    thread (MX505). There is no fix for an executor that is bound to each input's own arrays.
 
     ## When not to apply it
 
-    When the weights change between calls. Not reported: sweeps over checkpoints or sizes, folds
-    and other loops that train, and setup that is cached or guarded.
+    When the weights change between calls. Not reported: sweeps over checkpoints or sizes, loops
+    that train a new net in each iteration or save one, and setup that is cached or guarded.
     """
-    for setup in repeated_setups(program):
+    setups = repeated_setups(program)
+    labels = cache_labels(setups)
+    for setup in setups:
         each = "input" if isinstance(setup.cause, Loop) else "request"
         yield Violation(
             setup.event,
             f"the net is {setup.verb} again for every {each}, which usually costs more than "
             "running it",
-            f"set the net up once, and reuse it for every {each}",
+            _remedy(setup, each),
             [why_hot(setup.cause), note(setup.run, "the net runs here")],
+            load_once(program, setup, labels[setup.node]),
             node=setup.node,
         )
+    for made, loop in rebuilt_trainers(program):
+        yield Violation(
+            made,
+            "a new `Trainer` is made for every step, so its optimizer starts afresh each time",
+            "make it once, before the loop; `set_learning_rate` changes its rate",
+            [why_hot(loop)],
+        )
+
+
+def _remedy(setup: RepeatedSetup, each: str) -> str:
+    match setup.run.node:
+        case tree.Call(func=tree.Attribute(value=net)) if setup.event.result is setup.run.receiver:
+            if setup.verb == "bound":
+                return (
+                    f"bind once, and pass each {each} as in `{net.text}.forward(data=x)`; for a "
+                    f"new shape, use `{net.text} = {net.text}.reshape(data=x.shape)`"
+                )
+    return f"run {quoted(setup.node)} once, keep the net, and reuse it for every {each}"

@@ -181,16 +181,25 @@ class _Sites:
                 self.references[point].append(name)
             else:
                 self.remote_references.append(name)
-        last = max(self.references, key=lambda point: point.start, default=None)
+        exposed = (each for each in self.references if not self._is_assigned_in_loop(each))
+        last = max(exposed, key=lambda point: point.start, default=None)
         self.horizon = _outermost_repeated(last).end if last else 0
-        """No read can follow code that starts after this offset."""
+        """Reads after this offset see only what their own outermost loop has assigned."""
+
+    def _is_assigned_in_loop(self, point: tree.Node) -> bool:
+        loop = _outermost_repeated(point)
+        if not isinstance(loop, tree.For | tree.While) or point.module.is_notebook or loop is point:
+            return False
+        edges = self.flow.predecessors
+        return loop not in _search(edges.get(point, ()), edges, {*self.replacing, loop})
 
     def _point(self, node: tree.Node, is_own: bool) -> tree.Node | None:
         return self.flow.point_of(node) if is_own else None
 
     def reads_from(self, start: _Points) -> Iterator[tree.Name]:
         """The reads of the value that the variable has on entering these points."""
-        edges, horizon = self.flow.successors, self.horizon
+        edges = self.flow.successors
+        horizon = max([self.horizon, *(_outermost_repeated(each).end for each in start)])
         for point in _search(start, edges, self.replacing, lambda each: each.start <= horizon):
             yield from self.references.get(point, ())
 

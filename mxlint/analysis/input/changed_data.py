@@ -71,10 +71,11 @@ def _is_made_outside(program: Program, attribute: tree.Node) -> bool:
 def changes_to(program: Program, loader: Object) -> Iterator[Hazard]:
     """Where the program may change what the samples are made from. The texts are assumptions."""
     state = set(state_of(loader))
-    makers = {each.origin.node for each in chain(loader.wraps)}
+    harmless = {each.origin.node for each in chain(loader.wraps)}
+    harmless.update(each.node for each in program.done_to(loader) if each.kind == "store")
     for expression in (*columns_of(loader), *shared_inputs(program, loader)):
         if not is_target(expression) or isinstance(parent_of(expression), tree.AugAssign):
-            yield from (e for e in writes_to(program, expression) if e.node not in makers)
+            yield from (e for e in writes_to(program, expression) if e.node not in harmless)
     for expression in shared_inputs(program, loader):
         for target in assignments_to(program, expression):
             stores = [each for each in program.events_at(target) if each.kind == "store"]

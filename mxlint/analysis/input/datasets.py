@@ -134,3 +134,11 @@ def is_only_peeked(program: Program, loader: Object) -> bool:
         return not any(event.frame.loops for event in peeks)
     is_named = isinstance(parent_of(loader.origin.node), tree.Assign)
     return is_named and bool(_passes(program)) and not uses_of(program, loader.origin.node)
+
+
+def has_workers(loader: Object, fewest: int = 1) -> bool:
+    """Whether it is known to have at least so many, if only by default."""
+    workers = workers_of(loader)
+    count = constant(workers)
+    is_per_core = workers and workers.origin and workers.origin.short_name == "cpu_count"
+    return bool(is_per_core) or (type(count) is int and count >= fewest)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from mxlint import knowledge
-from mxlint.analysis import devices
+from mxlint.analysis import devices, syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.hazards import Hazard
@@ -74,6 +74,14 @@ def gpu_use(program: Program, loader: Object) -> Event | None:
         held += (event.receiver, *event.args.all())
     arrays = (each for value in held for each in value.contents() if isinstance(each, Array))
     return next((e.origin for e in arrays if e.origin and devices.is_on_gpu(program, e)), None)
+
+
+def moves_batches_itself(program: Program, loader: Object) -> bool:
+    """Whether `batchify_fn` itself puts the batch on a device, which no worker can do."""
+    given = option_of(loader, "batchify_fn")
+    functions = [each.node for each in given.each(Function)] if given else []
+    calls = (each.func for each in syntax.walk(functions) if isinstance(each, tree.Call))
+    return program.uses_gpu and any(getattr(each, "attr", "") in knowledge.MOVES for each in calls)
 
 
 def _side_effects(program: Program, loader: Object) -> Iterator[Hazard]:

@@ -3,90 +3,112 @@
 from __future__ import annotations
 
 from mxlint import knowledge
-from mxlint.analysis.events import Activation, Event, Guard, Loop
-from mxlint.analysis.input.datasets import chain, fetch_of
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event, Frame, Guard, Loop
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.input.datasets import chain, fetch_of, option_of, sample_events
 from mxlint.analysis.interpreter.gluon import transform_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Function, Items, Object, Unknown, Value
+from mxlint.analysis.values import Array, Block, Const, Function, Items, Object, Unknown, Value
 from mxlint.knowledge import data
+from mxlint.source import tree
 
 _BATCHABLE = data.CASTS | data.REARRANGEMENTS | data.BATCH_TRANSFORMS | knowledge.CONTAINERS
 
 
 def is_plain_arrays(loader: Object) -> bool:
     """Whether the loader only picks rows from arrays, and stacks them in the usual way."""
-    given, dataset = loader.origin.args, loader.wraps
+    dataset = loader.wraps
     if not isinstance(dataset, Object) or dataset.api != data.ARRAY_DATASET or dataset.cls:
         return False
     columns = dataset.origin.args.positional
-    return (
-        given.get(6, "batchify_fn") is None and bool(columns) and all(map(_is_in_memory, columns))
-    )
+    is_in_memory = all(isinstance(each, Items) or is_array(each) for each in columns)
+    return option_of(loader, "batchify_fn") is None and bool(columns) and is_in_memory
 
 
-def _is_in_memory(column: Value) -> bool:
+def is_array(column: Value) -> bool:
+    """Whether it is an array in memory, of MXNet or of NumPy."""
     if isinstance(column, Unknown):
-        is_mapped = column.origin is not None and (
-            column.origin.short_name == "memmap" or "mmap_mode" in column.origin.args.keywords
-        )
+        made = column.origin
+        is_mapped = made and (made.short_name == "memmap" or "mmap_mode" in made.args.keywords)
         return column.library in ("numpy", "pandas", "sklearn") and not is_mapped
-    return isinstance(column, Array | Items)
+    return isinstance(column, Array)
 
 
-def has_mxnet_rows(loader: Object) -> bool:
-    """Whether each sample is cut out of an MXNet array, which takes an operator call."""
-    given = loader.origin.args
-    if not is_plain_arrays(loader) or given.get(5, "batch_sampler") or given.get(3, "sampler"):
-        return False
-    assert loader.wraps and loader.wraps.origin
-    is_single = getattr(given.get(1, "batch_size"), "value", None) == 1
-    return not is_single and isinstance(loader.wraps.origin.args.positional[0], Array)
+def row_reads(program: Program, dataset: Object) -> list[tree.Subscript] | None:
+    """Where a project's data set indexes its arrays; None if it does more with the index."""
+    getter = dataset.cls.find("__getitem__") if dataset.cls else None
+    if not isinstance(getter, Function) or len(getter.node.params) != 2:
+        return None
+    found = []
+    for use in uses_of(program, getter.node.params[1]):
+        if use.kind != "operand" or not isinstance(use.site, tree.Subscript):
+            return None
+        arrays = program.values_of(use.site.value)
+        if not arrays or not all(map(is_array, arrays)):
+            return None
+        found.append(use.site)
+    return found or None
 
 
-def batchable_transform(program: Program, loader: Object) -> Event | None:
-    """The call that adds a transform, if the loader's transforms only cast, scale or transpose."""
+def per_sample_work(program: Program, loader: Object) -> Event | None:
+    """What makes the loader call operators for each sample, where once a batch would do.
+
+    That is the call which adds a transform, a data set of the project, or else the loader itself.
+    """
+    is_single = getattr(option_of(loader, "batch_size"), "value", None) == 1
+    if is_single or option_of(loader, "batchify_fn") or not loader.wraps:
+        return None
     datasets = chain(loader.wraps)
-    transformed = [each for each in datasets if transform_of(each)]
+    own = [each for each in datasets if transform_of(each) or each.cls]
+    if not own:
+        is_sampled = option_of(loader, "sampler") or option_of(loader, "batch_sampler")
+        return loader.origin if _has_mxnet_rows(loader) and not is_sampled else None
     bases = [each for each in datasets if not each.wraps]
-    if (
-        not transformed
-        or not bases
-        or any(e.cls or not data.ARRAY_BACKED.fullmatch(e.api) for e in bases)
-    ):
-        return None
-    if getattr(loader.origin.args.get(1, "batch_size"), "value", None) == 1:
-        return None
-    if loader.origin.args.get(6, "batchify_fn") is not None:
-        return None
+    reads = [row_reads(program, each) if each.cls else _stock_reads(each) for each in bases]
+    transforms = [e for each in own if (given := transform_of(each)) for e in given.options()]
     fetch = fetch_of(program, loader)
-    transforms = [option for each in transformed for option in _options(transform_of(each))]
-    if fetch is None or not all(map(_is_visible, transforms)):
+    if not bases or None in reads or fetch is None or not all(map(_is_visible, transforms)):
         return None
-    events = program.inside(fetch)
-    if not all(map(_is_batchable, events)) or _branches(program, fetch):
+    if any(isinstance(each, Guard | Loop) for each in program.frames_in(fetch, Frame)):
         return None
-    return transformed[0].origin if events else None
+    rows = {node for each in reads for node in each or ()}
+    events = sample_events(program, loader)
+    if not all(each.node in rows or _is_batchable(each) for each in events):
+        return None
+    return own[0].origin if any(isinstance(each.result, Array) for each in events) else None
 
 
-def _options(transform: Value | None) -> tuple[Value, ...]:
-    return transform.options() if transform else ()
+def _stock_reads(dataset: Object) -> list[tree.Subscript] | None:
+    is_simple = dataset.name == "SimpleDataset" and all(map(is_array, dataset.origin.args.all()))
+    return [] if is_simple or data.ARRAY_BACKED.fullmatch(dataset.api) else None
+
+
+def _has_mxnet_rows(loader: Object) -> bool:
+    """Whether each sample is cut out of an MXNet array, which takes an operator call."""
+    dataset = loader.wraps
+    if isinstance(dataset, Object) and is_plain_arrays(loader):
+        return isinstance(dataset.origin.args.positional[0], Array)
+    return isinstance(dataset, Array)
 
 
 def _is_visible(transform: Value) -> bool:
     if isinstance(transform, Block):
-        return (
-            not transform.cls
-            and transform.name in _BATCHABLE
-            and all(map(_is_visible, transform.added))
-        )
+        is_stock = not transform.cls and transform.name in _BATCHABLE
+        return is_stock and all(map(_is_visible, transform.added))
     return isinstance(transform, Function)
 
 
 def _is_batchable(event: Event) -> bool:
+    if event.kind == "augment":
+        made = event.receiver.origin
+        is_copy = made is not None and made.frame.in_data and made.kind != "index"
+        return is_copy and event.name in ("+", "-", "*", "/")
     if event.kind == "operator":
         return event.name in ("+", "-", "*", "/")
+    if event.kind == "call" and event.short_name == "array":
+        # `array([label])` would put the new axis before the batch's.
+        given = syntax.argument(event.node, 0)
+        is_literal = all(isinstance(e, Const) for v in event.args.all()[:1] for e in v.contents())
+        return given is not None and (is_literal or not isinstance(given.value, tree.Collection))
     return event.kind in ("call", "method", "run") and event.short_name in _BATCHABLE
-
-
-def _branches(program: Program, fetch: Activation) -> bool:
-    return bool(program.frames_in(fetch, Guard) or program.frames_in(fetch, Loop))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mxlint import knowledge
 from mxlint.analysis.events import Activation, Arguments, Role
 from mxlint.analysis.flow.bindings import index_of
 from mxlint.analysis.interpreter import access, calls, gluon, names, statements
@@ -15,6 +14,7 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.project import Project, Target
 from mxlint.analysis.values import (
     UNKNOWN,
+    Api,
     Array,
     Block,
     Class,
@@ -24,10 +24,8 @@ from mxlint.analysis.values import (
     Value,
     named,
 )
+from mxlint.knowledge import data
 from mxlint.source import tree
-
-_ROUTES = knowledge.words("route get post put patch api_route websocket api_view api task")
-_HANDLERS = knowledge.words("lambda_handler transform_fn predict_fn do_GET do_POST on_get on_post")
 
 
 def analyse(entry: tree.Module, project: Project, target: Target) -> Program:
@@ -48,6 +46,8 @@ def _root(machine: Machine, node: tree.Node, role: Role) -> Iterator[None]:
 def _run_uncalled(machine: Machine) -> None:
     """Callers go first, so that the functions which they call get real arguments."""
     instances: dict[Class, Value] = {}
+    registrations = (each for each in machine.events if each.short_name in data.REGISTERS_HANDLER)
+    registered = {value for each in registrations for value in each.args.all()}
     seen_objects = done = 0
     while done < len(machine.functions):
         fresh, done = machine.functions[done:], len(machine.functions)
@@ -59,19 +59,23 @@ def _run_uncalled(machine: Machine) -> None:
             for made in machine.objects[seen_objects:]:
                 instances.update(dict.fromkeys(made.cls.lineage if made.cls else (), made))
             seen_objects = len(machine.objects)
-            _run_function(machine, function, instances)
+            _run_function(machine, function, instances, registered)
 
 
-def _order(function: Function) -> tuple[bool, bool, int]:
+def _order(function: Function) -> tuple[bool, bool, bool, int]:
     owner = function.owner
     is_called = (
         function.name in index_of(function.node.module).called and function.name != "__init__"
     )
     position = -owner.node.start if owner else -function.node.start
-    return owner is not None or is_called, bool(owner) and is_called, position
+    # A server loads its model before it calls a handler.
+    is_later = function.name not in ("model_fn", "initialize")
+    return owner is not None or is_called, bool(owner) and is_called, is_later, position
 
 
-def _run_function(machine: Machine, function: Function, instances: dict[Class, Value]) -> None:
+def _run_function(
+    machine: Machine, function: Function, instances: dict[Class, Value], registered: set[Value]
+) -> None:
     owner, callee = function.owner, function
     if owner and owner not in instances:
         with _root(machine, owner.node, "assumed"):
@@ -79,7 +83,7 @@ def _run_function(machine: Machine, function: Function, instances: dict[Class, V
     instance = instances[owner] if owner else UNKNOWN
     if machine.entered[function.node]:
         return
-    role = _role(function, instance)
+    role = _role(function, instance, registered)
     with _root(machine, function.node, role):
         if isinstance(instance, Block) and function is gluon.forward_of(instance):
             _probe(machine, instance, function)
@@ -91,25 +95,49 @@ def _run_function(machine: Machine, function: Function, instances: dict[Class, V
             args = Arguments(per_device) if is_standard else _ANY
             machine.call(access.bind_method(instance, callee), args, function.node)
         else:
-            machine.call(callee, _ANY, function.node)
+            machine.call(callee, _with_served_model(machine, function), function.node)
 
 
 _ANY = Arguments([], is_open=True)
 
 
-def _role(function: Function, instance: Value) -> Role:
-    parameters = [parameter.name for parameter in function.node.params]
+def _with_served_model(machine: Machine, function: Function) -> Arguments:
+    """SageMaker passes its handlers what `model_fn` has returned."""
+    position = {"transform_fn": 0, "predict_fn": 1}.get(function.name)
+    loader = function.scope.names.get("model_fn")
+    if position is None or not isinstance(loader, Function):
+        return _ANY
+    model = machine.last_result.get(loader.node, UNKNOWN)
+    return Arguments([*[UNKNOWN] * position, model], is_open=True)
+
+
+def _role(function: Function, instance: Value, registered: set[Value]) -> Role:
     if isinstance(instance, Object):
         if instance.kind == "metric" and function.name == "update":
             return "metric"
         if isinstance(instance, Block) and function is gluon.forward_of(instance):
             return "probe"
-    is_handler = (
-        function.name in _HANDLERS
-        or not _ROUTES.isdisjoint(function.decorators)
+    return "handler" if function in registered or _is_handler(function) else "assumed"
+
+
+def _is_handler(function: Function) -> bool:
+    """Servers find their handlers by name, by signature or by base class."""
+    parameters = [parameter.name for parameter in function.node.params]
+    bases = function.owner.foreign_bases if function.owner else []
+    is_view = any(isinstance(e, Api) and data.HANDLER_CLASSES.fullmatch(e.name) for e in bases)
+    is_django = parameters[:1] == ["request"] and _imports(function.node.module, "django")
+    return (
+        function.name in data.HANDLER_NAMES
+        or not data.ROUTE_DECORATORS.isdisjoint(function.decorators)
         or parameters[-2:] in (["event", "context"], ["data", "context"], ["request", "context"])
+        or (is_view and function.name in ("get", "post", "put", "on_message"))
+        or is_django
     )
-    return "handler" if is_handler else "assumed"
+
+
+def _imports(module: tree.Module, package: str) -> bool:
+    sources = (each.source for each in module.body if isinstance(each, tree.ImportFrom))
+    return any(each.partition(".")[0] == package for each in sources)
 
 
 def _probe_blocks_and_iterators(machine: Machine) -> None:

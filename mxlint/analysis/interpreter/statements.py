@@ -139,11 +139,12 @@ def _branch(
 
 
 def _may_turn(machine: Machine, test: tree.Node) -> bool:
-    """Whether a later round may see other state than the one round that is run.
+    """Whether a later round or request may see other state than the one that is run.
 
     A loop forgets the variables that it assigns, but not attributes, items and globals.
     """
-    if not machine.frame.loops or machine.frame.forward:
+    is_served = machine.frame.root.role == "handler"
+    if not (machine.frame.loops or is_served) or machine.frame.forward:
         return False
     return any(map(_is_rewritten, walk([test])))
 

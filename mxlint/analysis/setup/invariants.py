@@ -9,7 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.flow.aliases import view_uses
-from mxlint.analysis.flow.bindings import Variable, binding_of, parent_of, variable_of
+from mxlint.analysis.flow.bindings import Variable, binding_of, function_of, parent_of, variable_of
 from mxlint.analysis.flow.effects import is_write, variation
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard
@@ -123,7 +123,8 @@ def _variation(program: Program, made: Invariant) -> Iterator[Hazard]:
             is_number &= all(map(_is_size, syntax.walk([each.value])))
             yield from variation(program, each.value, made.cause, is_number=is_number)
         if call is made.event.node:
-            yield from variation(program, call.func, made.cause, is_number=True)
+            library = next(e for e in syntax.walk([call.func]) if not isinstance(e, tree.Attribute))
+            yield from variation(program, library, made.cause, is_number=True)
             return
         call = next(call.func.children())
 
@@ -152,7 +153,8 @@ def _is_likely_harmless(program: Program, found: Hazard) -> bool:
 def _is_read(program: Program, made: Invariant) -> bool:
     """Whether it is used, and every use leaves it as it is."""
     binding = binding_of(made.assignment.targets[0]) if made.assignment else None
-    if binding and sum(syntax.contains(made.cause.node, e) for e in binding.definitions) > 1:
+    region = made.loop.node if made.loop else function_of(made.expression)
+    if binding and region and sum(syntax.contains(region, e) for e in binding.definitions) > 1:
         return False
     if isinstance(made.event.result, Block):
         uses = uses_of(program, made.expression)

@@ -6,8 +6,9 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from mxlint import knowledge
-from mxlint.analysis import lookups, syntax
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
+from mxlint.analysis.flow.bindings import binding_of, function_of
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.heat import is_net_run, is_update
 from mxlint.analysis.program import Program, once_per_program
@@ -18,6 +19,7 @@ _CHECKPOINT_READERS = knowledge.words("""
     mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.model.FeedForward.load
     mxnet.gluon.SymbolBlock.imports
 """)
+_SAVES = ("save_parameters", "save_params", "save_checkpoint", "export")
 _LOADS = knowledge.words("load_parameters load_params load_dict")
 
 
@@ -28,6 +30,8 @@ class RepeatedSetup(NamedTuple):
     verb: str
     run: Event
     cause: Frame
+    steps: list[Event]
+    """All that set this net up, in order."""
 
 
 def repeated_setups(program: Program) -> list[RepeatedSetup]:
@@ -42,12 +46,16 @@ def repeated_setups(program: Program) -> list[RepeatedSetup]:
             steps[cause].append(event)
     found: dict[tree.Node, RepeatedSetup] = {}
     for cause, events in steps.items():
-        if _is_experiment(program, cause, events):
+        trains = any(is_update(e) or e.name == "fit" for e in program.inside(cause))
+        if _is_sweep(program, cause, events):
             continue
         for run in runs[cause]:
-            for event in _needless_steps(program, cause, events, run):
-                node = _as_seen_from(run, event)
-                found.setdefault(node, RepeatedSetup(event, node, _verb(event), run, cause))
+            own = _steps_for(run, events)
+            for event in _needless_steps(program, cause, own, run):
+                if not trains or _outlives_step(program, cause, event, run):
+                    node = as_seen_from(run, event)
+                    setup = RepeatedSetup(event, node, _verb(event), run, cause, own)
+                    found.setdefault(node, setup)
     return list(found.values())
 
 
@@ -85,10 +93,43 @@ def _verb(event: Event) -> str:
     return "built" if made and made[0].origin is event and not is_loss(made[0]) else ""
 
 
-def _is_experiment(program: Program, cause: Frame, steps: list[Event]) -> bool:
-    """Whether each round has a net of its own: it trains one, or sweeps over files or sizes."""
+def _outlives_step(program: Program, cause: Frame, step: Event, run: Event) -> bool:
+    """Whether a loop that trains is one training, and not a new net's in each iteration."""
     events = program.inside(cause)
-    if any(is_update(event) or event.name == "fit" for event in events):
+    if any(each.name == "fit" for each in events) or not isinstance(cause, Loop):
+        return False
+    if any(is_update(each) and each.frame.loops[-1] is not cause for each in events):
+        return False
+    if isinstance(run.receiver, Block):
+        trainers = [e.receiver for e in events if is_update(e) and e.name in ("step", "update")]
+        return bool(trainers) and not any(_is_made_in(cause, each) for each in trainers)
+    return _verb(step) == "bound" and not _is_made_in(cause, step.receiver)
+
+
+def _is_made_in(frame: Frame, value: Value) -> bool:
+    return value.origin is not None and value.origin.frame.is_inside(frame)
+
+
+def rebuilt_trainers(program: Program) -> list[tuple[Event, Loop]]:
+    """Trainers that each take one step, on the parameters of a net that outlives them."""
+    found = []
+    for trainer in program.of_kind("trainer"):
+        made, cause = trainer.origin, program.hot(trainer.origin)
+        steps = [each for each in program.done_to(trainer) if is_update(each)]
+        if not isinstance(cause, Loop) or not steps or cause is not made.frame.loops[-1]:
+            continue
+        nets = [each.wraps for each in objects(made.args.get(0, "params"), "parameters")]
+        is_kept = bool(nets) and not any(each is None or _is_made_in(cause, each) for each in nets)
+        is_once = all(e.frame.loops == made.frame.loops for e in steps)
+        if is_kept and is_once and not _is_conditional(made, steps[0], cause):
+            found.append((made, cause))
+    return found
+
+
+def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
+    """Whether each iteration has a net of its own, from other files or of another size."""
+    events = program.inside(cause)
+    if any(each.short_name in _SAVES for each in events):
         return True
     if not isinstance(cause, Loop):
         return False
@@ -115,15 +156,18 @@ def _varies(values: list[Value], loop: Loop) -> bool:
     return loop in sources_of(held)
 
 
-def _needless_steps(program: Program, cause: Frame, steps: list[Event], run: Event) -> list[Event]:
+def _steps_for(run: Event, steps: list[Event]) -> list[Event]:
     net = run.receiver
-    assert isinstance(net, Object)
-    own = [
+    return [
         step
         for step in steps
         if step.index < run.index
         and (step.receiver is net or step is net.origin or _reads_checkpoint_for(step, net))
     ]
+
+
+def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event) -> list[Event]:
+    net = run.receiver
     if not own or _is_kept(program, cause, net):
         return []
     if isinstance(net, Block):
@@ -132,7 +176,7 @@ def _needless_steps(program: Program, cause: Frame, steps: list[Event], run: Eve
     return [step for step in own if not _is_conditional(step, run, cause)]
 
 
-def _reads_checkpoint_for(step: Event, net: Object) -> bool:
+def _reads_checkpoint_for(step: Event, net: Value) -> bool:
     return step.name == "mxnet.model.load_checkpoint" and not isinstance(net, Block)
 
 
@@ -146,26 +190,26 @@ def _is_conditional(step: Event, run: Event, cause: Frame) -> bool:
     return any(not run.frame.is_inside(guard) for guard in guards)
 
 
-def _is_kept(program: Program, cause: Frame, net: Object) -> bool:
+def _is_kept(program: Program, cause: Frame, net: Value) -> bool:
     """Whether code that can skip the setup keeps the net for later calls."""
     for event in program.inside(cause):
         if event.kind not in ("bind", "store", "set-item"):
             continue
         if net not in event.args.positional[-1].contents():
             continue
-        code = lookups.code_around(event.node)
-        if not code.has_branches:
+        body = syntax.statements(syntax.scope_body(event.node))
+        if not any(isinstance(each, tree.If | tree.Try) for each in body):
             continue
         if event.kind == "bind":
-            declared = (e for e in syntax.statements(code.body) if isinstance(e, tree.Simple))
-            if any(name.text == event.name for each in declared for name in each.values):
+            binding = binding_of(event.node)
+            if binding and binding.scope.runs_in.node is not function_of(event.node):
                 return True
-        elif not (event.receiver.origin and event.receiver.origin.frame.is_inside(cause)):
+        elif not _is_made_in(cause, event.receiver):
             return True
     return False
 
 
-def _as_seen_from(run: Event, step: Event) -> tree.Node:
+def as_seen_from(run: Event, step: Event) -> tree.Node:
     """A factory is not at fault; the call that repeats it is."""
     node = step.node
     for frame in step.frame.chain():

@@ -57,3 +57,11 @@ def endless_profilers(program: Program) -> list[Event]:
             for run in program.find("run")
         )
     ]
+
+
+def installed_monitors(program: Program) -> list[Event]:
+    """The calls that make a Monitor which every run then trains with."""
+    makers = program.find("call", "mxnet.monitor.Monitor", "mxnet.mon.Monitor")
+    installs = filter(always_happens, program.find("method", "fit", "install_monitor", "install"))
+    used = {value.origin for call in installs for value in (call.receiver, *call.args.all())}
+    return [each for each in makers if each in used]

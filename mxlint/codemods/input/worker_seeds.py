@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from mxlint.analysis.events import Event
 from mxlint.analysis.input.datasets import written_option
 from mxlint.analysis.values import Object
 from mxlint.codemods.definitions import define_once
-from mxlint.codemods.plan import Plan
+from mxlint.codemods.plan import Plan, planner
 
 # Without a device, `mx.random.seed` also seeds the GPUs, which a forked process must not touch.
 _CLASS = '''\
@@ -43,3 +44,10 @@ def seed_each_worker(plan: Plan, loader: Object) -> None:
     plan.replace(given.value, f"SeededPerWorker({given.value.text})")
     plan.changes_draws = True
     plan.assume(given, "the random augmentation need not repeat from run to run")
+
+
+@planner("Give each worker its own random seed")
+def reseed_workers(plan: Plan, loader: Object, draw: Event) -> None:
+    reason = "this generator is the data set's own; make it in the worker, from a new seed"
+    plan.require(draw.kind == "call", draw.node, reason)
+    seed_each_worker(plan, loader)

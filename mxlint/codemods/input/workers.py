@@ -10,8 +10,9 @@ from mxlint.analysis.input.changed_data import later_changes
 from mxlint.analysis.input.datasets import option_of, passes_over, workers_of, written_option
 from mxlint.analysis.input.forking import draws_of, fork_obstacles
 from mxlint.analysis.input.rebuilt_loaders import epoch_loop_around
+from mxlint.analysis.input.sharing import shared_file, uses_threads
 from mxlint.analysis.input.worker_counts import loaders_by_source, other_uses, source_of
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Const, Function, Items, Object
 from mxlint.codemods.input.batch_moves import move_batches
@@ -87,6 +88,8 @@ def _prepare(plan: Plan, program: Program, loader: Object) -> None:
     if not isinstance(call, tree.Call):
         plan.refuse(call, "the loader is not built by a plain call")
     plan.heed(fork_obstacles(program, loader))
+    if uses_threads(loader) is not False and (shared := shared_file(program, loader, True)):
+        plan.refuse(shared.event.node, "the threads would share this open file, and its position")
     if loop := program.hot(loader.origin) or epoch_loop_around(program, loader):
         plan.refuse(loop.node, "each iteration would start new workers; build the loader once")
     plan.assume(call, "the data set does not change once the loader is built")
@@ -100,12 +103,17 @@ def _prepare(plan: Plan, program: Program, loader: Object) -> None:
     if arguments := _new_arguments(program, loader, stays_on_cpu):
         plan.add_arguments(call, arguments)
     has_lambda = any(isinstance(each, tree.Lambda) for each in syntax.walk([call]))
-    if has_lambda or not any(map(order.is_main_guard, program.entry.body)):
+    if has_lambda or not _has_main_guard(program):
         plan.assume(None, "workers are forked, as on Linux up to Python 3.13")
     unseen = [e.site for e in batches.batch_uses(program, loader) if e.kind == "unknown"]
     if unseen or not passes_over(program, loader):
         text = "code that gives these batches to a net moves them to its device first"
         plan.assume([*unseen, call][0], text)
+
+
+@once_per_program
+def _has_main_guard(program: Program) -> bool:
+    return any(map(order.is_main_guard, program.entry.body))
 
 
 def _new_arguments(program: Program, loader: Object, stays_on_cpu: bool) -> list[str]:

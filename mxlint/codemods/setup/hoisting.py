@@ -9,12 +9,14 @@ from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.bindings import binding_of, function_of, parent_of, variable_of
 from mxlint.analysis.flow.effects import assignments_to, hoisting_hazards, is_immutable
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.setup.invariants import Invariant, inputs_of, is_self
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Block, Const, Unknown
+from mxlint.analysis.values import Array, Const, Unknown
 from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
@@ -63,11 +65,8 @@ def _early_evaluation(
     for change in devices.default_device_changes(program):
         if change.frame.is_inside(loop):
             yield hazard(change, "silent", "changes the default device during the loop")
-    if isinstance(made.event.result, Block):
-        alike = (e for e in program.blocks if e.api == made.event.name and e.origin != made.event)
-        for other in alike:
-            if other.origin.node is not made.event.node and other.escape:
-                yield hazard(other.origin, "doubt", "may get another number in its name")
+    if other := _inspected_losses(program).get(made.event.name):
+        yield hazard(other, "doubt", "does not depend on the number in a loss block's name")
     if not isinstance(loop.node, tree.For | tree.While):
         yield hazard(made.expression, "doubt", "can be made before the statement around it")
     for node in inputs_of(made.expression):
@@ -76,6 +75,18 @@ def _early_evaluation(
             yield hazard(node, "breaks", "is not yet assigned before the loop")
         elif not loop.count and not _is_always_given(program, node):
             yield hazard(node, "doubt", "is also valid when the loop has no iterations")
+
+
+@once_per_program
+def _inspected_losses(program: Program) -> dict[str, tree.Node]:
+    """For each class of loss, a place that may read an instance's name, which counts instances."""
+    losses = (each for each in program.blocks if each.api.startswith("mxnet.gluon.loss."))
+    return {
+        loss.api: use.site
+        for loss in losses
+        for use in uses_of(program, loss.origin.node)
+        if use.kind != "call" and use.name != "hybridize"
+    }
 
 
 def _is_always_given(program: Program, node: tree.Node) -> bool:
@@ -107,14 +118,7 @@ def _to_top_level(plan: Plan, program: Program, made: Invariant, name: str) -> s
                 for each in assignments_to(program, part)
             )
             plan.require(all(early), part, f"{quoted(part)} is assigned after the function")
-    line = _assignment(name, made.expression, "")
-    position = syntax.position_in(module.body, home)
-    if module.is_notebook or not position:
-        plan.insert_before(home, [line, "", ""])
-    elif isinstance(previous := module.body[position - 1], tree.Assign):
-        plan.insert_after(previous, [line])
-    else:
-        plan.insert_after(previous, [*[""] * (2 if syntax.blocks(previous) else 1), line])
+    define_global(plan, home, _assignment(name, made.expression, ""))
     return name
 
 

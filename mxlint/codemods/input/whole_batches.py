@@ -1,0 +1,177 @@
+"""Transform data that is in memory once, and take each batch out of it in one call."""
+
+from __future__ import annotations
+
+import re
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.input import batches
+from mxlint.analysis.input.changed_data import later_changes
+from mxlint.analysis.input.datasets import chain, sample_functions, stock_loaders
+from mxlint.analysis.input.plain_data import is_array, per_sample_work, row_reads
+from mxlint.analysis.interpreter.gluon import transform_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Array, Const, Items, Object, Unknown
+from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_once
+from mxlint.codemods.input.batch_transforms import add_batch_axis, rearrangements
+from mxlint.codemods.plan import Plan, planner
+from mxlint.findings import Fix, Note
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+_NAME = "in_memory_loader"
+# The sampler stays, so that the order, the last batch and the length are as before.
+_LOADER = '''\
+def in_memory_loader(dataset, *args, **kwargs):
+    """A DataLoader that reads the whole data set once, and takes each batch in one call."""
+    whole = dataset[:]
+    columns = [
+        each if isinstance(each, {array_class}) else {array}(each, dtype=each.dtype)
+        for each in (whole if isinstance(whole, tuple) else [whole])
+    ]
+
+    def take(rows):
+        rows = {array}(rows, dtype="int64")
+        batch = [each.take(rows.MOVE, axis=0) for each in columns]
+        return batch if isinstance(whole, tuple) else batch[0]
+
+    return {loader}(range(len(dataset)), *args, batchify_fn=take, **kwargs)'''
+_WORKER_OPTIONS = ("num_workers", "prefetch", "thread_pool", "timeout", "try_nopython")
+_MISSED = "a copy of the data would miss this change"
+
+
+def work_on_batches(program: Program, loader: Object) -> Fix | Note:
+    fix = _load_whole(program, loader)
+    fallback = _transform_eagerly(program, loader) if isinstance(fix, Note) else fix
+    return fallback if isinstance(fallback, Fix) else fix
+
+
+@planner("Transform the data once, and take whole batches")
+def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
+    plan.require(program.version >= (1, 5), None, "transforms take batches from MXNet 1.5 on")
+    group = _sharing_transforms(plan, program, loader)
+    for each in group:
+        _require_slicing(plan, program, each)
+        plan.heed(e for e in later_changes(program, each, _MISSED) if e.is_obstacle)
+        plan.heed(e for e in batches.device_dependences(program, each) if _had_workers(each))
+        for call in rearrangements(program, each):
+            add_batch_axis(plan, call)
+        _replace_loader(plan, program, each)
+        plan.assume(each.origin.node, "the data does not change once the loader is built")
+        if any(transform_of(dataset) or dataset.cls for dataset in chain(each.wraps)):
+            text = "transforming all samples at once gives the same, and fits in memory"
+            plan.assume(each.origin.node, text)
+
+
+def _had_workers(loader: Object) -> bool:
+    return getattr(loader.origin.args.keywords.get("num_workers"), "value", 0) != 0
+
+
+def _sharing_transforms(plan: Plan, program: Program, loader: Object) -> list[Object]:
+    """A rewritten transform takes no single samples, so all its loaders have to change."""
+    if not rearrangements(program, loader):
+        return [loader]
+    functions = set(sample_functions(program, loader))
+    loaders = stock_loaders(program)
+    group = [e for e in loaders if not functions.isdisjoint(sample_functions(program, e))]
+    datasets = [dataset for each in group for dataset in chain(each.wraps)]
+    makers = {each.origin.node for each in (*group, *datasets)}
+    for each in group:
+        plan.require(per_sample_work(program, each), each.origin.node, "this loader shares it")
+    for call in (call for function in functions for call in program.calls_of(function)):
+        plan.require(call.frame.in_data or call.is_made_up, call.node, "this gives it one sample")
+    for other in program.of_kind("dataset"):
+        is_alike = other.cls and any(other.cls is each.cls for each in datasets)
+        given = (transform_of(other) or Const(None)).options()
+        if is_alike or any(getattr(each, "node", None) in functions for each in given):
+            plan.require(other in datasets, other.origin.node, "this data set has no such loader")
+    for dataset in (each for each in datasets if transform_of(each) or each.cls):
+        for use in uses_of(program, dataset.origin.node):
+            plan.require(use.kind not in ("index", "iterate"), use.site, "this reads one sample")
+            if use.site not in makers and use.name != "builtins.len":
+                plan.assume(use.site, f"{quoted(use.site)} reads no single sample")
+    return group
+
+
+def _require_slicing(plan: Plan, program: Program, loader: Object) -> None:
+    """`dataset[:]` must give whole arrays."""
+    rows: list[tree.Subscript] = []
+    sources = [each.wraps for each in (loader, *chain(loader.wraps)) if each.wraps]
+    is_known = all(
+        isinstance(e, Object | Array | Const) for each in sources for e in each.options()
+    )
+    plan.require(is_known, loader.origin.node, "its data set may be of another kind")
+    for dataset in chain(loader.wraps):
+        made = dataset.origin
+        if dataset.cls:
+            rows += row_reads(program, dataset) or []
+        elif dataset.wraps:
+            plan.require(transform_of(dataset), made.node, "this data set cannot be sliced")
+        elif dataset.api == data.ARRAY_DATASET:
+            for column in (each for value in made.args.positional for each in value.options()):
+                is_table = isinstance(column, Unknown) and column.library == "pandas"
+                plan.require(not isinstance(column, Items | Object), made.node, "this is no array")
+                if is_table or not is_array(column):
+                    plan.assume(made.node, "the data set is made of MXNet or NumPy arrays")
+    for function in sample_functions(program, loader):
+        for node in syntax.walk([function]):
+            is_item = isinstance(node, tree.Subscript) and node not in rows
+            plan.require(not is_item, node, "on a whole batch, this would pick a sample")
+        for call in program.calls_of(function):
+            for result in call.activation.returned if call.activation else ():
+                is_list = isinstance(result, Items) and not result.is_tuple
+                has_number = any(isinstance(each, Const) for each in result.contents())
+                plan.require(not is_list and not has_number, function, "this gives no arrays")
+
+
+def _replace_loader(plan: Plan, program: Program, loader: Object) -> None:
+    call = loader.origin.node
+    if not isinstance(call, tree.Call) or any(each.star for each in call.args):
+        plan.refuse(call, "the loader's arguments are not written in the call")
+    is_short = len(loader.origin.args.positional) <= data.LOADER_PARAMETERS.index("batchify_fn")
+    plan.require(is_short, call, "the loader's options are not given by keyword")
+    _define_loader(plan, program, loader)
+    plan.replace(call.func, _NAME)
+    text = call.module.text
+    # The last edit also spans the end of the call, so that no fix adds workers in the same pass.
+    shift = len(_NAME) - len(call.func.text)
+    margin = " " * (call.args[0].start - edits.line_start(call.args[0]))
+    is_aligned = "\n" not in text[call.start : call.args[0].start]
+    kept = ""
+    for before, each in zip(call.args, call.args[1:], strict=False):
+        if each.keyword not in (*_WORKER_OPTIONS, "batchify_fn"):
+            kept += text[before.end : each.end]
+    if is_aligned:
+        kept = re.sub(f"\n{margin}", "\n" + " " * (len(margin) + shift), kept)
+    plan.require(
+        call.args[0].keyword in (None, "dataset"), call, "the data set does not come first"
+    )
+    plan.replace_span(call, call.args[0].end, call.end, kept + text[call.args[-1].end : call.end])
+
+
+def _define_loader(plan: Plan, program: Program, loader: Object) -> None:
+    given = [loader.wraps, *(e for each in chain(loader.wraps) for e in each.origin.args.all())]
+    styles = [each.style for each in given if isinstance(each, Array)]
+    is_numpy = styles[0] == "np" if styles else program.version >= (2, 0) or program.opts_into_numpy
+    needs = {
+        "array_class": "mxnet.np.ndarray" if is_numpy else "mxnet.nd.NDArray",
+        "array": "mxnet.np.array" if is_numpy else "mxnet.nd.array",
+        "loader": loader.api,
+    }
+    move = "as_in_ctx(each.ctx)" if is_numpy else "as_in_context(each.context)"
+    source = _LOADER.replace("MOVE", move)
+    define_once(plan, loader.origin.node, _NAME, source, needs)
+
+
+@planner("Transform each sample once")
+def _transform_eagerly(plan: Plan, program: Program, loader: Object) -> None:
+    made = next((each.origin for each in chain(loader.wraps) if transform_of(each)), None)
+    call = made.node if made and made.kind == "method" else None
+    if not isinstance(call, tree.Call) or len(call.args) > 1:
+        plan.refuse(call, "the transform is not added by `transform` or `transform_first`")
+    plan.heed(each for each in later_changes(program, loader, _MISSED) if each.is_obstacle)
+    plan.assume(call, "the data does not change later, and its transformed copy fits in memory")
+    plan.add_arguments(call, ["lazy=False"])

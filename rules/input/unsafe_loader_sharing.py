@@ -1,0 +1,53 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.input.datasets import stock_loaders
+from mxlint.analysis.input.sharing import sharing_conflict
+from mxlint.analysis.program import Program
+from mxlint.findings import Severity
+from mxlint.rule import Violation, note, rule
+
+_WORDING = {
+    "threads": (
+        "this loader's threads read one open file at once, so samples get mixed up",
+        "drop `thread_pool=True` for a record file; otherwise open the file in `__getitem__`",
+        "the file is opened once, here",
+    ),
+    "processes": (
+        "this loader's workers share one position in an open file, so samples get mixed up",
+        "open the file in `__getitem__`, or once in each worker",
+        "the file is opened once, here",
+    ),
+    "gpu": (
+        "this loader's forked workers use the GPU, which crashes or hangs them",
+        "keep the data set on the CPU, and move each batch with `as_in_context` in the loop",
+        "this array is on the GPU",
+    ),
+}
+
+
+@rule("MX308", "unsafe-loader-sharing", severity=Severity.WRONG)
+def check(program: Program) -> Iterator[Violation]:
+    """A loader's workers share an open file, or use the GPU after a fork.
+
+    Reading a sample is a seek and a read. When two workers share the file, one can seek between the
+    other's two calls, which then gets the wrong sample or a broken one. A RecordIO file is reopened
+    in each forked worker, but not in each thread of `thread_pool=True`. Any other open file is
+    shared by both kinds.
+
+    CUDA cannot be used in a process that was forked after it started, so a data set that holds or
+    makes arrays on the GPU fails in the workers.
+
+    ## Remedy
+
+    Use worker processes for record files. Open other files in `__getitem__`, or once in each
+    worker. Keep samples on the CPU, and move whole batches in the training loop.
+
+    ## When not to apply it
+
+    When the program sets the `spawn` start method, and the data set reopens its files as it is
+    unpickled. Threads that read under a lock are not reported.
+    """
+    for loader in stock_loaders(program):
+        if conflict := sharing_conflict(program, loader):
+            message, remedy, evidence = _WORDING[conflict.kind]
+            yield Violation(loader.origin, message, remedy, [note(conflict.event, evidence)])
