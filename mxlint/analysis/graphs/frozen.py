@@ -16,12 +16,12 @@ from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.graphs.parts import graphs_in, trace_of
 from mxlint.analysis.graphs.state import state_changes
 from mxlint.analysis.graphs.symbolic import integer_of
-from mxlint.analysis.graphs.tracing import Trace
+from mxlint.analysis.graphs.tracing import Trace, traces
 from mxlint.analysis.graphs.untraceable import MODE_TESTS
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.values import Block, constant, sources_of
+from mxlint.analysis.values import Block, Function, constant, sources_of
 from mxlint.source import tree
 
 
@@ -37,10 +37,37 @@ def frozen(program: Program) -> Iterator[Frozen]:
     seen: set[Block] = set()
     for call in program.find("method", "hybridize"):
         if isinstance(call.receiver, Block) and switches_on(call):
+            yield from _kept_by_wrappers(program, call, call.receiver)
             for graph in graphs_in(program, call.receiver):
                 if graph not in seen:
                     seen.add(graph)
                     yield from _in_graph(program, graph, call)
+
+
+def _kept_by_wrappers(program: Program, call: Event, net: Block) -> Iterator[Frozen]:
+    """An overridden `forward` runs on every call, but the graph below it reads its notes once."""
+    for block in net.family():
+        traced = block.cls.find("hybrid_forward") if block.cls else None
+        trace = traces(program).get(traced.node) if isinstance(traced, Function) else None
+        runs = [each for each in entries(program, block) if may_follow(each, [call])]
+        is_repeated = any(each.frame.loops for each in runs) or len(runs) > 1
+        if trace is None or not is_repeated or _is_traced_again(program, block, runs):
+            continue
+        for store in program.done_to(block):
+            wrapper = store.frame.forward
+            is_noted = store.kind == "store" and wrapper and wrapper.function is not traced
+            if is_noted and _may_differ_by_input(store, runs):
+                for read in trace.outer_reads:
+                    if syntax.last_name(read) == store.name:
+                        found = hazard(read, "silent", "keeps its first value in a graph")
+                        yield Frozen(found, call, store)
+
+
+def _may_differ_by_input(store: Event, runs: list[Event]) -> bool:
+    made = store.args.positional[0].origin
+    is_of_input = made is not None and made.kind == "attribute" and made.name == "shape"
+    inputs = (each for run in runs for each in run.args.positional)
+    return is_of_input and any(isinstance(e, Loop) for e in sources_of(inputs))
 
 
 def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:

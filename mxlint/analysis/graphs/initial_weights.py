@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs.feeding import feeding_order, steps_of
-from mxlint.analysis.graphs.parts import has_deferred_shape, trace_of
+from mxlint.analysis.graphs.parts import has_deferred_shape, layer_of, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
@@ -50,7 +50,7 @@ def _draws_weights(block: Block) -> bool:
 def _is_random(program: Program, block: Block) -> bool:
     if trace := trace_of(program, block):
         return any(each.kind == "call" and _is_random_call(each) for each in trace.events)
-    layer = knowledge.layer(block.api)
+    layer = layer_of(block)
     is_off = block.api in knowledge.FUSED_RNNS and block.origin.args.get(None, "dropout") is None
     return layer is not None and layer.is_random and not is_off
 

@@ -14,7 +14,7 @@ from mxlint.analysis.graphs.tracing import Trace, traces
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Array, Block, Class, Function, constant, named
+from mxlint.analysis.values import Api, Array, Block, Class, Function, constant, named
 from mxlint.knowledge.net_effects import INPUT_SIZES
 from mxlint.source import tree
 
@@ -126,9 +126,19 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
             yield Hazard(made.node, "breaks", f"two layers share the prefix {prefix!r}")
 
 
+def layer_of(block: Block) -> knowledge.Layer | None:
+    """A model zoo's row does not cover the layers or classes that a caller passes in."""
+    args = block.origin.args
+    is_zoo = ".model_zoo." in block.api
+    if is_zoo and any(isinstance(e, Api | Class | Block) for v in args.all() for e in v.contents()):
+        return None
+    name = constant(args.get(0, "name"))
+    return knowledge.layer(block.api, name if isinstance(name, str) else None)
+
+
 def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
     """A library's block traces only if the model says that it was seen to."""
-    made, major, layer = block.origin, program.version[0], knowledge.layer(block.api)
+    made, major, layer = block.origin, program.version[0], layer_of(block)
     if block.api == knowledge.SEQUENTIAL or block.is_hybrid is False:
         return
     if layer is None or major not in layer.versions:

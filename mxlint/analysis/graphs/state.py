@@ -62,15 +62,9 @@ def _is_seen_between(program: Program, change: tree.Node, graph: Block, runs: li
     inside = set(graph.family())
     return any(
         order.is_seen_after_at(frame, position, runs, graph)
-        and not (frame.forward and frame.forward.receiver in inside and _is_traced(frame.forward))
+        and not (frame.forward and frame.forward.receiver in inside)
         for frame, position in order.moments(program, change)
     )
-
-
-def _is_traced(forward: object) -> bool:
-    function, block = getattr(forward, "function", None), getattr(forward, "receiver", None)
-    wraps_tracing = isinstance(block, Block) and block.cls and block.cls.find("hybrid_forward")
-    return not (function and function.name == "forward" and wraps_tracing)
 
 
 def state_hazards(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:

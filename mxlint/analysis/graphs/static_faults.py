@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.graphs.net_uses import NetUse, entries, is_seen_after, net_uses, times_of
 from mxlint.analysis.graphs.nets import hybridizations, switches_on
+from mxlint.analysis.graphs.parts import layer_of
 from mxlint.analysis.graphs.static_shapes import statistics_reads
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.program import Program
@@ -65,7 +65,7 @@ def _surely_renews(program: Program, found: NetUse) -> bool:
 
 
 def _stale_saves(program: Program, net: Block, training: list[Event]) -> list[tree.Node]:
-    layers = (knowledge.layer(each.api) for each in net.family())
+    layers = (layer_of(each) for each in net.family())
     if not any(each and each.has_running_statistics for each in layers):
         return []
     found = []

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import function_of
 from mxlint.analysis.flow.paths import sole_value
 from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays, varying_use
@@ -24,7 +25,7 @@ from mxlint.analysis.graphs.net_uses import (
     net_uses,
     unknown_uses,
 )
-from mxlint.analysis.graphs.parts import Sites, graphs_in, trace_of
+from mxlint.analysis.graphs.parts import Sites, graphs_in, layer_of, trace_of
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
@@ -115,7 +116,7 @@ def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator
 def has_statistics(program: Program, net: Block) -> bool:
     """Whether the net may hold a BatchNorm."""
     for block in net.family():
-        trace, layer = trace_of(program, block), knowledge.layer(block.api)
+        trace, layer = trace_of(program, block), layer_of(block)
         if trace:
             names = (each.short_name.lower().replace("_", "") for each in trace.events)
             is_open = any(each.effect == "unseen" for each in trace.hazards)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint import knowledge
 from mxlint.analysis.events import Arguments, Event
-from mxlint.analysis.interpreter import gluon, standard
+from mxlint.analysis.interpreter import gluon, methods, standard
 from mxlint.analysis.interpreter.iteration import pair, stream
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.interpreter.waits import holds_data, show
@@ -34,6 +34,9 @@ def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Val
     if short == "__init__" and isinstance(instance, Object):
         rest = Arguments(args.positional[1:], args.keywords, args.is_open)
         return machine.record("method", short, node, instance, rest).result
+    if name == f"{knowledge.HYBRID_BLOCK}.forward" and isinstance(instance, Block):
+        rest = Arguments(args.positional[1:], args.keywords, args.is_open)
+        return methods.call(machine, instance, short, rest, node)
     if name.startswith(f"{knowledge.F}."):
         rest_of_name = name.removeprefix(f"{knowledge.F}.")
         is_numpy = rest_of_name.startswith(("np.", "npx."))

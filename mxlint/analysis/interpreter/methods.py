@@ -14,6 +14,7 @@ from mxlint.analysis.values import (
     Array,
     Block,
     Const,
+    Function,
     Items,
     Member,
     Object,
@@ -85,6 +86,9 @@ def _block_method(machine: Machine, block: Block, event: Event) -> Value:
             block.added += event.args.positional[: 1 if event.name == "register_child" else None]
         case "forward" | "hybrid_forward" | "__call__":
             event.kind = "run"
+            traced = block.cls.find("hybrid_forward") if block.cls else None
+            if event.name == "forward" and isinstance(traced, Function):
+                return gluon.run_forward(machine, block, traced, event.args, event.node)
             return gluon.output_of(event, event.args.all())
         case "collect_params":
             parameters = Object("parameters", "", event)
