@@ -28,7 +28,9 @@ def run(args: argparse.Namespace) -> int:
         width = max(len(rule.name) for rule in rules)
         for rule in rules:
             marks = " ".join(["fix"] * rule.fixable + ["opt-in"] * (not rule.default))
-            print(f"{rule.code}  {rule.name:{width}}  {marks:10}  {rule.summary}")
+            print(
+                f"{rule.code}  {rule.name:{width}}  {rule.severity!s}  {marks:10}  {rule.summary}"
+            )
     return 0
 
 

@@ -23,7 +23,7 @@ from mxlint.engine.noqa import Suppressions
 from mxlint.engine.pool import core_count
 from mxlint.engine.preview import EarlierTexts
 from mxlint.engine.records import Job, Record
-from mxlint.engine.scheduler import Progress, Scheduler
+from mxlint.engine.scheduler import Scheduler, StageProgress
 from mxlint.engine.settings import Settings, misplaced_settings
 from mxlint.engine.snapshot import Override, Snapshot, open_document
 from mxlint.findings import Finding, Span
@@ -56,7 +56,7 @@ class Checker:
         noqa: bool = True,
         baselines: bool = True,
         watch: bool = True,
-        progress: Progress | None = None,
+        progress: StageProgress | None = None,
     ) -> None:
         self.settings = settings
         self._noqa, self._uses_baselines, self._watch = noqa, baselines, watch

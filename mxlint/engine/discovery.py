@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _INSTALLED = frozenset({"__pypackages__", "site-packages", "dist-packages"})
 _NEVER_WALKED = _INSTALLED | {"__pycache__", "node_modules"}
+# A folder with more subfolders than this, and no source file, is a data set.
+_MOST_CODE_FOLDERS = 100
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 
@@ -104,7 +106,8 @@ class Discovery:
     def skipped(self, folder: str) -> frozenset[str]:
         """The files that `exclude` or `.gitignore` keeps out of the folder's scope.
 
-        Folders that `.gitignore` lists are not searched: they hold data and build output.
+        Folders that `.gitignore` lists are not searched: they hold data and build output. Nor are
+        data sets, which may be excluded because listing them is slow.
         """
         start = self._layout.project_root(folder) or self._layout.top_package(folder)
         if start is None:
@@ -154,6 +157,8 @@ class Discovery:
             if listing.problem and not with_skipped:
                 self._unlisted[folder] = listing.problem
             if folder != start and listing.notable & _ENVIRONMENT_MARKS:
+                continue
+            if with_skipped and not listing.sources and len(listing.folders) > _MOST_CODE_FOLDERS:
                 continue
             settings = self.settings(folder)
             if settings.error:

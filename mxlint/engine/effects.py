@@ -10,7 +10,7 @@ from typing import Literal, TypedDict
 EFFECTS_FILE = "effects.json"
 
 
-class Measurement(TypedDict, total=False):
+class EffectFigures(TypedDict, total=False):
     hardware: str
     mxnet: str
     verdict: str
@@ -21,7 +21,7 @@ class Measurement(TypedDict, total=False):
     printed: list[str]
 
 
-class Effect(TypedDict):
+class RuleEffect(TypedDict):
     kind: Literal["speed", "output", "gpu"]
     workload: str
     example: str
@@ -30,13 +30,13 @@ class Effect(TypedDict):
     """Why the remedy changes results, if it does by design."""
     digest: str
     """Of the two programs, so that a measurement does not outlive them."""
-    measured: Measurement | None
+    measured: EffectFigures | None
 
 
 @cache
-def effects() -> dict[str, Effect]:
+def effects() -> dict[str, RuleEffect]:
     """By code."""
-    found: dict[str, Effect] = json.loads((files("mxlint.rules") / EFFECTS_FILE).read_bytes())
+    found: dict[str, RuleEffect] = json.loads((files("mxlint.rules") / EFFECTS_FILE).read_bytes())
     return found
 
 

@@ -10,10 +10,10 @@ from mxlint.engine.resolver import MXNET_PACKAGES, Resolver, is_plain_module
 
 if TYPE_CHECKING:
     from mxlint.engine.index import Facts
-    from mxlint.engine.scan import Import
+    from mxlint.engine.scan import ScannedImport
 
 
-def names_mxnet(statement: Import) -> bool:
+def names_mxnet(statement: ScannedImport) -> bool:
     """Whether the statement, unless it means a project file, imports MXNet or a package on it."""
     level, name, members = statement
     top, _, rest = name.partition(".")
@@ -60,7 +60,7 @@ class ImportGraph:
         return _reachable([path], self._imported)
 
 
-def _files_of(statement: Import, importer: str, resolver: Resolver) -> Iterator[str]:
+def _files_of(statement: ScannedImport, importer: str, resolver: Resolver) -> Iterator[str]:
     level, name, members = statement
     found = resolver.resolve(importer, name, level)
     if found is None:

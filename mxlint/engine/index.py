@@ -14,7 +14,7 @@ from mxlint.source.document import Document, Unreadable, read_bytes
 from mxlint.source.text import normalise
 
 if TYPE_CHECKING:
-    from mxlint.engine.scan import Import
+    from mxlint.engine.scan import ScannedImport
 
 # Some file systems keep times this coarsely, so a second write may leave the same stamp.
 _SETTLING_NS = 2_000_000_000
@@ -27,7 +27,7 @@ class Facts(NamedTuple):
     digest: str
     """Of the text; empty if there is none."""
     size: int
-    imports: Sequence[Import]
+    imports: Sequence[ScannedImport]
     path_edits: Sequence[str]
     problems: dict[str, list[Problem]]
     """By how the file was read: "parsed", or "skimmed" for syntax alone. Filled in when asked."""
@@ -71,7 +71,7 @@ def facts_of(path: str, document: Document | Unreadable, known: Facts | None) ->
     return Facts(text_digest, len(text), imports, path_edits_in(text), {}, scripts, unread)
 
 
-def _likely_imports(path: str) -> list[Import]:
+def _likely_imports(path: str) -> list[ScannedImport]:
     from mxlint.engine.scan import imports_in_bytes
 
     try:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from multiprocessing.process import BaseProcess
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 
 FORKS = sys.platform == "linux"
 """A fork inherits the imports and the trees, which saves each worker about half a second."""
@@ -46,8 +46,8 @@ def _collect_between_items() -> None:
 
 
 def run_all(
-    work: Callable[[Item], Result], items: Sequence[Item], workers: int
-) -> Iterator[tuple[Item, Result | Death]]:
+    work: Callable[[Item], Answer], items: Sequence[Item], workers: int
+) -> Iterator[tuple[Item, Answer | Death]]:
     """Yield results as they come. With one worker, or no way to start any, work in this process."""
     waiting = list(reversed(items))
     if workers > 1:
@@ -59,8 +59,8 @@ def run_all(
 
 
 def _run_in_workers(
-    work: Callable[[Item], Result], waiting: list[Item], count: int
-) -> Iterator[tuple[Item, Result | Death]]:
+    work: Callable[[Item], Answer], waiting: list[Item], count: int
+) -> Iterator[tuple[Item, Answer | Death]]:
     import multiprocessing
     from multiprocessing.connection import wait
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from mxlint.source.text import LITERAL
 
-Import = tuple[int, str, tuple[str, ...] | None]
+ScannedImport = tuple[int, str, tuple[str, ...] | None]
 """Leading dots, the dotted name, and the names after `from ... import` (None for `import x`)."""
 
 # A pattern that starts with a literal is searched for many times faster.
@@ -50,12 +50,12 @@ def _without_prose(text: str, end: int) -> str:
     return "".join(parts) + text[position:]
 
 
-def imports_in(text: str) -> list[Import]:
+def imports_in(text: str) -> list[ScannedImport]:
     last = text.rfind("import")
     if last < 0:
         return []
     text = _without_prose(text, last).replace("\\\n", " ")
-    found: list[Import] = [(0, name, None) for name in _BY_NAME.findall(text)]
+    found: list[ScannedImport] = [(0, name, None) for name in _BY_NAME.findall(text)]
     for keyword in _KEYWORD.finditer(text):
         line = text[max(0, keyword.start() - _LONGEST_LINE) : keyword.start()].rpartition("\n")[2]
         if (before := _BEFORE.search(line)) and (after := _AFTER.match(text, keyword.end())):
@@ -69,7 +69,7 @@ def imports_in(text: str) -> list[Import]:
     return list(dict.fromkeys(found))
 
 
-def imports_in_bytes(data: bytes) -> list[Import]:
+def imports_in_bytes(data: bytes) -> list[ScannedImport]:
     """What a file may import that cannot be decoded, or a notebook whose JSON is broken."""
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     return imports_in(re.sub(r'\\n|["\r]', "\n", text))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mxlint.engine.cache import Cache
 from mxlint.engine.catalogue import load_rules, own_version
 from mxlint.engine.index import Index, Problem
-from mxlint.engine.pool import FORKS, Death, Item, Result, run_all
+from mxlint.engine.pool import FORKS, Answer, Death, Item, run_all
 from mxlint.engine.records import Job, Record
 from mxlint.engine.snapshot import Snapshot
 from mxlint.source.document import Unreadable
@@ -18,7 +18,7 @@ from mxlint.source.document import Unreadable
 if TYPE_CHECKING:
     from mxlint.engine.worker import Trees, Worker
 
-Progress = Callable[[str, int, int], None]
+StageProgress = Callable[[str, int, int], None]
 """Told the stage, the files done and the files in all. It may raise to cancel the check."""
 
 # Characters of source that repay starting a process.
@@ -35,7 +35,9 @@ def load_analysis() -> None:
 
 
 class Scheduler:
-    def __init__(self, cache: Cache, index: Index, jobs: int, progress: Progress | None) -> None:
+    def __init__(
+        self, cache: Cache, index: Index, jobs: int, progress: StageProgress | None
+    ) -> None:
         self._cache, self._index, self._jobs, self._progress = cache, index, jobs, progress
         self._trees: Trees | None = None
         self._records: dict[Job, Record] = {}
@@ -140,8 +142,8 @@ class Scheduler:
         return Worker(snapshot, self._trees)
 
     def _spread(
-        self, stage: str, work: Callable[[Item], Result], costs: Mapping[Item, int]
-    ) -> Iterator[tuple[Item, Result | Death]]:
+        self, stage: str, work: Callable[[Item], Answer], costs: Mapping[Item, int]
+    ) -> Iterator[tuple[Item, Answer | Death]]:
         """Large items go first, so that no worker is left alone with one at the end.
 
         The others keep their order, since neighbours import the same files.

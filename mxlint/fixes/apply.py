@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mxlint.findings import Edit, Fix
 from mxlint.fixes.choose import choose, contradicts_itself, edits_by_path
-from mxlint.fixes.rewrite import Refused, rewrite
+from mxlint.fixes.rewrite import EditRefused, rewrite
 from mxlint.source.document import Document, Unreadable
 
 
@@ -52,10 +52,10 @@ class _Applier:
     def is_well_formed(self, fix: Fix) -> bool:
         try:
             if contradicts_itself(fix):
-                raise Refused("its edits overlap")
+                raise EditRefused("its edits overlap")
             if all(self.original(path).text[a:b] == text for (path, a, b), text in fix.edits):
-                raise Refused("it changes nothing")
-        except (Refused, Unreadable) as error:
+                raise EditRefused("it changes nothing")
+        except (EditRefused, Unreadable) as error:
             self.refused.append((fix, str(error)))
             return False
         return True
@@ -72,7 +72,7 @@ class _Applier:
     def obstacle(self, fixes: list[Fix]) -> str | None:
         try:
             self.outcome(fixes)
-        except (Refused, Unreadable) as error:
+        except (EditRefused, Unreadable) as error:
             return str(error)
         return None
 

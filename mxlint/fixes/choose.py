@@ -11,23 +11,23 @@ from mxlint.findings import Edit, Fix, Span
 
 def choose(fixes: Iterable[Fix]) -> list[Fix]:
     """Each fix that conflicts with no earlier chosen one. The rest wait for another round."""
-    plan = _Plan()
-    return [fix for fix in fixes if plan.add(fix)]
+    chosen = _ChosenEdits()
+    return [fix for fix in fixes if chosen.add(fix)]
 
 
 def edits_by_path(fixes: Iterable[Fix]) -> dict[str, tuple[Edit, ...]]:
     """The edits of fixes that `choose` chose, in the order of the text, shared ones once."""
-    plan = _Plan()
+    chosen = _ChosenEdits()
     for fix in fixes:
-        plan.add(fix)
+        chosen.add(fix)
     return {
-        path: tuple(Edit(span, "".join(plan.texts[span])) for span in spans)
-        for path, spans in plan.spans.items()
+        path: tuple(Edit(span, "".join(chosen.texts[span])) for span in spans)
+        for path, spans in chosen.spans.items()
         if spans
     }
 
 
-class _Plan:
+class _ChosenEdits:
     def __init__(self) -> None:
         self.texts: dict[Span, list[str]] = {}
         self.spans: defaultdict[str, list[Span]] = defaultdict(list)

@@ -18,22 +18,22 @@ from mxlint.source.text import normalise
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-class Refused(Exception):
+class EditRefused(Exception):
     """Why edits cannot be made."""
 
 
 def rewrite(document: Document, edits: Sequence[Edit]) -> Document:
-    """The edited document, parsed again. `edits` are sorted and do not overlap. Raises Refused."""
+    """The edited document, parsed again. `edits` are sorted and disjoint. Raises EditRefused."""
     if any(span.start < 0 or span.end > len(document.text) for span, _ in edits):
-        raise Refused("an edit lies outside the file")
+        raise EditRefused("an edit lies outside the file")
     raw = _edit_cells(document, edits) if document.is_notebook else splice(document.raw, edits)
     try:
         result = _reread(document, raw)
         _check_compiles(document, result)
     except Unreadable as error:
-        raise Refused(f"the result could not be read: {error.cause}") from None
+        raise EditRefused(f"the result could not be read: {error.cause}") from None
     if len(result.problems) > len(document.problems):
-        raise Refused("the result would break a cell")
+        raise EditRefused("the result would break a cell")
     return result
 
 
@@ -42,11 +42,11 @@ def _check_compiles(old: Document, new: Document) -> None:
     if compiles(old.text):
         if not compiles(new.text):
             parse(new)
-            raise Refused("the result would not compile")
+            raise EditRefused("the result would not compile")
         return
     parse(new)
     if parse(old).is_python2 and python2_obstacles(new.text) > python2_obstacles(old.text):
-        raise Refused("the result would not run on Python 2")
+        raise EditRefused("the result would not run on Python 2")
 
 
 def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
@@ -89,13 +89,13 @@ def _edit_cells(document: Document, edits: Sequence[Edit]) -> str:
     for cell, group in groupby(edits, key=lambda edit: document.cell_at(edit.span.start)):
         inside = list(group)
         if cell is None or inside[0].span.start < cell.start or inside[-1].span.end > cell.end:
-            raise Refused("an edit reaches outside its cell")
+            raise EditRefused("an edit reaches outside its cell")
         for (_, start, end), _ in inside:
             if document.text[start:end] != document.source[start:end]:
-                raise Refused("an edit would replace an IPython magic")
+                raise EditRefused("an edit would replace an IPython magic")
         sources[cell.location] = splice(cell.raw, inside, cell.start)
         if starts_with_cell_magic(cell.raw) > starts_with_cell_magic(sources[cell.location]):
-            raise Refused("an edit would move a cell magic off the first line")
+            raise EditRefused("an edit would move a cell magic off the first line")
     return replace_sources(document.raw, sources)
 
 
@@ -105,10 +105,10 @@ def _reread(document: Document, raw: str) -> Document:
     name = document.encoding.name
     try:
         if document.encoding.encode(document.raw) != document.data:
-            raise Refused(f"writing the file as {name} would change bytes outside the fix")
+            raise EditRefused(f"writing the file as {name} would change bytes outside the fix")
         result = read_document(document.path, document.encoding.encode(raw))
     except UnicodeError:
-        raise Refused(f"the new text cannot be written as {name}") from None
+        raise EditRefused(f"the new text cannot be written as {name}") from None
     if result.raw != raw or result.encoding != document.encoding:
-        raise Refused("an edit would move the `# coding:` line")
+        raise EditRefused("an edit would move the `# coding:` line")
     return result

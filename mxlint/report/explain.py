@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxlint.engine.catalogue import RuleInfo
-from mxlint.engine.effects import Effect, Measurement, effects
+from mxlint.engine.effects import EffectFigures, RuleEffect, effects
 from mxlint.report.measurement.wording import duration, ratio
 
 _VERDICTS = {
@@ -20,11 +20,11 @@ def explanation(rule: RuleInfo) -> str:
     return page(rule, effects().get(rule.code))
 
 
-def page(rule: RuleInfo, effect: Effect | None) -> str:
-    return f"# {rule.code} {rule.name}\n\n{page_body(rule, effect)}"
+def page(rule: RuleInfo, effect: RuleEffect | None) -> str:
+    return f"# {rule.code} {rule.name} ({rule.severity.label})\n\n{page_body(rule, effect)}"
 
 
-def page_body(rule: RuleInfo, effect: Effect | None) -> str:
+def page_body(rule: RuleInfo, effect: RuleEffect | None) -> str:
     state = "On by default." if rule.default else f"Opt-in: `--extend-select {rule.code}`."
     fix = "Has an automatic fix." if rule.fixable else "No automatic fix."
     summary, _, rest = rule.doc.strip().partition("\n\n")
@@ -35,7 +35,7 @@ def page_body(rule: RuleInfo, effect: Effect | None) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _measured(effect: Effect) -> list[str]:
+def _measured(effect: RuleEffect) -> list[str]:
     measured = effect["measured"]
     if effect["kind"] == "gpu":
         return ["Not measured: the cost shows only on a GPU."]
@@ -49,7 +49,7 @@ def _measured(effect: Effect) -> list[str]:
     return [_speed(measured, effect["results_differ"]), f"{setting} Yours will differ."]
 
 
-def _speed(measured: Measurement, why_results_differ: str) -> str:
+def _speed(measured: EffectFigures, why_results_differ: str) -> str:
     text = f"**{ratio(measured['speedup'])}**"
     if bounds := measured.get("interval"):
         text += f" (95% interval {ratio(bounds[0])} to {ratio(bounds[1])})"

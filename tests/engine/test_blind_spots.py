@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -96,3 +97,12 @@ def test_every_file_that_a_fix_edits_counts(project):
     project.write({"lib.py": "def f(mx):\n    mx.far()\n", "user.py": "import main\n("})
     project.write({"main.py": "import mxnet, lib\nlib.f(mxnet)\n"})
     assert "user.py" in assumptions(project, "lib.py", "MX903")
+
+
+def test_an_excluded_data_set_is_not_searched(project, monkeypatch):
+    project.write({f"data/{label}/0.jpg": "" for label in range(101)})
+    project.write({"lib.py": LIB, "pyproject.toml": "[tool.mxlint]\nexclude = ['data']"})
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    assert assumptions(project, "lib.py") == ""
+    assert project.path("data") in listed and project.path("data/7") not in listed

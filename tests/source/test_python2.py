@@ -9,7 +9,7 @@ import pytest
 
 from mxlint import api
 from mxlint.findings import Edit, Span
-from mxlint.fixes.rewrite import Refused, rewrite
+from mxlint.fixes.rewrite import EditRefused, rewrite
 from mxlint.source import serial, tree
 from mxlint.source.document import document_from_text
 from mxlint.source.parse import check_syntax, parse
@@ -105,12 +105,12 @@ def test_a_notebook_may_mix_both_syntaxes():
 def test_a_fix_that_python_2_cannot_run_is_refused(line):
     document = document_from_text("a.py", "print a\n")
     assert rewrite(document, [Edit(Span("a.py", 0, 0), "f(*a)\n")]).text == "f(*a)\nprint a\n"
-    with pytest.raises(Refused):
+    with pytest.raises(EditRefused):
         rewrite(document, [Edit(Span("a.py", 0, 0), line + "\n")])
 
 
 def test_python_3_may_not_become_python_2():
-    with pytest.raises(Refused, match="would not compile"):
+    with pytest.raises(EditRefused, match="would not compile"):
         rewrite(document_from_text("a.py", "a\n"), [Edit(Span("a.py", 0, 0), "print ")])
 
 
