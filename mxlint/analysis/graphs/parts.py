@@ -14,7 +14,7 @@ from mxlint.analysis.graphs.tracing import Trace, traces
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Array, Block, Class, Function, constant, named
+from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, constant, named
 from mxlint.knowledge.net_effects import INPUT_SIZES
 from mxlint.source import tree
 
@@ -132,8 +132,10 @@ def layer_of(block: Block) -> knowledge.Layer | None:
     is_zoo = ".model_zoo." in block.api
     if is_zoo and any(isinstance(e, Api | Class | Block) for v in args.all() for e in v.contents()):
         return None
-    name = constant(args.get(0, "name"))
-    return knowledge.layer(block.api, name if isinstance(name, str) else None)
+    # The user may ask for another model than an option's default.
+    name = args.get(0, "name")
+    is_fixed = isinstance(name, Const) and not name.is_default
+    return knowledge.layer(block.api, constant(name) if is_fixed else None)
 
 
 def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
