@@ -23,6 +23,8 @@ StageProgress = Callable[[str, int, int], None]
 
 # Characters of source that repay starting a process.
 _WORK_PER_PROCESS = 30_000 if FORKS else 300_000
+# A short program still runs the code that it imports.
+_IMPORTED_WORK = 15_000
 _LARGE_ITEM = 50_000
 _SKIMMING_SPEEDUP = 8
 
@@ -121,7 +123,7 @@ class Scheduler:
         # Once here, rather than once in each forked worker.
         load_rules()
         importlib.import_module("mxlint.engine.programs")
-        costs = {job: snapshot.facts(job.path).size for job in jobs}
+        costs = {job: snapshot.facts(job.path).size + _IMPORTED_WORK for job in jobs}
         for job, record in self._spread("Analysing", self._worker(snapshot).analyse, costs):
             if isinstance(record, Death):
                 error = f"internal error: the analysis of {job.path} died ({record.cause})"

@@ -14,9 +14,8 @@ from itertools import accumulate, chain, pairwise, repeat
 from operator import attrgetter
 from typing import Any
 
-from mxlint.source import tree
 from mxlint.source.deep import without_collector
-from mxlint.source.tree import Module, Node
+from mxlint.source.tree import CHILD_FIELDS, Module, Node
 
 _PLAIN_TYPES: dict[object, set[type]] = {
     "int": {int},
@@ -27,13 +26,7 @@ _PLAIN_TYPES: dict[object, set[type]] = {
     "object": {int, float, bool, str, type(None), list},
 }
 _FIELDS: dict[type[Node], list[tuple[str, str]]] = {
-    kind: [(field.name, str(field.type)) for field in fields(kind)[1:]]
-    for kind in vars(tree).values()
-    if isinstance(kind, type) and issubclass(kind, Node)
-}
-_CHILD_FIELDS = {
-    kind: [name for name, annotation in columns if annotation not in _PLAIN_TYPES]
-    for kind, columns in _FIELDS.items()
+    kind: [(field.name, str(field.type)) for field in fields(kind)[1:]] for kind in CHILD_FIELDS
 }
 _LAYOUT = zlib.crc32(repr(_FIELDS).encode())
 
@@ -43,7 +36,7 @@ def dump(module: Module) -> bytes:
     pending = list(module.body)
     for node in pending:
         groups[type(node)].append(node)
-        for name in _CHILD_FIELDS[type(node)]:
+        for name in CHILD_FIELDS[type(node)]:
             value = getattr(node, name)
             if type(value) is list:
                 pending += value

@@ -7,7 +7,7 @@ parentheses, except for tuples and generator expressions. Nodes compare by ident
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -37,13 +37,14 @@ class Node:
         return self.module.text[self.start : self.end]
 
     def children(self) -> Iterator[Node]:
-        names: tuple[str, ...] = self.__match_args__
-        for name in names[3:]:
+        found: list[Node] = []
+        for name in CHILD_FIELDS[type(self)]:
             value = getattr(self, name)
-            if isinstance(value, Node):
-                yield value
-            elif isinstance(value, list):
-                yield from (item for item in value if isinstance(item, Node))
+            if type(value) is list:
+                found += value
+            elif value is not None:
+                found.append(value)
+        return iter(found)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.text[:60]!r}>"
@@ -373,3 +374,12 @@ class ClassDef(Node):
     name_start: int
     bases: list[Argument]
     body: list[Node]
+
+
+_PLAIN_TYPES = ("Module", "int", "bool", "str", "str | None", "list[str]", "object")
+CHILD_FIELDS: dict[type[Node], list[str]] = {
+    kind: [each.name for each in fields(kind) if each.type not in _PLAIN_TYPES]
+    for kind in list(globals().values())
+    if isinstance(kind, type) and issubclass(kind, Node)
+}
+"""For each class of node, the fields that hold a node, a list of nodes or None."""
