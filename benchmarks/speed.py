@@ -3,7 +3,8 @@
     python benchmarks/speed.py FOLDER
 
 FOLDER is the unpacked wheel of gluoncv 0.10.5.post0; it is copied, never changed. Runs that are
-compared take turns, and each figure is the median of their wall times. Needs Linux or macOS.
+compared take turns, and each figure is the median of their wall times, or with --cpu of their
+processor times, which other work on the machine disturbs less. Needs Linux or macOS.
 """
 
 import argparse
@@ -27,6 +28,8 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
+
+import psutil
 
 from mxlint.engine.pool import core_count
 
@@ -75,13 +78,16 @@ def train{n}(dataset):
 """
 
 
+MEASURES_CPU = False
+
+
 class Cost(NamedTuple):
     seconds: float
     megabytes: float = 0.0
 
 
 def run(command: list[str], folder: Path, limit: float = 900) -> Cost:
-    """The wall time (infinite if stopped at `limit`) and the peak memory of the largest process."""
+    """The time (infinite if stopped at `limit`) and the peak memory of the largest process."""
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
@@ -98,7 +104,14 @@ def run(command: list[str], folder: Path, limit: float = 900) -> Cost:
         return Cost(math.inf, math.nan)
     if process.returncode not in (0, 1) or "Traceback" in text:
         sys.exit(f"{command[0]} failed with status {process.returncode}:\n{text[-2000:]}")
+    if MEASURES_CPU:
+        seconds = usage.ru_utime + usage.ru_stime
     return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def patience(once: Cost) -> float:
+    """The limit is in wall time, which a busy machine stretches."""
+    return PATIENCE * once.seconds * (10 if MEASURES_CPU else 1)
 
 
 def cold(folder: Path, limit: float = 900) -> Cost:
@@ -165,6 +178,11 @@ class Editor:
         self.receive()
         self.send("initialized", {})
 
+    def clock(self) -> float:
+        if MEASURES_CPU:
+            return sum(psutil.Process(self.server.pid).cpu_times()[:2])
+        return time.perf_counter()
+
     def close(self) -> None:
         self.server.kill()
         self.server.wait()
@@ -198,10 +216,10 @@ class Editor:
                 "textDocument": {"uri": uri, "version": revision},
                 "contentChanges": [{"text": f"{text}\ntyped = {revision}\n"}],
             }
-            start = time.perf_counter()
+            start = self.clock()
             self.send("textDocument/didChange", change)
             self.await_diagnostics(uri, revision)
-            seconds.append(time.perf_counter() - start)
+            seconds.append(self.clock() - start)
         self.send("textDocument/didClose", {"textDocument": {"uri": uri}})
         return median(seconds)
 
@@ -253,7 +271,7 @@ def many_files(source: Path, scratch: Path, once: Cost) -> None:
     project = new_project(scratch / "many")
     for number in range(10):
         copy_sources(source, project / f"copy{number}")
-    growth("Ten times the files", once, cold(project, PATIENCE * once.seconds))
+    growth("Ten times the files", once, cold(project, patience(once)))
 
 
 def one_large_file(scratch: Path) -> None:
@@ -263,7 +281,7 @@ def one_large_file(scratch: Path) -> None:
         head = "import mxnet as mx\nfrom mxnet import gluon\nfrom mxnet.gluon import nn\n"
         body = (UNIT.format(n=number) for number in range(units))
         (project / "large.py").write_text("".join(itertools.chain([head], body)))
-        costs.append(cold(project, PATIENCE * costs[0].seconds) if costs else cold(project))
+        costs.append(cold(project, patience(costs[0])) if costs else cold(project))
     growth("One file ten times as long", *costs)
 
 
@@ -281,7 +299,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="of the whole-project runs")
     parser.add_argument("--skip", nargs="+", choices=parts, default=[])
     parser.add_argument("--torchfix", help="its command; it needs an environment of its own")
+    parser.add_argument("--cpu", action="store_true", help="measure processor time, not wall time")
     args = parser.parse_args()
+    global MEASURES_CPU
+    MEASURES_CPU = args.cpu
     if not any(args.folder.rglob("*.py")):
         parser.error(f"{args.folder} holds no Python files")
     torchfix = shutil.which(args.torchfix or "torchfix")

@@ -131,6 +131,8 @@ class Scheduler:
                 continue
             for path, digest in record.loaded.items():
                 snapshot.confirm(path, digest)
+            # A worker process may have read folders that this one has not.
+            snapshot.is_outdated |= not record.holds(snapshot)
             self._records[job], self._confirmed[job] = record, snapshot
             passing = snapshot.unsaved | self._crashed.keys()
             if not record.errors and passing.isdisjoint(record.loaded):
