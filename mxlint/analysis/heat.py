@@ -6,9 +6,20 @@ from typing import Literal, TypeAlias
 
 from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
+from mxlint.analysis.flow.bindings import binding_of, is_builtin
 from mxlint.analysis.interpreter.iteration import underlying
-from mxlint.analysis.syntax import argument, statements, targets, walk
-from mxlint.analysis.values import Array, Block, Const, Items, Object, Table, Unknown, Value
+from mxlint.analysis.syntax import argument, is_same_code, statements, targets, walk
+from mxlint.analysis.values import (
+    Array,
+    Block,
+    Const,
+    Items,
+    Object,
+    Table,
+    Unknown,
+    Value,
+    sources_of,
+)
 from mxlint.source import tree
 
 LoopKind: TypeAlias = Literal[
@@ -82,7 +93,7 @@ def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
     is_periodic = any(each.name == "%" or each.name in knowledge.CLOCKS for each in made_by)
     varies = is_periodic or any(isinstance(each, Loop) for each in sources)
     match test:
-        case tree.Compare() if is_full_queue(test, guard):
+        case tree.Compare() if _is_full_queue(test, guard):
             return taken
         case tree.UnaryOp(op="not"):
             return _seldom(test.operand, not taken, guard) or (
@@ -107,41 +118,55 @@ def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
             is_threshold = is_periodic or not isinstance(right, tree.Constant)
             return taken and varies and is_threshold
         case tree.Name() | tree.Attribute() | tree.Call():
-            if isinstance(test, tree.Call) and test.func.text == "hasattr":
+            if isinstance(test, tree.Call) and is_builtin(test.func, "hasattr"):
                 return not taken
             return taken and is_periodic and test is guard.node
     return False
 
 
-def is_full_queue(test: tree.Node, guard: Guard) -> bool:
+def _is_full_queue(test: tree.Node, guard: Guard) -> bool:
     """`if len(pending) >= 8:`, where the branch starts the list anew."""
     match test:
         case tree.Compare(
             left=tree.Call(func=tree.Name(id="len"), args=[queue]), ops=[">=" | ">" | "=="]
-        ) if test.comparators[0].text not in ("0", "1"):
-            return any(queue.text == target.text for each in guard.body for target in targets(each))
+        ) if getattr(test.comparators[0], "value", None) not in (0, 1):
+            restarted = (target for each in guard.body for target in targets(each))
+            return any(is_same_code(queue.value, target) for target in restarted)
     return False
 
 
 def _initialises(subject: tree.Node, guard: Guard, holder: tree.Node | None = None) -> bool:
     """`if cache is None: cache = ...` runs once; so does what follows `if cache: return`."""
     if not guard.body:
-        return guard.activation.function is not None and not _is_parameter(subject, guard)
-    assigned = [target.text for each in statements(guard.body) for target in targets(each)]
-    prefix = f"{holder.text}[" if holder else "\n"
-    return any(text == subject.text or text.startswith(prefix) for text in assigned) or any(
-        text.rpartition(".")[0] == subject.text.rpartition(".")[0] != "" for text in assigned
+        return guard.activation.function is not None and not _is_parameter(subject)
+    return any(
+        is_same_code(target, subject)
+        or (isinstance(target, tree.Subscript) and holder and is_same_code(target.value, holder))
+        or (
+            isinstance(target, tree.Attribute)
+            and isinstance(subject, tree.Attribute)
+            and is_same_code(target.value, subject.value)
+        )
+        for each in statements(guard.body)
+        for target in targets(each)
     )
 
 
-def _is_parameter(node: tree.Node, guard: Guard) -> bool:
-    function = guard.activation.function
-    return bool(function and any(each.name == node.text for each in function.node.params))
+def _is_parameter(node: tree.Node) -> bool:
+    binding = binding_of(node)
+    return binding is not None and isinstance(binding.definitions[0], tree.Parameter)
 
 
 def is_switched_off(guard: Guard) -> bool:
-    """Whether the options' defaults skip this branch."""
-    return isinstance(guard.test, Const) and bool(guard.test.value) != guard.taken
+    """Whether the options' defaults skip this branch.
+
+    An option that defaults to None, such as a clipping norm, is there to be given.
+    """
+    test = guard.test
+    if not isinstance(test, Const) or bool(test.value) == guard.taken:
+        return False
+    is_about_none = test.value is None or getattr(test.node, "ops", None) in (["is"], ["is not"])
+    return not (test.is_default and is_about_none)
 
 
 class Heat:
@@ -211,7 +236,9 @@ class Heat:
             elif is_net_run(event):
                 stepping = self._stepping(event.frame)
                 is_pass = event.name in _WHOLE_PASSES or any(
-                    each.kind == "iterator" for v in event.args.all() for each in v.each(Object)
+                    each.kind == "iterator" and not _wraps_item(each, event.frame.loops[-1])
+                    for value in event.args.all()
+                    for each in value.each(Object)
                 )
                 (holding_passes if is_pass else running).update(stepping[:1])
                 running.update(_through_comprehensions(stepping))
@@ -245,6 +272,12 @@ class Heat:
         return [loop for loop in rounds if self._kinds[loop] not in ("device", "short")]
 
 
+def _wraps_item(iterator: Object, loop: Loop) -> bool:
+    """Whether the loop makes this iterator only to hand one of its items to a Module."""
+    data = iterator.origin.args.all()[:1]
+    return iterator.name == "NDArrayIter" and loop in sources_of(data)
+
+
 def _through_comprehensions(loops: list[Loop]) -> list[Loop]:
     """`[net(x) for x in shards]` is one step of the loop around it."""
     count = 0
@@ -274,7 +307,7 @@ def _targets_device(event: Event, loop: Loop) -> bool:
     if device is None or target is None or event.frame.activation is not loop.activation:
         return False
     named = device.value.index if isinstance(device.value, tree.Subscript) else device.value
-    return isinstance(named, tree.Name) and any(each.text == named.id for each in walk([target]))
+    return any(is_same_code(each, named) for each in walk([target]))
 
 
 def _is_collected(iterable: Value) -> bool:

@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.timings import cold_starts
+from mxlint.analysis.waiting.timings import cold_starts
+from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
 
-@rule("MX602", "timing-without-warm-up")
+@rule("MX602", "timing-without-warm-up", severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
     """A benchmark times the first call after `hybridize`, `cast` or `bind`.
 
@@ -22,7 +23,7 @@ def check(program: Program) -> Iterator[Violation]:
 
     When start-up time is the question, as for a function that serves one request and exits. Not
     reported: passes over real data, epoch timers, a first call that is timed apart from the rest,
-    and loops of a thousand rounds or more.
+    a server's latency metric, and loops of a thousand iterations or more.
     """
     for timing, run, setup in cold_starts(program):
         yield Violation(

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.waiting.syncs import element_writes, needless_syncs
-from mxlint.rule import Violation, note, rule
+from mxlint.analysis.waiting.element_loops import element_loops
+from mxlint.codemods.waiting.host_loops import loop_on_host, remedy_as_code
+from mxlint.rule import Violation, note, part, rule
 
 
-@rule("MX204", "element-loop")
+@rule("MX204", "element-loop", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
-    """Python reads or writes an MXNet array one element at a time.
+    """Python reads or writes an MXNet array one element or one row at a time.
 
     Each element costs one or more operator calls, and each read also waits for the engine. That
     is tens of microseconds for work that takes nanoseconds in one operator.
@@ -15,25 +16,30 @@ def check(program: Program) -> Iterator[Violation]:
     ## Remedy
 
     Use one operator on the whole array. Or copy it once with `asnumpy()` and loop over the copy;
-    to write, fill a NumPy array and copy that once.
+    to write, fill a NumPy array and copy that back once.
+
+    The fix does the latter, and follows the elements through variables and helpers. It is unsafe,
+    because NumPy may round differently, and other code could change the array meanwhile.
 
     ## When not to apply it
 
-    For a handful of elements, once. Slices of a batch, NumPy arrays, and loops that print each
-    element are not reported.
+    For a handful of elements, such as the five best classes, or a few elements of a very large
+    array. Slices of a batch, NumPy arrays, and loops that print each element are not reported.
     """
-    for sync in needless_syncs(program):
-        if sync.kind == "element":
-            yield Violation(
-                sync.event,
-                "an array is read element by element: each read runs an operator and waits for it",
-                "call `asnumpy()` once before the loop, or use one operator on the whole array",
-                [note(sync.loop, "this loop picks the elements")],
-            )
-    for write, loop in element_writes(program):
+    for found in element_loops(program):
+        first, *others = found.accesses
+        if first.kind == "sync":
+            unit = "row" if first.name in ("asnumpy", "tolist") else "element"
+            message = f"an array is read {unit} by {unit}: each read runs an operator and waits"
+        else:
+            message = "an array is written piece by piece: each write runs an operator"
         yield Violation(
-            write,
-            "an array is written element by element: each write runs an operator",
-            "fill a NumPy array and copy it once, or use one operator on the whole array",
-            [note(loop, "this loop picks the elements")],
+            first,
+            message,
+            f"{remedy_as_code(program, found)}, or use one operator on the whole array",
+            [
+                note(found.loop, "this loop picks the elements"),
+                *(part(each, "it also takes one here") for each in others),
+            ],
+            loop_on_host(program, found),
         )

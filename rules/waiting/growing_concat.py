@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.growing_arrays import growing_arrays
-from mxlint.codemods.concat_once import concat_once
+from mxlint.codemods.waiting.concat_once import concat_once
 from mxlint.rule import Violation, note, rule
 
 
@@ -20,14 +20,14 @@ def check(program: Program) -> Iterator[Violation]:
 
     ## When not to apply it
 
-    When the loop reads the array as it grows, as a beam search does, or has only a few rounds.
+    When the loop reads the array as it grows, as a beam search does, or has only a few iterations.
     Neither is reported.
     """
     for growth in growing_arrays(program):
         yield Violation(
             growth.event,
-            f"each round copies all of `{growth.target.text}` again, so the time is quadratic",
+            f"each iteration copies all of `{growth.target.text}` again, so the time is quadratic",
             "append the pieces to a list, and join them once after the loop",
             [note(growth.loop, "it grows in this loop")],
-            concat_once(growth),
+            concat_once(program, growth),
         )

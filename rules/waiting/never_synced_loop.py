@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.unbounded_queues import never_waiting_loops
-from mxlint.codemods.periodic_wait import add_periodic_wait
+from mxlint.codemods.waiting.periodic_wait import add_periodic_wait
 from mxlint.rule import Claim, Veto, Violation, rule
+from mxlint.source import tree
 
 
 @rule("MX203", "never-synced-loop", fixable=True)
@@ -17,7 +18,7 @@ def check(program: Program) -> Iterator[Claim]:
     ## Remedy
 
     Wait every few steps: read the loss where it is logged, or call `waitall()`. The fix adds a
-    `waitall()` in every eighth round. Printing a label does not help, since it is ready at once.
+    `waitall()` in every eighth iteration. Printing a label does not help, as it is ready at once.
 
     ## When not to apply it
 
@@ -26,12 +27,13 @@ def check(program: Program) -> Iterator[Claim]:
     a periodic one, or that hand a result to unknown code.
     """
     for loop, is_bounded in never_waiting_loops(program):
+        assert isinstance(loop.node, tree.For | tree.While)
         if not is_bounded:
             yield Violation(
                 loop,
                 "this loop never waits for the net, so queued batches can pile up in memory",
                 "wait every few steps: read the loss, or call `waitall()`",
-                fix=add_periodic_wait(loop.node),
+                fix=add_periodic_wait(program, loop.node),
             )
         elif not loop.activation.is_assumed:
             yield Veto(loop)

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.round_trips import hot_round_trips
+from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule, why_hot
 
 
-@rule("MX205", "numpy-round-trip", default=False)
+@rule("MX205", "numpy-round-trip", default=False, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
     """Every step takes an array to NumPy and back.
 

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.waiting.syncs import describe, needless_syncs
-from mxlint.rule import Violation, note, rule
+from mxlint.analysis.waiting.syncs import describe, serialized_device_loops
+from mxlint.rule import Violation, note, part, rule
 
 
 @rule("MX202", "sync-in-device-loop")
@@ -22,12 +22,14 @@ def check(program: Program) -> Iterator[Violation]:
     When the program only ever gets one device. A loop that only reads results, after all work is
     queued, is not reported by this rule.
     """
-    for sync in needless_syncs(program):
-        if sync.kind == "device":
-            yield Violation(
-                sync.event,
-                f"{describe(sync.event)} waits for one device before the next gets its work, "
-                "so the devices take turns",
-                "queue the work of every device first, and read the results after this loop",
-                [note(sync.loop, "this loop queues work for one device at a time")],
-            )
+    for loop, (first, *others) in serialized_device_loops(program):
+        yield Violation(
+            first,
+            f"{describe(first)} waits for one device before the next gets its work, "
+            "so the devices take turns",
+            "queue the work of every device first, and read the results after this loop",
+            [
+                note(loop, "this loop queues work for one device at a time"),
+                *(part(each, "it also waits here") for each in others),
+            ],
+        )

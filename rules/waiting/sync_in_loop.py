@@ -1,55 +1,63 @@
-from collections import defaultdict
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.waiting.syncs import NeedlessSync, describe, needless_syncs
-from mxlint.codemods.defer_syncs import defer_syncs, results_needed_elsewhere
-from mxlint.rule import Claim, Veto, Violation, rule, why_hot
-from mxlint.source import tree
+from mxlint.analysis.waiting.arrays import array_read_by, runs_on_cpu
+from mxlint.analysis.waiting.syncs import describe, is_dropped, needlessly_syncing_loops
+from mxlint.codemods.waiting.defer_syncs import defer_syncs, results_needed_elsewhere
+from mxlint.findings import Severity
+from mxlint.rule import Claim, Veto, Violation, part, rule, why_hot
 
 
-@rule("MX201", "sync-in-loop", fixable=True)
+@rule("MX201", "sync-in-loop", fixable=True, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Claim]:
-    """Every step waits for the engine, although the value is not needed yet.
+    """A loop waits for the engine in every iteration, although no value is needed yet.
 
     MXNet queues operators and returns at once, so Python can prepare the next batch while the
-    last one computes. `asnumpy`, `asscalar`, `item`, `wait_to_read`, `waitall`, a truth test,
-    printing an array and `clip_global_norm` all stop Python until the queue is empty, and the
-    device then idles until Python has queued more.
+    last one computes. `asnumpy`, `asscalar`, `item`, `float()`, `wait_to_read`, `waitall` and
+    `clip_global_norm` all stop Python until their array is computed, and the device then idles
+    until Python has queued more. A loop gets one finding, at its first wait; a `noqa` comment on
+    any of its waits hides it.
 
-    The cost needs a device that could work meanwhile: a GPU, or idle cores. Where the engine and
-    Python share a few cores, expect little or nothing; `mxlint verify` tells which case is yours.
+    The cost needs a device that could work meanwhile. So it counts as large only in a program that
+    uses a GPU. On a CPU expect little or nothing; `mxlint verify` tells which case is yours.
 
     ## Remedy
 
-    Keep totals on the device and read them where they are shown. Leave a wait every few steps: a
-    loop that never waits queues batches until memory runs out (MX203).
+    Keep totals in arrays and read them where they are shown. Leave a wait every few steps: a loop
+    that never waits queues batches until memory runs out (MX203).
 
-    The fix collects the arrays in a list. It reads them every eighth round, before any code that
-    uses a total, and after the loop. The arithmetic is still yours, so totals keep their type and
-    their exact value. A `waitall` in every round becomes periodic, and a `clip_global_norm` whose
-    result is unused gets `check_isfinite=False`.
+    The fix does both. It adds up in float64, as Python does with NumPy 1.x, so a plain sum keeps
+    its exact value. Values that go into a list are collected as arrays and read after the loop. A
+    bare wait becomes periodic, and a `clip_global_norm` whose result is unused gets
+    `check_isfinite=False`.
 
     ## When not to apply it
 
-    When each result is shown, saved or returned at once, or decides what runs next. Those are
-    not reported; nor are reads once per epoch or at an interval, waits in a timed benchmark, data
-    transforms, or a metric's one update per step.
+    When one of the loop's waits has to stay: a value is shown, saved or timed at once, decides
+    what runs next, or goes to a metric. Such loops are not reported, except for a bare wait between
+    the forward and the backward pass. Nor are reads once an epoch or at an interval.
     """
     for event, obstacle in results_needed_elsewhere(program):
         yield Veto(event, obstacle)
-    by_loop: dict[tree.Node, list[NeedlessSync]] = defaultdict(list)
-    for sync in needless_syncs(program):
-        if sync.kind == "step":
-            by_loop[sync.loop.node].append(sync)
-    for syncs in by_loop.values():
-        loop = syncs[0].loop
-        for event, fix in defer_syncs(program, loop, [each.event for each in syncs]).items():
-            yield Violation(
-                event,
-                f"{describe(event)} makes Python wait for the engine in every round, "
-                "so preparing the next one cannot overlap with computing",
-                "keep the value on the device and read it where it is used",
-                [why_hot(loop)],
-                fix,
+    for found in needlessly_syncing_loops(program):
+        first, *others = found.syncs
+        array = array_read_by(first.node)
+        if first.name == "clip_global_norm":
+            advice = "pass `check_isfinite=False`, which leaves the norm on the device"
+        elif is_dropped(first) or array is None:
+            advice = "wait only every few iterations"
+        else:
+            advice = (
+                f"keep `{' '.join(array.text.split())}` as an array, and read it where it is used"
             )
+        effect = "so Python cannot prepare the next one meanwhile"
+        if runs_on_cpu(program):
+            effect = "but on the CPU, where this program runs, the remedy will gain little"
+        yield Violation(
+            first,
+            f"{describe(first)} makes this loop wait for the engine in every iteration, {effect}",
+            advice,
+            [why_hot(found.loop), *(part(each, "it also waits here") for each in others)],
+            defer_syncs(program, found),
+            severity=Severity.LARGE if program.uses_gpu else Severity.SMALL,
+        )

@@ -132,6 +132,7 @@ def test_losing_track_of_a_value_is_a_use(route):
         ("v = nd.ones(3)\nv[0] = 2", "w = v + 1", None),
         ("v = nd.ones(3)\nw = v[1:]", "w[0] = i", "silent"),
         ("w = nd.ones(3)\nv = w[1:]", "w += 1", "silent"),
+        ("w = nd.ones(3)\nw += 1\nv = w.reshape(-1)", "w *= 2", "silent"),
         ("v = nd.ones(3)\nother.make().keep(v)", "pass", "unseen"),
     ],
 )

@@ -65,6 +65,8 @@ def shares_memory_with(made: Event) -> list[Value]:
         return [keywords["out"]]
     if made.kind == "run":
         return made.args.positional if not isinstance(owner, Block) or _may_pass_on(owner) else []
+    if made.kind == "operator" and isinstance(made.node, tree.AugAssign):
+        return made.args.positional[:1]
     if made.kind in ("index", "unpack") or constant(keywords.get("copy")) is False:
         return [owner]
     stacks_copies = made.name == knowledge.DATA_LOADER and not made.args.get(6, "batchify_fn")

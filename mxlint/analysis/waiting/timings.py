@@ -7,9 +7,11 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.heat import feeders, is_net_run, is_update
 from mxlint.analysis.interpreter.standard import STANDARD_LIBRARY
+from mxlint.analysis.interpreter.waits import is_synced
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Object, Unknown, sources_of
 from mxlint.source import tree
@@ -22,8 +24,9 @@ _WAITING_METHODS = knowledge.words("""
     fit score save save_parameters save_params save_checkpoint save_states export get_params
 """)
 _ROBUST_SUMMARIES = knowledge.words("median percentile quantile min amin sorted sort pop")
-_DILUTING_ROUNDS = 1000
+_DILUTING_ITERATIONS = 1000
 _MOST_SPANS = 200
+_NOT_NETS = STANDARD_LIBRARY | knowledge.OTHER_ARRAY_LIBRARIES
 
 
 class Timing(NamedTuple):
@@ -49,7 +52,7 @@ def timings(program: Program) -> list[Timing]:
         stop, start = (each.origin for each in elapsed.args.positional)
         if not (start and stop and start.frame.root is stop.frame.root):
             continue
-        if not any(isinstance(each, tree.Compare) for each in syntax.ancestors(elapsed.node)):
+        if not any(isinstance(each, tree.Compare) for each in bindings.enclosing(elapsed.node)):
             events = _between(program, start, stop.index)
             found.append(Timing(start, stop, elapsed, events))
     return found
@@ -60,19 +63,47 @@ def _between(program: Program, start: Event, end: int) -> list[Event]:
     return [event for event in span if event.frame.root is start.frame.root]
 
 
-def queues_work(event: Event) -> bool:
+def queues_work(program: Program, event: Event) -> bool:
     """Whether this gives the engine enough to do that a stopwatch would notice."""
     if event.frame.in_data or event.name in _WAITING_METHODS:
         return False
+    if event in _unseen_nets(program):
+        return not event.frame.forward
     if event.kind == "call":
         is_ours = event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx."))
         return is_ours and event.short_name in _HEAVY_OPERATORS and not event.frame.forward
-    return (is_update(event) or is_net_run(event)) and not _is_opaque(event)
+    return (is_update(event) or is_net_run(event)) and not _is_opaque(program, event)
 
 
-def _is_opaque(event: Event) -> bool:
+@once_per_program
+def _unseen_nets(program: Program) -> set[Event]:
+    """The calls of something passed in, whose results then go to MXNet or are read as arrays."""
+    found: set[Event] = set()
+    for event in program.events:
+        is_ours = (
+            event.kind == "sync" or event.name == "backward" or event.name.startswith("mxnet.")
+        )
+        given = [event.receiver, *event.args.all()] if is_ours else []
+        makers = [each.origin for value in given for each in value.contents()]
+        makers += (e for e in sources_of(given) if isinstance(e, Event))
+        makers += [event] if event.kind == "run" and event.frame.within(knowledge.RECORD) else []
+        found.update(each for each in makers if each and _calls_what_was_passed_in(each))
+    return found
+
+
+def _calls_what_was_passed_in(event: Event) -> bool:
+    callee = event.receiver
+    if event.kind == "method":
+        return isinstance(callee, Object) and event.name in callee.attributes
+    is_unknown = isinstance(callee, Unknown) and callee.library not in _NOT_NETS
+    return event.kind in ("call", "run") and not event.name and is_unknown
+
+
+def _is_opaque(program: Program, event: Event) -> bool:
     """Whether code that the analysis cannot see runs here."""
     receiver = event.receiver
+    if event in _unseen_nets(program):
+        return False
     if event.kind == "call":
         library = event.name.partition(".")[0]
         return library not in STANDARD_LIBRARY and library not in ("mxnet", "numpy", "tqdm")
@@ -82,8 +113,7 @@ def _is_opaque(event: Event) -> bool:
     if event.kind == "run" and isinstance(receiver, Object):
         return "FeedForward" in receiver.api
     if event.kind == "run":
-        callee = event.node.func if isinstance(event.node, tree.Call) else event.node
-        return not callee.text.lower().endswith(("net", "model"))
+        return True
     is_unknown = isinstance(receiver, Unknown) and receiver.library not in STANDARD_LIBRARY
     is_plain = (
         event.name in knowledge.MOVES
@@ -93,18 +123,18 @@ def _is_opaque(event: Event) -> bool:
     return event.kind == "method" and is_unknown and not is_plain
 
 
-def may_wait(event: Event) -> bool:
+def _may_wait(program: Program, event: Event) -> bool:
     if event.frame.in_data:
         return False
     if event.kind == "sync" or event.short_name in _WAITING_METHODS:
         return True
     if event.kind == "call" and event.name.startswith(("numpy.", "pickle.", "mxnet.test_utils.")):
         return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
-    return _is_opaque(event)
+    return _is_opaque(program, event)
 
 
 def _unawaited_work(program: Program, timing: Timing) -> Event | None:
-    work = next((event for event in timing.events if queues_work(event)), None)
+    work = next((event for event in timing.events if queues_work(program, event)), None)
     if work is None:
         return None
     # A span that began before a loop covers its earlier rounds, with the waits at their ends.
@@ -112,7 +142,41 @@ def _unawaited_work(program: Program, timing: Timing) -> Event | None:
     around = [loop for loop in work.frame.loops if loop not in timing.start.frame.loops]
     later = _between(program, work, spanned[0].end if spanned else timing.stop.index)
     repeated = program.inside(around[0]) if around else []
-    return None if any(may_wait(event) for event in (*later, *repeated)) else work
+    if not any(_may_wait(program, event) for event in (*later, *repeated)):
+        return work
+    return None if spanned or around else _unawaited_update(program, timing)
+
+
+def _unawaited_update(program: Program, timing: Timing) -> Event | None:
+    """A read of the loss waits for the forward pass, but not for the backward pass after it."""
+    updates = [each for each in timing.events if is_update(each) and each.kind == "method"]
+    if not updates or updates[-1].frame.loops != timing.stop.frame.loops:
+        return None
+    first = updates[0]
+    later = _between(program, first, timing.stop.index)
+    if any(_may_wait_for(program, each, first) for each in later):
+        return None
+    # Otherwise the next iteration's forward pass waits for it, and the times add up.
+    for loop in timing.stop.frame.loops[-1:]:
+        outside = (
+            e
+            for e in program.inside(loop)
+            if not timing.start.index <= e.index <= timing.stop.index
+        )
+        drains = (
+            e for e in outside if e.kind == "sync" and loop in program.heat.each_round(e.frame)
+        )
+        if not any(_may_wait_for(program, each, first) for each in drains):
+            return None
+    return first
+
+
+def _may_wait_for(program: Program, event: Event, update: Event) -> bool:
+    if event.kind != "sync":
+        return _may_wait(program, event) and not is_update(event) and not is_synced(event.receiver)
+    made = [each for each in sources_of([event.receiver]) if isinstance(each, Event)]
+    is_output = any(each.kind == "run" for each in made)
+    return not is_output or any(each.index > update.index for each in made)
 
 
 def unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
@@ -133,7 +197,7 @@ def has_backlog(program: Program, clock: Event) -> bool:
         event = program.events[index]
         if event.kind == "sync":
             return False
-        if queues_work(event):
+        if queues_work(program, event):
             return True
     return False
 
@@ -142,8 +206,11 @@ def cold_starts(program: Program) -> list[ColdStart]:
     """The benchmarks that time a net's first run since it was hybridized, cast or bound."""
     found = []
     for timing in timings(program):
-        run = next((each for each in timing.events if is_net_run(each) and queues_work(each)), None)
-        if run is None:
+        run = next(
+            (each for each in timing.events if is_net_run(each) and queues_work(program, each)),
+            None,
+        )
+        if run is None or timing.start.frame.root.role == "handler":
             continue
         setup = _setup_before(program, run)
         if (
@@ -161,7 +228,7 @@ def _setup_before(program: Program, run: Event) -> Event | None:
     if net.origin is None or (isinstance(net, Object) and net.escape):
         return None
     for event in reversed(program.events[net.origin.index : run.index]):
-        if _is_opaque(event) and net in event.args.all():
+        if _is_opaque(program, event) and net in event.args.all():
             return None
         if event.receiver is not net or event.node is run.node:
             continue
@@ -179,7 +246,7 @@ def _is_benchmark(program: Program, timing: Timing, run: Event, setup: Event) ->
     given = sources_of([each for e in feeds for v in e.args.all() for each in v.contents()])
     if any(feeders(loop) or loop in given for loop in loops) or run.name == "predict":
         return False
-    if any((loop.count or 0) >= _DILUTING_ROUNDS for loop in loops):
+    if any((loop.count or 0) >= _DILUTING_ITERATIONS for loop in loops):
         return False
     is_trained = any(is_update(event) for event in timing.events)
     is_one_short_run = len(loops) == 1 and loops[0].count and not timing.stop.frame.loops
@@ -196,16 +263,25 @@ def _is_timed_again(program: Program, timing: Timing, run: Event) -> bool:
     return any(e.kind == "run" and e.receiver is run.receiver for t in later for e in t.events)
 
 
+def _called_name(node: tree.Node) -> str:
+    match node:
+        case tree.Call(func=tree.Name(id=name) | tree.Attribute(attr=name)):
+            return name
+    return ""
+
+
 def _counts_every_round(timing: Timing, loop: Loop) -> bool:
     """For a stopwatch inside the loop: whether all its readings go into one mean."""
     frames = [*timing.start.frame.chain(loop), *timing.elapsed.frame.chain(loop)]
     statement = syntax.statement_of(timing.elapsed.node)
-    is_gathered = isinstance(statement, tree.AugAssign) or ".append(" in statement.text
+    is_gathered = isinstance(statement, tree.AugAssign) or any(
+        _called_name(each) == "append" for each in syntax.walk([statement])
+    )
     if not is_gathered or any(isinstance(frame, Guard) for frame in frames):
         return False
     return not any(
         (isinstance(node, tree.Slice) and node.lower)
-        or (isinstance(node, tree.Call) and node.func.text.rpartition(".")[2] in _ROBUST_SUMMARIES)
+        or _called_name(node) in _ROBUST_SUMMARIES
         or (isinstance(node, tree.If) and syntax.contains(loop.node, node))
         for node in syntax.walk(syntax.scope_body(statement))
         if node.start > loop.node.start

@@ -1,0 +1,140 @@
+"""The variables that become arrays when a loop stops reading the values that it adds up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Const
+from mxlint.analysis.waiting.delays import foreign_mentions, runs_of
+from mxlint.source import tree
+
+Update = tree.Assign | tree.AugAssign
+
+
+class Totals:
+    """From the statements that read, along assignments, to every use of what they compute."""
+
+    def __init__(
+        self, program: Program, loop: tree.For | tree.While, statements: Iterable[tree.Node]
+    ) -> None:
+        self._program, self._loop = program, loop
+        self.updates: dict[tree.Node, Update] = {}
+        """By target: the assignments that run in every iteration."""
+        self.starts: dict[tree.Node, int | float] = {}
+        """By target: the constants that the totals start from, or are reset to."""
+        self.operands: set[tree.Node] = set()
+        """The names in the updates that then stand for arrays."""
+        self.readers: list[tree.Name] = []
+        """All other uses, which need a number."""
+        self.hazards: list[Hazard] = []
+        self._pending: list[tree.Node] = []
+        for statement in statements:
+            self._add_update(statement)
+        for definition in self._pending:
+            for reference in paths.references_reached(definition):
+                self._add_reference(reference)
+        for binding in dict.fromkeys(filter(None, map(bindings.binding_of, self._pending))):
+            self.hazards += self._other_observers(binding)
+
+    def _add_update(self, statement: tree.Node) -> None:
+        match statement:
+            case (
+                tree.Assign(targets=[tree.Name() as target])
+                | tree.AugAssign(target=tree.Name() as target)
+            ) if syntax.contains(self._loop, statement):
+                if target not in self.updates:
+                    self.updates[target] = statement
+                    self._pending.append(target)
+            case _:
+                text = "this needs the number in every iteration"
+                self.hazards.append(Hazard(statement, "breaks", text))
+
+    def _add_reference(self, reference: tree.Name) -> None:
+        statement = syntax.statement_of(reference)
+        is_deleted = isinstance(statement, tree.Simple) and bindings.is_target(reference)
+        if reference in self.operands or reference in self.readers or is_deleted:
+            return
+        if statement in self.updates.values() or self._is_frequent(reference):
+            self.operands.add(reference)
+            self._add_update(statement)
+        else:
+            self.readers.append(reference)
+        for definition in paths.definitions_reaching(reference):
+            self._add_definition(definition)
+
+    def _add_definition(self, definition: tree.Node) -> None:
+        if definition in self.updates or definition in self.starts:
+            return
+        value, statement = bindings.assigned_value(definition), syntax.statement_of(definition)
+        number = value.value if isinstance(value, tree.Constant) else None
+        if isinstance(number, int | float) and not isinstance(number, bool):
+            self.starts[definition] = number
+            self._pending.append(definition)
+        elif isinstance(statement, Update) and self._is_frequent(definition):
+            self._add_update(statement)
+        else:
+            self.hazards.append(hazard(definition, "breaks", "also gets another value here"))
+
+    def _is_frequent(self, node: tree.Node) -> bool:
+        runs = runs_of(self._program, self._loop)
+        return any(
+            each in runs
+            for evaluation in self._program.evaluations_of(node)
+            for each in self._program.heat.each_round(evaluation.frame)
+        )
+
+    def _other_observers(self, binding: bindings.Binding) -> Iterator[Hazard]:
+        name = f"`{binding.name}`"
+        if call := bindings.reflection_on(binding):
+            yield hazard(call, "breaks", f"may look up {name}, which would be an array")
+        if isinstance(binding.scope.node, tree.ClassDef):
+            yield hazard(binding.definitions[0], "breaks", "is an attribute of a class")
+        if not binding.is_global:
+            return
+        for mention in foreign_mentions(self._program, binding):
+            yield Hazard(mention, "breaks", f"this file expects {name} to be a number")
+        others = [each for each in binding.definitions if each not in self._pending]
+        if others and self._loop.module.is_notebook:
+            yield Hazard(others[0], "doubt", f"no cell is run again after this one assigns {name}")
+
+
+def is_integer(program: Program, node: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:
+    """Whether this is a Python number without a fraction: a constant, a size or a counter."""
+    match node:
+        case tree.Constant(value=int() | float() as number):
+            return number % 1 == 0
+        case tree.BinOp(op="+" | "-" | "*" | "//" | "%"):
+            return all(is_integer(program, each, seen) for each in node.children())
+        case tree.Call(func=func) if bindings.is_builtin(func, "len", "int"):
+            return True
+        case (
+            tree.Subscript(value=tree.Attribute(attr="shape", value=array))
+            | tree.Attribute(attr="size", value=array)
+        ):
+            owners = program.values_of(array)
+            is_sliced = isinstance(getattr(node, "index", None), tree.Slice)
+            return bool(owners) and all(isinstance(e, Array) for e in owners) and not is_sliced
+        case tree.Name():
+            found = [each for each in paths.definitions_reaching(node) if each not in seen]
+            is_defined = bindings.binding_of(node) is not None
+            if is_defined and all(_gives_integer(program, e, (*seen, *found)) for e in found):
+                return True
+    values = program.values_of(node)
+    return bool(values) and all(isinstance(e, Const) and type(e.value) is int for e in values)
+
+
+def _gives_integer(program: Program, definition: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
+    if value := bindings.assigned_value(definition):
+        return is_integer(program, value, seen)
+    match syntax.statement_of(definition):
+        case tree.AugAssign(op="+" | "-" | "*", target=target, value=value) if target is definition:
+            return is_integer(program, value, seen) and is_integer(program, target, seen)
+        case tree.For(target=tree.Collection(items=[first, _]), iter=tree.Call(func=func)):
+            return first is definition and bindings.is_builtin(func, "enumerate")
+        case tree.For(target=target, iter=tree.Call(func=func)):
+            return target is definition and bindings.is_builtin(func, "range", "xrange")
+    return False

@@ -1,0 +1,100 @@
+"""MXNet arrays that are given to code which takes them apart, one element at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.arrays import shape_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Items, Value
+from mxlint.analysis.waiting.arrays import is_numpy_style
+from mxlint.source import tree
+
+_CONVERTS = frozenset(
+    f"numpy.{name}" for name in knowledge.words("array asarray asanyarray ascontiguousarray")
+) | {"pandas.DataFrame", "pandas.Series"}
+_CONVERTS_ND = frozenset(
+    f"numpy.{name}"
+    for name in knowledge.words("""
+        concatenate vstack hstack stack append unique exp log sqrt abs dot save savetxt median
+        array_equal bincount count_nonzero where
+    """)
+)
+"""These hand an `mx.np` array to MXNet's own function, and take only an `mx.nd` array apart."""
+_FEW_ROWS = 8
+
+
+class WalkedArray(NamedTuple):
+    call: Event
+    arguments: list[tree.Node]
+    """Each is an array, or a list of arrays."""
+
+
+def walked_arrays(program: Program) -> Iterator[WalkedArray]:
+    seen = set()
+    for call in program.find("call"):
+        is_sum, is_converted = call.name == "builtins.sum", call.name in _CONVERTS
+        is_learner = call.name.startswith("sklearn.")
+        if not (is_sum or is_converted or is_learner or call.name in _CONVERTS_ND):
+            continue
+        if not isinstance(call.node, tree.Call) or call.node in seen:
+            continue
+        seen.add(call.node)
+        given = [each.value for each in call.node.args if not each.star]
+        walked = []
+        for node in given[:1] if is_sum or is_converted else given:
+            values = program.values_of(node)
+            arrays = values if is_sum else [e for value in values for e in _elements(value)]
+            is_dispatched = call.name in _CONVERTS_ND and any(
+                is_numpy_style(program, each) for each in arrays
+            )
+            if arrays and all(map(_is_certain, arrays)) and not is_dispatched:
+                walked += [] if is_sum and _is_short(program, node) else [node]
+        if walked:
+            yield WalkedArray(call, walked)
+    for call in program.find("method", "fit", "fit_transform", "transform", "predict"):
+        if getattr(call.receiver, "library", "") == "sklearn" and isinstance(call.node, tree.Call):
+            values_by_node = {e.value: program.values_of(e.value) for e in call.node.args}
+            walked = [e for e, v in values_by_node.items() if v and all(map(_is_certain, v))]
+            if walked:
+                yield WalkedArray(call, walked)
+
+
+def _elements(value: Value) -> list[Value]:
+    if not isinstance(value, Items):
+        return [value]
+    return [option for item in value.items for option in item.options()]
+
+
+def _is_certain(value: Value) -> bool:
+    """Whether it is one MXNet array. A batch or a custom net's output may be a tuple."""
+    made = value.origin
+    if not isinstance(value, Array) or value.style == "sym" or made is None:
+        return False
+    if made.kind == "run":
+        return _gives_one_array(made.receiver)
+    if made.kind in ("index", "unpack", "operator", "attribute"):
+        return any(map(_is_certain, (made.receiver, *made.args.all())))
+    if made.kind == "method":
+        # A guessed array may be a NumPy array, which has many of the same methods.
+        is_only_ours = knowledge.method("numpy", made.name) is None
+        return is_only_ours or not isinstance(made.receiver, Array) or _is_certain(made.receiver)
+    row = knowledge.function(made.name)
+    return row is not None and row.outputs == "array"
+
+
+def _gives_one_array(block: Value) -> bool:
+    if not isinstance(block, Block) or block.cls:
+        return False
+    if block.name.endswith("Sequential"):
+        return bool(block.added) and _gives_one_array(block.added[-1])
+    is_layer = block.api.startswith(("mxnet.gluon.nn.", "mxnet.gluon.loss."))
+    return (is_layer and "Lambda" not in block.name) or ".model_zoo.vision." in block.api
+
+
+def _is_short(program: Program, array: tree.Node) -> bool:
+    rows = next(iter(shape_of(program, array)), 1)
+    return isinstance(rows, int) and rows <= _FEW_ROWS

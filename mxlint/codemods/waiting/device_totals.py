@@ -1,0 +1,274 @@
+"""Keep a loop's totals in MXNet arrays, and read them only where a number is needed.
+
+Python adds an array's scalars up in float64. The arrays do the same, so a total keeps every bit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.arrays import rank_of
+from mxlint.analysis.program import Program, grouped
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Array
+from mxlint.analysis.waiting import arrays
+from mxlint.analysis.waiting.totals import Totals, Update, is_integer
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan
+from mxlint.codemods.waiting.splicing import shows_its_code, spliced, unread
+from mxlint.source import tree
+
+_ROUNDING = "a total may differ in its last digits"
+
+
+class _Term(NamedTuple):
+    """An expression that now gives an array."""
+
+    text: str
+    was_float64: bool
+    """Otherwise Python computed with it in the precision of the array that was read."""
+
+
+class DeviceTotals:
+    """`reads` are by node: a read, or the call of a helper that now returns its array."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        program: Program,
+        loop: tree.For | tree.While,
+        reads: Mapping[tree.Node, Event],
+    ) -> None:
+        self._plan, self._program, self._loop, self._reads = plan, program, loop, reads
+        self._totals = Totals(program, loop, map(syntax.statement_of, reads))
+        plan.heed(self._totals.hazards)
+        styles = {self._is_numpy_style(each) for each in reads.values()}
+        plan.require(len(styles) == 1, loop, "the loop mixes `mx.nd` and `mx.np` arrays")
+        self._is_numpy = styles.pop()
+        self._is_recorded = any(may_record(program, each) for each in reads.values())
+        self._forms: set[str] = set()
+        """What the reads gave: "numpy" scalars, Python's "float", or whole "array"s."""
+        self.readers = self._totals.readers
+        self._rewrite()
+
+    def _is_numpy_style(self, sync: Event) -> bool:
+        if sync.name == "asnumpy":
+            return arrays.is_numpy_style(self._program, sync.receiver)
+        return sync.name != "asscalar"
+
+    def _rewrite(self) -> None:
+        values = {each: self._value_of(each) for each in self._totals.updates.values()}
+        for statement, value in values.items():
+            self._write_update(statement, value)
+        if self._forms >= {"numpy", "float"}:
+            self._plan.assume(self._loop, "a total may be NumPy's float64 in place of a `float`")
+        starts = grouped((syntax.statement_of(each), each) for each in self._totals.starts)
+        for assignment, targets in starts.items():
+            self._write_starts(assignment, targets)
+        for reader in self.readers:
+            self._write_reader(reader)
+
+    def _value_of(self, statement: Update) -> str:
+        if isinstance(statement, tree.Assign):
+            term = self._term(statement.value)
+            if term is None:
+                self._plan.refuse(statement, "this gives the total a number in every iteration")
+            return term.text
+        self._plan.require(statement.op in "+-*/", statement, "this is no sum or product")
+        return self._operands(statement.target, statement.value)[1]
+
+    def _write_update(self, statement: Update, value: str) -> None:
+        if isinstance(statement, tree.AugAssign) and not self._can_update_in_place():
+            name = statement.target.text
+            needs_brackets = isinstance(statement.value, tree.IfExp) or (
+                isinstance(statement.value, tree.BinOp)
+                and (statement.op in "*/" or statement.value.op in "+-")
+            )
+            is_bracketed = needs_brackets or "\n" in value
+            value = f"{name} {statement.op} {f'({value})' if is_bracketed else value}"
+        elif not self._is_recorded:
+            self._plan.replace(statement.value, value)
+            return
+        # Without `detach`, the total would keep every iteration's graph alive.
+        if self._is_recorded:
+            is_call = isinstance(statement, tree.Assign) and isinstance(statement.value, tree.Call)
+            value = f"{value}.detach()" if is_call else f"({value}).detach()"
+        self._plan.replace(statement, f"{syntax.targets(statement)[0].text} = {value}")
+
+    def _can_update_in_place(self) -> bool:
+        """`+=` fails while autograd records, changes aliases, and cannot broadcast the total."""
+        shares = any(isinstance(each.value, tree.Name | tree.IfExp) for each in self._assignments())
+        read = (arrays.array_read_by(each.node) for each in self._reads.values())
+        is_scalar = all(each and rank_of(self._program, each) == 0 for each in read)
+        return is_scalar and not (self._is_recorded or shares)
+
+    def _assignments(self) -> list[tree.Assign]:
+        return [each for each in self._totals.updates.values() if isinstance(each, tree.Assign)]
+
+    def _term(self, node: tree.Node) -> _Term | None:
+        """None for an expression that stays on the host."""
+        if not any(e in self._reads or e in self._totals.operands for e in syntax.walk([node])):
+            return None
+        if read := self._read(node):
+            return read
+        match node:
+            case tree.Name():
+                starts = set(self._totals.starts).intersection(paths.definitions_reaching(node))
+                return _Term(node.text, bool(starts) or self._is_numpy)
+            case tree.BinOp(op="+" | "-" | "*" | "/"):
+                left, right = self._operands(node.left, node.right)
+                return _Term(spliced(node, {node.left: left, node.right: right}), True)
+            case tree.UnaryOp(op="-", operand=operand) if inner := self._term(operand):
+                return inner._replace(text=spliced(node, {operand: inner.text}))
+            case tree.IfExp() if not self._term(node.test):
+                body, orelse = self._term(node.body), self._term(node.orelse)
+                if body and orelse:
+                    parts = {node.body: body.text, node.orelse: orelse.text}
+                    return _Term(spliced(node, parts), False)
+            case tree.Call(
+                func=func, args=[tree.Argument(value=tree.Comprehension() as terms)]
+            ) if bindings.is_builtin(func, "sum") and terms.kind in ("list", "generator"):
+                for clause in terms.generators:
+                    self._plan.require(not self._term(clause), clause, "this needs a number")
+                if inner := self._term(terms.element):
+                    return _Term(spliced(node, {terms.element: inner.text}), True)
+        self._plan.refuse(node, f"{quoted(node)} needs the number at once")
+
+    def _operands(self, left: tree.Node, right: tree.Node) -> tuple[str, str]:
+        terms = self._term(left), self._term(right)
+        for node, term in zip((left, right), terms, strict=True):
+            if term is None and not is_integer(self._program, node):
+                is_array = any(isinstance(each, Array) for each in self._program.values_of(node))
+                self._plan.require(not is_array, node, "the value goes into another array")
+                self._plan.assume(node, f"{quoted(node)} is a number, and {_ROUNDING}")
+        if all(term and not term.was_float64 for term in terms):
+            self._plan.assume(left, _ROUNDING)
+        return terms[0].text if terms[0] else left.text, terms[1].text if terms[1] else right.text
+
+    def _read(self, node: tree.Node) -> _Term | None:
+        """The array behind a read, also where NumPy or `float` then reduces it to a number."""
+        inner, reduction, form = node, "", "numpy"
+        match node:
+            case tree.Call(func=func, args=[only]) if (
+                bindings.is_builtin(func, "float") and only.value in self._reads
+            ):
+                inner, form = only.value, "float"
+            case tree.Call(func=tree.Attribute(value=owner, attr="item"), args=[]) if (
+                owner in self._reads
+            ):
+                inner, form = owner, "float"
+            case tree.Subscript(value=owner, index=tree.Constant(value=0)):
+                inner, reduction = owner, "[0]"
+            case tree.Call(func=tree.Attribute(value=owner, attr="sum" | "mean" as how), args=[]):
+                inner, reduction = owner, f".{how}()"
+            case tree.Call(args=[only]) if only.value in self._reads:
+                for event in self._program.events_at(node):
+                    if event.name in ("numpy.sum", "numpy.mean"):
+                        inner, reduction = only.value, f".{event.short_name}()"
+        sync = self._reads.get(inner)
+        if sync is None:
+            return None
+        func = getattr(sync.node, "func", sync.node)
+        is_number = sync.name in ("asscalar", "item") or bindings.is_builtin(func, "float")
+        self._plan.require(is_number or sync.name == "asnumpy", inner, "this read cannot be moved")
+        self._plan.require(not (is_number and reduction), node, "this needs the number at once")
+        if sync.name == "asnumpy" and form != "float":
+            form = form if reduction else "array"
+            self._plan.assume(node, f"{quoted(node)} is a single number, and {_ROUNDING}")
+        self._forms.add("float" if sync.name in ("item", "float") else form)
+        is_nested = any(self._term(each) for each in inner.children())
+        self._plan.require(not is_nested, inner, "this array is computed from another read")
+        text = (unread(inner) if inner is sync.node else inner.text) + reduction
+        if not arrays.runs_on_cpu(self._program):
+            move = "as_in_ctx" if self._is_numpy else "as_in_context"
+            text += f".{move}({self._plan.spell(node, 'mxnet.cpu')}())"
+        return _Term(f'{text}.astype("float64")', form == "float" or sync.name != "asscalar")
+
+    def _write_starts(self, statement: tree.Node, targets: list[tree.Node]) -> None:
+        """`total = count = 0` and `total, count = 0, 0` become one line for each name."""
+        if not isinstance(statement, tree.Assign):
+            self._plan.refuse(statement, "the total starts inside an expression")
+        every = syntax.targets(statement)
+        if len(every) == 1:
+            self._plan.replace(statement.value, self._start(targets[0]))
+            return
+        values = {each: bindings.assigned_value(each) for each in every}
+        if len(statement.targets) == 1 and not all(
+            isinstance(each, tree.Constant) for each in values.values()
+        ):
+            for each in targets:
+                self._plan.replace(values[each] or each, self._start(each))
+            return
+        self._plan.require(edits.has_own_lines(statement), statement, "this line cannot be split")
+        lines = []
+        for each, value in values.items():
+            if not isinstance(value, tree.Constant):
+                self._plan.refuse(statement, "this line cannot be split")
+            lines.append(f"{each.text} = {self._start(each) if each in targets else value.text}")
+        self._plan.replace(statement, f"\n{edits.indent_of(statement)}".join(lines))
+
+    def _start(self, target: tree.Node) -> str:
+        number, namespace = self._totals.starts[target], "np" if self._is_numpy else "nd"
+        given = ["()" if self._is_numpy else "1", *([repr(number)] if number else [])]
+        if not arrays.runs_on_cpu(self._program):
+            given.append(f"ctx={self._plan.spell(target, 'mxnet.cpu')}()")
+        if number % 1:
+            self._plan.assume(target, _ROUNDING)
+        maker = self._plan.spell(target, f"mxnet.{namespace}.{'full' if number else 'zeros'}")
+        return f'{maker}({", ".join(given)}, dtype="float64")'
+
+    def _write_reader(self, reader: tree.Name) -> None:
+        name, outer = reader.id, bindings.parent_of(reader)
+        if "array" in self._forms:
+            text = f"{name}.asnumpy()"
+        elif self._is_numpy:
+            text = f"{name}.item()"
+        elif self._forms == {"float"}:
+            text = f"float({name}.asscalar())"
+        else:
+            text = f"{name}.asscalar()"
+        self._check_type(reader)
+        if isinstance(outer, tree.AugAssign) and outer.target is reader:
+            operand = outer.value
+            is_atom = isinstance(operand, tree.Constant)
+            value = operand.text if is_atom else edits.as_operand(operand)
+            is_plain = not any(each in self.readers for each in syntax.walk([operand]))
+            self._plan.require(is_plain, outer, "this statement cannot be rewritten")
+            self._plan.replace(outer, f"{name} = {text} {outer.op} {value}")
+        else:
+            self._plan.replace(reader, text)
+
+    def _check_type(self, reader: tree.Name) -> None:
+        """The reader now always gets a float64. Say so where it may have got something else."""
+        around = list(bindings.enclosing(reader))
+        for field in (each for each in around if isinstance(each, tree.Formatted)):
+            self._plan.require(not shows_its_code(field), field, "this prints its own code")
+        definitions = paths.definitions_reaching(reader)
+        starts = [self._totals.starts[each] for each in definitions if each in self._totals.starts]
+        is_float = bool(starts) and all(isinstance(each, float) for each in starts)
+        is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
+        if not is_float and not (starts and is_divided):
+            self._plan.assume(reader, f"`{reader.id}` may always be a float64 here")
+        is_tried = any(isinstance(e, tree.Try) and reader.start < e.body[-1].end for e in around)
+        if is_divided and is_tried:
+            self._plan.assume(reader, "nothing relies on a ZeroDivisionError here")
+
+
+def may_record(program: Program, sync: Event) -> bool:
+    """Whether autograd may be recording at any of the times that this code runs."""
+    if program.find("call", "mxnet.autograd.set_recording"):
+        return True
+    return any(
+        not managers or any(not name.startswith(_NEVER_RECORD) for name in managers)
+        for event in program.events_at(sync.node)
+        for frame in event.frame.chain()
+        if (managers := getattr(frame, "managers", None)) is not None
+    ) or bool(sync.frame.forward or sync.frame.within(knowledge.RECORD))
+
+
+_NEVER_RECORD = ("builtins.open", "tqdm.", "mxnet.autograd.pause", "mxnet.cpu", "mxnet.gpu")

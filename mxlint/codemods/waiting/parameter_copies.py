@@ -1,0 +1,99 @@
+"""Fetch the parameters only where they are used, and copy them from net to net in memory."""
+
+from __future__ import annotations
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.waiting.delays import delay_hazards
+from mxlint.analysis.waiting.parameter_copies import ParameterCopy
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.waiting.periodic_wait import wait_periodically
+from mxlint.codemods.waiting.splicing import is_one_line
+from mxlint.source import tree
+
+
+@planner("Copy the parameters only where they are needed")
+def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> None:
+    loop, statement = found.loop.node, syntax.statement_of(found.event.node)
+    is_own = getattr(statement, "value", None) is found.event.node
+    plan.require(is_own, statement, "the copy is part of a larger expression")
+    if found.load:
+        _copy_in_memory(plan, found.event, found.load)
+        return
+    if not isinstance(loop, tree.For | tree.While) or statement not in loop.body:
+        plan.refuse(statement, "the copy is not a statement of the loop itself")
+    is_endless = isinstance(loop, tree.While) and paths.is_endless(loop)
+    for each in syntax.walk([found.event.node]):
+        binding = bindings.binding_of(each)
+        varies = binding and any(syntax.contains(loop, e) for e in binding.definitions)
+        plan.require(not varies, each, f"{quoted(each)} differs from step to step")
+    targets = syntax.targets(statement)
+    plan.require(all(isinstance(e, tree.Name) for e in targets), statement, "other code may look")
+    reads = [read for target in targets for read in paths.references_reached(target)]
+    inner = [each for each in reads if syntax.contains(loop, each)]
+    branches = _rare_branches(plan, program, found, inner)
+    for target in targets:
+        plan.heed(delay_hazards(program, loop, target, [statement, *inner]))
+    plan.require(is_one_line(statement), statement, "this statement spans several lines")
+    for branch in branches:
+        plan.insert_before(branch, [statement.text])
+    plan.delete(statement)
+    if not _waits_anyway(program, found):
+        wait_periodically(plan, program, loop)
+    if len(inner) < len(reads) or not targets:
+        plan.require(not is_endless or any(paths.jumps_of(loop)), loop, "this loop never ends")
+        plan.insert_after(loop, [statement.text])
+    if found.event.name == "get_params":
+        plan.assume(statement, "the parameters do not change between here and their use")
+    else:
+        plan.assume(statement, "nothing needs this file before the loop has ended")
+
+
+def _rare_branches(
+    plan: Plan, program: Program, found: ParameterCopy, reads: list[tree.Name]
+) -> list[tree.Node]:
+    """The first statement that needs the parameters, in each branch that does."""
+    first: list[tree.Node] = []
+    for read in sorted(reads, key=lambda each: each.start):
+        frames = [each.frame for each in program.evaluations_of(read)]
+        is_rare = not any(found.loop in program.heat.each_round(each) for each in frames)
+        plan.require(is_rare, read, "every step uses the parameters here")
+        places = [each for each in syntax.placements(read) if each[0].start > found.loop.node.start]
+        plan.require(len(places) > 1, read, "this test uses the parameters")
+        statement, block = places[-2]
+        first += [] if any(each in block for each in first) else [statement]
+    return first
+
+
+def _waits_anyway(program: Program, found: ParameterCopy) -> bool:
+    return any(each.kind == "sync" for each in program.inside(found.loop))
+
+
+def _copy_in_memory(plan: Plan, save: Event, load: Event) -> None:
+    saving, loading = (syntax.statement_of(each.node) for each in (save, load))
+    block = syntax.placements(saving)[0][1]
+    is_next = block[block.index(saving) + 1 :][:1] == [loading] and isinstance(loading, tree.Expr)
+    plan.require(is_next, loading, "other code runs between the save and the load")
+    is_plain = set(load.args.keywords) <= {"ctx", "device", "filename"}
+    plan.require(is_plain and len(load.args.positional) < 3, loading, "the load has options")
+    nets = []
+    for each in (save, load):
+        match each.node:
+            case tree.Call(func=tree.Attribute(value=net)):
+                nets.append(f"{edits.as_operand(net)}.collect_params().values()")
+    source, copy = plan.fresh_name(saving, "source"), plan.fresh_name(saving, "destination")
+    indent, header = edits.indent_of(saving), f"for {source}, {copy} in zip("
+    separator = ", "
+    if not edits.fits(f"{indent}{header}{separator.join(nets)}):"):
+        separator = f",\n{indent}{' ' * len(header)}"
+    body = f"{indent}{edits.indent_step(saving.module)}{copy}.set_data({source}.list_data()[0])"
+    plan.require(edits.has_own_lines(saving), saving, "this statement shares its line")
+    plan.replace(saving, f"{header}{separator.join(nets)}):\n{body}")
+    plan.delete(loading)
+    plan.assume(
+        saving, "nothing else reads this file, and both nets are built and initialized alike"
+    )
