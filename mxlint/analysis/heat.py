@@ -174,6 +174,7 @@ class Heat:
         self._kinds: dict[Loop, LoopKind] = {}
         self._rare: dict[Guard, bool] = {}
         self._hot: dict[Frame, Frame | None] = {}
+        self._events = events
         self._classify(events, loops)
 
     def kind(self, loop: Loop) -> LoopKind:
@@ -181,8 +182,17 @@ class Heat:
 
     def is_rare(self, guard: Guard) -> bool:
         if guard not in self._rare:
-            self._rare[guard] = is_rare(guard)
+            self._rare[guard] = is_rare(guard) or self._sets_up(guard)
         return self._rare[guard]
+
+    def _sets_up(self, guard: Guard) -> bool:
+        """`if not service.ready: service.load()`, where the call assigns what is tested."""
+        match guard.node:
+            case tree.UnaryOp(op="not", operand=flag) | tree.Compare(left=flag, ops=["is"]):
+                name = getattr(flag, "attr", getattr(flag, "id", ""))
+                inside = self._events[guard.index : guard.end] if guard.taken else []
+                return any(e.kind in ("store", "bind") and e.name == name for e in inside)
+        return False
 
     def each_round(self, frame: Frame) -> list[Loop]:
         """The loops, innermost first, in every round of which this frame runs."""

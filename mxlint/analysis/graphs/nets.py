@@ -115,7 +115,7 @@ def hot_nets(program: Program) -> list[HotNet]:
         if not isinstance(block, Block) or block in found or not is_net_run(run):
             continue
         cause = program.hot(run)
-        if cause is None or block.origin.frame.is_inside(cause):
+        if cause is None or (block.origin.frame.is_inside(cause) and program.hot(block.origin)):
             continue
         if not is_loss(block) and not _is_made_by_parent(program, block):
             found[block] = HotNet(block, run, cause, binding_for(program, block, run))

@@ -146,7 +146,8 @@ def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
     feeds = [event for event in events if event.kind in ("run", "set-item")]
     feeds += [event for event in events if event.name == "mxnet.io.NDArrayIter"]
     inputs = [value for event in (*feeds, *steps) for value in event.args.all()]
-    return not isinstance(cause.node, tree.While) and not _varies(inputs, cause)
+    is_benchmark = not isinstance(cause.node, tree.While) and program.heat.kind(cause) != "training"
+    return is_benchmark and not _varies(inputs, cause)
 
 
 def _varies(values: list[Value], loop: Loop) -> bool:
