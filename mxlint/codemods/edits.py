@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import builtins
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from mxlint.analysis import lookups, syntax
+from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings
-from mxlint.analysis.values import named
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
 from mxlint.source.text import LITERAL
@@ -150,61 +149,59 @@ def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
         return min(spellings, key=lambda text: text.count(".")), []
     package, _, rest = dotted.partition(".")
     alias = {"mxnet": "mx", "numpy": "np"}.get(package, package)
-    written = lookups.matches(place.module, rf"\nimport {package} as {alias}(?=\n)")
-    is_imported_later = bool(written) and written[-1].start() >= place.start
-    if not (is_imported_later and syntax.is_in(place.module.body, place)):
+    binding = bindings.index_of(place.module).top.bindings.get(alias)
+    later = binding.definitions if binding else []
+    # A later `import mxnet as mx` at the top level gives the name the same meaning.
+    is_same = bool(later) and all(_meaning_of(each) == package for each in later)
+    if not (is_same and syntax.is_in(place.module.body, place)):
         alias = fresh_name(place.module, alias)
     line = f"import {package}" if alias == package else f"import {package} as {alias}"
     return f"{alias}.{rest}" if rest else alias, [_add_import(place, line)]
 
 
 def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
-    """The imported names that are bound here and not shadowed, with what each means."""
-    functions = [each for each in syntax.ancestors(place) if isinstance(each, tree.FunctionDef)]
-    shadowing: list[Container[str]] = []
-    for depth, function in enumerate([*functions, None]):
-        code = lookups.code_of(place.module, function)
-        shadowing += [code.assigned, [each.name for each in function.params] if function else []]
-        imports = _distinct_imports(place.module, code)
-        for statement in imports:
-            if statement.end <= place.start or (depth and syntax.is_in(code.body, statement)):
-                for name, meaning in _bound_by(statement):
-                    if not any(name in names for names in shadowing):
-                        yield name, meaning
-        # An import further down in a function makes its name local, and unbound until then.
-        shadowing.append([name for each in imports if function for name, _ in _bound_by(each)])
+    """The imported names that are surely bound here, with what each means."""
+    index, function = bindings.index_of(place.module), bindings.function_of(place)
+    scope = index.scope_inside(function)
+    for name in index.imported:
+        binding = index.look_up(name, scope)
+        meanings = set(map(_meaning_of, binding.definitions)) if binding else set()
+        if binding and len(meanings) == 1 and (meaning := meanings.pop()):
+            is_outer = binding.scope is not scope
+            if any(_is_bound_at(each, place, is_outer) for each in binding.definitions):
+                yield name, meaning
 
 
-@lookups.once_per_module
-def _distinct_imports(_: tree.Module, code: lookups.Code) -> list[tree.Import | tree.ImportFrom]:
-    """Without those that only repeat an earlier one."""
-    first: dict[tuple[str, bool], tree.Import | tree.ImportFrom] = {}
-    for each in code.imports:
-        first.setdefault((each.text, syntax.is_in(code.body, each)), each)
-    return list(first.values())
+def _is_bound_at(alias: tree.Node, place: tree.Node, is_outer: bool) -> bool:
+    """An import under an `if` may not have run. One in a `try` has, or the program has ended."""
+    statement, *around = bindings.enclosing(alias)
+    branches = (each for each in around if isinstance(each, tree.If | tree.For | tree.While))
+    if not all(syntax.contains(each, place) for each in branches):
+        return False
+    is_unconditional = not around or isinstance(around[0], tree.FunctionDef)
+    return statement.end <= place.start or (is_outer and is_unconditional)
 
 
-def _bound_by(statement: tree.Import | tree.ImportFrom) -> Iterator[tuple[str, str]]:
-    for alias in statement.names:
-        if isinstance(statement, tree.Import):
-            name = alias.name if alias.asname else alias.name.partition(".")[0]
-            yield alias.asname or name, named(name).name
-        elif not statement.level and alias.name != "*":
-            yield alias.asname or alias.name, named(f"{statement.source}.{alias.name}").name
+def _meaning_of(definition: tree.Node) -> str:
+    return bindings.imported_by(definition) if isinstance(definition, tree.Alias) else ""
 
 
 def top_imports(module: tree.Module, before: int) -> list[tree.Node]:
     """The top level's imports that have lines of their own and end by this offset."""
-    return [
-        each
-        for each in lookups.code_of(module, None).imports
-        if each.end <= before and syntax.is_in(module.body, each) and has_own_lines(each)
-    ]
+    found = module.answers.get(top_imports)
+    if not isinstance(found, list):
+        imports = (each for each in module.body if isinstance(each, tree.Import | tree.ImportFrom))
+        found = module.answers[top_imports] = list(filter(has_own_lines, imports))
+    return [each for each in found if each.end <= before]
+
+
+def _is_of_mxnet(statement: tree.Node) -> bool:
+    return any(_meaning_of(each).partition(".")[0] == "mxnet" for each in statement.children())
 
 
 def _add_import(place: tree.Node, line: str) -> Edit:
     earlier = top_imports(place.module, place.start)
-    related = [each for each in earlier if "mxnet" in each.text]
+    related = [each for each in earlier if _is_of_mxnet(each)]
     if related:
         return insert_before(related[0], [line])
     if earlier:

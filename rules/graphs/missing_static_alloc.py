@@ -59,7 +59,8 @@ def _is_bare(call: Event, written: tree.Call) -> bool:
     )
     only_switches = len(written.args) <= 1 and not any(each.star for each in written.args)
     has_options = not set(call.args.keywords) <= {"active"}
-    is_override = caller is not None and caller.name == "hybridize"
+    in_block = isinstance(call.frame.activation.receiver, Block)
+    is_override = caller is not None and caller.name == "hybridize" and in_block
     return is_ours and only_switches and switches_on(call) and not has_options and not is_override
 
 

@@ -4,11 +4,9 @@ from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import hot_nets, may_be_hybridized
 from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block
 from mxlint.codemods.graphs.hybridize import plan_hybridize
 from mxlint.rule import Claim, Violation, note, rule, why_hot
-
-_FEW_LAYERS = 2
-"""Up to this many graphs of one layer each save next to nothing."""
 
 
 @rule("MX101", "unhybridized-net", fixable=True)
@@ -28,8 +26,8 @@ def check(program: Program) -> Iterator[Claim]:
 
     ## When not to apply it
 
-    A few large layers gain nothing, and a lone feed-forward layer is not reported.
-    The forward runs only once, so Python's random numbers,
+    A few large layers gain nothing, and a net whose only hybrid parts are single layers is not
+    reported. The forward runs only once, so Python's random numbers,
     `autograd.is_training()`, attributes that change and hooks on children all freeze. A graph
     gives no higher-order gradients, takes only arrays, always in the same structure, and rejects
     batches that are still in the shared memory of a loader's workers. Where mxlint sees one of
@@ -47,7 +45,7 @@ def check(program: Program) -> Iterator[Claim]:
         graphs = [
             each for each in graphs_in(program, block) if not may_be_hybridized(program, each)
         ]
-        if all(map(is_lone_layer, graphs)) and len(graphs) <= _FEW_LAYERS:
+        if all(map(is_lone_layer, graphs)) or _only_wraps_graphs(program, block):
             continue
         if graphs == [block]:
             message = "this net is never hybridized, so every call runs each layer through Python"
@@ -66,3 +64,9 @@ def check(program: Program) -> Iterator[Claim]:
             notes,
             plan_hybridize(program, net),
         )
+
+
+def _only_wraps_graphs(program: Program, block: Block) -> bool:
+    """Whether all its children are hybridized, so that only the code between them is not."""
+    children = block.children()
+    return bool(children) and all(may_be_hybridized(program, each) for each in children)

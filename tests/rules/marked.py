@@ -16,6 +16,8 @@ from mxlint.cli import main
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 MARK = re.compile(r"  # expect: (MX\d+(?:, MX\d+)*)(?: \((safe|unsafe|no fix)\))?$", re.MULTILINE)
+CORRECTING = ["MX110", "MX111"]
+"""Rules whose fix changes the results on purpose: to those of the pair's `fast.py`."""
 CASES = sorted(
     path
     for path in FIXTURES.glob("MX*/*")

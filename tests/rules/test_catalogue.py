@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from marked import CASES, FIXTURES, MARK, lay_out, sources
+from marked import CASES, CORRECTING, FIXTURES, MARK, lay_out, sources
 from test_fixtures import check
 
 from mxlint.engine.catalogue import RuleInfo, load_rules
@@ -41,7 +41,8 @@ def test_has_marked_fixtures_and_lookalikes(rule):
 
 @pytest.mark.parametrize("rule", [r for r in load_rules() if r.fixable], ids=lambda r: r.code)
 def test_a_fix_is_tried_on_a_running_program(rule):
-    assert any(case.name.startswith(("run_", "run2_")) for case in cases_of(rule))
+    is_run = any(case.name.startswith(("run_", "run2_")) for case in cases_of(rule))
+    assert is_run or rule.code in CORRECTING
 
 
 @each_rule

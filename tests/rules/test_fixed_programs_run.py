@@ -1,7 +1,7 @@
 """Fixtures named `run_*` (MXNet 1.9) and `run2_*` (2.0) print the same before and after a fix."""
 
 import pytest
-from marked import CASES, case_id, check, lay_out
+from marked import CASES, CORRECTING, FIXTURES, case_id, check, lay_out
 from outcomes import NUMBER, difference
 
 RUNNABLE = [case for case in CASES if case.name.startswith(("run_", "run2_"))]
@@ -23,3 +23,14 @@ def test_prints_the_same_after_the_fix(case, tmp_path, runner_for):
 
     assert {path: path.read_text() for path in before} != before
     assert difference(original, runner.run(folder, scripts)) is None
+
+
+@pytest.mark.parametrize("code", CORRECTING)
+def test_a_correction_gives_the_right_results(code, tmp_path, runner_for):
+    runner = runner_for("1.9")
+    folder = lay_out(FIXTURES / code / "pair", tmp_path / "pair")
+    wanted = runner.run(folder, ["fast.py"])
+    check(folder, "--select", code, "--fix", "--unsafe-fixes")
+    assert wanted.status == 0, wanted.errors
+    assert (folder / "slow.py").read_text() != (FIXTURES / code / "pair/slow.py").read_text()
+    assert difference(wanted, runner.run(folder, ["slow.py"])) is None

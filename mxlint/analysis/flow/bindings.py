@@ -75,6 +75,9 @@ class FileIndex:
         """Built-in names, and those that a star import may provide."""
         self.imports: dict[str, list[tree.Alias]] = defaultdict(list)
         """By the name that is imported, which is "*" for a star import."""
+        self.imported: dict[str, None] = {}
+        """The names that imports bind, in order."""
+        self._function_scopes: dict[tree.Node | None, LexicalScope] = {None: self.top}
         self.called: set[str] = set()
         """The last name of everything that is called."""
         self._definitions: list[tuple[tree.Node, str]] = []
@@ -108,7 +111,9 @@ class FileIndex:
                 return
             case tree.Alias():
                 self.imports[node.name].append(node)
-                self._define(node, node.asname or node.name.partition(".")[0], scope)
+                name = node.asname or node.name.partition(".")[0]
+                self.imported[name] = None
+                self._define(node, name, scope)
             case tree.Clause():
                 for name in node.names:
                     self._define(node, name, scope)
@@ -122,6 +127,8 @@ class FileIndex:
             case tree.Lambda() | tree.Comprehension():
                 self.scopes[node] = scope
                 inner = LexicalScope(node, scope)
+        if isinstance(node, FunctionNode):
+            self._function_scopes[node] = inner
         for child in node.children():
             self.parents[child] = node
             self._visit(child, scope if child in outside else self._scope_for(child, inner))
@@ -175,6 +182,9 @@ class FileIndex:
             self.bindings[node] = binding
             binding.is_captured |= self.scopes[node].runs_in is not binding.scope.runs_in
         return binding
+
+    def scope_inside(self, function: FunctionNode | None) -> LexicalScope:
+        return self._function_scopes[function]
 
     def look_up(self, name: str, start: LexicalScope) -> Binding | None:
         scope: LexicalScope | None = start
@@ -259,12 +269,16 @@ def imported_name(node: tree.Node) -> str:
     alias = variable.binding.definitions[0] if variable else None
     if variable is None or not isinstance(alias, tree.Alias):
         return ""
+    start = imported_by(alias)
+    return start and knowledge.canonical(".".join((start, *variable.attributes)))
+
+
+def imported_by(alias: tree.Alias) -> str:
+    """The canonical name of what an import binds; "" for a relative import."""
     statement = parent_of(alias)
     if isinstance(statement, tree.ImportFrom):
-        start = "" if statement.level else f"{statement.source}.{alias.name}"
-    else:
-        start = alias.name if alias.asname else alias.name.partition(".")[0]
-    return start and knowledge.canonical(".".join((start, *variable.attributes)))
+        return "" if statement.level else knowledge.canonical(f"{statement.source}.{alias.name}")
+    return knowledge.canonical(alias.name if alias.asname else alias.name.partition(".")[0])
 
 
 def assigned_value(definition: tree.Node) -> tree.Node | None:

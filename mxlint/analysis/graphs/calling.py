@@ -127,9 +127,17 @@ def _stateless_recurrence(program: Program, run: Event) -> Iterator[Hazard]:
     """Such a layer makes its own states, and the graph keeps their batch size."""
     for block in run.receiver.family() if isinstance(run.receiver, Block) else ():
         layer = knowledge.layer(block.api)
-        if layer and program.version[0] in layer.needs_states:
+        is_numpy_1 = program.version < (2, 0) and program.opts_into_numpy
+        if (
+            layer
+            and layer.needs_states
+            and (is_numpy_1 or program.version[0] in layer.needs_states)
+        ):
             for call in program.done_to(block):
                 states = call.args.get(1, "states")
-                if call.kind == "run" and (states is None or constant(states) is None):
-                    text = "is only given batches of one size, as it gets no states"
-                    yield hazard(block.origin, "doubt", text)
+                if call.kind != "run" or (states is not None and constant(states) is not None):
+                    continue
+                if is_numpy_1:
+                    yield hazard(block.origin, "breaks", "needs its states with `mx.np` arrays")
+                text = "is only given batches of one size, as it gets no states"
+                yield hazard(block.origin, "doubt", text)

@@ -9,12 +9,11 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
-from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.graphs.frozen import share_a_switch
 from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import switches_on
 from mxlint.analysis.graphs.parts import graphs_in, trace_of
-from mxlint.analysis.graphs.symbolic import is_one_array
+from mxlint.analysis.graphs.symbolic import evidently_broadcasts, is_one_array
 from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program
@@ -82,20 +81,9 @@ def _is_fatal(trace: Trace, event: Event) -> bool:
             and event.receiver is not named(knowledge.F)
         )
     if event.kind == "operator":
-        return _evidently_broadcasts(event)
+        return evidently_broadcasts(event)
     return event.kind == "index" and (is_one_array(event.receiver) or _has_several_axes(event))
 
 
 def _has_several_axes(index: Event) -> bool:
     return isinstance(getattr(index.node, "index", None), tree.Collection)
-
-
-def _evidently_broadcasts(operator: Event) -> bool:
-    """As in `x / x.sum()`: one operand is the other one, reduced."""
-    left, right = operator.args.positional
-    for whole, part in ((left, right), (right, left)):
-        made = part.origin
-        reduces = made is not None and any(row.rank == "reduces" for row in rows_for(made))
-        if made and reduces and whole in (made.receiver, *made.args.positional[:1]):
-            return True
-    return False

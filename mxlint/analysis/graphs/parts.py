@@ -14,7 +14,7 @@ from mxlint.analysis.graphs.tracing import Trace, traces
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, constant, named
+from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, Table, constant, named
 from mxlint.knowledge.net_effects import INPUT_SIZES
 from mxlint.source import tree
 
@@ -212,6 +212,17 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
                 yield Hazard(child.origin.node, "doubt", f"the forward uses `{name}`")
 
 
+def _not_about_arrays(trace: Trace) -> Iterator[Hazard]:
+    """A forward that takes or returns other objects cannot be a graph."""
+    for call in trace.activations[trace.forward.node]:
+        if any(isinstance(each, Table) for value in call.returned for each in value.options()):
+            yield Hazard(trace.forward.node, "breaks", "the forward method returns a dictionary")
+    for event in trace.events:
+        is_member = event.kind in ("attribute", "method") and isinstance(event.receiver, Array)
+        if is_member and not any(knowledge.method(kind, event.name) for kind in ("nd", "np")):
+            yield hazard(event, "unseen", "is done to an array")
+
+
 class Conversions:
     """Which classes and `Sequential()` calls can become hybrid, judged over all they build."""
 
@@ -271,6 +282,8 @@ class Conversions:
             yield hazard(made, "breaks", "is not called as a HybridBlock is")
         elif sum("forward" in each.members for each in block.cls.lineage) > 1:
             yield hazard(made, "unseen", "overrides a forward method")
+        if trace:
+            yield from _not_about_arrays(trace)
 
     def _is_in_hybrid(self, found: Hazard) -> bool:
         around = (

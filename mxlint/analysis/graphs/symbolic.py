@@ -289,9 +289,20 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
     if _shape_source(operands[0]) is _shape_source(operands[1]) and _has_one_input(event.node):
         return None
     operator = f"broadcast_{BROADCASTS[event.name]}"
-    if _differ_in_shape(operands):
+    if _differ_in_shape(operands) or evidently_broadcasts(event):
         return hazard(event, "breaks", "does not broadcast symbols", "broadcast", operator)
     return hazard(event, "doubt", "needs no broadcasting", "broadcast" if is_new else "", operator)
+
+
+def evidently_broadcasts(operator: Event) -> bool:
+    """As in `x / x.sum()`: one operand is the other one, reduced."""
+    left, right = operator.args.positional
+    for whole, part in ((left, right), (right, left)):
+        made = part.origin
+        reduces = made is not None and any(row.rank == "reduces" for row in rows_for(made))
+        if made and reduces and whole in (made.receiver, *made.args.positional[:1]):
+            return True
+    return False
 
 
 def _total(event: Event) -> Hazard:
