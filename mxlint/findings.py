@@ -107,7 +107,7 @@ class Claims(NamedTuple):
 
     findings: tuple[Finding, ...] = ()
     assumed: tuple[Finding, ...] = ()
-    """Findings in functions that this program never calls; those of real callers outrank them."""
+    """Findings in functions that this program never calls. A real caller's replace them."""
     quiet: tuple[Quiet, ...] = ()
     errors: tuple[str, ...] = ()
     """Bugs in mxlint, each naming the file and the rule."""

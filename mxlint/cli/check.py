@@ -25,11 +25,11 @@ _MESSAGES_SHOWN = 20
 
 
 def run(args: argparse.Namespace) -> int:
-    # Spares the process a last walk over all its trees.
+    # Skip the garbage collection at exit, which would visit every tree.
     atexit.register(gc.freeze)
     with without_collector():
         status = _Command(args).run()
-        # Makes everything old at no cost; else the collector's first act is to walk it all.
+        # Move all objects to the oldest generation, so that the next collection skips them.
         gc.freeze()
         gc.unfreeze()
     return status

@@ -1,4 +1,4 @@
-"""`.mxlint_cache/`: entries that are either right or absent."""
+"""`.mxlint_cache/`: an entry that is damaged or out of date reads as missing."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class RuleInfo(NamedTuple):
-    """A rule without its code, so that knowing it costs no import."""
+    """A rule's description. It can be cached, so that a run need not import the rules."""
 
     code: str
     name: str
@@ -48,7 +48,7 @@ UNREADABLE_FILE = _builtin(
     "Nothing in it is checked, and what it does to the nets and loaders of other files is\n"
     "unknown. The message names the cause: a syntax error, binary data, a wrong encoding,\n"
     "no permission, or a size or nesting past mxlint's limits.\n\n"
-    "Mend the file, or list it under `exclude` in `[tool.mxlint]`.",
+    "Correct the file, or list it under `exclude` in `[tool.mxlint]`.",
     default=True,
     severity=Severity.WRONG,
 )
@@ -135,7 +135,7 @@ class Selection:
         codes = {rule.code for rule in rules if rule.default} if select is None else set()
         flags = {name: settings.flag(name) for name in ("select", "extend_select", "ignore")}
         self._from_flags = {word for words in flags.values() for word in words or ()}
-        # The command line has the last word; its `--select` starts afresh.
+        # Flags override the settings file, and `--select` discards the file's choices.
         if flags["select"] is None:
             self._apply(codes, (select or ()) + settings.extend_select, settings.ignore)
         on = (flags["select"] or ()) + (flags["extend_select"] or ())

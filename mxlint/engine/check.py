@@ -260,7 +260,7 @@ class Checker:
     def _jobs(
         self, files: Sequence[str], settings: Settings, graph: ImportGraph, snapshot: Snapshot
     ) -> list[Job]:
-        """The programs that have a say about these files."""
+        """The programs whose claims count for these files: the files and their importers."""
         codes = tuple(sorted(self._selection(settings).codes - _OWN_CODES))
         if not codes or not graph.programs:
             return []
@@ -342,5 +342,5 @@ def _unreadable(path: str, problem: Problem, snapshot: Snapshot) -> Diagnostic:
         place = Place(
             path, line, column, line, column, cell, file_line=place.file_line if cell else line
         )
-    finding = _own_finding(UNREADABLE_FILE, span, cause, "mend the file, or exclude it")
+    finding = _own_finding(UNREADABLE_FILE, span, cause, "correct the file, or exclude it")
     return Diagnostic(UNREADABLE_FILE.name, place, (), finding)

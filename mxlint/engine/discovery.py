@@ -194,7 +194,7 @@ class Discovery:
 
 @lru_cache(maxsize=256)
 def _sparing(patterns: Patterns, folder: str) -> Patterns:
-    """Naming a folder overrules the lines that would hide all of it."""
+    """Drop the patterns that would hide the whole folder, since the user named it."""
     if not patterns.verdict(folder, True):
         return patterns
     base, lines = patterns

@@ -1,4 +1,4 @@
-"""The error for what the user can mend."""
+"""The error for mistakes that the user can correct."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Check and fix by turns, in memory, until nothing changes."""
+"""Alternate checking and fixing, in memory, until nothing changes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Wanted = Callable[[Diagnostic], bool]
 _Kind = tuple[str, str]
 """A path and a code."""
 
-# One fix may bring another finding to light, but not for this many rounds running.
+# A fix may expose another finding. Give up after this many passes without fewer fixes to make.
 _PATIENCE = 6
 
 
@@ -109,7 +109,7 @@ def _rounds(
         applied += result.applied
         before = Counter(map(_kind, report.diagnostics))
         report = checker.check(paths, {**overrides, **new})
-        # A fix may also settle a finding whose own fix was never made.
+        # A fix may also remove a finding whose own fix was never made.
         counts += mended | (before - Counter(map(_kind, report.diagnostics)))
 
 

@@ -16,7 +16,7 @@ from mxlint.source.text import normalise
 if TYPE_CHECKING:
     from mxlint.engine.scan import ScannedImport
 
-# Some file systems keep times this coarsely, so a second write may leave the same stamp.
+# Some file systems round times to two seconds, so a second write may not change them.
 _SETTLING_NS = 2_000_000_000
 
 Problem = tuple[str, int, int, int | None, int]

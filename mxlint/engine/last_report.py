@@ -1,4 +1,4 @@
-"""The last run's report, kept with the stamp of every file and folder that it rests on.
+"""The last run's report, kept with the stamp of every file and folder that it depends on.
 
 When none has changed, a run needs no walk, no import graph and no program's record.
 """

@@ -75,7 +75,7 @@ class Layout:
         return "__init__.py" in self.listing(folder).sources
 
     def is_shared(self, folder: str) -> bool:
-        """A home or temporary folder, or one above: it holds unrelated things."""
+        """Whether it is a home or temporary folder, or above one, and so no project."""
         return folder in self._shared or len(ancestors(folder)) == 1
 
     def project_root(self, folder: str) -> str | None:

@@ -14,7 +14,7 @@ _Site = tuple[str, Span]
 _DIFFERENT_EDITS = "the programs that use this code need different edits, and each works with all"
 
 
-class Speaker(NamedTuple):
+class ProgramClaims(NamedTuple):
     """One program's claims, and the files whose code it uses."""
 
     claims: Claims
@@ -26,7 +26,7 @@ _ByProgram = dict[int, list[Finding]]
 """The findings at one site, by the index of their program."""
 
 
-def merge(programs: Sequence[Speaker]) -> list[Finding]:
+def merge(programs: Sequence[ProgramClaims]) -> list[Finding]:
     """Pass the programs in the order of their paths: the first most severe wording is kept."""
     called: dict[_Site, _ByProgram] = defaultdict(dict)
     assumed: dict[_Site, _ByProgram] = defaultdict(dict)
@@ -46,7 +46,7 @@ def merge(programs: Sequence[Speaker]) -> list[Finding]:
 
 
 def _agreed(
-    by_program: _ByProgram, objections: list[Quiet], programs: Sequence[Speaker]
+    by_program: _ByProgram, objections: list[Quiet], programs: Sequence[ProgramClaims]
 ) -> Finding:
     """A fix must suit every program that runs the code."""
     findings = [finding for group in by_program.values() for finding in group]

@@ -1,4 +1,4 @@
-"""Run one function over many items on all cores, and outlive a worker that dies."""
+"""Run one function over many items on all cores, and carry on when a worker dies."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _OBJECTS_PER_COLLECTION = 2_000_000  # Some 200 MB.
 
 
 class Death(NamedTuple):
-    """Stands for the result of the item that a worker died on."""
+    """Takes the place of an item's result when the worker process died on it."""
 
     cause: str
 
@@ -97,7 +97,7 @@ def _run_in_workers(
                     result = connection.recv()
                 except (EOFError, OSError):
                     result = _death_of(processes[connection])
-                    # The item may be innocent: the system kills workers when memory runs short.
+                    # Retry once: the system may have killed the worker for lack of memory.
                     if item not in retried:
                         retried.add(item)
                         waiting.append(item)

@@ -1,4 +1,4 @@
-"""A program's claims with all that they rest on, as data that JSON can hold."""
+"""A program's claims and the inputs that they depend on, in a form that JSON can store."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Job(NamedTuple):
 
 
 class Record(NamedTuple):
-    """The analysis sees the project only through three questions. These are their answers."""
+    """One program's claims, with the result of each `Project` call that its analysis made."""
 
     loaded: dict[str, str]
     resolved: _Rows

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 StageProgress = Callable[[str, int, int], None]
 """Told the stage, the files done and the files in all. It may raise to cancel the check."""
 
-# Characters of source that repay starting a process.
+# Starting a worker process pays off from this many characters of source.
 _WORK_PER_PROCESS = 30_000 if FORKS else 300_000
 # A short program still runs the code that it imports.
 _IMPORTED_WORK = 15_000

@@ -45,7 +45,7 @@ def open_document(path: str, content: Override | None = None) -> Document | Unre
 
 
 class Snapshot:
-    """Everything is read when first asked for, and then stays as it was."""
+    """Each file is read when it is first needed. Later changes on disk are not seen."""
 
     def __init__(self, settings: Settings, index: Index) -> None:
         self._index = index

@@ -1,4 +1,4 @@
-"""One round of fixing, in memory."""
+"""One pass of fixing, in memory."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from mxlint.findings import Edit, Fix, Span
 
 
 def choose(fixes: Iterable[Fix]) -> list[Fix]:
-    """Each fix that conflicts with no earlier chosen one. The rest wait for another round."""
+    """Each fix that conflicts with no earlier chosen one. The rest wait for the next pass."""
     chosen = _ChosenEdits()
     return [fix for fix in fixes if chosen.add(fix)]
 

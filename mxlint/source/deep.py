@@ -61,7 +61,7 @@ def run_deep(function: Callable[[], T]) -> T:
 
 @contextmanager
 def without_collector() -> Iterator[None]:
-    """Building a tree makes no garbage, and looking for some takes a quarter of the time."""
+    """Pause garbage collection: it takes a quarter of a tree's building time and frees nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

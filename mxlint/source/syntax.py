@@ -58,7 +58,7 @@ def _fill_rejected(module: Module, rejection: Fault) -> None:
         module.body = run_deep(lambda: statements.read(_with_plain_indentation(text)))
     except Rejected:
         cause = f"valid Python that LibCST cannot parse: {rejection.cause}"
-        # In Python 2 code, the first error for Python 3 is not the one to mend.
+        # In Python 2 code, the first error for Python 3 is not the real one.
         in_translation = _syntax_error(text, rejection) if text != module.text else None
         raise in_translation or error or Fault(cause, rejection.offset) from None
 

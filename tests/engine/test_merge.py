@@ -1,4 +1,4 @@
-from mxlint.engine.merge import Speaker, merge
+from mxlint.engine.merge import ProgramClaims, merge
 from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
 
 SITE = Span("lib.py", 0, 1)
@@ -7,11 +7,11 @@ SHARED = Edit(SITE, "x")
 
 def reporting(name, *edits, **fields):
     finding = Finding("MX901", SITE, name, "", fix=Fix("mend", (SHARED, *edits)), **fields)
-    return Speaker(Claims((finding,)), {"lib.py", name})
+    return ProgramClaims(Claims((finding,)), {"lib.py", name})
 
 
 def objecting(**fields):
-    return Speaker(Claims(quiet=(Quiet("MX901", SITE, **fields),)), {"lib.py"})
+    return ProgramClaims(Claims(quiet=(Quiet("MX901", SITE, **fields),)), {"lib.py"})
 
 
 def insertion(path, offset):
@@ -43,14 +43,14 @@ def test_the_most_severe_wording_is_kept():
 
 
 def test_a_program_that_runs_the_code_without_judging_the_fix_makes_it_unsafe():
-    bystander = Speaker(Claims(ran=(Span("lib.py", 0, 9),)), {"lib.py"}, "b.py")
-    elsewhere = Speaker(Claims(ran=(Span("lib.py", 5, 9),)), {"lib.py"}, "c.py")
+    bystander = ProgramClaims(Claims(ran=(Span("lib.py", 0, 9),)), {"lib.py"}, "b.py")
+    elsewhere = ProgramClaims(Claims(ran=(Span("lib.py", 5, 9),)), {"lib.py"}, "c.py")
     [found] = merge([reporting("a.py"), bystander, elsewhere])
     assert found.fix.assumptions == ("it also suits b.py, which runs this code",)
 
 
 def test_programs_that_disagree_settle_for_the_modest_edits():
     bold = Fix("mend", (Edit(SITE, "bold"),), modest_edits=(SHARED,))
-    first = Speaker(Claims((Finding("MX901", SITE, "", "", fix=bold),)), {"lib.py"})
+    first = ProgramClaims(Claims((Finding("MX901", SITE, "", "", fix=bold),)), {"lib.py"})
     assert merge([first])[0].fix.edits == bold.edits
     assert merge([first, reporting("b.py")])[0].fix == Fix("mend", (SHARED,))
