@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.waiting.element_loops import element_loops
+from mxlint.analysis.waiting.element_loops import element_loops, reads_element
 from mxlint.codemods.waiting.host_loops import loop_on_host, remedy_as_code
 from mxlint.rule import Violation, note, part, rule
 
@@ -29,7 +29,7 @@ def check(program: Program) -> Iterator[Violation]:
     for found in element_loops(program):
         first, *others = found.accesses
         if first.kind == "sync":
-            unit = "row" if first.name in ("asnumpy", "tolist") else "element"
+            unit = "element" if reads_element(first) else "row"
             message = f"an array is read {unit} by {unit}: each read runs an operator and waits"
         else:
             message = "an array is written piece by piece: each write runs an operator"

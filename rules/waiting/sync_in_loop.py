@@ -2,7 +2,12 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.arrays import array_read_by, runs_on_cpu
-from mxlint.analysis.waiting.syncs import describe, is_dropped, needlessly_syncing_loops
+from mxlint.analysis.waiting.syncs import (
+    describe,
+    is_dropped,
+    needlessly_syncing_loops,
+    serialized_device_loops,
+)
 from mxlint.codemods.waiting.defer_syncs import defer_syncs, results_needed_elsewhere
 from mxlint.findings import Severity
 from mxlint.rule import Claim, Veto, Violation, part, rule, why_hot
@@ -34,11 +39,13 @@ def check(program: Program) -> Iterator[Claim]:
     ## When not to apply it
 
     When one of the loop's waits has to stay: a value is shown, saved or timed at once, decides
-    what runs next, or goes to a metric. Such loops are not reported, except for a bare wait between
+    what runs next, or goes to a metric or to NumPy code. Such loops are not reported, except for a bare wait between
     the forward and the backward pass. Nor are reads once an epoch or at an interval.
     """
     for event, obstacle in results_needed_elsewhere(program):
         yield Veto(event, obstacle)
+    for each in serialized_device_loops(program):
+        yield from map(Veto, each.syncs)
     for found in needlessly_syncing_loops(program):
         first, *others = found.syncs
         array = array_read_by(first.node)

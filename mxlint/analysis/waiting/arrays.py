@@ -72,8 +72,12 @@ def runs_on_cpu(program: Program) -> bool:
     """Whether this is a script in which every device that is named is the CPU."""
     if program.uses_gpu or not program.is_script:
         return False
+    if any(isinstance(run.receiver, Unknown) for run in program.find("run")):
+        return False
     for event in (*program.find("call"), *program.find("method")):
-        position = _DEVICE_POSITIONS.get(event.short_name)
+        row = knowledge.function(event.name) if event.kind == "call" else None
+        named = row.parameters.index("ctx") if row and "ctx" in row.parameters else None
+        position = _DEVICE_POSITIONS.get(event.short_name, named)
         is_written = position is not None and position < len(event.args.positional)
         given = [event.args.positional[position or 0]] if is_written else []
         given += filter(None, map(event.args.keywords.get, _DEVICE_KEYWORDS))

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.flow.arrays import indices_of, rank_of
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.flow.arrays import indices_of, literal, rank_of
+from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.heat import is_net_run
-from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.program import Program, grouped
-from mxlint.analysis.values import Array, Const, Items, Unknown, Value, constant, sources_of
+from mxlint.analysis.values import Array, Const, Items, Unknown, Value, sources_of
 from mxlint.analysis.waiting import host_values
-from mxlint.analysis.waiting.arrays import SCALAR_READS, is_guessed, is_real
+from mxlint.analysis.waiting.arrays import SCALAR_READS, array_read_by, is_guessed, is_real
 from mxlint.source import tree
 
 _FEW_ELEMENTS = 16
@@ -39,7 +40,13 @@ def element_loops(program: Program) -> list[ElementLoop]:
         if _is_costly_write(program, event, loop)
     ]
     # Rows come last: reading them is the lesser fault.
-    found.sort(key=lambda e: (e[0].activation.is_assumed, e[1].name == "asnumpy", e[1].index))
+    found.sort(
+        key=lambda e: (
+            e[0].activation.is_assumed,
+            e[1].kind == "sync" and not reads_element(e[1]),
+            e[1].index,
+        )
+    )
     loops = []
     for pairs in grouped((loop.node, (loop, event)) for loop, event in found).values():
         by_place = grouped((event.node, event) for _, event in pairs)
@@ -53,43 +60,73 @@ def picking_loop(program: Program, sync: Event) -> Loop | None:
         return None
     for loop in program.heat.each_round(sync.frame):
         if program.heat.kind(loop) == "other" and loop in sync.receiver.sources:
-            is_picked = _is_picked(sync.receiver, loop) or _looks_picked(sync)
+            is_picked = _is_picked(sync.receiver, loop) or _looks_picked(sync, loop)
             return loop if is_picked else None
     return None
 
 
 def _is_costly_read(program: Program, sync: Event, loop: Loop) -> bool:
     is_hot = program.hot(sync) is not None
-    if sync.name not in SCALAR_READS and not (is_hot and sync.name in ("asnumpy", "tolist")):
+    if not reads_element(sync) and not (is_hot and _is_costly_row(program, sync, loop)):
         return False
     is_shown = not is_hot and host_values.is_shown(program, sync, loop)
     return not (
-        is_shown or _is_few(program, loop) or host_values.is_handed_over(program, sync, loop)
+        is_shown or _is_few(program, loop, sync) or host_values.is_handed_over(program, sync, loop)
     )
 
 
-def _is_few(program: Program, loop: Loop) -> bool:
+def reads_element(sync: Event) -> bool:
+    """Also `int(x[i].asnumpy())`."""
+    outer = bindings.parent_of(sync.node)
+    call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
+    is_number = isinstance(call, tree.Call) and bindings.is_builtin(call.func, "int", "float")
+    return sync.name in SCALAR_READS or is_number
+
+
+def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
+    """The read of a row matters only if the loop does little else with it."""
+    is_certain = not is_guessed(sync.receiver) and all(
+        isinstance(each, Array | Unknown)
+        for each in program.values_of(array_read_by(sync.node) or sync.node)
+    )
+    is_light = not program.frames_in(loop, Loop) and not host_values.steers(program, sync, loop)
+    return sync.name in ("asnumpy", "tolist") and is_certain and is_light
+
+
+def _is_few(program: Program, loop: Loop, access: Event) -> bool:
     """Whether the loop, with those like it around it, takes a handful of elements."""
     count = 1
     for each in program.heat.each_round(loop):
         if program.heat.kind(each) != "other":
             break
-        count *= each.count or _count_of_best(program, each) or _FEW_ELEMENTS + 1
+        sources = [getattr(each.node, "iter", each.node)]
+        if each is loop and isinstance(access.node, tree.Call):
+            inner = syntax.walk([access.node])
+            sources += (node.value for node in inner if isinstance(node, tree.Subscript))
+        best = (_count_of_best(program, node, None) for node in sources)
+        count *= each.count or next(filter(None, best), _FEW_ELEMENTS + 1)
     return count <= _FEW_ELEMENTS
 
 
-def _count_of_best(program: Program, loop: Loop) -> int | None:
-    """A loop over the result of `topk`, or the start of a ranking, takes a few classes."""
-    for made in filter(None, (each.origin for each in underlying(loop.iterable))):
-        limit = made.args.keywords.get("k")
-        while made.kind in ("index", "method") and made.name != "topk" and made.receiver.origin:
-            index = made.node.index if isinstance(made.node, tree.Subscript) else None
-            if isinstance(index, tree.Slice) and index.upper:
-                limit = next(iter(program.values_of(index.upper)), Unknown())
-            made = made.receiver.origin
-        if made.short_name == "topk" or (made.short_name == "argsort" and limit):
-            count = constant(limit or made.args.keywords.get("k"))
-            return count if type(count) is int else 1
+def _count_of_best(
+    program: Program, node: tree.Node, limit: tree.Node | None, depth: int = 0
+) -> int | None:
+    """The result of `topk`, or the start of a ranking, holds a few classes. 1 stands for few."""
+    for origin in origins_of(program, node)[:1] if depth < 8 else ():
+        match origin:
+            case tree.Subscript(index=index):
+                limit = index.upper if isinstance(index, tree.Slice) else limit
+                return _count_of_best(program, origin.value, limit, depth + 1)
+            case tree.Call(func=tree.Attribute(attr="topk" | "argsort" as name)):
+                k = syntax.argument(origin, None, "k")
+                count = literal(program, limit or k)
+                return (count if type(count) is int else 1) if limit or name == "topk" else None
+            case tree.Call(func=tree.Attribute(value=owner)) if not origin.args[1:]:
+                return _count_of_best(program, owner, limit, depth + 1)
+            case tree.Call(args=[*_, last]) if bindings.is_builtin(
+                origin.func, "map", "enumerate", "list"
+            ):
+                return _count_of_best(program, last.value, limit, depth + 1)
     return None
 
 
@@ -125,28 +162,36 @@ def _selects_several(index: Value) -> bool:
     return is_collection or bool(index.each(Array) or index.each(Items))
 
 
-def _looks_picked(sync: Event) -> bool:
+def _looks_picked(sync: Event, loop: Loop) -> bool:
     """`scores[i].asscalar()` on something that was passed in."""
-    if sync.name not in SCALAR_READS or not isinstance(sync.node, tree.Call):
+    if not isinstance(sync.node, tree.Call):
         return False
-    is_passed_in = isinstance(sync.receiver, Unknown) or sync.name == "asscalar"
-    return is_passed_in and any(
-        isinstance(each, tree.Subscript) and isinstance(each.index, tree.Name | tree.Collection)
+    indexed = [
+        each.value
         for each in syntax.walk([sync.node.func])
-    )
+        if isinstance(each, tree.Subscript) and isinstance(each.index, tree.Name | tree.Collection)
+    ]
+    if sync.name in SCALAR_READS:
+        return bool(indexed) and (isinstance(sync.receiver, Unknown) or sync.name == "asscalar")
+    # A row, unless it is a list of arrays, which has no shape.
+    header = syntax.walk([getattr(loop.node, "iter", sync.node)])
+    sized = [each.value for each in header if getattr(each, "attr", "") == "shape"]
+    return any(syntax.is_same_code(one, other) for one in indexed for other in sized)
 
 
 def _is_costly_write(program: Program, write: Event, loop: Loop) -> bool:
     array, value = write.receiver, write.args.positional[1]
     if not isinstance(array, Array) or is_guessed(array) or write.frame.in_data:
         return False
-    if program.heat.kind(loop) != "other" or _is_few(program, loop):
+    if program.heat.kind(loop) != "other" or _is_few(program, loop, write):
         return False
     made = array.origin
     is_picked = _picks_one(write, loop) or bool(
         made and made.kind == "index" and _picks_one(made, loop)
     )
     if not is_picked or not isinstance(write.node, tree.Subscript):
+        return False
+    if not all(isinstance(each, Array) for each in program.values_of(write.node.value)):
         return False
     fixed_axes = sum(not isinstance(each, tree.Slice) for each in indices_of(write.node))
     is_number = isinstance(value, Const) or getattr(value, "library", "") in _HOST_LIBRARIES[:3]

@@ -16,6 +16,9 @@ _LOGS = knowledge.LOG_METHODS | knowledge.words(
     "print add_scalar add_scalars set_description set_postfix write log_metric"
 )
 _COLLECTS = knowledge.words("append extend add insert")
+_SUMMARIES = _COLLECTS | knowledge.words(
+    "sum mean max min item float int abs sqrt len list tolist flatten ravel"
+)
 _COMPUTING_LIBRARIES = knowledge.words("builtins numpy math scipy sklearn collections operator")
 
 
@@ -78,6 +81,14 @@ def _hands_over(use: Event, sync: Event) -> bool:
     receiver = use.receiver
     is_own_method = sync in receiver.sources or isinstance(receiver, Array | Items | Table)
     return not is_own_method and not (isinstance(receiver, Object) and receiver.kind == "metric")
+
+
+def is_processed(program: Program, sync: Event, loop: Loop) -> bool:
+    """Whether each iteration works on a whole array in NumPy, beyond adding up or collecting it."""
+    return sync.name in ("asnumpy", "tolist") and any(
+        use.kind not in ("augment", "return", "format") and use.short_name not in _SUMMARIES
+        for use in _in_every_iteration(program, sync, loop)
+    )
 
 
 def steers(program: Program, sync: Event, loop: Loop) -> bool:

@@ -107,6 +107,7 @@ def _is_needless(program: Program, sync: Event, loop: Loop) -> bool:
         or picking_loop(program, sync)
         or _is_wanted_at_once(program, sync, loop)
         or host_values.is_shown(program, sync, loop)
+        or host_values.is_processed(program, sync, loop)
         or host_values.steers(program, sync, loop)
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Const
@@ -63,6 +63,9 @@ class Totals:
             self._add_update(statement)
         else:
             self.readers.append(reference)
+            is_remote = bindings.function_of(reference) is not bindings.function_of(self._loop)
+            if is_remote and order.unknown_timing(self._program, reference):
+                self.hazards.append(hazard(reference, "doubt", "is not read by another thread"))
         for definition in paths.definitions_reaching(reference):
             self._add_definition(definition)
 
@@ -78,6 +81,24 @@ class Totals:
             self._add_update(statement)
         else:
             self.hazards.append(hazard(definition, "breaks", "also gets another value here"))
+
+    def is_sum(self, reference: tree.Node) -> bool:
+        """Whether the variable starts from a constant, and is only ever added to or scaled.
+
+        Python then holds it as float64, whatever the type of the values that were read.
+        """
+        definitions = paths.definitions_reaching(reference)
+        updates = [self.updates[each] for each in definitions if each in self.updates]
+        own = bindings.binding_of(reference)
+        has_start = any(bindings.binding_of(each) is own for each in self.starts)
+        return has_start and all(
+            isinstance(each, tree.AugAssign)
+            or (
+                isinstance(each.value, tree.BinOp)
+                and own in map(bindings.binding_of, syntax.walk([each.value]))
+            )
+            for each in updates
+        )
 
     def _is_frequent(self, node: tree.Node) -> bool:
         runs = runs_of(self._program, self._loop)

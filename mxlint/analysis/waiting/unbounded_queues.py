@@ -42,11 +42,21 @@ def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
         return True
     if _is_short(program, loop) or not _takes_batches(program, loop, events):
         return True
+    if program.heat.kind(loop) == "inference" and _goes_over_list(loop):
+        return True
     if any(program.heat.kind(outer) == "training" for outer in loop.loops[:-1]):
         return True  # it is a part of one step, as when gradients are accumulated
     if any(isinstance(node, tree.Yield) for node in syntax.walk([loop.node])):
         return True
     return _has_unseen_calls(program, loop) or any(_may_wait(event, loop) for event in events)
+
+
+def _goes_over_list(loop: Loop) -> bool:
+    """A list, or what other code made, is most likely a few pictures or shards."""
+    source = underlying(loop.iterable)[-1]
+    if isinstance(source, Items):
+        return source.is_filled
+    return isinstance(source, Unknown) and source.origin is not None and source.library != "numpy"
 
 
 def _has_unseen_calls(program: Program, loop: Loop) -> bool:

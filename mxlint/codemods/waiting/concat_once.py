@@ -44,6 +44,10 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
             plan.heed(effects.variation(program, option.value, run, is_number=True))
     if first:
         plan.require(_starts_empty(growth, *first), statement, f"`{name}` may already hold pieces")
+        if not is_temporary(program, pieces[0]):
+            # Until the second join, the array was the first piece itself.
+            for each in list(effects.writes_during(program, pieces[0], growth.frame))[:1]:
+                plan.assume(each.node, "the first piece does not change before the second comes")
     else:
         _check_start(plan, program, growth)
 

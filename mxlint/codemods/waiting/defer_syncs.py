@@ -144,6 +144,8 @@ def _check_what_relied_on_the_wait(plan: Plan, program: Program, loop: Loop) -> 
     for event in program.inside(loop):
         if event.name in knowledge.CLOCKS and loop in program.heat.each_round(event.frame):
             plan.assume(event.node, "this clock need not be exact for each iteration")
+    for call in program.find("call", "mxnet.nd.Custom", "mxnet.sym.Custom")[:1]:
+        plan.assume(call.node, "this operator shares no state with the loop, which now runs ahead")
     # A static graph does not declare that it writes BatchNorm's statistics.
     has_statistics = any(
         not block.cls and (layer is None or layer.has_running_statistics)
@@ -151,7 +153,6 @@ def _check_what_relied_on_the_wait(plan: Plan, program: Program, loop: Loop) -> 
         for layer in [knowledge.layer(block.api)]
     )
     for call in program.find("method", "hybridize") if has_statistics else ():
-        if constant(call.args.get(None, "static_shape")) not in (None, False) and (
-            "static_shape" in call.args.keywords
-        ):
+        option = call.args.get(None, "static_shape")
+        if option is not None and constant(option) is not False:
             plan.assume(call.node, "BatchNorm's statistics are read only after a `waitall()`")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.arrays import rank_of
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
@@ -118,8 +118,7 @@ class DeviceTotals:
             return read
         match node:
             case tree.Name():
-                starts = set(self._totals.starts).intersection(paths.definitions_reaching(node))
-                return _Term(node.text, bool(starts) or self._is_numpy)
+                return _Term(node.text, self._totals.is_sum(node) or self._is_numpy)
             case tree.BinOp(op="+" | "-" | "*" | "/"):
                 left, right = self._operands(node.left, node.right)
                 return _Term(spliced(node, {node.left: left, node.right: right}), True)
@@ -180,6 +179,10 @@ class DeviceTotals:
         if sync.name == "asnumpy" and form != "float":
             form = form if reduction else "array"
             self._plan.assume(node, f"{quoted(node)} is a single number, and {_ROUNDING}")
+        array = arrays.array_read_by(sync.node) or inner
+        is_certain = all(isinstance(each, Array) for each in self._program.values_of(array))
+        if sync.name != "asscalar" and not is_certain:
+            self._plan.assume(array, f"{quoted(array)} is an MXNet array")
         self._forms.add("float" if sync.name in ("item", "float") else form)
         is_nested = any(self._term(each) for each in inner.children())
         self._plan.require(not is_nested, inner, "this array is computed from another read")
@@ -219,6 +222,10 @@ class DeviceTotals:
             given.append(f"ctx={self._plan.spell(target, 'mxnet.cpu')}()")
         if number % 1:
             self._plan.assume(target, _ROUNDING)
+        times = [each.position for each in self._program.evaluations_of(target)]
+        for call in self._program.find("call", "mxnet.npx.set_np", "mxnet.util.set_np"):
+            is_early = min(times, default=call.index + 1) <= call.index
+            self._plan.require(not is_early, target, "this starts before `set_np()`")
         maker = self._plan.spell(target, f"mxnet.{namespace}.{'full' if number else 'zeros'}")
         return f'{maker}({", ".join(given)}, dtype="float64")'
 
@@ -248,11 +255,11 @@ class DeviceTotals:
         around = list(bindings.enclosing(reader))
         for field in (each for each in around if isinstance(each, tree.Formatted)):
             self._plan.require(not shows_its_code(field), field, "this prints its own code")
-        definitions = paths.definitions_reaching(reader)
-        starts = [self._totals.starts[each] for each in definitions if each in self._totals.starts]
-        is_float = bool(starts) and all(isinstance(each, float) for each in starts)
+        own = bindings.binding_of(reader)
+        starts = [n for each, n in self._totals.starts.items() if bindings.binding_of(each) is own]
+        is_float = all(isinstance(each, float) for each in starts)
         is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
-        if not is_float and not (starts and is_divided):
+        if not self._totals.is_sum(reader) or not (is_float or is_divided):
             self._plan.assume(reader, f"`{reader.id}` may always be a float64 here")
         is_tried = any(isinstance(e, tree.Try) and reader.start < e.body[-1].end for e in around)
         if is_divided and is_tried:

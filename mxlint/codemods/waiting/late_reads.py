@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings, effects, paths
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Array, Items
 from mxlint.analysis.waiting import arrays
 from mxlint.analysis.waiting.delays import delay_hazards, runs_of
 from mxlint.codemods import edits
@@ -18,6 +19,8 @@ from mxlint.codemods.plan import Plan
 from mxlint.codemods.waiting.device_totals import may_record
 from mxlint.codemods.waiting.splicing import is_one_line, label_of, spliced, unread
 from mxlint.source import tree
+
+_MOST_ARRAYS = 50_000
 
 
 def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, sync: Event) -> None:
@@ -42,12 +45,20 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
     plan.require(not is_used, array, "this array depends on the result that would be late")
     if sync.name not in arrays.SCALAR_READS and not isinstance(first, tree.Expr):
         plan.assume(array, "memory holds this array of every iteration")
+    elif any(_is_long(each) for each in runs_of(program, loop)):
+        plan.assume(loop, "memory holds a small array for every iteration")
+    if sync.name != "asscalar" and not all(isinstance(e, Array) for e in program.values_of(array)):
+        plan.assume(array, f"{quoted(array)} is an MXNet array")
     pending = plan.fresh_name(loop, f"pending_{label_of(results[-1])}")
     plan.insert_before(loop, [f"{pending} = []"])
     plan.replace(first, f"{pending}.append({_kept(plan, program, sync, array)})")
     for each in moved[1:]:
         plan.delete(each)
     plan.insert_after(loop, _replayed(plan, moved, array, pending))
+
+
+def _is_long(loop: Loop) -> bool:
+    return isinstance(loop.node, tree.While) or (loop.count or 0) > _MOST_ARRAYS
 
 
 def _with_followers(plan: Plan, first: tree.Node) -> list[tree.Node]:
@@ -113,7 +124,7 @@ def _operand_hazards(
             yield Hazard(node, "breaks", "this statement reads several arrays")
         elif not isinstance(bindings.parent_of(node), tree.Expr):
             yield from (e for e in effects.side_effects(program, [node]) if e.node is node)
-        elif not all(getattr(each.receiver, "is_exact", None) is not None for each in events):
+        elif not (events and all(isinstance(each.receiver, Items) for each in events)):
             yield Hazard(node, "unseen", f"{quoted(parts[-1])} is a list")
     for part in parts:
         yield from _operand_hazards(program, loop, part, sync, results)
@@ -126,8 +137,6 @@ def _kept(plan: Plan, program: Program, sync: Event, array: tree.Node) -> str:
         calls += f".copyto({plan.spell(array, 'mxnet.cpu')}())"
     elif not arrays.is_temporary(program, array):
         calls += ".copy()"
-    if sync.name not in arrays.SCALAR_READS and not sync.receiver.origin:
-        plan.assume(array, f"{quoted(array)} is an MXNet array")
     return unread(sync.node) + calls if calls else array.text
 
 
