@@ -28,7 +28,7 @@ def check(program: Program) -> Iterator[Violation]:
 
     When workers are spawned and not forked, as on Windows and macOS, and the script sets no seed on
     import. Not reported: one worker, threads, code that seeds for each sample, and the draws inside
-    a library's transforms.
+    a library's transforms and image operators.
     """
     for loader in stock_loaders(program):
         if draw := repeated_draw(program, loader):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Activation, Frame
+from mxlint.analysis.events import Activation, Frame, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import binding_of, is_target, parent_of, variable_of
 from mxlint.analysis.flow.effects import assignments_to, writes_to
@@ -117,9 +117,15 @@ def _is_seen_later(program: Program, loader: Object, node: tree.Node) -> bool:
         position > built.index
         and frame.root is built.frame.root
         and not (frame.in_data or _constructs(frame, built.frame))
-        and not _is_rebuilt_first(frame, built.frame)
+        and not (_is_rebuilt_first(frame, built.frame) or _is_other_branch(frame, built.frame))
         for frame, position in order.moments(program, node)
     )
+
+
+def _is_other_branch(frame: Frame, built: Frame) -> bool:
+    taken = {(e.node, e.parent, e.taken) for e in built.chain() if isinstance(e, Guard)}
+    guards = (each for each in frame.chain() if isinstance(each, Guard) and not each.loops)
+    return any((each.node, each.parent, not each.taken) in taken for each in guards)
 
 
 def _constructs(frame: Frame, built: Frame) -> bool:

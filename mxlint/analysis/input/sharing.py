@@ -45,7 +45,10 @@ def _is_inherited_draw(event: Event) -> bool:
     is_reseeded = event.name.startswith("random.") or event.name in data.GENERATORS
     is_function = event.kind == "call" and event.short_name.islower()
     is_own = event.name.startswith(("numpy.", "mxnet.nd.", "mxnet.np.", "mxnet.random."))
-    return is_function and is_own and not is_reseeded and knowledge.is_random(event.name)
+    # The same flip or jitter of different images loses little.
+    is_image_operator = ".image." in event.name
+    is_draw = is_function and is_own and knowledge.is_random(event.name)
+    return is_draw and not (is_reseeded or is_image_operator)
 
 
 def _is_usual(program: Program, loader: Object, event: Event) -> bool:

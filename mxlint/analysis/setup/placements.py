@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import devices
-from mxlint.analysis.events import Event
-from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.heat import is_net_run, is_switched_off
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Value, constant, objects
 
@@ -29,6 +29,8 @@ def misplaced_loads(program: Program) -> Iterator[MisplacedLoad]:
     loads += [(e, e.result, 3) for e in program.find("call", f"{knowledge.SYMBOL_BLOCK}.imports")]
     for load, net, position in loads:
         if not isinstance(net, Block) or load.args.get(position, "ctx", "device"):
+            continue
+        if any(isinstance(each, Guard) and is_switched_off(each) for each in load.frame.chain()):
             continue
         runs = [each for each in program.done_to(net) if is_net_run(each)]
         if runs and not _may_be_placed(program, net, load):
