@@ -39,8 +39,9 @@ def check(program: Program) -> Iterator[Claim]:
     ## When not to apply it
 
     When one of the loop's waits has to stay: a value is shown, saved or timed at once, decides
-    what runs next, or goes to a metric or to NumPy code. Such loops are not reported, except for a bare wait between
-    the forward and the backward pass. Nor are reads once an epoch or at an interval.
+    what runs next, or goes to a metric or to NumPy code. Such loops are not reported, except for a
+    bare wait between the forward and the backward pass. Nor are reads once an epoch or at an
+    interval.
     """
     for event, obstacle in results_needed_elsewhere(program):
         yield Veto(event, obstacle)

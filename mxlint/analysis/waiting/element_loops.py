@@ -175,7 +175,7 @@ def _looks_picked(sync: Event, loop: Loop) -> bool:
         return bool(indexed) and (isinstance(sync.receiver, Unknown) or sync.name == "asscalar")
     # A row, unless it is a list of arrays, which has no shape.
     header = syntax.walk([getattr(loop.node, "iter", sync.node)])
-    sized = [each.value for each in header if getattr(each, "attr", "") == "shape"]
+    sized = [e.value for e in header if isinstance(e, tree.Attribute) and e.attr == "shape"]
     return any(syntax.is_same_code(one, other) for one in indexed for other in sized)
 
 

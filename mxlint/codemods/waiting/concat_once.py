@@ -46,8 +46,8 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
         plan.require(_starts_empty(growth, *first), statement, f"`{name}` may already hold pieces")
         if not is_temporary(program, pieces[0]):
             # Until the second join, the array was the first piece itself.
-            for each in list(effects.writes_during(program, pieces[0], growth.frame))[:1]:
-                plan.assume(each.node, "the first piece does not change before the second comes")
+            for write in list(effects.writes_during(program, pieces[0], growth.frame))[:1]:
+                plan.assume(write.node, "the first piece does not change before the second comes")
     else:
         _check_start(plan, program, growth)
 
