@@ -1,21 +1,21 @@
-"""What a program trains, and what may happen after what."""
+"""What a program records, trains and takes gradients of."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Within
+from mxlint.analysis.flow.bindings import index_of
 from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.heat import is_net_run, is_update
 from mxlint.analysis.interpreter.waits import is_synced
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Object
+from mxlint.analysis.values import Block, Object, Value, constant
+from mxlint.knowledge import training
 
 _PAUSE = "mxnet.autograd.pause"
-_GRADIENTS = re.compile(r"backward\(|\.backward\b|\bgrad\(|\bTrainer\(")
 
 
 def recording(event: Event) -> Within | None:
@@ -33,8 +33,11 @@ def updates(program: Program) -> list[Event]:
 
 @once_per_program
 def takes_gradients(program: Program) -> bool:
-    """Whether any code of the program goes backward, even unreached or commented out."""
-    return any(_GRADIENTS.search(module.text) for module in program.modules)
+    """Whether any code of the program goes backward, also code that the run does not reach."""
+    return any(
+        "backward" in index.attributes or not index.called.isdisjoint(training.TAKE_GRADIENTS)
+        for index in map(index_of, program.modules)
+    )
 
 
 def holders(program: Program, block: Block) -> list[Block]:
@@ -67,16 +70,75 @@ def parameter_uses(program: Program, blocks: Iterable[Block]) -> list[Event]:
     return [event for block in blocks for event in _parameter_uses(program).get(block, ())]
 
 
-def may_befall(event: Event, frame: Frame, subject: Object) -> bool:
-    """Whether the event may befall one instance of `subject` after the frame was entered."""
-    if event.frame.root is not frame.root:
-        # Imported modules have run by then, and uncalled functions may run in any order.
-        is_building = event.frame.root is subject.origin.frame.root
-        return not is_building and (event.frame.activation.is_assumed or event.index > frame.index)
-    shared = (loop for loop in frame.loops if loop in event.frame.loops)
-    return event.index >= frame.index or any(
-        loop not in subject.origin.frame.loops for loop in shared
+def attribute_set(event: Event, attribute: str) -> Value | None:
+    """The value that `p.attribute = value` or `params.setattr("attribute", value)` gives."""
+    if event.kind == "store":
+        return event.args.get(0) if event.name == attribute else None
+    is_setter = event.name == "setattr" and constant(event.args.get(0, "name")) == attribute
+    return event.args.get(1, "value") if is_setter else None
+
+
+def owners_of(value: Value) -> list[Block] | None:
+    """The blocks that these parameters, or blocks, belong to; None if that is not known."""
+    found: list[Block] = []
+    for each in value.contents():
+        owner = each if isinstance(each, Block) else getattr(each, "wraps", None)
+        if not isinstance(owner, Block):
+            return None
+        found.append(owner)
+    return found
+
+
+@once_per_program
+def grad_req_settings(program: Program) -> list[tuple[Event, Value]]:
+    events = (*program.find("store", "grad_req"), *program.find("method", "setattr"))
+    return [(each, value) for each in events if (value := attribute_set(each, "grad_req"))]
+
+
+def relatives(program: Program, block: Block) -> set[Block]:
+    """The blocks that have parameters in common with this one."""
+    family = set(block.family())
+    parts = (each for each in program.blocks if each.part_of in family)
+    return {*holders(program, block), *family, *parts}
+
+
+def may_concern(program: Program, value: Value, block: Block) -> bool:
+    """Whether these may be some of the block's parameters."""
+    owners = owners_of(value)
+    return owners is None or not relatives(program, block).isdisjoint(owners)
+
+
+def gradient_reads(program: Program, block: Block) -> list[Event]:
+    """The calls that may hand out the gradients of a block's parameters."""
+    reads = program.find("method", "grad", "list_grad")
+    found = [each for each in reads if may_concern(program, each.receiver, block)]
+    return found + program.find("call", "mxnet.autograd.grad")
+
+
+def shares_parameters(program: Program, block: Block) -> Event | None:
+    """Where a block is built on another's parameters, if either is related to this one."""
+    for other in program.blocks:
+        given = other.origin.args.keywords.get("params")
+        if given is None or constant(given) is None:
+            continue
+        if other in relatives(program, block) or may_concern(program, given, block):
+            return other.origin
+    calls = program.find("method", "share_parameters")
+    return next(
+        (e for e in calls for v in (e.receiver, *e.args.all()) if may_concern(program, v, block)),
+        None,
     )
+
+
+def has_weights(block: Block) -> bool:
+    return any(training.has_weights(each.api) for each in block.family() if not each.cls)
+
+
+def freezes_symbols(program: Program) -> bool:
+    """Whether a Module has fixed parameters, or a graph stops a gradient."""
+    fixed = (e.origin.args.keywords.get("fixed_param_names") for e in program.of_kind("module"))
+    stops = (f"mxnet.{space}.{name}" for space in ("sym", "nd") for name in training.STOP_GRADIENT)
+    return any(e and constant(e) is not None for e in fixed) or bool(program.find("call", *stops))
 
 
 def recorded_inference(program: Program, record: Event) -> Event | None:

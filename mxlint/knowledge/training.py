@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from mxlint.knowledge.lookup import layer
 from mxlint.knowledge.rows import words
 
 SPARSE_OPTIMISERS = words("sgd adagrad adam ftrl")
@@ -11,7 +12,11 @@ SPARSE_OPTIMISERS = words("sgd adagrad adam ftrl")
 STATELESS_ON_ZERO_GRADIENT = words("sgd adagrad")
 """Without momentum and weight decay, these leave a row as it is when its gradient is 0."""
 STOP_GRADIENT = words("detach BlockGrad stop_gradient")
+TAKE_GRADIENTS = words("backward forward_backward grad Trainer")
 LOADS = words("load_parameters load_params load_dict load")
+GRAPH_LOADS = words("""
+    mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.sym.load mxnet.sym.load_json
+""")
 LABELLED_OUTPUTS = words("""
     SoftmaxOutput Softmax LinearRegressionOutput LogisticRegressionOutput MAERegressionOutput
     SVMOutput
@@ -21,7 +26,23 @@ LABELLED_OUTPUTS = words("""
 FUSED_LAYERS = {"RNNCell": "RNN", "LSTMCell": "LSTM", "GRUCell": "GRU"}
 CELL_STACKS = words("SequentialRNNCell HybridSequentialRNNCell")
 _ZOO_RNNS = re.compile(r"(standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN")
+_WHOLE_NETS = re.compile(r"model_zoo|model_provider|gluonnlp\.model|SymbolBlock")
 _ZOO_TAILS = ((r"squeezenet1[._][01]", 1), (r"alexnet|vgg\d+", 3))
+
+
+def has_weights(block: str) -> bool:
+    """Whether a library's layer or net has weights. BatchNorm's few do not count."""
+    found = layer(block)
+    is_layer = found is not None and any("weight_init" in each for each in found.parameters)
+    return is_layer or bool(_WHOLE_NETS.search(block))
+
+
+def may_keep_statistics(block: str) -> bool:
+    """Whether a library's layer or net may be, or hold, a BatchNorm."""
+    found = layer(block)
+    if _WHOLE_NETS.search(block):
+        return random_tail(block.rpartition(".")[2]) is None
+    return found is not None and found.has_running_statistics
 
 
 def has_fused_rnn(model: str) -> bool:

@@ -1,36 +1,43 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.operators.gradients import dense_embeddings
+from mxlint.analysis.operators.embeddings import dense_embeddings
 from mxlint.analysis.program import Program
+from mxlint.codemods.operators.sparse_gradients import make_sparse
+from mxlint.findings import Fix
 from mxlint.rule import Violation, note, rule
 
 
-@rule("MX405", "dense-embedding-grad")
+@rule("MX405", "dense-embedding-grad", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
     """A large Embedding is trained with a dense gradient.
 
     A batch looks up a few hundred rows, yet each step clears a gradient the size of the whole
-    table, and the optimiser then updates every row. With 100,000 rows or more, that is most of
-    the step.
+    table, and the optimiser then updates every row. That is most of the step once rows times width
+    reaches a few hundred thousand. The rule asks for 300,000 numbers and 5,000 rows, and for four
+    times as many rows as a batch is seen to look up.
 
     ## Remedy
 
     Pass `sparse_grad=True`. SGD, Adam, AdaGrad and FTRL then update only the rows that the batch
-    used. With Module, also give the weight `stype="row_sparse"`.
+    used. The fix changes all long tables that one optimiser trains, also the narrow ones.
 
     ## When not to apply it
 
-    With momentum, weight decay or Adam, rows outside the batch no longer move, so results
-    change; plain SGD gives the same. Code that clips or reads gradients must cope with sparse
-    ones. Frozen and tied embeddings, `grad_req="add"` and MXNet 2, whose layer lacks the option,
-    are not reported.
+    With momentum, weight decay, Adam or FTRL, rows outside the batch no longer move, so results
+    change; plain SGD and AdaGrad give the same. Other optimisers update every row anyway, and get
+    no fix. Code that reads gradients must cope with sparse ones. Frozen and tied embeddings,
+    `grad_req="add"` and MXNet 2, whose layer lacks the option, are not reported.
     """
-    for made, rows, training in dense_embeddings(program):
-        if (1, 2) <= program.version < (2, 0):
+    for found in dense_embeddings(program):
+        if found.is_large and (1, 3) <= program.version < (2, 0):
+            fix = make_sparse(program, found)
+            size = f"{found.rows:,} rows" + (f" of {found.width:,}" if found.width else "")
+            remedy = f"pass `sparse_grad=True` to `{found.made.short_name}`"
             yield Violation(
-                made,
-                f"every step writes and applies a gradient for all {rows:,} rows, "
+                found.made,
+                f"every step writes and applies a gradient for all {size}, "
                 "though a batch uses few of them",
-                "pass `sparse_grad=True`; with momentum or Adam, results then change a little",
-                [note(training, "it is trained here")],
+                remedy if isinstance(fix, Fix) else f'{remedy}, and train with "sgd" or "adam"',
+                [note(found.training, "it is trained here")],
+                fix,
             )

@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.operators.gradients import zero_multipliers
+from mxlint.analysis.operators.multipliers import zero_multipliers
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import updates
+from mxlint.codemods.operators.freezing import freeze_properly
 from mxlint.rule import Claim, Veto, Violation, rule
 
 
-@rule("MX406", "frozen-by-lr-mult")
+@rule("MX406", "frozen-by-lr-mult", fixable=True)
 def check(program: Program) -> Iterator[Claim]:
     """Layers are frozen with `lr_mult=0`, so their gradients are still computed.
 
@@ -23,7 +24,9 @@ def check(program: Program) -> Iterator[Claim]:
     ## When not to apply it
 
     When the layers are unfrozen later, which is not reported, or when their gradients are read,
-    as they are by clipping to a global norm.
+    as they are by clipping to a global norm. Freeze a layer's weight and bias together: oneDNN
+    computes no gradient for the bias alone. On the CPU, a BatchNorm that the backward pass no
+    longer reaches stops updating its running statistics.
     """
     for setting, is_wasteful in zero_multipliers(program):
         if not is_wasteful:
@@ -37,4 +40,5 @@ def check(program: Program) -> Iterator[Claim]:
                 "pass their names to the Module as `fixed_param_names`"
                 if is_symbolic and not program.of_kind("trainer")
                 else 'freeze them with `grad_req = "null"`',
+                fix=freeze_properly(program, setting),
             )

@@ -1,11 +1,13 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.operators.single_samples import single_sample_runs
+from mxlint.analysis.operators.single_samples import SingleSamples, single_sample_runs
 from mxlint.analysis.program import Program
+from mxlint.codemods.operators.batching import batch_size, run_in_batches
+from mxlint.findings import Fix
 from mxlint.rule import Violation, note, rule
 
 
-@rule("MX407", "one-sample-inference")
+@rule("MX407", "one-sample-inference", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
     """A collection that is all at hand goes through the net one sample at a time.
 
@@ -14,22 +16,41 @@ def check(program: Program) -> Iterator[Violation]:
 
     ## Remedy
 
-    Stack the samples into batches of a few dozen and run the net once for each batch. Bind a
-    Module to that batch size, or give `predict` an `NDArrayIter`.
+    Stack the samples into batches, and run the net once for each batch. The fix does so with 256
+    vectors, 32 images or 64 other samples. It also applies the operators around the net to the
+    whole batch, and copies the results to the host once. The rest of the loop still runs for each
+    sample, in the same order. If the net runs in a helper, that gets a sibling, `NAME_batch`.
+    A Module is reshaped to the batch.
 
     ## When not to apply it
 
     When samples arrive one by one, differ in shape, or depend on the result before them, and
-    when each result is shown or timed on its own. Those loops are not reported.
+    when each result is shown or timed on its own. Those loops are not reported. The fix is
+    unsafe: it assumes that the net treats each row by itself, and results can differ in their last
+    bits. If one sample raises an error, the earlier ones of its batch are not finished.
     """
-    for run, call, loop in single_sample_runs(program):
-        notes = [note(loop, "this loop takes one sample in each round")]
-        if call is not run.node:
-            notes.append(note(run, "the net runs here"))
+    for found in single_sample_runs(program):
+        call = found.steps[0].call
+        notes = [note(found.loop, "this loop takes one sample in each iteration")]
+        if call is not found.run.node:
+            notes.append(note(found.run, "the net runs here"))
+        fix = run_in_batches(program, found)
+        remedy = "stack the samples into batches, and run the net once for each batch"
         yield Violation(
-            run,
+            found.run,
             "the net runs once for each sample, so every one pays the whole cost of a call",
-            "stack the samples into batches, and run the net once for each batch",
+            remedy if isinstance(fix, Fix) else f"{remedy}: {_example(program, found)}",
             notes,
+            fix,
             node=call,
         )
+
+
+def _example(program: Program, found: SingleSamples) -> str:
+    net, given = found.steps[-1].call.func.text, " ".join(found.inputs[0].text.split())
+    batch = "nd.concat(*inputs, dim=0)"
+    if found.net.kind == "module":
+        batch = f"mx.io.DataBatch([{batch}])"
+    return (
+        f"`inputs.append({given})` for {batch_size(program, found)} samples, then `{net}({batch})`"
+    )

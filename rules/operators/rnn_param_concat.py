@@ -8,7 +8,7 @@ from mxlint.analysis.operators.rnn_weights import (
 )
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
-from mxlint.codemods.rnn_weights import join_weights
+from mxlint.codemods.operators.rnn_weights import join_weights
 from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
 from mxlint.source import tree
 
@@ -26,15 +26,15 @@ def check(program: Program) -> Iterator[Claim]:
 
     Join the weights once, after they are loaded, and give the operator that constant: all
     weights, then all biases, each by layer, then direction, then `i2h` before `h2h`. The fix adds
-    a function, `join_rnn_weights`, that does so in place for every such layer of a net. Outputs
-    stay the same, `save_parameters` writes the same file, and the weights take twice the memory.
+    a function, `join_rnn_weights`, that gives a layer such a `hybrid_forward`. Outputs stay the
+    same, `save_parameters` writes the same file, and the weights take twice the memory.
     Hybridizing with `static_alloc` and `static_shape` then gains a little more.
 
     ## When not to apply it
 
     While the weights still change: after the join the layer ignores training, loading, `cast`
     and `reset_ctx`. With long sequences and large batches the copy is a small share of the time.
-    The function uses internals of Gluon 1.x; remove it when you move to MXNet 2.
+    Remove the function when you move to MXNet 2.
     """
     runs = list(rnn_runs(program))
     if not runs or not (1, 3) <= program.version < (2, 0):

@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.operators.recurrences import stepped_recurrences, unrolled_cells
+from mxlint.analysis import syntax
+from mxlint.analysis.operators.recurrences import cell_kind, stepped_recurrences, unrolled_cells
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block
+from mxlint.analysis.values import Block, Value
+from mxlint.codemods.operators.fused_layers import fuse
+from mxlint.knowledge import training
 from mxlint.rule import Violation, note, rule
 
 
-@rule("MX402", "unfused-rnn")
+@rule("MX402", "unfused-rnn", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
     """A plain RNN, LSTM or GRU runs one time step at a time.
 
@@ -19,6 +22,10 @@ def check(program: Program) -> Iterator[Violation]:
     Give the whole sequence to `gluon.rnn.LSTM`, `GRU` or `RNN`; with Module, to
     `mx.rnn.FusedRNNCell`. The parameters have other names, so old checkpoints need converting.
 
+    The fix replaces a Gluon cell, a stack of equal cells or a bidirectional pair, with all calls of
+    it. A layer's states have one more axis than a cell's. Where other code makes or reads a single
+    cell's states, the fix converts them at the call.
+
     ## When not to apply it
 
     When a step needs the one before it for more than its state: attention, sampling, or inputs
@@ -26,19 +33,37 @@ def check(program: Program) -> Iterator[Violation]:
     cells and `valid_length`, which the fused operator lacks on the CPU.
     """
     for call in unrolled_cells(program):
-        is_gluon = isinstance(call.receiver, Block)
-        fused = "`rnn.LSTM`, `rnn.GRU` or `rnn.RNN`" if is_gluon else "`mx.rnn.FusedRNNCell`"
         made = call.receiver.origin
         yield Violation(
             call,
             "a stock cell is unrolled into a dozen small operators for each time step",
-            f"use {fused}, which runs the whole sequence in one operator",
+            f"use {_fused(call.receiver)}, which runs the whole sequence in one operator",
             [note(made, "the cell is built here")] if made else [],
+            fuse(program, call.receiver, call.node),
         )
-    for run, loop in stepped_recurrences(program):
+    for found in stepped_recurrences(program).values():
+        run = found.run
         yield Violation(
             run,
             "a known sequence is run one time step at a time, though only the state is carried",
-            "give the whole sequence to one fused layer: `rnn.LSTM`, `rnn.GRU` or `rnn.RNN`",
-            [note(loop, "this loop goes over the time steps")],
+            f"give the whole sequence to {_fused(run.receiver)} in one call",
+            [note(found.loop, "this loop goes over the time steps")],
+            fuse(program, run.receiver, run.node),
         )
+
+
+def _fused(cell: Value) -> str:
+    layer = training.FUSED_LAYERS.get(cell_kind(cell))
+    size = (
+        syntax.argument(cell.origin.node, 0, "hidden_size", "num_hidden") if cell.origin else None
+    )
+    if not layer or not size:
+        return (
+            "`rnn.LSTM`, `rnn.GRU` or `rnn.RNN`"
+            if isinstance(cell, Block)
+            else "`mx.rnn.FusedRNNCell`"
+        )
+    if isinstance(cell, Block):
+        return f"`rnn.{layer}({size.value.text})`"
+    mode = "rnn_tanh" if layer == "RNN" else layer.lower()
+    return f'`mx.rnn.FusedRNNCell({size.value.text}, mode="{mode}")`'

@@ -39,6 +39,7 @@ def ask(question, source):
         ("nd.ones((1, 3)) + nd.ones((4, 5, 3))", (4, 5, 3)),
         ("nd.ones((1, 3)) + other.x", (...,)),
         ("nd.ones((2, 3)).reshape((-3, -2))", (...,)),
+        ("rows = [other.a]\nrows.append(other.b)\nnd.array(rows)", (...,)),
         ("nd.ones((2, 3))[other.rows]", (...,)),
         ("x = nd.ones(3)\nfor _ in other.steps:\n    x = x.expand_dims(0)\nx", (...,)),
     ],

@@ -117,8 +117,8 @@ def _shape(program: Program, node: tree.Node) -> Shape:
         case tree.Constant(value=int() | float()), _:
             return ()
         case tree.Collection(items=[first, *_] as items), _ if not bindings.is_target(node):
-            is_spread = any(isinstance(each, tree.Starred) for each in items)
-            return ANY_SHAPE if is_spread else (len(items), *shape_of(program, first))
+            may_grow = not all(getattr(e, "is_exact", False) for e in program.values_of(node))
+            return ANY_SHAPE if may_grow else (len(items), *shape_of(program, first))
         case tree.Subscript(), _:
             is_list = any(isinstance(each, Items) for each in program.values_of(node.value))
             is_row = not isinstance(node.index, tree.Slice)
@@ -229,6 +229,9 @@ def _result(program: Program, operation: Operation) -> Shape:
         return ANY_SHAPE
     if (row and row.keeps_shape) or operation.name in shapes.KEEP_SHAPE:
         return shape_of(program, operation.operand)
+    if row and row.row_wise == "always" and row.rank == "2":
+        first = shape_of(program, operation.operand)[:1]
+        return (1 if first == (1,) else None, None)
     if row and row.rank == "reduces" and row.row_wise == "axis":
         shape, axis = shape_of(program, operation.operand), operation.option("axis")
         number = literal(program, axis)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow.arrays import dtype_named
 from mxlint.analysis.heat import is_switched_off
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.training import holders
-from mxlint.analysis.values import Api, Array, Block, Const, Object, Value, constant
+from mxlint.analysis.values import Array, Block, Const, Object, Value
 
-_SPELLINGS = {"float16": "float16", "half": "float16", "float64": "float64", "double": "float64"}
 _PLACES = {
     "initialize": 1,
     "load_parameters": 1,
@@ -46,8 +46,8 @@ def odd_types(program: Program) -> Iterator[Typed]:
 
 
 def _odd_type(value: Value | None) -> str:
-    name = value.name.removeprefix("mxnet.").partition(".")[2] if isinstance(value, Api) else None
-    return _SPELLINGS.get(str(name or constant(value)), "")
+    name = dtype_named(value)
+    return name if name in ("float16", "float64") else ""
 
 
 def _nets(program: Program) -> Iterator[Typed]:

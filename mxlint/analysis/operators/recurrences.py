@@ -2,54 +2,66 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow import arrays
+from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.interpreter.iteration import underlying
-from mxlint.analysis.operators.feedback import Rounds
-from mxlint.analysis.program import Program
+from mxlint.analysis.operators.iterations import Iteration, iteration_of
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Unknown, Value, constant
+from mxlint.knowledge import training
 from mxlint.source import tree
 
-_STOCK = re.compile(r"mxnet\.(gluon\.)?rnn\.(RNN|LSTM|GRU)Cell")
-_STACK = re.compile(r"mxnet\.(gluon\.)?rnn\.((Hybrid)?SequentialRNN|Bidirectional)Cell")
-_DROPOUT = re.compile(r"mxnet\.(gluon\.)?rnn\.DropoutCell")
-_ONE_STEP = re.compile(r"expand_dims|newaxis|\[None\b|reshape\(+1,|(\w+) ?: ?\1 ?\+ ?1\b")
+
+class Stepping(NamedTuple):
+    """A call that takes one step of a known sequence, and only passes its state on."""
+
+    run: Event
+    loop: Loop
+    iteration: Iteration
+    given: tree.Node
+    state: tree.Node
+
+
+def cell_kind(cell: Value) -> str:
+    """The class of a cell from `gluon.rnn` or `mx.rnn`, or ""."""
+    made = cell.origin
+    if not made or made.kind != "call" or (isinstance(cell, Block) and cell.part_of):
+        return ""
+    return made.short_name if made.name.startswith(("mxnet.gluon.rnn.", "mxnet.rnn.")) else ""
+
+
+def is_fused(layer: Value) -> bool:
+    return isinstance(layer, Block) and layer.api in knowledge.FUSED_RNNS and not layer.cls
 
 
 def _is_fusable(program: Program, value: Value, depth: int = 0) -> bool:
-    """Whether this is a stock cell, or a stack of nothing else. `mx.rnn` cells are not blocks."""
+    """Whether this is a stock cell, or a stack of nothing else."""
     for cell in value.options():
-        made = cell.origin
-        if (
-            not made
-            or made.kind != "call"
-            or depth > 3
-            or (isinstance(cell, Block) and cell.part_of)
-        ):
+        kind = cell_kind(cell)
+        if depth > 3 or not cell.origin:
             return False
-        if _STACK.fullmatch(made.name):
-            parts = [each for each in _parts(program, cell, made) if not _is_dropout(each)]
+        if kind in training.CELL_STACKS or kind == "BidirectionalCell":
+            parts = [e for e in _parts(program, cell, cell.origin) if cell_kind(e) != "DropoutCell"]
             if not parts or not all(_is_fusable(program, each, depth + 1) for each in parts):
                 return False
-        elif not _STOCK.fullmatch(made.name) or _has_own_activation(made):
+        elif kind not in training.FUSED_LAYERS or _has_own_activation(cell.origin):
             return False
     return True
 
 
 def _parts(program: Program, stack: Value, made: Event) -> list[Value]:
+    """The cells of `mx.rnn` are not blocks, so the run has not listed their parts."""
     if isinstance(stack, Block):
         return stack.added
     added = [each.args.all() for each in program.find("method", "add") if each.receiver is stack]
     given = [each for each in made.args.all() if isinstance(each, Unknown) and each.origin]
     return [*given, *(each for values in added for each in values)]
-
-
-def _is_dropout(cell: Value) -> bool:
-    return bool(cell.origin and _DROPOUT.fullmatch(cell.origin.name))
 
 
 def _has_own_activation(made: Event) -> bool:
@@ -66,8 +78,7 @@ def _repeats(program: Program, event: Event) -> bool:
 
 def unrolled_cells(program: Program) -> Iterator[Event]:
     calls = program.find("method", "unroll")
-    fusable = {call: _is_fusable(program, call.receiver) for call in calls}
-    mixed = {call.node for call in calls if not fusable[call]}
+    mixed = {call.node for call in calls if not _is_fusable(program, call.receiver)}
     for call in calls:
         masks = call.args.get(5, "valid_length")
         is_masked = masks is not None and constant(masks) is not None
@@ -77,48 +88,65 @@ def unrolled_cells(program: Program) -> Iterator[Event]:
             yield call
 
 
-def stepped_recurrences(program: Program) -> Iterator[tuple[Event, Loop]]:
-    """The calls that take one step of a known sequence, and only pass their state on."""
+@once_per_program
+def stepped_recurrences(program: Program) -> dict[tree.Node, Stepping]:
+    """By their call."""
+    found: dict[tree.Node, Stepping] = {}
     for run in (*program.find("run"), *program.find("call", "")):
         loop = run.frame.loops[-1] if run.frame.loops else None
-        layer = run.receiver
-        if not loop or not layer.origin or loop.activation is not run.frame.activation:
+        if not loop or loop.activation is not run.frame.activation or run.frame.branch is not loop:
             continue
-        is_fused = isinstance(layer, Block) and layer.api in knowledge.FUSED_RNNS and not layer.cls
-        if not is_fused and not _is_fusable(program, layer):
-            continue
-        if not isinstance(loop.node, tree.For) or not isinstance(run.node, tree.Call):
+        if run.node in found or not (is_fused(run.receiver) or _is_fusable(program, run.receiver)):
             continue
         is_repeated = run.frame.forward or len(run.frame.loops) > 1 or loop.activation.function
-        if is_repeated and run.frame.branch is loop and _steps(run.node, loop, loop.node, is_fused):
-            yield run, loop
+        if is_repeated and (stepping := _stepping(program, run, loop)):
+            found[run.node] = stepping
+    return found
 
 
-def _steps(call: tree.Call, loop: Loop, head: tree.For, is_fused: bool) -> bool:
+def _stepping(program: Program, run: Event, loop: Loop) -> Stepping | None:
+    call, iteration = run.node, iteration_of(program, loop.node)
     given, state = syntax.argument(call, 0, "inputs"), syntax.argument(call, 1, "states")
-    rounds, statement = Rounds(head), syntax.statement_of(call)
-    if not given or not state or rounds.ends_early or rounds.varies(call.func):
-        return False
-    if rounds.writers.get(state.value.text) != [statement]:
-        return False
-    if rounds.feeds_back(call, given.value) or not rounds.varies(given.value):
-        return False
-    sources = rounds.sources(given.value)
-    if is_fused and not any(_ONE_STEP.search(each.text) for each in sources):
-        return False
-    return _walks_known_sequence(loop, rounds, sources)
+    if not isinstance(call, tree.Call) or not iteration or not given or not state:
+        return None
+    if iteration.early_exit or iteration.varies(call.func):
+        return None
+    variable, statement = variable_of(state.value), syntax.statement_of(call)
+    writers = {syntax.statement_of(site) for site, each in iteration.writes if each == variable}
+    if writers != {statement} or iteration.feeds_back(call, given.value):
+        return None
+    if not iteration.varies(given.value):
+        return None
+    if is_fused(run.receiver) and not _is_one_step(program, run.receiver, given.value):
+        return None
+    found = Stepping(run, loop, iteration, given.value, state.value)
+    return found if _walks_known_sequence(found) else None
 
 
-def _walks_known_sequence(loop: Loop, rounds: Rounds, sources: list[tree.Node]) -> bool:
-    for each in underlying(loop.iterable):
+def layout_of(layer: Value) -> object:
+    made = layer.origin
+    position = 3 if made and made.short_name == "RNN" else 2
+    given = made.args.get(position, "layout") if made else None
+    return constant(given) if given else "TNC"
+
+
+def _is_one_step(program: Program, layer: Value, given: tree.Node) -> bool:
+    axis = 1 if layout_of(layer) == "NTC" else 0
+    return arrays.shape_of(program, given)[axis : axis + 1] == (1,)
+
+
+def _walks_known_sequence(found: Stepping) -> bool:
+    iteration = found.iteration
+    for each in underlying(found.loop.iterable):
         if isinstance(each, Array) or (each.origin is None and _holds_steps(each)):
             return True
-    return any(
-        isinstance(node, tree.Subscript)
-        and rounds.varies(node.index)
-        and not rounds.varies(node.value)
-        for node in syntax.walk(sources)
-    ) or any("slice_axis" in each.text for each in sources)
+    for node in syntax.walk(iteration.sources(found.given)):
+        if isinstance(node, tree.Subscript) and iteration.varies(node.index):
+            if not iteration.varies(node.value):
+                return True
+        elif any(each.short_name == "slice_axis" for each in iteration.program.events_at(node)):
+            return True
+    return False
 
 
 def _holds_steps(sequence: Value) -> bool:

@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event
+from mxlint.analysis.flow.aliases import view_uses
+from mxlint.analysis.flow.effects import is_write
+from mxlint.analysis.flow.order import may_follow, runs_during
 from mxlint.analysis.heat import is_net_run
-from mxlint.analysis.in_place import overwritten
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
     holders,
-    may_befall,
     parameter_uses,
     recorded_runs,
     recording,
+    shares_parameters,
     updates,
 )
-from mxlint.analysis.values import Block, Object, constant
+from mxlint.analysis.values import Block, Member, Object, constant
+from mxlint.knowledge import training
+from mxlint.source import tree
 
-JOIN = "join_rnn_weights"
-"""The function that the fix adds."""
-LOADS = knowledge.words("load_parameters load_params load_dict load")
-_WRITES = LOADS | knowledge.words("set_data initialize")
-_OWN_WEIGHT = re.compile(r"\.[lr]\d+_[ih]2h_")
-_ZOO_RNNS = re.compile(r".*\b((standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN)")
+_WRITES = training.LOADS | {"set_data", "initialize"}
 
 
 class RnnRun(NamedTuple):
@@ -53,79 +51,67 @@ def rnn_runs(program: Program) -> Iterator[RnnRun]:
 def _joins_weights(block: Block) -> bool:
     if block.part_of or not block.api.startswith("gluonnlp.model."):
         return block.api in knowledge.FUSED_RNNS
-    return bool(_ZOO_RNNS.fullmatch(f"{block.api} {constant(block.origin.args.get(0, 'name'))}"))
+    names = block.name, str(constant(block.origin.args.get(0, "name")))
+    return any(map(training.has_fused_rnn, names))
 
 
 def touches(program: Program, found: RnnRun) -> list[Event]:
     """The library methods called on the layers, their holders and their parameters."""
     on_blocks = (event for block in found.related for event in program.done_to(block))
-    # `layer.l0_i2h_weight` is not traced back to its layer.
     loose = (
         event
         for event in program.find("method", "set_data", "data", "list_data")
         if not isinstance(event.receiver, Object)
-        and (event.name == "set_data" or _OWN_WEIGHT.search(event.node.text))
+        and (event.name == "set_data" or _is_on_own_weight(program, event, found))
     )
     events = (*on_blocks, *parameter_uses(program, found.related), *loose)
     return sorted((each for each in events if each.kind == "method"), key=lambda each: each.index)
+
+
+def _is_on_own_weight(program: Program, event: Event, found: RnnRun) -> bool:
+    """As in `layer.l0_i2h_weight.data()`, where the run only sees some attribute of the layer."""
+    match event.node:
+        case tree.Call(func=tree.Attribute(value=weight)):
+            members = (each for each in program.values_of(weight) if isinstance(each, Member))
+            return any(each.owner in found.layers for each in members)
+    return False
 
 
 def weights_still_change(program: Program, found: RnnRun) -> bool:
     if recording(found.run):
         return True
     cause = program.hot(found.run)
-    training = recorded_runs(program, found.related)
-    is_lent = any(block.escape for block in found.related) and not training
-    if is_lent or sharing(program, found):
-        training = updates(program)
-    if any(may_befall(event, cause or found.run.frame, found.net) for event in training):
-        return True
-    writes = [event for event in touches(program, found) if event.name in _WRITES]
-    writes += writes_in_place(program, found)
-    return any(cause and program.hot(event) is cause for event in writes)
+    steps = recorded_runs(program, found.related)
+    is_lent = any(block.escape for block in found.related) and not steps
+    if is_lent or any(shares_parameters(program, each) for each in found.layers):
+        steps = updates(program)
+    for step in steps:
+        is_uncalled = (
+            step.frame.activation.is_assumed and step.frame.root is not found.run.frame.root
+        )
+        is_setup = step.frame.root is found.net.origin.frame.root
+        if may_follow(step, [found.run], found.net) or (is_uncalled and not is_setup):
+            return True
+    writes = (event for event in touches(program, found) if event.name in _WRITES)
+    return cause is not None and (
+        any(program.hot(event) is cause for event in writes)
+        or any(runs_during(program, each, cause) for each in writes_in_place(program, found))
+    )
 
 
-def sharing(program: Program, found: RnnRun) -> Event | None:
-    """A block that is built on another's parameters, where either may hold these layers."""
-    for block in program.blocks:
-        given = block.origin.args.keywords.get("params")
-        if given is None or constant(given) is None:
-            continue
-        owners = [each.wraps for each in given.each(Object)]
-        if block in found.related or any(owner in found.related for owner in owners):
-            return block.origin
-    return None
-
-
-def array_reads(program: Program, found: RnnRun) -> list[Event]:
-    """The calls that hand out the weights' own arrays."""
-    return [event for event in touches(program, found) if event.name in ("data", "list_data")]
-
-
-def writes_in_place(program: Program, found: RnnRun) -> list[Event]:
+def writes_in_place(program: Program, found: RnnRun) -> list[tree.Node]:
     """The assignments into arrays that come from the weights."""
-    reads = set(array_reads(program, found))
-    writes = (*program.find("set-item"), *program.find("augment"))
-    return [
-        event
-        for event in (*writes, *program.find("method", "copyto"))
-        if (event.kind != "method" and _OWN_WEIGHT.search(event.node.text.partition("=")[0]))
-        or not reads.isdisjoint(overwritten([event]))
-    ]
+    reads = (each.node for each in touches(program, found) if each.name in ("data", "list_data"))
+    return [use.site for use in view_uses(program, reads) if is_write(program, use)]
 
 
 def is_for_inference(program: Program, found: RnnRun) -> bool:
     """Unseen callers may train a net that an uncalled function runs, unless it comes trained."""
-    is_loaded = any(event.name in LOADS for event in touches(program, found))
+    is_loaded = any(event.name in training.LOADS for event in touches(program, found))
     return is_loaded or found.run.frame.root.role != "assumed"
 
 
 def is_joined(program: Program, found: RnnRun) -> bool:
-    """Whether the program has given the layers a kernel of its own, as the fix does."""
-    stores = program.find("store", "_forward_kernel")
-    return any(store.receiver in found.related for store in stores) or any(
-        call.function.name.startswith(JOIN)
-        and any(block in found.related for value in call.args.all() for block in value.each(Block))
-        for call in program.activations
-        if call.function
-    )
+    """Whether the program has given the layers a forward of its own, as the fix does."""
+    stores = program.find("store", "hybrid_forward", "_forward_kernel")
+    return any(store.receiver in found.related for store in stores)

@@ -1,0 +1,157 @@
+"""Large embeddings whose whole gradient is written and applied in every step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint.analysis.events import Arguments, Event
+from mxlint.analysis.flow import arrays
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.training import (
+    freezes_symbols,
+    grad_req_settings,
+    holders,
+    owners_of,
+    parameter_uses,
+    recorded_runs,
+    shares_parameters,
+    updates,
+)
+from mxlint.analysis.values import Block, Const, Object, Table, Value, constant
+from mxlint.source import tree
+
+_EMBEDDING = "mxnet.gluon.nn.Embedding"
+_MANY_NUMBERS = 300_000
+"""From about this size on, a dense step takes several times as long as a sparse one."""
+_MANY_ROWS = 5_000
+_ROWS_PER_LOOKUP = 4
+_USUAL_WIDTH = 8
+"""Taken where the code does not show the width. Few embeddings are narrower."""
+
+
+class Optimiser(NamedTuple):
+    """`name` is in lower case, or "" if it is not known."""
+
+    made: Event
+    name: str
+    options: dict[object, Value]
+
+    def has(self, option: str) -> bool:
+        return option in self.options and constant(self.options[option]) != 0
+
+
+class DenseEmbedding(NamedTuple):
+    made: Event
+    rows: int
+    width: int | None
+    training: Event
+    optimiser: Optimiser
+
+    @property
+    def is_large(self) -> bool:
+        return self.rows * (self.width or _USUAL_WIDTH) >= _MANY_NUMBERS
+
+
+@once_per_program
+def dense_embeddings(program: Program) -> list[DenseEmbedding]:
+    """The trained embeddings that have many more rows than a batch looks up."""
+    return list(_dense_embeddings(program))
+
+
+def _dense_embeddings(program: Program) -> Iterator[DenseEmbedding]:
+    for made in program.find("call", _EMBEDDING, "mxnet.sym.Embedding"):
+        first = 0 if made.name == _EMBEDDING else 2
+        rows = constant(made.args.get(first, "input_dim"))
+        width = constant(made.args.get(first + 1, "output_dim"))
+        sparse = made.args.get(4 if made.name == _EMBEDDING else 5, "sparse_grad")
+        is_dense = sparse is None or (isinstance(sparse, Const) and not sparse.value)
+        if type(rows) is not int or rows < _MANY_ROWS or not is_dense:
+            continue
+        layer = made.result
+        if isinstance(layer, Block):
+            is_sparse_enough = rows >= _ROWS_PER_LOOKUP * _lookups(program, layer)
+            found = _gluon_training(program, layer) if is_sparse_enough else None
+        else:
+            found = _module_training(program, made)
+        if found:
+            yield DenseEmbedding(made, rows, width if type(width) is int else None, *found)
+
+
+def _lookups(program: Program, layer: Block) -> int:
+    """How many rows a step is seen to look up, at least."""
+    count = 0
+    for call in {each.node for each in program.done_to(layer) if each.kind == "run"}:
+        given = call.args[0].value if isinstance(call, tree.Call) and call.args else None
+        size = 1
+        for length in arrays.shape_of(program, given) if given else ():
+            size *= length if isinstance(length, int) else 1
+        count += size
+    return count
+
+
+def _gluon_training(program: Program, layer: Block) -> tuple[Event, Optimiser] | None:
+    related = holders(program, layer)
+    if shares_parameters(program, layer) or _is_tied(program, layer):
+        return None
+    for setting, _ in grad_req_settings(program):
+        owners = owners_of(setting.receiver)
+        if owners is None or not set(owners).isdisjoint(related):
+            return None
+    run = next(iter(recorded_runs(program, related)), None)
+    for trainer in program.of_kind("trainer") if run else ():
+        given = trainer.origin.args.get(0, "params")
+        whole = (e.wraps for e in (given.each(Object) if given else ()) if not e.origin.args.all())
+        if run and any(each in related for each in whole):
+            return run, _optimiser(trainer.origin, trainer.origin.args, 1)
+    return None
+
+
+def _optimiser(made: Event, args: Arguments, position: int | None) -> Optimiser:
+    chosen = args.get(position, "optimizer") or Const("sgd")
+    given = args.get(position and position + 1, "optimizer_params")
+    options = dict(given.entries) if isinstance(given, Table) else {}
+    name = constant(chosen)
+    if (built := chosen.origin) and built.name.startswith("mxnet.optimizer."):
+        name = constant(built.args.get(0)) if built.short_name == "create" else built.short_name
+        options.update(built.args.keywords.items())
+    elif given and not isinstance(given, Table | Const):
+        name = ""
+    return Optimiser(made, name.lower() if isinstance(name, str) else "", options)
+
+
+def _is_tied(program: Program, layer: Block) -> bool:
+    """Whether another layer gets its weight, or the loss is computed with it."""
+    uses = (each for each in parameter_uses(program, [layer]) if each.name == "data")
+    if any(each.frame.forward or each.frame.within("mxnet.autograd.record") for each in uses):
+        return True
+    return layer in _lenders(program)
+
+
+@once_per_program
+def _lenders(program: Program) -> set[Value | None]:
+    """The blocks whose parameters are stored, or handed to other code than a trainer."""
+    handed = (
+        value
+        for event in (*program.find("call"), *program.find("new"), *program.find("store"))
+        if event.short_name != "Trainer"
+        for value in event.args.all()
+    )
+    return {each.wraps for value in handed for each in value.each(Object)}
+
+
+def _module_training(program: Program, made: Event) -> tuple[Event, Optimiser] | None:
+    weight = made.args.get(1, "weight")
+    users = (call for call in program.find("call") if call.node is not made.node)
+    if weight and any(weight in call.args.all() for call in users):
+        return None
+    if freezes_symbols(program) or any(
+        "grad_req" in call.args.keywords for call in program.find("method", "bind", "simple_bind")
+    ):
+        return None
+    for update in updates(program):
+        if isinstance(update.receiver, Object) and update.name in ("fit", "update"):
+            setups = (e for e in program.done_to(update.receiver) if e.name == "init_optimizer")
+            chooser = next(setups, update)
+            return update, _optimiser(chooser, chooser.args, None if chooser is update else 1)
+    return None

@@ -1,0 +1,228 @@
+"""Frozen layers that compute the same features from the same samples in every epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow import arrays, bindings, paths
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.heat import feeders, is_net_run
+from mxlint.analysis.interpreter.gluon import forward_of
+from mxlint.analysis.operators.iterations import Iteration, iteration_of
+from mxlint.analysis.operators.unused_gradients import events_of_run, is_frozen
+from mxlint.analysis.program import Program
+from mxlint.analysis.training import has_weights, holders, parameter_uses, recording, relatives
+from mxlint.analysis.values import Block, Object, constant
+from mxlint.knowledge import training
+from mxlint.source import tree
+
+_FEWEST_EPOCHS = 3
+
+
+class Split(NamedTuple):
+    """Two chains of blocks that make up a net, each as the code to write after the net's name."""
+
+    frozen: list[str]
+    rest: list[str]
+
+
+class FrozenFeatures(NamedTuple):
+    run: Event
+    call: tree.Call
+    net: Block
+    split: Split
+    epochs: Loop
+    batches: Loop
+    iteration: Iteration
+    steps: list[tree.Node]
+    """The expressions from the net's argument back to the loop's target or a table's rows."""
+    loader: Object | None
+
+
+def frozen_features(program: Program) -> Iterator[FrozenFeatures]:
+    for run in filter(is_net_run, program.find("run")) if program.of_kind("trainer") else ():
+        net, call, loops = run.receiver, run.node, run.frame.loops
+        if len(loops) < 2 or not isinstance(net, Block) or not isinstance(call, tree.Call):
+            continue
+        epochs, batches = loops[-2:]
+        if program.heat.kind(batches) != "training" or program.heat.kind(epochs) != "epoch":
+            continue
+        if (epochs.count or _FEWEST_EPOCHS) < _FEWEST_EPOCHS or net.origin.frame.is_inside(epochs):
+            continue
+        iteration = iteration_of(program, batches.node)
+        if not iteration or not iteration.holds(call) or len(call.args) != 1:
+            continue
+        split = _Splitter(program, run, epochs).split(net, "")
+        steps = _steps_back(iteration, call.args[0].value) if split.frozen else []
+        loader = next(iter(feeders(batches)), None)
+        found = FrozenFeatures(run, call, net, split, epochs, batches, iteration, steps, loader)
+        if steps and _repeats_samples(program, found):
+            yield found
+
+
+class _Splitter:
+    def __init__(self, program: Program, run: Event, epochs: Loop) -> None:
+        self._program = program
+        self._epochs = epochs
+        self._is_training = bool(recording(run) or run.frame.within("mxnet.autograd.train_mode"))
+        self._draws = [each for each in events_of_run(program, run) if _draws(each)]
+
+    def split(self, block: Block, code: str) -> Split:
+        """Nothing is frozen unless that part has weights, and so is worth keeping."""
+        if self._is_constant(block):
+            return Split([code], []) if has_weights(block) else Split([], [code])
+        if block.api.startswith("mxnet.gluon.model_zoo.vision.") and not block.cls:
+            return self._split_zoo_net(block, code)
+        chain = _chain(self._program, block)
+        count = next((n for n, (_, e) in enumerate(chain) if not self._is_constant(e)), len(chain))
+        if count == len(chain):
+            return Split([], [code])
+        inner = self.split(chain[count][1], code + chain[count][0])
+        if not inner.frozen and not any(has_weights(each) for _, each in chain[:count]):
+            return Split([], [code])
+        after = count + bool(inner.frozen)
+        if block.cls:
+            first, last = ([code + e for e, _ in part] for part in (chain[:count], chain[after:]))
+        else:
+            first = [f"{code}[:{count}]"] * bool(count)
+            last = [f"{code}[{after}:]"] * (after < len(chain))
+        return Split(first + inner.frozen, (inner.rest if inner.frozen else []) + last)
+
+    def _split_zoo_net(self, block: Block, code: str) -> Split:
+        whole = block.part_of or block
+        features = whole.attributes.get("features")
+        named = constant(whole.origin.args.get(0, "name"))
+        tail = training.random_tail(str(named) if whole.name == "get_model" else whole.name)
+        is_features = isinstance(features, Block) and features.part_of is whole
+        if not tail or not is_features or block not in (whole, features):
+            return Split([], [code])
+        if not isinstance(features, Block) or not self._keeps_weights(features):
+            return Split([], [code])
+        layers = code if block is features else f"{code}.features"
+        last = [] if block is features else [f"{code}.output"]
+        return Split([f"{layers}[:-{tail}]"], [f"{layers}[-{tail}:]", *last])
+
+    def _keeps_weights(self, block: Block) -> bool:
+        program, related = self._program, relatives(self._program, block)
+        done = (each for one in holders(program, block) for each in program.done_to(one))
+        writes = (*training.LOADS, "set_data", "initialize", "cast")
+        return is_frozen(program, block) and not any(
+            each.name in writes and each.frame.is_inside(self._epochs)
+            for each in (*done, *parameter_uses(program, related))
+        )
+
+    def _is_constant(self, block: Block) -> bool:
+        """Whether a sample gives the same output in every epoch, whatever else is in its batch."""
+        family = block.family()
+        if any(
+            each.frame.forward and each.frame.forward.receiver in family for each in self._draws
+        ):
+            return False
+        if self._is_training and not all(map(_ignores_mode, family)):
+            return False
+        return self._keeps_weights(block) if has_weights(block) else all(map(_is_plain, family))
+
+
+def _is_plain(block: Block) -> bool:
+    layer = knowledge.layer(block.api)
+    return not block.cls and layer is not None and not any("init" in e for e in layer.parameters)
+
+
+def _ignores_mode(block: Block) -> bool:
+    layer = knowledge.layer(block.api)
+    if block.cls or layer is None or not block.api.startswith("mxnet.gluon.nn."):
+        return bool(block.cls)
+    is_fixed = constant(block.origin.args.keywords.get("use_global_stats")) is True
+    return not layer.is_random and (is_fixed or not layer.has_running_statistics)
+
+
+def _draws(event: Event) -> bool:
+    return event.kind in ("call", "method") and any(row.is_random for row in rows_for(event))
+
+
+def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
+    """The children that a block runs one after the other, if it does nothing else."""
+    if not (forward := forward_of(block)):
+        added = [each for each in block.added if isinstance(each, Block)]
+        adds = (each for each in program.done_to(block) if each.name == "add")
+        is_exact = all(each.frame.branch is block.origin.frame.branch for each in adds)
+        if not block.name.endswith("Sequential") or not is_exact or added != block.added:
+            return []
+        return [(f"[{position}]", each) for position, each in enumerate(added)]
+    last = forward.node.body[-1] if isinstance(forward.node, tree.FunctionDef) else None
+    node, found = last.value if isinstance(last, tree.Return) else None, []
+    while node and not isinstance(paths.sole_value(node), tree.Name):
+        match paths.sole_value(node):
+            case tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[given]) if (
+                isinstance(child := block.attributes.get(name), Block)
+            ):
+                found.append((f".{name}", child))
+                node = given.value
+            case _:
+                return []
+    is_input = node and all(type(e) is tree.Parameter for e in paths.definitions_reaching(node))
+    return found[::-1] if is_input else []
+
+
+def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
+    """Nothing, unless each is a pure operation on the next."""
+    found = [node]
+    while True:
+        node = found[-1]
+        operation = arrays.operation_at(iteration.program, node)
+        if iteration.is_target(node) or _is_rows(iteration, node):
+            return found
+        if statement := iteration.assignment_behind(node):
+            found.append(statement.value)
+        elif isinstance(node, tree.BinOp) and iteration.is_fixed(node.right):
+            found.append(node.left)
+        elif operation and operation.operand and operation.row and operation.row.is_pure:
+            if not all(map(iteration.is_fixed, operation.options)):
+                return []
+            found.append(operation.operand)
+        else:
+            return []
+
+
+def _is_rows(iteration: Iteration, node: tree.Node) -> bool:
+    if not isinstance(node, tree.Subscript) or isinstance(node.index, tree.Collection):
+        return False
+    return iteration.is_fixed(node.value) and iteration.varies(node.index)
+
+
+def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
+    source, loader = found.steps[-1], found.loader
+    if isinstance(source, tree.Subscript):
+        table = bindings.variable_of(source.value)
+        made = [each.origin for each in program.values_of(source.value)]
+        epoch = iteration_of(program, found.epochs.node)
+        is_older = bool(made) and all(e and not e.frame.is_inside(found.epochs) for e in made)
+        is_changed = epoch and epoch.holds(source) and not epoch.is_fixed(source.value)
+        return (
+            bool(table) and is_older and not is_changed and not _shuffles_in_place(program, found)
+        )
+    if not loader or loader.api != knowledge.DATA_LOADER or not isinstance(loader.wraps, Object):
+        return False
+    if loader.origin.frame.is_inside(found.epochs):
+        return False
+    fetches = (e for e in program.activations if e.role == "data" and e.receiver is loader)
+    return not any(_may_vary(event) for each in fetches for event in program.inside(each))
+
+
+def _shuffles_in_place(program: Program, found: FrozenFeatures) -> bool:
+    source = found.steps[-1]
+    tables = program.values_of(source.value) if isinstance(source, tree.Subscript) else []
+    shuffles = (each for each in program.inside(found.epochs) if each.short_name == "shuffle")
+    return any(value in tables for each in shuffles for value in each.args.all())
+
+
+def _may_vary(event: Event) -> bool:
+    """Whether this part of fetching a sample draws random numbers, or is not known."""
+    if event.kind == "run" and isinstance(event.receiver, Block):
+        layer = knowledge.layer(event.receiver.api)
+        return not event.receiver.cls and (layer is None or layer.is_random)
+    is_unknown = event.kind in ("call", "run") and not rows_for(event)
+    return is_unknown or _draws(event)

@@ -1,0 +1,245 @@
+"""Backward passes through layers whose gradients no optimiser reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow import arrays
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.heat import is_net_run, is_switched_off, is_update
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.training import (
+    grad_req_settings,
+    gradient_reads,
+    has_weights,
+    holders,
+    may_concern,
+    owners_of,
+    recording,
+    relatives,
+    shares_parameters,
+)
+from mxlint.analysis.values import Array, Block, Object, Value, constant
+from mxlint.knowledge import training
+from mxlint.source import tree
+
+
+class Trained(NamedTuple):
+    """A block of which a trainer gets all parameters, or a choice by name or position."""
+
+    trainer: Object
+    block: Block
+    is_choice: bool
+
+
+class UnusedGradient(NamedTuple):
+    why: Literal["untrained", "partly trained", "overwritten"]
+    run: Event
+    net: Block
+    backward: Event
+
+
+@once_per_program
+def trained_blocks(program: Program) -> list[Trained] | None:
+    """None if some trainer's parameters cannot be told."""
+    found: list[Trained] = []
+    for trainer in program.of_kind("trainer"):
+        given = trainer.origin.args.get(0, "params")
+        if given is None or not owners_of(given):
+            return None
+        collections = [each for each in given.contents() if isinstance(each, Object)]
+        for collection in collections:
+            updates = (e for e in program.done_to(collection) if e.name == "update")
+            for more in (value for each in updates for value in each.args.all()):
+                if not owners_of(more):
+                    return None
+                collections += [e for e in more.each(Object) if e not in collections]
+            found += _trained(program, trainer, collection)
+    return found
+
+
+def _trained(program: Program, trainer: Object, collection: Object) -> Iterator[Trained]:
+    made = collection.origin
+    operation = arrays.operation_at(program, made.node) if made.name == "collect_params" else None
+    for owner in origins_of(program, operation.operand) if operation and operation.operand else ():
+        if isinstance(owner, tree.Subscript):
+            wholes = [each for each in program.values_of(owner.value) if isinstance(each, Block)]
+            if wholes:
+                yield from (Trained(trainer, each, True) for each in wholes)
+                return
+    is_choice = bool(operation) and _leaves_out_weights(constant(made.args.get(0, "select")))
+    yield from (Trained(trainer, each, is_choice) for each in owners_of(collection) or ())
+
+
+def _leaves_out_weights(pattern: object) -> bool:
+    """Whether a pattern chooses among layers. `.*weight` chooses among each layer's parameters."""
+    try:
+        names = ("layer0_weight", "layer0_bias")
+        return isinstance(pattern, str) and not any(re.match(pattern, each) for each in names)
+    except re.error:
+        return False
+
+
+def trainers_of(program: Program, block: Block) -> list[Trained]:
+    """Those that get any of the block's parameters."""
+    related = relatives(program, block)
+    return [each for each in trained_blocks(program) or () if each.block in related]
+
+
+def is_frozen(program: Program, block: Block) -> bool:
+    """Whether training leaves all of a block's weights as they are."""
+    if trained_blocks(program) is None or not _is_accounted_for(program, block):
+        return False
+    if not trainers_of(program, block):
+        return True
+    settings = [e for e in grad_req_settings(program) if may_concern(program, e[0].receiver, block)]
+    above = holders(program, block)
+    return all(constant(value) == "null" for _, value in settings) and any(
+        not set(owners_of(each.receiver) or ()).isdisjoint(above) and _sets_all(each)
+        for each, _ in settings
+    )
+
+
+def _sets_all(setting: Event) -> bool:
+    made = setting.receiver.origin
+    is_choice = made is not None and made.name == "collect_params" and bool(made.args.all())
+    return not is_choice and not any(isinstance(each, Guard) for each in setting.frame.chain())
+
+
+def _is_accounted_for(program: Program, block: Block) -> bool:
+    """Whether only trainers can use the block's gradients."""
+    if any(each.escape or each.is_several for each in relatives(program, block)):
+        return False
+    return not gradient_reads(program, block) and not shares_parameters(program, block)
+
+
+def runs_behind(values: Iterable[Value]) -> list[Event]:
+    """The recorded runs of whole nets that a gradient from these arrays goes back through."""
+    pending, seen, found = list(values), set(), []
+    for value in pending:
+        for array in value.contents():
+            if not isinstance(array, Array) or array in seen:
+                continue
+            seen.add(array)
+            pending += array.alternatives
+            made = array.origin
+            if made and recording(made) and made.short_name not in training.STOP_GRADIENT:
+                found += [made] if made.kind == "run" and is_net_run(made) else []
+                pending += [made.receiver, *made.args.all()]
+    return list(dict.fromkeys(found))
+
+
+@once_per_program
+def backward_passes(program: Program) -> dict[Event, list[Event]]:
+    """Each call of `backward`, with the runs that it goes back through."""
+    calls = (*program.find("method", "backward"), *program.find("call", "mxnet.autograd.backward"))
+    return {each: runs_behind([each.receiver, *each.args.positional[:1]]) for each in calls}
+
+
+def passes_gradient_on(program: Program, run: Event) -> bool:
+    """Whether something before the run may need the gradient that comes through it."""
+    given = [each for value in run.args.all() for each in value.contents()]
+    earlier = (each for value in given for each in value.sources if isinstance(each, Event))
+    if any(each.kind == "run" and recording(each) for each in earlier):
+        return True
+    marks = program.find("method", "attach_grad") + program.find("call", "mxnet.gluon.Parameter")
+    return bool(marks or program.find("call", "mxnet.autograd.mark_variables"))
+
+
+def unused_gradients(program: Program) -> Iterator[UnusedGradient]:
+    if trained_blocks(program) is None:
+        return
+    seen = set()
+    for backward, runs in backward_passes(program).items():
+        guards = (each for each in backward.frame.chain() if isinstance(each, Guard))
+        if not program.hot(backward) or any(map(is_switched_off, guards)):
+            continue
+        for run in runs:
+            net = run.receiver
+            if not isinstance(net, Block) or (run.node, backward.node) in seen:
+                continue
+            if why := _why_unused(program, run, net, backward):
+                seen.add((run.node, backward.node))
+                yield why
+
+
+def _why_unused(program: Program, run: Event, net: Block, backward: Event) -> UnusedGradient | None:
+    if not has_weights(net) or not _is_accounted_for(program, net):
+        return None
+    if any(may_concern(program, each.receiver, net) for each, _ in grad_req_settings(program)):
+        return None
+    trainers = trainers_of(program, net)
+    if not trainers:
+        # An uncalled function's net may have a trainer elsewhere, unless that function builds it.
+        is_seen = run.frame.root is net.origin.frame.root
+        return UnusedGradient("untrained", run, net, backward) if is_seen else None
+    if untrained_parts(program, net) is not None:
+        is_stopped = any(
+            each.short_name in training.STOP_GRADIENT or each.name == "mxnet.autograd.pause"
+            for each in events_of_run(program, run)
+        )
+        return None if is_stopped else UnusedGradient("partly trained", run, net, backward)
+    if not passes_gradient_on(program, run) and _is_overwritten(program, net, trainers, backward):
+        return UnusedGradient("overwritten", run, net, backward)
+    return None
+
+
+def events_of_run(program: Program, run: Event) -> Iterator[Event]:
+    """What happens in the forward methods of a whole net's run."""
+    for index in range(run.index + 1, len(program.events)):
+        if program.events[index].frame.forward is None:
+            return
+        yield program.events[index]
+
+
+def untrained_parts(program: Program, net: Block) -> list[Block] | None:
+    """None if the net is trained in full. Its untrained children, if they are all that is not."""
+    trainers = trainers_of(program, net)
+    above = holders(program, net)
+    if any(each.block in above and not each.is_choice for each in trainers):
+        return None
+    if any(each.is_choice for each in trainers):
+        return [] if len({each.trainer for each in trainers}) == 1 else None
+    if not net.cls and training.has_weights(net.api):
+        features = net.attributes.get("features")
+        is_trained = isinstance(features, Block) and trainers_of(program, features)
+        return None if is_trained else []
+    children = [each for each in net.children() if has_weights(each)]
+    frozen = [each for each in children if not trainers_of(program, each)]
+    inner = (untrained_parts(program, each) for each in children if each not in frozen)
+    return [] if any(each is not None for each in inner) else frozen or None
+
+
+def _is_overwritten(program: Program, net: Block, trainers: list[Trained], backward: Event) -> bool:
+    """Whether another backward pass replaces the net's gradients before its trainer steps."""
+    steppers = {each.trainer for each in trainers}
+    related = relatives(program, net)
+    passes = backward_passes(program)
+    loop = backward.frame.loops[0] if backward.frame.loops else backward.frame.root
+    events = [each for each in program.inside(loop) if is_update(each)]
+    if backward not in events:
+        return False
+    position, writers = events.index(backward), []
+    for event in events[position + 1 :] + events[:position]:
+        if any(run.receiver in related for run in passes.get(event, ())):
+            writers.append(event)
+        elif event.receiver in steppers:
+            branches = (each.frame.branch for each in writers)
+            return any(each is None or event.frame.is_inside(each) for each in branches)
+    return False
+
+
+def unread_input_gradients(program: Program) -> Iterator[Event]:
+    """The calls that bind a Module with `inputs_need_grad`, if nothing asks for those."""
+    if program.find("method", "get_input_grads"):
+        return
+    for call in program.find("method", "bind"):
+        module = call.receiver
+        if not isinstance(module, Object) or module.kind != "module" or module.escape or module.cls:
+            continue
+        is_trained = any(map(is_update, program.done_to(module)))
+        if is_trained and constant(call.args.get(3, "inputs_need_grad")) is True:
+            yield call

@@ -1,0 +1,1 @@
+"""The fixes of the rules about operators and gradients."""

@@ -1,0 +1,193 @@
+"""Split the code for one sample into three parts: prepare each, run all, and use each result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.aliases import rows_of
+from mxlint.analysis.flow.bindings import Variable
+from mxlint.analysis.operators.iterations import Iteration, overlap, variables_in
+from mxlint.analysis.operators.single_samples import Step
+from mxlint.analysis.syntax import quoted
+from mxlint.codemods import edits
+from mxlint.codemods.operators import row_wise
+from mxlint.codemods.operators.stacking import Samples, Stacker
+from mxlint.codemods.operators.unstacking import Unstacker
+from mxlint.codemods.operators.writing import Names, indented, substituted, with_comments
+from mxlint.codemods.plan import Plan
+from mxlint.source import tree
+
+RunBatch = Callable[[Stacker, Unstacker], bool]
+"""Writes the call for a whole batch. True if that replaces the call's whole statement."""
+
+
+def batch_body(
+    plan: Plan,
+    step: Step,
+    samples: Samples,
+    names: Names,
+    run: RunBatch,
+    collect: str = "{}",
+) -> list[str]:
+    """The statements that handle one batch. `collect` is what to do with a bare expression."""
+    iteration, call = step
+    plan.require(
+        row_wise.is_unconditional(iteration, call), call, "it does not run for every sample"
+    )
+    is_block = not isinstance(iteration.node, tree.Generator)
+    for statement in iteration.body if is_block else ():
+        plan.require(edits.has_own_lines(statement), statement, "it shares its line")
+    trial = Stacker(Plan(""), iteration, call, samples, Names(call))
+    run(trial, Unstacker(trial, set()))
+    before = _preparation(trial)
+    after = [each for each in iteration.body if each not in before and each not in trial.moved]
+    _check_order(plan, iteration, before, trial.leaves, after)
+    lines: list[str] = []
+    if before:
+        lines, samples = _prepare(iteration, before, [*trial.leaves, *after], samples, names)
+    stacker = Stacker(plan, iteration, call, samples, names)
+    carried = {each.strip("()[] ") for each in samples.target.split(",")}
+    unstacker = Unstacker(stacker, carried)
+    is_replaced = run(stacker, unstacker)
+    after = [e for e in iteration.body if e not in before and e not in stacker.moved]
+    after = [each for each in after if each is not stacker.anchor or not is_replaced]
+    if is_block:
+        uses = list(filter(None, map(unstacker.rewritten, after)))
+    else:
+        uses = [_collected(after[0], unstacker.changes_in(after[0]), collect)]
+    columns = dict(unstacker.columns)
+    if not columns or _reads_sample(stacker, unstacker, before, after):
+        target = f"({samples.target})" if _is_bare_tuple(samples.target) else samples.target
+        columns = {target if columns else samples.target: samples.code, **columns}
+    over = (
+        f"zip({', '.join(columns.values())})" if len(columns) > 1 else next(iter(columns.values()))
+    )
+    step_in = edits.indent_step(call.module)
+    loop = [f"for {', '.join(columns)} in {over}:", *indented(uses or ["pass"], step_in)]
+    if len(uses) == 1 and uses[0].endswith(appended := f".append({', '.join(columns)})"):
+        collector = uses[0].removesuffix(appended)
+        if len(columns) == 1 and collector.isidentifier() and _only_appends(after, is_block):
+            loop = [f"{collector}.extend({over})"]
+    return [*lines, *stacker.lines, *loop]
+
+
+def _only_appends(after: list[tree.Node], is_block: bool) -> bool:
+    """Whether the loop's variables can go: nothing reads them but the last statement."""
+    targets = filter(bindings.is_target, syntax.walk(after if is_block else []))
+    reads = (read for each in targets for read in paths.references_reached(each))
+    return all(any(syntax.contains(each, read) for each in after) for read in reads)
+
+
+def _collected(element: tree.Node, changes: dict[tree.Node, str], collect: str) -> str:
+    parts = element.children() if isinstance(element, tree.Pair) else [element]
+    return collect.format(*(substituted(each, changes) for each in parts))
+
+
+def _is_bare_tuple(target: str) -> bool:
+    return "," in target and not (target[0] in "([" and target[-1] in ")]")
+
+
+def _read_in(nodes: list[tree.Node]) -> list[Variable]:
+    return [variable for node in nodes for _, variable in variables_in(node)]
+
+
+def _skips(iteration: Iteration, statement: tree.Node) -> bool:
+    loop = iteration.node
+    jumps = paths.jumps_of(loop) if isinstance(loop, tree.For) else ()
+    return any(syntax.contains(statement, each) for each in jumps)
+
+
+def _preparation(stacker: Stacker) -> list[tree.Node]:
+    """The statements that must still run for each sample before the net does."""
+    iteration, found = stacker.iteration, []
+    needed, later_writes, may_skip = _read_in(stacker.leaves), list[Variable](), False
+    for statement in reversed(iteration.body[: iteration.body.index(stacker.anchor)]):
+        if statement in stacker.moved:
+            continue
+        read, written = _read_in([statement]), iteration.written_in([statement])
+        may_skip = may_skip or _skips(iteration, statement)
+        if may_skip or overlap(written, needed) or overlap([*read, *written], later_writes):
+            found.append(statement)
+            needed += read
+            later_writes += written
+    return found[::-1]
+
+
+def _is_own(iteration: Iteration, variable: Variable) -> bool:
+    """Whether each iteration gives the variable a value of its own before it reads it."""
+    binding, loop = variable.binding, iteration.node
+    if any(each in iteration.targets for each in binding.definitions):
+        return True
+    if not any(map(iteration.holds, binding.definitions)):
+        return False
+    return not isinstance(loop, tree.For | tree.While) or not paths.carried_read(loop, binding)
+
+
+def _check_order(
+    plan: Plan,
+    iteration: Iteration,
+    before: list[tree.Node],
+    leaves: list[tree.Node],
+    after: list[tree.Node],
+) -> None:
+    """A batch's samples are all prepared before the first one's result is used."""
+    early = [*before, *leaves]
+    for first, second in ((before, [*leaves, *after]), (after, early)):
+        others = [*_read_in(second), *iteration.written_in(second)]
+        for site, variable in iteration.writes:
+            if not any(syntax.contains(each, site) for each in first):
+                continue
+            is_leaf = first is after and any(syntax.contains(each, site) for each in leaves)
+            if not is_leaf and not _is_own(iteration, variable) and overlap([variable], others):
+                plan.refuse(site, f"{quoted(site)} links one sample's work to the next one's")
+    for call in (each for each in syntax.walk(early) if isinstance(each, tree.Call)):
+        rows = rows_of(iteration.program, call)
+        if any(row.is_random for row in rows):
+            plan.assume(call, f"nothing else in the loop draws random numbers like {quoted(call)}")
+        elif any(row.effect == "write" for row in rows):
+            plan.assume(call, f"{quoted(call)} may come before the output for earlier samples")
+
+
+def _prepare(
+    iteration: Iteration,
+    before: list[tree.Node],
+    readers: list[tree.Node],
+    samples: Samples,
+    names: Names,
+) -> tuple[list[str], Samples]:
+    """A loop that keeps, for each sample, the variables that later code reads."""
+    reads = [each for each in syntax.walk(readers) if isinstance(each, tree.Name)]
+    kept = dict.fromkeys(
+        read.id
+        for read in reads
+        for definition in paths.definitions_reaching(read)
+        if definition in iteration.targets or any(syntax.contains(e, definition) for e in before)
+        if not bindings.is_target(read) or isinstance(bindings.parent_of(read), tree.AugAssign)
+    )
+    target, name = ", ".join(kept), names.new("prepared", "ready")
+    step = edits.indent_step(before[0].module)
+    body = [with_comments(each, {}) for each in before]
+    body.append(f"{name}.append({target if len(kept) == 1 else f'({target})'})")
+    lines = [f"{name} = []", f"for {samples.target} in {samples.code}:", *indented(body, step)]
+    if any(_skips(iteration, each) for each in before):
+        lines += [f"if not {name}:", f"{step}continue"]
+    return lines, Samples(name, target)
+
+
+def _reads_sample(
+    stacker: Stacker, unstacker: Unstacker, before: list[tree.Node], after: list[tree.Node]
+) -> bool:
+    """Whether the code after the run, in the loop or behind it, needs the sample's variables."""
+    iteration = stacker.iteration
+    definitions = [*iteration.targets, *filter(bindings.is_target, syntax.walk(before))]
+    replaced = [*unstacker.known, *unstacker.given, *stacker.moved, *stacker.leaves, *before]
+    replaced += getattr(iteration.node, "ifs", [])
+    if isinstance(iteration.node, tree.While):
+        replaced += [iteration.node.test, iteration.node.body[-1]]
+    return any(
+        not any(syntax.contains(each, read) for each in replaced)
+        for definition in definitions
+        for read in paths.references_reached(definition)
+    )

@@ -1,0 +1,250 @@
+"""Turn a loop over time steps into one call of a fused layer."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import arrays, bindings, paths
+from mxlint.analysis.operators.iterations import Iteration, overlap, variables_in
+from mxlint.analysis.operators.recurrences import Stepping
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block
+from mxlint.codemods import edits
+from mxlint.codemods.operators.row_wise import Batched
+from mxlint.codemods.operators.stacking import Samples, Stacker
+from mxlint.codemods.operators.writing import (
+    Names,
+    as_statements,
+    indented,
+    namespace_at,
+    substituted,
+    symbolic_namespace,
+    with_comments,
+)
+from mxlint.codemods.plan import Plan
+from mxlint.source import tree
+
+
+class FusedCall(NamedTuple):
+    """How to call the fused layer, whose states have a first axis that a cell's lack."""
+
+    is_opaque: bool
+    """No other code depends on the states' shape, so they can keep the layer's."""
+    was_fused: bool = False
+
+    def state_in(self, state: tree.Node) -> str:
+        return state.text if self.is_opaque else f"[each.expand_dims(0) for each in {state.text}]"
+
+    def state_out(self, target: tree.Node) -> list[str]:
+        code = f"{target.text} = [each.squeeze(axis=0) for each in {target.text}]"
+        return [] if self.is_opaque else [code]
+
+    def with_time_axis(self, step: tree.Node) -> str:
+        return f"{edits.as_operand(step)}.expand_dims(0)"
+
+    def first_state(self, plan: Plan, layer: str, inputs: tree.Node, axis: int) -> str:
+        is_plain = bindings.variable_of(inputs) and not symbolic_namespace(inputs)
+        plan.require(
+            is_plain, inputs, "the last states are needed, and the batch size is not known"
+        )
+        return f"{layer}.begin_state({inputs.text}.shape[{axis}], ctx={inputs.text}.context)"
+
+    def stack(self, plan: Plan, place: tree.Node, steps: str) -> str:
+        return f"{namespace_at(plan, place)}.stack(*{steps})"
+
+    def steps(self, plan: Plan, place: tree.Node, outputs: str, length: str) -> str:
+        options = f"num_outputs={length}, axis=0, squeeze_axis=True"
+        return f"{namespace_at(plan, place)}.split({outputs}, {options})"
+
+
+def as_list(
+    plan: Plan, program: Program, target: tree.Node, style: FusedCall, length: str
+) -> list[str]:
+    """The variable held a list of steps, and now gets one array. Adapt its reads, or split it."""
+    changes = _reads_of_whole(program, target, paths.references_reached(target))
+    if changes is None:
+        return [f"{target.text} = {style.steps(plan, target, target.text, length)}"]
+    for node, code in changes.items():
+        plan.replace(node, code)
+    return []
+
+
+def _reads_of_whole(
+    program: Program, target: tree.Node, reads: list[tree.Name]
+) -> dict[tree.Node, str] | None:
+    """The edits that let these reads of a list of steps take one array; None if one cannot."""
+    changes: dict[tree.Node, str] = {}
+    for read in reads:
+        outer = bindings.parent_of(read)
+        call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
+        operation = arrays.operation_at(program, call) if call else None
+        if paths.definitions_reaching(read) != [target]:
+            return None
+        if isinstance(outer, tree.Subscript) and arrays.literal(program, outer.index) == -1:
+            if space := symbolic_namespace(read):
+                changes[outer] = f"{space}.SequenceLast({read.id})"
+            continue
+        if not operation or sum(not each.keyword for each in operation.call.args) != 1:
+            return None
+        given = syntax.argument(operation.call, None, "axis", "dim")
+        axis = arrays.literal(program, given) if given else int(operation.name == "concat")
+        if (suffix := _MERGES.get((operation.name, axis))) is None:
+            return None
+        changes[operation.call] = read.id + suffix
+    return changes if isinstance(target, tree.Name) else None
+
+
+_MERGES: dict[tuple[str, object], str] = {
+    ("stack", 0): "",
+    ("stack", 1): ".swapaxes(0, 1)",
+    ("concat", 0): ".reshape((-3, -2))",
+    ("concat", 1): ".swapaxes(0, 1).flatten()",
+}
+"""For a function and the axis along which it merges steps: the same for one array of them."""
+
+
+class _StepStacker(Stacker):
+    """The samples are all the time steps, so a table's rows need no index."""
+
+    def _picked(self, node: tree.Node) -> Batched | None:
+        if not isinstance(node, tree.Subscript):
+            return None
+        indices = arrays.indices_of(node)
+        named = [each for each in indices if not arrays.is_whole(each)]
+        axis = indices.index(named[0]) if len(named) == 1 else None
+        if axis not in (0, 1) or not self._takes_rows(node, named[0]):
+            return None
+        return Batched(self._all_steps(node.value, axis or 0), is_row=True)
+
+    def _sliced(self, node: tree.Node) -> Batched | None:
+        if isinstance(node, tree.Subscript) and self._is_slice(node):
+            return Batched(self._all_steps(node.value, 0))
+        return None
+
+    def _all_steps(self, table: tree.Node, axis: int) -> str:
+        loop, program = self.iteration.node, self.iteration.program
+        counted = arrays.range_of(program, loop.iter) if isinstance(loop, tree.For) else None
+        code = table.text + (".swapaxes(0, 1)" if axis else "")
+        if not counted or len(counted.args) != 1:
+            return f"{code}[list({self.samples.code})]"
+        match paths.sole_value(counted.args[0].value):
+            case tree.Subscript(
+                value=tree.Attribute(value=measured, attr="shape"), index=tree.Constant(value=at)
+            ) if at == axis and bindings.variable_of(measured) == bindings.variable_of(table):
+                return code
+            case tree.Call(func=func, args=[only]) if not axis and bindings.is_builtin(func, "len"):
+                if bindings.variable_of(only.value) == bindings.variable_of(table):
+                    return code
+        return f"{code}[:{counted.args[0].text}]"
+
+    def _operated(self, node: tree.Node, is_row: bool) -> Batched | None:
+        layers = [each.receiver for each in self.iteration.program.events_at(node)]
+        is_lookup = all(
+            isinstance(e, Block) and e.name == "Embedding" and not e.cls for e in layers
+        )
+        if layers and is_lookup and isinstance(node, tree.Call) and len(node.args) == 1:
+            given = node.args[0].value
+            whole = self.stacked(given) if is_row else self.joined(given)
+            return whole._replace(code=substituted(node, {given: whole.code}))
+        return super()._operated(node, is_row)
+
+
+def run_whole_sequence(plan: Plan, found: Stepping, style: FusedCall) -> None:
+    iteration, loop, call = found.iteration, found.loop.node, found.run.node
+    program, statement = iteration.program, syntax.statement_of(call)
+    match statement:
+        case tree.Assign(targets=[tree.Collection(items=[tree.Name() as output, last])]) if (
+            isinstance(call, tree.Call) and statement.value is call and statement in iteration.body
+        ):
+            pass
+        case _:
+            plan.refuse(call, "its output and states are not taken apart here")
+    if not isinstance(loop, tree.For) or loop.orelse or any(paths.jumps_of(loop)):
+        plan.refuse(loop, "only a plain `for` loop can be replaced")
+    plan.require(all(map(edits.has_own_lines, loop.body)), loop, "statements share a line")
+    is_array = all(isinstance(each, Array) for each in program.values_of(loop.iter))
+    are_positions = arrays.range_of(program, loop.iter) is not None
+    steps = Samples(edits.as_operand(loop.iter), loop.target.text, is_array, are_positions)
+    names = Names(loop)
+    stacker = _StepStacker(plan, iteration, call, steps, names, keeps_values=False)
+    inputs = stacker.joined(found.given) if style.was_fused else stacker.stacked(found.given)
+    rest = [each for each in iteration.body if each is not statement and each not in stacker.moved]
+    _check_rest(plan, found, stacker.leaves, rest)
+    collector = None if style.was_fused else _collector(plan, program, loop, output, rest)
+    outputs = collector or names.new("outputs", "all_outputs")
+    given = f"{inputs.code}, {style.state_in(found.state)}"
+    lines = [*stacker.lines, f"{outputs}, {last.text} = {call.func.text}({given})"]
+    lines += style.state_out(last)
+    if not collector:
+        lines += _remaining_loop(plan, iteration, steps, output, outputs, rest, style)
+    plan.replace_span(loop, loop.start, edits.line_end(loop), as_statements(lines, loop))
+
+
+def _check_rest(
+    plan: Plan, found: Stepping, leaves: list[tree.Node], rest: list[tree.Node]
+) -> None:
+    state = bindings.variable_of(found.state)
+    for read, variable in (each for node in rest for each in variables_in(node)):
+        is_state = state and variable.overlaps(state)
+        plan.require(not is_state, read, "the fused layer gives only the last step's states")
+    needed = (variable for leaf in leaves for _, variable in variables_in(leaf))
+    is_prepared = overlap(needed, found.iteration.written_in(rest))
+    plan.require(not is_prepared, found.given, "each step's input takes several statements")
+
+
+def _collector(
+    plan: Plan, program: Program, loop: tree.For, output: tree.Name, rest: list[tree.Node]
+) -> str | None:
+    """The list that only gathers the outputs, if one array can take its place."""
+    match rest:
+        case [
+            tree.Expr(
+                value=tree.Call(
+                    func=tree.Attribute(value=tree.Name() as name, attr="append"), args=[given]
+                )
+            )
+        ] if paths.references_reached(output) == [given.value]:
+            definitions = paths.definitions_reaching(name)
+        case _:
+            return None
+    start = bindings.parent_of(definitions[0]) if len(definitions) == 1 else None
+    if not isinstance(start, tree.Assign) or start not in syntax.placements(loop)[0][1]:
+        return None
+    reads = [each for each in paths.references_reached(definitions[0]) if each is not name]
+    changes = _reads_of_whole(program, definitions[0], reads)
+    is_empty = isinstance(start.value, tree.Collection) and not start.value.items
+    if changes is None or not is_empty or any(each.start < loop.end for each in reads):
+        return None
+    plan.delete(start)
+    for node, code in changes.items():
+        plan.replace(node, code)
+    return name.id
+
+
+def _remaining_loop(
+    plan: Plan,
+    iteration: Iteration,
+    steps: Samples,
+    output: tree.Name,
+    outputs: str,
+    rest: list[tree.Node],
+    style: FusedCall,
+) -> list[str]:
+    space = symbolic_namespace(output)
+    if not rest:
+        last = f"{space}.SequenceLast({outputs})" if space else f"{outputs}[-1]"
+        last = f"{outputs}[-1:]" if style.was_fused else last
+        return [f"{output.id} = {last}"] if paths.references_reached(output) else []
+    if style.was_fused:
+        over = f"{outputs}.expand_dims(1)"
+    else:
+        over = style.steps(plan, output, outputs, f"len({steps.code})") if space else outputs
+    reads = (each for target in iteration.targets for each in paths.references_reached(target))
+    if any(syntax.contains(each, read) for read in reads for each in rest):
+        target = f"({steps.target})" if iteration.targets[1:] else steps.target
+        head = f"for {target}, {output.id} in zip({steps.code}, {over}):"
+    else:
+        head = f"for {output.id} in {over}:"
+    body = (with_comments(each, {}) for each in rest)
+    return [head, *indented(body, edits.indent_step(output.module))]

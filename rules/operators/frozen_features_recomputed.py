@@ -1,0 +1,35 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.operators.frozen_features import frozen_features
+from mxlint.analysis.program import Program
+from mxlint.codemods.operators.feature_cache import keep_features
+from mxlint.rule import Violation, note, rule
+
+
+@rule("MX409", "frozen-features-recomputed", fixable=True)
+def check(program: Program) -> Iterator[Violation]:
+    """Frozen layers compute the same features from the same samples in every epoch.
+
+    If a net's first layers are not trained and the samples are not augmented, then those layers
+    give the same output for a sample each time. Reading, decoding and running it again is most of
+    the time that it takes to train a small head.
+
+    ## Remedy
+
+    Run the frozen layers over the data once, keep their outputs, and train the rest of the net on
+    those. The fix keeps the loader's batch size and order, and leaves Dropout in the loop.
+
+    ## When not to apply it
+
+    When the features of all samples do not fit in memory. Random augmentation is not reported,
+    nor are layers with Dropout or BatchNorm that run in training mode: their outputs do differ.
+    """
+    for found in frozen_features(program):
+        layers = ", then ".join(f"`{found.call.func.text}{each}`" for each in found.split.frozen)
+        yield Violation(
+            found.run,
+            "frozen layers compute the same features from the same samples in every epoch",
+            f"run {layers} over the data once, before the first epoch, and train on the outputs",
+            [note(found.epochs, "this loop goes over the same samples each time")],
+            keep_features(program, found),
+        )
