@@ -36,16 +36,18 @@ def define_once(
     plan.insert_after(last, ["", "", *lines, *[""] * max(0, 2 - blank_lines)])
 
 
-def define_global(plan: Plan, place: tree.Node, line: str) -> None:
-    """Put a line above the top-level statement around the place, and above that one's comments."""
+def define_global(plan: Plan, place: tree.Node, code: str, *, is_definition: bool = False) -> None:
+    """Put code above the top-level statement around the place, and above that one's comments."""
     module, home = place.module, syntax.placements(place)[-1][0]
-    position = syntax.position_in(module.body, home)
-    if module.is_notebook or not position:
-        plan.insert_before(home, [line, "", ""])
-    elif isinstance(previous := module.body[position - 1], tree.Assign):
-        plan.insert_after(previous, [line])
+    previous = module.body[max(syntax.position_in(module.body, home) - 1, 0)]
+    # After an import, it could come before a helper that it needs.
+    is_import = isinstance(previous, tree.Import | tree.ImportFrom)
+    if module.is_notebook or previous is home or is_import or not edits.has_own_lines(previous):
+        plan.insert_before(home, [code, "", ""])
+    elif is_definition or syntax.blocks(previous):
+        plan.insert_after(previous, ["", "", code])
     else:
-        plan.insert_after(previous, [*[""] * (2 if syntax.blocks(previous) else 1), line])
+        plan.insert_after(previous, [code] if isinstance(previous, tree.Assign) else ["", code])
 
 
 def _last_import(plan: Plan, place: tree.Node) -> tree.Node:

@@ -65,6 +65,14 @@ def dedent(code: str, columns: int) -> str:
     return re.sub(pattern, lambda found: found[1] or "\n", code, flags=re.DOTALL)
 
 
+def shift(code: str, columns: int, blank: str = " ") -> str:
+    """Like `dedent`, but to the right, or to the left by a negative number."""
+    if columns <= 0:
+        return dedent(code, -columns)
+    pattern = rf"({LITERAL.pattern})|\n(?!\n)"
+    return re.sub(pattern, lambda found: found[1] or f"\n{blank * columns}", code, flags=re.DOTALL)
+
+
 def insert_after(statement: tree.Node, lines: Sequence[str]) -> Edit:
     """New statements in the same block. Check `has_own_lines` first."""
     indent = indent_of(statement)

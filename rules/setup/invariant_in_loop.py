@@ -1,11 +1,14 @@
 from collections.abc import Iterator
 
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.builders import rebuilt_constants
+from mxlint.analysis.setup.inline_tables import inline_tables
 from mxlint.analysis.setup.invariants import invariants
 from mxlint.analysis.values import Block
-from mxlint.codemods.setup.cached_builders import cache_results
-from mxlint.codemods.setup.constant_names import names_for
+from mxlint.codemods.setup.cached_builders import cache_results, extract_table
+from mxlint.codemods.setup.constant_names import builder_names, names_for
 from mxlint.codemods.setup.hoisting import hoist
 from mxlint.findings import Severity
 from mxlint.rule import Violation, rule, why_hot
@@ -24,8 +27,8 @@ def check(program: Program) -> Iterator[Violation]:
 
     Make it once. The fix moves it before the loop, and is safe when the inputs and every use of
     the array are understood. From a helper or a `forward` it moves to the top of the module, or to
-    the constructor if it reads attributes. A function of sizes gets a cache. Those fixes are
-    unsafe.
+    the constructor if it reads attributes. A function of sizes gets a cache, and code that
+    computes a table from sizes moves into such a function. Those fixes are unsafe.
 
     ## When not to apply it
 
@@ -33,11 +36,19 @@ def check(program: Program) -> Iterator[Violation]:
     large constant that is made once also holds its memory between steps.
     """
     builders = rebuilt_constants(program)
-    found = [
-        made
-        for made in invariants(program)
-        if not any(made.event.frame.is_inside(each.call) for each in builders)
+
+    def is_outside_builders(event: Event) -> bool:
+        return not any(event.frame.is_inside(each.call) for each in builders)
+
+    found = [each for each in invariants(program) if is_outside_builders(each.event)]
+    simple = {each.expression for each in found}
+    tables = [
+        each
+        for each in inline_tables(program)
+        if is_outside_builders(each.event) and each.expression not in simple
     ]
+    parts = [part for each in tables for part in (each.expression, *each.statements)]
+    found = [e for e in found if not any(syntax.contains(part, e.expression) for part in parts)]
     names = names_for(program, found)
     for made in found:
         what = "loss block" if isinstance(made.event.result, Block) else "constant array"
@@ -56,4 +67,14 @@ def check(program: Program) -> Iterator[Violation]:
             f"build it once for each size: `@functools.lru_cache()` on `{name}`",
             [why_hot(builder.cause)],
             cache_results(program, builder),
+        )
+    functions = builder_names(tables)
+    for table in tables:
+        yield Violation(
+            table.event,
+            "this array is computed again in every step, although it depends on sizes alone",
+            "compute it in a function of those sizes, under `@functools.lru_cache()`",
+            [why_hot(table.cause)],
+            extract_table(program, table, functions[table.expression]),
+            node=table.expression,
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Frame, Guard, Loop
+from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.input.datasets import chain, fetch_of, option_of, sample_events
 from mxlint.analysis.interpreter.gluon import transform_of
@@ -70,13 +70,18 @@ def per_sample_work(program: Program, loader: Object) -> Event | None:
     fetch = fetch_of(program, loader)
     if not bases or None in reads or fetch is None or not all(map(_is_visible, transforms)):
         return None
-    if any(isinstance(each, Guard | Loop) for each in program.frames_in(fetch, Frame)):
+    if program.frames_in(fetch, Loop) or not all(map(_is_setting, program.frames_in(fetch, Guard))):
         return None
     rows = {node for each in reads for node in each or ()}
     events = sample_events(program, loader)
     if not all(each.node in rows or _is_batchable(each) for each in events):
         return None
     return own[0].origin if any(isinstance(each.result, Array) for each in events) else None
+
+
+def _is_setting(guard: Guard) -> bool:
+    """Whether the branch is the same for all samples, as in `if self.transform is not None:`."""
+    return all(isinstance(each, Const | Function | Block) for each in guard.test.options())
 
 
 def _stock_reads(dataset: Object) -> list[tree.Subscript] | None:

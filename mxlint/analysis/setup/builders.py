@@ -47,10 +47,10 @@ def takes_sizes(program: Program, call: tree.Node, cause: Frame) -> bool:
     """Whether each argument is a size, a device or a type, or else a number that stays the same."""
     if not isinstance(call, tree.Call) or any(each.star for each in call.args):
         return False
-    return all(_is_size(program, each.value, cause) for each in call.args)
+    return all(is_size(program, each.value, cause) for each in call.args)
 
 
-def _is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> bool:
+def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> bool:
     match node:
         case tree.Attribute(attr=name) if name in _PROPERTIES:
             return True
@@ -59,12 +59,12 @@ def _is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) ->
         case tree.Subscript(value=tree.Attribute(attr="shape")):
             return True
         case tree.BinOp() | tree.Collection(kind="tuple"):
-            return all(_is_size(program, each, cause, depth) for each in node.children())
+            return all(is_size(program, each, cause, depth) for each in node.children())
     values = program.values_of(node)
     if values and all(is_immutable(each) and not each.sources for each in values):
         return isinstance(node, tree.Name) or _stays(program, node, cause)
     sources = [_source(each) for each in paths.definitions_reaching(node)] if depth < 3 else []
-    return bool(sources) and all(e and _is_size(program, e, cause, depth + 1) for e in sources)
+    return bool(sources) and all(e and is_size(program, e, cause, depth + 1) for e in sources)
 
 
 def _source(definition: tree.Node) -> tree.Node | None:
@@ -83,7 +83,7 @@ def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool
     is_costly = program.frames_in(call, Loop) or (
         sum(each.kind in ("call", "method") for each in events) >= _FEWEST_CALLS
     )
-    if not is_costly or not all(map(_is_local_work, events)):
+    if not is_costly or not all(map(is_local_work, events)):
         return False
     calls = (call, *program.frames_in(call, Activation))
     for function in {each.function.node for each in calls if each.function}:
@@ -93,12 +93,12 @@ def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool
             is_own = (
                 home and syntax.contains(function, home) and not (variable and is_self(variable))
             )
-            if not is_own and not _is_fixed_setting(program, node, cause):
+            if not is_own and not is_fixed_setting(program, node, cause):
                 return False
     return True
 
 
-def _is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
+def is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
     outer = parent_of(node)
     if isinstance(outer, tree.Call) and outer.func is node:
         owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []
@@ -108,7 +108,7 @@ def _is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
     return all(map(is_immutable, held)) and _stays(program, node, cause)
 
 
-def _is_local_work(event: Event) -> bool:
+def is_local_work(event: Event) -> bool:
     """With numbers as its only inputs, all that a function can write to in place is its own."""
     if event.kind in ("call", "method"):
         rows = rows_for(event)

@@ -17,12 +17,12 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Items, Object, Table
 from mxlint.source import tree
 
-_CONSTANT_ARRAYS = [
+CONSTANT_ARRAYS = [
     f"mxnet.{style}.{name}"
     for style in ("nd", "np")
     for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
 ]
-_RESHAPES = knowledge.MOVES | {"reshape", "astype", "expand_dims", "transpose"}
+RESHAPES = knowledge.MOVES | {"reshape", "astype", "expand_dims", "transpose"}
 
 
 class Invariant(NamedTuple):
@@ -55,7 +55,7 @@ class Invariant(NamedTuple):
 def invariants(program: Program) -> list[Invariant]:
     losses = [each.origin for each in program.blocks if _is_stock_loss(each)]
     found = []
-    for event in (*program.find("call", *_CONSTANT_ARRAYS), *losses):
+    for event in (*program.find("call", *CONSTANT_ARRAYS), *losses):
         cause = program.hot(event)
         if cause is None or is_traced(event.frame) or not isinstance(event.node, tree.Call):
             continue
@@ -82,7 +82,7 @@ def is_traced(frame: Frame) -> bool:
 def with_reshapes(call: tree.Node) -> tree.Node:
     method = parent_of(call)
     outer = parent_of(method) if isinstance(method, tree.Attribute) else None
-    if isinstance(outer, tree.Call) and getattr(method, "attr", "") in _RESHAPES:
+    if isinstance(outer, tree.Call) and getattr(method, "attr", "") in RESHAPES:
         return with_reshapes(outer)
     return call
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.input import batches
@@ -137,15 +135,15 @@ def _replace_loader(plan: Plan, program: Program, loader: Object) -> None:
     plan.replace(call.func, _NAME)
     text = call.module.text
     # The last edit also spans the end of the call, so that no fix adds workers in the same pass.
-    shift = len(_NAME) - len(call.func.text)
-    margin = " " * (call.args[0].start - edits.line_start(call.args[0]))
-    is_aligned = "\n" not in text[call.start : call.args[0].start]
+    column = call.args[0].start - edits.line_start(call.args[0])
+    later = [each for each in call.args if edits.line_start(each) > call.start]
+    is_aligned = call.args[0] not in later and any(len(edits.indent_of(e)) == column for e in later)
     kept = ""
     for before, each in zip(call.args, call.args[1:], strict=False):
         if each.keyword not in (*_WORKER_OPTIONS, "batchify_fn"):
             kept += text[before.end : each.end]
     if is_aligned:
-        kept = re.sub(f"\n{margin}", "\n" + " " * (len(margin) + shift), kept)
+        kept = edits.shift(kept, len(_NAME) - len(call.func.text))
     plan.require(
         call.args[0].keyword in (None, "dataset"), call, "the data set does not come first"
     )

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.bindings import is_builtin
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.builders import Builder, takes_sizes
+from mxlint.analysis.setup.inline_tables import InlineTable
 from mxlint.analysis.setup.invariants import is_only_read
 from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
-from mxlint.codemods.definitions import define_once
+from mxlint.codemods.definitions import define_global, define_once
 from mxlint.codemods.plan import Plan, planner
+from mxlint.findings import Edit, Span
 from mxlint.source import tree
 
 _KEPT_RESULTS = 64
@@ -37,16 +41,65 @@ def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
         if not (call.is_made_up or takes_sizes(program, call.node, builder.cause)):
             plan.assume(call.node, f"the arguments of {quoted(call.node)} are hashable")
     plan.assume(function, f"`{function.name}` gives equal arrays for equal arguments")
-    if _is_python3(program, function.module):
-        home = syntax.placements(function)[-1][0]
-        decorator = f"{plan.spell(home, 'functools.lru_cache')}(maxsize={_KEPT_RESULTS})"
-    else:
-        define_once(plan, function, "cached", _CACHED, {})
-        plan.assume(function, "there is memory to keep its result for every size")
-        decorator = "cached"
+    decorator = _decorator(plan, program, function)
     plan.require(edits.starts_own_line(function), function, "the function shares its line")
     line = f"{edits.indent_of(function)}@{decorator}\n"
     plan.add(edits.insert(function.module, edits.line_start(function), line))
+
+
+@planner("Build it once for each size")
+def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -> None:
+    """Move the code into a function of its sizes, which gets a cache."""
+    place = table.expression
+    plan.assume(place, f"{quoted(place)} is the same for equal sizes")
+    arguments = {each.text: _parameter_for(each) for each in table.sizes}
+    taken = {e.id for e in syntax.walk([*table.statements, place]) if isinstance(e, tree.Name)}
+    for text, wanted in arguments.items():
+        numbered = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
+        arguments[text] = (
+            text if text.isidentifier() else next(e for e in numbered if e not in taken)
+        )
+        taken.add(arguments[text])
+    step = edits.indent_step(place.module)
+    lines = [
+        f"@{_decorator(plan, program, place)}",
+        f"def {name}({', '.join(arguments.values())}):",
+    ]
+    for part in (*table.statements, place):
+        start = "return " if part is place else ""
+        shift = part.start - edits.line_start(part) - len(step + start)
+        lines.append(step + start + edits.shift(_renamed(part, table.sizes, arguments), -shift))
+    define_global(plan, place, "\n".join(lines), is_definition=True)
+    for statement in table.statements:
+        plan.require(edits.has_own_lines(statement), statement, "this statement shares its line")
+        span = Span(place.module.path, edits.line_start(statement), edits.line_end(statement) + 1)
+        plan.add(Edit(span, ""))
+    plan.replace(place, f"{name}({', '.join(arguments)})")
+
+
+def _parameter_for(size: tree.Node) -> str:
+    name = getattr(size, "attr", "size").strip("_")
+    return "ctx" if name == "context" else name
+
+
+def _renamed(part: tree.Node, sizes: list[tree.Node], names: dict[str, str]) -> str:
+    """The code with parameters for its sizes. A statement keeps the comment beside it."""
+    text = part.module.text
+    end, pieces = edits.line_end(part) if syntax.statement_of(part) is part else part.end, []
+    inside = (each for each in sizes if syntax.contains(part, each))
+    for size in sorted(inside, key=lambda each: -each.start):
+        pieces += [text[size.end : end], names[size.text]]
+        end = size.start
+    return "".join([text[part.start : end], *reversed(pieces)])
+
+
+def _decorator(plan: Plan, program: Program, place: tree.Node) -> str:
+    if _is_python3(program, place.module):
+        home = syntax.placements(place)[-1][0]
+        return f"{plan.spell(home, 'functools.lru_cache')}(maxsize={_KEPT_RESULTS})"
+    define_once(plan, place, "cached", _CACHED, {})
+    plan.assume(place, "there is memory to keep the array for every size")
+    return "cached"
 
 
 def _is_python3(program: Program, module: tree.Module) -> bool:

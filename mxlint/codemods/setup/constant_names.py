@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
+from mxlint.analysis import syntax
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import index_of, parent_of
 from mxlint.analysis.flow.uses import parameters_for
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.program import Program
+from mxlint.analysis.setup.inline_tables import InlineTable
 from mxlint.analysis.setup.invariants import Invariant
 from mxlint.analysis.values import Block
 from mxlint.codemods import edits
@@ -42,6 +44,21 @@ def names_for(program: Program, found: list[Invariant]) -> dict[tree.Node, str]:
             name = wanted if number == 1 else f"{wanted}_{number}"
             if edits.fresh_name(module, name) == name and name not in index_of(module).attributes:
                 names[made.expression] = name
+    return names
+
+
+def builder_names(tables: list[InlineTable]) -> dict[tree.Node, str]:
+    """A name for each function that is extracted, after the variable that gets or feeds it."""
+    names: dict[tree.Node, str] = {}
+    for table in tables:
+        statements = [syntax.statement_of(table.expression), *reversed(table.statements)]
+        own = [e for e in statements if getattr(e, "value", None) is table.expression]
+        targets = (
+            t for e in (*own, *statements[1:]) if isinstance(e, tree.Assign) for t in e.targets
+        )
+        stem = next((each.id for each in targets if isinstance(each, tree.Name)), "table")
+        taken = list(names.values())
+        names[table.expression] = edits.fresh_name(table.expression.module, f"make_{stem}", taken)
     return names
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow.bindings import function_of, variable_of
@@ -16,7 +14,6 @@ from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
-from mxlint.source.text import LITERAL
 
 _ALTERS_NET = ("add", "register_child", "register_forward_hook", "register_forward_pre_hook")
 
@@ -84,9 +81,10 @@ def _guarded(plan: Plan, program: Program, code: SetupCode, label: str) -> list[
     plan.require(code.outputs, last, "it is not clear where the net is kept")
     results = ", ".join(each.text for each in code.outputs)
     stem = results.rpartition(".")[2].strip("_") if len(code.outputs) == 1 else "checkpoint"
-    test, slot = _cache(plan, program, code, f"{label}_{stem}")
+    test, slot = _cache(plan, program, code, f"{label}_{stem if stem[2:] else 'net'}")
     if len(body) == 1 and getattr(last, "targets", None) == code.outputs:
-        body = [slot + body[0].removeprefix(results)]
+        rest = body[0].removeprefix(results)
+        body = [slot + edits.shift(rest, len(slot) - len(results))]
     else:
         body.append(f"{slot} = {results}")
     return [*test, *_indented(last, body), f"{results} = {slot}"]
@@ -109,7 +107,9 @@ def _cache(plan: Plan, program: Program, code: SetupCode, name: str) -> tuple[li
     plan.assume(place, "there is memory for a net for each of the settings that it reads")
     key, lines = _key(program, code.keys), []
     if not key.isidentifier():
-        variable = plan.fresh_name(place, "key")
+        function = function_of(place)
+        is_free = function and all(getattr(e, "id", "") != "key" for e in syntax.walk([function]))
+        variable = "key" if is_free else plan.fresh_name(place, "key")
         lines, key = [f"{variable} = {key}"], variable
     return [*lines, f"if {key} not in {store}:"], f"{store}[{key}]"
 
@@ -132,12 +132,6 @@ def _key(program: Program, keys: list[tree.Node]) -> str:
     return ", ".join(parts)
 
 
-def _shifted(code: str, step: str) -> str:
-    """Indent all lines but the first, leaving strings as they are."""
-    pattern = rf"({LITERAL.pattern})|\n(?!\n)"
-    return re.sub(pattern, lambda found: found[1] or f"\n{step}", code, flags=re.DOTALL)
-
-
 def _indented(place: tree.Node, statements: list[str]) -> list[str]:
     step = edits.indent_step(place.module)
-    return [step + _shifted(each, step) for each in statements]
+    return [step + edits.shift(each, len(step), step[0]) for each in statements]
