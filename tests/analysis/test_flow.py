@@ -134,6 +134,8 @@ def test_losing_track_of_a_value_is_a_use(route):
         ("w = nd.ones(3)\nv = w[1:]", "w += 1", "silent"),
         ("w = nd.ones(3)\nw += 1\nv = w.reshape(-1)", "w *= 2", "silent"),
         ("v = nd.ones(3)\nother.make().keep(v)", "pass", "unseen"),
+        ("import numpy\nv = numpy.ones(3)", "numpy.multiply(v, 2, v)", "unseen"),
+        ("class A:\n    pass\na, v = A(), nd.ones(3)", "a += v", "unseen"),
     ],
 )
 def test_what_varies_in_a_loop(before, body, effect):
@@ -165,3 +167,14 @@ def test_a_helpers_call_depends_on_the_iteration(argument, depends):
     program = program_of(f"def f(a):\n    nd.ones(a)\nfor i in range(9):\n    f({argument})")
     made = program.find("call", "mxnet.nd.ones")[0]
     assert effects.depends_on_iteration(program, made, program.loops[0]) == depends
+
+
+@pytest.mark.parametrize(
+    ("body", "varies"),
+    [("print(vars(a))", False), ("vars(a)['size'] = i", True), ("a.__dict__.update(size=i)", True)],
+)
+def test_an_attribute_may_change_through_its_objects_dictionary(body, varies):
+    setup = "class A:\n    pass\na = A()\na.size = 3\n"
+    program = program_of(f"{setup}for i in range(9):\n    {body}\n    a.size * 2")
+    size = find(program.entry, "a.size", -1)
+    assert any(effects.variation(program, size, program.loops[0])) == varies

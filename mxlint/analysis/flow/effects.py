@@ -14,10 +14,10 @@ from mxlint.analysis.events import Event, Frame, Loop, Within
 from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_for, rows_of
 from mxlint.analysis.flow.bindings import binding_of
-from mxlint.analysis.flow.uses import Use, attributes_named, may_be_one_of
+from mxlint.analysis.flow.uses import Use, attributes_named, may_be_one_of, uses_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.scopes import Namespace
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import (
     Api,
@@ -29,6 +29,7 @@ from mxlint.analysis.values import (
     Items,
     Member,
     Object,
+    Table,
     Unknown,
     Value,
     sources_of,
@@ -85,6 +86,8 @@ def is_write(program: Program, use: Use) -> bool | None:
         return None
     if use.kind == "input" and _runs_unseen_code(program, use.site):
         return None
+    if use.kind == "operand" and _is_overloaded(program, use.site):
+        return None
     if use.kind not in ("method", "argument") or not isinstance(use.site, tree.Call):
         return False
     rows = rows_of(program, use.site)
@@ -93,7 +96,23 @@ def is_write(program: Program, use: Use) -> bool | None:
     if any(use.node is each.value for row in rows for each in written_arguments(use.site, row)):
         return True
     output = syntax.argument(use.site, None, "out")
-    return True if output and output.value is use.node else False if rows else None
+    if output and output.value is use.node:
+        return True
+    return False if rows and not _may_be_numpy_output(use, use.site, rows) else None
+
+
+def _is_overloaded(program: Program, operation: tree.Node) -> bool:
+    """Whether a class of the project defines the operator, and so may keep its operand."""
+    operands = (each for part in operation.children() for each in program.values_of(part))
+    return any(isinstance(each, Object) and each.cls for each in operands)
+
+
+def _may_be_numpy_output(use: Use, call: tree.Call, rows: list[knowledge.Row]) -> bool:
+    """NumPy also takes `out` by position, as in `np.multiply(w, 2, w)`."""
+    if not any(row.name.startswith("numpy") for row in rows) or len(call.args) < 2:
+        return False
+    is_last = use.node is call.args[-1].value and not call.args[-1].keyword
+    return is_last and (len(call.args) > 2 or isinstance(bindings.parent_of(call), tree.Expr))
 
 
 def _runs_unseen_code(program: Program, run: tree.Node) -> bool:
@@ -237,13 +256,34 @@ def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iter
     if is_computed or program.calls_at(expression):
         yield hazard(expression, "unseen", "is a property that stays the same during the loop")
     elif expression.attr not in knowledge.ARRAY_PROPERTIES and (
-        not owners or any(map(_is_out_of_sight, owners))
+        not owners or any(_is_out_of_sight(each, expression.attr) for each in owners)
     ):
         yield Hazard(expression, "unseen", text)
+    for owner in owners:
+        for site in _dictionary_writes(program).get(owner, ()):
+            yield Hazard(site, "unseen", text)
 
 
-def _is_out_of_sight(owner: Value) -> bool:
-    return isinstance(owner, Unknown) or (isinstance(owner, Object) and owner.escape is not None)
+def _is_out_of_sight(owner: Value, name: str) -> bool:
+    if isinstance(owner, Object):
+        is_computed = owner.cls and owner.cls.find("__getattr__") and name not in owner.attributes
+        return owner.escape is not None or bool(is_computed)
+    return isinstance(owner, Unknown | Table)
+
+
+@once_per_program
+def _dictionary_writes(program: Program) -> dict[Value, list[tree.Node]]:
+    """Where each object's attributes may be assigned through `vars` or `__dict__`."""
+    views = [(e.node, e.args.all()) for e in program.find("call", "builtins.vars")]
+    views += [(e, program.values_of(e.value)) for e in attributes_named(program, "__dict__")]
+    return grouped(
+        (owner, use.site)
+        for view, owners in views
+        for use in uses_of(program, view)
+        if is_write(program, use) is not False
+        for each in owners
+        for owner in each.options()
+    )
 
 
 def is_initialisation(target: tree.Node) -> bool:

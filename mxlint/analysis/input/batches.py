@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis import syntax
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.flow.effects import is_write
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.input.datasets import option_of, passes_over
+from mxlint.analysis.input.datasets import option_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, constant
 from mxlint.knowledge import data
@@ -82,21 +81,10 @@ def reading_ahead(program: Program, loader: Object) -> Iterator[Hazard]:
         yield Hazard(made.node, "unseen", "the loader's other options do not need workers")
     rest = option_of(loader, "last_batch")
     if rest and (constant(rest) not in ("keep", "discard") or getattr(rest, "is_default", False)):
-        loops = [each.node for each in passes_over(program, loader)]
-        if not loops or any(map(_may_end_early, loops)):
-            yield Hazard(made.node, "doubt", "no rest is rolled over from a pass that ends early")
+        yield Hazard(made.node, "doubt", "it does not matter when a pass leaves its rest over")
     for use in uses_of(program, made.node):
         if not (use.kind in ("iterate", "identity", "test") or _is_looped_over(program, use)):
             yield hazard(use.site, "unseen", "does not depend on when the loader shuffles")
-
-
-def _may_end_early(loop: tree.Node) -> bool:
-    if not isinstance(loop, tree.For):
-        return True
-    is_guarded = any(isinstance(each, tree.Try) for each in syntax.ancestors(loop))
-    yields = any(isinstance(each, tree.Yield) for each in syntax.walk(loop.body))
-    jumps = (each for each in paths.jumps_of(loop) if getattr(each, "kind", "") != "continue")
-    return is_guarded or yields or any(jumps)
 
 
 def _is_looped_over(program: Program, use: Use) -> bool:

@@ -122,6 +122,9 @@ def _variation(program: Program, made: Invariant) -> Iterator[Hazard]:
             is_number &= not any(_is_list(program, e) for e in inputs_of(each.value))
             is_number &= all(map(_is_size, syntax.walk([each.value])))
             yield from variation(program, each.value, made.cause, is_number=is_number)
+            if is_number:
+                # An unknown value may still be a list that the loop is seen to change.
+                yield from (e for e in variation(program, each.value, made.cause) if e.is_obstacle)
         if call is made.event.node:
             library = next(e for e in syntax.walk([call.func]) if not isinstance(e, tree.Attribute))
             yield from variation(program, library, made.cause, is_number=True)
