@@ -1,4 +1,4 @@
-"""Decorators are not run, so what they may do to a function's values is judged by their text."""
+"""Decorators are not run, so what they may do to a function's values is read off their code."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from mxlint.source import tree
 def unknown_decorators(definition: tree.Node) -> list[tree.Node]:
     """Those of a function or class that may add code of their own."""
     written: list[tree.Node] = getattr(definition, "decorators", [])
-    names = {each: each.text.partition("(")[0].rpartition(".")[2] for each in written}
-    return [each for each in written if names[each] not in knowledge.HARMLESS_DECORATORS]
+    return [each for each in written if syntax.last_name(each) not in knowledge.HARMLESS_DECORATORS]
 
 
 def exposes_values(function: Function) -> bool:
     """Whether a decorator may use the function's arguments or result, as a timer does not."""
     for decorator in unknown_decorators(function.node):
-        name = decorator.text.partition("(")[0]
-        home = function.scope.home_of(name)
+        name = syntax.last_name(decorator)
+        is_plain = isinstance(getattr(decorator, "func", decorator), tree.Name)
+        home = function.scope.home_of(name) if is_plain else None
         value = home.names[name] if home else None
         value = value.value if isinstance(value, Imported) else value
         if not (isinstance(value, Function) and _only_passes_on(value.node)):
@@ -34,7 +34,7 @@ def _only_passes_on(decorator: tree.Node) -> bool:
     if not wrapped or len(functions) > 3:
         return False
     nodes = list(syntax.walk(functions[-1].body))
-    calls = [e for e in nodes if isinstance(e, tree.Call) and e.func.text in wrapped]
+    calls = [e for e in nodes if isinstance(e, tree.Call) and getattr(e.func, "id", "") in wrapped]
     values = {each.name for each in functions[-1].params}
     passed = [argument.value for call in calls for argument in call.args]
     passed += [v for e in nodes if isinstance(e, tree.Return) for v in e.children()]

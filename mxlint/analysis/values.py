@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from mxlint import knowledge
+from mxlint.analysis.syntax import last_name
 from mxlint.source import tree
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class Function(Value):
         self.scope = scope
         self.name = node.name if isinstance(node, tree.FunctionDef) else "<lambda>"
         decorators = node.decorators if isinstance(node, tree.FunctionDef) else []
-        self.decorators = [each.text.partition("(")[0].rpartition(".")[2] for each in decorators]
+        self.decorators = [last_name(each) for each in decorators]
         """The last name of each decorator: "route" for `@app.route("/")`."""
         self.owner: Class | None = None
 

@@ -27,7 +27,7 @@ def check(program: Program) -> Iterator[Violation]:
     ## When not to apply it
 
     A program that waits between its last step and the save, as by reading the loss or by
-    validating, has fresh statistics and is not reported.
+    validating, saves statistics that are at most one step behind. It is not reported.
     """
     for call, stale_reads, renewal in static_faults(program):
         flag = syntax.argument(call.node, None, "static_shape")

@@ -10,14 +10,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from mxlint import knowledge
 from mxlint.analysis.decorators import exposes_values
 from mxlint.analysis.events import Event, ProjectCall
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import FunctionNode, binding_of, index_of, parent_of
+from mxlint.analysis.flow.callees import (
+    has_known_receiver,
+    is_library_call,
+    only_shows,
+    parameters_for,
+)
 from mxlint.analysis.interpreter.scopes import Namespace
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Block, Const, Function, Items, Object, Table, Unknown, Value
+from mxlint.analysis.values import Block, Const, Function, Items, Object, Table, Unknown, Value
 from mxlint.knowledge.data import ELEMENTWISE_WRAPPERS
 from mxlint.source import tree
 
@@ -63,7 +68,6 @@ _DEEPEST_PATH = 5
 _SAME_ELEMENTS = frozenset(
     f"builtins.{name}" for name in ("list", "tuple", "set", "reversed", "iter", "sorted")
 )
-_SHOWS = ("builtins.print", "builtins.str", "builtins.repr", "builtins.format")
 _INSPECTS = ("builtins.len", "builtins.isinstance")
 _ADDS_ARGUMENT = ("append", "add", "insert", "appendleft", "setdefault")
 
@@ -357,7 +361,7 @@ class _Search:
         for call in self._program.calls_of(function):
             if call.is_made_up:
                 continue
-            if any(map(_is_library_call, self._program.events_at(call.node))):
+            if any(map(is_library_call, self._program.events_at(call.node))):
                 self._use("unknown", node, call.node, path=path)
             else:
                 self._flow(call.node, path)
@@ -425,7 +429,7 @@ class _Search:
             return
         passed = path[1:] if argument.star else path
         followed, events = program.calls_at(call), program.events_at(call)
-        libraries = [each for each in events if _is_library_call(each)]
+        libraries = [each for each in events if is_library_call(each)]
         for each in followed if not libraries else ():
             self._pass(argument, call, each, passed)
         if any(each.kind == "run" and isinstance(each.receiver, Object) for each in events):
@@ -433,10 +437,10 @@ class _Search:
         elif not followed and not libraries:
             self._use("unknown", node, call, path=passed)
         for event in libraries:
-            if _only_shows(event):
+            if only_shows(event):
                 self._use("format", node, call, path=passed)
             elif not self._passes_through(argument, call, event, passed):
-                is_known = event.name and _has_known_receiver(event)
+                is_known = event.name and has_known_receiver(event)
                 self._use("argument" if is_known else "unknown", node, call, event.name, passed)
 
     def _pass(
@@ -480,45 +484,6 @@ class _Search:
 
 _OPEN = ("block", "options")
 """Kinds of library objects that leave alone the attributes which a program gives them."""
-
-
-def parameters_for(
-    argument: tree.Argument, call: tree.Call, followed: ProjectCall
-) -> list[tree.Parameter]:
-    """The parameters that an argument may be bound to."""
-    parameters = followed.function.node.params
-    if argument.keyword:
-        named = [each for each in parameters if each.name == argument.keyword]
-        return named or [each for each in parameters if each.kind == "**"]
-    written = [each for each in call.args if not each.keyword and each.star != "**"]
-    implicit = len(followed.args.positional) - len(written)
-    if implicit < 0 or any(each.star for each in written) or argument.star:
-        return parameters[1 if followed.function.owner else 0 :]
-    position = implicit + written.index(argument)
-    plain = [each for each in parameters if not each.kind]
-    return plain[position : position + 1] or [each for each in parameters if each.kind == "*"]
-
-
-def _is_library_call(event: Event) -> bool:
-    if event.kind == "run":
-        return not isinstance(event.receiver, Object)
-    is_skipped = event.kind == "call" and not isinstance(event.receiver, Unknown | Api)
-    return event.kind in ("call", "method") and not is_skipped
-
-
-def _only_shows(event: Event) -> bool:
-    if event.kind == "method":
-        is_text = isinstance(event.receiver, Const) and event.name == "format"
-        library = getattr(event.receiver, "library", "")
-        return is_text or (library == "logging" and event.name in knowledge.LOG_METHODS)
-    is_logged = event.name.startswith("logging.") and event.short_name in knowledge.LOG_METHODS
-    return is_logged or event.name in _SHOWS
-
-
-def _has_known_receiver(event: Event) -> bool:
-    receiver = event.receiver
-    is_plain_data = getattr(receiver, "library", "") in ("builtins", "numpy")
-    return event.kind == "call" or not isinstance(receiver, Unknown) or is_plain_data
 
 
 def _is_starred(node: tree.Node) -> bool:

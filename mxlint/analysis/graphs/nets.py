@@ -90,13 +90,6 @@ def receiver_of(call: Event) -> tree.Node:
     return call.node
 
 
-def receiver_text(call: Event) -> str:
-    match call.node:
-        case tree.Call(func=tree.Attribute(value=receiver)):
-            return receiver.text
-    return ""
-
-
 def is_loss(block: Block) -> bool:
     return ".loss." in block.api or block.name.endswith(("Loss", "Losses", "Criterion"))
 
@@ -163,6 +156,3 @@ def _outlives_its_call(binding: Event) -> bool:
     variable = binding_of(binding.node)
     function = binding.frame.activation.function
     return function is None or variable is None or variable.scope.node is not function.node
-
-
-bindings = assignments

@@ -79,7 +79,7 @@ def _stale_saves(program: Program, net: Block, training: list[Event]) -> list[tr
 
 
 def _may_wait_between(program: Program, run: Event, save: Event) -> bool:
-    """A wait for anything that the pass computes is a wait for its statistics too."""
+    """After a wait for anything that the pass computes, its statistics are at most a step old."""
     for event in program.events[run.index : save.index]:
         is_unseen = event.kind in ("call", "run") and not event.name
         is_unseen |= event.kind == "method" and event.name == "update"

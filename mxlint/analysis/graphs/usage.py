@@ -149,8 +149,3 @@ def mode_switch(runs: list[Event]) -> Event | None:
     """The first run that trains where the first of all predicts, or the other way round."""
     seen = [run for run in runs if not run.frame.activation.is_assumed]
     return next((run for run in seen if is_training(run) != is_training(seen[0])), None)
-
-
-def copies_of(program: Program, blocks: list[Block]) -> Iterator[Event]:
-    for each in (e for block in blocks for e in net_uses(program, block) if e.meaning == "copy"):
-        yield from program.events_at(each.site)

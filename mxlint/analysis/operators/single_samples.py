@@ -9,7 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow import arrays, paths
-from mxlint.analysis.flow.uses import parameters_for
+from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders, is_net_run

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.flow.uses import parameters_for, unseen_caller
+from mxlint.analysis.flow.callees import parameters_for
+from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Const
 from mxlint.analysis.waiting.element_loops import FROM_HOST

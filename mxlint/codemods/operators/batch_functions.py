@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.flow.uses import parameters_for
+from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.operators.iterations import Iteration
 from mxlint.analysis.operators.single_samples import Step
 from mxlint.analysis.program import Program

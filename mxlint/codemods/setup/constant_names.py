@@ -7,7 +7,7 @@ from collections import Counter
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import index_of, parent_of
-from mxlint.analysis.flow.uses import parameters_for
+from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.inline_tables import InlineTable
