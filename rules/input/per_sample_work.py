@@ -2,7 +2,9 @@ from collections.abc import Iterator
 
 from mxlint.analysis.input.datasets import has_workers, is_only_peeked, stock_loaders, work_of
 from mxlint.analysis.input.plain_data import per_sample_work
+from mxlint.analysis.input.stacked_rows import stacked_rows
 from mxlint.analysis.program import Program
+from mxlint.codemods.input.row_takes import take_rows
 from mxlint.codemods.input.whole_batches import work_on_batches
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
@@ -14,8 +16,8 @@ def check(program: Program) -> Iterator[Violation]:
 
     An operator call costs tens of microseconds however small its array. A transform that only
     casts, scales or transposes pays that several times for each sample, and a `DataLoader` over
-    MXNet arrays pays it to cut out each row before it stacks them again. For a small net this is
-    most of the step.
+    MXNet arrays pays it to cut out each row before it stacks them again, as does
+    `nd.stack(*[array[i] for i in indices])`. For a small net this is most of the step.
 
     ## Remedy
 
@@ -23,7 +25,7 @@ def check(program: Program) -> Iterator[Violation]:
     adds a function, `in_memory_loader`, that does both behind a `DataLoader` with the same sampler,
     so the order of the samples stays. It gives the transform's axes and shapes a batch axis, and
     drops the workers. Where other code also reads single samples, it passes `lazy=False` instead.
-    Both are unsafe.
+    A batch that is stacked by hand becomes one `take`. All of these are unsafe.
 
     ## When not to apply it
 
@@ -57,3 +59,10 @@ def check(program: Program) -> Iterator[Violation]:
                 fix,
                 severity=severity,
             )
+    for rows in stacked_rows(program):
+        yield Violation(
+            rows.event,
+            "this batch is cut out of an MXNet array one row, and one operator call, at a time",
+            f"take the rows at once, with `{rows.array.text}.take(indices)` or a slice",
+            fix=take_rows(program, rows),
+        )

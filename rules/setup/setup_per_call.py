@@ -26,7 +26,8 @@ def check(program: Program) -> Iterator[Violation]:
     The fix moves the setup before the loop. From a helper or a handler, it keeps the net after the
     first call, one for each set of arguments or input shapes that the setup reads. It is unsafe:
     one net must not run in several threads at once, so a threaded server needs a lock or a single
-    thread (MX505). There is no fix for an executor that is bound to each input's own arrays.
+    thread (MX505). An executor that is bound to a dictionary of arrays is kept while their shapes
+    stay the same, and each input is copied into it.
 
     ## When not to apply it
 

@@ -9,9 +9,11 @@ from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.setup.invariants import is_self
 from mxlint.analysis.setup.setup_code import SetupCode, is_hashable, setup_code
 from mxlint.analysis.setup.setups import RepeatedSetup, as_seen_from
+from mxlint.analysis.values import Block
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.setup.rebinding import keep_executor
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
 
@@ -20,9 +22,14 @@ _ALTERS_NET = ("add", "register_child", "register_forward_hook", "register_forwa
 
 @planner("Set the net up once")
 def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) -> None:
+    if not isinstance(setup.cause, Loop):
+        plan.assume(setup.run.node, "no two threads run the net at the same time")
+    if not isinstance(setup.run.receiver, Block):
+        plan.assume(setup.run.node, "the outputs are used before the next call overwrites them")
     code = setup_code(program, setup)
     if code is None:
-        plan.refuse(setup.node, "this setup is mixed up with the work on one input")
+        keep_executor(plan, setup, label)
+        return
     first, net = code.parts[0], setup.run.receiver
     for event in program.done_to(net):
         node = as_seen_from(setup.run, event)
@@ -31,8 +38,6 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
             plan.require(is_inside, event.node, "this would add to the same net in every call")
     plan.assume(first, "the files and settings that the net is made from stay the same")
     plan.assume(first, "setting the net up has no other effect, and running it does not change it")
-    if not isinstance(setup.cause, Loop):
-        plan.assume(first, "no two threads run the net at the same time")
     if _can_move(setup, code):
         anchor = syntax.statement_of(setup.cause.node)
         for part in code.parts:
