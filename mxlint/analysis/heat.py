@@ -72,6 +72,17 @@ def _is_transform(callee: Value) -> bool:
     return isinstance(callee, Block) and ".transforms." in callee.api
 
 
+def gives_one_array(block: Value) -> bool:
+    """Whether a block is known not to return a tuple."""
+    if not isinstance(block, Block) or block.cls:
+        return False
+    if block.name.endswith("Sequential"):
+        return bool(block.added) and gives_one_array(block.added[-1])
+    is_layer = block.api.startswith(("mxnet.gluon.nn.", "mxnet.gluon.loss."))
+    is_open = block.name.endswith(("Lambda", "Block"))
+    return (is_layer and not is_open) or ".model_zoo.vision." in block.api
+
+
 def feeders(loop: Loop) -> list[Object]:
     """The loaders and iterators that the loop draws its rounds from."""
     found = [each for each in underlying(loop.iterable) if isinstance(each, Object)]
@@ -337,7 +348,8 @@ def _is_per_device(value: Value) -> bool:
 def _is_structure(value: Value) -> bool:
     if isinstance(value, Array | Unknown):
         made = value.origin
-        return made is not None and made.kind == "run" and not _is_transform(made.receiver)
+        net = made.receiver if made and made.kind == "run" else None
+        return net is not None and not _is_transform(net) and not gives_one_array(net)
     if isinstance(value, Items):
         return any(item.each(Block) for item in value.items)
     if isinstance(value, Table):

@@ -60,9 +60,24 @@ def picking_loop(program: Program, sync: Event) -> Loop | None:
         return None
     for loop in program.heat.each_round(sync.frame):
         if program.heat.kind(loop) == "other" and loop in sync.receiver.sources:
+            if _goes_over_tested_list(loop):
+                return None
             is_picked = _is_picked(sync.receiver, loop) or _looks_picked(sync, loop)
             return loop if is_picked else None
     return None
+
+
+def _goes_over_tested_list(loop: Loop) -> bool:
+    """`if isinstance(x, list): for each in x` is not taken when `x` is an array."""
+    for frame in loop.chain(loop.activation):
+        match frame.node:
+            case tree.Call(func=func, args=[subject, classes]) if getattr(frame, "taken", False):
+                names = syntax.walk([classes])
+                is_list = any(bindings.is_builtin(each, "list", "tuple") for each in names)
+                is_same = syntax.is_same_code(subject.value, getattr(loop.node, "iter", func))
+                if bindings.is_builtin(func, "isinstance") and is_list and is_same:
+                    return True
+    return False
 
 
 def _is_costly_read(program: Program, sync: Event, loop: Loop) -> bool:
@@ -97,7 +112,7 @@ def _is_few(program: Program, loop: Loop, access: Event) -> bool:
     """Whether the loop, with those like it around it, takes a handful of elements."""
     count = 1
     for each in program.heat.each_round(loop):
-        if program.heat.kind(each) != "other":
+        if program.heat.kind(each) != "other" or each.activation is not loop.activation:
             break
         sources = [getattr(each.node, "iter", each.node)]
         if each is loop and isinstance(access.node, tree.Call):
@@ -152,7 +167,14 @@ def _picks_one(access: Event, loop: Loop) -> bool:
     has_range = any(isinstance(each, tree.Slice) and (each.lower or each.upper) for each in indices)
     given = access.args.positional[0]
     parts = given.items if isinstance(given, Items) and given.is_tuple else [given]
-    return not has_range and not any(map(_selects_several, parts)) and loop in sources_of([given])
+    is_several = any(_selects_several(each) and not _is_element(each, loop) for each in parts)
+    return not has_range and not is_several and loop in sources_of([given])
+
+
+def _is_element(index: Value, loop: Loop) -> bool:
+    """`labels[i]` as an index: an entry of an array that holds one number for each sample."""
+    made = index.origin
+    return made is not None and made.kind == "index" and _picks_one(made, loop)
 
 
 def _selects_several(index: Value) -> bool:

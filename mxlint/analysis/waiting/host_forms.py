@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.arrays import indices_of
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
@@ -28,9 +29,15 @@ _TESTS = tree.If | tree.While | tree.Assert | tree.Generator
 
 
 class Change(NamedTuple):
-    kind: Literal["read", "operator", "unwrap"]
-    """A read to drop, an operator to take from NumPy, or an `nd.array(...)` to leave out."""
-    call: tree.Call
+    kind: Literal["read", "operator", "unwrap", "index"]
+    """A read to drop, an operator to take from NumPy, an `nd.array(...)` to leave out, or an
+    element that serves as an index and must become an integer."""
+    node: tree.Node
+
+
+def _is_index(node: tree.Node) -> bool:
+    around = list(bindings.enclosing(node))[:2]
+    return any(isinstance(each, tree.Subscript) and node in indices_of(each) for each in around)
 
 
 class HostForm:
@@ -76,8 +83,17 @@ class HostForm:
             return self._target(node, outer)
         match outer:
             case tree.Subscript() if node is outer.value:
-                self.companions.append(outer.index)
+                self.companions += indices_of(outer)
                 return self._go(outer)
+            case tree.Subscript() | tree.Collection(kind="tuple") if _is_index(node):
+                self.changes.append(Change("index", node))
+                self.ends.append(node)
+                return isinstance(node, tree.Subscript | tree.Name)
+            case tree.Comprehension() if node is outer.element:
+                self.ends.append(node)
+                argument = bindings.parent_of(outer)
+                func = getattr(argument and bindings.parent_of(argument), "func", node)
+                return bindings.is_builtin(func, "any", "all")
             case (
                 tree.BinOp(op="+" | "-" | "*" | "/" | "**")
                 | tree.Compare(ops=["<" | "<=" | ">" | ">=" | "==" | "!="])

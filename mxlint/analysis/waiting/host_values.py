@@ -86,7 +86,10 @@ def _hands_over(use: Event, sync: Event) -> bool:
 def is_processed(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether each iteration works on a whole array in NumPy, beyond adding up or collecting it."""
     return sync.name in ("asnumpy", "tolist") and any(
-        use.kind not in ("augment", "return", "format") and use.short_name not in _SUMMARIES
+        (use.kind not in ("augment", "return", "format") and use.short_name not in _SUMMARIES)
+        or any(
+            e not in sync.frame.loops and e in sources_of(use.args.all()) for e in use.frame.loops
+        )
         for use in _in_every_iteration(program, sync, loop)
     )
 

@@ -19,6 +19,8 @@ from mxlint.source import tree
 BARE_WAITS = ("waitall", "wait_to_read")
 _FROM_NETS = ("data", "grad", "forward")
 _SAVES = knowledge.words("save_parameters save_params save_checkpoint export get_params")
+_SEARCHES = knowledge.words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
+"""These test after every token whether all sequences have ended."""
 
 
 class SyncingLoop(NamedTuple):
@@ -50,7 +52,7 @@ def serialized_device_loops(program: Program) -> list[SyncingLoop]:
         for loop, inner in by_loop.items():
             # A search on each device waits at every token, which no reordering removes.
             is_search = any(program.hot(each) is not step for each in inner)
-            if loop and not is_search:
+            if loop and not is_search and not any(map(_runs_search, program.inside(loop))):
                 found.append((loop, [e for e in inner if not _is_wanted_at_once(program, e, step)]))
     return list(_once_each(found))
 
@@ -131,10 +133,15 @@ def _waits_in_other_ways(program: Program, loop: Loop) -> bool:
         is_unseen = event.kind == "method" and isinstance(event.receiver, Unknown)
         is_metric = is_unseen and event.name in ("update", "update_metric") and _takes_output(event)
         is_save = event.kind == "method" and event.name in _SAVES
-        is_wait = is_metric or is_save or event.kind == "elapsed"
+        is_wait = is_metric or is_save or _runs_search(event) or event.kind == "elapsed"
         if is_wait and loop in program.heat.each_round(event.frame):
             return True
     return False
+
+
+def _runs_search(event: Event) -> bool:
+    made = event.receiver.origin
+    return event.kind in ("run", "call") and made is not None and made.short_name in _SEARCHES
 
 
 def _takes_output(event: Event) -> bool:

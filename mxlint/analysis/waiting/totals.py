@@ -37,6 +37,10 @@ class Totals:
         for definition in self._pending:
             for reference in paths.references_reached(definition):
                 self._add_reference(reference)
+        # A branch of an update, as in `x if first else mean`, is a part of that update.
+        inner = [e for e in self.readers if syntax.statement_of(e) in self.updates.values()]
+        self.operands.update(inner)
+        self.readers = [each for each in self.readers if each not in inner]
         for binding in dict.fromkeys(filter(None, map(bindings.binding_of, self._pending))):
             self.hazards += self._other_observers(binding)
 

@@ -56,7 +56,9 @@ def _goes_over_list(loop: Loop) -> bool:
     source = underlying(loop.iterable)[-1]
     if isinstance(source, Items):
         return source.is_filled
-    return isinstance(source, Unknown) and source.origin is not None and source.library != "numpy"
+    made = source.origin
+    is_foreign = isinstance(source, Unknown) and source.library != "numpy"
+    return made is not None and (is_foreign or made.kind == "run")
 
 
 def _has_unseen_calls(program: Program, loop: Loop) -> bool:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.arrays import shape_of
+from mxlint.analysis.heat import gives_one_array
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Items, Value
+from mxlint.analysis.values import Array, Items, Value
 from mxlint.analysis.waiting.arrays import is_numpy_style
 from mxlint.source import tree
 
@@ -75,7 +76,7 @@ def _is_certain(value: Value) -> bool:
     if not isinstance(value, Array) or value.style == "sym" or made is None:
         return False
     if made.kind == "run":
-        return _gives_one_array(made.receiver)
+        return gives_one_array(made.receiver)
     if made.kind in ("index", "unpack", "operator", "attribute"):
         return any(map(_is_certain, (made.receiver, *made.args.all())))
     if made.kind == "method":
@@ -84,15 +85,6 @@ def _is_certain(value: Value) -> bool:
         return is_only_ours or not isinstance(made.receiver, Array) or _is_certain(made.receiver)
     row = knowledge.function(made.name)
     return row is not None and row.outputs == "array"
-
-
-def _gives_one_array(block: Value) -> bool:
-    if not isinstance(block, Block) or block.cls:
-        return False
-    if block.name.endswith("Sequential"):
-        return bool(block.added) and _gives_one_array(block.added[-1])
-    is_layer = block.api.startswith(("mxnet.gluon.nn.", "mxnet.gluon.loss."))
-    return (is_layer and "Lambda" not in block.name) or ".model_zoo.vision." in block.api
 
 
 def _is_short(program: Program, array: tree.Node) -> bool:

@@ -9,7 +9,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, effects, paths
 from mxlint.analysis.flow.arrays import rank_of
-from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.flow.bindings import Variable, variable_of
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Unknown
@@ -51,8 +51,8 @@ def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
             plan.refuse(stuck[0].obstacle, "this needs an MXNet array")
         plan.refuse(access, "the loop also changes this array, or combines it with others")
     forms = _needed(forms)
-    for variable, group in grouped((variable_of(each.start), each) for each in forms).items():
-        if variable is None or (len(group) == 1 and _is_iterated(group[0].start, region)):
+    for key, group in grouped((_key_of(each.start), each) for each in forms).items():
+        if key is None or (len(group) == 1 and _is_iterated(group[0].start, region)):
             for each in group:
                 plan.replace(each.start, f"{edits.as_operand(each.start)}.asnumpy()")
                 _assume_array(plan, program, each.start)
@@ -61,6 +61,16 @@ def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
     for change in dict.fromkeys(change for each in forms for change in each.changes):
         _apply(plan, program, change)
     plan.assume(region, "NumPy's arithmetic, which may differ in the last digits, will do")
+
+
+def _key_of(node: tree.Node) -> tuple[Variable, int | None] | None:
+    """A variable, or one fixed item of it such as `outputs[0]`, which may be a tuple's."""
+    match node:
+        case tree.Subscript(index=tree.Constant(value=int(position))):
+            variable = variable_of(node.value)
+            return variable and (variable, position)
+    variable = variable_of(node)
+    return variable and (variable, None)
 
 
 def _needed(forms: list[HostForm]) -> list[HostForm]:
@@ -78,21 +88,20 @@ def _array_mentions(program: Program, region: tree.Node) -> Iterator[tree.Node]:
     for node in syntax.walk([region]):
         if syntax.contains(taken, node):
             continue
-        outer, variable = bindings.parent_of(node), variable_of(node)
+        outer, key = bindings.parent_of(node), _key_of(node)
         is_indexed = isinstance(outer, tree.Subscript) and node is outer.value
-        if not (is_indexed and variable) and not _is_iterated(node, region):
+        if not (is_indexed and key) and not _is_iterated(node, region):
             continue
-        if variable is None:
+        if key is None:
             is_usable = isinstance(node, tree.Call | tree.Subscript | tree.BinOp)
         else:
-            is_usable = not any(
-                syntax.contains(region, e) for e in effects.assignments_to(program, node)
-            )
-            is_usable &= not any(syntax.contains(region, e) for e in variable.binding.definitions)
+            named = node.value if isinstance(node, tree.Subscript) else node
+            changes = (*effects.assignments_to(program, named), *key[0].binding.definitions)
+            is_usable = not any(syntax.contains(region, each) for each in changes)
         values = program.values_of(node)
         is_array = any(isinstance(each, Array) for each in values)
         is_open = all(isinstance(each, Unknown) and not each.library for each in values)
-        is_evident = is_array or (variable and is_open and _is_read_directly(program, node))
+        is_evident = is_array or (key and is_open and _is_read_directly(program, node))
         if is_usable and values and is_evident and not bindings.is_target(node):
             taken = node
             yield node
@@ -119,7 +128,7 @@ def _consistent(
     program: Program, forms: list[HostForm], region: tree.Node, loop: Loop
 ) -> list[HostForm]:
     """The largest set of mentions that can move to the host together."""
-    written = {variable_of(each.start) for each in forms if each.writes}
+    written = {_holder(each) for each in forms if each.writes}
     forms = [each for each in forms if not each.obstacle]
     while True:
         hosts = {node for each in forms for node in each.nodes}
@@ -128,11 +137,16 @@ def _consistent(
             for each in forms
             if each.fits_with(hosts)
             and not _is_changed_otherwise(program, each.start, loop, hosts)
-            and not (variable_of(each.start) in written and _is_used_otherwise(each, region, hosts))
+            and not (_holder(each) in written and _is_used_otherwise(each, region, hosts))
         ]
         if len(kept) == len(forms):
             return forms
         forms = kept
+
+
+def _holder(form: HostForm) -> Variable | None:
+    key = _key_of(form.start)
+    return key[0] if key else None
 
 
 def _is_changed_otherwise(
@@ -149,7 +163,7 @@ def _is_changed_otherwise(
 
 def _is_used_otherwise(form: HostForm, region: tree.Node, hosts: set[tree.Node]) -> bool:
     """While the copy is written, the array itself is out of date."""
-    variable = variable_of(form.start)
+    variable = _holder(form)
     return variable is None or any(
         syntax.contains(region, each) and each not in hosts and not _only_describes(each)
         for each in bindings.mentions_of(variable)
@@ -178,7 +192,8 @@ def _copy_before(
         plan.require(
             not is_apart or not syntax.contains(statement, outer), outer, "no line fits here"
         )
-    name = plan.fresh_name(region, f"{label_of(array)}_np")
+    position = getattr(getattr(array, "index", None), "value", "")
+    name = plan.fresh_name(region, f"{label_of(array)}{position}_np")
     _assume_array(plan, program, array)
     plan.assume(array, f"no other code uses or changes {quoted(array)} during the loop")
     plan.insert_before(statement, [f"{name} = {array.text}.asnumpy()"])
@@ -199,8 +214,12 @@ def _copy_before(
 
 
 def _apply(plan: Plan, program: Program, change: Change) -> None:
-    call = change.call
-    if change.kind == "operator":
+    call = change.node
+    if not isinstance(call, tree.Call):
+        plan.add(edits.insert(call.module, call.start, "int("))
+        plan.add(edits.insert(call.module, call.end, ")"))
+        plan.assume(call, f"{quoted(call)} is a single number")
+    elif change.kind == "operator":
         name = program.events_at(call)[0].short_name
         plan.replace(call.func, plan.spell(call, f"numpy.{name}"))
     elif change.kind == "unwrap":
