@@ -37,7 +37,8 @@ def findings_and_fixes(case, texts, folder, original_offset=lambda name, offset:
     findings = [
         (
             str(names[each.path]),
-            original_offset(names[each.path], each.finding.span.start),
+            # A read that spans lines is reported at its method, so only its end is fixed.
+            original_offset(names[each.path], each.finding.span.end - 1),
             each.fix.safety if each.fix else "no fix",
             # A message may hold line numbers, and quote code that is now wrapped.
             re.sub(r"[\s\d]", "", each.message),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import aliases, bindings, effects, order, paths
@@ -11,6 +12,7 @@ from mxlint.analysis.flow.uses import attributes_named
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import constant
 from mxlint.source import tree
 
 
@@ -22,6 +24,24 @@ def runs_of(program: Program, loop: tree.Node) -> list[Loop]:
 @once_per_program
 def _loops_by_node(program: Program) -> dict[tree.Node, list[Loop]]:
     return grouped((each.node, each) for each in program.loops)
+
+
+@once_per_program
+def hazards_of_running_ahead(program: Program) -> list[Hazard]:
+    """State that the engine does not track, and that a wait in every iteration kept in order."""
+    found = [
+        Hazard(call.node, "unseen", "this operator shares no state with the loop")
+        for call in program.find("call", "mxnet.nd.Custom", "mxnet.sym.Custom")[:1]
+    ]
+    # A static graph does not declare that it writes BatchNorm's statistics.
+    layers = (knowledge.layer(block.api) for block in program.blocks if not block.cls)
+    if any(each is None or each.has_running_statistics for each in layers):
+        text = "BatchNorm's statistics are read only after a `waitall()`"
+        for call in program.find("method", "hybridize"):
+            option = call.args.get(None, "static_shape")
+            if option is not None and constant(option) is not False:
+                found.append(Hazard(call.node, "doubt", text))
+    return found[:2]
 
 
 def delay_hazards(

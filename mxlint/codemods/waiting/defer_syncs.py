@@ -10,8 +10,8 @@ from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings, effects
 from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import constant
 from mxlint.analysis.waiting.arrays import array_read_by
+from mxlint.analysis.waiting.delays import hazards_of_running_ahead
 from mxlint.analysis.waiting.syncs import SyncingLoop, is_dropped
 from mxlint.codemods.plan import NoFixError, Plan, planner
 from mxlint.codemods.waiting import periodic_wait
@@ -144,15 +144,4 @@ def _check_what_relied_on_the_wait(plan: Plan, program: Program, loop: Loop) -> 
     for event in program.inside(loop):
         if event.name in knowledge.CLOCKS and loop in program.heat.each_round(event.frame):
             plan.assume(event.node, "this clock need not be exact for each iteration")
-    for call in program.find("call", "mxnet.nd.Custom", "mxnet.sym.Custom")[:1]:
-        plan.assume(call.node, "this operator shares no state with the loop, which now runs ahead")
-    # A static graph does not declare that it writes BatchNorm's statistics.
-    has_statistics = any(
-        not block.cls and (layer is None or layer.has_running_statistics)
-        for block in program.blocks
-        for layer in [knowledge.layer(block.api)]
-    )
-    for call in program.find("method", "hybridize") if has_statistics else ():
-        option = call.args.get(None, "static_shape")
-        if option is not None and constant(option) is not False:
-            plan.assume(call.node, "BatchNorm's statistics are read only after a `waitall()`")
+    plan.heed(hazards_of_running_ahead(program))

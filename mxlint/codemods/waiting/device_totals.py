@@ -132,6 +132,8 @@ class DeviceTotals:
             case tree.Call(
                 func=func, args=[tree.Argument(value=tree.Comprehension() as terms)]
             ) if bindings.is_builtin(func, "sum") and terms.kind in ("list", "generator"):
+                if "*" in bindings.index_of(node.module).imports:
+                    self._plan.assume(func, "no `import *` replaces the built-in `sum`")
                 for clause in terms.generators:
                     self._plan.require(not self._term(clause), clause, "this needs a number")
                 if inner := self._term(terms.element):

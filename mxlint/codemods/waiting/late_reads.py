@@ -17,7 +17,7 @@ from mxlint.analysis.waiting.delays import delay_hazards, runs_of
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.waiting.device_totals import may_record
-from mxlint.codemods.waiting.splicing import is_one_line, label_of, spliced, unread
+from mxlint.codemods.waiting.splicing import label_of, spliced, unread
 from mxlint.source import tree
 
 _MOST_ARRAYS = 50_000
@@ -54,7 +54,7 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
     plan.replace(first, f"{pending}.append({_kept(plan, program, sync, array)})")
     for each in moved[1:]:
         plan.delete(each)
-    plan.insert_after(loop, _replayed(plan, moved, array, pending))
+    plan.insert_after(loop, _replayed(plan, loop, moved, array, pending))
 
 
 def _is_long(loop: Loop) -> bool:
@@ -70,8 +70,6 @@ def _with_followers(plan: Plan, first: tree.Node) -> list[tree.Node]:
         if used.isdisjoint(assigned) or syntax.blocks(statement):
             break
         moved.append(statement)
-    for each in moved:
-        plan.require(is_one_line(each), each, "this statement spans several lines")
     return moved
 
 
@@ -140,7 +138,9 @@ def _kept(plan: Plan, program: Program, sync: Event, array: tree.Node) -> str:
     return unread(sync.node) + calls if calls else array.text
 
 
-def _replayed(plan: Plan, moved: list[tree.Node], array: tree.Node, pending: str) -> list[str]:
+def _replayed(
+    plan: Plan, loop: tree.Node, moved: list[tree.Node], array: tree.Node, pending: str
+) -> list[str]:
     match moved:
         case [
             tree.Expr(value=tree.Call(func=tree.Attribute(attr="append") as method, args=[only]))
@@ -151,4 +151,5 @@ def _replayed(plan: Plan, moved: list[tree.Node], array: tree.Node, pending: str
             return [f"{method.value.text}.extend({value} for {name} in {pending})"]
     name, step = plan.fresh_name(array, "step_result"), edits.indent_step(array.module)
     lines = [spliced(moved[0], {array: name}), *(each.text for each in moved[1:])]
-    return [f"for {name} in {pending}:", *(step + line for line in lines)]
+    shift = len(edits.indent_of(moved[0])) - len(edits.indent_of(loop) + step)
+    return [f"for {name} in {pending}:", *(step + edits.dedent(line, shift) for line in lines)]

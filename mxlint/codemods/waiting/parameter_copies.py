@@ -12,7 +12,6 @@ from mxlint.analysis.waiting.parameter_copies import ParameterCopy
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.waiting.periodic_wait import wait_periodically
-from mxlint.codemods.waiting.splicing import is_one_line
 from mxlint.source import tree
 
 
@@ -38,7 +37,6 @@ def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> 
     branches = _rare_branches(plan, program, found, inner)
     for target in targets:
         plan.heed(delay_hazards(program, loop, target, [statement, *inner]))
-    plan.require(is_one_line(statement), statement, "this statement spans several lines")
     for branch in branches:
         plan.insert_before(branch, [statement.text])
     plan.delete(statement)

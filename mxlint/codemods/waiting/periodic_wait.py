@@ -69,7 +69,7 @@ def _counter(plan: Plan, loop: tree.For | tree.While) -> str:
         plan.insert_before(loop, [f"{name} = 0"])
     else:
         index = bindings.index_of(loop.module)
-        is_hidden = any(each.name == "enumerate" for each in index.bindings.values())
+        is_hidden = index.look_up("enumerate", index.scopes.get(syntax.targets(loop)[0], index.top))
         plan.require(not is_hidden, loop, "`enumerate` means something else here")
         plan.require(not is_async(loop), loop, "an `async for` has no counter")
         plan.replace(loop.target, f"{name}, {_bracketed(loop.target)}")
