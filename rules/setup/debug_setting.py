@@ -7,6 +7,7 @@ from mxlint.analysis.setup.switches import (
     installed_monitors,
     variables,
 )
+from mxlint.analysis.values import constant
 from mxlint.findings import Severity
 from mxlint.rule import Violation, rule
 
@@ -21,6 +22,7 @@ _COSTS: dict[tuple[str, object], str] = {
     ("MXNET_PROFILER_AUTOSTART", "1"): "records every operator of the whole run",
 }
 _TUNED_VARIABLES = 4
+_FREQUENT_INTERVAL = 10
 _HELP = "remove it, or set it only under a debug option"
 
 
@@ -63,4 +65,6 @@ def check(program: Program) -> Iterator[Violation]:
             yield Violation(event, message, _HELP)
     for monitor in filter(always_happens, installed_monitors(program)):
         message = "this `Monitor` calls back into Python for every operator of every step"
-        yield Violation(monitor, message, _HELP, severity=Severity.LARGE)
+        interval = constant(monitor.args.get(0, "interval"))
+        is_frequent = isinstance(interval, int) and interval <= _FREQUENT_INTERVAL
+        yield Violation(monitor, message, _HELP, severity=Severity.LARGE if is_frequent else None)

@@ -199,7 +199,7 @@ def _is_kept(program: Program, cause: Frame, net: Value) -> bool:
         if net not in event.args.positional[-1].contents():
             continue
         body = syntax.statements(syntax.scope_body(event.node))
-        if not any(isinstance(each, tree.If | tree.Try) for each in body):
+        if not any(_may_skip(each, event.node, cause) for each in body):
             continue
         if event.kind == "bind":
             binding = binding_of(event.node)
@@ -208,6 +208,15 @@ def _is_kept(program: Program, cause: Frame, net: Value) -> bool:
         elif not _is_made_in(cause, event.receiver):
             return True
     return False
+
+
+def _may_skip(statement: tree.Node, node: tree.Node, cause: Frame) -> bool:
+    """Whether this is a branch around the node, or an early return before it."""
+    if not isinstance(statement, tree.If | tree.Try) or statement.start > node.start:
+        return False
+    if syntax.contains(statement, node):
+        return not syntax.contains(statement, cause.node)
+    return any(isinstance(each, tree.Return) for each in syntax.statements([statement]))
 
 
 def as_seen_from(run: Event, step: Event) -> tree.Node:
