@@ -134,6 +134,7 @@ def test_losing_track_of_a_value_is_a_use(route):
         ("w = nd.ones(3)\nv = w[1:]", "w += 1", "silent"),
         ("w = nd.ones(3)\nw += 1\nv = w.reshape(-1)", "w *= 2", "silent"),
         ("v = nd.ones(3)\nother.make().keep(v)", "pass", "unseen"),
+        ("v = nd.ones((2, 3))\na, b = v", "a += 1", "silent"),
         ("import numpy\nv = numpy.ones(3)", "numpy.multiply(v, 2, v)", "unseen"),
         ("class A:\n    pass\na, v = A(), nd.ones(3)", "a += v", "unseen"),
     ],

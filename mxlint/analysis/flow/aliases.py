@@ -118,7 +118,8 @@ def view_uses(program: Program, starts: Iterable[tree.Node]) -> list[Use]:
             found.append(use)
             if use.site not in seen and gives_alias(program, use):
                 seen.add(use.site)
-                pending.append(use.site)
+                is_unpacked = isinstance(use.site, tree.Collection)
+                pending += use.site.children() if is_unpacked else [use.site]
     return list(dict.fromkeys(found))
 
 

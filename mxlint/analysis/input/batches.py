@@ -27,7 +27,7 @@ def batch_uses(program: Program, loader: Object) -> list[Use]:
     seen = set(pending)
     for use in pending:
         if use.kind in ("index", "iterate") and not use.is_held:
-            parts = use.site.items if isinstance(use.site, tree.Collection) else [use.site]
+            parts = use.site.children() if isinstance(use.site, tree.Collection) else [use.site]
             fresh = [each for part in parts for each in uses_of(program, part) if each not in seen]
             seen.update(fresh)
             pending += fresh

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Frame, Guard
 from mxlint.analysis.flow import order
+from mxlint.analysis.flow.aliases import is_library_buffer
 from mxlint.analysis.flow.bindings import binding_of, is_target, parent_of, variable_of
 from mxlint.analysis.flow.effects import assignments_to, writes_to
 from mxlint.analysis.flow.uses import uses_of
@@ -103,6 +104,9 @@ def later_changes(program: Program, loader: Object, consequence: str) -> Iterato
             yield Hazard(node, "silent", consequence)
         elif found.is_assumption or order.may_run_after(program, node, [loader.origin], loader):
             yield hazard(node, "unseen", "leaves the data as it is once the loader is built")
+    for column in columns_of(loader):
+        if any(map(is_library_buffer, program.values_of(column))):
+            yield hazard(column, "unseen", "is not written again once the loader is built")
     for dataset in chain(loader.wraps):
         for use in uses_of(program, dataset.origin.node):
             events = program.events_at(use.site)

@@ -90,16 +90,26 @@ def _inspected_losses(program: Program) -> dict[str, tree.Node]:
 
 
 def _is_always_given(program: Program, node: tree.Node) -> bool:
-    """False for a value that may be missing, or None, when there is nothing to loop over."""
-    if any(getattr(each, "default", None) for each in paths.definitions_reaching(node)):
+    """False for a value that may be missing, None or -1 when there is nothing to loop over."""
+    definitions = paths.definitions_reaching(node)
+    if any(getattr(each, "default", None) for each in definitions):
         return False
+    if len(definitions) == 1 and not isinstance(definitions[0], tree.Parameter):
+        around = syntax.ancestors(definitions[0])
+        branches = (e for e in around if isinstance(e, tree.If | tree.For | tree.While | tree.Try))
+        if not all(syntax.contains(each, node) for each in branches):
+            return False
     held = [each for value in program.values_of(node) for each in value.contents()]
     return all(
-        each.value is not None
+        each.value is not None and not _is_negative(each.value)
         if isinstance(each, Const)
         else is_immutable(each) or (isinstance(each, Array | Unknown) and each.origin)
         for each in held
     )
+
+
+def _is_negative(value: object) -> bool:
+    return isinstance(value, int) and value < 0
 
 
 def _assignment(name: str, value: tree.Node, indent: str) -> str:
