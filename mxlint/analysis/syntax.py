@@ -158,6 +158,8 @@ def last_name(node: tree.Node) -> str:
 
 def quoted(node: tree.Node, width: int = 40) -> str:
     """The node's text for a message: on one line, shortened, in backticks."""
+    if isinstance(node, tree.FunctionDef | tree.ClassDef):
+        return f"`{node.name}`"
     code = LITERAL.sub(lambda found: "" if found[0][0] == "#" else found[0], node.text)
     text = " ".join(code.split())
     return f"`{text if len(text) <= width else text[: width - 3] + '...'}`"

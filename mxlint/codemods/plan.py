@@ -16,6 +16,8 @@ from mxlint.source import tree
 from mxlint.source.text import comments_in
 
 _P = ParamSpec("_P")
+_MOST_ASSUMPTIONS = 6
+"""Nobody checks a longer list by hand; `verify` is the way to do that."""
 
 
 class NoFixError(Exception):
@@ -154,6 +156,9 @@ class Plan:
 
     def to_fix(self) -> Fix:
         changes, assumptions = tuple(self._edits), tuple(self._assumptions)
+        if others := assumptions[_MOST_ASSUMPTIONS:]:
+            more = f"{len(others)} more claims like these hold"
+            assumptions = (*assumptions[:_MOST_ASSUMPTIONS], more) if others[1:] else assumptions
         modest = tuple(self._modest.get(each, each) for each in changes if self._modest)
         return Fix(self.title, changes, assumptions, self.changes_draws, modest)
 

@@ -28,7 +28,8 @@ def check(program: Program) -> Iterator[Claim]:
 
     `static_shape` is not always sound. A net that has run stops learning once its parameters get
     new gradient arrays, as after `force_reinit`, a cast or a new `grad_req`. The gradients that
-    `autograd.grad` gives for parameters share one buffer. And nothing waits for BatchNorm's
+    `autograd.grad` gives for parameters share one buffer, and a net that is used twice in some
+    steps and once in others gets stale ones. And nothing waits for BatchNorm's
     statistics, so a save right after a training step writes stale ones. The fix adds a wait
     before such a save. It adds only `static_alloc` where it cannot rule out the rest.
 

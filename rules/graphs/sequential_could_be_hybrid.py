@@ -27,8 +27,9 @@ def check(program: Program) -> Iterator[Claim]:
 
     ## When not to apply it
 
-    A container of one or two large layers gains nothing. A `HybridSequential` is not an instance
-    of `Sequential`, and refuses plain children. The limits of MX101 apply as well.
+    A container of one or two large layers gains nothing. A lone layer, a container that is only
+    used as a list, and a net that runs a few times are not reported. A `HybridSequential` is not
+    an instance of `Sequential`, and refuses plain children. The limits of MX101 apply as well.
     """
     known = conversions(program)
     for site in known.blocks:
@@ -44,12 +45,11 @@ def check(program: Program) -> Iterator[Claim]:
 
 
 def _gains_nothing(program: Program, site: tree.Node) -> bool:
-    """A list of layers or a lone one gains only as part of a larger graph."""
+    """A lone layer gains only in a larger graph. A list is converted with its owner, by MX102."""
     known = conversions(program)
     blocks = known.blocks[site]
-    if any(known.can_convert(owner) for each in blocks for owner in parents(program).get(each, ())):
-        return False
-    return is_only_a_list(program, blocks) or all(map(_is_one_layer, blocks))
+    in_graph = any(known.can_convert(e) for each in blocks for e in parents(program).get(each, ()))
+    return is_only_a_list(program, blocks) or (not in_graph and all(map(_is_one_layer, blocks)))
 
 
 def _is_one_layer(container: Block) -> bool:

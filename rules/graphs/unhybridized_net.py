@@ -4,7 +4,7 @@ from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import hot_nets, may_be_hybridized
 from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block
+from mxlint.analysis.values import Block, Unknown
 from mxlint.codemods.graphs.hybridize import plan_hybridize
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 
@@ -69,4 +69,8 @@ def check(program: Program) -> Iterator[Claim]:
 def _only_wraps_graphs(program: Program, block: Block) -> bool:
     """Whether all its children are hybridized, so that only the code between them is not."""
     children = block.children()
-    return bool(children) and all(may_be_hybridized(program, each) for each in children)
+    has_others = any(isinstance(e, Unknown) for value in block.added for e in value.options())
+    calls = program.find("method", "hybridize")
+    if has_others and not any(isinstance(call.receiver, Unknown) for call in calls):
+        return False
+    return (has_others or bool(children)) and all(may_be_hybridized(program, e) for e in children)

@@ -112,7 +112,7 @@ def unseen_caller(program: Program, function: FunctionNode) -> tree.Node | None:
         return function
     for use in _references_to(program, function):
         is_call = use.kind == "call" and program.calls_at(use.site)
-        if not is_call and use.kind not in ("attribute", "test", "identity", "format"):
+        if not is_call and use.kind not in ("attribute", "test", "identity", "format", "operand"):
             return use.site
     return None if any(not call.is_made_up for call in calls) else function
 

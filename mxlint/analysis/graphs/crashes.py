@@ -57,6 +57,7 @@ def _fails(program: Program, trace: Trace, block: Block, found: Hazard, call: Ev
         for node in nodes
         for event in program.events_at(node)
         if event.frame.forward and event.frame.forward.receiver is block and _always_runs(event)
+        if event.frame.root is call.frame.root
     )
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
 from mxlint import knowledge
-from mxlint.analysis.events import Activation, Event, Guard, Loop
+from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.aliases import bases_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
@@ -114,24 +113,29 @@ def _outermost(program: Program, run: Event) -> Event:
 
 
 def varying_use(program: Program, runs: list[Event]) -> Event | None:
-    """A recorded run that may make one backward pass go through a net more often than another."""
-    groups: dict[Event | None, list[Event]] = {}
+    """None if every backward pass goes through exactly one of these runs, or one on each device."""
+    passes = backward_passes(program)
+    taken: set[Event] = set()
     for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
-        backward = next((each for each in backward_passes(program) if each.index > run.index), None)
-        groups.setdefault(backward, []).append(run)
-        shared = set(backward.frame.chain()) if backward else set(run.frame.chain())
-        for frame in (each for each in run.frame.chain() if each not in shared):
-            is_device = isinstance(frame, Loop) and program.heat.kind(frame) == "device"
-            if isinstance(frame, Guard | Loop) and not is_device and not _is_fixed(frame):
+        source = _outermost(program, run)
+        own = [each for each in passes if source in sources_of([heads_of(each)])]
+        for backward in own or [each for each in passes if each.index > run.index][:1]:
+            keeps_graph = backward.args.get(None, "retain_graph") is not None
+            differing = set(run.frame.chain()).symmetric_difference(backward.frame.chain())
+            if (
+                backward in taken
+                or keeps_graph
+                or not all(_is_fixed(program, e) for e in differing)
+            ):
                 return run
-    counts = [Counter(run.receiver for run in group) for group in groups.values()]
-    return next(
-        (e[0] for e, n in zip(groups.values(), counts, strict=True) if n != counts[0]), None
-    )
+            taken.add(backward)
+    return None
 
 
-def _is_fixed(frame: Guard | Loop) -> bool:
-    """Whether a branch depends on an option alone, or a loop goes over a net's layers."""
+def _is_fixed(program: Program, frame: Frame) -> bool:
+    """Whether what is in this frame runs once for each time that the code around it does."""
     if isinstance(frame, Guard):
-        return isinstance(frame.test, Const) and frame.test.is_default
-    return isinstance(frame.iterable, Block)
+        return isinstance(frame.test, Const)
+    if isinstance(frame, Loop):
+        return program.heat.kind(frame) == "device" or isinstance(frame.iterable, Block)
+    return True

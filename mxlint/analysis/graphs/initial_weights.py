@@ -13,15 +13,14 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.graphs.feeding import feeding_order, steps_of
 from mxlint.analysis.graphs.parts import has_deferred_shape, layer_of, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block
 
-_SEEDS = ("mxnet.random.seed", "mxnet.np.random.seed", "mxnet.npx.random.seed", "mxnet.npx.seed")
 _CLAIM = "may give other, equally valid, random draws"
 
 
 def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
-    seeds = program.find("call", *_SEEDS)
+    seeds = _seeds(program)
     if not seeds or not runs:
         return
     is_loaded = any(
@@ -39,6 +38,13 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
             drawing = [e for e in steps_of(program, call) if _draws(e, deferred | random)]
             if drawing[1:] and drawing != [e for e in feeding_order(program, call) if e in drawing]:
                 yield hazard(seeds[0], "doubt", _CLAIM)
+
+
+@once_per_program
+def _seeds(program: Program) -> list[Event]:
+    """Any library's `seed` or `set_seed` may seed MXNet, but Python's and NumPy's do not."""
+    calls = (each for each in program.find("call") if "seed" in each.short_name)
+    return [each for each in calls if not each.name.startswith(("random.", "numpy."))]
 
 
 def _draws_weights(block: Block) -> bool:

@@ -36,7 +36,7 @@ def meaning_of(program: Program, role: Role, use: Use, blocks: list[Block]) -> M
     if use.kind in ("test", "identity"):
         return "none"
     if use.kind == "format":
-        return "name" if role == "block" else "none"
+        return "name" if role != "parameter" else "none"
     if use.kind == "argument":
         return _as_argument(program, role, use)
     if use.kind == "child":

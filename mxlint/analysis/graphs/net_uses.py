@@ -30,6 +30,8 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
+_ONLY_LOOKS = ("none", "part", "parameters", "parameter", "name")
+
 
 class NetUse(NamedTuple):
     meaning: Meaning
@@ -113,7 +115,7 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
     for each in net_uses(program, net):
         if each.meaning == "unknown":
             yield hazard(each.site, "doubt", "does nothing to the net that a graph would notice")
-        elif each.meaning != "none" and (caller := _unseen_user(program, each, net)):
+        elif each.meaning not in _ONLY_LOOKS and (caller := _unseen_user(program, each, net)):
             yield hazard(caller, "doubt", "uses the net only in the way that was analysed")
 
 

@@ -36,7 +36,7 @@ def is_never_reused(program: Program, call: Event) -> bool:
     if any(_is_repeated(program, run.frame, call.frame) for run in runs):
         return False
     is_served = any(run.frame.root is not call.frame.root for run in runs)
-    return _is_all_seen(program, net, runs) or (not is_served and _is_only_exported(program, call))
+    return _is_all_seen(program, net) or (not is_served and _is_only_exported(program, call))
 
 
 def runs_seldom(program: Program, block: Block) -> bool:
@@ -44,9 +44,7 @@ def runs_seldom(program: Program, block: Block) -> bool:
     runs = _outer_runs(program, block)
     made = holders(program, block)[-1].origin.frame
     is_few = not any(_is_repeated(program, run.frame, made) for run in runs)
-    return (
-        is_few and _is_all_seen(program, block, runs) and (bool(runs) or _is_used(program, block))
-    )
+    return is_few and _is_all_seen(program, block) and (bool(runs) or _is_used(program, block))
 
 
 def _is_used(program: Program, block: Block) -> bool:
@@ -72,37 +70,31 @@ def _is_repeated(program: Program, run: Frame, since: Frame) -> bool:
     return is_looped or is_served or run.in_data or run.root.role == "handler"
 
 
-def _is_all_seen(program: Program, net: Block, runs: list[Event]) -> bool:
+def _is_all_seen(program: Program, net: Block) -> bool:
     """Where a function makes its own net and inputs, it does not matter who calls it."""
-    made = holders(program, net)[-1].origin
-    if made.frame.activation.is_assumed and made.frame.activation.function is None:
+    whole = holders(program, net)[-1]
+    maker = whole.origin.frame.activation
+    if maker.is_assumed and maker.function is None:
         return False
-    uses = net_uses(program, net)
-    is_kept = any(
-        each.meaning == "unknown" and _hands_over(each.use) for each in uses if each.role == "block"
-    )
-    return (
-        not is_kept
-        and not any(
-            order.unseen_entry(program, run.node) and not run.frame.is_inside(made.frame.root)
-            for run in runs
-        )
-        and not any(
-            order.unseen_entry(program, each.site)
-            for each in uses
-            if each.meaning == "run"
-            and not made.frame.activation.is_assumed
-            and not _is_in_forward(program, each.site)
-        )
-    )
+    for each in net_uses(program, whole):
+        frames = [frame for frame, _ in order.moments(program, each.site)]
+        values = program.values_of(each.use.node)
+        is_inside = any(e.forward or e.activation.receiver is whole for e in frames)
+        if each.role != "block" or is_inside or (values and {net, whole}.isdisjoint(values)):
+            continue
+        if each.meaning == "unknown" and _hands_over(each.use) and (values or each.use.is_held):
+            return False
+        if (
+            each.meaning == "run"
+            and not maker.is_assumed
+            and order.unseen_entry(program, each.site)
+        ):
+            return False
+    return True
 
 
 def _hands_over(use: Use) -> bool:
     return use.kind != "attribute" and not use.name.startswith("builtins.")
-
-
-def _is_in_forward(program: Program, node: tree.Node) -> bool:
-    return all(frame.forward for frame, _ in order.moments(program, node))
 
 
 def _unknown_net_runs_seldom(program: Program, call: Event) -> bool:
@@ -144,7 +136,7 @@ def is_only_a_list(program: Program, blocks: list[Block]) -> bool:
         e
         for block in blocks
         for e in net_uses(program, block)
-        if block in program.values_of(e.use.node)
+        if block in (program.values_of(e.use.node) or [block])
     )
     is_indexed = any(each.use.kind in ("index", "iterate") for each in own)
     return not is_called and (bool(runs) or is_indexed)

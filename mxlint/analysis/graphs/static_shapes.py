@@ -6,7 +6,7 @@ that it writes BatchNorm's statistics, so nothing that reads them waits.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,8 +14,10 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
+from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.bindings import function_of
 from mxlint.analysis.flow.paths import sole_value
+from mxlint.analysis.flow.uses import Use
 from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays, varying_use
 from mxlint.analysis.graphs.net_uses import (
     NetUse,
@@ -29,6 +31,7 @@ from mxlint.analysis.graphs.parts import Sites, graphs_in, layer_of, trace_of
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.syntax import last_name
 from mxlint.analysis.values import Block, Object, Value, constant, objects
 from mxlint.source import tree
 
@@ -100,17 +103,33 @@ def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator
     for graph in graphs:
         runs = entries(program, graph)
         if run := varying_use(program, runs):
-            yield hazard(run, "doubt", "runs equally often before every backward pass")
+            yield hazard(run, "doubt", "runs once for every backward pass")
         recorded = (each for each in runs if each.frame.within(knowledge.RECORD))
         if caller := next(
             filter(None, (order.unknown_timing(program, e.node) for e in recorded)), None
         ):
-            yield hazard(caller, "doubt", "runs the net equally often before every backward pass")
-    for each in net_uses(program, net):
+            yield hazard(caller, "doubt", "runs the net once for every backward pass")
+    for each in _value_uses(program, net):
         frames = [frame for frame, _ in order.moments(program, each.site)]
         is_recorded = any(e.within(knowledge.RECORD) and not e.forward for e in frames)
-        if each.meaning == "reads values" and is_recorded:
-            yield hazard(each.site, "doubt", "is part of every step's loss or of none")
+        if is_recorded or (each.use.kind in ("unknown", "child")):
+            yield hazard(each.site, "doubt", "does not put the parameters into a loss")
+
+
+def _value_uses(program: Program, net: Block, skipped: Container[str] = ()) -> list[NetUse]:
+    """The reads of the parameters' values. `data()` gives the live array, so its uses count too."""
+    found = []
+    for each in net_uses(program, net):
+        if each.meaning == "reads values" and last_name(sole_value(each.use.node)) not in skipped:
+            found.append(each)
+            if each.role == "parameter":
+                later = view_uses(program, [each.site])
+                found += [each._replace(use=use) for use in later if not _is_about_shape(use)]
+    return found
+
+
+def _is_about_shape(use: Use) -> bool:
+    return use.kind == "attribute" and use.name in knowledge.ARRAY_PROPERTIES
 
 
 def has_statistics(program: Program, net: Block) -> bool:
@@ -134,10 +153,10 @@ def statistics_reads(program: Program, net: Block, runs: list[Event]) -> list[Ne
     training = list(filter(is_training, runs))
     return [
         each
-        for each in (net_uses(program, net) if has_statistics(program, net) else ())
-        if each.meaning == "reads values"
-        and getattr(sole_value(each.use.node), "attr", "") not in _NOT_STATISTICS
-        and may_use_after(program, each, net, training)
+        for each in (
+            _value_uses(program, net, _NOT_STATISTICS) if has_statistics(program, net) else ()
+        )
+        if may_use_after(program, each, net, training)
     ]
 
 
