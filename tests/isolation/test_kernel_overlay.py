@@ -35,14 +35,15 @@ def test_a_huge_file_is_neither_copied_nor_changed(protected, project, mxnet_pyt
     program = """
 import numpy, os
 print(len(numpy.memmap("data/huge.bin")) >> 30)
-try:
-    os.rename("data", "moved")
-except OSError as error:
-    print(error.strerror)
+for name in ("data", "data/huge.bin"):
+    try:
+        os.rename(name, "moved")
+    except OSError as error:
+        print(error.strerror)
 open("data/huge.bin", "ab")
 """
     result = protected(program, python=mxnet_python, view="kernel")
-    assert result.stdout == "3\nInvalid cross-device link\n"
+    assert result.stdout == "3\n" + "Invalid cross-device link\n" * 2
     assert "huge.bin was opened to be changed in place" in result.stderr
 
 

@@ -66,8 +66,10 @@ def _try_in_child(scratch: str, replacements: Replacements, folders: Sequence[st
             _mount_all(scratch, replacements, folders)
             _check_remaking_a_folder(scratch)
             os._exit(0)
-        except Exception as error:
-            os.write(writing, os.fsencode(getattr(error, "strerror", None) or str(error)))
+        except Unavailable as why:
+            os.write(writing, os.fsencode(str(why)))
+        except OSError as error:
+            os.write(writing, os.fsencode(f"this system does not allow it ({error.strerror})"))
         finally:
             os._exit(1)
     os.close(writing)
@@ -241,5 +243,6 @@ def _cover_shared_memory(place: str) -> None:
     """New segments live in memory, under the real limit, and vanish with the last process."""
     limit = os.statvfs(_SHARED_MEMORY)
     os.mkdir(place)
-    call("mount", "tmpfs", place, "tmpfs", 0, f"size={limit.f_bavail * limit.f_frsize or 1}")
+    size = max(1, limit.f_bavail * limit.f_frsize) if limit.f_blocks else 0  # 0 is no limit
+    call("mount", "tmpfs", place, "tmpfs", 0, f"size={size}")
     _overlay(_SHARED_MEMORY, place + "/upper", place + "/work")

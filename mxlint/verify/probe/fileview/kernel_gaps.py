@@ -9,7 +9,7 @@ from typing import Any
 
 from ..patching import replace_everywhere
 from .copies import LARGEST_COPY, refuse_if_huge
-from .view import MIRROR, real
+from .view import MIRROR, failure, real
 
 
 class KernelGaps:
@@ -17,7 +17,7 @@ class KernelGaps:
         self._scratch = scratch
 
     def protect(self) -> None:
-        replace_everywhere({os.rename: _rename, os.replace: _rename, io.open: self._open})
+        replace_everywhere({os.rename: self._rename, os.replace: self._rename, io.open: self._open})
 
     def bytes_to_copy(self, path: str) -> int:
         path = os.path.realpath(path)
@@ -31,20 +31,21 @@ class KernelGaps:
             refuse_if_huge(os.fsdecode(file), self.bytes_to_copy(os.fsdecode(file)))
         return real.open_file(file, mode, *args, **kwargs)
 
-
-def _rename(src: Any, dst: Any, **options: Any) -> None:
-    """An overlay cannot rename a real folder, nor move anything into another overlay."""
-    try:
-        real.rename(src, dst, **options)
-    except OSError as error:
-        if error.errno != errno.EXDEV or any(options.values()) or _size(src) > LARGEST_COPY:
-            raise
-        _move_by_copying(os.fsdecode(src).rstrip("/"), os.fsdecode(dst).rstrip("/"))
+    def _rename(self, src: Any, dst: Any, **options: Any) -> None:
+        """An overlay renames a real file by copying it, and a real folder not at all."""
+        source = os.fsdecode(src)
+        if not os.path.islink(source) and self.bytes_to_copy(source) > LARGEST_COPY:
+            raise failure(errno.EXDEV, source)  # the driver then turns to the Python view
+        try:
+            real.rename(src, dst, **options)
+        except OSError as error:
+            if error.errno != errno.EXDEV or any(options.values()) or _size(source) > LARGEST_COPY:
+                raise
+            _move_by_copying(source.rstrip("/"), os.fsdecode(dst).rstrip("/"))
 
 
 def _move_by_copying(source: str, target: str) -> None:
     is_folder = os.path.isdir(source) and not os.path.islink(source)
-    os.lstat(source)
     with tempfile.TemporaryDirectory(dir=os.path.dirname(target) or ".") as beside:
         draft = os.path.join(beside, "draft")
         if is_folder:
@@ -58,7 +59,7 @@ def _move_by_copying(source: str, target: str) -> None:
         os.unlink(source)
 
 
-def _size(folder: Any) -> int:
+def _size(folder: str) -> int:
     return sum(
         os.lstat(os.path.join(parent, name)).st_size
         for parent, _, names in os.walk(folder)
