@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, order, paths
+from mxlint.analysis.flow.arrays import rank_of
+from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Const
 from mxlint.analysis.waiting.delays import foreign_mentions, runs_of
 from mxlint.source import tree
@@ -125,6 +127,33 @@ class Totals:
         others = [each for each in binding.definitions if each not in self._pending]
         if others and self._loop.module.is_notebook:
             yield Hazard(others[0], "doubt", f"no cell is run again after this one assigns {name}")
+
+
+def has_one_axis(program: Program, array: tree.Node, depth: int = 0) -> bool:
+    """Whether `asscalar()` gives a scalar. With more axes, MXNet 1.9 returns a NumPy array."""
+    return rank_of(program, array) in (0, 1) or all(
+        depth < 8 and _is_reduced(program, each, depth + 1) for each in origins_of(program, array)
+    )
+
+
+def _is_reduced(program: Program, node: tree.Node, depth: int) -> bool:
+    match node:
+        case tree.BinOp():
+            sides = node.children()
+            return all(is_integer(program, e) or has_one_axis(program, e, depth) for e in sides)
+        case tree.Call(func=tree.Attribute(attr="sum" | "mean" | "max" | "min" | "norm"), args=[]):
+            return True
+    runs = [each.receiver for each in program.events_at(node) if each.kind == "run"]
+    is_loss = (getattr(each, "api", "").startswith("mxnet.gluon.loss.") for each in runs)
+    return bool(runs) and all(is_loss) and not program.calls_at(node)
+
+
+@once_per_program
+def catches_division_by_zero(program: Program) -> list[tree.Name]:
+    """Python raises on `0.0 / 0`, and NumPy only warns."""
+    indexes = [bindings.index_of(each) for each in program.modules]
+    names = ("ZeroDivisionError", "ArithmeticError")
+    return [each for index in indexes for name in names for each in index.unbound.get(name, ())]
 
 
 def is_integer(program: Program, node: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:

@@ -17,7 +17,13 @@ from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array
 from mxlint.analysis.waiting import arrays
-from mxlint.analysis.waiting.totals import Totals, Update, is_integer
+from mxlint.analysis.waiting.totals import (
+    Totals,
+    Update,
+    catches_division_by_zero,
+    has_one_axis,
+    is_integer,
+)
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.waiting.splicing import shows_its_code, spliced, unread
@@ -185,6 +191,8 @@ class DeviceTotals:
         is_certain = all(isinstance(each, Array) for each in self._program.values_of(array))
         if sync.name != "asscalar" and not is_certain:
             self._plan.assume(array, f"{quoted(array)} is an MXNet array")
+        if sync.name == "asscalar" and not has_one_axis(self._program, array):
+            self._plan.assume(array, f"{quoted(array)} has one axis")
         self._forms.add("float" if sync.name in ("item", "float") else form)
         is_nested = any(self._term(each) for each in inner.children())
         self._plan.require(not is_nested, inner, "this array is computed from another read")
@@ -264,8 +272,8 @@ class DeviceTotals:
         if not self._totals.is_sum(reader) or not (is_float or is_divided):
             self._plan.assume(reader, f"`{reader.id}` may always be a float64 here")
         is_tried = any(isinstance(e, tree.Try) and reader.start < e.body[-1].end for e in around)
-        if is_divided and is_tried:
-            self._plan.assume(reader, "nothing relies on a ZeroDivisionError here")
+        for place in [reader] if is_tried else catches_division_by_zero(self._program)[:1]:
+            self._plan.assume(place, "no division of the total has to raise ZeroDivisionError")
 
 
 def may_record(program: Program, sync: Event) -> bool:
