@@ -1,9 +1,14 @@
 from collections.abc import Iterator
 
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.input.changed_data import columns_of
 from mxlint.analysis.input.datasets import has_workers, is_only_peeked, stock_loaders, work_of
 from mxlint.analysis.input.plain_data import per_sample_work
 from mxlint.analysis.input.stacked_rows import stacked_rows
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Object
 from mxlint.codemods.input.row_takes import take_rows
 from mxlint.codemods.input.whole_batches import work_on_batches
 from mxlint.findings import Severity
@@ -45,7 +50,8 @@ def check(program: Program) -> Iterator[Violation]:
             yield Violation(
                 work,
                 "this loader cuts each sample out of an MXNet array, one operator call at a time",
-                "take each batch at once, as in `array.take(indices)`, or use `mx.io.NDArrayIter`",
+                f"take each batch at once, as in `{_first_array(loader)}.take(indices)`, or use "
+                "`mx.io.NDArrayIter`",
                 fix=fix,
                 severity=severity,
             )
@@ -54,7 +60,7 @@ def check(program: Program) -> Iterator[Violation]:
             yield Violation(
                 work,
                 f"this {what} runs its operators for each sample, where once a batch would do",
-                "apply them to the batch in the loop, or once to the whole data set",
+                _remedy(work),
                 [note(loader.origin, "this loader calls it")],
                 fix,
                 severity=severity,
@@ -66,3 +72,18 @@ def check(program: Program) -> Iterator[Violation]:
             f"take the rows at once, with `{rows.array.text}.take(indices)` or a slice",
             fix=take_rows(program, rows),
         )
+
+
+def _first_array(loader: Object) -> str:
+    return next((each.text for each in columns_of(loader)[:1] if variable_of(each)), "array")
+
+
+def _remedy(work: Event) -> str:
+    given = syntax.argument(work.node, 0 if work.kind == "method" else None, "fn", "transform")
+    if given is None or not variable_of(given.value):
+        return "apply them to the batch in the loop, or once to the whole data set"
+    arrays = "data" if work.name == "transform_first" else "data, label"
+    return (
+        f"call it on each batch, as in `{arrays} = {given.value.text}({arrays})` with its axes "
+        "moved up by one, or once on the whole data set"
+    )
