@@ -33,8 +33,10 @@ def check(program: Program) -> Iterator[Claim]:
     statistics, so a save right after a training step writes stale ones. The fix adds a wait
     before such a save. It adds only `static_alloc` where it cannot rule out the rest.
 
-    The buffers stay allocated, one set for each call that waits for its backward pass, which
-    matters when memory is short. A net that runs only a few times is not reported.
+    With either flag, a BatchNorm in an output that the loss leaves out updates its statistics
+    too, so the fix is unsafe there. The buffers stay allocated, one set for each call that waits
+    for its backward pass, which matters when memory is short. A net that runs only a few times is
+    not reported.
     """
     if program.version < STATIC_FLAGS_SINCE:
         return

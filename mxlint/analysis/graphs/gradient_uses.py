@@ -8,9 +8,21 @@ from itertools import pairwise
 from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.aliases import bases_of
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Const, Items, Object, Unknown, Value, constant, sources_of
+from mxlint.analysis.values import (
+    Array,
+    Block,
+    Const,
+    Items,
+    Object,
+    Unknown,
+    Value,
+    constant,
+    sources_of,
+)
+from mxlint.source import tree
 
 
 def _may_depend_on(value: Value, net: Value) -> bool:
@@ -139,3 +151,54 @@ def _is_fixed(program: Program, frame: Frame) -> bool:
     if isinstance(frame, Loop):
         return program.heat.kind(frame) == "device" or isinstance(frame.iterable, Block)
     return True
+
+
+def idle_output(program: Program, runs: list[Event]) -> Event | None:
+    """A recorded run with several outputs, of which one may not feed its backward pass."""
+    for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
+        outputs = _outputs(program, run)
+        if outputs is None:
+            return run
+        source = _outermost(program, run)
+        passes = [e for e in backward_passes(program) if source in sources_of([heads_of(e)])]
+        for output in outputs if outputs[1:] else ():
+            if not passes or not all(_feeds(output, heads_of(e), run, {}) for e in passes):
+                return run
+    return None
+
+
+def _outputs(program: Program, run: Event) -> list[Value] | None:
+    """None if they cannot be told apart. A toolkit's net shows them by how it is unpacked."""
+    result = run.result
+    if isinstance(result, Items) and result.is_exact:
+        return [each for item in result.items for each in item.contents()]
+    if not isinstance(result, Array):
+        return None
+    family = run.receiver.family() if isinstance(run.receiver, Block) else []
+    if all(each.cls or each.api.startswith("mxnet.") for each in family):
+        return [result]
+    for use in uses_of(program, run.node):
+        if use.kind == "iterate" and isinstance(use.site, tree.Collection):
+            seen = (each for item in use.site.items for each in program.evaluations_of(item))
+            return [each.value for each in seen if each.frame is run.frame] or None
+        if use.kind in ("index", "iterate"):
+            return None
+    return [result]
+
+
+def _feeds(output: Value, head: Value, run: Event, known: dict[Value, bool]) -> bool:
+    """Whether gradients surely flow from the head to the output, on every path."""
+    if head is output or head in known:
+        return known.get(head, True)
+    known[head], made = False, head.origin
+    if isinstance(head, Items):
+        known[head] = any(_feeds(output, each, run, known) for each in head.items)
+    elif isinstance(head, Array) and head.alternatives:
+        known[head] = all(_feeds(output, each, run, known) for each in head.alternatives)
+    elif isinstance(head, Array) and made and made.index > run.index:
+        inputs = () if made.short_name in _STOP_GRADIENTS else (made.receiver, *made.args.all())
+        known[head] = any(_feeds(output, each, run, known) for each in inputs)
+    return known[head]
+
+
+_STOP_GRADIENTS = ("detach", "stop_gradient", "BlockGrad")

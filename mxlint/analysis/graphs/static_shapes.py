@@ -1,7 +1,7 @@
-"""When `static_shape` is sound. `static_alloc` alone has none of these hazards.
+"""When the static flags are sound.
 
-Such a graph goes on writing to the gradient arrays that it first saw, and the engine does not know
-that it writes BatchNorm's statistics, so nothing that reads them waits.
+A graph with `static_shape` goes on writing to the gradient arrays that it first saw, and the engine
+does not know that it writes BatchNorm's statistics, so nothing that reads them waits.
 """
 
 from __future__ import annotations
@@ -18,7 +18,12 @@ from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.bindings import function_of
 from mxlint.analysis.flow.paths import sole_value
 from mxlint.analysis.flow.uses import Use
-from mxlint.analysis.graphs.gradient_uses import backward_passes, own_gradient_arrays, varying_use
+from mxlint.analysis.graphs.gradient_uses import (
+    backward_passes,
+    idle_output,
+    own_gradient_arrays,
+    varying_use,
+)
 from mxlint.analysis.graphs.net_uses import (
     NetUse,
     entries,
@@ -63,6 +68,16 @@ def judge_static_shape(program: Program, net: Value, converted: Sites = ()) -> S
     return StaticShape(found, [each for each in statements if not _follows_wait(program, each)])
 
 
+def static_alloc_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
+    """A static backward pass also runs through unused outputs, and updates their statistics."""
+    for graph in graphs_in(program, net, converted) if isinstance(net, Block) else ():
+        if has_statistics(program, graph) and (
+            run := idle_output(program, entries(program, graph))
+        ):
+            return hazard(run, "doubt", "has no output with a BatchNorm that the loss leaves out")
+    return None
+
+
 @once_per_program
 def _trains(program: Program) -> list[Event]:
     """Code that was not followed may train too, so an unknown call with arrays counts."""
@@ -81,6 +96,8 @@ def _hazards(
     for each in net_uses(program, net):
         if each.meaning in RENEWALS and may_use_after(program, each, net, runs):
             yield hazard(each.site, "doubt", "gives the net no new gradient arrays")
+    for shared in _borrowed_parameters(program, net):
+        yield hazard(shared, "doubt", "shares parameters with a net that is never trained")
     for trace in filter(None, (trace_of(program, each) for each in net.family())):
         custom = (each for each in trace.events if each.short_name == "Custom")
         yield from (hazard(each, "doubt", "works in a static graph") for each in custom)
@@ -93,6 +110,26 @@ def _hazards(
         is_hot = any(map(program.hot, program.events_at(each.site)))
         if is_hot or isinstance(function_of(each.site), tree.Lambda):
             yield hazard(each.site, "doubt", "reads no statistics of BatchNorm")
+
+
+def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
+    """The uses of the net that owns them are not among this one's."""
+    family = net.family()
+    for block in family:
+        given = [e for value in block.origin.args.all() for e in value.contents()]
+        if any(_is_foreign_parameter(each, family) for each in given):
+            yield block.origin
+        for event in program.done_to(block):
+            given = [e for value in event.args.all() for e in value.contents()]
+            if event.name == "share_parameters" or any(
+                _is_foreign_parameter(e, family) for e in given
+            ):
+                yield event
+
+
+def _is_foreign_parameter(value: Value, family: list[Block]) -> bool:
+    is_parameter = isinstance(value, Object) and value.kind in ("parameter", "parameters")
+    return is_parameter and isinstance(value, Object) and value.wraps not in (None, *family)
 
 
 def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator[Hazard]:

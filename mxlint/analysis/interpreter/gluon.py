@@ -51,13 +51,14 @@ def run_block(machine: Machine, block: Block, args: Arguments, node: tree.Node) 
         result = run_forward(machine, block, forward, args, node)
         event.result = _from_run(result, output)
     elif block.added and sum(each is node for each in machine.stack) < _DEEPEST_NESTING:
-        _run_children(machine, block, args, node)
+        last = _run_children(machine, block, args, node)
+        event.result = _from_run(last, output) if last.each(Items) else output
     elif block.api.startswith("mxnet.gluon.rnn.") and args.get(1, "states"):
         event.result = pair(output, Items([output], is_exact=False))
     return event.result
 
 
-def _run_children(machine: Machine, block: Block, args: Arguments, node: tree.Node) -> None:
+def _run_children(machine: Machine, block: Block, args: Arguments, node: tree.Node) -> Value:
     outer = machine.frame
     machine.push(Activation(outer, node, "forward", receiver=block))
     machine.stack.append(node)
@@ -65,9 +66,11 @@ def _run_children(machine: Machine, block: Block, args: Arguments, node: tree.No
     machine.walked[block] += 1
     for child in block.added if machine.walked[block] <= 2 else ():
         if child.each(Block):
-            args = Arguments([machine.call(child, args, node)])
+            machine.last_output[block] = machine.call(child, args, node)
+            args = Arguments([machine.last_output[block]])
     machine.stack.pop()
     machine.pop_to(outer)
+    return machine.last_output.get(block, UNKNOWN)
 
 
 def _from_run(result: Value, output: Array, depth: int = 0) -> Value:

@@ -67,6 +67,7 @@ class Machine:
         self.entered: Counter[tree.Node] = Counter()
         self.walked: Counter[Object] = Counter()
         self.last_result: dict[tree.Node, Value] = {}
+        self.last_output: dict[Object, Value] = {}
         self.stack: list[tree.Node] = []
 
     def eval(self, node: tree.Node) -> Value:

@@ -16,6 +16,7 @@ from mxlint.analysis.graphs.nets import (
     may_be_hybridized,
 )
 from mxlint.analysis.graphs.parts import conversions, graphs_in, inner_hazards, site_of
+from mxlint.analysis.graphs.static_shapes import static_alloc_hazard
 from mxlint.analysis.graphs.usage import outer_hazards
 from mxlint.analysis.hazards import hazard
 from mxlint.analysis.program import Program
@@ -75,16 +76,18 @@ def _convert_and_hybridize(plan: Plan, program: Program, sites: list[tree.Node])
         if block not in below:
             plan.heed(unknown_uses(program, block))
             _prepare_graph(plan, program, block, _hybridized_since(program, block))
-            _check_own_flags(plan, program, block)
+            _check_own_flags(plan, program, block, sites)
     for net in hot_holders(program, blocks):
         if not may_be_hybridized(program, net.block):
             _hybridize(plan, program, net, sites)
 
 
-def _check_own_flags(plan: Plan, program: Program, block: Block) -> None:
+def _check_own_flags(plan: Plan, program: Program, block: Block, sites: list[tree.Node]) -> None:
     """The program's own options now apply to one graph, where they applied to each layer."""
+    has_idle_output = static_alloc_hazard(program, block, sites) is not None
+    harmless = {"active"} if has_idle_output else {"active", "static_alloc"}
     for call in hybridizations(program).get(block, ()):
-        if call.args.is_open or set(call.args.keywords) - {"active", "static_alloc"}:
+        if call.args.is_open or set(call.args.keywords) - harmless:
             plan.assume(call.node, f"the options of {quoted(call.node)} suit the larger graph")
 
 

@@ -9,7 +9,7 @@ from mxlint.analysis.flow.uses import attributes_named
 from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
 from mxlint.analysis.graphs.net_uses import unknown_uses
 from mxlint.analysis.graphs.parts import Sites
-from mxlint.analysis.graphs.static_shapes import judge_static_shape
+from mxlint.analysis.graphs.static_shapes import judge_static_shape, static_alloc_hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Const, Value
@@ -23,10 +23,12 @@ _WHY = "# static_shape updates BatchNorm's statistics asynchronously"
 
 
 def choose_flags(
-    plan: Plan, program: Program, nets: Iterable[Value], converted: Sites = ()
+    plan: Plan, program: Program, nets: list[Value], converted: Sites = ()
 ) -> list[str]:
     """The keyword arguments that the target version has and that are sound for these nets."""
     if program.version < STATIC_FLAGS_SINCE:
+        return []
+    if any(static_alloc_hazard(program, net, converted) for net in nets):
         return []
     answers = [judge_static_shape(program, net, converted) for net in nets]
     reads = [statement for answer in answers for statement in answer.stale_reads]
@@ -55,10 +57,12 @@ def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
         plan.refuse(node, f"{quoted(node)} does not work with static allocation")
     for net in nets or [call.receiver]:
         if isinstance(net, Block):
-            plan.heed(unknown_uses(program, net))
+            plan.heed(
+                [*unknown_uses(program, net), *filter(None, [static_alloc_hazard(program, net)])]
+            )
         else:
             plan.assume(call.node, "no unseen code takes this net's gradients with `autograd.grad`")
-    flags = choose_flags(plan, program, nets or [call.receiver])
+    flags = choose_flags(plan, program, nets or [call.receiver]) or ["static_alloc=True"]
     plan.add_either(*(edits.add_arguments(call.node, each) for each in (flags, flags[:1])))
 
 
