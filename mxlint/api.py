@@ -15,14 +15,14 @@ from mxlint.fixes.diff import unified_diff
 from mxlint.report.text import relative
 from mxlint.verify.comparison import compare
 from mxlint.verify.gate import Gate
-from mxlint.verify.results import Report as Measurement
-from mxlint.verify.results import VerifyError
+from mxlint.verify.results import Interrupted, Measurement, VerifyError
 from mxlint.verify.verification import verify
 
 __all__ = [
     "Diagnostic",
     "FixResult",
     "Gate",
+    "Interrupted",
     "Measurement",
     "Report",
     "Severity",

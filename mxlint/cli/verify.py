@@ -15,7 +15,7 @@ from mxlint.engine.errors import UsageError
 from mxlint.report.measurement import full, html, json, markdown
 from mxlint.report.text import palette_for, printable
 from mxlint.verify.gate import Gate
-from mxlint.verify.results import Report, VerifyError
+from mxlint.verify.results import Interrupted, Measurement, VerifyError
 from mxlint.verify.session import DEFAULT_BUDGET
 
 _PROGRAM = "a script, a notebook, or FILE.py:BUILDER for a net with no script"
@@ -30,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--ignore", action="append", metavar="CODES", help="leave out these rules' findings")
         add("--mxnet-version", metavar="X.Y", help="the MXNet that fixes are written for")
         add("--fix", action="store_true", help="write the fixes that prove faster and equal")
+        add("--diff", action="store_true", help="print those fixes as a patch, and write nothing")
+        add(
+            "--time-limit",
+            type=float,
+            metavar="SECONDS",
+            help="stop after this long, with the best result so far",
+        )
     else:
         add("old", metavar="OLD", help=_PROGRAM)
         add("new", metavar="NEW", nargs="?", help="the program to measure against it")
@@ -105,19 +112,32 @@ def run(args: argparse.Namespace) -> int:
     except VerifyError as error:
         print("mxlint:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
+        if isinstance(interruption, Interrupted):
+            _show(interruption.measurement, args)
         print("mxlint: interrupted; the measured programs were stopped", file=sys.stderr)
         return 130
-    if args.output_format == "full":
-        sys.stdout.write(full.render(report, palette_for(sys.stdout).has_colour))
-    else:
-        sys.stdout.write({"json": json, "markdown": markdown}[args.output_format].render(report))
-    if args.html:
-        Path(args.html).write_text(html.render(report), "utf-8", errors="backslashreplace")
+    _show(report, args)
     failures = gate.failures(report)
     for complaint in (*failures, *(f"--fix could not write {path}" for path in report.unwritten)):
         print("mxlint:", printable(complaint), file=sys.stderr)
     return 2 if report.unwritten else 1 if failures else 0
+
+
+def _show(report: Measurement, args: argparse.Namespace) -> None:
+    """With `--diff`, standard output is the patch alone."""
+    stream = sys.stdout
+    if args.command == "verify" and args.diff:
+        lines = report.diff.split("\n")
+        shown = (printable(line.expandtabs(4)) for line in lines) if stream.isatty() else lines
+        stream.write("\n".join(shown))
+        stream = sys.stderr
+    if args.output_format == "full":
+        stream.write(full.render(report, palette_for(stream).has_colour))
+    else:
+        stream.write({"json": json, "markdown": markdown}[args.output_format].render(report))
+    if args.html:
+        Path(args.html).write_text(html.render(report), "utf-8", errors="backslashreplace")
 
 
 def _check_page_path(page: Path) -> None:
@@ -128,7 +148,7 @@ def _check_page_path(page: Path) -> None:
         raise UsageError(f"--html {page}: no file can be written there")
 
 
-def _measure(args: argparse.Namespace, progress: _Progress) -> Report:
+def _measure(args: argparse.Namespace, progress: _Progress) -> Measurement:
     shared: dict[str, Any] = {
         "python": args.python,
         "budget": args.budget,
@@ -146,7 +166,8 @@ def _measure(args: argparse.Namespace, progress: _Progress) -> Report:
     from mxlint.verify.verification import verify
 
     shared |= {"select": args.select, "ignore": args.ignore, "mxnet_version": args.mxnet_version}
-    return verify(args.target, args.program_args, fix=args.fix, device=args.device, **shared)
+    shared |= {"fix": args.fix and not args.diff, "time_limit": args.time_limit}
+    return verify(args.target, args.program_args, device=args.device, **shared)
 
 
 class _Progress:

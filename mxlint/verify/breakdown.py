@@ -1,4 +1,4 @@
-"""Where the original program's step goes, studied in a launch of its own."""
+"""Where a program's step goes, studied in a launch of its own."""
 
 from __future__ import annotations
 
@@ -6,66 +6,90 @@ import contextlib
 import dataclasses
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
+from mxlint.source.document import Position
 from mxlint.verify import gpu
-from mxlint.verify.clocks import WHOLE_RUN, choose_pacing, samples_per_step
-from mxlint.verify.process import Message, answers
-from mxlint.verify.programs import Statement
-from mxlint.verify.recording import Recording
-from mxlint.verify.results import Operator, Profile
+from mxlint.verify.clocks import choose_pacing, samples_per_step
+from mxlint.verify.probe.messages import WHOLE_RUN, Sampled, TurnTaken
+from mxlint.verify.process import ProgramFailed
+from mxlint.verify.programs import Program, shown
+from mxlint.verify.reference import original_failed
+from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.results import HotLine, Operator, Profile, VerifyError
 from mxlint.verify.runner import Runner
-from mxlint.verify.timing import Ended, Player, Schedule, describe_side, plan, warm_up
+from mxlint.verify.schedule import Contender, Schedule, plan
+from mxlint.verify.sources import Line, statements_at
+from mxlint.verify.timing import NoMoreSteps, Player, describe_side, start_players
 
 TOP_OPERATORS = 6
-STUDIES = 4
+TOP_LINES, COLDEST_LINE = 5, 0.02
+STUDIES = 3
 STUDY_SECONDS = 0.4
+# A loader is set up once, and its cost falls in a part of every step.
+_LOADER_RULES = ("MX301", "MX302", "MX303")
 
 
 @dataclass
 class Breakdown:
     profile: Profile | None = None
-    shares: dict[Statement, float] = field(default_factory=dict)
-    """Of the step, for each watched statement that ran during the study."""
+    shares: dict[Line, float] = field(default_factory=dict)
+    """Of the step, for each statement that was sampled, with all that it called."""
+
+    def share_of(self, code: str, statements: Sequence[Line]) -> float | None:
+        """For a finding of this rule at these statements."""
+        if code in _LOADER_RULES and self.profile:
+            return self.profile.data or None
+        return next((self.shares[each] for each in statements if each in self.shares), None)
 
 
-def study(runner: Runner, recording: Recording, watched: list[Statement]) -> Breakdown:
+def study(runner: Runner, rehearsal: Rehearsal) -> Breakdown:
     """As much as the program lasts for: a short one may end before every study is made."""
     breakdown = Breakdown()
-    pacing = choose_pacing(recording, recording)
+    pacing = choose_pacing(rehearsal, rehearsal)
     if pacing is None:
         return breakdown
-    schedule = plan(runner, pacing, [(recording, pacing.old)])
-    launch = runner.launch(recording.request.program, {"clock": pacing.old.name}, watched)
-    with launch as process, contextlib.suppress(Ended):
-        if answers([process])[0]["kind"] != "ready":
-            return breakdown
-        player = Player(process, pacing.old)
-        warm_up([player], schedule)
-        with gpu.watch_use(recording.devices) as gpu_use:
-            sampled = _time_and_sample(player, schedule)
-        split, steps = sampled["study"]["split"], schedule.steps
-        if total := sum(split.values()):
-            seconds = median(turn["seconds"] for turn in player.turns) / steps
-            samples = samples_per_step(recording, pacing, pacing.old)
-            side = describe_side([player], schedule, seconds, samples)
-            side = dataclasses.replace(side, gpu_use=fmean(gpu_use) if gpu_use else None)
-            shares = {part: time / total for part, time in split.items()}
-            breakdown.profile = Profile(side, **shares)
-            _add_shares(breakdown, watched, sampled, total)
-            operators = _operators(player.run(steps, study="operators"), steps)
-            breakdown.profile = Profile(side, **shares, operators=operators)
-            if watched:
-                fenced = player.run(steps, study="statements")
-                _add_shares(breakdown, watched, fenced, fenced["seconds"])
+    runner.progress("finding where the time goes")
+    contender = Contender(rehearsal, pacing.old)
+    schedule = plan([contender], 0, runner.budget)
+    try:
+        with contextlib.ExitStack() as stack, contextlib.suppress(NoMoreSteps):
+            [player] = start_players(stack, runner, [contender], schedule)
+            _fill_in(breakdown, contender, player, schedule)
+    except ProgramFailed as failed:
+        raise original_failed(failed) from None
     return breakdown
 
 
-def _time_and_sample(player: Player, schedule: Schedule) -> Message:
+def _fill_in(
+    breakdown: Breakdown, contender: Contender, player: Player, schedule: Schedule
+) -> None:
+    with gpu.watch_use(contender.rehearsal.devices) as gpu_use:
+        sampled = _time_and_sample(player, schedule).sampled
+    if not sampled or not (total := sum(sampled.parts.values())):
+        return
+    program, steps = contender.rehearsal.program, schedule.steps
+    seconds = median(turn.seconds for turn in player.turns) / steps
+    side = describe_side([player], schedule, seconds, samples_per_step([contender]))
+    side = dataclasses.replace(side, gpu_use=fmean(gpu_use) if gpu_use else None)
+    data, python, compute = (sampled.parts[part] / total for part in ("data", "python", "compute"))
+    profile = Profile(side, data, python, compute, lines=tuple(_hot_lines(program, sampled, total)))
+    breakdown.profile = profile
+    for place, time in sampled.open_lines.items():
+        for statement in statements_at(program, [Line.parse(place)]):
+            breakdown.shares[statement] = min(
+                1.0, breakdown.shares.get(statement, 0) + time / total
+            )
+    operators = _operators(player.run(steps, study="operators"), steps)
+    breakdown.profile = dataclasses.replace(profile, operators=operators)
+
+
+def _time_and_sample(player: Player, schedule: Schedule) -> TurnTaken:
     """Plain turns, then a sampled one as long as all of them."""
     if player.clock.name == WHOLE_RUN:
-        player.turns = [player.run(1, study="split")]
+        player.turns = [player.run(1, study="lines")]
         return player.turns[0]
     if schedule.most_turns < STUDIES + 1:
         schedule.steps = max(1, int(schedule.most_turns * schedule.steps / (STUDIES + 1)))
@@ -73,21 +97,25 @@ def _time_and_sample(player: Player, schedule: Schedule) -> Message:
     most = max(1, (schedule.most_turns - STUDIES) / 2)
     while True:
         player.turns.append(player.run(schedule.steps, schedule.lead))
-        seconds = sum(turn["seconds"] for turn in player.turns)
+        seconds = sum(turn.seconds for turn in player.turns)
         if seconds > STUDY_SECONDS or len(player.turns) + 1 > most:
-            return player.run(schedule.steps * len(player.turns), schedule.lead, "split")
+            return player.run(schedule.steps * len(player.turns), schedule.lead, "lines")
 
 
-def _add_shares(into: Breakdown, watched: list[Statement], turn: Message, total: float) -> None:
-    """Sampling sees a statement that waits, fencing one that queues work: the larger counts."""
-    for index, seconds in turn["study"]["statements"]:
-        statement = watched[index]
-        into.shares[statement] = min(1.0, max(into.shares.get(statement, 0.0), seconds / total))
+def _hot_lines(program: Program, sampled: Sampled, total: float) -> Iterator[HotLine]:
+    for place, seconds in Counter(sampled.own_lines).most_common(TOP_LINES):
+        path, number = Line.parse(place)
+        if seconds / total >= COLDEST_LINE and number:
+            with contextlib.suppress(VerifyError):  # the file may be gone, or be no source
+                document = program.document(path)
+                offset = document.offset(Position(number))
+                position, source = document.position(offset), document.line_at(offset).strip()
+                yield HotLine(shown(path), position.line, position.cell, source, seconds / total)
 
 
-def _operators(turn: Message, steps: int) -> tuple[Operator, ...]:
-    rows = sorted(turn["study"]["operators"], key=lambda row: -row[2])
-    total = math.fsum(row[2] for row in rows)
+def _operators(turn: TurnTaken, steps: int) -> tuple[Operator, ...]:
+    rows = sorted(turn.operators, key=lambda row: -row.seconds)
+    total = math.fsum(row.seconds for row in rows)
     return tuple(
         Operator(operator_label(name), seconds / total, seconds / steps, calls / steps)
         for name, calls, seconds in rows[:TOP_OPERATORS]

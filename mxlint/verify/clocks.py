@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mxlint.verify.programs import shown
-from mxlint.verify.recording import Recording
+from mxlint.verify.probe.messages import WHOLE_RUN
+from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.sources import Line, match_loops
 
-WHOLE_RUN = "program"
 FEWEST_STEPS = 2
 ENOUGH_STEPS = 8
 
@@ -22,14 +22,21 @@ class Clock(NamedTuple):
     name: str
     stride: int = 1
 
-    def step_at(self, recording: Recording, time: float) -> int:
-        return recording.step_at(self.name, time) // self.stride
+    @property
+    def is_loop(self) -> bool:
+        return self.name.startswith("loop:")
 
-    def steps_seen(self, recording: Recording) -> int:
-        return 1 if self.name == WHOLE_RUN else self.step_at(recording, math.inf)
+    def step_at(self, rehearsal: Rehearsal, time: float) -> int:
+        """How many steps had ended by then."""
+        return rehearsal.ticks_by(self.name, time) // self.stride
 
-    def total(self, recording: Recording) -> int:
-        return recording.counts.get(self.name, 0) // self.stride
+    def steps_seen(self, rehearsal: Rehearsal) -> int:
+        if self.name == WHOLE_RUN:
+            return 1
+        return rehearsal.record.counts.get(self.name, 0) // self.stride
+
+
+Clocks = tuple[Clock, Clock]
 
 
 @dataclass(frozen=True)
@@ -39,13 +46,15 @@ class Pacing:
     skip: int = 0
     """Steps before the code in question first runs."""
 
-    def describe(self) -> str | None:
+    def describe(self, old: Rehearsal) -> str | None:
         """What a step is, where it is not the obvious thing."""
         if self.old.name == WHOLE_RUN:
-            return "No repeated step was found, so the whole run after `import mxnet` was timed."
-        if self.old.name.startswith("loop:"):
-            _, line, path = self.old.name.split(":", 2)
-            return f"A step is one pass of the loop at {shown(path)}:{line}."
+            return "No repeated step is the same work, so the run after `import mxnet` was timed."
+        if self.old.is_loop:
+            place = old.program.place(*Line.parse(self.old.name))
+            return f"A step is one pass of the loop at {place}."
+        if self.old.name == "print":
+            return "A step is the work between two printed lines."
         if self.old.stride != self.new.stride:
             return (
                 f"A step is {self.old.stride} of the old batches, or {self.new.stride} of the new."
@@ -54,163 +63,213 @@ class Pacing:
 
 
 class Activity(NamedTuple):
-    """From when, and until when if that is known, the changed code ran in one recording."""
+    """From when, and until when if that is known, the changed code ran in one rehearsal."""
 
-    recording: Recording
+    rehearsal: Rehearsal
     first: float
     last: float = math.inf
 
 
 def choose_pacing(
-    old: Recording, new: Recording, activity: Activity | None = None
+    old: Rehearsal, new: Rehearsal, activity: Activity | None = None
 ) -> Pacing | None:
-    for mine, theirs in _candidates(old, new):
+    shared = _ranked(_shared_loops(old, new), old)
+    can_time_whole = old.is_whole and new.is_whole and old.record.operators and new.record.operators
+    for mine, theirs in _candidates(old, new, shared):
         seen = min(mine.steps_seen(old), theirs.steps_seen(new))
         skip = 0
         if activity:
-            clock = mine if activity.recording is old else theirs
-            skip = clock.step_at(activity.recording, activity.first)
-            if clock.step_at(activity.recording, activity.last) <= skip:
+            clock = mine if activity.rehearsal is old else theirs
+            skip = clock.step_at(activity.rehearsal, activity.first)
+            if clock.step_at(activity.rehearsal, activity.last) <= skip:
                 continue  # it would be over before any timed step
-        is_lasting = _lasts(mine, old) and _lasts(theirs, new)
-        if seen - skip >= FEWEST_STEPS and is_lasting and _agree(mine, old, theirs, new):
+        # A step of several batches may be all that a shortened loop had time for.
+        fewest = 1 if old.cuts and mine.stride > 1 else FEWEST_STEPS
+        if seen - skip < fewest or not (_lasts(mine, old) and _lasts(theirs, new)):
+            continue
+        if can_time_whole and _moves_work_ahead(mine, old, theirs, new):
+            break
+        if _agree(mine, old, theirs, new, shared):
             return Pacing(mine, theirs, skip if skip > 1 else 0)
-    if old.finished and new.finished and old.operators and new.operators:
-        return Pacing(Clock(WHOLE_RUN), Clock(WHOLE_RUN))
-    return None
+    return Pacing(Clock(WHOLE_RUN), Clock(WHOLE_RUN)) if can_time_whole else None
 
 
-def _candidates(old: Recording, new: Recording) -> Iterator[tuple[Clock, Clock]]:
-    training = [(Clock(name), Clock(name)) for name in ("step", "update")]
+def _candidates(old: Rehearsal, new: Rehearsal, shared: list[Clocks]) -> Iterator[Clocks]:
+    step, update, forward, printing = (
+        (Clock(name), Clock(name)) for name in ("step", "update", "forward", "print")
+    )
     goes_on = _runs_nets_after_last_step(old) or _runs_nets_after_last_step(new)
     batches = _batch_size(old, "batch"), _batch_size(new, "batch")
-    if not goes_on and batches[0] == batches[1]:
-        yield from training
-    sizes = _batch_size(old, "net", "executor"), _batch_size(new, "net", "executor")
+    if not goes_on:
+        yield from [step, update] if batches[0] == batches[1] else [update]
+    sizes = _batch_size(old, "net"), _batch_size(new, "net")
     if sizes[0] == sizes[1]:
-        yield Clock("forward"), Clock("forward")
-    yield from training[1:]
-    yield from _ranked(_shared_loops(old, new), old)
+        yield forward
+    yield update
+    yield from shared
     for name, (mine, theirs) in (("forward", sizes), ("step", batches)):
         if mine and theirs:  # the same samples, cut into other batches
             common = math.lcm(mine, theirs)
             yield Clock(name, common // mine), Clock(name, common // theirs)
-    yield from training[:1]
-    loops = [_ranked([(Clock(n), Clock(n)) for n in side.headers], side) for side in (old, new)]
-    if all(loops):
-        yield loops[0][0][0], loops[1][0][0]
+    if old.is_finished and new.is_finished:
+        loops = [[Clock(name) for name in side.record.ticks if ":" in name] for side in (old, new)]
+        pairs = [(a, b) for a in loops[0] for b in loops[1] if _is_same_work(a, old, b, new)]
+        yield from _ranked(pairs, old)
+    yield printing
 
 
-def _runs_nets_after_last_step(recording: Recording) -> bool:
-    steps = recording.ticks.get("step", [])
-    forwards = recording.ticks.get("forward", [])
-    if not steps or recording.counts["step"] > len(steps):
+def _runs_nets_after_last_step(rehearsal: Rehearsal) -> bool:
+    steps = rehearsal.record.ticks.get("step", [])
+    if not steps or rehearsal.record.counts["step"] > len(steps):
         return False
-    before = recording.step_at("forward", steps[-1])
-    return len(forwards) - before > max(ENOUGH_STEPS, 3 * before / len(steps))
+    before = rehearsal.ticks_by("forward", steps[-1])
+    return rehearsal.ticks_by("forward") - before > max(ENOUGH_STEPS, 3 * before / len(steps))
 
 
-def _batch_size(recording: Recording, *streams: str) -> int:
-    sizes = Counter(seen["samples"] for name in streams for seen in recording.streams.get(name, ()))
-    return int(sizes.most_common(1)[0][0]) if sizes else 0
+def _batch_size(rehearsal: Rehearsal, source: str) -> int:
+    streams = [stream for stream in rehearsal.record.streams if stream.source == source]
+    sizes = Counter[int]()
+    for call in (call for stream in streams for call in stream.calls):
+        sizes[call.samples] += call.samples
+    return sizes.most_common(1)[0][0] if sizes else 0
 
 
-def _shared_loops(old: Recording, new: Recording) -> list[tuple[Clock, Clock]]:
-    """Loops with the same header in both programs, paired in the order of their lines."""
-    pairs = []
-    for header in dict.fromkeys(old.headers.values()):
-        mine, theirs = (
-            sorted((name for name, text in side.headers.items() if text == header), key=_line)
-            for side in (old, new)
-        )
-        if len(mine) == len(theirs):
-            pairs += [(Clock(a), Clock(b)) for a, b in zip(mine, theirs, strict=True)]
-    return [pair for pair in pairs if not _is_rebatched(pair[0], old, pair[1], new)]
+def _shared_loops(old: Rehearsal, new: Rehearsal) -> list[Clocks]:
+    names = [name for name in old.record.ticks if ":" in name]
+    matches = match_loops(old.program, new.program, names)
+    pairs = [(Clock(name), Clock(matches[name].name)) for name in names if name in matches]
+    return [
+        (a, b) for a, b in pairs if b.name in new.record.ticks and _is_same_work(a, old, b, new)
+    ]
 
 
-def _is_rebatched(mine: Clock, old: Recording, theirs: Clock, new: Recording) -> bool:
-    """`range(0, n, size)` reads the same whatever the size, and a pass is not the same work."""
-    sides = ((mine, old), (theirs, new))
-    for streams, clock in ((("net", "executor"), "forward"), (("batch",), "step")):
-        is_per_batch = all(abs(loop.total(r) - r.counts.get(clock, 0)) <= 2 for loop, r in sides)
-        sizes = {_batch_size(recording, *streams) for _, recording in sides}
-        if is_per_batch and len(sizes - {0}) == 2:
-            return True
-    return False
+def _is_same_work(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal) -> bool:
+    """Not if a pass takes another batch, or if the nets' work has moved out of the loop."""
+    a, b = old.record.loops[mine.name], new.record.loops[theirs.name]
+    if a.samples and b.samples < a.samples / old.samples * new.samples / 4:
+        return False
+    if old.is_finished and new.is_finished:
+        return a.passes == b.passes
+    if None not in (a.lengths[0], b.lengths[0]):
+        return a.lengths[0] == b.lengths[0]
+    return (a.samples_per_pass, a.updates_per_pass) == (b.samples_per_pass, b.updates_per_pass)
 
 
-def _line(loop: str) -> int:
-    return int(loop.split(":")[1])
+def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal) -> bool:
+    """The new program runs its nets on much of the data before its first step ends."""
+
+    def ahead(clock: Clock, rehearsal: Rehearsal) -> int:
+        first = rehearsal.record.ticks[clock.name][clock.stride - 1]
+        streams = [stream for stream in rehearsal.record.streams if stream.source == "net"]
+        return sum(call.samples for each in streams for call in each.calls if call.time < first)
+
+    return ahead(theirs, new) > ENOUGH_STEPS * max(1, ahead(mine, old), _batch_size(old, "net"))
 
 
-def _ranked(loops: list[tuple[Clock, Clock]], recording: Recording) -> list[tuple[Clock, Clock]]:
+def _ranked(loops: list[Clocks], rehearsal: Rehearsal) -> list[Clocks]:
     """Of the loops that span the run's work, the outermost with enough passes comes first."""
-    longest = max((_span(recording, name) for name in recording.ticks), default=0.0)
+    records = rehearsal.record.loops
+    longest = max(
+        (records[name].seconds for name in rehearsal.record.ticks if ":" in name), default=0
+    )
 
-    def rank(pair: tuple[Clock, Clock]) -> tuple[bool, int]:
-        passes = pair[0].total(recording)
-        return (False, passes) if passes >= ENOUGH_STEPS else (True, -passes)
+    def rank(pair: Clocks) -> tuple[bool, int]:
+        loop = records[pair[0].name]
+        has_enough = loop.passes >= ENOUGH_STEPS or (loop.cut and loop.seconds < loop.passes)
+        return (False, loop.passes) if has_enough else (True, -loop.passes)
 
-    return sorted((p for p in loops if _span(recording, p[0].name) >= longest / 4), key=rank)
-
-
-def _span(recording: Recording, clock: str) -> float:
-    ticks = recording.ticks[clock]
-    return (ticks[-1] - ticks[0]) * recording.counts[clock] / max(1, len(ticks) - 1)
+    return sorted(
+        (pair for pair in loops if records[pair[0].name].seconds >= longest / 4), key=rank
+    )
 
 
-def _lasts(clock: Clock, recording: Recording) -> bool:
+def _lasts(clock: Clock, rehearsal: Rehearsal) -> bool:
     """A clock that fell silent long before the program was stopped counted only its set-up."""
-    ticks = recording.ticks.get(clock.name, [])
-    if not ticks or recording.finished or recording.counts[clock.name] > len(ticks):
+    record = rehearsal.record
+    ticks = record.ticks.get(clock.name, [])
+    if not ticks or record.counts[clock.name] > len(ticks):
         return bool(ticks)
-    return recording.end - ticks[-1] < 3 * (ticks[-1] - ticks[0])
+    if rehearsal.is_finished:
+        return (
+            clock.name != "print" or ticks[-1] - ticks[0] > (record.end - rehearsal.work_began) / 4
+        )
+    return record.end - ticks[-1] < 3 * (ticks[-1] - ticks[0])
 
 
-def _agree(mine: Clock, old: Recording, theirs: Clock, new: Recording) -> bool:
+def _agree(
+    mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal, shared: list[Clocks]
+) -> bool:
     """Both clocks read the same wherever the two programs are known to be at the same point."""
     readings = []
-    if old.finished and new.finished:
-        readings.append((mine.total(old), theirs.total(new)))
-    shared = _ranked(_shared_loops(old, new), old)
+    if old.is_finished and new.is_finished:
+        readings.append((mine.steps_seen(old), theirs.steps_seen(new)))
     if shared:
-        outer = min(shared, key=lambda pair: pair[0].total(old))
-        moments = list(zip(old.ticks[outer[0].name], new.ticks[outer[1].name], strict=False))
+        outer = min(shared, key=lambda pair: pair[0].steps_seen(old))
+        moments = zip(
+            old.record.ticks[outer[0].name], new.record.ticks[outer[1].name], strict=False
+        )
         known = [m for m in moments if _knows(mine, old, m[0]) and _knows(theirs, new, m[1])]
         if known:
-            (old_first, new_first), (old_last, new_last) = known[0], known[-1]
-            if len(known) == 1:
-                old_first = new_first = -math.inf
+            first = known[0] if len(known) > 1 else (-math.inf, -math.inf)
             readings.append(
                 (
-                    mine.step_at(old, old_last) - mine.step_at(old, old_first),
-                    theirs.step_at(new, new_last) - theirs.step_at(new, new_first),
+                    mine.step_at(old, known[-1][0]) - mine.step_at(old, first[0]),
+                    theirs.step_at(new, known[-1][1]) - theirs.step_at(new, first[1]),
                 )
             )
-    return all(abs(a - b) <= 2 + 0.01 * a for a, b in readings)
+    return all(abs(a - b) <= min(2, max(1, a / 4)) + 0.01 * a for a, b in readings)
 
 
-def _knows(clock: Clock, recording: Recording, time: float) -> bool:
-    ticks = recording.ticks[clock.name]
-    return recording.counts[clock.name] == len(ticks) or time <= ticks[-1]
+def _knows(clock: Clock, rehearsal: Rehearsal, time: float) -> bool:
+    ticks = rehearsal.record.ticks[clock.name]
+    return rehearsal.record.counts[clock.name] == len(ticks) or time <= ticks[-1]
 
 
-def samples_per_step(recording: Recording, pacing: Pacing, clock: Clock) -> float | None:
-    """The first dimension of the loader's batches, or else of the net's input."""
-    steps = clock.steps_seen(recording)
-    for name in ("batch", "net", "executor"):
-        seen = recording.streams.get(name, [])
-        by_step: dict[int, list[Any]] = {}
-        for each in seen:
-            by_step.setdefault(clock.step_at(recording, each["time"]), []).append(each)
-        whole = [calls for step, calls in list(by_step.items())[:-1] if pacing.skip < step < steps]
-        if whole:
-            is_one_batch = clock.name in ("step", "update", "forward") and clock.stride == 1
-            return sum(_samples(calls[:1] if is_one_batch else calls) for calls in whole) / len(
-                whole
-            )
+def samples_per_step(
+    sides: Sequence[tuple[Rehearsal, Clock]], skip: int = 0, available: float = math.inf
+) -> float | None:
+    """Rows of the loader's batches, or of the only net's input. None where that may be untrue.
+
+    A step is the same work on both sides, so one side's count holds for the other.
+    """
+    for source in ("batch", "net"):
+        counts = [_samples_per_step(*side, skip, available, source) for side in sides]
+        known = [count for count in counts if count]
+        if known and (source == "batch" or len(known) == len(sides)):
+            return known[0] if max(known) <= 1.05 * min(known) else None
     return None
 
 
-def _samples(calls: list[Any]) -> int:
-    return sum(call["samples"] for call in calls if call["label"] == calls[0]["label"])
+def _samples_per_step(
+    rehearsal: Rehearsal, clock: Clock, skip: int, available: float, source: str
+) -> float | None:
+    streams = [stream for stream in rehearsal.record.streams if stream.source == source]
+    if not streams or (source == "net" and rehearsal.record.is_recurrent):
+        return None
+    if clock.name == WHOLE_RUN:
+        return streams[0].samples if len(streams) == 1 else None
+    listed = [each.calls[-1].time for each in streams if each.count > len(each.calls)]
+    last = min(clock.step_at(rehearsal, min(listed, default=math.inf)), clock.steps_seen(rehearsal))
+    last = int(min(last, skip + available))
+    rows, calls, labels = Counter[int](), Counter[int](), set()
+    for stream in streams:
+        for call in stream.calls:
+            if skip < (step := clock.step_at(rehearsal, call.time)) < last:
+                rows[step] += call.samples
+                calls[step] += 1
+                labels.add(stream.label.removesuffix(" in training"))
+    if source == "net":
+        # With several nets, or several calls for one update, the same sample may come again.
+        is_repeated = (
+            rehearsal.updates and not clock.is_loop and rows.total() and min(calls.values()) > 1
+        )
+        if (
+            len(labels) != 1
+            or is_repeated
+            or (clock.name == "forward" and calls.total() > len(calls) * clock.stride)
+        ):
+            return None
+    # A whole validation may fall between two updates; its samples are not those of a step.
+    usual = min(calls.values(), default=0) if clock.name == "update" else math.inf
+    kept = [rows[step] for step in range(skip + 1, last) if calls[step] <= usual]
+    return sum(kept) / len(kept) if any(kept) else None

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
+import difflib
 import os
 from collections.abc import Sequence
 from typing import IO, Any
 
-from mxlint.verify.bench import Bench
+from mxlint.verify.breakdown import study
 from mxlint.verify.environment import describe_environment, find_python
 from mxlint.verify.piped_input import PipedInput
-from mxlint.verify.programs import find_program, shown
-from mxlint.verify.recording import Request
-from mxlint.verify.results import Report, Result, VerifyError
+from mxlint.verify.programs import Program, find_program, shown
+from mxlint.verify.reference import Reference
+from mxlint.verify.results import Interrupted, Measurement, Result, VerifyError
 from mxlint.verify.revisions import at_revision
 from mxlint.verify.runner import Progress
-from mxlint.verify.session import (
-    DEFAULT_BUDGET,
-    break_down,
-    make_runner,
-    unified_diff,
-    with_run_notes,
-)
+from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
+from mxlint.verify.trial import Change, run_trial
 
 
 def compare(
@@ -39,7 +36,7 @@ def compare(
     progress: Progress | None = None,
     stdin: IO[Any] | None = None,
     rev: str | None = None,
-) -> Report:
+) -> Measurement:
     """Run both programs with `arguments`, and say whether `new` is faster and computes the same.
 
     Each is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a module's
@@ -63,24 +60,44 @@ def compare(
     )
     if rev is not None:
         before = at_revision(before, rev)
-    diff = unified_diff(
-        shown(before.path),
-        before.document(before.path).source,
-        shown(after.path),
-        after.document(after.path).source,
-    )
     title = f"{before.name} against {after.name}"
-    blank = Result((), shown(after.path), None, title, "not-measured", "", diff=diff)
-    bench = Bench(runner, Request(before))
-    result = bench.measure(blank, Request(after))
-    recording = bench.last_new
-    is_elsewhere = recording is not None and recording.environment and after.python != before.python
-    report = Report(
+    blank = Result(
+        (), shown(after.path), None, title, "not-measured", "", diff=_diff(before, after)
+    )
+    reference = Reference.of(runner, before)
+    result, rehearsal = run_trial(runner, reference, Change(blank, after))
+    is_elsewhere = rehearsal and rehearsal.versions and after.python != before.python
+    measurement = Measurement(
         "compare",
         before.name,
-        describe_environment(bench.original),
+        describe_environment(reference.rehearsal),
         (result,),
-        profile=break_down(runner, bench, []).profile if profile else None,
-        new_environment=describe_environment(recording) if recording and is_elsewhere else None,
+        new_environment=describe_environment(rehearsal) if rehearsal and is_elsewhere else None,
     )
-    return with_run_notes(report, runner, bench)
+    measurement = with_run_notes(measurement, runner, reference.rehearsal)
+    if not profile:
+        return measurement
+    try:
+        return dataclasses.replace(measurement, profile=study(runner, reference.rehearsal).profile)
+    except KeyboardInterrupt:
+        raise Interrupted(dataclasses.replace(measurement, is_complete=False)) from None
+
+
+def _diff(before: Program, after: Program) -> str:
+    """Of the two scripts, and of the other Python files that differ at a revision."""
+    others = [path for path in sorted(before.replacements) if path.endswith(".py")]
+    pairs = [(before.path, after.path), *((path, path) for path in others if path != before.path)]
+    return "".join(
+        f"{line}\n"
+        for old, new in pairs
+        for line in difflib.unified_diff(
+            _lines(before, old), _lines(after, new), shown(old), shown(new), lineterm=""
+        )
+    )
+
+
+def _lines(program: Program, path: str) -> list[str]:
+    try:
+        return program.document(path).source.removesuffix("\n").split("\n")
+    except VerifyError:  # it is gone, or is no source
+        return []

@@ -10,7 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from mxlint.verify.recording import Recording
+from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import Environment, VerifyError
 
 _THREAD_VARIABLE = re.compile(r"(OMP|MKL|OPENBLAS|KMP|GOMP)_|MXNET_(?!HOME|GLUON_REPO)")
@@ -27,14 +27,15 @@ def find_python(python: str | os.PathLike[str] | None) -> str:
     return os.path.abspath(found)
 
 
-def describe_environment(recording: Recording) -> Environment:
-    versions = recording.environment
-    devices = dict.fromkeys(device["name"] for device in recording.devices)
+def describe_environment(rehearsal: Rehearsal) -> Environment:
+    versions = rehearsal.versions
+    assert versions
+    devices = dict.fromkeys(device.name for device in rehearsal.devices)
     return Environment(
-        python=recording.request.program.python,
-        python_version=versions["python_version"],
-        mxnet_version=versions["mxnet_version"],
-        numpy_version=versions["numpy_version"],
+        python=rehearsal.program.python,
+        python_version=versions.python,
+        mxnet_version=versions.mxnet,
+        numpy_version=versions.numpy,
         device=", ".join(devices) or "cpu(0)",
         processor=processor(),
         cpu_count=cpu_count(),

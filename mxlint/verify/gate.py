@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import get_args
 
-from mxlint.verify.results import Report, Result, Verdict, VerifyError
+from mxlint.verify.results import Measurement, Result, Verdict, VerifyError
 
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 
@@ -31,7 +31,7 @@ class Gate:
             self._verdicts.discard("slower")
         self._max_slowdown = max_slowdown
 
-    def failures(self, measurement: Report) -> list[str]:
+    def failures(self, measurement: Measurement) -> list[str]:
         """A sentence for each result that fails; empty if the gate is passed."""
         results = filter(None, (*measurement.results, measurement.combined))
         return [f"{result.title}: {why}" for result in results if (why := self._fault(result))]

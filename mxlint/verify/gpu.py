@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import subprocess
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+
+from mxlint.verify.probe.messages import DeviceUsed
 
 _PLAIN_CSV = "--format=csv,noheader,nounits"
 _ANSWER_SECONDS = 10
@@ -24,11 +25,11 @@ def memory_of(pids: Collection[int]) -> int | None:
 
 
 @contextlib.contextmanager
-def watch_use(devices: Sequence[Mapping[str, Any]]) -> Iterator[list[float]]:
+def watch_use(devices: Sequence[DeviceUsed]) -> Iterator[list[float]]:
     """How busy the program's GPUs are, from 0 to 1, filled in when the block ends."""
     readings: list[float] = []
     monitor = None
-    if cards := ",".join(dict.fromkeys(each["card"] for each in devices if each["card"])):
+    if cards := ",".join(dict.fromkeys(each.card for each in devices if each.card)):
         query = ["-i", cards, "--query-gpu=utilization.gpu", _PLAIN_CSV, "-lms", "100"]
         with contextlib.suppress(OSError):
             monitor = subprocess.Popen(["nvidia-smi", *query], stdout=subprocess.PIPE, text=True)

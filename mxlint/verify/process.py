@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import re
 import select
@@ -13,7 +14,7 @@ import subprocess
 import tempfile
 import textwrap
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,13 @@ import psutil
 from mxlint.source.document import is_notebook_path
 from mxlint.verify import gpu
 from mxlint.verify.diagnosis import explained, overlay_fault, stderr_tail
-from mxlint.verify.file_changes import FileChanges, read_changes
 from mxlint.verify.leftovers import remove_folder, remove_shared_memory
+from mxlint.verify.probe import messages
 from mxlint.verify.probe.fileview.notices import SCRATCH_VARIABLE
 from mxlint.verify.probe.instrument import is_user_file
 from mxlint.verify.process_tree import ProcessTree
-from mxlint.verify.programs import Program, Statement
+from mxlint.verify.programs import Program
 from mxlint.verify.results import Failure, VerifyError
-
-Message = dict[str, Any]
 
 IMPORT_SECONDS = 120.0
 IDLE_CPU_SHARE = 0.03
@@ -48,6 +47,14 @@ _OUT_OF_MEMORY = re.compile(
 
 _overlay_failures: dict[str, str] = {}
 """By working folder. All later launches there use the Python view, so both sides are alike."""
+
+
+Task = messages.Rehearse | messages.TakeTurns
+Answer = messages.Ready | messages.TurnTaken | messages.Ended
+
+
+class OutOfTime(Exception):
+    """The run's time limit has been reached."""
 
 
 class ProgramFailed(Exception):
@@ -69,23 +76,23 @@ class ProgramFailed(Exception):
 
 
 class Process:
-    def __init__(self, program: Program, silence: float) -> None:
+    def __init__(self, program: Program, silence: float, stop_time: float) -> None:
         self.program = program
-        self.environment: Message = {}
-        self.devices: list[Message] = []
-        self._silence = silence
+        self.versions: messages.Versions | None = None
+        self.devices: list[messages.DeviceUsed] = []
+        self._silence, self._stop_time = silence, stop_time
         self._cleanup = contextlib.ExitStack()
         self._has_answered = False
 
-    def start(self, device: str, watched: Sequence[Statement], task: Mapping[str, object]) -> None:
-        self._order = device, watched, task
+    def start(self, device: str, task: Task) -> None:
+        self._order = device, task
         self._folder = Path(tempfile.mkdtemp(prefix="mxlint-")).resolve()
         self._cleanup.callback(remove_folder, self._folder)
         self._socket, self._far_end = map(self._cleanup.enter_context, socket.socketpair())
         self._received = bytearray()
         self._heard = self._worked = time.monotonic()
         self._cpu_seconds = 0.0
-        spec = {**self._describe_program(), **task, "device": device, "watched": watched}
+        spec = {**self._describe_program(), "task": messages.encode(task), "device": device}
         (self._folder / "spec.json").write_text(json.dumps(spec))
         scratch = str(self._folder / "scratch")
         variables = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg"}
@@ -113,7 +120,7 @@ class Process:
         self._tree = ProcessTree(self._child.pid, scratch, earlier)
         self._cleanup.callback(self._kill)
 
-    def _describe_program(self) -> Message:
+    def _describe_program(self) -> dict[str, Any]:
         program, folder = self.program, self._folder
         (folder / "scratch").mkdir()
         replacements: dict[str, str | None] = dict.fromkeys(program.hidden)
@@ -138,27 +145,28 @@ class Process:
             "channel": self._far_end.fileno(),
         }
 
-    def ask(self, order: Message) -> Message:
-        """Let the program run for one order. It is frozen again afterwards, workers and all."""
+    def ask(self, turn: messages.Turn) -> Answer:
+        """Let the program run for one turn. It is frozen again afterwards, workers and all."""
         self._heard = time.monotonic()
         with contextlib.suppress(OSError):  # if it has died, `poll` says how
-            self._socket.sendall(json.dumps(order).encode() + b"\n")
+            self._socket.sendall(json.dumps(messages.encode(turn)).encode() + b"\n")
         self._tree.thaw()
         return answers([self])[0]
 
-    def file_changes(self) -> FileChanges:
-        """What the program has written and deleted so far. Call it before the launch ends."""
-        return read_changes(self._folder / "scratch")
+    @property
+    def scratch(self) -> Path:
+        """A folder that the probe writes to. It lasts as long as the launch."""
+        return self._folder / "scratch"
 
     def gpu_memory(self) -> int | None:
         """The bytes that this launch alone holds on GPUs. Call it before the launch ends."""
-        uses_gpu = any(device["card"] for device in self.devices)
+        uses_gpu = any(device.card for device in self.devices)
         return gpu.memory_of(self._tree.pids) if uses_gpu else None
 
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def poll(self) -> Message | None:
+    def poll(self) -> Answer | None:
         """The next answer, if it has come. Raises ProgramFailed."""
         try:
             return self._poll()
@@ -170,32 +178,35 @@ class Process:
         # Start again under the Python view, which can write where the kernel overlay cannot.
         _overlay_failures[self.program.working_folder] = f'under it the program got "{error}"'
         self.end()
-        self.environment, self.devices = {}, []
+        self.versions, self.devices = None, []
         self.start(*self._order)
         return None
 
-    def _poll(self) -> Message | None:
+    def _poll(self) -> Answer | None:
         status = self._child.poll()
         with contextlib.suppress(BlockingIOError, ConnectionError):
             while data := self._socket.recv(1 << 20, socket.MSG_DONTWAIT):
                 self._received += data
                 self._heard = time.monotonic()
         while (end := self._received.find(b"\n")) >= 0:
-            message: Message = json.loads(self._received[:end])
+            message = json.loads(self._received[:end], object_hook=messages.decode)
             del self._received[: end + 1]
-            if self._is_answer(message):
+            if isinstance(message, Answer):
                 self._tree.freeze()
                 self._has_answered = True
                 return message
+            self._take_news(message)
         if status is not None:
             raise self._died(status)
+        if time.monotonic() > self._stop_time:
+            raise OutOfTime
         self._check_progress()
         return None
 
     def _check_progress(self) -> None:
         """A program that is silent and idle is hung. One that computes gets much longer."""
         # Loading MXNet from a cold disk takes long, however small the budget.
-        silence = self._silence if self.environment else max(self._silence, IMPORT_SECONDS)
+        silence = self._silence if self.versions else max(self._silence, IMPORT_SECONDS)
         now = time.monotonic()
         if now - self._heard < silence / 2:
             return
@@ -213,20 +224,16 @@ class Process:
                 "(if it is slow and not hung, raise --budget)"
             )
 
-    def _is_answer(self, message: Message) -> bool:
-        match message["kind"]:
-            case "environment":
-                self.environment = message
-            case "device":
+    def _take_news(self, message: object) -> None:
+        match message:
+            case messages.Versions():
+                self.versions = message
+            case messages.DeviceUsed():
                 self.devices.append(message)
-            case "unusable":
-                raise VerifyError(f"{self.program.python} {message['message']}")
-            case "failed":
-                place = (message["places"] or [(None, None)])[-1]
-                raise ProgramFailed(self.program, self.program.failure(message["message"], *place))
-            case kind:
-                return bool(kind != "alive")
-        return False
+            case messages.Unusable(why):
+                raise VerifyError(f"{self.program.python} {why}")
+            case messages.Failed(text, path, line):
+                raise ProgramFailed(self.program, self.program.failure(text, path, line))
 
     def _died(self, status: int) -> Exception:
         if not (self._folder / "scratch" / "stacks").exists():
@@ -274,37 +281,37 @@ def launch(
     program: Program,
     device: str,
     silence: float,
-    watched: Sequence[Statement],
-    task: Mapping[str, object],
+    task: Task,
+    stop_time: float = math.inf,
 ) -> Iterator[Process]:
     """`silence` is how long the program may go without a step before it counts as hung."""
-    process = Process(program, silence)
+    process = Process(program, silence, stop_time)
     try:
-        process.start(device, watched, task)
+        process.start(device, task)
         yield process
     finally:
         process.end()
 
 
-def answers(processes: Sequence[Process]) -> list[Message]:
+def answers(processes: Sequence[Process]) -> list[Answer]:
     """One answer from each. When several fail, the failure of the earliest listed is raised."""
-    found: dict[Process, Message | ProgramFailed] = {}
+    found: dict[Process, Answer | ProgramFailed] = {}
     while True:
         for process in processes:
             if process not in found:
                 try:
-                    if message := process.poll():
+                    if (message := process.poll()) is not None:
                         found[process] = message
                 except ProgramFailed as failure:
                     found[process] = failure
-        messages = []
+        ready = []
         for process in processes:
             outcome = found.get(process)
             if outcome is None:
                 break
             if isinstance(outcome, ProgramFailed):
                 raise outcome
-            messages.append(outcome)
+            ready.append(outcome)
         else:
-            return messages
+            return ready
         select.select([process for process in processes if process not in found], [], [], 0.2)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from mxlint.source.document import (
     Document,
@@ -20,15 +18,6 @@ from mxlint.verify.bare_net import NetTarget
 from mxlint.verify.notebooks import has_shell_commands, runnable_text
 from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.results import Failure, VerifyError
-
-
-class Statement(NamedTuple):
-    """A statement that the probe watches; lines are those of the document's text."""
-
-    path: str
-    first_line: int
-    last_line: int
-    is_simple: bool
 
 
 @dataclass(frozen=True)
@@ -75,6 +64,11 @@ class Program:
             return read_document(path, self.replacements.get(os.path.realpath(path)))
         except Unreadable as error:
             raise VerifyError(f"{shown(path)}: {error}") from None
+
+    def place(self, path: str, line: int) -> str:
+        """As the user knows it, such as `train.py:7` or `train.ipynb, cell 2:1`."""
+        found = self.failure("", path, line)
+        return f"{found.path}:{found.line}"
 
     def failure(self, message: str, path: str | None, line: int | None) -> Failure:
         if path is None or line is None:
@@ -127,28 +121,6 @@ def _module_file(module: str) -> str:
             if os.path.isfile(path):
                 return os.path.realpath(path)
     raise VerifyError(f"no module {module} in the working directory or on PYTHONPATH")
-
-
-def statements_at(document: Document, lines: Sequence[int]) -> list[Statement]:
-    """The innermost statement at each line. Definitions and imports say nothing by running."""
-    try:
-        nodes = [node for node in ast.walk(ast.parse(document.text)) if isinstance(node, ast.stmt)]
-    except (SyntaxError, ValueError, RecursionError):
-        return []
-    path, found = os.path.realpath(document.path), []
-    for line in lines:
-        around = [node for node in nodes if node.lineno <= line <= (node.end_lineno or 0)]
-        node = max(around, key=lambda node: node.lineno, default=None)
-        if node and _does_work(node):
-            is_simple = not hasattr(node, "body")
-            found.append(Statement(path, node.lineno, node.end_lineno or line, is_simple))
-    return list(dict.fromkeys(found))
-
-
-def _does_work(node: ast.stmt) -> bool:
-    """Also, a docstring or a __future__ import could not be wrapped: it must come first."""
-    is_text = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    return not is_text and not isinstance(node, ast.ClassDef | ast.FunctionDef | ast.ImportFrom)
 
 
 def shown(path: str) -> str:

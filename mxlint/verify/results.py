@@ -18,6 +18,14 @@ class VerifyError(Exception):
     """Nothing could be measured; the message names the cause. The commands exit with status 2."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped `verify`. `measurement` holds what was finished; nothing was written."""
+
+    def __init__(self, measurement: Measurement) -> None:
+        super().__init__()
+        self.measurement = measurement
+
+
 @dataclass(frozen=True)
 class Environment:
     python: str
@@ -68,10 +76,13 @@ class Equality:
 
     steps: int
     compared: tuple[str, ...]
-    """Which of "outputs", "parameters", "batches", "values read" and "printed text" there were."""
+    """Which of "printed text", "files", "exit status", "parameters", "outputs", "batches",
+    "values read" and "steps" there were."""
     relative_tolerance: float
     absolute_tolerance: float
     difference: Difference | None = None
+    reached_end: bool = False
+    """Both programs ran to their end, perhaps with their long loops cut short."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +109,18 @@ class Operator:
 
 
 @dataclass(frozen=True)
+class HotLine:
+    """A line of the user's code, with the library code that it calls."""
+
+    path: str
+    line: int
+    cell: int | None
+    source: str
+    share: float
+    """Of the step, from 0 to 1. A line that waits for the engine is charged with the wait."""
+
+
+@dataclass(frozen=True)
 class Profile:
     """Where the original program's step goes. `data`, `python` and `compute` add up to 1."""
 
@@ -106,6 +129,7 @@ class Profile:
     python: float
     compute: float
     operators: tuple[Operator, ...] = ()
+    lines: tuple[HotLine, ...] = ()
 
     @property
     def input_bound(self) -> bool:
@@ -128,7 +152,7 @@ class Result:
     cell: int | None = None
     """In a notebook, the cell (from 1) that `line` counts in."""
     speedup: float | None = None
-    """Old time over new."""
+    """Old time over new. For a fix, the old side has the fixes that were accepted before it."""
     interval: tuple[float, float] | None = None
     """95% bounds of `speedup`."""
     old: Side | None = None
@@ -146,6 +170,10 @@ class Result:
     notes: tuple[str, ...] = ()
     applied: bool = False
     """`--fix` wrote this fix."""
+    accepted: bool = False
+    """The fix is part of the measurement's `diff`, which is what `--fix` writes."""
+    untested: tuple[str, ...] = ()
+    """Places in the new program that are changed, or use what is, and that never ran."""
 
     @property
     def steps_to_repay(self) -> int | None:
@@ -160,14 +188,12 @@ class Result:
 
     @property
     def best_possible_speedup(self) -> float | None:
-        """The gain if the code of a finding with no fix took no time at all."""
-        if self.share_of_step is None or self.share_of_step >= 1:
-            return None
-        return 1 / (1 - self.share_of_step)
+        """Always None: a share of the step is no bound, since the engine works meanwhile."""
+        return None
 
 
 @dataclass(frozen=True)
-class Report:
+class Measurement:
     command: Literal["verify", "compare"]
     target: str
     """The program as the user named it; for `compare`, the old one."""
@@ -185,3 +211,9 @@ class Report:
     """Files that `--fix` changed."""
     unwritten: tuple[str, ...] = ()
     """Files that `--fix` could not change; `notes` says why."""
+    speedup: float | None = None
+    """For `verify`, of the whole program with all accepted fixes; None if there are none."""
+    diff: str = ""
+    """For `verify`, all accepted fixes as one patch."""
+    is_complete: bool = True
+    """False if Ctrl-C or the time limit ended the run early."""

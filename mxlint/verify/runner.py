@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+import math
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from mxlint.verify.probe.messages import Rehearse, TakeTurns
 from mxlint.verify.process import Process, ProgramFailed, launch
-from mxlint.verify.programs import Program, Statement
+from mxlint.verify.programs import Program
 
 Progress = Callable[[str], None]
 T = TypeVar("T")
@@ -22,20 +25,37 @@ class Runner:
     budget: float
     progress: Progress
     in_sequence: bool = False
-    """Two launches do not fit in memory together, so one ends before the next begins."""
+    """Two launches cannot live together, so one ends before the next begins."""
+    enforces_determinism: bool = True
+    """False once an operator has refused to run deterministically."""
+    stop_time: float = math.inf
+    """When `--time-limit` is reached, on the monotonic clock."""
+
+    @property
+    def seconds_left(self) -> float:
+        return self.stop_time - time.monotonic()
 
     def launch(
-        self, program: Program, task: Mapping[str, object], watched: Sequence[Statement] = ()
+        self, program: Program, task: Rehearse | TakeTurns, silence: float = math.inf
     ) -> contextlib.AbstractContextManager[Process]:
-        silence = max(SHORTEST_SILENCE, 4 * self.budget)
-        return launch(program, self.device, silence, watched, task)
+        """`silence` is how long the program is known to need no more than between two steps."""
+        silence = max(SHORTEST_SILENCE, min(silence, 4 * self.budget))
+        return launch(program, self.device, silence, task, self.stop_time)
 
-    def within_memory(self, work: Callable[[], T]) -> T:
-        """Do `work`; if memory runs out, do it again and all later work in sequence."""
+    def together_or_in_sequence(self, work: Callable[[], T]) -> T:
+        """Do `work` with programs that have each run alone.
+
+        If they fail together, they compete for memory, a port or a lock. `work` is then done
+        again, and all later work, in sequence.
+        """
+        if self.in_sequence:
+            return work()
         try:
             return work()
-        except ProgramFailed as failure:
-            if self.in_sequence or not failure.is_out_of_memory:
-                raise
-        self.in_sequence = True
-        return work()
+        except ProgramFailed:
+            self.in_sequence = True
+        try:
+            return work()
+        except ProgramFailed:
+            self.in_sequence = False
+            raise

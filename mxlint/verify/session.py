@@ -1,56 +1,45 @@
-"""What `verify` and `compare` share: their options, and the frame of their report."""
+"""What `verify` and `compare` share: their options, and the notes on a whole run."""
 
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import math
 import os
 import re
+import time
 
-from mxlint.verify.bench import Bench, original_failed
-from mxlint.verify.breakdown import Breakdown, study
-from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import Statement
-from mxlint.verify.results import Report, VerifyError
+from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.results import Measurement, VerifyError
 from mxlint.verify.runner import Progress, Runner
 
 DEFAULT_BUDGET = 30.0
 
 
-def make_runner(device: str, budget: float, progress: Progress | None) -> Runner:
+def make_runner(
+    device: str, budget: float, progress: Progress | None, time_limit: float | None = None
+) -> Runner:
     if os.name != "posix":
         raise VerifyError("measuring needs Linux or macOS; on Windows, use WSL")
     if not re.fullmatch(r"auto|[cg]pu(:[0-9]{1,3})?", device):
         raise VerifyError(f"the device must be auto, cpu, cpu:N, gpu or gpu:N, not {device!r}")
-    if not (budget > 0 and math.isfinite(budget)):
-        raise VerifyError(f"the budget must be a positive number of seconds, not {budget:g}")
-    return Runner(device, budget, progress or (lambda message: None))
+    for name, seconds in (("budget", budget), ("time limit", time_limit)):
+        if seconds is not None and not (seconds > 0 and math.isfinite(seconds)):
+            raise VerifyError(f"the {name} must be a positive number of seconds, not {seconds:g}")
+    stop_time = time.monotonic() + (time_limit or math.inf)
+    return Runner(device, budget, progress or (lambda message: None), stop_time=stop_time)
 
 
-def break_down(runner: Runner, bench: Bench, watched: list[Statement]) -> Breakdown:
-    original = bench.original
-    runner.progress("finding where the time goes")
-    try:
-        return study(runner, original, watched)
-    except ProgramFailed as failed:
-        raise original_failed(failed) from None
-
-
-def with_run_notes(report: Report, runner: Runner, bench: Bench) -> Report:
-    notes = list(report.notes)
-    if any(device["fallback"] for device in bench.original.devices):
+def with_run_notes(measurement: Measurement, runner: Runner, original: Rehearsal) -> Measurement:
+    notes = list(measurement.notes)
+    if any(device.is_fallback for device in original.devices):
         notes.append("The program asks for a GPU that is not there, so it ran on the CPU.")
     if runner.in_sequence:
         notes.append(
-            "The two sides do not fit in memory together, so they ran one after the other."
+            "Two copies of the program cannot run side by side (they compete for memory, a port "
+            "or a lock), so they ran one after the other."
         )
-    if not bench.original.operators:
+    if not runner.enforces_determinism:
+        notes.append("An operator has no deterministic form, so results were compared with noise.")
+    if not original.record.operators:
         notes.append("No MXNet operator ever ran, so there is no step to break down.")
-    return dataclasses.replace(report, notes=tuple(notes))
-
-
-def unified_diff(old_name: str, old: str, new_name: str, new: str) -> str:
-    lines = (text.removesuffix("\n").split("\n") for text in (old, new))
-    changes = difflib.unified_diff(next(lines), next(lines), old_name, new_name, lineterm="")
-    return "".join(f"{line}\n" for line in changes)
+    return dataclasses.replace(measurement, notes=tuple(notes))

@@ -20,6 +20,7 @@ NO_GAIN = 0.02
 DISTURBED = 1.3
 FEWEST_LAUNCHES = 3
 BEYOND_LUCK = math.log(1.2)
+BEYOND_DOUBT = 1.5
 # The verdict is looked at after every launch, and each look is a chance to be wrong. So stopping
 # takes more than the 95% of the reported interval.
 AGREEMENT, EARLY_AGREEMENT, LARGE_AGREEMENT = 0.999, 0.9995, 0.99
@@ -57,7 +58,7 @@ class Estimate:
     def is_clear(self) -> bool:
         """More launches would hardly change the verdict."""
         if self.launches < FEWEST_LAUNCHES:
-            return False
+            return self._lies_beyond(BEYOND_DOUBT)
         if abs(self.log_ratio) > BEYOND_LUCK:
             return self._excludes_one(LARGE_AGREEMENT) and self.verdict != "inconclusive"
         is_settled = self._is_negligible(AGREEMENT) or self._excludes_one(EARLY_AGREEMENT)

@@ -1,45 +1,30 @@
-"""`mxlint verify`: each finding's fix, measured on the user's own program."""
+"""`mxlint verify`: the fixes that make the user's own program faster, each with its proof."""
 
 from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
+from mxlint.engine.catalogue import Selection
 from mxlint.engine.check import Checker
-from mxlint.engine.diagnostics import Diagnostic
 from mxlint.engine.errors import UsageError
-from mxlint.engine.settings import load_settings
-from mxlint.fixes.write import write_changes
-from mxlint.source.document import Document
-from mxlint.verify.bench import Bench
-from mxlint.verify.breakdown import Breakdown
-from mxlint.verify.candidates import (
-    Candidate,
-    Unfixable,
-    blank_result,
-    find_candidates,
-    fixed_documents,
-    hybridizing,
-    prepare,
-    statements_of,
-    together,
-)
+from mxlint.engine.settings import Settings, load_settings
+from mxlint.verify.editions import Editor, Spot
 from mxlint.verify.environment import describe_environment, find_python
+from mxlint.verify.optimiser import Optimiser
 from mxlint.verify.piped_input import PipedInput
-from mxlint.verify.programs import Program, find_program, shown
-from mxlint.verify.recording import Request
-from mxlint.verify.results import Report, Result, VerifyError
+from mxlint.verify.process import OutOfTime
+from mxlint.verify.programs import find_program, shown
+from mxlint.verify.reference import Reference
+from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.results import Interrupted, Measurement, Result, VerifyError
 from mxlint.verify.runner import Progress, Runner
-from mxlint.verify.session import DEFAULT_BUDGET, break_down, make_runner, with_run_notes
+from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
 
 _GPU_ONLY = ("MX202", "MX306", "MX503")
-_ABOUT_FILES = "MX0"
-# A net or loader is set up once, and its cost falls in a part of every step.
-_PART_BY_FAMILY = {"MX1": "python", "MX3": "data"}
-
-Measured = list[tuple[Candidate, Result]]
 
 
 def verify(
@@ -58,12 +43,14 @@ def verify(
     mxnet_version: str | None = None,
     progress: Progress | None = None,
     stdin: IO[Any] | None = None,
-) -> Report:
+    time_limit: float | None = None,
+) -> Measurement:
     """Run `target` with `arguments`, as it is and with each fix, and give each fix a verdict.
 
     `target` is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a
-    module's name. With `fix`, the fixes that proved faster and equal are written. Raises
-    VerifyError if nothing can be measured.
+    module's name. With `fix`, the fixes that proved faster and equal are written. After
+    `time_limit` seconds, the best result so far is given. Raises VerifyError if nothing can be
+    measured.
     """
     program = find_program(
         os.fspath(target),
@@ -74,123 +61,129 @@ def verify(
         train=train,
         stdin=PipedInput.of(stdin),
     )
-    try:
+
+    def settings_for(version: str | None) -> Settings:
         # No cache: the user's folder is to be just as it was afterwards.
-        settings = load_settings(
-            program.path, select=select, ignore=ignore, mxnet_version=mxnet_version, no_cache=True
+        return load_settings(
+            program.path, select=select, ignore=ignore, mxnet_version=version, no_cache=True
         )
-        runner = make_runner(device or settings.device or "auto", budget, progress)
+
+    try:
+        settings = settings_for(mxnet_version)
+        if settings.error:
+            raise UsageError(settings.error)
+        Selection(settings, Checker(settings).rules)  # an unknown code fails before any run
+        runner = make_runner(device or settings.device or "auto", budget, progress, time_limit)
+        original = Reference.of(runner, program)
         runner.progress("looking for findings")
-        verification = _Verification(runner, program, Checker(settings))
+        checker = Checker(settings_for(mxnet_version or _running_version(original.rehearsal)))
+        return _optimise(runner, Editor(program, checker), original, fix)
     except UsageError as error:
         raise VerifyError(str(error)) from None
-    return verification.run(fix)
+    except OutOfTime:
+        raise VerifyError(f"the time limit came before {program.name} had run once") from None
 
 
-class _Verification:
-    def __init__(self, runner: Runner, program: Program, checker: Checker) -> None:
-        self._runner, self._program, self._checker = runner, program, checker
-        outline = dict([program.net.outline(program.path)]) if program.net else {}
-        checked = checker.check([*checker.imported_files(program.path), *outline], outline)
-        self._notes = list(checked.errors)
-        self._unwritten: tuple[str, ...] = ()
-        findings = [
-            each
-            for each in checked.diagnostics
-            if not each.code.startswith(_ABOUT_FILES) and each.path not in outline
-        ]
-        self._unfixed = [each for each in findings if not each.fix]
-        fixed = [each for each in findings if each.fix]
-        self._candidates = find_candidates(fixed, self._read, next(iter(outline), None))
-        if program.net and not any(each.hybridizes_bare_net for each in self._candidates):
-            self._candidates.insert(0, hybridizing(program))
-        awaited = tuple(dict.fromkeys(s for each in self._candidates for s in each.statements))
-        self._unfixed_statements = statements_of(self._unfixed, self._read)
-        watched = tuple(dict.fromkeys(awaited + self._unfixed_statements))
-        self._bench = Bench(runner, Request(program, watched, awaited=len(awaited)))
+def _running_version(rehearsal: Rehearsal) -> str | None:
+    found = rehearsal.versions and re.match(r"\d+\.\d+(\.\d+)?", rehearsal.versions.mxnet)
+    return found[0] if found else None
 
-    def _read(self, path: str) -> Document:
-        return self._checker.document(path) or self._program.document(path)
 
-    def run(self, should_write: bool) -> Report:
-        measured = [(candidate, self._measure(candidate)) for candidate in self._candidates]
-        measured = self._retry_together(measured, ("no-gain", "inconclusive"))
-        measured = self._retry_together(measured, ("broke",))
-        accepted = [pair for pair in measured if pair[1].verdict == "faster"]
-        combined = None
-        if len(accepted) > 1:
-            combined = self._measure(_all_of(accepted, "all accepted fixes together"))
-            if combined.verdict in ("changed", "broke", "slower", "not-measured"):
-                accepted = [max(accepted, key=lambda pair: pair[1].speedup or 0)]
-                self._notes.append("The fixes do not go together: take only the fastest.")
-        breakdown = break_down(self._runner, self._bench, list(self._unfixed_statements))
-        written = self._write(accepted) if should_write and accepted else ()
-        results = [
-            dataclasses.replace(result, applied=_is_written(candidate, accepted, written))
-            for candidate, result in measured
-        ]
-        results += [self._without_fix(finding, breakdown) for finding in self._unfixed]
-        report = Report(
+def _optimise(
+    runner: Runner, editor: Editor, original: Reference, should_write: bool
+) -> Measurement:
+    optimiser = Optimiser(runner, editor, original)
+    report = _Reporter(runner, editor, original.rehearsal, optimiser)
+    editor.spots(editor.original)
+    try:
+        optimiser.run()
+    except OutOfTime:
+        optimiser.is_out_of_time = True
+    except KeyboardInterrupt:
+        raise Interrupted(report.measurement("the run was interrupted")) from None
+    measurement = report.measurement(
+        "the time limit was reached" if optimiser.is_out_of_time else None
+    )
+    return _written(measurement, editor, optimiser) if should_write else measurement
+
+
+def _written(measurement: Measurement, editor: Editor, optimiser: Optimiser) -> Measurement:
+    failures = editor.write(optimiser.best)
+    written = tuple(shown(path) for path in optimiser.best.documents if path not in failures)
+    results = (
+        dataclasses.replace(each, applied=bool(each.accepted and each.diff and written))
+        for each in measurement.results
+    )
+    notes = (f"{shown(path)} was not fixed: {why}." for path, why in failures.items())
+    return dataclasses.replace(
+        measurement,
+        results=tuple(results),
+        notes=(*measurement.notes, *notes),
+        written=written,
+        unwritten=tuple(map(shown, failures)),
+    )
+
+
+@dataclasses.dataclass
+class _Reporter:
+    runner: Runner
+    editor: Editor
+    original: Rehearsal
+    optimiser: Optimiser
+
+    def measurement(self, why_cut_off: str | None) -> Measurement:
+        optimiser, program = self.optimiser, self.original.program
+        tried = [attempt.result for attempt in optimiser.attempts.values()]
+        tried.sort(key=lambda result: (not result.accepted, result.verdict == "not-measured"))
+        notes = [*self.editor.errors, *optimiser.notes]
+        if why_cut_off:
+            notes.append(f"This is the best result so far: {why_cut_off}.")
+        combined = optimiser.combined
+        is_measured_whole = combined is not None and len(optimiser.gains) > 1 and combined.speedup
+        if len(optimiser.gains) > 1 and not is_measured_whole:
+            notes.append("The whole gain is the product of its parts; it was not timed as one.")
+        speedup = combined.speedup if combined and is_measured_whole else optimiser.speed
+        measurement = Measurement(
             "verify",
-            self._program.name,
-            describe_environment(self._bench.original),
-            tuple(results),
+            program.name,
+            describe_environment(self.original),
+            (*tried, *self._untried(why_cut_off)),
             combined,
-            breakdown.profile,
-            notes=tuple(self._notes),
-            written=written,
-            unwritten=self._unwritten,
+            optimiser.breakdown.profile,
+            notes=tuple(notes),
+            speedup=speedup if optimiser.gains else None,
+            diff=self.editor.diff(self.editor.original, optimiser.best),
+            is_complete=not why_cut_off,
         )
-        return with_run_notes(report, self._runner, self._bench)
+        return with_run_notes(measurement, self.runner, self.original)
 
-    def _measure(self, candidate: Candidate) -> Result:
-        try:
-            blank, request = prepare(candidate, self._program, self._read)
-        except Unfixable as why:
-            return dataclasses.replace(candidate.blank, reason=f"the fix cannot be made: {why}")
-        return self._bench.measure(blank, request, candidate.statements, candidate.changes_draws)
+    def _untried(self, why_cut_off: str | None) -> Iterator[Result]:
+        """The user's own findings that no trial is about."""
+        editor, optimiser = self.editor, self.optimiser
+        tried = {key for keys in optimiser.attempts for key in keys}
+        left = {spot.key for spot in editor.spots(optimiser.best)} if not why_cut_off else None
+        for spot in editor.spots(editor.original):
+            if spot.key in tried:
+                continue
+            if left is not None and spot.key not in left:
+                reason = "the accepted fixes have removed this finding too"
+                yield dataclasses.replace(editor.blank([spot]), reason=reason)
+            elif spot.diagnostic.fix:
+                reason = why_cut_off or "its fix can no longer be made after the accepted ones"
+                yield dataclasses.replace(editor.blank([spot]), reason=reason)
+            else:
+                yield self._without_fix(spot)
 
-    def _retry_together(self, measured: Measured, verdicts: tuple[str, ...]) -> Measured:
-        """Two waits in one loop, say: mending either alone gains nothing."""
-        left = [pair for pair in measured if pair[1].verdict in verdicts]
-        if len(left) < 2:
-            return measured
-        candidate = _all_of(left, f"{len(left)} fixes that only gain together")
-        result = self._measure(candidate)
-        if result.verdict != "faster":
-            return measured
-        return [*(pair for pair in measured if pair not in left), (candidate, result)]
-
-    def _write(self, accepted: Measured) -> tuple[str, ...]:
-        candidate = _all_of(accepted, "")
-        new = fixed_documents(candidate, self._read)
-        failures = write_changes({path: self._read(path) for path in new}, new, [candidate.fix])
-        self._notes += [f"{shown(path)} was not fixed: {why}." for path, why in failures.items()]
-        self._unwritten = tuple(map(shown, failures))
-        return tuple(shown(path) for path in new if path not in failures)
-
-    def _without_fix(self, finding: Diagnostic, breakdown: Breakdown) -> Result:
-        statements, original = statements_of([finding], self._read), self._bench.original
-        share = next((breakdown.shares[s] for s in statements if s in breakdown.shares), None)
-        part = _PART_BY_FAMILY.get(finding.code[:3])
-        reason, notes = "no automatic fix", [note.message for note in finding.notes]
-        if statements and original.time_reached(statements[0]) is None:
-            reason += ", and its code was never reached"
-        elif finding.code in _GPU_ONLY and "gpu" not in describe_environment(original).device:
+    def _without_fix(self, spot: Spot) -> Result:
+        code, breakdown = spot.key.code, self.optimiser.breakdown
+        share = breakdown.share_of(code, spot.statements)
+        reason, notes = "no automatic fix", [note.message for note in spot.diagnostic.notes]
+        if spot.statements and spot.statements[0] not in self.original.ran:
+            reason, share = reason + ", and its code was never reached", None
+        elif code in _GPU_ONLY and "gpu" not in describe_environment(self.original).device:
             reason += ", and its cost shows only on a GPU"
-        elif share is None and part and breakdown.profile:
-            share = getattr(breakdown.profile, part)
-            notes.append(f"The share is the whole {part} part of the step.")
         elif share is None:
             reason += ", and its code did not run in the steps that were studied"
         return dataclasses.replace(
-            blank_result([finding]), reason=reason, share_of_step=share, notes=tuple(notes)
+            self.editor.blank([spot]), reason=reason, share_of_step=share, notes=tuple(notes)
         )
-
-
-def _all_of(measured: Measured, title: str) -> Candidate:
-    return together([candidate for candidate, _ in measured], title)
-
-
-def _is_written(candidate: Candidate, accepted: Measured, written: tuple[str, ...]) -> bool:
-    return bool(written and candidate.fixes) and any(candidate is each for each, _ in accepted)

@@ -8,6 +8,7 @@ import pytest
 
 from mxlint.verify import gpu
 from mxlint.verify.comparison import compare
+from mxlint.verify.probe.messages import DeviceUsed
 from mxlint.verify.process import ProgramFailed
 from mxlint.verify.results import Failure, VerifyError
 
@@ -27,7 +28,7 @@ def contexts(protected, programs, mxnet_python):
 def test_a_missing_second_gpu_is_neither_a_cpu_nor_the_first_again(contexts, tmp_path, device):
     printed, announced = contexts(device, "1", "print(mx.gpu(0), mx.gpu(1))")
     assert printed == "gpu(0) gpu(1)"
-    assert [(each["name"], each["fallback"]) for each in announced] == [("gpu(0)", False)]
+    assert [(each["name"], each["is_fallback"]) for each in announced] == [("gpu(0)", False)]
     assert "asks for gpu(1)" in (tmp_path / "scratch/hints").read_text()
 
 
@@ -86,7 +87,7 @@ def test_gpu_memory_is_that_of_one_sides_processes(nvidia_smi):
 
 def test_gpu_use_is_read_from_the_programs_cards(nvidia_smi, tmp_path):
     nvidia_smi(f'[ "$1 $2" = "-i 3,5" ] && echo 40 && echo 60; touch "{tmp_path}/asked"')
-    with gpu.watch_use([{"card": "3"}, {"card": None}, {"card": "5"}]) as readings:
+    with gpu.watch_use([DeviceUsed("", False, card) for card in ("3", None, "5")]) as readings:
         while not (tmp_path / "asked").exists():
             time.sleep(0.01)
     assert readings == [0.4, 0.6]

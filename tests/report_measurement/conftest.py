@@ -7,9 +7,10 @@ from mxlint.verify.results import (
     Environment,
     Equality,
     Failure,
+    HotLine,
+    Measurement,
     Operator,
     Profile,
-    Report,
     Result,
     Side,
 )
@@ -38,7 +39,7 @@ def build_report(text=""):
         return Result(*about, speedup=speedup, interval=interval, **more)
 
     diff = DIFF + "".join(f" {line}\n" for line in text.split("\n") if line)
-    return Report(
+    return Measurement(
         command="verify",
         target=f"train.py{text}",
         environment=Environment(
@@ -46,7 +47,8 @@ def build_report(text=""):
             (("OMP_NUM_THREADS", f"2{text}"),),
         ),
         results=(
-            result("MX101", 4, "Hybridize", "faster", "Equal.", 2.0, (1.9, 2.12), diff=diff),
+            result("MX101", 4, "Hybridize", "faster", "Equal.", 2.0, (1.9, 2.12), diff=diff,
+                   accepted=True, untested=(f"train.py:60{text}",)),
             result("MX301", 9, "Add workers", "slower", "Equal.", 0.5, (0.4, 0.6)),
             result("MX104", 11, "Add flags", "no-gain", "Equal.", 1.001, (0.996, 1.004)),
             result("MX201", 20, "Defer", "inconclusive", "No time.", 1.1, (0.9, 1.3), cell=2),
@@ -64,7 +66,12 @@ def build_report(text=""):
             ),
         ),
         combined=result("MX101", None, "All", "faster", "Equal.", 2.2, (2.0, 2.4)),
-        profile=Profile(old, 0.6, 0.3, 0.1, (Operator(f"FullyConnected{text}", 0.7, 3e-4, 25),)),
+        profile=Profile(
+            old, 0.6, 0.3, 0.1, (Operator(f"FullyConnected{text}", 0.7, 3e-4, 25),),
+            (HotLine(f"data.py{text}", 12, None, f"resize(photo){text}", 0.55),),
+        ),
+        speedup=2.2,
+        diff=diff,
         notes=(f"There is no GPU, so it ran on the CPU.{text}",),
     )  # fmt: skip
 

@@ -58,13 +58,16 @@ def test_every_format_gives_the_evidence(report, read):
         "output of the net at step 3",
         "model.py:7",
         "x.shape",
-        "20% of the step, so mending it gains at most 1.25x",
+        "20% of the step",
+        "data.py:12",
+        "resize(photo)",
+        "train.py:60 never ran",
         "no hybridizing will help",
         "FullyConnected",
         "+net.initialize(); net.hybridize(static_alloc=True)",
         "OMP_NUM_THREADS=2",
         "There is no GPU",
-        "Together: faster 2.20x",
+        "2.20x faster with the same results",
     ):
         assert expected in text
 
@@ -96,6 +99,14 @@ def test_users_text_stays_text(hostile_report, read):
 @pytest.mark.parametrize("page", [markdown_page, html_page])
 def test_users_text_adds_no_element(report, hostile_report, page):
     assert page(hostile_report).tags() == page(report).tags()
+
+
+def test_the_answer_comes_first(report):
+    lines = full.render(report).split("\n")
+    assert lines[1].startswith("2.20x faster")
+    assert re.split(" {2,}", lines[5].strip()) == [
+        *("MX101 Hybridize", "train.py:4", "2.00x", "faster, not fully tested", "with --fix")
+    ]
 
 
 def test_colour_changes_nothing_else(report):

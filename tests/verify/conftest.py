@@ -3,10 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from mxlint.verify.clocks import choose_pacing
-from mxlint.verify.equality import judge
 from mxlint.verify.programs import find_program
-from mxlint.verify.recording import Request, record
+from mxlint.verify.reference import Reference
 from mxlint.verify.runner import Runner
 
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "programs"
@@ -48,22 +46,21 @@ def copy(folder):
 
 
 @pytest.fixture
-def recorded():
-    def run(python, *names, device="auto"):
-        runner = Runner(device, 60, lambda message: None)
-        requests = [Request(find_program(name, python, ()), to_the_end=True) for name in names]
-        return record(runner, requests)
+def reference():
+    def make(python, name, device="auto", budget=60):
+        runner = Runner(device, budget, lambda message: None)
+        return Reference.of(runner, find_program(name, python, ()))
 
-    return run
+    return make
 
 
 @pytest.fixture
-def judged(recorded):
-    """The pacing, and the judgement of results, with no timing. The original is its own twin."""
+def proved(reference):
+    """A proof for each new program against the old one, with no timing."""
 
-    def run(python, old, new, **options):
-        before, after = recorded(python, old, new, **options)
-        pacing = choose_pacing(before, after)
-        return pacing, judge(before, before, after, pacing)
+    def run(python, old, *new, **options):
+        original = reference(python, old, **options)
+        proofs = [original.prove(find_program(name, python, ())) for name in new]
+        return proofs[0] if len(new) == 1 else proofs
 
     return run

@@ -1,13 +1,18 @@
-"""verify and compare from end to end, on small budgets. Verdicts on speed are not asserted."""
+"""verify and compare from end to end. A verdict on speed is asserted only for a large gain."""
 
 import dataclasses
 import json
+import signal
+import socket
 import subprocess
 import sys
 
 import pytest
 
+from mxlint.cli import main
 from mxlint.verify.comparison import compare
+from mxlint.verify.process import OutOfTime
+from mxlint.verify.results import Interrupted
 from mxlint.verify.statistics import Estimate
 from mxlint.verify.verification import verify
 
@@ -44,6 +49,8 @@ def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_pytho
     assert (result["codes"], result["path"], result["line"]) == (["MX101"], "train.py", 38)
     assert result["verdict"] in EQUAL
     assert result["interval"][0] < result["speedup"] < result["interval"][1]
+    assert result["equality"]["reached_end"] and "files" in result["equality"]["compared"]
+    assert {line["path"] for line in report["profile"]["lines"]} == {"train.py"}
     assert result["old"]["samples_per_second"] * result["old"]["step_seconds"] == pytest.approx(8)
     assert "FullyConnected" in [operator["name"] for operator in report["profile"]["operators"]]
     assert "ran on the CPU" in report["notes"][0]
@@ -51,7 +58,7 @@ def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_pytho
 
 @pytest.mark.usefixtures("everything_is_faster")
 def test_fix_writes_the_proved_fix_of_a_later_phase_only(mxnet_python, folder, copy):
-    name = copy("kinds/two_phases.py")
+    name = copy("kinds/two_phases.py", ("(150)", "(60)"))
     report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
     results = {result.line: result for result in report.results}
     assert (results[9].verdict, results[9].applied) == ("faster", True)
@@ -81,8 +88,10 @@ def test_fixes_that_gain_nothing_alone_are_tried_together(mxnet_python, folder, 
     verdicts = iter(["no-gain", "inconclusive", "faster"])
     monkeypatch.setattr(Estimate, "is_clear", True)
     monkeypatch.setattr(
-        "mxlint.verify.bench._with_verdict",
-        lambda result, *_: dataclasses.replace(result, verdict=next(verdicts)),
+        "mxlint.verify.trial._with_verdict",
+        lambda result, *_: dataclasses.replace(
+            result, verdict=next(verdicts), reason="same results"
+        ),
     )
     name = copy("kinds/two_phases.py", ("request < 0", "request >= 0"), ("(150)", "(40)"))
     report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
@@ -129,25 +138,114 @@ def test_a_change_under_another_mxnet_still_has_its_speed(mxnet_python, old_mxne
 
 
 def test_findings_with_no_fix_get_their_share(mxnet_python, copy):
-    report = verify(copy("kinds/elements.py"), select=["MX204"], python=mxnet_python)
+    unfixable = ("x[i] * 2", "nd.relu(x[i]) * 2")
+    report = verify(copy("kinds/elements.py", unfixable), select=["MX204"], python=mxnet_python)
     [result] = report.results
-    assert result.verdict == "not-measured"
+    assert (result.verdict, result.best_possible_speedup) == ("not-measured", None)
     assert 0 < result.share_of_step <= 1
+    assert report.profile.lines[0].source == "doubled[i] = nd.relu(x[i]) * 2"
     profile = report.profile
     assert profile.data + profile.python + profile.compute == pytest.approx(1)
 
 
 @pytest.mark.usefixtures("everything_is_faster")
-def test_sides_that_do_not_fit_together_run_in_sequence(mxnet_python, folder, programs):
-    (folder / "greedy.py").write_text(
-        "import fcntl\nmemory = open(__file__)\n"
-        "try:\n    fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
-        "except OSError:\n    raise RuntimeError('cudaMalloc failed: out of memory')\n"
+def test_sides_that_need_one_port_run_in_sequence(mxnet_python, folder, programs):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    (folder / "server.py").write_text(
+        f"import socket\nserver = socket.socket()\nserver.bind(('127.0.0.1', {port}))\n"
         + (programs / "kinds" / "by_hand.py").read_text()
     )
-    report = compare("greedy.py", "greedy.py", python=mxnet_python, profile=False)
+    report = compare("server.py", "server.py", python=mxnet_python, profile=False)
     assert report.results[0].pairs > 0
     assert "one after the other" in report.notes[0]
+
+
+def test_a_two_hundredth_of_the_net_calls_is_faster(mxnet_python, copy):
+    source = "kinds/scoring_job.py"
+    by_row = "np.array([net(nd.array(row[None]))[0].asscalar() for row in rows])"
+    batched = copy(source, (by_row, "net(nd.array(rows)).asnumpy()[:, 0]"))
+    [result] = compare(copy(source), batched, python=mxnet_python, profile=False).results
+    assert result.verdict == "faster"
+    assert {"printed text", "files"} <= set(result.equality.compared)
+    for side in (result.old, result.new):
+        assert side.samples_per_second * side.step_seconds == pytest.approx(200)
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_code_after_a_long_epoch_is_timed(mxnet_python, copy):
+    source = "habits/late_validation.py"
+    new = copy(source, ("net(rows).sum().asscalar()", "net(rows).asnumpy().sum()"))
+    [result] = compare(copy(source), new, python=mxnet_python, profile=False, budget=10).results
+    assert result.verdict == "faster"
+    assert result.old.samples_per_second * result.old.step_seconds == pytest.approx(32)
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_a_spawned_child_is_compared_and_timed(mxnet_python, copy):
+    source = "habits/trains_in_a_child.py"
+    name = copy(source, ("range(300)", "range(40)"))
+    [result] = compare(name, name, python=mxnet_python, profile=False).results
+    assert "parameters" in result.equality.compared and result.pairs > 0
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_overlapping_fixes_are_both_in_the_patch(mxnet_python, folder, copy, capsys, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    name = copy("habits/overlapping_fixes.py", ("3000", "100"))
+    before = contents(folder)
+    options = ["--select", "MX103", "--python", mxnet_python, "--fix", "--diff", "-q"]
+    assert main(["verify", name, *options]) == 0
+    patch = capsys.readouterr().out
+    assert patch.startswith("--- ") and patch.count("nn.HybridSequential(") == 2
+    assert contents(folder) == before
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_an_unsafe_fix_with_a_use_that_never_ran_is_not_written(mxnet_python, folder, copy):
+    rare = ("spare(x).wait_to_read()", "deep.inspect()")
+    name = copy("kinds/two_phases.py", rare, ("(150)", "(40)"))
+    before = contents(folder)
+    report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
+    [result] = [each for each in report.results if each.line == 9]
+    assert (result.verdict, result.accepted, result.applied) == ("faster", False, False)
+    assert result.untested == ("new.py:27",)
+    assert contents(folder) == before
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, OutOfTime])
+def test_a_run_that_is_cut_off_reports_what_is_finished(mxnet_python, copy, stop):
+    name = copy("kinds/two_phases.py", ("request < 0", "request >= 0"), ("(150)", "(40)"))
+    trials = []
+
+    def progress(message):
+        if "comparing results" in message:
+            trials.append(message)
+        if len(trials) == 2:
+            raise stop
+
+    try:
+        report = verify(name, select=["MX101"], python=mxnet_python, progress=progress, fix=True)
+    except Interrupted as interruption:
+        report = interruption.measurement
+    assert [result.verdict for result in report.results] == ["faster", "not-measured"]
+    assert not report.is_complete
+    assert bool(report.written) == (stop is OutOfTime)
+
+
+def test_fixes_are_written_for_the_mxnet_that_runs(mxnet2_python, folder, copy):
+    (folder / "requirements.txt").write_text("mxnet==1.9.1\n")
+    block = (
+        "class Net(nn.Block):\n    def __init__(self):\n        super().__init__()\n"
+        "        self.a, self.b = nn.Dense(4), nn.Dense(1)\n\n"
+        "    def forward(self, x):\n        return self.b(self.a(x))\n\n\nnet = Net()\n#"
+    )
+    name = copy("kinds/numpy_api.py", ("net = nn.HybridSequential()\n", block))
+    [result] = verify(name, select=["MX102"], python=mxnet2_python, budget=1).results
+    assert result.verdict in EQUAL
+    assert "HybridBlock" in result.diff and "hybrid_forward" not in result.diff
 
 
 def test_on_a_gpu(mxnet_python, copy):

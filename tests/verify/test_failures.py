@@ -11,11 +11,10 @@ import pytest
 
 from mxlint.cli import main
 from mxlint.verify.comparison import compare
+from mxlint.verify.probe.messages import Rehearse
 from mxlint.verify.process import ProgramFailed, answers, launch
 from mxlint.verify.programs import find_program
 from mxlint.verify.results import VerifyError
-
-RECORD = {"clock": None, "seconds": 1, "patience": 2, "steps": 0, "awaited": 0}
 
 
 def processes_in(folder):
@@ -60,7 +59,7 @@ def test_a_hang_names_its_line(mxnet_python, folder, monkeypatch):
         "import time\nopen('/dev/stderr', 'w').write('!')\ntime.sleep(999)\n"
     )
     program = find_program("hängt 停.py", mxnet_python, ())
-    with launch(program, "cpu", 1, (), RECORD) as process:
+    with launch(program, "cpu", 1, Rehearse({}, 2)) as process:
         while not next((folder.parent / "temporary").glob("*/stderr")).read_text():
             time.sleep(0.1)
         with pytest.raises(ProgramFailed, match="no progress") as caught:
@@ -80,7 +79,7 @@ def test_an_interrupt_stops_the_programs_and_their_children(mxnet_python, folder
         # A shell's background job inherits an ignored Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
-    while len(processes_in(folder)) < 7:
+    while len(processes_in(folder)) < 3:
         assert mxlint.poll() is None
         time.sleep(0.1)
     mxlint.send_signal(number)
@@ -99,6 +98,7 @@ def test_an_interrupt_stops_the_programs_and_their_children(mxnet_python, folder
         (["empty.py", "--python", "true"], "cannot run the probe"),
         (["empty.py", "--device", "tpu"], "the device must be"),
         (["empty.py", "--budget", "nan"], "the budget must be"),
+        (["empty.py", "--time-limit", "0"], "the time limit must be"),
         (["empty.py", "--select", "MX999"], "MX999"),
         (["empty.py", "--html", "absent/page.html"], "no file can be written"),
         (["empty.py:build"], "--input-shape"),

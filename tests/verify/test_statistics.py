@@ -3,8 +3,8 @@ import random
 
 import pytest
 
+from mxlint.verify.schedule import Schedule
 from mxlint.verify.statistics import estimate, t_quantile
-from mxlint.verify.timing import Schedule
 
 
 def simulate(rng, speedup, launch_spread, launches):
@@ -47,6 +47,11 @@ def test_a_certain_gain_under_two_percent_is_no_gain():
     result = estimate([[(1.01 + n / 1e4, 1.0)] for n in range(5)])
     assert result.interval()[0] > 1
     assert result.verdict == "no-gain"
+
+
+def test_only_a_large_gain_is_clear_after_two_launches():
+    assert estimate([[(10.0, 1.0)], [(11.0, 1.0)]]).is_clear
+    assert not estimate([[(1.3, 1.0)], [(1.301, 1.0)]]).is_clear
 
 
 def test_one_launch_proves_nothing():

@@ -6,27 +6,51 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mxlint.report.measurement import wording
 from mxlint.report.text import Palette, printable
-from mxlint.verify.results import Profile, Report, Result
+from mxlint.verify.results import Measurement, Profile, Result
 
 _VERDICT_STYLES = {"faster": "green", "slower": "red", "changed": "red", "broke": "red"}
 _DIFF_STYLES = {"added": "green", "removed": "red", "hunk": "cyan", "file": "dim"}
 _BAR_WIDTH = 30
+_WIDEST_SUBJECT = 48
 _MOST_DIFF_LINES = 60
 
 
-def render(report: Report, colour: bool = False) -> str:
+def render(report: Measurement, colour: bool = False) -> str:
     paint = Palette(colour)
-    about = [*wording.environment(report), *(wording.Fact("note", it) for it in report.notes)]
     title = paint("bold", printable(f"mxlint {report.command} {report.target}"))
-    sections: list[Iterable[str]] = [[title, *_facts(about, paint)]]
+    notes = _facts((wording.Fact("note", it) for it in report.notes), paint)
+    sections: list[Iterable[str]] = [[title, printable(wording.summary(report)), *notes]]
+    if report.results:
+        sections.append(_overview(report, paint))
     if report.profile:
         sections.append(_profile(report.profile, paint))
     sections += [_result(report, result, paint) for result in wording.every_result(report)]
-    sections.append([paint("bold", printable(wording.summary(report)))])
+    sections.append([paint("bold", "Environment"), *_facts(wording.environment(report), paint)])
     return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
 
 
-def _result(report: Report, result: Result, paint: Palette) -> Iterator[str]:
+def _overview(report: Measurement, paint: Palette) -> Iterator[str]:
+    rows = [("change", "where", "gain", "verdict", "written" * (report.command == "verify"))]
+    for result in wording.every_result(report):
+        subject = printable(wording.subject(report, result))
+        if len(subject) > _WIDEST_SUBJECT:
+            subject = subject[: _WIDEST_SUBJECT - 3] + "..."
+        where = "" if result is report.combined else printable(wording.place(result))
+        verdict = result.verdict + (", not fully tested" if wording.untested(result) else "")
+        rows.append(
+            (subject, where, wording.speedup(result), verdict, wording.writing(report, result))
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for index, row in enumerate(rows):
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        cells[2] = row[2].rjust(widths[2])
+        if style := _VERDICT_STYLES.get(row[3]):
+            cells[3] = paint(style, row[3]) + cells[3][len(row[3]) :]
+        line = f"  {'  '.join(cells)}".rstrip()
+        yield line if index else paint("dim", line)
+
+
+def _result(report: Measurement, result: Result, paint: Palette) -> Iterator[str]:
     title = printable(wording.subject(report, result))
     if result.codes and result is not report.combined:
         yield f"{paint('bold', printable(wording.place(result)))}: {title}"
@@ -34,6 +58,8 @@ def _result(report: Report, result: Result, paint: Palette) -> Iterator[str]:
         yield paint("bold", title)
     verdict = paint(_VERDICT_STYLES.get(result.verdict, "blue"), result.verdict)
     yield f"  {verdict} {wording.gain(result)}".rstrip()
+    if warning := wording.untested(result):
+        yield f"  {paint('bold', printable(warning))}"
     if result.reason:
         yield f"  {printable(result.reason)}"
     yield from _facts(wording.facts(result), paint)
@@ -56,6 +82,11 @@ def _profile(profile: Profile, paint: Palette) -> Iterator[str]:
         yield f"  {name:<18}{bar} {wording.percent(share):>4}  {time}"
     if profile.input_bound:
         yield f"  {wording.INPUT_BOUND}"
+    if lines := wording.hot_lines(profile):
+        width = max(len(place) for _, place, _ in lines)
+        yield ""
+        yield from (printable(f"  {a:>4}  {b:<{width}}  {c}") for a, b, c in lines)
+        yield ""
     yield from _facts(
         [wording.Fact(row[0], row[1]) for row in wording.figures(profile.side)], paint
     )

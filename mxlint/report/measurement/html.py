@@ -9,7 +9,7 @@ from importlib.resources import files
 
 from mxlint.report.measurement import wording
 from mxlint.report.text import printable
-from mxlint.verify.results import Profile, Report, Result
+from mxlint.verify.results import Measurement, Profile, Result
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -34,7 +34,7 @@ _TICK_GAP = 11  # percent of the axis
 _WIDEST_RATIO = 100
 
 
-def render(report: Report) -> str:
+def render(report: Measurement) -> str:
     results = wording.every_result(report)
     parts = [f'<p class="summary">{_text(wording.summary(report))}</p>']
     parts += [f'<p class="note">{_text(note)}</p>' for note in report.notes]
@@ -87,14 +87,15 @@ def _drawn(result: Result) -> list[float]:
     ]
 
 
-def _overview(report: Report, results: Sequence[Result]) -> Iterator[str]:
+def _overview(report: Measurement, results: Sequence[Result]) -> Iterator[str]:
     axis = _Axis(results)
     yield '<section><h2>Speed-up of each change</h2><div class="gains">'
     for number, result in enumerate(results, 1):
         yield (
             f'<div class="gain {result.verdict}"><div><a href="#result-{number}">'
             f"{_text(wording.subject(report, result))}</a>{_where(report, result)}</div>"
-            f"<div>{_verdict(result)}</div>{_plot(result, axis)}"
+            f"<div>{_verdict(result)}<small>{_status(report, result)}</small></div>"
+            f"{_plot(result, axis)}"
             f'<div class="figure"><b>{wording.speedup(result)}</b>'
             f"<small>{wording.interval(result)}</small></div></div>"
         )
@@ -104,6 +105,12 @@ def _overview(report: Report, results: Sequence[Result]) -> Iterator[str]:
     yield f'<div class="gain axis"><svg aria-hidden="true">{labels}</svg></div></div>'
     yield "<small>Old time over new: right of 1x is faster. Each bar is a 95% interval.</small>"
     yield "</section>"
+
+
+def _status(report: Measurement, result: Result) -> str:
+    writing = wording.writing(report, result)
+    parts = ["not fully tested" * bool(wording.untested(result)), writing and f"written: {writing}"]
+    return "; ".join(filter(None, parts))
 
 
 def _plot(result: Result, axis: _Axis) -> str:
@@ -134,15 +141,22 @@ def _profile(profile: Profile) -> Iterator[str]:
     for index, (name, share, time) in split:
         amount = f"<b>{_text(wording.percent(share))}</b> ({time})"
         yield f'<li><i class="part-{index}"></i>{name} {amount}</li>'
-    yield '</ul><div class="columns">'
+    yield "</ul>"
+    yield _facts(
+        wording.Fact(f"{share} {place}", source, is_quoted=True)
+        for share, place, source in wording.hot_lines(profile)
+    )
+    yield '<div class="columns">'
     yield _table(("original program", ""), wording.figures(profile.side))
     yield _table(wording.OPERATOR_HEADINGS, wording.operators(profile))
     yield "</div></section>"
 
 
-def _evidence(report: Report, result: Result, number: int) -> Iterator[str]:
+def _evidence(report: Measurement, result: Result, number: int) -> Iterator[str]:
     yield f'<section id="result-{number}" class="{result.verdict}">'
     yield f"<h2>{_text(wording.subject(report, result))}{_where(report, result)}</h2>"
+    if warning := wording.untested(result):
+        yield f'<p class="note">{_text(warning)}</p>'
     yield f"<p>{_verdict(result)} <b>{wording.gain(result)}</b></p><p>{_text(result.reason)}</p>"
     table = _table(("", "old", "new"), wording.figures(result.old, result.new))
     yield f'<div class="columns">{table}{_facts(wording.facts(result))}</div>'
@@ -154,7 +168,7 @@ def _evidence(report: Report, result: Result, number: int) -> Iterator[str]:
     yield "</section>"
 
 
-def _where(report: Report, result: Result) -> str:
+def _where(report: Measurement, result: Result) -> str:
     return "" if result is report.combined else f"<small>{_text(wording.place(result))}</small>"
 
 
@@ -166,7 +180,7 @@ def _facts(facts: Iterable[wording.Fact]) -> str:
     items = []
     for fact in facts:
         text = f"<code>{_text(fact.text)}</code>" if fact.is_quoted else _text(fact.text)
-        items.append(f"<dt>{fact.label}</dt><dd>{text}</dd>")
+        items.append(f"<dt>{_text(fact.label)}</dt><dd>{text}</dd>")
     return f"<dl>{''.join(items)}</dl>" if items else ""
 
 

@@ -6,10 +6,10 @@ import json
 import math
 from dataclasses import fields, is_dataclass
 
-from mxlint.verify.results import Environment, Report
+from mxlint.verify.results import Environment, Measurement
 
 
-def render(report: Report) -> str:
+def render(report: Measurement) -> str:
     return json.dumps(_plain(report), indent=2, allow_nan=False) + "\n"
 
 

@@ -7,18 +7,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mxlint.report.measurement import wording
 from mxlint.report.text import printable
-from mxlint.verify.results import Profile, Report, Result
+from mxlint.verify.results import Measurement, Profile, Result
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#]|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )")
 
 
-def render(report: Report) -> str:
+def render(report: Measurement) -> str:
     blocks = [f"### mxlint {report.command} {_code(report.target)}", _text(wording.summary(report))]
     blocks += [f"> {_text(note)}" for note in report.notes]
     results = wording.every_result(report)
     if results:
-        headings = ("Change", "Where", "Verdict", "Speed-up", "95% interval")
-        blocks.append(_table(headings, [_overview(report, it) for it in results], 3))
+        headings = ("Change", "Where", "Verdict", "Speed-up", "95% interval", "Written")
+        columns = slice(None if report.command == "verify" else -1)
+        rows = [_overview(report, it)[columns] for it in results]
+        blocks.append(_table(headings[columns], rows, 3))
     for result in results:
         title = f"{result.verdict}: {wording.subject(report, result)}"
         blocks.append(_folded(title, _evidence(result)))
@@ -28,13 +30,16 @@ def render(report: Report) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _overview(report: Report, result: Result) -> Sequence[str]:
+def _overview(report: Measurement, result: Result) -> Sequence[str]:
     where = "" if result is report.combined else _code(wording.place(result)).replace("|", r"\|")
     title = _text(wording.subject(report, result))
-    return title, where, f"**{result.verdict}**", wording.speedup(result), wording.interval(result)
+    verdict = f"**{result.verdict}**" + (", not fully tested" if wording.untested(result) else "")
+    gain = wording.speedup(result), wording.interval(result)
+    return title, where, verdict, *gain, wording.writing(report, result)
 
 
 def _evidence(result: Result) -> Iterator[str]:
+    yield _text(wording.untested(result))
     yield _text(result.reason)
     yield _facts(wording.facts(result))
     if rows := wording.figures(result.old, result.new):
@@ -52,6 +57,10 @@ def _profile(profile: Profile) -> Iterator[str]:
         for name, share, time in wording.time_split(profile)
     ]
     yield _table(("part of the step", "share", "time"), split)
+    yield "\n".join(
+        f"- {_text(share)} {_code(place)}: {_code(source)}"
+        for share, place, source in wording.hot_lines(profile)
+    )
     yield _facts(wording.Fact(row[0], row[1]) for row in wording.figures(profile.side))
     if rows := wording.operators(profile):
         yield _table(wording.OPERATOR_HEADINGS, [map(_text, row) for row in rows])

@@ -8,7 +8,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, get_args
 
 from mxlint.report.text import counted, printable
-from mxlint.verify.results import Environment, Equality, Profile, Report, Result, Side, Verdict
+from mxlint.verify.results import (
+    Environment,
+    Equality,
+    HotLine,
+    Measurement,
+    Profile,
+    Result,
+    Side,
+    Verdict,
+)
 
 INPUT_BOUND = "The program mostly waits for data, so no hybridizing will help it."
 OPERATOR_HEADINGS = ("operator", "share", "time per step", "calls per step")
@@ -63,19 +72,19 @@ def gain(result: Result) -> str:
     return f"{speedup(result)} (95% interval {bounds})" if bounds else speedup(result)
 
 
-def place(result: Result) -> str:
+def place(result: Result | HotLine) -> str:
     cell = "" if result.cell is None else f":cell {result.cell}"
     return result.path + cell + ("" if result.line is None else f":{result.line}")
 
 
-def subject(report: Report, result: Result) -> str:
+def subject(report: Measurement, result: Result) -> str:
     codes = " + ".join(dict.fromkeys(result.codes))
     if result is report.combined:
         return f"All accepted fixes together ({codes})"
     return f"{codes} {result.title}".strip()
 
 
-def every_result(report: Report) -> list[Result]:
+def every_result(report: Measurement) -> list[Result]:
     return [*report.results, *([report.combined] if report.combined else [])]
 
 
@@ -116,6 +125,23 @@ def figures(*sides: Side | None) -> list[tuple[str, ...]]:
     return rows
 
 
+def untested(result: Result) -> str:
+    if not result.untested or result.verdict in ("changed", "broke"):
+        return ""
+    more = f" and {len(result.untested) - 5} more" if len(result.untested) > 5 else ""
+    places = ", ".join(result.untested[:5]) + more
+    return f"Not fully tested: {places} never ran, and would run changed code or use its objects."
+
+
+def writing(report: Measurement, result: Result) -> str:
+    """For the summary table."""
+    if result is report.combined or report.command == "compare":
+        return ""
+    if result.accepted and result.diff and not (result.applied or report.unwritten):
+        return "with --fix"
+    return "yes" if result.applied else "no"
+
+
 def facts(result: Result) -> Iterator[Fact]:
     if failure := result.failure:
         if failure.message not in result.reason:
@@ -129,9 +155,7 @@ def facts(result: Result) -> Iterator[Fact]:
     if result.equality:
         yield from _equality(result.equality)
     if result.share_of_step is not None:
-        best = result.best_possible_speedup
-        bound = f", so mending it gains at most {ratio(best)}" if best else ""
-        yield Fact("share", f"this code takes {percent(result.share_of_step)} of the step{bound}")
+        yield Fact("share", f"Python spends {percent(result.share_of_step)} of the step here")
     if steps := result.steps_to_repay:
         yield Fact("pays off", f"after {counted(steps, 'step')}, as the first one costs more")
     if result.pairs:
@@ -149,10 +173,11 @@ def _equality(equality: Equality) -> Iterator[Fact]:
         yield Fact("first difference", difference.what + step)
         yield Fact("old", difference.old, is_quoted=True)
         yield Fact("new", difference.new, is_quoted=True)
+    steps = counted(equality.steps, "step") + (", to the end" if equality.reached_end else "")
     yield Fact(
         "compared",
-        f"{', '.join(equality.compared) or 'nothing'} over {counted(equality.steps, 'step')} "
-        f"(tolerance {equality.relative_tolerance:g} relative, "
+        f"{', '.join(equality.compared) or 'nothing'} over {steps} "
+        f"(tolerance {equality.relative_tolerance:.2g} relative, "
         f"{equality.absolute_tolerance:g} absolute)",
     )
 
@@ -162,6 +187,11 @@ def time_split(profile: Profile) -> list[tuple[str, float, str]]:
     parts = {"waiting for data": profile.data, "Python": profile.python, "compute": profile.compute}
     step = profile.side.step_seconds
     return [(name, share, duration(share * step)) for name, share in parts.items()]
+
+
+def hot_lines(profile: Profile) -> list[tuple[str, str, str]]:
+    """The share, the place and the source of each."""
+    return [(percent(it.share), place(it), it.source[:100]) for it in profile.lines]
 
 
 def operators(profile: Profile) -> list[tuple[str, ...]]:
@@ -176,7 +206,7 @@ def operators(profile: Profile) -> list[tuple[str, ...]]:
     ]
 
 
-def environment(report: Report) -> Iterator[Fact]:
+def environment(report: Measurement) -> Iterator[Fact]:
     old, new = report.environment, report.new_environment
     yield Fact("old side" if new else "software", _software(old))
     if new:
@@ -194,7 +224,7 @@ def _software(side: Environment) -> str:
     )
 
 
-def summary(report: Report) -> str:
+def summary(report: Measurement) -> str:
     if not report.results:
         return "No findings to measure."
     if report.command == "compare":
@@ -202,11 +232,14 @@ def summary(report: Report) -> str:
         return ". ".join(verdicts) + "."
     counts = Counter(result.verdict for result in report.results)
     tally = ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each])
-    sentences = [f"{counted(len(report.results), 'result')}: {tally}."]
-    if together := report.combined:
-        sentences.append(f"Together: {together.verdict} {gain(together)}".strip() + ".")
+    accepted = sum(result.accepted for result in report.results)
+    sentences = ["No fix was accepted."]
+    if report.speedup:
+        fixes = "1 fix" if accepted == 1 else f"{accepted} fixes"
+        sentences = [f"{ratio(report.speedup)} faster with the same results, from {fixes}."]
+    sentences.append(f"{counted(len(report.results), 'result')}: {tally}.")
     if report.written:
         sentences.append(f"Wrote {', '.join(report.written)}.")
-    elif counts["faster"] and (together is None or together.verdict == "faster"):
+    elif report.diff and not report.unwritten:
         sentences.append("Run again with --fix to write what proved faster.")
     return " ".join(sentences)

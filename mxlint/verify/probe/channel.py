@@ -7,19 +7,22 @@ import socket
 import time
 from typing import Any
 
+from .messages import Alive, decode, encode
+
 HEARTBEAT_SECONDS = 0.5
 
 
 class Channel:
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
+        self.descriptor = descriptor
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, fileno=descriptor)
         self._lines = self._socket.makefile("rb")
         self._last_beat = 0.0
 
-    def send(self, kind: str, **fields: Any) -> None:
+    def send(self, message: Any) -> None:
         try:
-            self._socket.sendall(json.dumps(dict(fields, kind=kind)).encode() + b"\n")
+            self._socket.sendall(json.dumps(encode(message)).encode() + b"\n")
         except OSError:
             self._abandoned()
 
@@ -30,11 +33,11 @@ class Channel:
             line = b""
         if not line:
             self._abandoned()
-        return json.loads(line.decode())
+        return json.loads(line.decode(), object_hook=decode)
 
-    def send_last(self, kind: str, **fields: Any) -> None:
+    def send_last(self, message: Any) -> None:
         """Send, then stand still until the driver ends this process and its workers."""
-        self.send(kind, **fields)
+        self.send(message)
         while True:
             self.receive()
 
@@ -43,8 +46,8 @@ class Channel:
         now = time.perf_counter()
         if now - self._last_beat > HEARTBEAT_SECONDS:
             self._last_beat = now
-            self.send("alive")
+            self.send(Alive())
 
     @staticmethod
     def _abandoned() -> None:
-        os.killpg(os.getpid(), signal.SIGKILL)
+        os.killpg(os.getpgrp(), signal.SIGKILL)

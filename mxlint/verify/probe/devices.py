@@ -14,6 +14,7 @@ from typing import Any
 from .channel import Channel
 from .events import Hooks
 from .fileview.notices import HINTS, append_line
+from .messages import DeviceUsed
 from .patching import Function, wrap
 from .pipeline import Pipeline
 
@@ -100,12 +101,9 @@ class Devices:
                 f"gpu({self._gpus() - 1}). Make it use fewer, or measure it with --device cpu.",
             )
             return
-        self._channel.send(
-            "device",
-            name=f"{_NAMES[kind]}({index})",
-            fallback=kind == _CPU and self._choice == "auto",
-            card=_card(index) if kind == _GPU else None,
-        )
+        is_fallback = kind == _CPU and self._choice == "auto"
+        card = _card(index) if kind == _GPU else None
+        self._channel.send(DeviceUsed(f"{_NAMES[kind]}({index})", is_fallback, card))
 
 
 def count_gpus(mx: Any) -> int:

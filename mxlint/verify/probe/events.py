@@ -1,9 +1,10 @@
 """Turns MXNet's calls into a few events (update, batch, forward), and events into steps."""
 
+import collections
 import functools
 import os
 import sys
-from threading import get_ident
+import threading
 from typing import Any
 
 from .patching import Function, wrap
@@ -11,31 +12,43 @@ from .patching import Function, wrap
 _PREFETCHED_BY_NATIVE_ITERATORS = 8
 
 
+class ThreadState(threading.local):
+    """Where one thread of the program is."""
+
+    in_net = in_loader = in_update = False
+    is_skipping = False
+    """A loop is being drained for its last item."""
+    work = 0
+    """Net calls, updates and batches so far."""
+
+
+thread = ThreadState()
+
+
 class Observer:
-    """What the hooks and the instrumented code call. Only the program's main thread is seen."""
+    """What the hooks and the instrumented code call."""
 
     wants_forwards = True
 
     def __init__(self) -> None:
-        self._pid, self._thread = os.getpid(), get_ident()
+        self._pid = os.getpid()
 
-    def is_main(self) -> bool:
-        return get_ident() == self._thread and os.getpid() == self._pid
+    def is_watching(self) -> bool:
+        """False in a loader's worker, and in any other process that was not adopted."""
+        return os.getpid() == self._pid
 
-    def attach(self, mx: Any, hooks: "Hooks", devices: Any) -> None:
+    def adopt_process(self) -> None:
+        """This process is a child that the program started for work of its own."""
+        self._pid = os.getpid()
+
+    def attach(self, mx: Any, hooks: "Hooks") -> None:
         """MXNet has been imported."""
 
     def on_work(self) -> None:
-        """A batch is about to be fetched, or a net to be run."""
+        """A batch is about to be fetched, a net to be run or an update to be made."""
 
     def on_tick(self, clock: str) -> None:
         """One more step has ended by this clock's count."""
-
-    def on_loop(self, name: str) -> None:
-        """A loop of the user's begins a pass."""
-
-    def on_statement(self, index: int) -> Any:
-        """A watched statement runs inside the context manager that this returns."""
 
     def on_output(self, net: Any, inputs: Any, outputs: Any) -> None:
         """A top-level block or an executor has run."""
@@ -43,15 +56,18 @@ class Observer:
     def on_batch(self, loader: Any, batch: Any) -> None:
         """A loader has handed a batch to the program."""
 
-    def before_update(self, module: Any) -> None:
-        """Parameters are about to change: those of `module`, or else Gluon's."""
+    def before_update(self, owner: Any) -> None:
+        """`owner` is the Trainer or Module, or None if updates are written by hand."""
 
-    def finish(self) -> None:
+    def leave_process(self) -> None:
+        """An adopted child is about to exit."""
+
+    def finish(self, status: int = 0) -> None:
         """The program has ended by itself."""
 
 
 class _Repeats:
-    """A step has passed when a call site comes round again."""
+    """A step has passed when a call site or a loader comes round again."""
 
     def __init__(self) -> None:
         self.seen: set[object] = set()
@@ -72,7 +88,7 @@ class Hooks:
         self._batches, self._forwards = _Repeats(), _Repeats()
         self._has_optimizer = False
         self._block_calls: list[tuple[Any, Function]] = []
-        self.in_net = self.in_loader = self.in_update = False
+        self._net_threads = {threading.get_ident()}
         self.prefetch = 0
         """The most batches that any loader prepares ahead."""
         self.deliver_batch: Function = lambda next_batch: next_batch()
@@ -80,19 +96,27 @@ class Hooks:
         self._hook_forwards()
         self._hook_loaders()
 
+    @property
+    def in_loader(self) -> bool:
+        return thread.in_loader
+
     def release_blocks(self) -> None:
         """Stop watching block calls, which costs a little at every layer."""
         for owner, original in self._block_calls:
             owner.__call__ = original
 
+    def _begin_work(self) -> None:
+        thread.work += 1
+        self._observer.on_work()
+
     def _hook_updates(self) -> None:
         mx = self._mx
         wrap(mx.gluon.Trainer, "__init__", self._optimizer_made)
-        for name in ("step", "update"):
-            wrap(mx.gluon.Trainer, name, functools.partial(self._update, False))
+        wrap(mx.gluon.Trainer, "step", self._update)
+        wrap(mx.gluon.Trainer, "update", self._update, optional=True)
         if hasattr(mx, "mod"):
             wrap(mx.mod.Module, "init_optimizer", self._optimizer_made)
-            wrap(mx.mod.Module, "update", functools.partial(self._update, True))
+            wrap(mx.mod.Module, "update", self._update)
         for owner in (mx.autograd, mx.nd.NDArray, mx.executor.Executor):
             wrap(owner, "backward", self._backward)
 
@@ -103,18 +127,19 @@ class Hooks:
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         if self._has_optimizer:
             return original(*args, **kwargs)
-        return self._update(False, original, *args, **kwargs)  # updates are written by hand
+        return self._update(lambda _: original(*args, **kwargs), None)  # updates are by hand
 
-    def _update(self, is_module: bool, original: Function, *args: Any, **kwargs: Any) -> Any:
-        if self.in_update or not self._observer.is_main():
-            return original(*args, **kwargs)
-        self.in_update = True
+    def _update(self, original: Function, owner: Any, *args: Any, **kwargs: Any) -> Any:
+        if thread.in_update or not self._observer.is_watching():
+            return original(owner, *args, **kwargs)
+        thread.in_update = True
         try:
-            self._observer.on_work()
-            self._observer.before_update(args[0] if is_module else None)
-            result = original(*args, **kwargs)
+            self._net_threads.add(threading.get_ident())
+            self._begin_work()
+            self._observer.before_update(owner)
+            result = original(owner, *args, **kwargs)
         finally:
-            self.in_update = False
+            thread.in_update = False
         self._batches.seen.clear()
         self._observer.on_tick("update")
         self._observer.on_tick("step")
@@ -132,73 +157,100 @@ class Hooks:
 
         @functools.wraps(original)
         def call(net: Any, *args: Any, **kwargs: Any) -> Any:
-            if self.in_net or self.in_loader or not observer.is_main():
+            if thread.in_net or thread.in_loader or not observer.is_watching():
                 return original(net, *args, **kwargs)
             if args and isinstance(args[0], symbol):
                 return original(net, *args, **kwargs)
-            observer.on_work()
-            if observer.wants_forwards and self._forwards.comes_round(_caller(2)):
-                observer.on_tick("forward")
-            self.in_net = True
+            is_transform = type(net).__module__.startswith("mxnet.gluon.data")
+            if not is_transform:
+                self._net_threads.add(threading.get_ident())
+                self._begin_work()
+                if observer.wants_forwards and self._forwards.comes_round(_caller(2)):
+                    observer.on_tick("forward")
+            thread.in_net = True
             try:
                 outputs = original(net, *args, **kwargs)
-                observer.on_output(net, args, outputs)
+                if not is_transform:
+                    observer.on_output(net, args, outputs)
             finally:
-                self.in_net = False
+                thread.in_net = False
             return outputs
 
         return call
 
     def _hook_loaders(self) -> None:
-        _wrap_family(self._mx.gluon.data.DataLoader, ("__iter__",), self._iterate)
+        data = self._mx.gluon.data
+        # Workers that are forked meanwhile inherit the flag.
+        wrap(data.DataLoader, "__init__", _inside_loader)
+        wrap(data.dataloader, "_thread_worker_fn", _inside_loader, optional=True)
+        _wrap_family(data.DataLoader, ("__iter__",), self._iterate)
         _wrap_family(self._mx.io.DataIter, ("next", "__next__"), self._next)
 
     def _iterate(self, original: Function, loader: Any) -> Any:
-        if self.in_loader or not self._observer.is_main():
+        if thread.in_loader or not self._observer.is_watching():
             return original(loader)
         workers = getattr(loader, "_num_workers", 0)
         if workers:
             self.prefetch = max(self.prefetch, getattr(loader, "_prefetch", 0) or 2 * workers)
-        self.in_loader = True
-        try:
-            return _Batches(self, loader, original(loader))
-        finally:
-            self.in_loader = False
+        return Batches(self, loader, functools.partial(_inside_loader, original, loader))
 
     def _next(self, original: Function, iterator: Any) -> Any:
         if isinstance(iterator, (self._mx.io.MXDataIter, self._mx.io.PrefetchingIter)):
             self.prefetch = max(self.prefetch, _PREFETCHED_BY_NATIVE_ITERATORS)
-        return self.fetch(iterator, functools.partial(original, iterator), _caller(3))
+        return self.fetch(iterator, functools.partial(original, iterator))
 
-    def fetch(self, loader: Any, next_batch: Function, site: object) -> Any:
-        if self.in_loader or not self._observer.is_main():
+    def fetch(self, loader: Any, next_batch: Function) -> Any:
+        if thread.in_loader or not self._observer.is_watching():
             return next_batch()
-        self._observer.on_work()
-        self.in_loader = True
-        try:
-            batch = self.deliver_batch(next_batch)
-        finally:
-            self.in_loader = False
-        if self._batches.comes_round(site):
+        if threading.get_ident() not in self._net_threads:  # it fills a queue for another thread
+            return _inside_loader(next_batch)
+        self._begin_work()
+        batch = _inside_loader(self.deliver_batch, next_batch)
+        if self._batches.comes_round(id(loader)):
             self._observer.on_tick("step")
         self._observer.on_batch(loader, batch)
         return batch
 
 
-class _Batches:
-    def __init__(self, hooks: Hooks, loader: Any, batches: Any) -> None:
-        self._hooks, self._loader, self._batches = hooks, loader, batches
+def _inside_loader(function: Function, *args: Any, **kwargs: Any) -> Any:
+    was_inside, thread.in_loader = thread.in_loader, True
+    try:
+        return function(*args, **kwargs)
+    finally:
+        thread.in_loader = was_inside
 
-    def __iter__(self) -> "_Batches":
+
+class Batches:
+    """One pass over a DataLoader."""
+
+    def __init__(self, hooks: Hooks, loader: Any, iterate: Function) -> None:
+        self._hooks, self.loader, self._iterate = hooks, loader, iterate
+        self._batches = iterate()
+        self._has_skipped = False
+
+    def __iter__(self) -> "Batches":
         return self
 
     def __next__(self) -> Any:
-        return self._hooks.fetch(self._loader, self._batches.__next__, _caller(2))
+        if thread.is_skipping and not self._has_skipped:
+            return self._last_batch()
+        return self._hooks.fetch(self.loader, self._batches.__next__)
 
     next = __next__
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self.loader)
+
+    def _last_batch(self) -> Any:
+        """It is often smaller than the others. None of those between is loaded."""
+        self._has_skipped = True
+        sampler = self.loader._batch_sampler
+        self.loader._batch_sampler = list(collections.deque(sampler, 1))
+        try:
+            self._batches = self._iterate()
+            return next(self)
+        finally:
+            self.loader._batch_sampler = sampler
 
 
 def _caller(depth: int) -> object:

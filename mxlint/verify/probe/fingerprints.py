@@ -1,14 +1,20 @@
-"""A few numbers that stand for an array, and that move whenever any part of it does."""
+"""Reduces an array to a few numbers, without making the program wait for it."""
 
+import collections
+import math
 import sys
-from typing import Any
+from typing import Any, Callable, Deque, List, Tuple
+
+from .messages import Fingerprint
 
 SAMPLES = 48
 SLICES = 16
-ROWS = 256
+ROWS = 1024
+CALLS_IN_FLIGHT = 8
+_BYTES_IN_FLIGHT = 512 << 20
 
 
-def arrays_in(mx: Any, value: Any) -> "list[Any]":
+def arrays_in(mx: Any, value: Any) -> List[Any]:
     if isinstance(value, mx.nd.NDArray):
         return [value]
     if isinstance(value, mx.io.DataBatch):
@@ -20,34 +26,83 @@ def arrays_in(mx: Any, value: Any) -> "list[Any]":
     return []
 
 
-def fingerprint(array: Any, floor: float = 0.0, with_rows: bool = False) -> "dict[str, Any]":
-    """`array` is NumPy's. Errors count against `scale`: its typical size, plus `floor`."""
+def fingerprint(array: Any, with_rows: bool = False, is_coarse: bool = False) -> Fingerprint:
+    """`array` is NumPy's."""
     numpy = sys.modules["numpy"]
-    flat = array.astype("float64").ravel()
+    is_coarse = is_coarse or array.dtype == numpy.float16
+    flat = array.ravel()
+    if flat.dtype != numpy.float32:
+        flat = flat.astype("float64")
     with numpy.errstate(all="ignore"):
         values = flat.tolist() if flat.size <= SAMPLES + SLICES else _summary(numpy, flat)
-        mark = {
-            "shape": array.shape,
-            "half": array.dtype == numpy.float16,
-            "scale": typical_size(flat) + floor,
-            "values": values,
-        }
-        if with_rows and array.ndim and array.size and len(array) <= ROWS:
-            rows = flat.reshape(len(array), -1)
-            mark["rows"] = (rows.sum(axis=1) / rows.shape[1] ** 0.5).tolist()
-    return mark
+        rows = []
+        if with_rows and array.ndim and array.size:
+            table = flat.reshape(len(array), -1)[:ROWS]
+            # Weighted, or the rows of a softmax would all sum to 1.
+            weights = numpy.linspace(0.5, 1.5, table.shape[1]) / table.shape[1] ** 0.5
+            rows = (table * weights).sum(axis=1).tolist()
+        return Fingerprint(list(array.shape), _typical_size(numpy, flat), values, is_coarse, rows)
 
 
-def typical_size(array: Any) -> float:
-    """The root mean square of the finite values."""
-    numpy = sys.modules["numpy"]
-    finite = array[numpy.isfinite(array)].astype("float64")
-    return float(numpy.sqrt(numpy.square(finite).mean())) if finite.size else 0.0
+def _typical_size(numpy: Any, flat: Any) -> float:
+    squares = float(numpy.einsum("i,i", flat, flat, dtype="float64"))
+    if not math.isfinite(squares):
+        flat = flat[numpy.isfinite(flat)]
+        squares = float(numpy.einsum("i,i", flat, flat, dtype="float64"))
+    return math.sqrt(squares / flat.size) if flat.size else 0.0
 
 
-def _summary(numpy: Any, flat: Any) -> "list[float]":
-    samples = flat[numpy.linspace(0, flat.size - 1, SAMPLES).astype("int64")]
+def _summary(numpy: Any, flat: Any) -> List[float]:
+    samples = flat[numpy.arange(SAMPLES) * (flat.size - 1) // (SAMPLES - 1)]
     starts = numpy.arange(SLICES) * flat.size // SLICES
     # Over the root of its length, a slice's sum carries as much rounding as one element.
-    sums = numpy.add.reduceat(flat, starts) / (flat.size / SLICES) ** 0.5
+    sums = numpy.add.reduceat(flat, starts, dtype="float64") / (flat.size / SLICES) ** 0.5
     return [*samples.tolist(), *sums.tolist()]
+
+
+class LateReader:
+    """Reads arrays some calls after they were made.
+
+    Reading at once would synchronize the program at every call, which hides races. Never reading
+    would let a loop that does not synchronize queue work without end.
+    """
+
+    def __init__(self, mx: Any) -> None:
+        self._mx = mx
+        self._read = mx.nd.NDArray.asnumpy
+        self._wait = mx.nd.NDArray.wait_to_read
+        self._pending: Deque[Tuple[List[Any], Any, int]] = collections.deque()
+        self._bytes = 0
+
+    def read(self, array: Any) -> Any:
+        return self._read(array if array.stype == "default" else array.tostype("default"))
+
+    def read_later(self, arrays: List[Any], use: Callable[[List[Any]], None]) -> None:
+        with self._mx.autograd.pause():
+            copies = [array.copyto(self._mx.cpu()) for array in arrays]
+        self._add(copies, use, 4 * sum(array.size for array in arrays))
+
+    def wait_later(self, arrays: List[Any]) -> None:
+        self._add(arrays[:1], None, 0)
+
+    def forget(self) -> None:
+        self._pending.clear()
+        self._bytes = 0
+
+    def flush(self) -> None:
+        while self._pending:
+            self._settle_oldest()
+
+    def _add(self, arrays: List[Any], use: Any, size: int) -> None:
+        self._pending.append((arrays, use, size))
+        self._bytes += size
+        while len(self._pending) > CALLS_IN_FLIGHT or self._bytes > _BYTES_IN_FLIGHT:
+            self._settle_oldest()
+
+    def _settle_oldest(self) -> None:
+        arrays, use, size = self._pending.popleft()
+        self._bytes -= size
+        if use:
+            use([self.read(array) for array in arrays])
+        elif arrays:
+            self._wait(arrays[0])

@@ -2,16 +2,19 @@
 
 import ast
 import builtins
+import functools
 import importlib.machinery
 import os
 import re
+import runpy
+import sys
 import sysconfig
 from types import CodeType
-from typing import Any
+from typing import Any, Container, Iterator, NamedTuple, Optional
 
 from .patching import Function, wrap
 
-_LOOP, _STATEMENT = "__mxlint_loop__", "__mxlint_statement__"
+_LOOPS, _RAN = "__mxlint_loops__", "__mxlint_ran__"
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _NOT_THE_USERS = (
     os.path.dirname(os.path.abspath(__file__)) + os.sep,
@@ -19,71 +22,162 @@ _NOT_THE_USERS = (
     os.path.dirname(os.__file__) + os.sep,
     "<",
 )
+# Module.fit and Estimator.fit hold the training loop of the programs that call them.
+_TRAINING_LOOPS = ("mxnet.module.base_module", "mxnet.gluon.contrib.estimator.estimator")
+_COMPILING_DECORATOR = re.compile(r"'(\w*jit|\w*vectorize|script|numba)'")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
+@functools.lru_cache(None)
 def is_user_file(path: str) -> bool:
     if path.startswith(_NOT_THE_USERS) or _INSTALLED.search(path):
         return False
     return f"{os.sep}python{os.sep}mxnet{os.sep}" not in path  # MXNet built from source
 
 
+@functools.lru_cache(None)
+def real_path(path: str) -> str:
+    return path if path.startswith("<") else os.path.realpath(path)
+
+
+def user_lines(frame: Any = None) -> "Iterator[str]":
+    """The user's lines on the stack, innermost first, as `LINE:PATH`."""
+    frame = frame or sys._getframe(1)
+    while frame:
+        if is_user_file(frame.f_code.co_filename):
+            yield f"{frame.f_lineno}:{real_path(frame.f_code.co_filename)}"
+        frame = frame.f_back
+
+
+class Occasional(NamedTuple):
+    """A statement in a loop that early passes may leave out, and that is worth waiting for."""
+
+    place: str
+    period: Optional[int]
+    """The 20 of `if step % 20 == 0`."""
+
+
+def _occasional(loop: ast.AST, path: str) -> Iterator[Occasional]:
+    for node in ast.walk(loop):
+        if isinstance(node, ast.If) and does_work(node.body[0]):
+            for part in ast.walk(node.test):
+                if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Mod):
+                    period = vars(part.right).get("value", vars(part.right).get("n"))
+                    place = f"{node.body[0].lineno}:{path}"
+                    yield Occasional(place, period if isinstance(period, int) else None)
+        elif isinstance(node, ast.Expr) and _method_called(node.value) == "backward":
+            # Training may begin only once a replay buffer has filled.
+            yield Occasional(f"{node.lineno}:{path}", None)
+
+
+def _method_called(node: ast.AST) -> Optional[str]:
+    return getattr(getattr(node, "func", None), "attr", None)
+
+
 class Instrumenter:
-    """A loop is named `loop:LINE:PATH`; a watched statement goes by its index in the spec."""
+    """`loops` runs the loops named in `only`, or all. Each statement looks itself up in `ran`."""
 
-    def __init__(self, spec: Any) -> None:
-        self._clock = spec["clock"]
-        self._watched = spec["watched"]
-        self.headers: dict[str, str] = {}
+    def __init__(self, loops: Any, only: Optional[Container[str]], ran: Any) -> None:
+        self._only, self._has_coverage = only, ran is not None
+        self._names = {_LOOPS: loops, _RAN: ran}
         self.sources: list[bytes] = []
+        self.occasional: dict[str, list[Occasional]] = {}
+        """For each loop of the user's."""
 
-    def install(self, observer: Any) -> None:
-        vars(builtins).update({_LOOP: observer.on_loop, _STATEMENT: observer.on_statement})
+    def install(self, replaced: Container[str]) -> None:
+        """Files that are `replaced` count as the user's, wherever they lie."""
+        self._replaced = replaced
+        vars(builtins).update(self._names)
         wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
+        wrap(runpy, "_get_code_from_file", self._get_script)  # a spawned child's main module
 
-    def compile(self, source: bytes, path: str) -> CodeType:
-        self.sources.append(source)
+    def compile(self, source: bytes, path: str, is_library: bool = False) -> CodeType:
+        if not is_library:
+            self.sources.append(source)
         try:
             tree = ast.parse(source, path)
-            self._mark(tree, os.path.realpath(path))
+            self._mark(tree, real_path(path), is_library)
             return compile(tree, path, "exec", dont_inherit=True)
         except RecursionError:  # Python compiles deeper text than it does trees
             return compile(source, path, "exec", dont_inherit=True)
 
     def _get_code(self, original: Function, loader: Any, name: str) -> Any:
         path = loader.get_filename(name)
-        if is_user_file(path) or any(path == watched[0] for watched in self._watched):
-            return self.compile(loader.get_data(path), path)
+        if name in _TRAINING_LOOPS or is_user_file(path) or path in self._replaced:
+            return self.compile(loader.get_data(path), path, name in _TRAINING_LOOPS)
         return original(loader, name)
 
-    def _mark(self, tree: ast.AST, path: str) -> None:
-        watched = {w[1]: index for index, w in enumerate(self._watched) if w[0] == path}
-        for node in list(ast.walk(tree)):
-            for field in ("body", "orelse", "finalbody"):
-                block = getattr(node, field, None)
-                if watched and isinstance(block, list):
-                    block[:] = [_watch(s, watched.get(s.lineno)) for s in block]
-            if isinstance(node, (ast.For, ast.While)):
-                name = f"loop:{node.lineno}:{path}"
-                if self._clock in (None, name):
-                    self.headers[name] = _header(node)
-                    node.body.insert(0, _statement(f"{_LOOP}({name!r})", node))
+    def _get_script(self, original: Function, *args: Any) -> Any:
+        found, path = original(*args), os.fspath(args[-1])
+        if not (path.endswith(".py") and is_user_file(path)):
+            return found
+        with open(path, "rb") as file:
+            code = self.compile(file.read(), path)
+        return (code, found[1]) if isinstance(found, tuple) else code
+
+    def _mark(self, node: Any, path: str, is_library: bool) -> None:
+        if any(
+            _COMPILING_DECORATOR.search(ast.dump(d)) for d in getattr(node, "decorator_list", ())
+        ):
+            return  # such a compiler rejects names that it does not know
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            block = getattr(node, field, None)
+            if not isinstance(block, list):
+                continue
+            marked = []
+            for statement in block:
+                if self._has_coverage and isinstance(statement, (ast.For, ast.While)):
+                    found = [] if is_library else list(_occasional(statement, path))
+                    self.occasional[f"loop:{statement.lineno}:{path}"] = found
+                self._mark(statement, path, is_library)
+                if self._has_coverage and not is_library and does_work(statement):
+                    place = f"{statement.lineno}:{path}"
+                    marked.append(_parsed(f"{_RAN}[{place!r}]", statement))
+                marked.append(self._mark_loop(statement, path, is_library))
+            block[:] = marked
+
+    def _mark_loop(self, node: Any, path: str, is_library: bool) -> Any:
+        name = f"loop:{getattr(node, 'lineno', 0)}:{path}"
+        if self._only is not None and name not in self._only:
+            return node
+        if isinstance(node, ast.For) and not _suspends(node):
+            node.iter = _iterated(name, node.iter)
+        elif is_library:
+            # Module.fit reads an epoch's batches with `next`, in a loop that must see their end.
+            if isinstance(node, ast.Assign) and ast.dump(node.value).startswith(_CALL_OF_ITER):
+                node.value = _iterated(name, node.value)
+        elif isinstance(node, ast.While) and not _suspends(node):
+            test = _parsed(f"{_LOOPS}.goes_on({name!r}) and 0", node).value
+            test.values[1], node.test = node.test, test
+            around = _parsed(f"with {_LOOPS}.repeating({name!r}): pass", node)
+            around.body = [node]
+            return around
+        return node
 
 
-def _header(loop: "ast.For | ast.While") -> str:
-    if isinstance(loop, ast.While):
-        return ast.dump(loop.test)
-    return ast.dump(loop.target) + ast.dump(loop.iter)
+_CALL_OF_ITER = "Call(func=Name(id='iter'"
 
 
-def _watch(statement: ast.stmt, index: "int | None") -> ast.stmt:
-    if index is None:
-        return statement
-    around: Any = _statement(f"with {_STATEMENT}({index}): pass", statement)
-    around.body = [statement]
-    return around  # type: ignore[no-any-return]
+def does_work(node: ast.AST) -> bool:
+    """Definitions, imports and docstrings say nothing by running, and some must come first."""
+    if isinstance(node, ast.Expr):
+        return type(node.value).__name__ not in ("Str", "Constant", "Ellipsis")
+    idle = (ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
+    return isinstance(node, ast.stmt) and not isinstance(node, idle + _FUNCTIONS)
 
 
-def _statement(text: str, place: ast.stmt) -> ast.stmt:
+def _suspends(loop: ast.AST) -> bool:
+    """While a generator's loop is suspended, the work that is done is its caller's."""
+    return any(isinstance(node, (ast.Yield, ast.YieldFrom, ast.Await)) for node in ast.walk(loop))
+
+
+def _iterated(name: str, iterable: ast.expr) -> Any:
+    call = _parsed(f"{_LOOPS}.iterate({name!r}, 0)", iterable).value
+    call.args[1] = iterable
+    return call
+
+
+def _parsed(text: str, place: Any) -> Any:
     statement = ast.parse(text).body[0]
     for node in ast.walk(statement):
         vars(node).update(lineno=place.lineno, end_lineno=place.lineno)

@@ -1,11 +1,16 @@
 """Runs the user's program under observation, and tells the driver how it ended."""
 
+import atexit
 import builtins
 import contextlib
 import faulthandler
+import functools
+import gc
 import importlib.util
+import io
 import json
 import linecache
+import multiprocessing
 import os
 import platform
 import runpy
@@ -14,15 +19,17 @@ import sys
 import threading
 import traceback
 import types
-from typing import Any
+from typing import Any, List
 
 from . import compat
 from .channel import Channel
+from .children import follow_children
 from .devices import Devices, NoSuchDevice
-from .events import Hooks, Observer
+from .events import Hooks, thread
 from .fileview import setup as fileview
-from .instrument import Instrumenter, is_user_file
+from .instrument import is_user_file
 from .magics import install_magics
+from .messages import Failed, Rehearse, Unusable, Versions, decode, encode
 from .patching import Function, ImportWatcher, MissingHook, wrap
 from .randomness import Randomness
 from .recorder import Recorder
@@ -35,39 +42,71 @@ class NeedsInput(EOFError):
 
 def main(spec_path: str) -> None:
     with open(spec_path, encoding="utf-8") as file:
-        Probe(json.load(file)).run()
+        spec = json.load(file, object_hook=decode)
+    Probe(spec, spec["channel"]).run()
+
+
+def join(spec: Any, channel: int) -> None:
+    """Watch a child that `multiprocessing` has spawned. It is in the file view already."""
+    Probe(dict(spec, task=json.loads(spec["task"], object_hook=decode)), channel).watch()
 
 
 class Probe:
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, channel: int) -> None:
         self._spec = spec
         self._pid = os.getpid()
-        self._channel = Channel(spec["channel"])
+        self._channel = Channel(channel)
         self._stacks = os.open(spec["stacks"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._devices = Devices(spec["device"], self._channel)
-        self._randomness = Randomness()
-        self._instrumenter = Instrumenter(spec)
-        watcher = Turns if spec["clock"] else Recorder
-        self._observer: Observer = watcher(spec, self._channel, self._instrumenter)
+        task = spec["task"]
+        self._randomness = Randomness(getattr(task, "jitter_seed", 0))
+        watcher = Recorder if isinstance(task, Rehearse) else Turns
+        self._observer = watcher(task, spec["scratch"], self._channel)
+        self._exit_handlers: List[Function] = []
 
     def run(self) -> None:
         faulthandler.enable(self._stacks, all_threads=False)
         faulthandler.register(signal.SIGUSR2, self._stacks, all_threads=True)
         try:
             self._prepare()
+            status = 0
             try:
                 self._run_program()
             except SystemExit as exit_:
-                if exit_.code not in (None, 0):
-                    raise
-            self._leave_if_forked(0)
-            for thread in threading.enumerate():
-                if thread is not threading.current_thread() and not thread.daemon:
-                    thread.join()
-            self._observer.finish()
+                status = _exit_status(exit_)
+            self._leave_if_forked(status)
+            self._shut_down()
+            self._observer.finish(status)
         except BaseException as error:
             self._leave_if_forked(1)
             self._report(error)
+
+    def _shut_down(self) -> None:
+        """What Python does as it exits, as far as the program's results depend on it."""
+        for each in threading.enumerate():
+            # A pool of concurrent.futures waits to be told that Python is exiting.
+            is_pooled = getattr(getattr(each, "_target", None), "__module__", "").startswith(
+                "concurrent"
+            )
+            if each is not threading.current_thread() and not each.daemon and not is_pooled:
+                each.join()
+        for child in multiprocessing.active_children():
+            if not child.daemon:
+                child.join()
+        for handler in reversed(self._exit_handlers):
+            with contextlib.suppress(Exception):
+                handler()
+        for stream in gc.get_objects():
+            if issubclass(type(stream), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+                with contextlib.suppress(Exception):
+                    stream.flush()
+
+    def _register_at_exit(
+        self, original: Function, handler: Function, *args: Any, **kwargs: Any
+    ) -> Any:
+        if is_user_file(sys._getframe(2).f_code.co_filename):
+            self._exit_handlers.append(functools.partial(handler, *args, **kwargs))
+        return original(handler, *args, **kwargs)
 
     def _leave_if_forked(self, status: int) -> None:
         if os.getpid() != self._pid:
@@ -77,9 +116,7 @@ class Probe:
         """`os._exit` ends a program as `sys.exit` does, but with no `finally` and no waiting."""
         if os.getpid() == self._pid:
             try:
-                if status:
-                    raise SystemExit(status)
-                self._observer.finish()
+                self._observer.finish(_exit_status(SystemExit(status)))
             except BaseException as error:
                 self._report(error, traceback.extract_stack())
         original(status)
@@ -89,13 +126,19 @@ class Probe:
         fileview.install(
             spec["scratch"], spec["replacements"], spec["import_folder"], spec["overlay_objection"]
         )
-        self._instrumenter.install(self._observer)
-        self._randomness.seed_python()
         if not spec["has_input"]:
             builtins.input = _refuse_input
         wrap(os, "_exit", self._exit_at_once)
+        wrap(atexit, "register", self._register_at_exit)
+        self.watch()
+
+    def watch(self) -> None:
+        self._observer.instrumenter.install(self._spec["replacements"])
+        self._randomness.seed_python()
+        for_children = dict(self._spec, task=json.dumps(encode(self._spec["task"])))
+        follow_children(self._observer, for_children, self._channel.descriptor, self._report)
         # The program imports MXNet itself: it may set threads or the engine type first.
-        imports = next(f for f in sys.meta_path if isinstance(f, ImportWatcher))
+        imports: Any = next(f for f in sys.meta_path if type(f).__name__ == ImportWatcher.__name__)
         imports.before["mxnet"] = compat.prepare
         imports.after("mxnet", self._attach)
         imports.after("numpy.random", self._randomness.seed_numpy)
@@ -109,20 +152,16 @@ class Probe:
         hooks = Hooks(mx, self._observer)
         self._devices.install(mx, hooks)
         self._randomness.seed_mxnet(mx)
-        self._channel.send(
-            "environment",
-            python_version=platform.python_version(),
-            mxnet_version=mx.__version__,
-            numpy_version=sys.modules["numpy"].__version__,
-        )
-        self._observer.attach(mx, hooks, self._devices)
+        numpy_version = sys.modules["numpy"].__version__
+        self._channel.send(Versions(platform.python_version(), mx.__version__, numpy_version))
+        self._observer.attach(mx, hooks)
 
     def _run_program(self) -> None:
         path, module = self._spec["path"], self._spec["module"]
         sys.path.insert(0, self._spec["import_folder"])
         sys.argv = [path, *self._spec["arguments"]]
         if importlib.util.find_spec("mxnet") is None:
-            self._channel.send_last("unusable", message="has no MXNet")
+            self._channel.send_last(Unusable("has no MXNet"))
         if module:
             runpy.run_module(module, run_name="__main__", alter_sys=True)
             return
@@ -135,21 +174,28 @@ class Probe:
         program.__file__ = path
         if self._spec["is_notebook"]:
             install_magics(vars(program))
-        exec(self._instrumenter.compile(source, path), vars(program))
+        exec(self._observer.instrumenter.compile(source, path), vars(program))
 
     def _report(self, error: BaseException, frames: Any = None) -> None:
         if isinstance(error, (NoSuchDevice, MissingHook)):
-            self._channel.send_last("unusable", message=str(error))
+            self._channel.send_last(Unusable(str(error)))
         with contextlib.suppress(Exception):
             sys.stderr.flush()
         frames = frames or traceback.extract_tb(error.__traceback__)
         places = [(f.filename, f.lineno) for f in frames if self._is_users(f.filename)]
         if isinstance(error, SyntaxError) and error.filename:
             places.append((error.filename, error.lineno))
-        self._channel.send_last("failed", message=_describe(error), places=places)
+        self._channel.send_last(Failed(_describe(error), *(places or [(None, None)])[-1]))
 
     def _is_users(self, path: str) -> bool:
         return path == self._spec["path"] or is_user_file(path)
+
+
+def _exit_status(exit_: SystemExit) -> int:
+    """After the program has done its work, any status is a result. Before that, it is a failure."""
+    if exit_.code and not (isinstance(exit_.code, int) and thread.work):
+        raise exit_
+    return int(exit_.code or 0)
 
 
 def _describe(error: BaseException) -> str:

@@ -19,7 +19,13 @@ from typing import Any, Iterator
 from .patching import Function, wrap
 
 SEED = 20170
+JITTER = 1e-5
+"""Well above float32's rounding, so that what rounding may trigger, the jitter surely does."""
 _DAY = 86400
+
+
+def jittered(values: Any, generator: Any) -> Any:
+    return values * (1 + JITTER * generator.standard_normal(values.shape)).astype(values.dtype)
 
 
 def role(name: str) -> str:
@@ -28,8 +34,8 @@ def role(name: str) -> str:
 
 
 class Randomness:
-    def __init__(self) -> None:
-        self._seed = SEED
+    def __init__(self, jitter_seed: int = 0) -> None:
+        self._seed, self._jitter_seed = SEED, jitter_seed
         self._counts: collections.Counter[str] = collections.Counter()
         self._module_keys: dict[str, int] = {}
         self._drawing = False
@@ -93,6 +99,12 @@ class Randomness:
         with self._own_stream(self._module_keys[name]):
             original(init, name, array)
 
+    def _sampler(self, sample: Function) -> Function:
+        if not self._jitter_seed:
+            return sample
+        generator = self._numpy.random.RandomState(self._jitter_seed)
+        return lambda *args: jittered(sample(*args), generator)
+
     @contextlib.contextmanager
     def _own_stream(self, key: int) -> Iterator[None]:
         mx, numpy_random = self._mx, self._numpy.random
@@ -103,8 +115,8 @@ class Randomness:
         state = numpy_random.get_state()
         numpy_random.seed.__wrapped__(key)
         for module, arrays in modules:
-            module.uniform = functools.partial(_draw, numpy_random.uniform, arrays)
-            module.normal = functools.partial(_draw, numpy_random.normal, arrays)
+            module.uniform = functools.partial(_draw, self._sampler(numpy_random.uniform), arrays)
+            module.normal = functools.partial(_draw, self._sampler(numpy_random.normal), arrays)
         self._drawing = True
         try:
             yield

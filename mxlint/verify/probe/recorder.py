@@ -1,68 +1,128 @@
-"""The first, untimed run: note every clock's ticks and all results, until there is enough."""
+"""A rehearsal: the program runs to its end with its long loops cut short, and all is noted."""
 
+import builtins
 import collections
-import contextlib
-import re
+import functools
+import glob
+import importlib
+import json
+import os
 import sys
 import threading
 import time
-from typing import Any, Iterator
+from typing import Any, Dict, List, Optional, Set
 
+from . import messages
+from .calls import Calls
 from .channel import Channel
+from .children import identity
+from .cutting import CuttingLoops
+from .digests import digest_files
 from .events import Hooks, Observer, definers
-from .instrument import Instrumenter
-from .observations import Observations
+from .fileview.changes import written_files
+from .fingerprints import LateReader
+from .instrument import is_user_file, user_lines
+from .loops import Totals
+from .messages import Ended, Record, Rehearse, SetUp
+from .parameters import Parameters
 from .patching import Function, wrap
+from .printing import Printing
 
+RECORDS = "record-"
+"""How the name of each process's record in the scratch folder begins."""
 MOST_TICKS = 20000
-FEWEST_STEPS, GOOD_STEPS = 6, 100
-_PRINTS = re.compile(rb"\bprint\(|\.info\(")
-_BUILDS_MODELS = re.compile(rb"gluon|\bModule\b|bind\(")
+_MOST_SET_UPS = 2000
+_CLOCK_RATE = 7
 # A guess, for programs that fill queues of their own.
 _PREFETCHED_BY_THREADS = 8
+# These make a GPU repeat its results, and slow it down. Timed launches never get them.
+_REPEATABLE = {
+    "MXNET_CUDNN_AUTOTUNE_DEFAULT": "0",
+    "NVIDIA_TF32_OVERRIDE": "0",
+    "MXNET_CPU_PARALLEL_RAND_COPY": "1",
+    "MXNET_GPU_PARALLEL_RAND_COPY": "1",
+    "MXNET_GPU_CUDNN_DROPOUT_STATE_COPY": "1",
+}
 
 
 class Recorder(Observer):
-    def __init__(self, spec: Any, channel: Channel, instrumenter: Instrumenter) -> None:
+    def __init__(self, task: Rehearse, scratch: str, channel: Channel) -> None:
         super().__init__()
-        self._spec, self._channel, self._instrumenter = spec, channel, instrumenter
-        self._observations = Observations(self)
+        self._task, self._scratch, self._channel = task, scratch, channel
+        self._loops = CuttingLoops(self, task, scratch)
+        self.instrumenter = self._loops.instrumenter
+        self._printing = Printing(self)
         self._mx: Any = None
-        self._ticks: dict[str, list[float]] = collections.defaultdict(list)
-        self._counts: collections.Counter[str] = collections.Counter()
-        self._operators = 0
-        self._operators_by_loop: dict[str, int] = {}
-        self._working_loops: set[str] = set()
-        self._first_loop_work: float | None = None
-        self._next_check = 0.0
-        self._has_threads = False
-        self._reached: dict[int, float] = {}
-        self._in_watched = 0
-        self._adopted = False
-        self._uses: list[float] = []
+        self._lock = threading.RLock()
+        self._loaded: Set[str] = set()
+        self._start_afresh()
+        os.environ.update(_REPEATABLE)
+        if task.enforces_determinism:
+            os.environ["MXNET_ENFORCE_DETERMINISM"] = "1"
+        if task.has_fast_clock:
+            _speed_up_clocks()
 
-    def attach(self, mx: Any, hooks: Hooks, devices: Any) -> None:
+    def _start_afresh(self) -> None:
+        self._ticks: Dict[str, List[float]] = collections.defaultdict(list)
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._set_ups: List[SetUp] = []
+        Totals.work = 0
+        self._first_work: Optional[float] = None
+        self._first_loop: Optional[float] = None
+        self._next_check = 0.0
+        self._has_helpers = self._is_recurrent = False
+
+    def adopt_process(self) -> None:
+        super().adopt_process()
+        self._lock = threading.RLock()
+        self._start_afresh()
+        self._printing.clear()
+        self._loops.forget()
+        if self._mx:
+            self._reader.forget()
+            self._calls.clear()
+            self._parameters.clear()
+
+    def attach(self, mx: Any, hooks: Hooks) -> None:
         self._mx, self._hooks = mx, hooks
-        self._observations.attach(mx, hooks)
-        library = mx.base._LIB
+        self._reader = LateReader(mx)
+        self._calls = Calls(mx, self, self._reader)
+        self._parameters = Parameters(mx, self._reader, self._task.jitter_seed)
         for name in ("MXImperativeInvoke", "MXImperativeInvokeEx", "MXNetFuncCall"):
-            wrap(library, name, self._operator, optional=True)
-        wrap(mx.nd.NDArray, "__init__", self._operator)  # builds with Cython bypass the library
-        wrap(mx.gluon.data.DataLoader, "__init__", self._adopt)
-        wrappers = {"hybridize": self._adopt, "__call__": self._use, "_call_cached_op": self._use}
-        for name, wrapper in wrappers.items():
+            wrap(mx.base._LIB, name, _count_operator, optional=True)  # each version has some
+        wrap(mx.nd.NDArray, "__init__", _count_operator)  # builds with Cython bypass the library
+        wrap(mx.gluon.data.DataLoader, "__init__", self._set_up)
+        for name, wrapper in (("hybridize", self._set_up), ("_call_cached_op", self._use)):
             for owner in definers(mx.gluon.Block, name):
                 wrap(owner, name, wrapper)
+        for owner in (mx.gluon.rnn.RecurrentCell, mx.gluon.rnn.rnn_layer._RNNLayer):
+            wrap(owner, "__init__", self._recurrent_made)
+        for module in (mx.nd, mx.nd.utils, mx.sym, *([mx.npx] if hasattr(mx, "npx") else [])):
+            wrap(module, "load", self._load)
+        wrap(builtins, "open", self._open)
 
-    def _operator(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        self._operators += 1
+    def _recurrent_made(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        self._is_recurrent = True
         return original(*args, **kwargs)
 
-    def _adopt(self, original: Function, made: Any, *args: Any, **kwargs: Any) -> Any:
-        """A net or loader that a watched statement sets up matters only once it is used."""
+    def _load(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], (str, os.PathLike)) and len(self._loaded) < MOST_TICKS:
+            self._loaded.add(os.path.abspath(args[0]))
+        return original(*args, **kwargs)
+
+    def _open(
+        self, original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any
+    ) -> Any:
+        if "r" in mode:
+            return self._load(original, file, mode, *args, **kwargs)
+        return original(file, mode, *args, **kwargs)
+
+    def _set_up(self, original: Function, made: Any, *args: Any, **kwargs: Any) -> Any:
+        """A net that is hybridized, or a loader, matters only once it is used."""
         result = original(made, *args, **kwargs)
-        if self._in_watched and self._spec["is_changed"]:
-            self._adopted = vars(made)["_mxlint_adopted"] = True
+        if len(self._set_ups) < _MOST_SET_UPS:
+            vars(made)["_mxlint_set_up"] = len(self._set_ups)
+            self._set_ups.append(SetUp(list(user_lines()), []))
         return result
 
     def _use(self, original: Function, block: Any, *args: Any, **kwargs: Any) -> Any:
@@ -70,107 +130,139 @@ class Recorder(Observer):
         return original(block, *args, **kwargs)
 
     def _note_use(self, used: Any) -> None:
-        if "_mxlint_adopted" in vars(used):
-            self._uses[1:] = [time.perf_counter()] * (1 if self._uses else 2)
+        index = getattr(used, "__dict__", {}).get("_mxlint_set_up", _MOST_SET_UPS)
+        if index < len(self._set_ups):
+            uses = self._set_ups[index].uses
+            uses[1:] = [time.perf_counter()] * (1 if uses else 2)
 
-    @contextlib.contextmanager
-    def on_statement(self, index: int) -> Iterator[None]:
-        self._reached.setdefault(index, time.perf_counter())
-        is_simple = self._spec["watched"][index][3]
-        self._in_watched += is_simple
-        try:
-            yield
-        finally:
-            self._in_watched -= is_simple
+    def on_work(self) -> None:
+        Totals.work += 1
+        self._first_work = self._first_work or time.perf_counter()
 
     def on_output(self, net: Any, inputs: Any, outputs: Any) -> None:
-        self._observations.output(net, inputs, outputs)
-        self._channel.beat()
+        with self._lock:
+            self._note_use(net)
+            self._calls.output(net, inputs, outputs)
+            self._channel.beat()
 
     def on_batch(self, loader: Any, batch: Any) -> None:
-        self._note_use(loader)
-        self._observations.batch(batch)
+        with self._lock:
+            self._note_use(loader)
+            self._calls.batch(loader, batch)
 
-    def before_update(self, module: Any) -> None:
-        self._observations.before_update(module)
-
-    def on_loop(self, name: str) -> None:
-        if not self.is_main():
-            return
-        last, self._operators_by_loop[name] = self._operators_by_loop.get(name), self._operators
-        if last is None:
-            return  # the first pass begins, and no step has ended yet
-        if last != self._operators and not self._hooks.in_loader:
-            self._working_loops.add(name)
-            self._first_loop_work = self._first_loop_work or time.perf_counter()
-        self.on_tick(name)
+    def before_update(self, owner: Any) -> None:
+        with self._lock:
+            self._parameters.before_update(owner)
+            Totals.updates += 1
 
     def on_tick(self, clock: str) -> None:
         now = time.perf_counter()
         self._counts[clock] += 1
         if self._counts[clock] <= MOST_TICKS:
             self._ticks[clock].append(now)
-        if now > self._next_check and (clock in self._working_loops or ":" not in clock):
-            self._mx.nd.waitall()  # a loop that never waits would queue work without end
-            self._next_check = time.perf_counter() + 0.02
+        if now > self._next_check and self._is_clock(clock) and clock != "print":
+            self._next_check = now + 0.02
+            self._first_loop = self._first_loop or now
             self._channel.beat()
-            self._has_threads = self._has_threads or _has_helpers()
+            self._has_helpers = self._has_helpers or _has_helpers()
+            if not Totals.samples:
+                self._mx.nd.waitall()  # with no net's outputs to wait for, nothing bounds the queue
             if self._has_enough(now):
-                self._send(is_finished=False)
+                self._end(False, 0)
+
+    def _is_clock(self, name: str) -> bool:
+        return ":" not in name or self._loops.sites[name].runs_operators
 
     def _has_enough(self, now: float) -> bool:
-        seconds, patience = float(self._spec["seconds"]), float(self._spec["patience"])
+        task = self._task
+        if self._first_work is None:
+            patience = 10 if self._loops.may_build_model() else 1
+            return now - (self._first_loop or now) > patience * task.deadline
+        done = (Totals.samples, Totals.updates, self._printing.count)
+        if task.enough and any(task.enough) and all(a >= b for a, b in zip(done, task.enough)):
+            return now - self._first_work > 0.5
         steps = max(self._counts["step"], self._counts["forward"])
-        starts = [self._ticks[clock][0] for clock in ("step", "forward") if self._counts[clock]]
-        if not starts:
-            # Loops alone may be the whole program, or may only prepare its data.
-            wait = patience if self._in_sources(_BUILDS_MODELS) else 1.5 * seconds
-            return now - (self._first_loop_work or now) > max(seconds, wait)
-        elapsed = now - min(starts)
-        if elapsed < seconds or steps < self._spec["steps"]:
-            return False
-        if elapsed > patience:
-            return steps >= 3
-        printed = self._observations.printed
-        awaits_print = not (printed and printed[-1][0] > min(starts)) and self._in_sources(_PRINTS)
-        if steps < FEWEST_STEPS or (elapsed < 2 * seconds and (awaits_print or steps < GOOD_STEPS)):
-            return False
-        reached = [self._reached.get(index, now) for index in range(self._spec["awaited"])]
-        if self._spec["awaits_use"] or self._adopted:
-            reached.append(self._uses[0] if self._uses else now)
-        return all(now - when > seconds / 2 for when in reached)
+        return now - self._first_work > task.deadline * (1 if steps >= 3 else 10)
 
-    def _in_sources(self, pattern: Any) -> bool:
-        return any(map(pattern.search, self._instrumenter.sources))
+    def leave_process(self) -> None:
+        if Totals.work or self._printing.count:
+            self._save_record(is_finished=True)
 
-    def finish(self) -> None:
-        if self._mx:
-            self._mx.nd.waitall()  # an operator's failure surfaces only here
-        self._send(is_finished=True)
+    def finish(self, status: int = 0) -> None:
+        self._end(True, status)
 
-    def _send(self, is_finished: bool) -> None:
-        end = time.perf_counter()
-        self._observations.close(is_finished)
-        clocks = [name for name in self._counts if ":" not in name or name in self._working_loops]
-        prefetch = self._hooks.prefetch if self._mx else 0
-        self._channel.send_last(
-            "recording",
-            finished=is_finished,
+    def _end(self, is_finished: bool, status: int) -> None:
+        with self._lock:
+            self._save_record(is_finished)
+            if not _claim(self._scratch, "ended"):
+                threading.Event().wait()  # another of the program's processes was first
+            paths = written_files(self._scratch) if is_finished else []
+            if paths and not self._mx and glob.glob(os.path.join(self._scratch, RECORDS + "?*")):
+                importlib.import_module("mxnet")  # only a child process has imported it so far
+            paths = paths if self._mx else []
+            files = digest_files(self._mx, paths, self._channel.beat)
+            self._channel.send_last(Ended(is_finished, status, files))
+
+    def _save_record(self, is_finished: bool) -> None:
+        end, mx = time.perf_counter(), self._mx
+        if is_finished:
+            self._printing.close()
+        if mx:
+            mx.nd.waitall()  # an operator's failure surfaces only here
+            self._reader.flush()
+        clocks = [name for name in list(self._counts) if self._is_clock(name)]
+        prefetch = self._hooks.prefetch if mx else 0
+        record = Record(
+            process=identity(),
             end=end,
-            operators=self._operators,
+            work=Totals.work,
+            operators=Totals.operators,
             ticks={name: self._ticks[name] for name in clocks},
             counts={name: self._counts[name] for name in clocks},
-            headers={name: self._instrumenter.headers[name] for name in clocks if ":" in name},
-            streams=self._observations.streams,
-            parameters=self._observations.parameters,
-            printed=self._observations.printed,
-            reached=list(self._reached.items()),
-            adopted=self._adopted,
-            uses=self._uses,
-            prefetch=prefetch or (_PREFETCHED_BY_THREADS if self._has_threads else 0),
+            loops={name: site.record() for name, site in list(self._loops.sites.items())},
+            streams=self._calls.streams() if mx else [],
+            models=self._parameters.models(is_finished) if mx else [],
+            printed=self._printing.lines,
+            set_ups=self._set_ups,
+            loaded=sorted(self._loaded),
+            prefetch=prefetch or (_PREFETCHED_BY_THREADS if self._has_helpers else 0),
+            is_recurrent=self._is_recurrent,
         )
+        path = os.path.join(self._scratch, f"unfinished-{os.getpid()}")
+        with open(path, "w") as file:
+            file.write(json.dumps(messages.encode(record)))
+        os.replace(path, os.path.join(self._scratch, RECORDS + record.process))
+
+
+def _claim(scratch: str, name: str) -> bool:
+    """True for only the first of the program's processes that asks."""
+    try:
+        os.mkdir(os.path.join(scratch, name))
+    except FileExistsError:
+        return False
+    return True
+
+
+def _count_operator(original: Function, *args: Any, **kwargs: Any) -> Any:
+    Totals.operators += 1
+    return original(*args, **kwargs)
 
 
 def _has_helpers() -> bool:
+    threads = [
+        each for each in threading.enumerate() if not type(each).__module__.startswith("tqdm")
+    ]
     processes = sys.modules.get("multiprocessing.process")
-    return threading.active_count() > 1 or bool(getattr(processes, "_children", None))
+    return len(threads) > 1 or bool(getattr(processes, "_children", None))
+
+
+def _speed_up_clocks() -> None:
+    """For the program's own code and MXNet's speedometers; libraries keep their timeouts."""
+
+    def read(start: float, original: Function) -> Any:
+        caller, now = sys._getframe(2).f_code.co_filename, original()
+        is_the_programs = is_user_file(caller) or f"{os.sep}mxnet{os.sep}" in caller
+        return now + (now - start + 1) * (_CLOCK_RATE - 1) if is_the_programs else now
+
+    for name in ("time", "perf_counter", "monotonic", "process_time"):
+        wrap(time, name, functools.partial(read, getattr(time, name)()))

@@ -4,78 +4,96 @@ The engine is waited for at the two ends of a turn only, since a wait at every s
 the overlap that some fixes are about.
 """
 
-import contextlib
+import threading
 import time
-from typing import Any, Generator, Iterator
+from typing import Any, Generator, Optional
 
 from . import usage
 from .channel import Channel
+from .children import identity
 from .events import Hooks, Observer
 from .instrument import Instrumenter
-from .profiling import OperatorProfile, Sampler
+from .loops import Loops, Site
+from .messages import WHOLE_RUN, Ended, Ready, TakeTurns, TurnTaken
+from .printing import Printing
+from .profiling import LineSampler, OperatorProfiler, Study
 
 Script = Generator[int, None, None]
-"""Yields how many steps to let pass before it goes on."""
+"""Yields how many ticks to let pass before it goes on."""
+
+
+class _TimedLoops(Loops):
+    def __init__(self, turns: "Turns", task: TakeTurns) -> None:
+        super().__init__(turns, task.cuts)
+        self._turns = turns
+
+    def on_entry(self, site: Site) -> None:
+        site.runs_operators = True  # as the rehearsal showed
+        self._turns.on_loop_entry(site)
 
 
 class Turns(Observer):
-    def __init__(self, spec: Any, channel: Channel, instrumenter: Instrumenter) -> None:
+    def __init__(self, task: TakeTurns, scratch: str, channel: Channel) -> None:
         super().__init__()
-        self._spec, self._channel = spec, channel
-        self._clock = spec["clock"]
+        self._task, self._scratch, self._channel = task, scratch, channel
+        self._clock = task.clock
         self.wants_forwards = self._clock == "forward"
-        self._script: Script | None = None
+        self.instrumenter = Instrumenter(_TimedLoops(self, task), {task.clock, *task.cuts}, None)
+        self._makes_the_steps = not task.process
+        self._lock = threading.RLock()
+        self._mx: Any = None
+        self._script: Optional[Script] = None
         self._left = 0
-        self._fenced: dict[int, float] | None = None
-        self._fence_open = False
+        self._is_skipping = True
+        if self._clock == "print":
+            Printing(self)
 
-    def attach(self, mx: Any, hooks: Hooks, devices: Any) -> None:
-        self._mx, self._hooks, self._devices = mx, hooks, devices
-        if self._clock == "program":
+    def adopt_process(self) -> None:
+        super().adopt_process()
+        self._makes_the_steps = identity() == self._task.process
+        self._lock, self._script = threading.RLock(), None
+
+    def attach(self, mx: Any, hooks: Hooks) -> None:
+        self._mx, self._hooks = mx, hooks
+        if self._clock == WHOLE_RUN:
             self._begin()
 
     def on_work(self) -> None:
         if self._script is None and ":" not in self._clock:
             self._begin()
 
-    def on_loop(self, name: str) -> None:
-        if self.is_main():
-            if self._script is None:
-                self._begin()
-            else:
-                self.on_tick(name)
+    def on_loop_entry(self, site: Site) -> None:
+        if site.name == self._clock:
+            self._begin()
+        if site.cut and not self._is_skipping:
+            self._channel.send_last(
+                Ended(False, 0, {})
+            )  # a shortened loop would falsify the figure
 
     def on_tick(self, clock: str) -> None:
         if clock == self._clock and self._script:
-            self._left -= 1
-            if not self._left:
-                self._left = next(self._script)
-            else:
-                self._channel.beat()
+            with self._lock:
+                self._left -= 1
+                if not self._left:
+                    self._left = next(self._script)
+                else:
+                    self._channel.beat()
 
-    def finish(self) -> None:
-        self.on_tick("program")
-        self._channel.send_last("finished")
+    def leave_process(self) -> None:
+        if self._makes_the_steps:
+            self.finish()
 
-    @contextlib.contextmanager
-    def on_statement(self, index: int) -> Iterator[None]:
-        """Charge a statement for the work that it queues, too."""
-        fenced, is_simple = self._fenced, self._spec["watched"][index][3]
-        if fenced is None or not is_simple or self._fence_open or not self.is_main():
-            yield
-            return
-        start, self._fence_open = self._settled_time(), True
-        try:
-            yield
-        finally:
-            self._fence_open = False
-            fenced[index] = fenced.get(index, 0.0) + self._settled_time() - start
+    def finish(self, status: int = 0) -> None:
+        self.on_tick(WHOLE_RUN)
+        self._channel.send_last(Ended(True, status, {}))
 
     def _begin(self) -> None:
-        if not self.wants_forwards:
-            self._hooks.release_blocks()
-        self._script = self._obey()
-        self._left = next(self._script)
+        with self._lock:
+            if self._script is None and self._makes_the_steps and self._mx:
+                if not self.wants_forwards:
+                    self._hooks.release_blocks()
+                self._script = self._obey()
+                self._left = next(self._script)
 
     def _settled_time(self) -> float:
         self._mx.nd.waitall()
@@ -83,36 +101,30 @@ class Turns(Observer):
 
     def _obey(self) -> Script:
         self._settled_time()
-        self._channel.send("ready")
+        self._channel.send(Ready())
         while True:
-            order = self._channel.receive()
-            if order["lead"]:
-                yield order["lead"]
-            answer: dict[str, Any] = {}
+            turn = self._channel.receive()
+            self._is_skipping = turn.is_skipping
+            if turn.lead:
+                yield turn.lead
             self._settled_time()
             busy = usage.cpu_seconds()
-            start = time.perf_counter()
-            with self._instrument(order["study"], answer):
-                yield order["steps"]
+            with self._study(turn.study) as study:
+                start = time.perf_counter()
+                yield turn.ticks
                 seconds = self._settled_time() - start
             self._channel.send(
-                "turn",
-                seconds=seconds,
-                cpu_seconds=usage.cpu_seconds() - busy,
-                memory=usage.memory(),
-                peak_memory=usage.peak_memory(),
-                study=answer,
+                TurnTaken(
+                    seconds,
+                    usage.cpu_seconds() - busy,
+                    usage.memory(),
+                    usage.peak_memory(),
+                    study.sampled,
+                    study.operators,
+                )
             )
 
-    def _instrument(self, study: "str | None", answer: "dict[str, Any]") -> Any:
-        if study == "split":
-            return Sampler(self._hooks, self._spec["watched"], answer)
-        if study == "operators":
-            return OperatorProfile(self._mx, self._spec["scratch"], answer)
-        return self._fencing(answer) if study == "statements" else contextlib.ExitStack()
-
-    @contextlib.contextmanager
-    def _fencing(self, answer: "dict[str, Any]") -> Iterator[None]:
-        self._fenced = {}
-        yield
-        answer["statements"], self._fenced = list(self._fenced.items()), None
+    def _study(self, name: Optional[str]) -> Study:
+        if name == "operators":
+            return OperatorProfiler(self._mx, self._scratch)
+        return LineSampler() if name == "lines" else Study()

@@ -1,0 +1,1 @@
+"""Pairs up what two rehearsals showed, and measures how far each pair lies apart."""

@@ -1,0 +1,65 @@
+"""One comparison of two values, and the distance between arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from mxlint.verify.probe.messages import Fingerprint
+
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-6
+COARSE_SLACK = 20
+
+OUTPUTS, PARAMETERS, TEXT, FILES = "outputs", "parameters", "printed text", "files"
+BATCHES, READS, STEPS, STATUS = "batches", "values read", "steps", "exit status"
+
+
+class Distance(NamedTuple):
+    error: float
+    """Relative to the values' size; infinite if they differ in form."""
+    old: str = ""
+    new: str = ""
+
+
+class Moment(NamedTuple):
+    """When the old program showed a value."""
+
+    time: float
+    updates: int
+
+
+class Check(NamedTuple):
+    kind: str
+    subject: object
+    """Checks of one subject, such as one parameter or one printed column, share their noise."""
+    moment: Moment
+    what: str
+    distance: Distance
+    tolerance: float = RELATIVE_TOLERANCE
+    is_result: bool = True
+    """False for words, counters and initial values, whose equality says nothing of the work."""
+
+
+def equal_or_not(old: object, new: object) -> Distance:
+    return Distance(0.0 if old == new else math.inf, str(old), str(new))
+
+
+def between_arrays(old: Fingerprint, new: Fingerprint, floor: float = 0.0) -> Distance:
+    if old.shape != new.shape:
+        return Distance(math.inf, f"shape {tuple(old.shape)}", f"shape {tuple(new.shape)}")
+    error, *shown = between_values(old.values, new.values, old.scale + floor)
+    return Distance(error / (COARSE_SLACK if old.is_coarse or new.is_coarse else 1), *shown)
+
+
+def between_values(old: list[float], new: list[float], scale: float) -> Distance:
+    if old == new:
+        return Distance(0.0)
+    size = max(scale, ABSOLUTE_TOLERANCE / RELATIVE_TOLERANCE)
+    error, a, b = max((relative_error(a, b, size), a, b) for a, b in zip(old, new, strict=False))
+    return Distance(error, f"{a:.6g}", f"{b:.6g}")
+
+
+def relative_error(old: float, new: float, size: float) -> float:
+    if math.isfinite(old) and math.isfinite(new):
+        return abs(old - new) / max(size, abs(old))
+    return 0.0 if repr(old) == repr(new) else math.inf

@@ -1,0 +1,111 @@
+"""What a user sees of a run: printed text, written files and the exit status."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from mxlint.verify.evidence.checks import (
+    FILES,
+    STATUS,
+    TEXT,
+    Check,
+    Moment,
+    between_arrays,
+    equal_or_not,
+)
+from mxlint.verify.evidence.text import TextLine, compare_lines, parse_line
+from mxlint.verify.probe.messages import Digest
+from mxlint.verify.programs import shown
+from mxlint.verify.rehearsal import Rehearsal
+
+CHECKSUM = "checksum"
+_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d[\dT_:.-]*\d|\d{9,}[\d.]*")
+
+
+def at_end(rehearsal: Rehearsal) -> Moment:
+    return Moment(rehearsal.record.end, rehearsal.updates)
+
+
+def compare_printed(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
+    mine, theirs = _printed(old), _printed(new)
+    short = old if len(mine) < len(theirs) else new
+    began = old.work_began
+    for check in compare_lines(TEXT, "printed line", mine, theirs, short.is_finished):
+        # What matches during set-up says nothing about the work.
+        yield check if check.moment.time > began else check._replace(is_result=False)
+
+
+@functools.lru_cache(8)
+def _printed(rehearsal: Rehearsal) -> list[TextLine]:
+    program = rehearsal.program
+    ignored = program.path, os.path.basename(program.path), program.import_folder
+    return [
+        parse_line(Moment(line.time, line.updates), number, line.text, ignored)
+        for number, line in enumerate(rehearsal.record.printed, 1)
+    ]
+
+
+def compare_endings(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
+    """Only where both programs reached their end."""
+    if not (old.is_finished and new.is_finished):
+        return
+    moment = at_end(old)
+    status = equal_or_not(old.ending.status, new.ending.status)
+    yield Check(STATUS, STATUS, moment, "the exit status", status, is_result=False)
+    theirs = _by_name(new)
+    for name, (path, digest) in _by_name(old).items():
+        what = f"file {shown(path)}"
+        if name in theirs:
+            yield from _compare_file(what, moment, digest, theirs[name][1])
+        elif path not in old.record.loaded:
+            missing = equal_or_not("written", "not written")
+            yield Check(FILES, what, moment, what, missing, is_result=False)
+
+
+def unmatched_files(old: Rehearsal, new: Rehearsal) -> Iterator[str]:
+    """Notes on files that only one side writes, and that are no loss to the user."""
+    if not (old.is_finished and new.is_finished):
+        return
+    mine, theirs = _by_name(old), _by_name(new)
+    dropped = [path for name, (path, _) in mine.items() if name not in theirs]
+    if dropped := [path for path in dropped if path in old.record.loaded]:
+        names = ", ".join(map(shown, dropped[:5]))
+        yield f"The new program no longer writes {names}, which the old one wrote and read back."
+    if added := [path for name, (path, _) in theirs.items() if name not in mine]:
+        yield f"Only the new program writes {', '.join(map(shown, added[:5]))}."
+
+
+def _by_name(rehearsal: Rehearsal) -> dict[tuple[str, int], tuple[str, Digest]]:
+    """A name may hold the date, a score, or the script's own name and folder."""
+    program, counts, files = rehearsal.program, Counter[str](), {}
+    for path, digest in sorted(rehearsal.ending.files.items()):
+        inside = path.removeprefix(program.import_folder + os.sep)
+        inside = min(inside, path.removeprefix(program.working_folder + os.sep), key=len)
+        name = re.sub(r"\d+\.\d+", "", _STAMP.sub("", inside)).replace(
+            os.path.basename(program.path), ""
+        )
+        counts[name] += 1
+        files[name, counts[name]] = path, digest
+    return files
+
+
+def _compare_file(what: str, moment: Moment, old: Digest, new: Digest) -> Iterator[Check]:
+    if not (old.arrays or old.lines):
+        distance = equal_or_not(f"checksum {old.checksum[:12]}", f"checksum {new.checksum[:12]}")
+        yield Check(FILES, (what, CHECKSUM), moment, what, distance, is_result=False)
+        return
+    only = [sorted(a.arrays.keys() - b.arrays.keys())[:3] for a, b in ((old, new), (new, old))]
+    yield Check(FILES, what, moment, f"the names in {what}", equal_or_not(*only), is_result=False)
+    for name in old.arrays:
+        if name in new.arrays:
+            distance = between_arrays(old.arrays[name], new.arrays[name])
+            yield Check(FILES, (what, name), moment, f"{name} in {what}", distance)
+    lines = [
+        [parse_line(moment, number, text) for number, text in enumerate(side.lines, 1)]
+        for side in (old, new)
+    ]
+    yield from compare_lines(FILES, f"{what}, line", lines[0], lines[1], is_complete=True)

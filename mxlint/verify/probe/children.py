@@ -1,0 +1,91 @@
+"""Follows the program into the threads and `multiprocessing` children that do its work."""
+
+import multiprocessing
+import multiprocessing.process
+import multiprocessing.reduction
+import multiprocessing.spawn
+import os
+import signal
+import threading
+from typing import Any, Callable
+
+from .events import Observer, thread
+from .patching import Function, wrap
+
+_JOIN = """\
+import importlib, sys, types
+package = sys.modules[{package!r}] = types.ModuleType({package!r})
+package.__path__ = [{folder!r}]
+importlib.import_module({package!r} + ".main").join(spec, channel.detach())
+"""
+
+
+def identity() -> str:
+    """Empty in the main process, and `2.1` in the first child of its second child."""
+    return ".".join(map(str, multiprocessing.current_process()._identity))
+
+
+class _Joining:
+    """A spawned child unpickles this before it imports the program, and so starts a probe."""
+
+    def __init__(self, spec: Any, channel: int) -> None:
+        self._spec, self._channel = spec, channel
+
+    def __reduce__(self) -> Any:
+        code = _JOIN.format(package=__package__, folder=os.path.dirname(__file__))
+        channel = multiprocessing.reduction.DupFd(self._channel)
+        return exec, (code, {"spec": self._spec, "channel": channel})
+
+
+def follow_children(
+    observer: Observer, spec: Any, channel: int, report: Callable[[BaseException], None]
+) -> None:
+    """`report` gets an exception that ends a working thread or child; the program would not."""
+
+    def guard(worker: Any) -> None:
+        run = worker.run
+
+        def guarded() -> None:
+            try:
+                run()
+            except Exception as error:
+                if thread.work and observer.is_watching():
+                    report(error)
+                raise
+
+        worker.run = guarded
+
+    def run_thread(original: Function, worker: Any) -> Any:
+        guard(worker)
+        return original(worker)
+
+    def terminated(number: int, frame: Any) -> None:
+        """A pool ends its workers this way."""
+        observer.leave_process()
+        os._exit(1)
+
+    def run_child(original: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
+        if thread.in_loader:
+            return original(child, *args, **kwargs)
+        guard(child)
+        run = child.run
+
+        def adopted() -> None:
+            thread.work = 0
+            observer.adopt_process()
+            signal.signal(signal.SIGTERM, terminated)
+            try:
+                run()
+            finally:
+                observer.leave_process()
+
+        child.run = adopted
+        return original(child, *args, **kwargs)
+
+    def prepare(original: Function, name: str) -> Any:
+        data = original(name)
+        return data if thread.in_loader else dict(data, mxlint=_Joining(spec, channel))
+
+    wrap(threading.Thread, "_bootstrap_inner", run_thread)
+    wrap(multiprocessing.process.BaseProcess, "_bootstrap", run_child)
+    wrap(multiprocessing.spawn, "get_preparation_data", prepare)

@@ -1,0 +1,270 @@
+"""Everything that the driver and the probe say to each other. Both import this module.
+
+Times are readings of `time.perf_counter`, in seconds. A loop is named `loop:LINE:PATH`.
+"""
+
+from typing import Any, Dict, List, NamedTuple, Optional
+
+WHOLE_RUN = "program"
+"""The clock that ticks once, when the program ends."""
+
+# What a launch is for.
+
+
+class Cut(NamedTuple):
+    """How a long loop is shortened, each time that it runs."""
+
+    passes: int
+    keeps_last: bool
+    """After those passes, the loop goes on with its last item."""
+
+
+class Rehearse(NamedTuple):
+    """Run to the end without being timed, and report the results."""
+
+    cuts: Dict[str, Cut]
+    deadline: float
+    """Seconds of work after which the program is stopped where it is."""
+    allowance: float = 0.0
+    """If positive, any other loop is cut too, once it has run for about this long."""
+    uncut: List[str] = []  # noqa: RUF012
+    """Loops that the allowance does not apply to."""
+    may_skip: bool = True
+    """Whether cuts made under the allowance may keep the last item."""
+    enough: Optional[List[int]] = None
+    """Stop before the deadline after this many samples, updates and printed lines."""
+    has_fast_clock: bool = False
+    """The program's clocks run fast, so that whatever depends on them shows."""
+    jitter_seed: int = 0
+    """If not 0, weights are disturbed in their last digits, as other rounding would."""
+    enforces_determinism: bool = True
+
+
+class TakeTurns(NamedTuple):
+    """Stand still at the first step, and then run as each `Turn` says."""
+
+    clock: str
+    process: str
+    """Which of the program's processes makes the steps; see `children.identity`."""
+    cuts: Dict[str, Cut]
+    """Loops to shorten on the way to the timed steps."""
+
+
+# Orders from the driver.
+
+
+class Turn(NamedTuple):
+    ticks: int
+    lead: int = 0
+    """Untimed ticks before the timed ones."""
+    study: Optional[str] = None
+    """`lines` or `operators`."""
+    is_skipping: bool = False
+    """These ticks only lead up to the steps of interest."""
+
+
+# News from the probe, which may come at any time.
+
+
+class Alive(NamedTuple):
+    """The program is getting on, which tells it from one that hangs."""
+
+
+class Versions(NamedTuple):
+    """MXNet has been imported."""
+
+    python: str
+    mxnet: str
+    numpy: str
+
+
+class DeviceUsed(NamedTuple):
+    name: str
+    is_fallback: bool
+    """The program asked for a GPU that is not there."""
+    card: Optional[str]
+    """What nvidia-smi calls this GPU."""
+
+
+class Unusable(NamedTuple):
+    """Nothing can be measured with this interpreter."""
+
+    why: str
+
+
+class Failed(NamedTuple):
+    message: str
+    path: Optional[str]
+    line: Optional[int]
+    """The innermost line of the user's code."""
+
+
+# Answers from the probe.
+
+
+class Ready(NamedTuple):
+    """The program stands at its first step."""
+
+
+class Sampled(NamedTuple):
+    """Seconds of a turn, by part and by `LINE:PATH` of the user's code."""
+
+    parts: Dict[str, float]
+    own_lines: Dict[str, float]
+    """The line was the innermost one of the user's code."""
+    open_lines: Dict[str, float]
+    """The line was anywhere on the stack."""
+
+
+class OperatorTotal(NamedTuple):
+    name: str
+    calls: float
+    seconds: float
+
+
+class TurnTaken(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    memory: int
+    peak_memory: int
+    sampled: Optional[Sampled]
+    operators: List[OperatorTotal]
+
+
+class Fingerprint(NamedTuple):
+    """A few numbers that stand for an array, and that move whenever any part of it does."""
+
+    shape: List[int]
+    scale: float
+    """The root mean square of the finite elements."""
+    values: List[float]
+    is_coarse: bool
+    """Half precision, or pixels."""
+    rows: List[float]
+    """A sum for each row, where rows were asked for."""
+
+
+class Call(NamedTuple):
+    """What a top-level block or executor returned, or an array that the program read."""
+
+    time: float
+    updates: int
+    inputs: List[int]
+    """The shape of the first input."""
+    samples: int
+    arrays: List[Fingerprint]
+
+
+class Stream(NamedTuple):
+    source: str
+    """`net`, `loss`, `batch` or `read`."""
+    label: str
+    count: int  # type: ignore[assignment]
+    """Of all calls; only the first ones are listed."""
+    samples: int
+    calls: List[Call]
+
+
+class Snapshot(NamedTuple):
+    time: float
+    updates: int
+    """Of all models."""
+    arrays: List[Optional[Fingerprint]]
+
+
+class Model(NamedTuple):
+    """Parameters that are trained together."""
+
+    names: List[str]
+    updates: int
+    snapshots: Dict[str, Snapshot]
+    """After `0`, `1`, `2`, `4`, ... updates and at the `end`; `first` is the first change."""
+
+
+class Printed(NamedTuple):
+    time: float
+    updates: int
+    text: str
+
+
+class LoopRecord(NamedTuple):
+    lengths: List[Optional[int]]
+    """Before any cut, for the first few times that the loop ran; None where it is unknown."""
+    can_skip: bool
+    """The last item can be had without the work for the others."""
+    passes: int
+    seconds: float
+    samples: int
+    samples_per_pass: int
+    updates_per_pass: int
+    """These two are of the first pass."""
+    first_end: Optional[float]
+    cut: Optional[Cut]
+    """Set if passes were left out."""
+
+
+class SetUp(NamedTuple):
+    """A net that was hybridized, or a loader that was made."""
+
+    lines: List[str]
+    """The user's lines that were on the stack, as `LINE:PATH`."""
+    uses: List[float]
+    """When it was first and last used; empty if never."""
+
+
+class Record(NamedTuple):
+    """What one process saw in a rehearsal."""
+
+    process: str
+    end: float
+    work: int
+    """Net calls, updates and batches."""
+    operators: int
+    ticks: Dict[str, List[float]]
+    counts: Dict[str, int]
+    loops: Dict[str, LoopRecord]
+    streams: List[Stream]
+    models: List[Model]
+    printed: List[Printed]
+    set_ups: List[SetUp]
+    loaded: List[str]
+    """Files that the program read."""
+    prefetch: int
+    is_recurrent: bool
+    """A recurrent layer was made, so an input's first axis may be time."""
+
+
+class Digest(NamedTuple):
+    """A written file by value. With neither arrays nor lines, only the checksum is known."""
+
+    arrays: Dict[str, Fingerprint]
+    lines: List[str]
+    checksum: str
+
+
+class Ended(NamedTuple):
+    """No more steps will come. After a rehearsal, each process has left its `Record` in a file."""
+
+    is_finished: bool
+    status: int
+    files: Dict[str, Digest]
+    """What a finished rehearsal wrote, by absolute path."""
+
+
+def encode(value: Any) -> Any:
+    """As JSON's types. A message becomes an object with its class's name under `kind`."""
+    if hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(encode, value)), kind=type(value).__name__)
+    if isinstance(value, dict):
+        return {"items": [[key, encode(item)] for key, item in value.items()], "kind": "dict"}
+    if isinstance(value, (list, tuple)) and not (value and isinstance(value[0], float)):
+        return [encode(item) for item in value]
+    return value
+
+
+def decode(fields: Dict[str, Any]) -> Any:
+    """The `object_hook` with which `json.loads` undoes `encode`."""
+    kind = fields.pop("kind", None)
+    if kind is None:
+        return fields
+    return dict(fields["items"]) if kind == "dict" else globals()[kind](**fields)

@@ -1,0 +1,138 @@
+"""Snapshots of the parameters that the program trains."""
+
+import collections
+import functools
+import sys
+import time
+import weakref
+from typing import Any, Deque, Dict, List, Optional, Tuple
+
+from .fingerprints import LateReader, fingerprint
+from .loops import Totals
+from .messages import Model, Snapshot
+from .patching import Function, wrap
+from .randomness import jittered
+
+MOST_ARRAYS = 1000
+_MOST_MODELS = 16
+
+
+class _Tracked:
+    """`getters` give each parameter's array, or None; and whether the optimizer writes it."""
+
+    def __init__(self, names: List[str], getters: List[Function]) -> None:
+        self.names, self.getters = names[:MOST_ARRAYS], getters[:MOST_ARRAYS]
+        self.updates = 0
+        self.snapshots: Dict[str, Snapshot] = {}
+        self.initial: List[Any] = []
+
+
+class Parameters:
+    def __init__(self, mx: Any, reader: LateReader, jitter_seed: int) -> None:
+        self._mx, self._reader, self._jitter_seed = mx, reader, jitter_seed
+        self._models: List[_Tracked] = []
+        self._by_owner: Any = weakref.WeakKeyDictionary()
+        self._by_names: Dict[Tuple[str, ...], _Tracked] = {}
+        self._attached: List[Any] = []
+        # A net that is local to a function would be gone before the last snapshot.
+        self._kept_alive: Deque[Any] = collections.deque(maxlen=2)
+        for array_class in (mx.nd.NDArray, *([mx.np.ndarray] if hasattr(mx, "np") else [])):
+            wrap(array_class, "attach_grad", self._gradient_attached)
+
+    def clear(self) -> None:
+        for collection in (self._models, self._by_owner, self._by_names):
+            collection.clear()
+
+    def before_update(self, owner: Any) -> None:
+        model = self._model_of(owner)
+        if model is None:
+            return
+        done, model.updates = model.updates, model.updates + 1
+        if done == 0 and self._jitter_seed:
+            self._jitter(model)
+        if done & (done - 1) == 0:  # after 0, 1, 2, 4, 8, ... updates
+            # Running statistics are left to the end: under `static_shape` a copy may be stale.
+            found = [get() for get in model.getters]
+            arrays = [array if is_trained else None for array, is_trained in found]
+            snapshot = model.snapshots[str(done)] = Snapshot(
+                time.perf_counter(), Totals.updates, []
+            )
+            keep = functools.partial(self._keep, model, done, snapshot, arrays)
+            self._reader.read_later([array for array in arrays if array is not None], keep)
+
+    def models(self, is_finished: bool) -> List[Model]:
+        """Call it once the engine is idle."""
+        for model in self._models if is_finished else ():
+            arrays = [get()[0] for get in model.getters]
+            marks = [None if a is None else fingerprint(self._reader.read(a)) for a in arrays]
+            model.snapshots["end"] = Snapshot(time.perf_counter(), Totals.updates, marks)
+        return [Model(model.names, model.updates, model.snapshots) for model in self._models]
+
+    @staticmethod
+    def _keep(
+        model: _Tracked, done: int, snapshot: Snapshot, asked: List[Any], read: List[Any]
+    ) -> None:
+        each = iter(read)
+        values = [None if array is None else next(each) for array in asked]
+        snapshot.arrays.extend(None if value is None else fingerprint(value) for value in values)
+        if done == 0:
+            model.initial = values
+        elif done == 1:
+            changes = [
+                None if a is None or b is None or a.shape != b.shape else fingerprint(b - a)
+                for a, b in zip(model.initial, values)
+            ]
+            model.snapshots["first"], model.initial = snapshot._replace(arrays=changes), []
+
+    def _jitter(self, model: _Tracked) -> None:
+        """For weights that were loaded; those that were drawn have been disturbed already."""
+        generator = sys.modules["numpy"].random.RandomState(self._jitter_seed)
+        with self._mx.autograd.pause():
+            for array, is_trained in (get() for get in model.getters):
+                if is_trained and array.stype == "default" and array.shape:
+                    array[:] = jittered(self._reader.read(array), generator)
+
+    def _model_of(self, owner: Any) -> Optional[_Tracked]:
+        """A Trainer that is made again for the same parameters goes on with the same model."""
+        if isinstance(owner, self._mx.gluon.Trainer):
+            known, key = self._by_owner, next(iter(owner._params), owner)
+        else:
+            known, key = self._by_names, tuple(owner._param_names if owner else ())
+        if key not in known and len(self._models) < _MOST_MODELS:
+            known[key] = self._track(owner)
+            self._models.append(known[key])
+        return known.get(key)  # type: ignore[no-any-return]
+
+    def _track(self, owner: Any) -> _Tracked:
+        if owner is None:
+            arrays = self._attached
+            names = [f"array {number}" for number in range(1, len(arrays) + 1)]
+            return _Tracked(names, [functools.partial(tuple, (array, True)) for array in arrays])
+        if isinstance(owner, self._mx.gluon.Trainer):
+            parameters = list(owner._params)
+            self._kept_alive.append(parameters)
+            getters: List[Function] = [
+                functools.partial(_gluon_array, weakref.ref(each)) for each in parameters
+            ]
+            return _Tracked([each.name for each in parameters], getters)
+        names = owner._exec_group.param_names + owner._exec_group.aux_names
+        return _Tracked(names, [functools.partial(_module_array, owner, name) for name in names])
+
+    def _gradient_attached(self, original: Function, array: Any, *args: Any, **kwargs: Any) -> None:
+        original(array, *args, **kwargs)
+        if not Totals.updates and len(self._attached) < MOST_ARRAYS:
+            self._attached.append(array)
+
+
+def _gluon_array(reference: Any) -> Tuple[Any, bool]:
+    parameter = reference()
+    if parameter is None or not parameter._data:
+        return None, False
+    return parameter._data[0], parameter.grad_req != "null"
+
+
+def _module_array(module: Any, name: str) -> Tuple[Any, bool]:
+    executor = module._exec_group.execs[0]
+    if name in executor.arg_dict:
+        return executor.arg_dict[name], True
+    return executor.aux_dict.get(name), False

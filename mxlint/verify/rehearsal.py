@@ -1,0 +1,136 @@
+"""Untimed runs to the program's end, which show its results and what can count as its step."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mxlint.verify.probe import messages
+from mxlint.verify.probe.cutting import JOURNAL
+from mxlint.verify.probe.messages import Cut, Ended, Record, Rehearse, Versions
+from mxlint.verify.probe.recorder import RECORDS
+from mxlint.verify.process import Answer, Process, ProgramFailed, answers
+from mxlint.verify.programs import Program
+from mxlint.verify.runner import Runner
+from mxlint.verify.sources import Line
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    program: Program
+    task: Rehearse
+    versions: Versions | None
+    """None if the program never imported MXNet."""
+    devices: list[messages.DeviceUsed]
+    ending: Ended
+    record: Record
+    """Of the process that did most of the work, with what all of them printed and read."""
+    ran: dict[Line, float]
+    """When each statement first ran."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.ending.is_finished
+
+    @property
+    def cuts(self) -> dict[str, Cut]:
+        """The loops that were really shortened."""
+        return {name: loop.cut for name, loop in self.record.loops.items() if loop.cut}
+
+    @property
+    def is_whole(self) -> bool:
+        """The program ran just as it does for its user."""
+        return self.is_finished and not self.cuts
+
+    @property
+    def paths(self) -> set[str]:
+        """The user's files that took part."""
+        return {line.path for line in self.ran} | set(self.program.replacements)
+
+    @property
+    def samples(self) -> int:
+        """Rows given to nets."""
+        return sum(stream.samples for stream in self.record.streams if stream.source == "net")
+
+    @property
+    def updates(self) -> int:
+        return self.record.counts.get("update", 0)
+
+    @property
+    def work_began(self) -> float:
+        times = [stream.calls[0].time for stream in self.record.streams if stream.calls]
+        times += [
+            ticks[0] for name, ticks in self.record.ticks.items() if ticks and name != "print"
+        ]
+        return min(times, default=self.record.end)
+
+    @property
+    def seconds(self) -> float:
+        return self.record.end - min(self.ran.values(), default=self.record.end)
+
+    def ticks_by(self, clock: str, time: float = math.inf) -> int:
+        return bisect_right(self.record.ticks.get(clock, ()), time)
+
+
+class FailedAfterCuts(ProgramFailed):
+    """The program may have failed only because these loops were cut, in this order."""
+
+    def __init__(self, failed: ProgramFailed, loops: list[str]) -> None:
+        super().__init__(failed.program, failed.failure)
+        self.loops = loops
+
+
+def rehearse(runner: Runner, program: Program, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
+    """One rehearsal for each task, side by side if that works. Raises ProgramFailed."""
+
+    def all_of_them() -> list[Rehearsal]:
+        groups = [[task] for task in tasks] if runner.in_sequence else [tasks]
+        return [each for group in groups for each in _together(runner, program, group)]
+
+    try:
+        return runner.together_or_in_sequence(all_of_them) if len(tasks) > 1 else all_of_them()
+    except ProgramFailed as failed:
+        if not runner.enforces_determinism or "determinis" not in failed.failure.message.lower():
+            raise
+    runner.enforces_determinism = False
+    return rehearse(runner, program, tasks)
+
+
+def _together(runner: Runner, program: Program, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
+    tasks = [task._replace(enforces_determinism=runner.enforces_determinism) for task in tasks]
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(runner.launch(program, task)) for task in tasks]
+        try:
+            endings = answers(processes)
+        except ProgramFailed as failed:
+            cut = [key for key in _journal(processes[0].scratch) if key.startswith("loop:")]
+            raise (FailedAfterCuts(failed, cut) if cut else failed) from None
+        return list(map(_rehearsal, tasks, processes, endings))
+
+
+def _rehearsal(task: Rehearse, process: Process, ending: Answer) -> Rehearsal:
+    assert isinstance(ending, Ended)
+    records: list[Record] = [
+        json.loads(path.read_text(), object_hook=messages.decode)
+        for path in sorted(process.scratch.glob(RECORDS + "*"))
+    ]
+    record = max(records, key=lambda each: (each.work, each.operators))._replace(
+        printed=[line for each in records for line in each.printed],
+        loaded=[path for each in records for path in each.loaded],
+    )
+    journal = _journal(process.scratch)
+    ran = {Line.parse(key): time for key, time in journal.items() if not key.startswith("loop:")}
+    return Rehearsal(process.program, task, process.versions, process.devices, ending, record, ran)
+
+
+def _journal(scratch: Path) -> dict[str, float]:
+    first: dict[str, float] = {}
+    with contextlib.suppress(OSError, ValueError):  # it may be absent, or end in half a line
+        for line in (scratch / JOURNAL).read_text().splitlines():
+            first.setdefault(*json.loads(line))
+    return first

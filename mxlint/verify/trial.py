@@ -1,0 +1,177 @@
+"""Gives one changed program its verdict: first its results are proved, then it is timed."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mxlint.verify.clocks import Activity, choose_pacing
+from mxlint.verify.process import ProgramFailed
+from mxlint.verify.programs import Program
+from mxlint.verify.reference import Proof, Reference, original_failed
+from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.results import Failure, Result
+from mxlint.verify.runner import Runner
+from mxlint.verify.sources import Line, changed_lines, statements_at
+from mxlint.verify.statistics import NO_GAIN, Estimate
+from mxlint.verify.timing import GivesUp, Stopwatch
+from mxlint.verify.untested import untested_uses
+
+
+class Change(NamedTuple):
+    blank: Result
+    """What to fill in."""
+    program: Program
+    findings: Sequence[Line] = ()
+    """For a fix, the statements of the reference that it is about."""
+    changes_draws: bool = False
+
+
+class Outcome(NamedTuple):
+    result: Result
+    rehearsal: Rehearsal | None = None
+
+
+def run_trial(
+    runner: Runner, reference: Reference, change: Change, gives_up: GivesUp | None = None
+) -> Outcome:
+    """With `gives_up`, only a gain is of interest, so a program with other results is not timed."""
+    blank, label = change.blank, ", ".join(change.blank.codes) or change.blank.title
+    if change.findings and not any(line in reference.rehearsal.ran for line in change.findings):
+        return Outcome(never_ran(blank, "its code was never reached", reference.rehearsal))
+    runner.progress(f"{label}: comparing results")
+    try:
+        proof = reference.prove(change.program)
+        if (status := proof.new.ending.status) and not proof.old.ending.status:
+            raise ProgramFailed(change.program, Failure(f"it exited with status {status}"))
+        return Outcome(_judge_and_time(runner, proof, change, label, gives_up), proof.new)
+    except ProgramFailed as failed:
+        if failed.program is reference.program:
+            raise original_failed(failed) from None
+        reason = f"the new program fails: {failed.failure.message}"
+        broken = dataclasses.replace(blank, verdict="broke", reason=reason, failure=failed.failure)
+        return Outcome(broken)
+
+
+def _judge_and_time(
+    runner: Runner, proof: Proof, change: Change, label: str, gives_up: GivesUp | None
+) -> Result:
+    old, new, judgement = proof.old, proof.new, proof.judgement
+    difference = judgement.difference
+    edited = statements_at(new.program, changed_lines(old.program, new.program, new.paths))
+    if change.blank.codes and not difference and (why := _why_unused(new, edited)):
+        return never_ran(change.blank, why, new)
+    result = dataclasses.replace(
+        change.blank,
+        equality=judgement.equality,
+        untested=tuple(new.program.place(*line) for line in untested_uses(old, new)),
+        notes=(*change.blank.notes, *judgement.notes, *_shortcuts(old)),
+    )
+    activity = _activity(proof, change, edited)
+    pacing = choose_pacing(old, new, activity)
+    estimate = None
+    if pacing and (not difference or change.changes_draws or not gives_up):
+        stopwatch = Stopwatch(runner, old, new, pacing)
+        is_rejected = bool(difference) and not change.changes_draws
+        estimate = stopwatch.run(
+            label, lambda *so_far: is_rejected or bool(gives_up and gives_up(*so_far))
+        )
+        if estimate:
+            start = f"Timing begins at step {pacing.skip + 1}, where the changed code first runs."
+            result = _with_timing(
+                result, stopwatch, estimate, pacing.describe(old), start if pacing.skip else None
+            )
+    if difference:
+        reason = f"{difference.what} differs"
+        if change.changes_draws:
+            reason = "the random draws differ, as this fix intends, so results cannot be equal"
+        return dataclasses.replace(result, verdict="changed", reason=reason)
+    if estimate is None:
+        reason = "no repeated step that is the same work in both programs was found"
+        if not (old.record.operators and new.record.operators):
+            reason = "no net or MXNet operator ever ran"
+        elif activity and choose_pacing(old, new):
+            reason = "the code that it changes does not run in the program's steps"
+        return dataclasses.replace(result, verdict="not-measured", reason=reason)
+    return _with_verdict(result, estimate, judgement.doubt)
+
+
+def _uses(new: Rehearsal, edited: Sequence[Line]) -> list[list[float]]:
+    """For each net or loader that the edited statements set up, when it was first and last used."""
+    return [
+        set_up.uses
+        for set_up in new.record.set_ups
+        if set(statements_at(new.program, map(Line.parse, set_up.lines[:1]))) & set(edited)
+    ]
+
+
+def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
+    if edited and not any(line in new.ran for line in edited):
+        return "the code that it changes never ran"
+    uses = _uses(new, edited)
+    return "the net or loader that it changes never ran" if uses and not any(uses) else None
+
+
+def _activity(proof: Proof, change: Change, edited: Sequence[Line]) -> Activity | None:
+    old, new = proof.old, proof.new
+    uses = [time for each in _uses(new, edited) for time in each]
+    if change.findings or (uses and change.blank.codes):
+        times = [old.ran[line] for line in change.findings if line in old.ran]
+        if uses and len(change.blank.codes) == 1:
+            return Activity(new, min(uses), max(uses))
+        return Activity(old, min(times)) if times else None
+    removed = statements_at(old.program, changed_lines(new.program, old.program, old.paths))
+    if any(old.ran.get(line, math.inf) < old.work_began for line in removed):
+        return None
+    first = min((new.ran[line] for line in edited if line in new.ran), default=None)
+    # What runs only once, such as a last report, leaves the program's own steps to be timed.
+    activity = None if first is None else Activity(new, first)
+    return activity if choose_pacing(old, new, activity) else None
+
+
+def _shortcuts(rehearsal: Rehearsal) -> list[str]:
+    if not rehearsal.is_finished:
+        return [
+            "The end was not reached, so files were not compared; a larger --budget goes further."
+        ]
+    places = [rehearsal.program.place(*Line.parse(name)) for name in rehearsal.cuts]
+    return [f"Results were compared with the loops at {', '.join(places)} cut short."] * bool(
+        places
+    )
+
+
+def never_ran(blank: Result, reason: str, rehearsal: Rehearsal) -> Result:
+    if not rehearsal.is_finished:
+        reason += " before the program was stopped; a larger --budget looks further"
+    return dataclasses.replace(blank, verdict="not-measured", reason=reason)
+
+
+def _with_timing(
+    result: Result, stopwatch: Stopwatch, estimate: Estimate, *notes: str | None
+) -> Result:
+    old, new = stopwatch.sides(estimate)
+    return dataclasses.replace(
+        result,
+        speedup=estimate.speedup,
+        interval=estimate.interval(),
+        old=old,
+        new=new,
+        launches=estimate.launches,
+        pairs=stopwatch.pairs,
+        notes=(*result.notes, *filter(None, notes)),
+    )
+
+
+def _with_verdict(result: Result, estimate: Estimate, doubt: str | None) -> Result:
+    verdict = estimate.verdict
+    if doubt:
+        verdict, reason = "inconclusive", f"only the speed is known: {doubt}"
+    elif verdict == "no-gain":
+        reason = f"same results, and the same speed within {NO_GAIN:.0%}"
+    elif verdict == "inconclusive":
+        reason = "same results, but no gain or loss could be shown in the time spent"
+    else:
+        reason = f"same results, and {estimate.launches} launches agree"
+    return dataclasses.replace(result, verdict=verdict, reason=reason)

@@ -1,0 +1,117 @@
+"""Long loops are cut alike on both sides, so that the end of a program is compared too."""
+
+import pytest
+
+from mxlint.verify.process import ProgramFailed
+from mxlint.verify.untested import untested_uses
+
+STATIC = ("Xavier())\n", "Xavier())\nnet.hybridize(static_alloc=True, static_shape=True)\n")
+SCORING = """\
+import numpy as np
+from mxnet import gluon, nd
+net = gluon.nn.Dense(1, in_units=4)
+net.initialize()
+rows = np.random.randn(500003, 4).astype("float32")
+total = 0.0
+{}
+print("%.4f" % total)
+"""
+BY_ROW = "for row in rows:\n    total += abs(net(nd.array(row[None]))[0].asscalar())"
+
+
+def printed(rehearsal):
+    return [line.text for line in rehearsal.record.printed]
+
+
+def test_a_crash_in_the_final_test_is_found(mxnet_python, copy, proved):
+    source, endless = "late/final_test_crashes.py", ("range(6000)", "range(6000000)")
+    old, new = copy(source, endless, name="old.py"), copy(source, endless, STATIC)
+    with pytest.raises(ProgramFailed) as caught:
+        proved(mxnet_python, old, new, budget=10)
+    assert caught.value.failure.source.startswith("print('test")
+
+
+def test_a_second_trial_that_stops_learning_is_found(mxnet_python, copy, proved):
+    source, no_scipy = "late/second_trial_differs.py", ("from scipy.optimize import", "#")
+    edits = no_scipy, ("minimize_scalar(objective,", "objective(0.01), objective(0.02)\n#")
+    old = copy(source, *edits, name="old.py")
+    new = copy(source, *edits, ("\n\n\ndef", f"\n{STATIC[1].split(chr(10))[1]}\n\n\ndef"))
+    assert proved(mxnet_python, old, new, budget=10).judgement.difference.step > 1
+
+
+def test_a_wrong_last_checkpoint_is_found(mxnet_python, copy, proved):
+    source, long = "late/checkpoints_differ.py", ("range(30)", "range(30000)")
+    stale = (
+        "    net.save",
+        "    net[1].running_mean.data()[:] *= 1 + (epoch == 29999)\n    net.save",
+    )
+    old, new = copy(source, long, name="old.py"), copy(source, long, stale)
+    proof = proved(mxnet_python, old, new, budget=10)
+    assert proof.judgement.difference.what.endswith(("running_mean", "epoch29999.params"))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_cut_loader_still_gives_its_last_batch(mxnet_python, folder, reference, workers):
+    loop = f"loader = gluon.data.DataLoader(rows, 10, num_workers={workers})\n"
+    loop += "for number, x in enumerate(loader):\n    total = net(x).asnumpy().size"
+    (folder / "loads.py").write_text(SCORING.format(loop))
+    rehearsal = reference(mxnet_python, "loads.py", budget=10).rehearsal
+    assert rehearsal.cuts and printed(rehearsal) == ["3.0000"]
+
+
+def test_a_loop_over_rows_and_one_over_batches_are_cut_at_the_same_row(
+    mxnet_python, folder, proved
+):
+    batched = (
+        "for start in range(0, len(rows), 64):\n"
+        "    total += abs(net(nd.array(rows[start:start + 64])).asnumpy()).sum()"
+    )
+    (folder / "old.py").write_text(SCORING.format(BY_ROW))
+    (folder / "new.py").write_text(SCORING.format(batched))
+    proof = proved(mxnet_python, "old.py", "new.py", budget=10)
+    assert proof.old.samples == proof.new.samples < 500000
+    assert proof.judgement.equality.reached_end
+    assert (proof.judgement.difference, proof.judgement.doubt) == (None, None)
+
+
+def test_fewer_passes_of_a_cut_loop_are_a_change(mxnet_python, folder, proved):
+    loop = "for step in range({}):\n    total = net(nd.ones((1, 4))).asscalar()"
+    (folder / "old.py").write_text(SCORING.format(loop.format(900000)))
+    (folder / "new.py").write_text(SCORING.format(loop.format(800000)))
+    difference = proved(mxnet_python, "old.py", "new.py", budget=10).judgement.difference
+    assert (difference.old, difference.new) == ("900000", "800000")
+
+
+def test_a_program_that_needs_its_passes_in_order_is_cut_without_skipping(
+    mxnet_python, folder, reference
+):
+    loop = "seen = []\nfor step in range(900000):\n"
+    loop += "    seen.append(net(nd.ones((1, 4))).asscalar())\n    total = seen[step]"
+    (folder / "indexes.py").write_text(SCORING.format(loop))
+    rehearsal = reference(mxnet_python, "indexes.py", budget=10).rehearsal
+    assert rehearsal.is_finished
+    assert [cut.keeps_last for cut in rehearsal.cuts.values()] == [False]
+
+
+def test_the_loops_of_module_fit_are_cut(mxnet_python, copy, reference):
+    long = ("randn(320,", "randn(320000,"), ("num_epoch=5", "num_epoch=5000")
+    name = copy("kinds/module_classifier.py", *long)
+    rehearsal = reference(mxnet_python, name, budget=10).rehearsal
+    assert rehearsal.is_finished and len(rehearsal.cuts) == 2
+
+
+def test_uses_that_never_ran_are_followed_through_calls(mxnet_python, folder, proved):
+    code = """\
+def export(model, other):
+    if total > 1e9:
+        other.save_parameters("other")
+        model.save_parameters("model")
+def dead(model):
+    net.save_parameters("dead")
+while total < 3:
+    total += 1 + 0 * net(nd.ones((1, 4))).asscalar()
+export(net, gluon.nn.Dense(1))"""
+    (folder / "old.py").write_text(SCORING.format(code))
+    (folder / "new.py").write_text(SCORING.format("net.hybridize()\n" + code))
+    proof = proved(mxnet_python, "old.py", "new.py")
+    assert [line.number for line in untested_uses(proof.old, proof.new)] == [11]
