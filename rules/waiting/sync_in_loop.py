@@ -32,7 +32,8 @@ def check(program: Program) -> Iterator[Claim]:
     that never waits queues batches until memory runs out (MX203).
 
     The fix does both. It adds up in float64, as Python does with NumPy 1.x, so a plain sum keeps
-    its exact value. Values that go into a list are collected as arrays and read after the loop. A
+    its exact value; the fix is unsafe if an empty loop could leave a total that is then divided.
+    Values that go into a list are collected as arrays and read after the loop. A
     bare wait becomes periodic, and a `clip_global_norm` whose result is unused gets
     `check_isfinite=False`.
 

@@ -20,9 +20,9 @@ from mxlint.analysis.waiting import arrays
 from mxlint.analysis.waiting.totals import (
     Totals,
     Update,
-    catches_division_by_zero,
     has_one_axis,
     is_integer,
+    is_only_shown,
 )
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
@@ -271,9 +271,10 @@ class DeviceTotals:
         is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
         if not self._totals.is_sum(reader) or not (is_float or is_divided):
             self._plan.assume(reader, f"`{reader.id}` may always be a float64 here")
-        is_tried = any(isinstance(e, tree.Try) and reader.start < e.body[-1].end for e in around)
-        for place in [reader] if is_tried else catches_division_by_zero(self._program)[:1]:
-            self._plan.assume(place, "no division of the total has to raise ZeroDivisionError")
+        gives_float = self._forms == {"float"}
+        is_exact = gives_float or is_only_shown(self._program, reader)
+        if not is_exact and self._totals.may_be_unchanged(reader):
+            self._plan.assume(reader, f"the loop has added to `{reader.id}` by this point")
 
 
 def may_record(program: Program, sync: Event) -> bool:

@@ -14,6 +14,7 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Items
 from mxlint.analysis.waiting import arrays
 from mxlint.analysis.waiting.delays import delay_hazards, runs_of
+from mxlint.analysis.waiting.lengths import most_iterations
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.waiting.device_totals import may_record
@@ -45,8 +46,8 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
     plan.require(not is_used, array, "this array depends on the result that would be late")
     if sync.name not in arrays.SCALAR_READS and not isinstance(first, tree.Expr):
         plan.assume(array, "memory holds this array of every iteration")
-    elif any(_is_long(each) for each in runs_of(program, loop)):
-        plan.assume(loop, "memory holds a small array for every iteration")
+    elif any(_is_long(program, each) for each in runs_of(program, loop)):
+        plan.assume(loop, "memory holds an array for every iteration of this loop")
     if sync.name != "asscalar" and not all(isinstance(e, Array) for e in program.values_of(array)):
         plan.assume(array, f"{quoted(array)} is an MXNet array")
     pending = plan.fresh_name(loop, f"pending_{label_of(results[-1])}")
@@ -57,8 +58,9 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
     plan.insert_after(loop, _replayed(plan, loop, moved, array, pending))
 
 
-def _is_long(loop: Loop) -> bool:
-    return isinstance(loop.node, tree.While) or (loop.count or 0) > _MOST_ARRAYS
+def _is_long(program: Program, loop: Loop) -> bool:
+    count = most_iterations(program, loop)
+    return count is None or count > _MOST_ARRAYS
 
 
 def _with_followers(plan: Plan, first: tree.Node) -> list[tree.Node]:
