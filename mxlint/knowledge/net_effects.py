@@ -74,6 +74,7 @@ RENEWING_OPTIONS = {"force_reinit": 3, "cast_dtype": 4}
 
 PARAMETER_TAKERS = _table(
     ("none", "mxnet.gluon.Trainer horovod.mxnet.DistributedTrainer builtins.len"),
+    ("none", "gluonnlp.utils.clip_grad_global_norm"),
     ("none", "horovod.mxnet.broadcast_parameters builtins.list builtins.sorted builtins.set"),
 )
 """Library calls that are given parameters, and only update their values in place."""
@@ -82,11 +83,15 @@ COPIERS = words("""
     cloudpickle.dumps dill.dump dill.dumps joblib.dump pandas.to_pickle
 """)
 """They fail on a hybridized net that has run."""
-ZOO_TAKERS = _table(
+NET_TAKERS = _table(
     ("copy", "gluoncv.data.transforms.presets.yolo.YOLO3DefaultTrainTransform"),
     ("new structure", "gluoncv.nn.dropblock.DropBlockScheduler"),
+    (
+        "switch",
+        "mxnet.contrib.quantization.quantize_net mxnet.contrib.quantization.quantize_net_v2",
+    ),
 )
-"""GluonCV's helpers that are given a net."""
+"""Library helpers that are given a net."""
 CONTROL_FLOW = words("""
     mxnet.nd.contrib.while_loop mxnet.nd.contrib.cond mxnet.npx.while_loop mxnet.npx.cond
 """)

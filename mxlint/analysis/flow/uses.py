@@ -111,6 +111,9 @@ def unseen_caller(program: Program, function: FunctionNode) -> tree.Node | None:
     if any(exposes_values(call.function) for call in calls):
         return function
     for use in _references_to(program, function):
+        holder = bindings.function_of(use.site)
+        if holder and is_dead(program, holder):
+            continue
         is_call = use.kind == "call" and program.calls_at(use.site)
         if not is_call and use.kind not in ("attribute", "test", "identity", "format", "operand"):
             return use.site

@@ -195,7 +195,11 @@ def _feeds(output: Value, head: Value, run: Event, known: dict[Value, bool]) -> 
         known[head] = any(_feeds(output, each, run, known) for each in head.items)
     elif isinstance(head, Array) and head.alternatives:
         known[head] = all(_feeds(output, each, run, known) for each in head.alternatives)
-    elif isinstance(head, Array) and made and made.index > run.index:
+    elif (
+        made
+        and made.index > run.index
+        and (isinstance(head, Array) or made.short_name == "scale_loss")
+    ):
         inputs = () if made.short_name in _STOP_GRADIENTS else (made.receiver, *made.args.all())
         known[head] = any(_feeds(output, each, run, known) for each in inputs)
     return known[head]

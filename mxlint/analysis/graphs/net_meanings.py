@@ -148,15 +148,15 @@ def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
     name, events = use.name, program.events_at(use.site)
     if name in net_effects.COPIERS:
         return "copy"
-    if name in net_effects.ZOO_TAKERS:
-        return net_effects.ZOO_TAKERS[name]
+    if name in net_effects.NET_TAKERS:
+        return net_effects.NET_TAKERS[name]
     if name in ("builtins.setattr", "builtins.getattr") and not use.is_held:
         return _by_name(program, role, use)
     if role != "block":
         is_merged = name == "update" and all(objects(e.receiver, "parameters") for e in events)
         if is_merged and isinstance(use.site, tree.Call):
             return "none" if _is_only_trained(program, use.site) else "unknown"
-        is_listed = role == "parameters" or name.startswith(("mxnet.", "horovod."))
+        is_listed = role == "parameters" or not name.startswith("builtins.")
         return net_effects.PARAMETER_TAKERS.get(name, "unknown") if is_listed else "unknown"
     if name in ("add", "register_child") and all(isinstance(e.receiver, Block) for e in events):
         return "new structure"

@@ -178,6 +178,8 @@ def has_statistics(program: Program, net: Block) -> bool:
             is_open = any(each.effect == "unseen" for each in trace.hazards)
             if is_open or any("batchnorm" in each for each in names):
                 return True
+        elif block.api.startswith("gluonnlp."):
+            continue  # none of its models has one
         elif layer is None or layer.has_running_statistics or "Lambda" in block.name:
             return True
         if not all(isinstance(each, Block) for value in block.added for each in value.options()):
