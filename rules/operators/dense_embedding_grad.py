@@ -13,8 +13,8 @@ def check(program: Program) -> Iterator[Violation]:
 
     A batch looks up a few hundred rows, yet each step clears a gradient the size of the whole
     table, and the optimiser then updates every row. That is most of the step once rows times width
-    reaches a few hundred thousand. The rule asks for 300,000 numbers and 5,000 rows, and for four
-    times as many rows as a batch is seen to look up.
+    reaches a few hundred thousand. The rule asks for 300,000 numbers, or 2 million where results
+    would change, and for 5,000 rows and four times as many as a batch is seen to look up.
 
     ## Remedy
 

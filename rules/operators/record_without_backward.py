@@ -32,7 +32,8 @@ def check(program: Program) -> Iterator[Claim]:
         return
     for call in recordings:
         run = recorded_inference(program, call)
-        if run and (cause := program.hot(run)):
+        is_peek = any(each.always_leaves for each in call.frame.loops)
+        if run and not is_peek and (cause := program.hot(run)):
             yield Violation(
                 call,
                 "every run is recorded for a backward pass that never comes, "

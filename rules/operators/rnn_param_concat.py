@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.operators.rnn_weights import (
+    has_small_input,
     is_for_inference,
     is_joined,
     rnn_runs,
@@ -9,6 +10,7 @@ from mxlint.analysis.operators.rnn_weights import (
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.codemods.operators.rnn_weights import join_weights
+from mxlint.findings import Fix, Severity
 from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
 from mxlint.source import tree
 
@@ -34,7 +36,8 @@ def check(program: Program) -> Iterator[Claim]:
 
     While the weights still change: after the join the layer ignores training, loading, `cast`
     and `reset_ctx`. With long sequences and large batches the copy is a small share of the time.
-    Remove the function when you move to MXNet 2.
+    So unless the input is seen to be small, the finding is a small cost, and is made only if it
+    has a fix. Remove the function when you move to MXNet 2.
     """
     runs = list(rnn_runs(program))
     if not runs or not (1, 3) <= program.version < (2, 0):
@@ -49,12 +52,16 @@ def check(program: Program) -> Iterator[Claim]:
             continue
         is_first_site = reported.setdefault(found.net, found.run.node) is found.run.node
         if is_first_site and is_for_inference(program, found) and not is_joined(program, found):
-            layer = found.layers[0]
+            layer, fix = found.layers[0], join_weights(program, found, cause)
+            is_large = has_small_input(program, found)
+            if not is_large and not isinstance(fix, Fix):
+                continue
             yield Violation(
                 found.run,
                 "every call copies all the recurrent weights into one array again, "
                 "although they no longer change",
                 "join the weights once, and pass that constant to the `RNN` operator",
                 [note(layer.origin, "the recurrent layer is built here"), why_hot(cause)],
-                join_weights(program, found, cause),
+                fix,
+                severity=Severity.LARGE if is_large else Severity.SMALL,
             )

@@ -227,7 +227,7 @@ def _result(program: Program, operation: Operation) -> Shape:
         return _as_shape(integers(program, given_all))
     if operation.operand is None:
         return ANY_SHAPE
-    if (row and row.keeps_shape) or operation.name in shapes.KEEP_SHAPE:
+    if keeps_shape(operation):
         return shape_of(program, operation.operand)
     if row and row.row_wise == "always" and row.rank == "2":
         first = shape_of(program, operation.operand)[:1]
@@ -242,6 +242,10 @@ def _result(program: Program, operation: Operation) -> Shape:
         if type(number) is int and ... not in shape and -len(shape) <= number < len(shape):
             return tuple(size for at, size in enumerate(shape) if at != number % len(shape))
     return ANY_SHAPE
+
+
+def keeps_shape(operation: Operation) -> bool:
+    return bool(operation.row and operation.row.keeps_shape) or operation.name in shapes.KEEP_SHAPE
 
 
 def _as_shape(sizes: list[int | None] | None) -> Shape:

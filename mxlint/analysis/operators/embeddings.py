@@ -19,11 +19,13 @@ from mxlint.analysis.training import (
     updates,
 )
 from mxlint.analysis.values import Block, Const, Object, Table, Value, constant
+from mxlint.knowledge import training
 from mxlint.source import tree
 
 _EMBEDDING = "mxnet.gluon.nn.Embedding"
 _MANY_NUMBERS = 300_000
 """From about this size on, a dense step takes several times as long as a sparse one."""
+_WORTH_OTHER_RESULTS = 2_000_000
 _MANY_ROWS = 5_000
 _ROWS_PER_LOOKUP = 4
 _USUAL_WIDTH = 8
@@ -40,6 +42,12 @@ class Optimiser(NamedTuple):
     def has(self, option: str) -> bool:
         return option in self.options and constant(self.options[option]) != 0
 
+    @property
+    def leaves_unused_rows(self) -> bool:
+        """Whether a sparse gradient gives the same results as a dense one."""
+        is_plain = self.name in training.STATELESS_ON_ZERO_GRADIENT
+        return is_plain and not self.has("momentum") and not self.has("wd")
+
 
 class DenseEmbedding(NamedTuple):
     made: Event
@@ -50,7 +58,8 @@ class DenseEmbedding(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        return self.rows * (self.width or _USUAL_WIDTH) >= _MANY_NUMBERS
+        least = _MANY_NUMBERS if self.optimiser.leaves_unused_rows else _WORTH_OTHER_RESULTS
+        return self.rows * (self.width or _USUAL_WIDTH) >= least
 
 
 @once_per_program

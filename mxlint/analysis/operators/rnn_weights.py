@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
+from mxlint.analysis.flow import arrays
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.effects import is_write
 from mxlint.analysis.flow.order import may_follow, runs_during
@@ -24,6 +26,8 @@ from mxlint.analysis.values import Block, Member, Object, constant
 from mxlint.knowledge import training
 from mxlint.source import tree
 
+_FEW_STEPS = 64
+"""Time steps times samples."""
 _WRITES = training.LOADS | {"set_data", "initialize"}
 
 
@@ -109,6 +113,15 @@ def is_for_inference(program: Program, found: RnnRun) -> bool:
     """Unseen callers may train a net that an uncalled function runs, unless it comes trained."""
     is_loaded = any(event.name in training.LOADS for event in touches(program, found))
     return is_loaded or found.run.frame.root.role != "assumed"
+
+
+def has_small_input(program: Program, found: RnnRun) -> bool:
+    """Whether a call is seen to get so little work that the copy is a large share of it."""
+    given = syntax.argument(found.run.node, 0)
+    sizes = arrays.shape_of(program, given.value)[:2] if given else ()
+    known = [each for each in sizes if isinstance(each, int)]
+    is_small = 1 in known or (len(known) == 2 and known[0] * known[1] <= _FEW_STEPS)
+    return is_small or found.run.frame.root.role == "handler"
 
 
 def is_joined(program: Program, found: RnnRun) -> bool:

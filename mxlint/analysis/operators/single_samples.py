@@ -10,6 +10,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow import arrays, paths
 from mxlint.analysis.flow.callees import parameters_for
+from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders, is_net_run
@@ -22,6 +23,7 @@ from mxlint.knowledge import samples, shapes
 from mxlint.source import tree
 
 _FEWEST_SAMPLES = 8
+_DEEPEST_OPERAND = 6
 
 
 class Step(NamedTuple):
@@ -130,7 +132,7 @@ def _could_batch(program: Program, found: SingleSamples) -> bool:
         is_regrouped = program.calls_at(getattr(loop.node, "iter", loop.node))
         return not is_regrouped and all(map(_yields_single_rows, sources))
     given = [arrays.shape_of(program, each) for each in found.inputs]
-    if not all(shape[:1] == (1,) for shape in given):
+    if not all(_has_one_row(program, each) for each in found.inputs):
         return False
     collections = [*underlying(loop.iterable), *_indexed_collections(program, found.steps[0])]
     if any(map(_is_uniform, collections)):
@@ -142,6 +144,21 @@ def _could_batch(program: Program, found: SingleSamples) -> bool:
         or _starts_with_dense(program, found)
     )
     return has_one_shape and any(map(_is_listed, collections))
+
+
+def _has_one_row(program: Program, node: tree.Node, depth: int = 0) -> bool:
+    """An operand of unknown shape, such as a mean, is taken not to add rows."""
+    if arrays.shape_of(program, node)[:1] == (1,):
+        return True
+
+    def has_such_operand(origin: tree.Node) -> bool:
+        operation = arrays.operation_at(program, origin)
+        parts = list(origin.children()) if isinstance(origin, tree.BinOp) else []
+        if operation and operation.operand and arrays.keeps_shape(operation):
+            parts = [operation.operand]
+        return any(_has_one_row(program, each, depth + 1) for each in parts[:1])
+
+    return depth < _DEEPEST_OPERAND and all(map(has_such_operand, origins_of(program, node)))
 
 
 def _fixes_size(event: Event) -> bool:

@@ -155,14 +155,16 @@ def unused_gradients(program: Program) -> Iterator[UnusedGradient]:
     seen = set()
     for backward, runs in backward_passes(program).items():
         guards = (each for each in backward.frame.chain() if isinstance(each, Guard))
-        if not program.hot(backward) or any(map(is_switched_off, guards)):
+        cause = program.hot(backward)
+        if not cause or any(map(is_switched_off, guards)):
             continue
         for run in runs:
             net = run.receiver
-            if not isinstance(net, Block) or (run.node, backward.node) in seen:
+            if not isinstance(net, Block) or net.origin.frame.is_inside(cause):
                 continue
-            if why := _why_unused(program, run, net, backward):
-                seen.add((run.node, backward.node))
+            why = None if net in seen else _why_unused(program, run, net, backward)
+            if why:
+                seen.add(net)
                 yield why
 
 

@@ -104,9 +104,10 @@ def _run_module(plan: Plan, program: Program, found: SingleSamples) -> RunBatch:
         for other in others:
             plan.require(not may_follow(other, [found.run]), other.node, _NEEDS_OLD_SIZE)
         resize = define(plan, call, "set_batch_size", _SET_BATCH_SIZE)
-    reads = [each for each in program.done_to(found.net) if each.name == "get_outputs"]
-    reads = [each for each in reads if each.frame.is_inside(found.loop)]
+    reads = [each for each in program.done_to(found.net) if each.frame.is_inside(found.loop)]
+    reads = [each for each in reads if each.node is not call]
     for read in reads:
+        plan.require(read.name == "get_outputs", read.node, _NEEDS_OLD_SIZE)
         is_here = iteration.holds(read.node) and read.node.start > call.end
         plan.require(is_here, read.node, "the outputs are read elsewhere")
     is_statement = isinstance(bindings.parent_of(call), tree.Expr)

@@ -35,7 +35,7 @@ def skip_gradients(plan: Plan, program: Program, found: UnusedGradient) -> None:
     _assume_no_statistics(plan, found.run.node, [found.net])
     if found.why == "partly trained":
         _freeze_the_rest(plan, program, found.net)
-    elif not passes_gradient_on(program, found.run) and (cuts := _cuts(program, found)):
+    elif cuts := _cuts(program, found):
         plan.title = "detach the output that needs no gradient"
         for each in cuts:
             plan.replace(each, f"{edits.as_operand(each)}.detach()")
@@ -60,6 +60,9 @@ def freezing(program: Program, block: str) -> str:
 def _cuts(program: Program, found: UnusedGradient) -> list[tree.Node]:
     """The expressions to detach: the run itself, or the arguments that get its result."""
     passes, run = backward_passes(program), found.run
+    own = {each.node for runs in passes.values() for each in runs if each.receiver is found.net}
+    if passes_gradient_on(program, run) or (found.why == "untrained" and len(own) > 1):
+        return []
 
     def serves_only_this_pass(node: tree.Node) -> bool:
         runs = {each for each in program.events_at(node) if is_net_run(each)}

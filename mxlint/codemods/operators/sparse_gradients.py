@@ -22,7 +22,7 @@ def make_sparse(plan: Plan, program: Program, found: DenseEmbedding) -> None:
     is_refused = name == "adagrad" and optimiser.has("wd")
     plan.require(not is_refused, place, "AdaGrad has no sparse update with weight decay")
     moving = [each for each in ("momentum", "wd") if optimiser.has(each)]
-    if name in training.STATELESS_ON_ZERO_GRADIENT and not moving:
+    if optimiser.leaves_unused_rows:
         plan.assume(place, "all code that gets the gradients accepts `row_sparse` arrays")
     elif name:
         cause = f"`{moving[0] if moving else name}`"

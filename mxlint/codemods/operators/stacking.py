@@ -128,10 +128,7 @@ class Stacker:
         program, statement = self.iteration.program, self._sole_assignment(node)
         holder = statement.value if statement else node
         if not isinstance(holder, tree.Call) or not is_batch_holder(program, holder):
-            self.plan.require(
-                style_of(self.iteration, node), node, "the batch is not put together here"
-            )
-            return self.joined(node).code
+            return self.joined(node).code if style_of(self.iteration, node) else self._merged(node)
         if statement:
             self.moved[statement] = None
         changes: dict[tree.Node, str] = {}
@@ -154,6 +151,14 @@ class Stacker:
         if written := syntax.argument(holder, 2, "batch_size"):
             return substituted(holder, changes | {written.value: size})
         return f"{code[:-1].rstrip().rstrip(',')}, batch_size={size})"
+
+    def _merged(self, node: tree.Node) -> str:
+        """For a `DataBatch` that an iterator yields."""
+        kinds = {getattr(each, "kind", "") for each in self.iteration.program.values_of(node)}
+        self.plan.require(kinds == {"batch"}, node, "the batch is not put together here")
+        columns = self.named(f"zip(*{self.collected(node, '.data')})", "columns")
+        joined = f"[{namespace_at(self.plan, node)}.concat(*each, dim=0) for each in {columns}]"
+        return f"{self.plan.spell(node, 'mxnet.io.DataBatch')}({joined})"
 
     def _iterated(self, node: tree.Node) -> str:
         if style_of(self.iteration, node):
