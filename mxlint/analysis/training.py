@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
@@ -139,6 +139,23 @@ def freezes_symbols(program: Program) -> bool:
     fixed = (e.origin.args.keywords.get("fixed_param_names") for e in program.of_kind("module"))
     stops = (f"mxnet.{space}.{name}" for space in ("sym", "nd") for name in training.STOP_GRADIENT)
     return any(e and constant(e) is not None for e in fixed) or bool(program.find("call", *stops))
+
+
+def events_of_run(program: Program, run: Event) -> Iterator[Event]:
+    """What happens in the forward methods of a whole net's run."""
+    for index in range(run.index + 1, len(program.events)):
+        if program.events[index].frame.forward is None:
+            return
+        yield program.events[index]
+
+
+def layers_of(program: Program, block: Block) -> list[Block]:
+    """A Sequential's children in order; none unless the run has seen each of them added once."""
+    added = [each for each in block.added if isinstance(each, Block)]
+    adds = (each for each in program.done_to(block) if each.name == "add")
+    is_exact = all(each.frame.branch is block.origin.frame.branch for each in adds)
+    is_whole = not block.part_of and len(added) == len(block.added)
+    return added if block.name.endswith("Sequential") and is_exact and is_whole else []
 
 
 def recorded_inference(program: Program, record: Event) -> Event | None:

@@ -45,6 +45,11 @@ def may_keep_statistics(block: str) -> bool:
     return found is not None and found.has_running_statistics
 
 
+def names_kind_of_parameter(text: str) -> bool:
+    """Whether a test for this text tells a layer's parameters apart, not one layer from another."""
+    return bool(re.search("weight|bias|gamma|beta|running|moving|null|write|norm|bn", text))
+
+
 def has_fused_rnn(model: str) -> bool:
     """Whether GluonNLP's model of this name holds a fused recurrent layer."""
     return bool(_ZOO_RNNS.fullmatch(model))

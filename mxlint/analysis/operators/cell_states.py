@@ -26,6 +26,8 @@ def are_states_opaque(program: Program, cell: Block, uses: list[Use]) -> bool:
     nets = holders(program, cell)
     for use in uses:
         given = state_argument(use)
+        if given and isinstance(given.value, tree.Collection):
+            return False
         if given and not _come_from(program.values_of(given.value), nets):
             return False
         if use.name == "begin_state":

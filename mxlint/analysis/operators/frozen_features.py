@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from mxlint import knowledge
@@ -12,8 +13,9 @@ from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.heat import feeders, is_net_run
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.operators.iterations import Iteration, iteration_of
-from mxlint.analysis.operators.unused_gradients import events_of_run, is_frozen
+from mxlint.analysis.operators.unused_gradients import is_frozen
 from mxlint.analysis.program import Program
+from mxlint.analysis.training import events_of_run, layers_of
 from mxlint.analysis.training import has_weights, holders, parameter_uses, recording, relatives
 from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import training
@@ -27,6 +29,8 @@ class Split(NamedTuple):
 
     frozen: list[str]
     rest: list[str]
+    cut: tree.Call | None = None
+    """The frozen child's call in a forward that does more. The first of `rest` is its block."""
 
 
 class FrozenFeatures(NamedTuple):
@@ -77,6 +81,8 @@ class _Splitter:
         if block.api.startswith("mxnet.gluon.model_zoo.vision.") and not block.cls:
             return self._split_zoo_net(block, code)
         chain = _chain(self._program, block)
+        if block.cls and not chain:
+            return self._split_forward(block, code)
         count = next((n for n, (_, e) in enumerate(chain) if not self._is_constant(e)), len(chain))
         if count == len(chain):
             return Split([], [code])
@@ -89,7 +95,20 @@ class _Splitter:
         else:
             first = [f"{code}[:{count}]"] * bool(count)
             last = [f"{code}[{after}:]"] * (after < len(chain))
-        return Split(first + inner.frozen, (inner.rest if inner.frozen else []) + last)
+        return Split(first + inner.frozen, (inner.rest if inner.frozen else []) + last, inner.cut)
+
+    def _split_forward(self, block: Block, code: str) -> Split:
+        """A forward that gives its input to a frozen child, and to nothing else."""
+        forward = forward_of(block)
+        skipped = 2 if forward and forward.name == "hybrid_forward" else 1
+        inputs = forward.node.params[skipped:] if forward else []
+        reads = paths.references_reached(inputs[0]) if len(inputs) == 1 else []
+        match list(islice(bindings.enclosing(reads[0]), 2)) if len(reads) == 1 else None:
+            case [_, tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[_]) as call]:
+                child = block.attributes.get(name)
+                if isinstance(child, Block) and has_weights(child) and self._is_constant(child):
+                    return Split([f"{code}.{name}"], [code], call)
+        return Split([], [code])
 
     def _split_zoo_net(self, block: Block, code: str) -> Split:
         whole = block.part_of or block
@@ -146,12 +165,7 @@ def _draws(event: Event) -> bool:
 def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
     """The children that a block runs one after the other, if it does nothing else."""
     if not (forward := forward_of(block)):
-        added = [each for each in block.added if isinstance(each, Block)]
-        adds = (each for each in program.done_to(block) if each.name == "add")
-        is_exact = all(each.frame.branch is block.origin.frame.branch for each in adds)
-        if not block.name.endswith("Sequential") or not is_exact or added != block.added:
-            return []
-        return [(f"[{position}]", each) for position, each in enumerate(added)]
+        return [(f"[{at}]", each) for at, each in enumerate(layers_of(program, block))]
     last = forward.node.body[-1] if isinstance(forward.node, tree.FunctionDef) else None
     node, found = last.value if isinstance(last, tree.Return) else None, []
     while node and not isinstance(paths.sole_value(node), tree.Name):
@@ -173,10 +187,10 @@ def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
     while True:
         node = found[-1]
         operation = arrays.operation_at(iteration.program, node)
-        if iteration.is_target(node) or _is_rows(iteration, node):
+        if iteration.is_target(node) or _is_rows(iteration, node) or is_batch_data(iteration, node):
             return found
-        if statement := iteration.assignment_behind(node):
-            found.append(statement.value)
+        if (value := paths.sole_value(node)) is not node and iteration.holds(value):
+            found.append(value)
         elif isinstance(node, tree.BinOp) and iteration.is_fixed(node.right):
             found.append(node.left)
         elif operation and operation.operand and operation.row and operation.row.is_pure:
@@ -187,6 +201,31 @@ def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
             return []
 
 
+def is_batch_data(iteration: Iteration, node: tree.Node) -> bool:
+    match node:
+        case tree.Subscript(value=tree.Attribute(value=batch, attr="data"), index=tree.Constant(value=0)):
+            return iteration.is_target(batch)
+    return False
+
+
+def _needs_data_itself(found: FrozenFeatures) -> bool:
+    """Whether anything but the frozen layers gets the samples, so that they must be read anyway."""
+    names = (each for each in found.steps if isinstance(each, tree.Name))
+    definitions = (each for name in names for each in paths.definitions_reaching(name))
+    reads = (read for each in definitions for read in paths.references_reached(each))
+    return any(each not in found.steps and not _gives_length(each) for each in reads)
+
+
+def _gives_length(read: tree.Node) -> bool:
+    outer = bindings.parent_of(read)
+    match outer, outer and bindings.parent_of(outer):
+        case tree.Attribute(attr="shape"), tree.Subscript(index=tree.Constant(value=0)):
+            return True
+        case tree.Argument(), tree.Call(func=func):
+            return bindings.is_builtin(func, "len")
+    return False
+
+
 def _is_rows(iteration: Iteration, node: tree.Node) -> bool:
     if not isinstance(node, tree.Subscript) or isinstance(node.index, tree.Collection):
         return False
@@ -195,6 +234,11 @@ def _is_rows(iteration: Iteration, node: tree.Node) -> bool:
 
 def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
     source, loader = found.steps[-1], found.loader
+    if is_batch_data(found.iteration, source):
+        is_array = loader is not None and loader.api == "mxnet.io.NDArrayIter"
+        shuffle = loader.origin.args.get(3, "shuffle") if loader else None
+        is_ordered = is_array and (shuffle is None or constant(shuffle) is False)
+        return is_ordered and bool(loader and not loader.origin.frame.is_inside(found.epochs))
     if isinstance(source, tree.Subscript):
         table = bindings.variable_of(source.value)
         made = [each.origin for each in program.values_of(source.value)]
@@ -206,7 +250,7 @@ def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
         )
     if not loader or loader.api != knowledge.DATA_LOADER or not isinstance(loader.wraps, Object):
         return False
-    if loader.origin.frame.is_inside(found.epochs):
+    if loader.origin.frame.is_inside(found.epochs) or _needs_data_itself(found):
         return False
     fetches = (e for e in program.activations if e.role == "data" and e.receiver is loader)
     return not any(_may_vary(event) for each in fetches for event in program.inside(each))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
@@ -43,7 +44,12 @@ class Iteration:
         self.program = program
         self.node = node
         self.targets = targets
-        self.body = body
+        self.body = [
+            inner
+            for each in body
+            for inner in (syntax.blocks(each)[0] if _only_predicts(program, each) else [each])
+        ]
+        """Without the `with` lines that only ask for inference, where that is in force anyway."""
 
     def holds(self, node: tree.Node) -> bool:
         return any(syntax.contains(each, node) for each in self.body)
@@ -175,6 +181,23 @@ class Iteration:
         if isinstance(statement, tree.Assign) and statement.targets == found:
             return statement if statement in self.body else None
         return None
+
+
+class Step(NamedTuple):
+    """A call on the way from the loop to the net, and the code that it stands in."""
+
+    iteration: Iteration
+    call: tree.Call
+
+
+def _only_predicts(program: Program, statement: tree.Node) -> bool:
+    items = statement.items if isinstance(statement, tree.With) else []
+    events = [event for item in items for event in program.events_at(item.value)]
+    names = ("mxnet.autograd.predict_mode", "mxnet.autograd.pause")
+    return bool(events) and all(
+        each.name in names and not each.args.all() and not each.frame.within(knowledge.RECORD)
+        for each in events
+    )
 
 
 def root_of(node: tree.Node) -> tree.Node:

@@ -9,7 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import arrays
-from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.flow.bindings import Variable, variable_of
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.operators.iterations import Iteration, iteration_of
 from mxlint.analysis.program import Program, once_per_program
@@ -111,8 +111,8 @@ def _stepping(program: Program, run: Event, loop: Loop) -> Stepping | None:
         return None
     if iteration.early_exit or iteration.varies(call.func):
         return None
-    variable, statement = variable_of(state.value), syntax.statement_of(call)
-    writers = {syntax.statement_of(site) for site, each in iteration.writes if each == variable}
+    variables, statement = state_variables(state.value), syntax.statement_of(call)
+    writers = {syntax.statement_of(site) for site, each in iteration.writes if each in variables}
     if writers != {statement} or iteration.feeds_back(call, given.value):
         return None
     if not iteration.varies(given.value):
@@ -121,6 +121,12 @@ def _stepping(program: Program, run: Event, loop: Loop) -> Stepping | None:
         return None
     found = Stepping(run, loop, iteration, given.value, state.value)
     return found if _walks_known_sequence(found) else None
+
+
+def state_variables(state: tree.Node) -> list[Variable | None]:
+    """The states are one variable, or a list such as `[h, c]`."""
+    parts = state.items if isinstance(state, tree.Collection) else [state]
+    return [variable_of(each) for each in parts]
 
 
 def layout_of(layer: Value) -> object:

@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import arrays
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.heat import is_net_run, is_switched_off, is_update
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.training import (
+    events_of_run,
     grad_req_settings,
+    layers_of,
     gradient_reads,
     has_weights,
     holders,
@@ -57,21 +60,51 @@ def trained_blocks(program: Program) -> list[Trained] | None:
                 if not owners_of(more):
                     return None
                 collections += [e for e in more.each(Object) if e not in collections]
-            found += _trained(program, trainer, collection)
+            is_filtered = _is_filtered(program, trainer)
+            found += [
+                Trained(trainer, block, is_choice or is_filtered)
+                for block, is_choice in _blocks_of(program, collection)
+            ]
     return found
 
 
-def _trained(program: Program, trainer: Object, collection: Object) -> Iterator[Trained]:
+def _blocks_of(program: Program, collection: Value) -> list[tuple[Block, bool]]:
+    """Whose parameters these are, each with whether they may be only some of its own."""
     made = collection.origin
-    operation = arrays.operation_at(program, made.node) if made.name == "collect_params" else None
+    is_collected = made is not None and made.name == "collect_params"
+    operation = arrays.operation_at(program, made.node) if made and is_collected else None
     for owner in origins_of(program, operation.operand) if operation and operation.operand else ():
         if isinstance(owner, tree.Subscript):
             wholes = [each for each in program.values_of(owner.value) if isinstance(each, Block)]
             if wholes:
-                yield from (Trained(trainer, each, True) for each in wholes)
-                return
-    is_choice = bool(operation) and _leaves_out_weights(constant(made.args.get(0, "select")))
-    yield from (Trained(trainer, each, is_choice) for each in owners_of(collection) or ())
+                return [e for whole in wholes for e in _picked_layers(program, whole, owner.index)]
+    is_choice = made is not None and _leaves_out_weights(constant(made.args.get(0, "select")))
+    return [(each, is_collected and is_choice) for each in owners_of(collection) or ()]
+
+
+def _picked_layers(program: Program, whole: Block, index: tree.Node) -> list[tuple[Block, bool]]:
+    """The run takes `net[-1]` and `net[2:]` for any of the layers."""
+    layers = layers_of(program, whole)
+    written = [index.lower, index.upper, index.step] if isinstance(index, tree.Slice) else [index]
+    numbers = [each and arrays.literal(program, each) for each in written]
+    known = [each for each in numbers if each is None or type(each) is int]
+    if not layers or known != numbers:
+        return [(whole, True)]
+    first = known[0] or 0
+    chosen = layers[slice(*known)] if known[1:] else layers[first:][:1]
+    return [(each, False) for each in chosen]
+
+
+def _is_filtered(program: Program, trainer: Object) -> bool:
+    """Whether a comprehension chooses the trainer's parameters by a test on their names."""
+    given = syntax.argument(trainer.origin.node, 0, "params")
+    for origin in origins_of(program, given.value) if given else ():
+        clause = origin.generators[0] if isinstance(origin, tree.Comprehension) else None
+        texts = [e.value for e in syntax.walk(clause.ifs if clause else []) if isinstance(e, tree.Constant)]
+        names = [each for each in texts if isinstance(each, str)]
+        if names and not any(map(training.names_kind_of_parameter, names)):
+            return True
+    return False
 
 
 def _leaves_out_weights(pattern: object) -> bool:
@@ -98,15 +131,11 @@ def is_frozen(program: Program, block: Block) -> bool:
     settings = [e for e in grad_req_settings(program) if may_concern(program, e[0].receiver, block)]
     above = holders(program, block)
     return all(constant(value) == "null" for _, value in settings) and any(
-        not set(owners_of(each.receiver) or ()).isdisjoint(above) and _sets_all(each)
+        owner in above and not is_choice
         for each, _ in settings
+        if not any(isinstance(frame, Guard) for frame in each.frame.chain())
+        for owner, is_choice in _blocks_of(program, each.receiver)
     )
-
-
-def _sets_all(setting: Event) -> bool:
-    made = setting.receiver.origin
-    is_choice = made is not None and made.name == "collect_params" and bool(made.args.all())
-    return not is_choice and not any(isinstance(each, Guard) for each in setting.frame.chain())
 
 
 def _is_accounted_for(program: Program, block: Block) -> bool:
@@ -187,14 +216,6 @@ def _why_unused(program: Program, run: Event, net: Block, backward: Event) -> Un
     if not passes_gradient_on(program, run) and _is_overwritten(program, net, trainers, backward):
         return UnusedGradient("overwritten", run, net, backward)
     return None
-
-
-def events_of_run(program: Program, run: Event) -> Iterator[Event]:
-    """What happens in the forward methods of a whole net's run."""
-    for index in range(run.index + 1, len(program.events)):
-        if program.events[index].frame.forward is None:
-            return
-        yield program.events[index]
 
 
 def untrained_parts(program: Program, net: Block) -> list[Block] | None:

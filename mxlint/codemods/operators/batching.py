@@ -5,8 +5,8 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.order import may_follow
-from mxlint.analysis.operators.iterations import Iteration
-from mxlint.analysis.operators.single_samples import SingleSamples, Step, mixes_samples
+from mxlint.analysis.operators.iterations import Step, Iteration
+from mxlint.analysis.operators.single_samples import SingleSamples, mixes_samples
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Block, Items
@@ -14,7 +14,7 @@ from mxlint.codemods import edits
 from mxlint.codemods.operators.batch_bodies import RunBatch, batch_body
 from mxlint.codemods.operators.batch_functions import add_batch_function
 from mxlint.codemods.operators.row_wise import Batched, is_unconditional
-from mxlint.codemods.operators.stacking import Samples, Stacker
+from mxlint.codemods.operators.stacking import Samples, Stacker, counted_samples
 from mxlint.codemods.operators.unstacking import Unstacker
 from mxlint.codemods.operators.writing import Names, as_statements, define, indented, substituted
 from mxlint.codemods.plan import Plan, planner
@@ -205,13 +205,8 @@ def _batch_loop(
 ) -> tuple[list[str], Samples]:
     """The first lines of the loop over batches."""
     loop, batch = iteration.node, names.new("batch", "chunk", "samples")
-    if isinstance(loop, tree.While) and isinstance(loop.test, tree.Compare):
-        counter, limit = iteration.targets[0], loop.test.comparators[0]
-        binding = bindings.binding_of(counter)
-        later = paths.read_after(loop, binding) if binding else None
-        plan.require(not later, later, "the counter is read after the loop")
-        plan.require(iteration.is_fixed(limit), limit, "the number of samples changes")
-        over, target, are_positions = f"range({counter.text}, {limit.text})", counter.text, True
+    if isinstance(loop, tree.While):
+        over, target, _, are_positions = counted_samples(plan, iteration)
     elif isinstance(loop, tree.For | tree.Generator):
         over, target = edits.as_operand(loop.iter), loop.target.text
         tests = [f" if {each.text}" for each in getattr(loop, "ifs", ())]

@@ -17,7 +17,7 @@ from mxlint.analysis.operators.unused_gradients import (
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.training import gradient_reads, owners_of
-from mxlint.analysis.values import Array, Block, Table, constant
+from mxlint.analysis.values import Array, Block, Items, Table, constant
 from mxlint.codemods import edits
 from mxlint.codemods.operators.places import before_loops, name_at, path_to
 from mxlint.codemods.operators.writing import Names
@@ -25,6 +25,7 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
 from mxlint.source import tree
 
+_MOST_NAMED_PARTS = 3
 _WITH_BIAS = "each layer's bias is frozen with its weight"
 _NO_BIAS_GRADIENT = "oneDNN computes no gradient for this layer's bias once its weight has none"
 
@@ -93,18 +94,19 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
     is_zoo_head = all(each.block is net.attributes.get("output") for each in trainers)
     if net.api.startswith("mxnet.gluon.model_zoo.vision.") and is_zoo_head:
         paths = [".features"]
-    if paths and None not in paths:
+    if 0 < len(paths) <= _MOST_NAMED_PARTS and None not in paths:
         plan.insert_after(statement, [freezing(program, f"{name}{each}") for each in paths])
         return
     given = syntax.argument(made.node, 0, "params")
     is_alone = len({each.trainer for each in trainers}) == 1
-    kinds = {getattr(e, "kind", "") for e in program.values_of(given.value)} if given else set()
-    if not given or not is_alone or kinds != {"parameters"}:
+    values = program.values_of(given.value) if given else []
+    is_list = all(isinstance(each, Items) for each in values)
+    if not given or not is_alone or len(values) != 1:
         plan.refuse(made.node, "the trained parameters are not in one collection")
     names, step = Names(statement), edits.indent_step(statement.module)
     trained, param = names.new("trained", "trained_params"), names.new("param", "parameter")
     lines = [
-        f"{trained} = set({edits.as_operand(given.value)}.values())",
+        f"{trained} = set({given.value.text if is_list else f'{edits.as_operand(given.value)}.values()'})",
         f"for {param} in {name}.collect_params().values():",
         f"{step}if {param} not in {trained}:",
         f'{step}{step}{param}.grad_req = "null"',

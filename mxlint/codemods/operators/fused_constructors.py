@@ -87,7 +87,7 @@ def _take_out_additions(
     plan.require(cells, made, "the cells are added elsewhere")
     block = syntax.placements(made)[0][1]
     loop = bindings.parent_of(statements[0])
-    if isinstance(loop, tree.For) and loop in block and loop.body == statements and len(added) == 1:
+    if isinstance(loop, tree.For) and loop.body == statements and len(added) == 1:
         counted = arrays.range_of(program, loop.iter)
         if not counted or len(counted.args) != 1:
             plan.refuse(loop, "the number of layers is not plain to see")
@@ -100,6 +100,9 @@ def _take_out_additions(
             plan.require(not is_varying, given, "the cells of one fused layer must be alike")
     else:
         count = str(len(cells))
+    scope = bindings.parent_of(statements[0])
+    if isinstance(scope, tree.With) and scope in block and scope.body == statements:
+        statements = [scope]
     for each in statements:
         plan.require(each in block, each, "this cell is added under a condition, or elsewhere")
         plan.delete(each)

@@ -17,7 +17,8 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Const, Items, Value
 from mxlint.codemods import edits
 from mxlint.codemods.operators.fused_constructors import replace_constructor
-from mxlint.codemods.operators.time_steps import FusedCall, as_list, run_whole_sequence
+from mxlint.codemods.operators.time_steps import FusedCall, as_list, is_read, run_whole_sequence
+from mxlint.codemods.operators.writing import symbolic_namespace
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
 from mxlint.source import tree
@@ -123,7 +124,13 @@ def _replace_unroll(
                 outer, code if is_merged else style.steps(plan, call, code, length.value.text)
             )
         case tree.Assign(targets=[tree.Collection(items=[outputs, last])]):
-            is_wanted = not isinstance(last, tree.Name) or bool(paths.references_reached(last))
+            is_wanted = is_read(last)
+            if is_wanted and not state and (hidden := _last_output(program, use, last)):
+                plan.require(not is_read(outputs), call, "its outputs and states are both needed")
+                steps = f"{layer}({inputs}){'.swapaxes(0, 1)' if is_batch_first else ''}"
+                final = f"{symbolic_namespace(call)}.SequenceLast({steps})"
+                plan.replace(outer, f"{hidden.text} = {f'[{final}]' if hidden is last else final}")
+                return
             lines = [f"{outputs.text} = {outputs.text}{after}"] if after else []
             if not is_merged:
                 lines += as_list(plan, program, outputs, style, length.value.text)
@@ -141,6 +148,20 @@ def _replace_unroll(
             is_same = state and is_merged and not after and style.is_opaque
             plan.require(is_same, call, "its outputs and states are not taken apart here")
             plan.replace(call, f"{layer}({inputs}{states})")
+
+
+def _last_output(program: Program, use: Use, states: tree.Node) -> tree.Node | None:
+    """The target for the first state, if only that is read: it is also the last step's output.
+
+    A graph has no batch size to make first states from, and gets no last ones without those.
+    """
+    is_single = all(cell_kind(e) in training.FUSED_LAYERS for e in program.values_of(use.node))
+    if not is_single or not symbolic_namespace(use.site):
+        return None
+    if isinstance(states, tree.Collection):
+        return None if any(map(is_read, states.items[1:])) else states.items[0]
+    picks = (getattr(bindings.parent_of(e), "index", None) for e in paths.references_reached(states))
+    return states if all(arrays.literal(program, each) == 0 for each in picks) else None
 
 
 def _replace_single_step(plan: Plan, use: Use, style: FusedCall) -> None:

@@ -8,6 +8,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Frame
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.program import Program
+from mxlint.analysis.training import layers_of
 from mxlint.analysis.values import Block, Object, Value
 from mxlint.codemods import edits
 from mxlint.source import tree
@@ -57,11 +58,8 @@ def path_to(program: Program, holder: Value, block: Block, depth: int = 0) -> st
     if not isinstance(holder, Object) or depth == _DEEPEST_ATTRIBUTE:
         return None
     parts = {f".{name}": each for name, each in holder.attributes.items() if name.isidentifier()}
-    adds = (each for each in program.done_to(holder) if each.name == "add")
-    if isinstance(holder, Block) and all(
-        e.frame.branch is holder.origin.frame.branch for e in adds
-    ):
-        parts |= {f"[{position}]": each for position, each in enumerate(holder.added)}
+    layers = layers_of(program, holder) if isinstance(holder, Block) else []
+    parts |= {f"[{position}]": each for position, each in enumerate(layers)}
     for step, part in parts.items():
         if (rest := path_to(program, part, block, depth + 1)) is not None:
             return step + rest

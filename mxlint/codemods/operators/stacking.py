@@ -17,7 +17,6 @@ from mxlint.codemods.operators.writing import Names, namespace_at, operand, subs
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
-_LONGEST_ARGUMENT = 30
 
 
 class Samples(NamedTuple):
@@ -27,6 +26,17 @@ class Samples(NamedTuple):
     target: str
     is_array: bool = False
     are_positions: bool = False
+
+
+def counted_samples(plan: Plan, iteration: Iteration) -> Samples:
+    """The positions that a loop `while i < n` goes through."""
+    loop, counter = iteration.node, iteration.targets[0]
+    *_, limit = next(loop.children()).children()
+    binding = bindings.binding_of(counter)
+    later = paths.read_after(loop, binding) if binding else None
+    plan.require(not later, later, "the counter is read after the loop")
+    plan.require(iteration.is_fixed(limit), limit, "the number of iterations changes")
+    return Samples(f"range({counter.text}, {limit.text})", counter.text, are_positions=True)
 
 
 class Stacker:
@@ -121,7 +131,7 @@ class Stacker:
 
     def _stacked_on_host(self, node: tree.Node) -> str:
         found = self._picked(node)
-        return found.code if found else self.collected(node)
+        return found.code if found else self.named(self.collected(node), "rows", "batch_rows", longest=50)
 
     def held(self, node: tree.Node, size: str) -> str:
         """For the `DataBatch` or the iterator that a Module gets."""
@@ -266,9 +276,9 @@ class Stacker:
         found = self.moved[statement] = value._replace(code=batch_name)
         return found
 
-    def named(self, code: str, *wanted: str) -> str:
+    def named(self, code: str, *wanted: str, longest: int = 30) -> str:
         """A variable for code that is too long to stand inside a call."""
-        if len(code) <= _LONGEST_ARGUMENT:
+        if len(code) <= longest:
             return code
         self.assign(name := self.names.new(*wanted), code)
         return name

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.operators.iterations import Iteration, overlap, variables_in
-from mxlint.analysis.operators.recurrences import Stepping
+from mxlint.analysis.operators.recurrences import Stepping, state_variables
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block
 from mxlint.codemods import edits
 from mxlint.codemods.operators.row_wise import Batched
-from mxlint.codemods.operators.stacking import Samples, Stacker
+from mxlint.codemods.operators.stacking import Samples, Stacker, counted_samples
 from mxlint.codemods.operators.writing import (
     Names,
     as_statements,
@@ -34,11 +34,18 @@ class FusedCall(NamedTuple):
     was_fused: bool = False
 
     def state_in(self, state: tree.Node) -> str:
-        return state.text if self.is_opaque else f"[each.expand_dims(0) for each in {state.text}]"
+        if self.is_opaque:
+            return state.text
+        if isinstance(state, tree.Collection):
+            return f"[{', '.join(map(self.with_time_axis, state.items))}]"
+        return f"[each.expand_dims(0) for each in {state.text}]"
 
     def state_out(self, target: tree.Node) -> list[str]:
-        code = f"{target.text} = [each.squeeze(axis=0) for each in {target.text}]"
-        return [] if self.is_opaque else [code]
+        if self.is_opaque or not is_read(target):
+            return []
+        if isinstance(target, tree.Collection):
+            return [f"{e.text} = {e.text}.squeeze(axis=0)" for e in target.items if is_read(e)]
+        return [f"{target.text} = [each.squeeze(axis=0) for each in {target.text}]"]
 
     def with_time_axis(self, step: tree.Node) -> str:
         return f"{edits.as_operand(step)}.expand_dims(0)"
@@ -56,6 +63,12 @@ class FusedCall(NamedTuple):
     def steps(self, plan: Plan, place: tree.Node, outputs: str, length: str) -> str:
         options = f"num_outputs={length}, axis=0, squeeze_axis=True"
         return f"{namespace_at(plan, place)}.split({outputs}, {options})"
+
+
+def is_read(target: tree.Node) -> bool:
+    if isinstance(target, tree.Collection):
+        return any(map(is_read, target.items))
+    return not isinstance(target, tree.Name) or bool(paths.references_reached(target))
 
 
 def as_list(
@@ -160,17 +173,15 @@ def run_whole_sequence(plan: Plan, found: Stepping, style: FusedCall) -> None:
             pass
         case _:
             plan.refuse(call, "its output and states are not taken apart here")
-    if not isinstance(loop, tree.For) or loop.orelse or any(paths.jumps_of(loop)):
-        plan.refuse(loop, "only a plain `for` loop can be replaced")
+    if not isinstance(loop, tree.For | tree.While) or loop.orelse or any(paths.jumps_of(loop)):
+        plan.refuse(loop, "only a plain loop can be replaced")
     plan.require(all(map(edits.has_own_lines, loop.body)), loop, "statements share a line")
-    is_array = all(isinstance(each, Array) for each in program.values_of(loop.iter))
-    are_positions = arrays.range_of(program, loop.iter) is not None
-    steps = Samples(edits.as_operand(loop.iter), loop.target.text, is_array, are_positions)
+    steps = _steps_of(plan, iteration)
     names = Names(loop)
     stacker = _StepStacker(plan, iteration, call, steps, names, keeps_values=False)
     inputs = stacker.joined(found.given) if style.was_fused else stacker.stacked(found.given)
     rest = [each for each in iteration.body if each is not statement and each not in stacker.moved]
-    _check_rest(plan, found, stacker.leaves, rest)
+    _check_rest(plan, found, output, stacker.leaves, rest)
     collector = None if style.was_fused else _collector(plan, program, loop, output, rest)
     outputs = collector or names.new("outputs", "all_outputs")
     given = f"{inputs.code}, {style.state_in(found.state)}"
@@ -181,12 +192,28 @@ def run_whole_sequence(plan: Plan, found: Stepping, style: FusedCall) -> None:
     plan.replace_span(loop, loop.start, edits.line_end(loop), as_statements(lines, loop))
 
 
+def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
+    program, loop = iteration.program, iteration.node
+    if not isinstance(loop, tree.For):
+        return counted_samples(plan, iteration)
+    operation = arrays.operation_at(program, loop.iter)
+    if operation and operation.operand and operation.name == "split":
+        given = syntax.argument(loop.iter, None, "axis")
+        axis = arrays.literal(program, given) if given else 1
+        if axis in (0, 1) and arrays.literal(program, operation.option("squeeze_axis")) in (True, 1):
+            whole = edits.as_operand(operation.operand) + (".swapaxes(0, 1)" if axis else "")
+            return Samples(whole, loop.target.text, is_array=True)
+    is_array = all(isinstance(each, Array) for each in program.values_of(loop.iter))
+    are_positions = arrays.range_of(program, loop.iter) is not None
+    return Samples(edits.as_operand(loop.iter), loop.target.text, is_array, are_positions)
+
+
 def _check_rest(
-    plan: Plan, found: Stepping, leaves: list[tree.Node], rest: list[tree.Node]
+    plan: Plan, found: Stepping, output: tree.Name, leaves: list[tree.Node], rest: list[tree.Node]
 ) -> None:
-    state = bindings.variable_of(found.state)
+    states = [e for e in state_variables(found.state) if e and e != bindings.variable_of(output)]
     for read, variable in (each for node in rest for each in variables_in(node)):
-        is_state = state and variable.overlaps(state)
+        is_state = overlap([variable], states)
         plan.require(not is_state, read, "the fused layer gives only the last step's states")
     needed = (variable for leaf in leaves for _, variable in variables_in(leaf))
     is_prepared = overlap(needed, found.iteration.written_in(rest))
@@ -194,7 +221,7 @@ def _check_rest(
 
 
 def _collector(
-    plan: Plan, program: Program, loop: tree.For, output: tree.Name, rest: list[tree.Node]
+    plan: Plan, program: Program, loop: tree.Node, output: tree.Name, rest: list[tree.Node]
 ) -> str | None:
     """The list that only gathers the outputs, if one array can take its place."""
     match rest:
@@ -235,7 +262,7 @@ def _remaining_loop(
     if not rest:
         last = f"{space}.SequenceLast({outputs})" if space else f"{outputs}[-1]"
         last = f"{outputs}[-1:]" if style.was_fused else last
-        return [f"{output.id} = {last}"] if paths.references_reached(output) else []
+        return [f"{output.id} = {last}"] if is_read(output) else []
     if style.was_fused:
         over = f"{outputs}.expand_dims(1)"
     else:
