@@ -33,12 +33,15 @@ from mxlint.source import tree
 _LARGEST_LITERAL = 32
 """Larger ones are tables of names or whole model registries: costly, and never telling."""
 _LARGEST_FOLDED = 10**12
+_LARGEST_POWER = 40
 _FOLDED: dict[str, Callable[[Any, Any], object]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
     "/": operator.truediv,
     "//": operator.floordiv,
+    "**": lambda base, power: base**power if 0 <= power < _LARGEST_POWER else None,
+    "<<": lambda base, power: base << power if 0 <= power < _LARGEST_POWER else None,
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -103,6 +106,8 @@ def _fold(left: Const, op: str, right: Const) -> Value:
     except (TypeError, ArithmeticError):
         return UNKNOWN
     size = len(result) ** 4 if isinstance(result, str) else result
+    if result is None:
+        return Unknown(library="math")
     if not isinstance(size, int | float) or abs(size) > _LARGEST_FOLDED:
         return UNKNOWN
     return Const(result, left.node, left.is_default or right.is_default)

@@ -90,6 +90,9 @@ def _number(machine: Machine, event: Event) -> Value:
     value = _first(event)
     if isinstance(value, Const) and type(value.value) is int and event.short_name != "bool":
         return value
+    number = constant(value)
+    if event.short_name == "int" and isinstance(number, float) and number.is_integer():
+        return Const(int(number), event.node, any(each.is_default for each in value.each(Const)))
     if holds_data(value):
         return machine.sync(event.short_name, event.node, value)
     return _opaque(event)

@@ -15,8 +15,15 @@ from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.operators.iterations import Iteration, iteration_of
 from mxlint.analysis.operators.unused_gradients import is_frozen
 from mxlint.analysis.program import Program
-from mxlint.analysis.training import events_of_run, layers_of
-from mxlint.analysis.training import has_weights, holders, parameter_uses, recording, relatives
+from mxlint.analysis.training import (
+    events_of_run,
+    has_weights,
+    holders,
+    layers_of,
+    parameter_uses,
+    recording,
+    relatives,
+)
 from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import training
 from mxlint.source import tree
@@ -104,7 +111,10 @@ class _Splitter:
         inputs = forward.node.params[skipped:] if forward else []
         reads = paths.references_reached(inputs[0]) if len(inputs) == 1 else []
         match list(islice(bindings.enclosing(reads[0]), 2)) if len(reads) == 1 else None:
-            case [_, tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[_]) as call]:
+            case [
+                _,
+                tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[_]) as call,
+            ]:
                 child = block.attributes.get(name)
                 if isinstance(child, Block) and has_weights(child) and self._is_constant(child):
                     return Split([f"{code}.{name}"], [code], call)
@@ -203,7 +213,9 @@ def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
 
 def is_batch_data(iteration: Iteration, node: tree.Node) -> bool:
     match node:
-        case tree.Subscript(value=tree.Attribute(value=batch, attr="data"), index=tree.Constant(value=0)):
+        case tree.Subscript(
+            value=tree.Attribute(value=batch, attr="data"), index=tree.Constant(value=0)
+        ):
             return iteration.is_target(batch)
     return False
 

@@ -5,22 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint import knowledge
-from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow import arrays, paths
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.heat import feeders, is_net_run
-from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.operators.iterations import Iteration, Step, iteration_of, stores_attribute
 from mxlint.analysis.operators.sample_shapes import could_batch
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import events_of_run, recording
-from mxlint.analysis.values import Array, Block, Items, Object, Unknown, Value, constant
-from mxlint.knowledge import samples, shapes
+from mxlint.analysis.values import Block, Object, constant
 from mxlint.source import tree
 
 _FEWEST_SAMPLES = 8

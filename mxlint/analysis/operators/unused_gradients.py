@@ -15,10 +15,10 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.training import (
     events_of_run,
     grad_req_settings,
-    layers_of,
     gradient_reads,
     has_weights,
     holders,
+    layers_of,
     may_concern,
     owners_of,
     recording,
@@ -100,7 +100,11 @@ def _is_filtered(program: Program, trainer: Object) -> bool:
     given = syntax.argument(trainer.origin.node, 0, "params")
     for origin in origins_of(program, given.value) if given else ():
         clause = origin.generators[0] if isinstance(origin, tree.Comprehension) else None
-        texts = [e.value for e in syntax.walk(clause.ifs if clause else []) if isinstance(e, tree.Constant)]
+        texts = [
+            e.value
+            for e in syntax.walk(clause.ifs if clause else [])
+            if isinstance(e, tree.Constant)
+        ]
         names = [each for each in texts if isinstance(each, str)]
         if names and not any(map(training.names_kind_of_parameter, names)):
             return True

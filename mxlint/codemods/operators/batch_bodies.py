@@ -8,7 +8,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import Variable
-from mxlint.analysis.operators.iterations import Step, Iteration, overlap, variables_in
+from mxlint.analysis.operators.iterations import Iteration, Step, overlap, variables_in
 from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
 from mxlint.codemods.operators import row_wise

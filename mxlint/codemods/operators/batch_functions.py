@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.operators.iterations import Step, Iteration
+from mxlint.analysis.operators.iterations import Iteration, Step
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.operators.batch_bodies import RunBatch, batch_body

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.order import may_follow
-from mxlint.analysis.operators.iterations import Step, Iteration
+from mxlint.analysis.operators.iterations import Iteration, Step
 from mxlint.analysis.operators.single_samples import SingleSamples, mixes_samples
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted

@@ -13,7 +13,14 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
 from mxlint.codemods.operators.places import name_at
-from mxlint.codemods.operators.writing import Names, indented, operand, substituted, symbolic_namespace, with_comments
+from mxlint.codemods.operators.writing import (
+    Names,
+    indented,
+    operand,
+    substituted,
+    symbolic_namespace,
+    with_comments,
+)
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
@@ -87,7 +94,9 @@ def _is_move(program: Program, step: tree.Node) -> bool:
     return isinstance(step, tree.Name) or bool(operation and operation.name in knowledge.MOVES)
 
 
-def _argument_behind(plan: Plan, program: Program, found: FrozenFeatures, read: tree.Node) -> tree.Node:
+def _argument_behind(
+    plan: Plan, program: Program, found: FrozenFeatures, read: tree.Node
+) -> tree.Node:
     """What the loop over epochs passes for a parameter that has no other use but `len`."""
     definitions = paths.definitions_reaching(read) if isinstance(read, tree.Name) else []
     others = (e for each in definitions for e in paths.references_reached(each) if e is not read)
@@ -111,12 +120,20 @@ def _add_method_for_features(plan: Plan, cut: tree.Call) -> str:
     name, features = "from_features", Names(forward).new("features", "frozen_features")
     is_free = name not in bindings.index_of(cut.module).attributes
     plan.require(is_free, forward, f"the name `{name}` is taken")
+    statement, statements = bindings.parent_of(cut), forward.body
+    if statement is statements[0] and isinstance(statement, tree.Assign):
+        target, *others = statement.targets
+        if isinstance(target, tree.Name) and not others:
+            features, statements = target.id, statements[1:]
     parameters = [forward.params[0].name, features]
     if space := symbolic_namespace(cut):
         parameters.append(f"{space}={plan.spell(forward, 'mxnet.nd')}")
     body = [f'"""The rest of `{forward.name}`, for what `{cut.func.text}` has given."""']
-    body += [with_comments(each, {cut: features}) for each in forward.body]
-    lines = [f"def {name}({', '.join(parameters)}):", *indented(body, edits.indent_step(cut.module))]
+    body += [with_comments(each, {cut: features}) for each in statements]
+    lines = [
+        f"def {name}({', '.join(parameters)}):",
+        *indented(body, edits.indent_step(cut.module)),
+    ]
     code = "\n".join(indented(lines, edits.indent_of(forward)))
     plan.add(edits.insert(cut.module, edits.line_end(forward), f"\n\n{code}"))
     return name
@@ -149,7 +166,10 @@ def _from_table(plan: Plan, found: FrozenFeatures, rows: tree.Subscript, setup: 
     start, table = setup.names.new("start", "first"), rows.value.text
     given = _input(plan, found, f"{table}[{start}:{start} + {_BATCH}]")
     is_numpy = any(each.style == "np" for each in found.run.result.each(Array))
-    space, parts = plan.spell(rows, "mxnet.np" if is_numpy else "mxnet.nd"), setup.assign("[]", "parts")
+    space, parts = (
+        plan.spell(rows, "mxnet.np" if is_numpy else "mxnet.nd"),
+        setup.assign("[]", "parts"),
+    )
     setup.lines += [
         f"for {start} in range(0, len({table}), {_BATCH}):",
         f"{setup.step}{parts}.append({_through(setup.frozen, given)})",
@@ -185,10 +205,16 @@ def _from_iterator(plan: Plan, program: Program, found: FrozenFeatures, setup: _
     iterator, source = _feeder(plan, program, found), found.steps[-1]
     read = next(each for each in syntax.walk([source]) if isinstance(each, tree.Name))
     for other in paths.references_reached(paths.definitions_reaching(read)[0]):
-        is_kept = other is read or getattr(bindings.parent_of(other), "attr", "") in ("label", "pad")
+        is_kept = other is read or getattr(bindings.parent_of(other), "attr", "") in (
+            "label",
+            "pad",
+        )
         plan.require(is_kept, other, "this needs the data itself")
     features = _through(setup.frozen, _input(plan, found, source.text))
-    make, batches = plan.spell(iterator, "mxnet.io.DataBatch"), setup.assign("[]", "feature_batches")
+    make, batches = (
+        plan.spell(iterator, "mxnet.io.DataBatch"),
+        setup.assign("[]", "feature_batches"),
+    )
     setup.lines += [
         f"{iterator.text}.reset()",
         f"for {read.id} in {iterator.text}:",
@@ -207,12 +233,17 @@ def _from_loader(plan: Plan, program: Program, found: FrozenFeatures, setup: _Se
     fields = [each.text for each in group.items]
     given = _through(setup.frozen, _input(plan, found, sample.text))
     columns = ", ".join(f"{given if each == sample.text else each}.asnumpy()" for each in fields)
-    make, features = plan.spell(loader, knowledge.DATA_LOADER), setup.assign("[]", "features", "feature_set")
+    make, features = (
+        plan.spell(loader, knowledge.DATA_LOADER),
+        setup.assign("[]", "features", "feature_set"),
+    )
     setup.lines += [
         f"for {', '.join(fields)} in {make}({', '.join([dataset, *plain])}):",
         f"{setup.step}{features}.extend(zip({columns}))",
     ]
-    plan.replace(loader, setup.assign(f"{make}({', '.join([features, *sampling])})", "feature_loader"))
+    plan.replace(
+        loader, setup.assign(f"{make}({', '.join([features, *sampling])})", "feature_loader")
+    )
     return _keep_only_moves(plan, program, found)
 
 
@@ -262,7 +293,9 @@ def _means_the_same(expression: tree.Node, later: tree.Node) -> bool:
     """Whether the expression can be computed again at a later place, at no cost."""
     parts = list(syntax.walk([expression]))
     reads = [each for each in parts if isinstance(each, tree.Name)]
-    definitions = (e for read in reads for e in getattr(bindings.binding_of(read), "definitions", ()))
+    definitions = (
+        e for read in reads for e in getattr(bindings.binding_of(read), "definitions", ())
+    )
     return (
         not any(isinstance(each, tree.Call) for each in parts)
         and all(_is_visible(each, later) for each in reads)

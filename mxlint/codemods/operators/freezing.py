@@ -105,8 +105,9 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
         plan.refuse(made.node, "the trained parameters are not in one collection")
     names, step = Names(statement), edits.indent_step(statement.module)
     trained, param = names.new("trained", "trained_params"), names.new("param", "parameter")
+    listed = given.value.text if is_list else f"{edits.as_operand(given.value)}.values()"
     lines = [
-        f"{trained} = set({given.value.text if is_list else f'{edits.as_operand(given.value)}.values()'})",
+        f"{trained} = set({listed})",
         f"for {param} in {name}.collect_params().values():",
         f"{step}if {param} not in {trained}:",
         f'{step}{step}{param}.grad_req = "null"',

@@ -17,7 +17,13 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Const, Items, Value
 from mxlint.codemods import edits
 from mxlint.codemods.operators.fused_constructors import replace_constructor
-from mxlint.codemods.operators.time_steps import FusedCall, as_list, is_read, run_whole_sequence
+from mxlint.codemods.operators.time_steps import (
+    FusedCall,
+    as_list,
+    is_read,
+    last_step,
+    run_whole_sequence,
+)
 from mxlint.codemods.operators.writing import symbolic_namespace
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
@@ -127,8 +133,7 @@ def _replace_unroll(
             is_wanted = is_read(last)
             if is_wanted and not state and (hidden := _last_output(program, use, last)):
                 plan.require(not is_read(outputs), call, "its outputs and states are both needed")
-                steps = f"{layer}({inputs}){'.swapaxes(0, 1)' if is_batch_first else ''}"
-                final = f"{symbolic_namespace(call)}.SequenceLast({steps})"
+                final = last_step(f"{layer}({inputs})", axis=int(is_batch_first))
                 plan.replace(outer, f"{hidden.text} = {f'[{final}]' if hidden is last else final}")
                 return
             lines = [f"{outputs.text} = {outputs.text}{after}"] if after else []
@@ -160,7 +165,9 @@ def _last_output(program: Program, use: Use, states: tree.Node) -> tree.Node | N
         return None
     if isinstance(states, tree.Collection):
         return None if any(map(is_read, states.items[1:])) else states.items[0]
-    picks = (getattr(bindings.parent_of(e), "index", None) for e in paths.references_reached(states))
+    picks = (
+        getattr(bindings.parent_of(e), "index", None) for e in paths.references_reached(states)
+    )
     return states if all(arrays.literal(program, each) == 0 for each in picks) else None
 
 

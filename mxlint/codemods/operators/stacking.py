@@ -18,7 +18,6 @@ from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
 
-
 class Samples(NamedTuple):
     """Code for the samples of one batch, and for the target that takes one of them."""
 
@@ -131,7 +130,11 @@ class Stacker:
 
     def _stacked_on_host(self, node: tree.Node) -> str:
         found = self._picked(node)
-        return found.code if found else self.named(self.collected(node), "rows", "batch_rows", longest=50)
+        return (
+            found.code
+            if found
+            else self.named(self.collected(node), "rows", "batch_rows", longest=50)
+        )
 
     def held(self, node: tree.Node, size: str) -> str:
         """For the `DataBatch` or the iterator that a Module gets."""

@@ -65,6 +65,11 @@ class FusedCall(NamedTuple):
         return f"{namespace_at(plan, place)}.split({outputs}, {options})"
 
 
+def last_step(outputs: str, axis: int = 0) -> str:
+    """For a graph, which cannot be indexed. `SequenceLast` crashes in 1.9's backward pass."""
+    return f"{outputs}.slice_axis(axis={axis}, begin=-1, end=None).squeeze(axis={axis})"
+
+
 def is_read(target: tree.Node) -> bool:
     if isinstance(target, tree.Collection):
         return any(map(is_read, target.items))
@@ -95,8 +100,8 @@ def _reads_of_whole(
         if paths.definitions_reaching(read) != [target]:
             return None
         if isinstance(outer, tree.Subscript) and arrays.literal(program, outer.index) == -1:
-            if space := symbolic_namespace(read):
-                changes[outer] = f"{space}.SequenceLast({read.id})"
+            if symbolic_namespace(read):
+                changes[outer] = last_step(read.id)
             continue
         if not operation or sum(not each.keyword for each in operation.call.args) != 1:
             return None
@@ -200,7 +205,10 @@ def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
     if operation and operation.operand and operation.name == "split":
         given = syntax.argument(loop.iter, None, "axis")
         axis = arrays.literal(program, given) if given else 1
-        if axis in (0, 1) and arrays.literal(program, operation.option("squeeze_axis")) in (True, 1):
+        if axis in (0, 1) and arrays.literal(program, operation.option("squeeze_axis")) in (
+            True,
+            1,
+        ):
             whole = edits.as_operand(operation.operand) + (".swapaxes(0, 1)" if axis else "")
             return Samples(whole, loop.target.text, is_array=True)
     is_array = all(isinstance(each, Array) for each in program.values_of(loop.iter))
@@ -260,7 +268,7 @@ def _remaining_loop(
 ) -> list[str]:
     space = symbolic_namespace(output)
     if not rest:
-        last = f"{space}.SequenceLast({outputs})" if space else f"{outputs}[-1]"
+        last = last_step(outputs) if space else f"{outputs}[-1]"
         last = f"{outputs}[-1:]" if style.was_fused else last
         return [f"{output.id} = {last}"] if is_read(output) else []
     if style.was_fused:
