@@ -96,9 +96,13 @@ class Plan:
 
     def delete(self, statement: tree.Node) -> None:
         self._take_out(statement)
-        if inner := comments_in(statement.text):
-            self.insert_before(statement, inner)
-        self.add(edits.delete(statement))
+        end = edits.line_end(statement)
+        if comments_in(statement.text):
+            kept = comments_in(statement.module.text[statement.start : end])
+            text = f"\n{edits.indent_of(statement)}".join(kept)
+            self.add(Edit(Span(statement.module.path, statement.start, end), text))
+        else:
+            self.add(edits.delete(statement))
 
     def move_before(self, statement: tree.Node, anchor: tree.Node) -> None:
         """Move a statement, with its comments, to the anchor's block."""

@@ -14,9 +14,10 @@ from mxlint.codemods import edits
 from mxlint.codemods.operators import row_wise
 from mxlint.codemods.operators.stacking import Samples, Stacker
 from mxlint.codemods.operators.unstacking import Unstacker
-from mxlint.codemods.operators.writing import Names, indented, substituted, with_comments
+from mxlint.codemods.operators.writing import Names, bare, indented, substituted, with_comments
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
+from mxlint.source.text import comments_in
 
 RunBatch = Callable[[Stacker, Unstacker], bool]
 """Writes the call for a whole batch. True if that replaces the call's whole statement."""
@@ -65,10 +66,11 @@ def batch_body(
     )
     step_in = edits.indent_step(call.module)
     loop = [f"for {', '.join(columns)} in {over}:", *indented(uses or ["pass"], step_in)]
-    if len(uses) == 1 and uses[0].endswith(appended := f".append({', '.join(columns)})"):
-        collector = uses[0].removesuffix(appended)
-        if len(columns) == 1 and collector.isidentifier() and _only_appends(after, is_block):
-            loop = [f"{collector}.extend({over})"]
+    if len(uses) == len(columns) == 1:
+        collector, _, appended = bare(uses[0]).partition(".append(")
+        is_append = collector.isidentifier() and appended.strip(" ,)") in columns
+        if is_append and _only_appends(after, is_block):
+            loop = [*comments_in(uses[0]), f"{collector}.extend({over})"]
     return [*lines, *stacker.lines, *loop]
 
 

@@ -91,9 +91,7 @@ def _write_batch_function(
         lines, listed = [f"{batch} = list(zip({listed}))"], batch
     indent = edits.indent_step(function.module)
     lines += batch_body(plan, Step(iteration, step.call), Samples(listed, target), names, run)
-    if returns:
-        lines[-1] = "yield".join(lines[-1].rsplit("return", 1))
-    else:
+    if not returns:
         lines.append(f"{indent}yield")
     parameters = [
         lists.get(each, each.name) + (f"={each.default.text}" if each.default else "")

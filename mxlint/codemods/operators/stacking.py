@@ -13,7 +13,7 @@ from mxlint.analysis.values import Array
 from mxlint.codemods import edits
 from mxlint.codemods.operators import row_wise
 from mxlint.codemods.operators.row_wise import Batched, style_of
-from mxlint.codemods.operators.writing import Names, namespace_at, operand, substituted
+from mxlint.codemods.operators.writing import Names, bare, namespace_at, operand, substituted
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
@@ -281,7 +281,7 @@ class Stacker:
 
     def named(self, code: str, *wanted: str, longest: int = 30) -> str:
         """A variable for code that is too long to stand inside a call."""
-        if len(code) <= longest:
+        if len(bare(code).replace(" ", "")) <= longest:
             return code
         self.assign(name := self.names.new(*wanted), code)
         return name

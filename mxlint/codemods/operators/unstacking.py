@@ -12,7 +12,7 @@ from mxlint.analysis.values import Block
 from mxlint.codemods.operators import row_wise
 from mxlint.codemods.operators.row_wise import Batched, style_of
 from mxlint.codemods.operators.stacking import Stacker
-from mxlint.codemods.operators.writing import operand, substituted, with_comments
+from mxlint.codemods.operators.writing import bare, operand, substituted, with_comments
 from mxlint.source import tree
 
 
@@ -49,6 +49,9 @@ class Unstacker:
                 self.columns[target.text] = column
                 return None
         changes = self.changes_in(statement)
+        if isinstance(statement, tree.Return):
+            keyword = tree.Node(statement.module, statement.start, statement.start + len("return"))
+            changes[keyword] = "yield"
         names = (each for each in syntax.walk([statement]) if isinstance(each, tree.Name))
         self._mentioned.update(each.id for each in names)
         return with_comments(statement, changes)
@@ -151,12 +154,13 @@ class Unstacker:
     def _hoist(self, code: str, hint: str) -> str:
         if code.isidentifier():
             return code
-        if code not in self._hoisted:
+        key = bare(code).replace(" ", "")
+        if key not in self._hoisted:
             plural = hint if hint.endswith("s") else f"{hint}s"
             wanted = f"batch_{plural}", "batch_values", "batch_results"
-            self._hoisted[code] = self._stacker.names.new(*wanted)
-            self._stacker.assign(self._hoisted[code], code)
-        return self._hoisted[code]
+            self._hoisted[key] = self._stacker.names.new(*wanted)
+            self._stacker.assign(self._hoisted[key], code)
+        return self._hoisted[key]
 
     def _batched(self, node: tree.Node) -> Batched | None:
         if node in self.known:

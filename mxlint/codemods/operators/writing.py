@@ -44,6 +44,11 @@ def with_comments(statement: tree.Node, changes: Mapping[tree.Node, str]) -> str
     return edits.dedent(code.lstrip(), len(edits.indent_of(statement)))
 
 
+def bare(code: str) -> str:
+    """The code on one line and without its comments, to measure or compare."""
+    return " ".join(LITERAL.sub(lambda found: "" if found[0][0] == "#" else found[0], code).split())
+
+
 def indented(lines: Iterable[str], indent: str) -> list[str]:
     """Each of these may have several lines itself. Those inside strings stay as they are."""
     pattern = re.compile(rf"({LITERAL.pattern})|\n(?!\n)", re.DOTALL)
