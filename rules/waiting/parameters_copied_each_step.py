@@ -10,8 +10,9 @@ from mxlint.rule import Violation, note, rule, why_hot
 def check(program: Program) -> Iterator[Violation]:
     """Every training step copies all parameters to the host, or writes them to a file.
 
-    `get_params()` and `save_parameters()` wait for the update and then copy every parameter. To
-    save one net and load the file into another, as for a target net, also goes through the disk.
+    `get_params()`, `save_parameters()` and `asnumpy()` on each parameter wait for the update and
+    then copy everything. To save one net and load the file into another, as for a target net, also
+    goes through the disk.
 
     ## Remedy
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.heat import feeders, is_switched_off
+from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Object, Unknown, Value, constant
+from mxlint.analysis.values import Unknown, Value, constant, objects
 
-_SAVES = ("save_parameters", "save_params")
+_SAVES = ("save_parameters", "save_params", "save_checkpoint")
 _LOADS = ("load_parameters", "load_params")
 
 
@@ -22,11 +23,12 @@ class ParameterCopy(NamedTuple):
 
 
 def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
-    for event in program.find("method", "get_params", *_SAVES):
+    reads = filter(reads_all_parameters, program.find("sync", "asnumpy"))
+    for event in (*program.find("method", "get_params", *_SAVES), *reads):
         loop, owner = program.hot(event), event.receiver
         if not isinstance(loop, Loop) or program.heat.kind(loop) != "training":
             continue
-        is_ours = isinstance(owner, Object) and owner.kind in ("module", "block")
+        is_ours = event.kind == "sync" or getattr(owner, "kind", "") in ("module", "block")
         # A branch whose test is not understood is most likely "if this is the best so far".
         guards = [each for each in event.frame.chain(loop) if isinstance(each, Guard)]
         is_conditional = any(
@@ -38,6 +40,14 @@ def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
         # Without batches, a step is an epoch, and a checkpoint for each is intended.
         if load or feeders(loop) or loop.loops[:-1]:
             yield ParameterCopy(event, loop, load)
+
+
+def reads_all_parameters(sync: Event) -> bool:
+    """`each.data().asnumpy()` in a loop over a net's parameters."""
+    made = sync.receiver.origin
+    is_data = made is not None and made.name == "data" and bool(objects(made.receiver, "parameter"))
+    sources = (each for loop in sync.frame.loops[-1:] for each in underlying(loop.iterable))
+    return sync.name == "asnumpy" and is_data and any(objects(e, "parameters") for e in sources)
 
 
 def _is_trained(program: Program, owner: Value, loop: Loop) -> bool:

@@ -10,15 +10,18 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.heat import HOT_KINDS, is_net_run, is_switched_off, is_update
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.values import Object, Unknown, objects, sources_of
+from mxlint.analysis.values import Object, Unknown, constant, objects, sources_of
 from mxlint.analysis.waiting import host_values
 from mxlint.analysis.waiting.arrays import is_real
 from mxlint.analysis.waiting.element_loops import picking_loop
+from mxlint.analysis.waiting.parameter_copies import reads_all_parameters
 from mxlint.source import tree
 
 BARE_WAITS = ("waitall", "wait_to_read")
 _FROM_NETS = ("data", "grad", "forward")
 _SAVES = knowledge.words("save_parameters save_params save_checkpoint export get_params")
+_CHECK_GRADIENTS = ("clip_grad_global_norm", "scale_loss")
+"""GluonNLP's clipping and AMP's loss scaling test in every step whether gradients are finite."""
 _SEARCHES = knowledge.words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
 """These test after every token whether all sequences have ended."""
 
@@ -107,6 +110,7 @@ def _is_needless(program: Program, sync: Event, loop: Loop) -> bool:
         or sync.name in ("metric", "save")
         or any(objects(each.activation.receiver, "metric") for each in sync.frame.chain(loop))
         or picking_loop(program, sync)
+        or reads_all_parameters(sync)
         or _is_wanted_at_once(program, sync, loop)
         or host_values.is_shown(program, sync, loop)
         or host_values.is_processed(program, sync, loop)
@@ -128,13 +132,18 @@ def _trains(program: Program, loop: Loop) -> bool:
 
 
 def _waits_in_other_ways(program: Program, loop: Loop) -> bool:
-    """Whether each iteration saves the net, is timed, or updates a metric that was passed in."""
+    """Whether each iteration is timed, or runs code outside the project that is known to wait."""
     for event in program.inside(loop):
         is_unseen = event.kind == "method" and isinstance(event.receiver, Unknown)
         is_metric = is_unseen and event.name in ("update", "update_metric") and _takes_output(event)
         is_save = event.kind == "method" and event.name in _SAVES
-        is_wait = is_metric or is_save or _runs_search(event) or event.kind == "elapsed"
-        if is_wait and loop in program.heat.each_round(event.frame):
+        is_checked = event.kind == "call" and event.short_name in _CHECK_GRADIENTS
+        is_checked &= constant(event.args.get(None, "check_isfinite")) is not False
+        is_wait = (
+            is_metric or is_save or is_checked or _runs_search(event) or event.kind == "elapsed"
+        )
+        is_usual = is_wait and not _is_optional(event, loop)
+        if is_usual and loop in program.heat.each_round(event.frame):
             return True
     return False
 

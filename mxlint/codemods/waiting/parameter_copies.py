@@ -18,37 +18,64 @@ from mxlint.source import tree
 @planner("Copy the parameters only where they are needed")
 def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> None:
     loop, statement = found.loop.node, syntax.statement_of(found.event.node)
-    is_own = getattr(statement, "value", None) is found.event.node
-    plan.require(is_own, statement, "the copy is part of a larger expression")
     if found.load:
         _copy_in_memory(plan, found.event, found.load)
         return
     if not isinstance(loop, tree.For | tree.While) or statement not in loop.body:
         plan.refuse(statement, "the copy is not a statement of the loop itself")
-    is_endless = isinstance(loop, tree.While) and paths.is_endless(loop)
-    for each in syntax.walk([found.event.node]):
+    moved = _with_write_back(statement, loop)
+    plan.require(
+        isinstance(statement, tree.Assign | tree.Expr), statement, "each step's copy is used"
+    )
+    for each in syntax.walk([getattr(statement, "value", statement)]):
         binding = bindings.binding_of(each)
-        varies = binding and any(syntax.contains(loop, e) for e in binding.definitions)
+        changes = (
+            [e for e in binding.definitions if not syntax.contains(statement, e)] if binding else []
+        )
+        varies = any(syntax.contains(loop, e) for e in changes)
         plan.require(not varies, each, f"{quoted(each)} differs from step to step")
+    is_bare = (
+        isinstance(statement, tree.Assign) or getattr(statement, "value", None) is found.event.node
+    )
+    plan.require(is_bare, statement, "each step's copy is used")
     targets = syntax.targets(statement)
-    plan.require(all(isinstance(e, tree.Name) for e in targets), statement, "other code may look")
     reads = [read for target in targets for read in paths.references_reached(target)]
-    inner = [each for each in reads if syntax.contains(loop, each)]
+    inner = [e for e in reads if syntax.contains(loop, e) and syntax.statement_of(e) not in moved]
     branches = _rare_branches(plan, program, found, inner)
     for target in targets:
-        plan.heed(delay_hazards(program, loop, target, [statement, *inner]))
+        plan.heed(delay_hazards(program, loop, target, [*moved, *inner]))
     for branch in branches:
-        plan.insert_before(branch, [statement.text])
-    plan.delete(statement)
+        plan.insert_before(branch, _lines(moved[:1], branch))
+    for each in moved:
+        plan.delete(each)
     if not _waits_anyway(program, found):
         wait_periodically(plan, program, loop)
-    if len(inner) < len(reads) or not targets:
+    if len(inner) < len(reads) or not inner:
+        is_endless = isinstance(loop, tree.While) and paths.is_endless(loop)
         plan.require(not is_endless or any(paths.jumps_of(loop)), loop, "this loop never ends")
-        plan.insert_after(loop, [statement.text])
-    if found.event.name == "get_params":
+        plan.insert_after(loop, _lines(moved, loop))
+    if targets:
         plan.assume(statement, "the parameters do not change between here and their use")
     else:
         plan.assume(statement, "nothing needs this file before the loop has ended")
+    if moved[1:]:
+        plan.assume(moved[1], "the devices need not be given the same parameters in every step")
+
+
+def _with_write_back(statement: tree.Node, loop: tree.For | tree.While) -> list[tree.Node]:
+    """`module.set_params(*fetched)` right after `module.get_params()` goes where that goes."""
+    following = loop.body[loop.body.index(statement) + 1 :][:1]
+    match statement, following:
+        case tree.Assign(value=tree.Call(func=tree.Attribute(value=source))), [
+            tree.Expr(value=tree.Call(func=tree.Attribute(value=module, attr="set_params")))
+        ] if syntax.is_same_code(source, module):
+            return [statement, *following]
+    return [statement]
+
+
+def _lines(statements: list[tree.Node], anchor: tree.Node) -> list[str]:
+    shift = len(edits.indent_of(statements[0])) - len(edits.indent_of(anchor))
+    return [edits.dedent(each.text, shift) for each in statements]
 
 
 def _rare_branches(
@@ -68,7 +95,8 @@ def _rare_branches(
 
 
 def _waits_anyway(program: Program, found: ParameterCopy) -> bool:
-    return any(each.kind == "sync" for each in program.inside(found.loop))
+    syncs = (each for each in program.inside(found.loop) if each.kind == "sync")
+    return any(each is not found.event for each in syncs)
 
 
 def _copy_in_memory(plan: Plan, save: Event, load: Event) -> None:
@@ -76,6 +104,12 @@ def _copy_in_memory(plan: Plan, save: Event, load: Event) -> None:
     block = syntax.placements(saving)[0][1]
     is_next = block[block.index(saving) + 1 :][:1] == [loading] and isinstance(loading, tree.Expr)
     plan.require(is_next, loading, "other code runs between the save and the load")
+    is_bare = getattr(saving, "value", None) is save.node
+    plan.require(is_bare, saving, "the save is part of a larger expression")
+    if save.receiver is load.receiver:
+        plan.delete(loading)
+        plan.assume(loading, "no other program changes the file between the save and the load")
+        return
     is_plain = set(load.args.keywords) <= {"ctx", "device", "filename"}
     plan.require(is_plain and len(load.args.positional) < 3, loading, "the load has options")
     nets = []

@@ -62,7 +62,9 @@ def _counter(plan: Plan, loop: tree.For | tree.While) -> str:
     outer = paths.loop_of(loop)
     # A loop in a branch of another, such as a validation, must not share that one's counter.
     is_inner = outer is not None and loop not in outer.body
-    name = plan.fresh_name(loop, "inner_step" if is_inner else "step_count")
+    name = "inner_step" if is_inner else "step_count"
+    if not _is_free(name, loop):
+        name = plan.fresh_name(loop, name)
     if own:
         plan.replace(own, name)
     elif isinstance(loop, tree.While):
@@ -75,6 +77,24 @@ def _counter(plan: Plan, loop: tree.For | tree.While) -> str:
         plan.replace(loop.target, f"{name}, {_bracketed(loop.target)}")
         plan.replace(loop.iter, f"enumerate({_bracketed(loop.iter)})")
     return name
+
+
+def _is_free(name: str, loop: tree.For | tree.While) -> bool:
+    """Whether the name is unused here, or only counts other loops that are over by then."""
+    index = bindings.index_of(loop.module)
+    scope = next((index.scopes[e] for e in syntax.walk([loop]) if e in index.scopes), None)
+    if scope is None or scope.node is not bindings.function_of(loop) or name in index.unbound:
+        return False
+    binding = index.look_up(name, scope)
+    if binding is None:
+        return True
+    others = [syntax.statement_of(each) for each in binding.definitions]
+    is_apart = all(
+        isinstance(each, tree.For) and (each.end < loop.start or loop.end < each.start)
+        for each in others
+    )
+    is_confined = all(any(syntax.contains(e, read) for e in others) for read in binding.references)
+    return binding.scope is scope and not binding.is_captured and is_apart and is_confined
 
 
 def _own_counter(loop: tree.For | tree.While) -> tree.Name | None:
