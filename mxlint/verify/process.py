@@ -8,6 +8,7 @@ import math
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -35,6 +36,7 @@ IMPORT_SECONDS = 120.0
 IDLE_CPU_SHARE = 0.03
 """A program that uses less of one core than this is waiting."""
 BUSY_FACTOR = 10
+LEAST_FREE_BYTES = 100_000_000
 
 _LAUNCHER = str(Path(__file__).with_name("probe") / "launch.py")
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
@@ -92,6 +94,7 @@ class Process:
         self._received = bytearray()
         self._heard = self._worked = time.monotonic()
         self._cpu_seconds = 0.0
+        self._had_room = self._has_room()
         spec = {**self._describe_program(), "task": messages.encode(task), "device": device}
         (self._folder / "spec.json").write_text(json.dumps(spec))
         scratch = str(self._folder / "scratch")
@@ -200,8 +203,18 @@ class Process:
             raise self._died(status)
         if time.monotonic() > self._stop_time:
             raise OutOfTime
+        self._check_room()
         self._check_progress()
         return None
+
+    def _has_room(self) -> bool:
+        return shutil.disk_usage(self._folder).free >= LEAST_FREE_BYTES
+
+    def _check_room(self) -> None:
+        """A full disk would harm everything else that runs on the machine."""
+        if self._had_room and not self._has_room():
+            message = f"No space left in {self._folder.parent}, so it was stopped"
+            raise ProgramFailed(self.program, Failure(message))
 
     def _check_progress(self) -> None:
         """A program that is silent and idle is hung. One that computes gets much longer."""

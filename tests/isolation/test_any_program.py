@@ -6,10 +6,12 @@ import subprocess
 import sys
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from mxlint.api import VerifyError, compare
 from mxlint.verify.piped_input import PipedInput
 
 
@@ -134,3 +136,35 @@ def test_a_notebook_changes_folder_as_in_jupyter(complaint, project):
 def test_a_skipped_shell_command_is_named_as_a_cause(complaint):
     source = notebook("!unzip images.zip", "open('images/list.txt')")
     assert "shell commands (`!` and `%%bash`) are not run" in complaint(source, "book.ipynb")
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "os.execve(sys.executable, [sys.executable, 'work.py', FACTOR], {'OFFSET': '1'})",
+        "sys.exit(os.system(f'OFFSET=1 {sys.executable} -u -m work {FACTOR}'))",
+    ],
+    ids=["exec", "child"],
+)
+def test_a_script_that_the_program_starts_is_watched(command, project, isolation, start):
+    (project / "work.py").write_text("""
+import os, sys, mxnet as mx
+net = mx.gluon.nn.Lambda(lambda x: x * int(sys.argv[1]) + int(os.environ["OFFSET"]))
+total = net(mx.nd.ones(1)).asscalar()
+open("best.params", "w").write("overwritten")
+print("total", total)
+""")
+    for name, factor in (("old.py", 20), ("new.py", 30)):
+        (project / name).write_text(f"import os, sys\nFACTOR = '{factor}'\n{start}\n")
+    result = command("compare", "old.py", "new.py", "--output-format=json", "--budget=1")
+    assert not result.returncode, result.stderr
+    difference = json.loads(result.stdout)["results"][0]["equality"]["difference"]
+    assert "21" in difference["old"] and "31" in difference["new"]
+
+
+def test_a_program_is_stopped_before_the_disk_is_full(mxnet_python, tmp_path, monkeypatch):
+    (tmp_path / "slow.py").write_text("import time\ntime.sleep(99)\n")
+    free = iter([10**9])
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=next(free, 10**6)))
+    with pytest.raises(VerifyError, match="Set TMPDIR to one with more room"):
+        compare(tmp_path / "slow.py", tmp_path / "slow.py", python=mxnet_python)

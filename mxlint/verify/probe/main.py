@@ -33,6 +33,7 @@ from .messages import Failed, Rehearse, Unusable, Versions, decode, encode
 from .patching import Function, ImportWatcher, MissingHook, wrap
 from .randomness import Randomness
 from .recorder import Recorder
+from .relaunch import Relauncher
 from .turns import Turns
 
 
@@ -43,7 +44,16 @@ class NeedsInput(EOFError):
 def main(spec_path: str) -> None:
     with open(spec_path, encoding="utf-8") as file:
         spec = json.load(file, object_hook=decode)
-    Probe(spec, spec["channel"]).run()
+    if "identity" not in spec:
+        Probe(spec, spec["channel"]).run()
+        return
+    # The program has started one of its scripts, in a child or in its own place.
+    vars(multiprocessing.current_process())["_identity"] = tuple(spec["identity"])
+    probe = Probe(dict(spec, task=json.loads(spec["task"], object_hook=decode)), spec["channel"])
+    if spec["identity"]:
+        probe.run_as_child()
+    else:
+        probe.run()
 
 
 def join(spec: Any, channel: int) -> None:
@@ -80,6 +90,21 @@ class Probe:
         except BaseException as error:
             self._leave_if_forked(1)
             self._report(error)
+
+    def run_as_child(self) -> None:
+        """The process ends as it would without the probe, since its parent waits for that."""
+        self.watch()
+        self._observer.adopt_process()
+        try:
+            self._run_program()
+        except Exception as error:
+            if thread.work and self._observer.is_watching():
+                self._report(error)
+            raise
+        finally:
+            if self._observer.is_watching():
+                self._shut_down()
+                self._observer.leave_process()
 
     def _shut_down(self) -> None:
         """What Python does as it exits, as far as the program's results depend on it."""
@@ -123,9 +148,11 @@ class Probe:
 
     def _prepare(self) -> None:
         spec = self._spec
-        fileview.install(
-            spec["scratch"], spec["replacements"], spec["import_folder"], spec["overlay_objection"]
-        )
+        if "identity" not in spec:
+            objection = spec["overlay_objection"]
+            fileview.install(
+                spec["scratch"], spec["replacements"], spec["import_folder"], objection
+            )
         if not spec["has_input"]:
             builtins.input = _refuse_input
         wrap(os, "_exit", self._exit_at_once)
@@ -137,8 +164,9 @@ class Probe:
         self._randomness.seed_python()
         for_children = dict(self._spec, task=json.dumps(encode(self._spec["task"])))
         follow_children(self._observer, for_children, self._channel.descriptor, self._report)
+        Relauncher(self._observer, for_children, self._channel.descriptor).install()
         # The program imports MXNet itself: it may set threads or the engine type first.
-        imports: Any = next(f for f in sys.meta_path if type(f).__name__ == ImportWatcher.__name__)
+        imports = next(f for f in sys.meta_path if isinstance(f, ImportWatcher))
         imports.before["mxnet"] = compat.prepare
         imports.after("mxnet", self._attach)
         imports.after("numpy.random", self._randomness.seed_numpy)

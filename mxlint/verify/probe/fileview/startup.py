@@ -2,18 +2,19 @@
 
 import multiprocessing.util
 import os
-from typing import Any
+from typing import Any, Dict
 
 from ..patching import Function, wrap
+from .notices import SCRATCH_VARIABLE
 
 _SITECUSTOMIZE = """\
 import os, sys
 if sys.version_info >= (3, 6):
     try:
         import importlib, types
-        package = sys.modules["_mxlint_overlay"] = types.ModuleType("_mxlint_overlay")
+        package = sys.modules["_mxlint_probe"] = types.ModuleType("_mxlint_probe")
         package.__path__ = [{package!a}]
-        importlib.import_module("_mxlint_overlay.fileview.setup").join({scratch!a}, {kind!a})
+        importlib.import_module("_mxlint_probe.fileview.setup").join({scratch!a}, {kind!a})
     except BaseException:
         sys.excepthook(*sys.exc_info())
         os._exit(1)
@@ -50,7 +51,15 @@ def startup_folder(scratch: str) -> str:
     return os.path.join(scratch, "startup")
 
 
-def _put_first_on_path(folder: str) -> None:
-    inherited = os.environ.get("PYTHONPATH", "")
+def variables_for_child(scratch: str, wanted: Any) -> Dict[str, str]:
+    """The environment that the program chose for a child Python, with what keeps it in the view."""
+    variables = {os.fsdecode(name): os.fsdecode(value) for name, value in wanted.items()}
+    variables[SCRATCH_VARIABLE] = scratch
+    _put_first_on_path(startup_folder(scratch), variables)
+    return variables
+
+
+def _put_first_on_path(folder: str, variables: Any = os.environ) -> None:
+    inherited = variables.get("PYTHONPATH", "")
     if folder not in inherited:
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (folder, inherited)))
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, (folder, inherited)))
