@@ -59,6 +59,7 @@ class Program:
         self.answers: dict[object, object] = {}
         self._by_kind: dict[Kind, list[Event]] = defaultdict(list)
         self._by_name: dict[tuple[Kind, str], list[Event]] = defaultdict(list)
+        self._by_names: dict[tuple[Kind, tuple[str, ...]], list[Event]] = {}
         self._by_receiver: dict[Value, list[Event]] = defaultdict(list)
         for event in self.events:
             self._by_kind[event.kind].append(event)
@@ -70,8 +71,10 @@ class Program:
         """The events of one kind, in order; with names, only those."""
         if not names:
             return self._by_kind.get(kind, [])
-        found = [event for name in names for event in self._by_name.get((kind, name), ())]
-        return sorted(found, key=lambda event: event.index)
+        if (kind, names) not in self._by_names:
+            found = [event for name in names for event in self._by_name.get((kind, name), ())]
+            self._by_names[kind, names] = sorted(found, key=lambda event: event.index)
+        return list(self._by_names[kind, names])
 
     def done_to(self, receiver: Value) -> list[Event]:
         """The runs of an object, the library methods called on it, and stores on it."""

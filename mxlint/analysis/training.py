@@ -8,7 +8,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Within
 from mxlint.analysis.flow.bindings import index_of
-from mxlint.analysis.graphs.nets import parents
+from mxlint.analysis.graphs.nets import holders, parts_of
 from mxlint.analysis.heat import is_net_run, is_update
 from mxlint.analysis.interpreter.waits import is_synced
 from mxlint.analysis.program import Program, once_per_program
@@ -38,15 +38,6 @@ def takes_gradients(program: Program) -> bool:
         "backward" in index.attributes or not index.called.isdisjoint(training.TAKE_GRADIENTS)
         for index in map(index_of, program.modules)
     )
-
-
-def holders(program: Program, block: Block) -> list[Block]:
-    """This block and all blocks above it."""
-    found = [block]
-    for each in found:
-        above = [*parents(program).get(each, ()), *([each.part_of] if each.part_of else [])]
-        found.extend(parent for parent in above if parent not in found)
-    return found
 
 
 def recorded_runs(program: Program, blocks: Iterable[Block]) -> list[Event]:
@@ -98,7 +89,7 @@ def grad_req_settings(program: Program) -> list[tuple[Event, Value]]:
 def relatives(program: Program, block: Block) -> set[Block]:
     """The blocks that have parameters in common with this one."""
     family = set(block.family())
-    parts = (each for each in program.blocks if each.part_of in family)
+    parts = (each for whole in family for each in parts_of(program).get(whole, ()))
     return {*holders(program, block), *family, *parts}
 
 
@@ -115,12 +106,15 @@ def gradient_reads(program: Program, block: Block) -> list[Event]:
     return found + program.find("call", "mxnet.autograd.grad")
 
 
+@once_per_program
+def _built_on_parameters(program: Program) -> list[tuple[Block, Value]]:
+    given = ((each, each.origin.args.keywords.get("params")) for each in program.blocks)
+    return [(each, value) for each, value in given if value and constant(value) is not None]
+
+
 def shares_parameters(program: Program, block: Block) -> Event | None:
     """Where a block is built on another's parameters, if either is related to this one."""
-    for other in program.blocks:
-        given = other.origin.args.keywords.get("params")
-        if given is None or constant(given) is None:
-            continue
+    for other, given in _built_on_parameters(program):
         if other in relatives(program, block) or may_concern(program, given, block):
             return other.origin
     calls = program.find("method", "share_parameters")

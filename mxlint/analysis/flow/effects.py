@@ -13,8 +13,9 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop, Within
 from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_for, rows_of
+from mxlint.analysis.flow.attributes import attributes_named, attributes_of
 from mxlint.analysis.flow.bindings import binding_of
-from mxlint.analysis.flow.uses import Use, attributes_named, may_be_one_of, uses_of
+from mxlint.analysis.flow.uses import Use, uses_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.scopes import Namespace
 from mxlint.analysis.program import Program, grouped, once_per_program
@@ -151,12 +152,11 @@ def assignments_to(program: Program, expression: tree.Node) -> list[tree.Node]:
             c for each in owners if isinstance(each, Object) and each.cls for c in each.cls.lineage
         ]
         is_known = bool(owners) and not any(isinstance(each, Unknown) for each in owners)
-        found: list[tree.Node] = [
-            each
-            for each in attributes_named(program, expression.attr)
-            if bindings.is_target(each)
-            and (not is_known or may_be_one_of(program, each.value, owners))
-        ]
+        name = expression.attr
+        places = (
+            attributes_of(program, name, owners) if is_known else attributes_named(program, name)
+        )
+        found: list[tree.Node] = list(filter(bindings.is_target, places))
         for module in program.modules:
             if any(isinstance(each, Namespace) and each.path == module.path for each in owners):
                 binding = bindings.index_of(module).top.bindings.get(expression.attr)

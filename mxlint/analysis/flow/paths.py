@@ -261,6 +261,9 @@ def sole_value(node: tree.Node) -> tree.Node:
 
 def read_after(statement: tree.Node, binding: Binding) -> tree.Node | None:
     """A read that may see what the variable holds once the statement has ended, in any way."""
+    if statement.module.is_notebook and binding.is_global:
+        # A shell command or the notebook's user may look at it.
+        return next(iter(binding.references), binding.definitions[0])
     sites = _sites(binding)
     if sites.remote_references or statement not in sites.flow.after:
         return next((e for e in binding.references if not syntax.contains(statement, e)), None)

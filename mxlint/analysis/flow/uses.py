@@ -7,12 +7,12 @@ means. Wherever it cannot go on, it reports an "unknown" use, so that the list i
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from mxlint.analysis.decorators import exposes_values
 from mxlint.analysis.events import Event, ProjectCall
 from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.attributes import attributes_named, attributes_of
 from mxlint.analysis.flow.bindings import FunctionNode, binding_of, index_of, parent_of
 from mxlint.analysis.flow.callees import (
     has_known_receiver,
@@ -21,8 +21,8 @@ from mxlint.analysis.flow.callees import (
     parameters_for,
 )
 from mxlint.analysis.interpreter.scopes import Namespace
-from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Const, Function, Items, Object, Table, Unknown, Value
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import Block, Const, Function, Items, Object, Table, Value
 from mxlint.knowledge.data import ELEMENTWISE_WRAPPERS
 from mxlint.source import tree
 
@@ -92,19 +92,6 @@ def _known_uses(program: Program) -> dict[tree.Node, list[Use]]:
     return {}
 
 
-def attributes_named(program: Program, name: str) -> Iterator[tree.Attribute]:
-    """Every `something.name` in the program's files."""
-    for module in program.modules:
-        if name in module.text:
-            yield from index_of(module).attributes.get(name, ())
-
-
-def may_be_one_of(program: Program, expression: tree.Node, candidates: Iterable[Value]) -> bool:
-    """False only when the expression is known to give something else."""
-    values, wanted = program.values_of(expression), set(candidates)
-    return not values or any(isinstance(each, Unknown) or each in wanted for each in values)
-
-
 def unseen_caller(program: Program, function: FunctionNode) -> tree.Node | None:
     """Code through which the function may be called without the analysis following that call."""
     calls = program.calls_of(function)
@@ -137,17 +124,21 @@ def _references_to(program: Program, function: FunctionNode) -> list[Use]:
     if function.name.startswith("__"):
         return []
     called = {call.node for call in program.calls_of(function)}
-    owners = [
-        each
-        for each in program.objects
-        if each.cls and any(cls.node is parent_of(function) for cls in each.cls.lineage)
-    ]
+    owners = _instances(program).get(parent_of(function), [])
     return [
         use
-        for node in attributes_named(program, function.name)
-        if called.isdisjoint((node, parent_of(node))) and may_be_one_of(program, node.value, owners)
+        for node in attributes_of(program, function.name, owners)
+        if called.isdisjoint((node, parent_of(node)))
         for use in uses_of(program, node)
     ]
+
+
+@once_per_program
+def _instances(program: Program) -> dict[tree.Node | None, list[Value]]:
+    """For each class statement, what has its methods: its heirs and their instances."""
+    classes = [(cls, cls) for cls in program.classes]
+    made = [(each.cls, each) for each in program.objects if each.cls]
+    return grouped((base.node, value) for cls, value in (*classes, *made) for base in cls.lineage)
 
 
 def _is_method(function: tree.Node) -> bool:
@@ -312,11 +303,9 @@ class _Search:
         )
         if not instances or len(instances) < len(owners) or is_intercepted:
             self._use("unknown", target, target, path=path)
-        for node in attributes_named(self._program, target.attr):
-            # A receiver of unknown value can only be a holder that the search has followed.
-            seen = self._program.values_of(node.value)
-            if not seen or not set(instances).isdisjoint(seen):
-                self._load(node, path)
+        # A receiver of unknown value can only be a holder that the search has followed.
+        for node in attributes_of(self._program, target.attr, instances, with_unknown=False):
+            self._load(node, path)
         for owner in instances:
             if isinstance(owner, Block):
                 self._use("child", target, target, target.attr, path)

@@ -10,7 +10,7 @@ from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.aliases import bases_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import (
     Array,
     Block,
@@ -76,32 +76,43 @@ def heads_of(backward: Event) -> Value:
     )
 
 
+@once_per_program
+def _passes_through(program: Program) -> dict[Event | Loop, list[Event]]:
+    """For each run of a net, the backward passes whose heads are computed from it."""
+    passes = backward_passes(program)
+    return grouped((source, each) for each in passes for source in sources_of([heads_of(each)]))
+
+
+@once_per_program
+def _skipping_steps(program: Program) -> list[Event]:
+    """The updates with `ignore_stale_grad`."""
+    found = []
+    for event in program.find("method", "step", "update"):
+        flag = event.args.get(1 if event.name == "step" else None, "ignore_stale_grad")
+        is_trainer = not isinstance(event.receiver, Object) or event.receiver.kind == "trainer"
+        if is_trainer and flag is not None and constant(flag) is not False:
+            found.append(event)
+    return found
+
+
 def head_hazards(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
     """A backward pass through one output of a graph writes the gradients of all its parameters."""
     recorded = [run for run in runs if run.frame.within(knowledge.RECORD)]
     has_heads = [run for run in recorded if run.result.each(Items)]
-    for event in program.find("method", "step", "update") if recorded else ():
-        flag = event.args.get(1 if event.name == "step" else None, "ignore_stale_grad")
-        if isinstance(event.receiver, Object) and event.receiver.kind != "trainer":
-            continue
-        if flag is not None and constant(flag) is not False:
-            if has_heads:
-                yield hazard(event, "silent", "would update the idle heads of a graph")
-            elif any(block.cls for block in graph.family()):
-                yield hazard(event, "doubt", "skips none of this net's parameters")
+    for event in _skipping_steps(program) if recorded else ():
+        if has_heads:
+            yield hazard(event, "silent", "would update the idle heads of a graph")
+        elif any(block.cls for block in graph.family()):
+            yield hazard(event, "doubt", "skips none of this net's parameters")
     if has_heads:
         yield from _several_passes(program, has_heads)
 
 
 def _several_passes(program: Program, runs: list[Event]) -> Iterator[Hazard]:
     """Between two updates there must be one backward pass, or one for each device."""
-    outermost = {_outermost(program, run): run for run in runs}
-    passes = {
-        each: outermost[source]
-        for each in backward_passes(program)
-        for source in sources_of([heads_of(each)])
-        if isinstance(source, Event) and source in outermost
-    }
+    through = _passes_through(program)
+    pairs = [(each, run) for run in runs for each in through.get(_outermost(program, run), ())]
+    passes = dict(sorted(pairs, key=lambda pair: pair[0].index))
     if not passes:
         yield hazard(runs[0], "doubt", "has one backward pass for all its outputs")
     steps = [each.index for each in program.find("method", "step", "update")]
@@ -130,7 +141,7 @@ def varying_use(program: Program, runs: list[Event]) -> Event | None:
     taken: set[Event] = set()
     for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
         source = _outermost(program, run)
-        own = [each for each in passes if source in sources_of([heads_of(each)])]
+        own = _passes_through(program).get(source)
         for backward in own or [each for each in passes if each.index > run.index][:1]:
             keeps_graph = backward.args.get(None, "retain_graph") is not None
             differing = set(run.frame.chain()).symmetric_difference(backward.frame.chain())
@@ -160,7 +171,7 @@ def idle_output(program: Program, runs: list[Event]) -> Event | None:
         if outputs is None:
             return run
         source = _outermost(program, run)
-        passes = [e for e in backward_passes(program) if source in sources_of([heads_of(e)])]
+        passes = _passes_through(program).get(source, [])
         for output in outputs if outputs[1:] else ():
             if not passes or not all(_feeds(output, heads_of(e), run, {}) for e in passes):
                 return run

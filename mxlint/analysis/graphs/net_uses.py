@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -16,7 +15,7 @@ from mxlint.analysis.flow.bindings import (
 )
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.graphs.net_meanings import Meaning, Role, meaning_of
-from mxlint.analysis.graphs.nets import assignments, parents
+from mxlint.analysis.graphs.nets import assignments, holders, members
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import (
@@ -41,35 +40,6 @@ class NetUse(NamedTuple):
     @property
     def site(self) -> tree.Node:
         return self.use.site
-
-
-@once_per_program
-def _parts(program: Program) -> dict[Block, list[Block]]:
-    found = defaultdict(list)
-    for block in program.blocks:
-        if block.part_of:
-            found[block.part_of].append(block)
-    return found
-
-
-def members(program: Program, net: Block) -> list[Block]:
-    """The net, the blocks below it, and the pieces that the program takes out of those."""
-    found = dict.fromkeys(net.family())
-    pending = list(found)
-    for block in pending:
-        fresh = [part for part in _parts(program).get(block, ()) if part not in found]
-        found.update(dict.fromkeys(fresh))
-        pending += fresh
-    return pending
-
-
-def holders(program: Program, block: Block) -> list[Block]:
-    """This block and all blocks above it."""
-    found = [block]
-    for each in found:
-        above = [*parents(program).get(each, ()), *([each.part_of] if each.part_of else [])]
-        found.extend(parent for parent in above if parent not in found)
-    return found
 
 
 def events_on(program: Program, net: Block) -> list[Event]:

@@ -6,8 +6,8 @@ from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import order, paths
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.flow.uses import Use, uses_of
-from mxlint.analysis.graphs.net_uses import events_on, holders, members, net_uses
-from mxlint.analysis.graphs.nets import hybridizations, receiver_of
+from mxlint.analysis.graphs.net_uses import events_on, net_uses
+from mxlint.analysis.graphs.nets import holders, hybridizations, members, receiver_of
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block

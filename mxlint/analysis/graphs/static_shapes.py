@@ -24,14 +24,8 @@ from mxlint.analysis.graphs.gradient_uses import (
     own_gradient_arrays,
     varying_use,
 )
-from mxlint.analysis.graphs.net_uses import (
-    NetUse,
-    entries,
-    holders,
-    may_use_after,
-    net_uses,
-    unknown_uses,
-)
+from mxlint.analysis.graphs.net_uses import NetUse, entries, may_use_after, net_uses, unknown_uses
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.graphs.parts import Sites, graphs_in, layer_of, trace_of
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.hazards import Hazard, hazard

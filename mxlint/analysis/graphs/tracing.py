@@ -10,6 +10,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Activation, Event
+from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import (
     FunctionNode,
     assigned_value,
@@ -21,7 +22,6 @@ from mxlint.analysis.flow.bindings import (
     variable_of,
 )
 from mxlint.analysis.flow.paths import definitions_reaching
-from mxlint.analysis.flow.uses import attributes_named
 from mxlint.analysis.graphs import symbolic, understood, untraceable
 from mxlint.analysis.graphs.skipped import skipped_events
 from mxlint.analysis.hazards import Hazard, hazard

@@ -11,15 +11,8 @@ from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.graphs.calling import call_hazards
 from mxlint.analysis.graphs.gradient_uses import head_hazards, higher_order_gradients
 from mxlint.analysis.graphs.initial_weights import reordered_draws
-from mxlint.analysis.graphs.net_uses import (
-    NetUse,
-    entries,
-    holders,
-    is_seen_after,
-    may_use_after,
-    members,
-    net_uses,
-)
+from mxlint.analysis.graphs.net_uses import NetUse, entries, is_seen_after, may_use_after, net_uses
+from mxlint.analysis.graphs.nets import holders, members
 from mxlint.analysis.graphs.parts import has_deferred_shape, trace_of
 from mxlint.analysis.graphs.state import state_hazards
 from mxlint.analysis.hazards import Effect, Hazard, hazard

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.program import Program
-from mxlint.analysis.training import holders
 from mxlint.analysis.values import Array, Block, Const, Value
 from mxlint.source import tree
 

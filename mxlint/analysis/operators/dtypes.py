@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow.arrays import dtype_named
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import is_switched_off
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.training import holders
 from mxlint.analysis.values import Array, Block, Const, Object, Value
 
 _PLACES = {

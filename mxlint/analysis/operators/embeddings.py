@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from mxlint.analysis.events import Arguments, Event
 from mxlint.analysis.flow import arrays
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.training import (
     freezes_symbols,
     grad_req_settings,
-    holders,
     owners_of,
     parameter_uses,
     recorded_runs,

@@ -12,10 +12,10 @@ from mxlint.analysis.flow import arrays
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.effects import is_write
 from mxlint.analysis.flow.order import may_follow, runs_during
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
-    holders,
     parameter_uses,
     recorded_runs,
     recording,

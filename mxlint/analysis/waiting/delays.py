@@ -8,7 +8,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import aliases, bindings, effects, order, paths
-from mxlint.analysis.flow.uses import attributes_named
+from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted

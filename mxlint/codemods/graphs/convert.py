@@ -5,8 +5,9 @@ from __future__ import annotations
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, order
+from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import binding_of, index_of, parent_of
-from mxlint.analysis.flow.uses import attributes_named, uses_of
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.graphs.net_uses import net_uses
 from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.graphs.prefixes import prefixes_to_pin, reliance_on_names

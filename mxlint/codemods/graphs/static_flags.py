@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow.uses import attributes_named
+from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
 from mxlint.analysis.graphs.net_uses import unknown_uses
 from mxlint.analysis.graphs.parts import Sites
