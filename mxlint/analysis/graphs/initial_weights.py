@@ -42,9 +42,12 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
 
 @once_per_program
 def _seeds(program: Program) -> list[Event]:
-    """Any library's `seed` or `set_seed` may seed MXNet, but Python's and NumPy's do not."""
+    """Any library's `seed` or `set_seed` may seed MXNet, and `Orthogonal` draws from NumPy."""
     calls = (each for each in program.find("call") if "seed" in each.short_name)
-    return [each for each in calls if not each.name.startswith(("random.", "numpy."))]
+    others = (
+        ("random.",) if program.find("call", "mxnet.init.Orthogonal") else ("random.", "numpy.")
+    )
+    return [each for each in calls if not each.name.startswith(others)]
 
 
 def _draws_weights(block: Block) -> bool:

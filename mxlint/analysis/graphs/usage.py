@@ -13,7 +13,7 @@ from mxlint.analysis.graphs.gradient_uses import head_hazards, higher_order_grad
 from mxlint.analysis.graphs.initial_weights import reordered_draws
 from mxlint.analysis.graphs.net_uses import NetUse, entries, is_seen_after, may_use_after, net_uses
 from mxlint.analysis.graphs.nets import holders, members
-from mxlint.analysis.graphs.parts import has_deferred_shape, trace_of
+from mxlint.analysis.graphs.parts import has_deferred_shape, inner_hazards, trace_of
 from mxlint.analysis.graphs.state import state_hazards
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
@@ -43,6 +43,11 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         yield hazard(switch, "silent", "is in another mode than the detector's graph keeps")
     for event in higher_order_gradients(program, graph):
         yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
+    if any(run.frame.within(knowledge.RECORD) for run in runs):
+        # `detach` keeps a backward pass away from what feeds it; a graph sends zeros there.
+        detached = (each for each in inner_hazards(program, graph) if each.cure == "detach")
+        claim = "hides no layer that another loss trains, and no BatchNorm"
+        yield from (hazard(each.node, "doubt", claim) for each in detached)
     for run in runs:
         if run.frame.in_data:
             yield hazard(run, "doubt", "does not run in a loader's workers")

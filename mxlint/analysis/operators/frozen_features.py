@@ -10,6 +10,7 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import feeders, is_net_run
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.operators.iterations import Iteration, iteration_of
@@ -18,7 +19,6 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
     events_of_run,
     has_weights,
-    holders,
     layers_of,
     parameter_uses,
     recording,

@@ -10,6 +10,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import arrays
 from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import is_net_run, is_switched_off, is_update
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.training import (
@@ -17,7 +18,6 @@ from mxlint.analysis.training import (
     grad_req_settings,
     gradient_reads,
     has_weights,
-    holders,
     layers_of,
     may_concern,
     owners_of,
