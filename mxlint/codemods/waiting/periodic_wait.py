@@ -111,6 +111,8 @@ def _own_counter(loop: tree.For | tree.While) -> tree.Name | None:
             pass
         case _:
             return None
+    if own.id == "_" and not paths.references_reached(own):
+        return own
     binding, function = bindings.binding_of(own), bindings.function_of(own)
     others = [each for each in binding.definitions if each is not own] if binding else []
     is_changed = any(
