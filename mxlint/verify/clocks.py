@@ -99,10 +99,10 @@ def _candidates(old: Rehearsal, new: Rehearsal, shared: list[Clocks]) -> Iterato
         (Clock(name), Clock(name)) for name in ("step", "update", "forward", "print")
     )
     goes_on = _runs_nets_after_last_step(old) or _runs_nets_after_last_step(new)
-    batches = _batch_size(old, "batch"), _batch_size(new, "batch")
+    batches = batch_size(old, "batch"), batch_size(new, "batch")
     if not goes_on:
         yield from [step, update] if batches[0] == batches[1] else [update]
-    sizes = _batch_size(old, "net"), _batch_size(new, "net")
+    sizes = batch_size(old, "net"), batch_size(new, "net")
     if sizes[0] == sizes[1]:
         yield forward
     yield update
@@ -126,7 +126,8 @@ def _runs_nets_after_last_step(rehearsal: Rehearsal) -> bool:
     return rehearsal.ticks_by("forward") - before > max(ENOUGH_STEPS, 3 * before / len(steps))
 
 
-def _batch_size(rehearsal: Rehearsal, source: str) -> int:
+def batch_size(rehearsal: Rehearsal, source: str) -> int:
+    """The size of the batches that hold most of the samples."""
     streams = [stream for stream in rehearsal.record.streams if stream.source == source]
     sizes = Counter[int]()
     for call in (call for stream in streams for call in stream.calls):
@@ -163,7 +164,7 @@ def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal
         streams = [stream for stream in rehearsal.record.streams if stream.source == "net"]
         return sum(call.samples for each in streams for call in each.calls if call.time < first)
 
-    return ahead(theirs, new) > ENOUGH_STEPS * max(1, ahead(mine, old), _batch_size(old, "net"))
+    return ahead(theirs, new) > ENOUGH_STEPS * max(1, ahead(mine, old), batch_size(old, "net"))
 
 
 def _ranked(loops: list[Clocks], rehearsal: Rehearsal) -> list[Clocks]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic
-from mxlint.findings import Edit, Fix
+from mxlint.findings import Edit, Fix, Span
 from mxlint.fixes.apply import apply_fixes
 from mxlint.fixes.diff import unified_diff
 from mxlint.fixes.write import write_changes
@@ -20,6 +20,7 @@ from mxlint.verify.bare_net import HYBRIDIZE
 from mxlint.verify.programs import Program, shown
 from mxlint.verify.results import Result
 from mxlint.verify.sources import Line, line_map, statements_at
+from mxlint.verify.tuning import Tweak, within_cores
 
 _ABOUT_FILES = "MX0"
 _MOST_ROUNDS = 8
@@ -55,9 +56,13 @@ class Candidate:
 
     blank: Result
     spots: tuple[Spot, ...]
+    tweak: Fix | None = None
+    """A change that belongs to no finding."""
 
     @property
     def keys(self) -> frozenset[Key]:
+        if self.tweak:
+            return frozenset([Key(self.tweak.title, Line(self.blank.path, self.blank.line or 0))])
         return frozenset(spot.key for spot in self.spots)
 
     @property
@@ -115,14 +120,28 @@ class Editor:
             found.insert(0, Candidate(blank, ()))
         return found
 
+    def tweaked(self, edition: Edition, tweak: Tweak) -> Candidate | None:
+        """None if the tweak finds nothing to replace."""
+        wanted = {line.path for line in tweak.lines}
+        paths = [path for path in self._paths if os.path.realpath(path) in wanted]
+        edits = tuple(edit for path in paths for edit in tweak.edits(self._read(edition, path)))
+        if not edits:
+            return None
+        path, origin = edits[0].span.path, self._lines_at(edition, edits[0].span)[1]
+        blank = self._blank((), tweak.title, path, origin)
+        return Candidate(blank, (), Fix(tweak.title, edits, (tweak.assumption,)))
+
     def blank(self, spots: Sequence[Spot]) -> Result:
         """A result to fill in, placed in the user's own file."""
         (_, origin), first, _ = spots[0]
-        document = self._read(self.original, first.path)
-        place = document.position(document.offset(Position(origin.number)))
         codes = tuple(sorted({spot.key.code for spot in spots}))
         title = first.fix.title if first.fix else first.message
-        return Result(codes, shown(first.path), place.line, title, "not-measured", "", place.cell)
+        return self._blank(codes, title, first.path, origin)
+
+    def _blank(self, codes: tuple[str, ...], title: str, path: str, origin: Line) -> Result:
+        document = self._read(self.original, path)
+        place = document.position(document.offset(Position(origin.number)))
+        return Result(codes, shown(path), place.line, title, "not-measured", "", place.cell)
 
     def apply(self, edition: Edition, candidate: Candidate) -> tuple[Edition, list[str]]:
         """The edition with all of the candidate's fixes, and notes on it. Raises Unfixable.
@@ -130,7 +149,11 @@ class Editor:
         Of fixes that overlap one is made, and the others are planned again on the result.
         """
         fixed, waiting, notes = edition, list(candidate.spots), []
-        if not waiting:
+        if candidate.tweak:
+            outcome = apply_fixes([candidate.tweak], functools.partial(self._read, edition))
+            fixed = self._with(edition, outcome.documents, outcome.applied)
+            notes.append(f"It assumes that {candidate.tweak.assumptions[0]}.")
+        elif not waiting:
             fixed = _hybridized(edition)
         for _ in range(_MOST_ROUNDS if waiting else 0):
             fixes = list(dict.fromkeys(fix for spot in waiting if (fix := spot.diagnostic.fix)))
@@ -191,16 +214,21 @@ class Editor:
         return self._originals[path]
 
     def _spot(self, edition: Edition, diagnostic: Diagnostic) -> Spot:
-        span, path = diagnostic.finding.span, os.path.realpath(diagnostic.path)
-        for each in {span.path, *(edit.span.path for edit in _edits(diagnostic))} - {
-            *self._outline
-        }:
-            self._read(self.original, each)  # now, so that a later edit by the user is noticed
-        text = self._read(edition, span.path).text
+        if diagnostic.fix:
+            finding = diagnostic.finding._replace(fix=within_cores(diagnostic.fix))
+            diagnostic = diagnostic._replace(finding=finding)
+        for edit in _edits(diagnostic):
+            self._read(self.original, edit.span.path)  # now, so that a later edit is noticed
+        line, origin = self._lines_at(edition, diagnostic.finding.span)
+        statements = statements_at(edition.program, [line])
+        return Spot(Key(diagnostic.code, origin), diagnostic, statements)
+
+    def _lines_at(self, edition: Edition, span: Span) -> tuple[Line, Line]:
+        """Where the span begins in this edition, and in the user's own file."""
+        text, path = self._read(edition, span.path).text, os.path.realpath(span.path)
         number = text.count("\n", 0, span.start) + 1
         origin = line_map(self._read(self.original, span.path).text, text).origin(number)
-        statements = statements_at(edition.program, [Line(path, number)])
-        return Spot(Key(diagnostic.code, Line(path, origin)), diagnostic, statements)
+        return Line(path, number), Line(path, origin)
 
 
 def together(candidates: Iterable[Candidate], title: str) -> Candidate:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mxlint.verify import tuning
 from mxlint.verify.breakdown import Breakdown, study
 from mxlint.verify.editions import Candidate, Edition, Editor, Key, Unfixable, together
 from mxlint.verify.reference import Reference
@@ -42,7 +44,9 @@ class Gain:
 class Optimiser:
     """Its state is whole after each trial, so a run that is cut off still has its best so far."""
 
-    def __init__(self, runner: Runner, editor: Editor, original: Reference) -> None:
+    def __init__(self, runner: Runner, editor: Editor, original: Reference, tunes: bool) -> None:
+        """With `tunes`, oneDNN fusion and the number of threads are tried too."""
+        self._tunes = tunes
         self._runner, self._editor, self._original = runner, editor, original
         self.gains: list[Gain] = []
         self.attempts: dict[frozenset[Key], Attempt] = {}
@@ -72,8 +76,23 @@ class Optimiser:
         self._studied = 1.0, self.best, self.breakdown
         while self._has_time() and (self._try_next() or self._try_again()):
             pass
+        for tweak in list(self._tweaks()):
+            if (candidate := self._editor.tweaked(self.best, tweak)) and self._has_time():
+                self._try(candidate)
         if len(self.gains) > 1:
             self._measure_whole()
+        if self._tunes and self._runner.seconds_left > self._longest_trial:
+            advice = tuning.thread_advice(self._runner, self.reference.rehearsal, self._gives_up)
+            self.notes += [advice] if advice else []
+
+    def _tweaks(self) -> Iterator[tuning.Tweak]:
+        """None of them adds or removes a line."""
+        original, best = self._original.rehearsal, self.reference.rehearsal
+        for gain in self.gains:
+            result = gain.attempt.result
+            yield from tuning.variants(result.codes, result.title, original, best)
+        if self._tunes:
+            yield from tuning.fusion(best)
 
     def _has_time(self) -> bool:
         """For one more trial, and for measuring all accepted fixes together."""
@@ -174,12 +193,13 @@ class Optimiser:
             reason = f"the fix cannot be made: {why}"
             return self.best, Outcome(dataclasses.replace(candidate.blank, reason=reason))
         if self.gains:
-            codes = ", ".join(code for gain in self.gains for code in gain.attempt.result.codes)
+            results = [gain.attempt.result for gain in self.gains]
+            codes = ", ".join(name for each in results for name in each.codes or [each.title])
             notes.append(f"Measured on top of the fixes accepted before it ({codes}).")
         diff = self._editor.diff(self.best, edition)
         blank = dataclasses.replace(candidate.blank, diff=diff, notes=tuple(notes))
         changes_draws = any(fix.changes_draws for fix in candidate.fixes)
-        change = Change(blank, edition.program, candidate.statements, changes_draws)
+        change = Change(blank, edition.program, candidate.statements, changes_draws, is_fix=True)
         began = time.monotonic()
         outcome = run_trial(self._runner, self.reference, change, self._gives_up)
         self._longest_trial = max(self._longest_trial, time.monotonic() - began)

@@ -99,6 +99,7 @@ class Process:
         (self._folder / "spec.json").write_text(json.dumps(spec))
         scratch = str(self._folder / "scratch")
         variables = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg"}
+        variables.update(self.program.variables)
         variables[SCRATCH_VARIABLE] = scratch
         if device.startswith("cpu"):
             variables["CUDA_VISIBLE_DEVICES"] = ""

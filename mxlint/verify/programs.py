@@ -34,6 +34,8 @@ class Program:
     hidden: frozenset[str] = frozenset()
     """Real files that this program does not see."""
     stdin: PipedInput | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Added to the environment."""
 
     @property
     def import_folder(self) -> str:

@@ -27,6 +27,7 @@ class Change(NamedTuple):
     findings: Sequence[Line] = ()
     """For a fix, the statements of the reference that it is about."""
     changes_draws: bool = False
+    is_fix: bool = False
 
 
 class Outcome(NamedTuple):
@@ -61,7 +62,7 @@ def _judge_and_time(
     old, new, judgement = proof.old, proof.new, proof.judgement
     difference = judgement.difference
     edited = statements_at(new.program, changed_lines(old.program, new.program, new.paths))
-    if change.blank.codes and not difference and (why := _why_unused(new, edited)):
+    if change.is_fix and not difference and (why := _why_unused(new, edited)):
         return never_ran(change.blank, why, new)
     result = dataclasses.replace(
         change.blank,
@@ -117,9 +118,9 @@ def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
 def _activity(proof: Proof, change: Change, edited: Sequence[Line]) -> Activity | None:
     old, new = proof.old, proof.new
     uses = [time for each in _uses(new, edited) for time in each]
-    if change.findings or (uses and change.blank.codes):
+    if change.findings or (uses and change.is_fix):
         times = [old.ran[line] for line in change.findings if line in old.ran]
-        if uses and len(change.blank.codes) == 1:
+        if uses and len(change.blank.codes) <= 1:
             return Activity(new, min(uses), max(uses))
         return Activity(old, min(times)) if times else None
     removed = statements_at(old.program, changed_lines(new.program, old.program, old.paths))

@@ -77,7 +77,10 @@ def verify(
         original = Reference.of(runner, program)
         runner.progress("looking for findings")
         checker = Checker(settings_for(mxnet_version or _running_version(original.rehearsal)))
-        return _optimise(runner, Editor(program, checker), original, fix)
+        editor = Editor(program, checker)
+        optimiser = Optimiser(runner, editor, original, tunes=not select)
+        measurement = _optimise(runner, editor, original, optimiser)
+        return _written(measurement, editor, optimiser) if fix else measurement
     except UsageError as error:
         raise VerifyError(str(error)) from None
     except OutOfTime:
@@ -90,9 +93,8 @@ def _running_version(rehearsal: Rehearsal) -> str | None:
 
 
 def _optimise(
-    runner: Runner, editor: Editor, original: Reference, should_write: bool
+    runner: Runner, editor: Editor, original: Reference, optimiser: Optimiser
 ) -> Measurement:
-    optimiser = Optimiser(runner, editor, original)
     report = _Reporter(runner, editor, original.rehearsal, optimiser)
     editor.spots(editor.original)
     try:
@@ -101,10 +103,7 @@ def _optimise(
         optimiser.is_out_of_time = True
     except KeyboardInterrupt:
         raise Interrupted(report.measurement("the run was interrupted")) from None
-    measurement = report.measurement(
-        "the time limit was reached" if optimiser.is_out_of_time else None
-    )
-    return _written(measurement, editor, optimiser) if should_write else measurement
+    return report.measurement("the time limit was reached" if optimiser.is_out_of_time else None)
 
 
 def _written(measurement: Measurement, editor: Editor, optimiser: Optimiser) -> Measurement:

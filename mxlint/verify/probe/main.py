@@ -180,8 +180,9 @@ class Probe:
         hooks = Hooks(mx, self._observer)
         self._devices.install(mx, hooks)
         self._randomness.seed_mxnet(mx)
-        numpy_version = sys.modules["numpy"].__version__
-        self._channel.send(Versions(platform.python_version(), mx.__version__, numpy_version))
+        versions = platform.python_version(), mx.__version__, sys.modules["numpy"].__version__
+        features = mx.runtime.Features() if hasattr(mx, "runtime") else {}
+        self._channel.send(Versions(*versions, "MKLDNN" in features and features["MKLDNN"].enabled))
         self._observer.attach(mx, hooks)
 
     def _run_program(self) -> None:

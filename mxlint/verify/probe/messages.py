@@ -76,6 +76,7 @@ class Versions(NamedTuple):
     python: str
     mxnet: str
     numpy: str
+    has_onednn: bool
 
 
 class DeviceUsed(NamedTuple):
