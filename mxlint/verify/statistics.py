@@ -20,7 +20,7 @@ NO_GAIN = 0.02
 DISTURBED = 1.3
 FEWEST_LAUNCHES = 3
 BEYOND_LUCK = math.log(1.2)
-BEYOND_DOUBT = 1.5
+BEYOND_DOUBT, OVERWHELMING = 1.5, 2.0
 # The verdict is looked at after every launch, and each look is a chance to be wrong. So stopping
 # takes more than the 95% of the reported interval.
 AGREEMENT, EARLY_AGREEMENT, LARGE_AGREEMENT = 0.999, 0.9995, 0.99
@@ -34,6 +34,8 @@ class Estimate:
     error: float
     """The standard error of `log_ratio`; infinite with one launch."""
     launches: int
+    is_overwhelming: bool = False
+    """In every launch, nearly every turn was over twice as fast. No luck of a launch does that."""
 
     @property
     def speedup(self) -> float:
@@ -49,6 +51,8 @@ class Estimate:
     def verdict(self) -> Verdict:
         if self._is_negligible(0.95):
             return "no-gain"
+        if self.is_overwhelming:
+            return "faster"
         is_large = abs(self.log_ratio) > BEYOND_LUCK
         if self._excludes_one(AGREEMENT) or (is_large and self._lies_beyond(1 + NO_GAIN)):
             return "faster" if self.log_ratio > 0 else "slower"
@@ -86,7 +90,11 @@ def estimate(launches: Sequence[Sequence[Pair]]) -> Estimate:
     ratios = [math.log(sum(o for o, _ in pairs) / sum(n for _, n in pairs)) for pairs in kept]
     error = math.sqrt(variance(ratios) / len(ratios)) if len(ratios) > 1 else math.inf
     old_seconds = median(fmean(old for old, _ in pairs) for pairs in kept)
-    return Estimate(old_seconds, fmean(ratios), error, len(ratios))
+    turns = [old > OVERWHELMING * new for pairs in kept for old, new in pairs]
+    is_overwhelming = (
+        len(turns) >= 3 and fmean(turns) >= 0.9 and min(ratios) > math.log(OVERWHELMING)
+    )
+    return Estimate(old_seconds, fmean(ratios), error, len(ratios), is_overwhelming)
 
 
 def _undisturbed(launches: Sequence[Sequence[Pair]]) -> list[Sequence[Pair]]:

@@ -174,5 +174,6 @@ def _with_verdict(result: Result, estimate: Estimate, doubt: str | None) -> Resu
     elif verdict == "inconclusive":
         reason = "same results, but no gain or loss could be shown in the time spent"
     else:
-        reason = f"same results, and {estimate.launches} launches agree"
+        agreeing = f"{estimate.launches} launches" if estimate.launches > 1 else "the turns"
+        reason = f"same results, and {agreeing} agree"
     return dataclasses.replace(result, verdict=verdict, reason=reason)

@@ -39,6 +39,16 @@ def test_a_second_trial_that_stops_learning_is_found(mxnet_python, copy, proved)
     assert proved(mxnet_python, old, new, budget=10).judgement.difference.step > 1
 
 
+def test_a_checkpoint_that_races_with_a_static_graph_is_found(mxnet_python, copy, proved):
+    source, short = "late/checkpoints_differ.py", ("range(30)", "range(4)")
+    waits = ("    net.save", "    nd.waitall()\n    net.save")
+    old, racing = copy(source, short, name="old.py"), copy(source, short, STATIC)
+    waiting = copy(source, short, STATIC, waits, name="waits.py")
+    stale, sound = proved(mxnet_python, old, racing, waiting)
+    assert "running_" in stale.judgement.difference.what
+    assert sound.judgement.difference is None
+
+
 def test_a_wrong_last_checkpoint_is_found(mxnet_python, copy, proved):
     source, long = "late/checkpoints_differ.py", ("range(30)", "range(30000)")
     stale = (

@@ -54,9 +54,10 @@ def test_only_a_large_gain_is_clear_after_two_launches():
     assert not estimate([[(1.3, 1.0)], [(1.301, 1.0)]]).is_clear
 
 
-def test_one_launch_proves_nothing():
+def test_one_launch_proves_only_an_overwhelming_gain():
     result = estimate([[(2.0, 1.0)] * 50])
     assert (result.speedup, result.interval(), result.verdict) == (2, None, "inconclusive")
+    assert estimate([[(9.0, 1.0)] * 5]).verdict == "faster"
 
 
 def test_a_disturbance_is_dropped_and_a_recurring_cost_is_kept():

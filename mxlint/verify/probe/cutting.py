@@ -6,12 +6,13 @@ import json
 import os
 import re
 import time
-from typing import Dict
+from typing import Dict, Optional
 
 from .events import Observer
 from .instrument import Instrumenter
 from .loops import Loops, Run, Totals
 from .messages import Cut, Rehearse
+from .races import EngineStall
 
 JOURNAL = "journal"
 """A file in the scratch folder: when each statement first ran, and each loop was first cut."""
@@ -38,6 +39,7 @@ class CuttingLoops(Loops):
         super().__init__(observer, task.cuts)
         self._task, self._journal = task, Journal(scratch)
         self.instrumenter = Instrumenter(self, None, self._journal)
+        self.stall: Optional[EngineStall] = None
 
     def may_build_model(self) -> bool:
         """No net has run yet, but the program's sources suggest that one will."""
@@ -52,6 +54,8 @@ class CuttingLoops(Loops):
             if is_due and site.name not in task.uncut:
                 site.cut = Cut(run.passes, keeps_last)
                 self._journal[site.name]
+        if self.stall:
+            self.stall.after_pass(run, next(reversed(self._open.stack[:-1]), None))
         super().after_pass(run)
 
     def _is_overdue(self, run: Run) -> bool:

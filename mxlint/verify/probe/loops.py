@@ -56,6 +56,7 @@ class Run:
     def __init__(self, site: Site, iterable: Any, is_nested: bool) -> None:
         self.site, self.is_nested = site, is_nested
         self.length, self.can_skip = _length(iterable), _can_skip(iterable)
+        self.values = iterable if type(iterable) is range else None
         self.passes = 0
         self.is_in_pass = self.holds_model_loop = False
         self.began = self.first_pass_end = self.last_pass_end = time.perf_counter()
@@ -68,6 +69,15 @@ class Run:
         site.can_skip = site.can_skip and self.can_skip
         if len(site.lengths) < LENGTHS_KEPT:
             site.lengths.append(self.length)
+
+    @property
+    def passes_left(self) -> int:
+        """As far as is known; negative if it is not."""
+        cut, length = self.site.cut, self.length or self.site.longest
+        if not cut or (length and length <= cut.passes):
+            return length - self.passes
+        last = _last_values(self.values, cut.passes) if self.values else [None]
+        return cut.passes + len(last) * (cut.keeps_last and self.can_skip) - self.passes
 
 
 class _OpenRuns(threading.local):
@@ -187,15 +197,19 @@ class Loops:
         return True
 
 
+def _last_values(values: range, done: int) -> List[Any]:
+    rest = values[done:]
+    if done < 10 or rest.step != 1 or len(rest) < 2 or rest[-1] < 10:
+        return list(rest[-1:])
+    # What is done every 100 or 1000 steps happens at a round number, or just before it.
+    unit = 10 ** (len(str(rest[-1])) - 1)
+    roundest = rest[-1] // unit * unit
+    return sorted({value for value in (roundest - 1, roundest, rest[-1]) if value in rest})
+
+
 def _last_items(iterable: Any, items: Iterator[Any], done: int) -> List[Any]:
     if type(iterable) is range:
-        rest = iterable[done:]
-        if done < 10 or rest.step != 1 or len(rest) < 2 or rest[-1] < 10:
-            return list(rest[-1:])
-        # What is done every 100 or 1000 steps happens at a round number, or just before it.
-        unit = 10 ** (len(str(rest[-1])) - 1)
-        roundest = rest[-1] // unit * unit
-        return sorted({value for value in (roundest - 1, roundest, rest[-1]) if value in rest})
+        return _last_values(iterable, done)
     thread.is_skipping = True
     try:
         return list(collections.deque(items, 1))

@@ -27,6 +27,7 @@ from .messages import Ended, Record, Rehearse, SetUp
 from .parameters import Parameters
 from .patching import Function, wrap
 from .printing import Printing
+from .races import EngineStall
 
 RECORDS = "record-"
 """How the name of each process's record in the scratch folder begins."""
@@ -120,6 +121,8 @@ class Recorder(Observer):
     def _set_up(self, original: Function, made: Any, *args: Any, **kwargs: Any) -> Any:
         """A net that is hybridized, or a loader, matters only once it is used."""
         result = original(made, *args, **kwargs)
+        if kwargs.get("static_shape") and "BatchNorm" in type(made).__name__:
+            self._loops.stall = self._loops.stall or EngineStall(self._mx)
         if len(self._set_ups) < _MOST_SET_UPS:
             vars(made)["_mxlint_set_up"] = len(self._set_ups)
             self._set_ups.append(SetUp(list(user_lines()), []))
