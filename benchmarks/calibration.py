@@ -1,4 +1,4 @@
-"""How often verify and compare are right on programs whose true gain is known.
+"""The verdicts of verify and compare on programs whose true gain is known.
 
 Run it on a quiet machine. It prints a Markdown table, a row as each case ends, and each single
 run on standard error. It exits with 1 if a case misses its target.
@@ -23,6 +23,8 @@ from mxlint.verify.results import Result
 from mxlint.verify.verification import verify
 
 WORKLOADS = Path(__file__).resolve().parents[1] / "fixtures" / "programs" / "workloads"
+# `inconclusive` is no answer and `no-gain` is one, so they are counted apart.
+COLUMNS = ("faster", "no-gain", "inconclusive")
 
 
 class Case(NamedTuple):
@@ -30,9 +32,9 @@ class Case(NamedTuple):
     target: str
     runs: int
     share: float
-    """Of the runs, how many must be right."""
+    """Of the runs, how many must meet the target."""
     measure: Callable[[str], Result]
-    is_right: Callable[[Result], bool]
+    meets_target: Callable[[Result], bool]
 
 
 def comparing(old, new, **options):
@@ -157,19 +159,20 @@ def run_case(name, case, runs, python):
             f"[{low:.3f}, {high:.3f}], {result.launches} launches, {seconds[-1]:.0f} s",
             file=sys.stderr,
         )
-    right = sum(map(case.is_right, results))
-    verdicts = Counter(result.verdict for result in results).most_common()
+    met = sum(map(case.meets_target, results))
+    verdicts = Counter(result.verdict for result in results)
     speedups = [result.speedup for result in results if result.speedup] or [math.nan]
     cells = (
         case.title,
-        case.target,
-        f"{right} of {runs}",
-        ", ".join(f"{count} `{verdict}`" for verdict, count in verdicts),
+        str(runs),
+        *(str(verdicts.pop(verdict, "")) for verdict in COLUMNS),
+        ", ".join(f"{count} `{verdict}`" for verdict, count in verdicts.items()),
         f"{statistics.median(speedups):.3f} ({min(speedups):.3f} to {max(speedups):.3f})",
         f"{statistics.median(seconds):.0f}",
     )
     print(f"| {' | '.join(cells)} |", flush=True)
-    return right >= case.share * runs - 1e-9
+    print(f"{name}: {met} of {runs} meet the target: {case.target}", file=sys.stderr)
+    return met >= case.share * runs - 1e-9
 
 
 def main():
@@ -183,8 +186,9 @@ def main():
     if args.runs is not None and args.runs < 1:
         parser.error("--runs must be at least 1")
     python = os.path.abspath(shutil.which(args.python) or args.python)
-    print("| Case | Target | Right | Verdicts | Median speed-up (range) | Median seconds |")
-    print("|---|---|---|---|---|---|", flush=True)
+    verdicts = " | ".join(f"`{verdict}`" for verdict in COLUMNS)
+    print(f"| Case | Runs | {verdicts} | Other | Median speed-up (range) | Median seconds |")
+    print("|---" * (len(COLUMNS) + 5) + "|", flush=True)
     with copy_of_workloads():
         met = [
             run_case(name, CASES[name], args.runs or CASES[name].runs, python)
