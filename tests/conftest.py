@@ -8,6 +8,8 @@ import pytest
 from outcomes import Runner
 
 _NEED_MXNET = {"mxnet_python", "mxnet2_python", "old_mxnet_python", "runner_for"}
+# Each of these checks large programs, or every fixture several times over.
+_SLOW_MODULES = {"test_file_forms", "test_growth", "test_hard_programs", "test_metamorphic"}
 
 # An MXNet in the developer's active environment would set the target version of every test.
 for _variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
@@ -17,8 +19,13 @@ for _variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if _NEED_MXNET.intersection(item.fixturenames):
+        # A test may also be given the name of its fixture as a parameter.
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        names = [*item.fixturenames, *(each for each in parameters if isinstance(each, str))]
+        if _NEED_MXNET.intersection(names):
             item.add_marker("mxnet")
+        if item.path.stem in _SLOW_MODULES:
+            item.add_marker("slow")
 
 
 def _interpreter(variable):
