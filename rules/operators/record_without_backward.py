@@ -3,10 +3,11 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import recorded_inference, takes_gradients
+from mxlint.findings import Severity
 from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
 
 
-@rule("MX404", "record-without-backward")
+@rule("MX404", "record-without-backward", severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Claim]:
     """A net runs under `autograd.record()`, and nothing ever goes backward.
 

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis.operators.dtypes import keeps_to_cpu, odd_types
 from mxlint.analysis.program import Program
+from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
 
@@ -40,6 +41,7 @@ def check(program: Program) -> Iterator[Violation]:
                 "and other operators convert every number in software",
                 "compute in float32 on the CPU; keep float16 for storage and GPUs",
                 notes,
+                severity=Severity.WRONG if work.kind == "run" else Severity.LARGE,
             )
 
 

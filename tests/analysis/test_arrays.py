@@ -40,6 +40,10 @@ def ask(question, source):
         ("nd.ones((1, 3)) + other.x", (...,)),
         ("nd.ones((2, 3)).reshape((-3, -2))", (...,)),
         ("rows = [other.a]\nrows.append(other.b)\nnd.array(rows)", (...,)),
+        (
+            "def f(x, n):\n    return x.reshape((1, n))\nf(nd.ones(2), 2)\nf(nd.ones(3), 3)",
+            (1, None),
+        ),
         ("nd.ones((2, 3))[other.rows]", (...,)),
         ("x = nd.ones(3)\nfor _ in other.steps:\n    x = x.expand_dims(0)\nx", (...,)),
     ],

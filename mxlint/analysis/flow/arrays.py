@@ -71,17 +71,22 @@ def literal(program: Program, node: tree.Node | None) -> object:
 
 def integers(program: Program, arguments: list[tree.Argument]) -> list[int | None] | None:
     """A shape or a list of axes, given as one tuple or as several arguments."""
-    values = [program.values_of(each.value) for each in arguments]
-    if not values or any(len(each) != 1 for each in values) or any(e.star for e in arguments):
+    if len(arguments) != 1 or arguments[0].star:
+        numbers = [literal(program, each) for each in arguments]
+        is_plain = bool(arguments) and not any(each.star for each in arguments)
+        return [each if type(each) is int else None for each in numbers] if is_plain else None
+    seen = [_integers_in(each) for each in program.values_of(arguments[0].value)]
+    known = [each for each in seen if each is not None]
+    if not seen or known != seen or len({len(each) for each in known}) > 1:
         return None
-    items, first = [each[0] for each in values], values[0][0]
-    if len(items) == 1 and isinstance(first, Items):
-        if not first.is_exact:
-            return None
-        items = first.items
-    elif len(items) == 1 and not isinstance(first, Const):
-        return None
-    return [size if type(size := constant(each)) is int else None for each in items]
+    return [_agreed(column, None) for column in zip(*known, strict=True)]
+
+
+def _integers_in(value: Value) -> list[int | None] | None:
+    is_listed = isinstance(value, Items) and value.is_exact
+    items = value.items if is_listed and isinstance(value, Items) else value.each(Const)
+    found = [size if type(size := constant(each)) is int else None for each in items]
+    return found if is_listed or isinstance(value, Const) else None
 
 
 def _agreed(answers: Iterable[_T], otherwise: _T) -> _T:

@@ -10,6 +10,7 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import feeders, is_net_run
 from mxlint.analysis.interpreter.gluon import forward_of
@@ -64,10 +65,10 @@ def frozen_features(program: Program) -> Iterator[FrozenFeatures]:
         if (epochs.count or _FEWEST_EPOCHS) < _FEWEST_EPOCHS or net.origin.frame.is_inside(epochs):
             continue
         iteration = iteration_of(program, batches.node)
-        if not iteration or not iteration.holds(call) or len(call.args) != 1:
+        if not iteration or len(call.args) != 1:
             continue
         split = _Splitter(program, run, epochs).split(net, "")
-        steps = _steps_back(iteration, call.args[0].value) if split.frozen else []
+        steps = _steps_to_loop(iteration, run, call.args[0].value) if split.frozen else []
         loader = next(iter(feeders(batches)), None)
         found = FrozenFeatures(run, call, net, split, epochs, batches, iteration, steps, loader)
         if steps and _repeats_samples(program, found):
@@ -189,6 +190,26 @@ def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
                 return []
     is_input = node and all(type(e) is tree.Parameter for e in paths.definitions_reaching(node))
     return found[::-1] if is_input else []
+
+
+def _steps_to_loop(iteration: Iteration, run: Event, given: tree.Node) -> list[tree.Node]:
+    """The net may run in a function for one step, if only this loop calls that."""
+    if iteration.holds(given):
+        return _steps_back(iteration, given)
+    program, function = iteration.program, bindings.function_of(given)
+    call = run.frame.activation.node
+    if not isinstance(function, tree.FunctionDef) or not isinstance(call, tree.Call):
+        return []
+    calls = program.calls_of(function)
+    if not iteration.holds(call) or any(each.node is not call for each in calls):
+        return []
+    for argument in call.args:
+        parameters = parameters_for(argument, call, calls[0])
+        inner = _steps_back(Iteration(program, function, [*parameters], function.body), given)
+        if inner and isinstance(inner[-1], tree.Name) and not argument.star:
+            outer = _steps_back(iteration, argument.value)
+            return outer and inner + outer
+    return []
 
 
 def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:

@@ -184,11 +184,9 @@ def _reads_sample(
     iteration = stacker.iteration
     definitions = [*iteration.targets, *filter(bindings.is_target, syntax.walk(before))]
     replaced = [*unstacker.known, *unstacker.given, *stacker.moved, *stacker.leaves, *before]
-    replaced += getattr(iteration.node, "ifs", [])
-    if isinstance(iteration.node, tree.While):
-        replaced += [iteration.node.test, iteration.node.body[-1]]
     return any(
         not any(syntax.contains(each, read) for each in replaced)
+        and (iteration.holds(read) or not syntax.contains(iteration.node, read))
         for definition in definitions
         for read in paths.references_reached(definition)
     )

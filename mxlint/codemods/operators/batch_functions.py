@@ -22,17 +22,16 @@ def add_batch_function(
     """The sibling takes a list for each argument that varies, and yields the results."""
     function, call = inner.iteration.node, outer.call
     followed = program.calls_at(call)
-    if not isinstance(function, tree.FunctionDef) or function.name.startswith("__"):
+    if not isinstance(function, tree.FunctionDef) or (
+        function.name.startswith("__") and function.name != "__call__"
+    ):
         plan.refuse(call, "the net runs in a function that has no name of its own")
     is_plain = not function.is_generator and not any("*" in e.kind for e in function.params)
     is_plain = is_plain and all(bindings.is_builtin(e, "staticmethod") for e in function.decorators)
     is_only = all(each.function.node is function for each in followed)
     plan.require(is_plain and is_only, call, "the net runs in a function that cannot be copied")
     plan.require(outer.iteration.is_fixed(call.func), call.func, "it differs between samples")
-    name = f"{function.name}_batch"
-    for module in dict.fromkeys((function.module, call.module)):
-        index = bindings.index_of(module)
-        plan.require(name not in index.names, function, f"the name `{name}` is taken")
+    name = "call_batch" if function.name == "__call__" else f"{function.name}_batch"
     names = Names(function)
     lists = {each: names.new(f"batch_{_name(each)}") for each in inner.iteration.targets}
     _write_batch_function(plan, inner, function, name, lists, names, run)
@@ -102,11 +101,16 @@ def _write_batch_function(
     lines = [*(f"@{each.text}" for each in function.decorators), *lines]
     gap = "\n\n" if bindings.parent_of(function) else "\n\n\n"
     code = "\n".join(indented(lines, edits.indent_of(function)))
-    plan.add(edits.insert(function.module, edits.line_end(function), gap + code))
+    if code not in function.module.text:  # Else the fix of another call has added it.
+        is_free = name not in bindings.index_of(function.module).names
+        plan.require(is_free, function, f"the name `{name}` is taken")
+        plan.add(edits.insert(function.module, edits.line_end(function), gap + code))
 
 
 def _sibling(plan: Plan, call: tree.Call, function: tree.FunctionDef, name: str) -> str:
     """How the caller names the new function. An import of the old one gets it too."""
+    if function.name == "__call__" and getattr(call.func, "attr", "") != function.name:
+        return f"{edits.as_operand(call.func)}.{name}"
     if isinstance(call.func, tree.Attribute) and call.func.attr == function.name:
         return f"{edits.as_operand(call.func.value)}.{name}"
     definitions = paths.definitions_reaching(call.func)
@@ -114,5 +118,8 @@ def _sibling(plan: Plan, call: tree.Call, function: tree.FunctionDef, name: str)
         alias = definitions[0] if len(definitions) == 1 else None
         if not isinstance(alias, tree.Alias) or alias.name != function.name:
             plan.refuse(call.func, "it is not clear where this function is defined")
-        plan.add(edits.insert(alias.module, alias.end, f", {name}"))
+        index = bindings.index_of(alias.module)
+        if name not in index.imports:
+            plan.require(name not in index.names, alias, f"the name `{name}` is taken")
+            plan.add(edits.insert(alias.module, alias.end, f", {name}"))
     return name

@@ -139,10 +139,11 @@ def _may_have_labels(program: Program) -> bool:
 
 
 def _rewrite_loop(plan: Plan, program: Program, step: Step, size: int, run: RunBatch) -> None:
+    step, filters = _without_filter(step)
     iteration, loop = step.iteration, step.iteration.node
     names, indent = Names(loop), edits.indent_step(loop.module)
     plan.require(not getattr(loop, "orelse", None), loop, "the loop has an `else` block")
-    head, samples = _batch_loop(plan, program, iteration, size, names)
+    head, samples = _batch_loop(plan, program, iteration, filters, size, names)
     if not isinstance(loop, tree.Generator):
         plan.require(edits.starts_own_line(loop), loop, "the loop shares its line")
         lines = [
@@ -180,6 +181,20 @@ def _rewrite_loop(plan: Plan, program: Program, step: Step, size: int, run: RunB
     plan.replace(statement, as_statements(lines, statement))
 
 
+def _without_filter(step: Step) -> tuple[Step, list[tree.Node]]:
+    """The tests that choose among the samples, and the code for those that pass them."""
+    iteration, loop = step.iteration, step.iteration.node
+    match loop, iteration.body:
+        case tree.Generator(ifs=tests), _:
+            return step, tests
+        case tree.For(), [tree.If(test=test, body=body, orelse=[])] if (
+            not syntax.contains(test, step.call) and not iteration.sources(test)[1:]
+        ):
+            inner = Iteration(iteration.program, loop, iteration.targets, body)
+            return Step(inner, step.call), [test]
+    return step, []
+
+
 def _call_around(node: tree.Node) -> tree.Node | None:
     outer = bindings.parent_of(node)
     return bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
@@ -201,7 +216,12 @@ def _keep_variables_apart(plan: Plan, iteration: Iteration) -> None:
 
 
 def _batch_loop(
-    plan: Plan, program: Program, iteration: Iteration, size: int, names: Names
+    plan: Plan,
+    program: Program,
+    iteration: Iteration,
+    filters: list[tree.Node],
+    size: int,
+    names: Names,
 ) -> tuple[list[str], Samples]:
     """The first lines of the loop over batches."""
     loop, batch = iteration.node, names.new("batch", "chunk", "samples")
@@ -209,7 +229,10 @@ def _batch_loop(
         over, target, _, are_positions = counted_samples(plan, iteration)
     elif isinstance(loop, tree.For | tree.Generator):
         over, target = edits.as_operand(loop.iter), loop.target.text
-        tests = [f" if {each.text}" for each in getattr(loop, "ifs", ())]
+        tests = [
+            f" if {edits.as_operand(each) if isinstance(each, tree.IfExp) else each.text}"
+            for each in filters
+        ]
         are_positions = arrays.range_of(program, loop.iter) is not None
         if tests:
             parts = f"({target})" if isinstance(loop.target, tree.Collection) else target

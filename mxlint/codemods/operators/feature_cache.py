@@ -45,7 +45,10 @@ class _Setup:
         if split.cut:
             rest[0] += "." + _add_method_for_features(plan, split.cut)
         self.frozen = self._chain(split.frozen, "frozen_layers")
-        self.rest = self._chain(rest, "later_layers")
+        if found.iteration.holds(found.call):
+            self.rest = self._chain(rest, "later_layers")
+        else:
+            self.rest = [edits.as_operand(found.call.func) + each for each in rest]
 
     def _chain(self, parts: list[str], wanted: str) -> list[str]:
         """A slice of a Sequential is a new block, so it is made once."""
@@ -70,11 +73,12 @@ def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
     epochs, call, source = found.epochs.node, found.call, found.steps[-1]
     plan.assume(call, "the samples are the same in every epoch, and their features fit in memory")
     plan.require(isinstance(epochs, tree.For | tree.While), epochs, "this is no plain loop")
-    setup, is_here = _Setup(plan, program, found), syntax.contains(epochs, call)
+    setup, is_here = _Setup(plan, program, found), syntax.contains(epochs, found.batches.node)
     if is_batch_data(found.iteration, source):
         features = _from_iterator(plan, program, found, setup)
     elif isinstance(source, tree.Subscript):
-        plan.require(is_here, epochs, "the epochs are counted in another function")
+        is_together = is_here and found.iteration.holds(call)
+        plan.require(is_together, epochs, "the epochs are counted in another function")
         features = _from_table(plan, found, source, setup)
     else:
         features = _from_loader(plan, program, found, setup)

@@ -101,7 +101,7 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
     is_alone = len({each.trainer for each in trainers}) == 1
     values = program.values_of(given.value) if given else []
     is_list = all(isinstance(each, Items) for each in values)
-    if not given or not is_alone or len(values) != 1:
+    if not given or not is_alone or not values:
         plan.refuse(made.node, "the trained parameters are not in one collection")
     names, step = Names(statement), edits.indent_step(statement.module)
     trained, param = names.new("trained", "trained_params"), names.new("param", "parameter")

@@ -8,7 +8,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.bindings import is_target
 from mxlint.analysis.operators.iterations import Iteration, overlap, variables_in
-from mxlint.analysis.operators.single_samples import is_batch_holder
+from mxlint.analysis.operators.single_samples import is_batch_holder, preparing_helper
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
 from mxlint.codemods.operators import row_wise
@@ -94,7 +94,7 @@ class Stacker:
             return Batched(code if is_whole else operand(inner, code))
         if source := self._converted(node):
             return Batched(substituted(node, {source: self.joined_on_host(source)}))
-        if found := self._sliced(node) or self._operated(node, is_row=False):
+        if found := self._sliced(node) or self._operated(node, is_row=False) or self._inlined(node):
             return found
         listed = self.collected(node)
         if style_of(self.iteration, node) == "np":
@@ -197,6 +197,26 @@ class Stacker:
             return None
         whole = self.stacked(subject) if is_row else self.joined(subject)
         return row_wise.batched(self.iteration, node, lambda _: whole._replace(rank=rank))
+
+    def _inlined(self, call: tree.Node) -> Batched | None:
+        """A helper that only makes one sample's array is written out for the whole batch."""
+        program = self.iteration.program
+        found = preparing_helper(program, call)
+        if found is None or not isinstance(call, tree.Call):
+            return None
+        helper, result = found
+        name = getattr(helper.targets[0], "name", "")
+        trial = Stacker(Plan(""), helper, result, Samples("", name), Names(call))
+        trial.joined(result)
+        if len(trial.moved) < len(helper.body) - 1 or result in trial.leaves:
+            return None
+        samples = Samples(
+            self.named(self.collected(call.args[0].value), "samples", "sample_list"), name
+        )
+        inner = Stacker(self.plan, helper, result, samples, self.names)
+        joined = inner.joined(result)
+        self.lines += inner.lines
+        return joined._replace(code=operand(result, joined.code))
 
     def _converted(self, node: tree.Node) -> tree.Node | None:
         """The data on the host that `nd.array(data)` copies."""
