@@ -141,12 +141,13 @@ def _kept(plan: Plan, program: Program, sync: Event, array: tree.Node) -> str:
 
 
 def _replayed(
-    plan: Plan, loop: tree.Node, moved: list[tree.Node], array: tree.Node, pending: str
+    plan: Plan, loop: tree.For | tree.While, moved: list[tree.Node], array: tree.Node, pending: str
 ) -> list[str]:
     match moved:
         case [
             tree.Expr(value=tree.Call(func=tree.Attribute(attr="append") as method, args=[only]))
-        ]:
+        ] if isinstance(method.value, tree.Name) and moved[0] in loop.body:
+            # Only a plain name: with nothing pending, `table[key]` must not be evaluated.
             is_taken = any(getattr(each, "id", "") == "each" for each in syntax.walk([only]))
             name = plan.fresh_name(array, "each") if is_taken else "each"
             value = spliced(only, {array: name})
