@@ -15,13 +15,6 @@ import mxnet as mx
 import numpy
 from mxnet import autograd, gluon, {xp}
 
-def show(value):
-    if isinstance(value, (list, tuple)):
-        return [show(each) for each in value]
-    if isinstance(value, dict):
-        return {{key: show(each) for key, each in value.items()}}
-    return repr(value)
-
 ROWS = numpy.random.RandomState(0).randn(50, 4, 3).astype("float32")
 """
 # A starting value, and the statements that update it. The names in braces are filled in.
@@ -61,10 +54,10 @@ HEADS = [
 ]
 ENDINGS = [
     "",
-    "if step % 5 == 4:\n    seen.append(show({v}))",
-    "if (step + 1) % 11 == 0:\n    seen.append(show({v}))\n    {v} = {start}",
+    "if step % 5 == 4:\n    seen.append('%r' % ({v},))",
+    "if (step + 1) % 11 == 0:\n    seen.append('%r' % ({v},))\n    {v} = {start}",
     "if step == 13:\n    break",
-    "if step == 17:\n    return show([{v}, seen])",
+    "if step == 17:\n    return '%r %r' % ({v}, seen)",
     "if step % 3 == 0:\n    continue\nseen.append(step)",
     "mx.nd.waitall()",
 ]
@@ -104,7 +97,7 @@ def generate(number, rng, xp):
         *(f"{name} = {start}" for name, start in starts.items()),
         rng.choice(HEADS),
         indented("\n".join(filter(None, step))),
-        f"return show([{', '.join(starts)}, seen])",
+        f"return '{'%r ' * len(starts)}%r' % ({', '.join(starts)}, seen)",
     ]
     return f"def train_{number}(rounds):\n" + indented("\n".join(body)) + "\n"
 
