@@ -20,6 +20,8 @@ from mxlint.verify.trial import Change, Outcome, run_trial
 NEGLIGIBLE_SHARE = 0.01
 WORTH_A_RETRY = 1.5
 """After the program has become this much faster, a fix that gained nothing may matter."""
+# The other rules are about work that the engine does while Python is somewhere else.
+_COSTS_IN_PYTHON = ("MX201", "MX204", "MX301", "MX501", "MX504")
 _IDLE, _HARMFUL = ("no-gain", "inconclusive"), ("broke", "changed")
 
 
@@ -128,7 +130,9 @@ class Optimiser:
         return earlier.result.verdict in _HARMFUL and is_replanned and earlier.count < 2
 
     def _share(self, candidate: Candidate) -> float | None:
-        """Of the step, as last studied. A statement that only sets something up has none."""
+        """Of the step, as last studied; None unless the rule's cost shows in that share."""
+        if not all(code.startswith(_COSTS_IN_PYTHON) for code in candidate.blank.codes):
+            return None
         _, edition, breakdown = self._studied
         spots = [spot for spot in self._editor.spots(edition) if spot.key in candidate.keys]
         shares = [breakdown.share_of(spot.key.code, spot.statements) for spot in spots]
@@ -137,7 +141,7 @@ class Optimiser:
     def _promise(self, candidate: Candidate) -> float:
         """The rule's gain on its own example, applied to the share that the code has here."""
         gain = max((spot.diagnostic.finding.gain for spot in candidate.spots), default=2.0)
-        share = self._share(candidate) or 0.7
+        share = self._share(candidate) or 0.8
         return share * (1 - 1 / max(gain, 1.01))
 
     def _try_again(self) -> bool:

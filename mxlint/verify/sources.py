@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mxlint.verify.probe.instrument import does_work
+from mxlint.verify.probe.instrument import comprehensions, does_work
 from mxlint.verify.programs import Program
 from mxlint.verify.results import VerifyError
 
@@ -167,6 +167,10 @@ def _loops(text: str, path: str) -> list[_Loop]:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.For | ast.While):
                 yield _describe(child, f"loop:{child.lineno}:{path}", function)
+            for each in comprehensions(child) if isinstance(child, ast.stmt) else ():
+                first = each.generators[0]
+                loop = ast.For(first.target, first.iter, [ast.Expr(each.elt)], [])
+                yield _describe(loop, f"loop:{each.lineno}:{path}", function)
             if not isinstance(child, ast.expr):
                 yield from visit(
                     child, child.name if isinstance(child, ast.FunctionDef) else function

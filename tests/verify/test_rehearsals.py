@@ -69,14 +69,17 @@ def test_a_cut_loader_still_gives_its_last_batch(mxnet_python, folder, reference
     assert rehearsal.cuts and printed(rehearsal) == ["3.0000"]
 
 
+@pytest.mark.parametrize(
+    "by_row", [BY_ROW, "total = sum(abs(net(nd.array(row[None]))[0].asscalar()) for row in rows)"]
+)
 def test_a_loop_over_rows_and_one_over_batches_are_cut_at_the_same_row(
-    mxnet_python, folder, proved
+    mxnet_python, folder, proved, by_row
 ):
     batched = (
         "for start in range(0, len(rows), 64):\n"
         "    total += abs(net(nd.array(rows[start:start + 64])).asnumpy()).sum()"
     )
-    (folder / "old.py").write_text(SCORING.format(BY_ROW))
+    (folder / "old.py").write_text(SCORING.format(by_row))
     (folder / "new.py").write_text(SCORING.format(batched))
     proof = proved(mxnet_python, "old.py", "new.py", budget=10)
     assert proof.old.samples == proof.new.samples < 500000

@@ -31,6 +31,8 @@ def fingerprint(array: Any, with_rows: bool = False, is_coarse: bool = False) ->
     numpy = sys.modules["numpy"]
     is_coarse = is_coarse or array.dtype == numpy.float16
     flat = array.ravel()
+    if flat.dtype.names:  # MXNet's bfloat16 is the upper half of a float32
+        flat, is_coarse = (flat.view("uint16").astype("uint32") << 16).view("float32"), True
     if flat.dtype != numpy.float32:
         flat = flat.astype("float64")
     with numpy.errstate(all="ignore"):

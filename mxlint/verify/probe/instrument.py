@@ -129,6 +129,11 @@ class Instrumenter:
                 if self._has_coverage and isinstance(statement, (ast.For, ast.While)):
                     found = [] if is_library else list(_occasional(statement, path))
                     self.occasional[f"loop:{statement.lineno}:{path}"] = found
+                for comprehension in [] if is_library else comprehensions(statement):
+                    name = f"loop:{comprehension.lineno}:{path}"
+                    if self._only is None or name in self._only:
+                        source = comprehension.generators[0]
+                        source.iter = _iterated(name, source.iter)
                 self._mark(statement, path, is_library)
                 if self._has_coverage and not is_library and does_work(statement):
                     place = f"{statement.lineno}:{path}"
@@ -164,6 +169,24 @@ def does_work(node: ast.AST) -> bool:
         return type(node.value).__name__ not in ("Str", "Constant", "Ellipsis")
     idle = (ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
     return isinstance(node, ast.stmt) and not isinstance(node, idle + _FUNCTIONS)
+
+
+def comprehensions(statement: ast.AST) -> "list[ast.ListComp | ast.GeneratorExp]":
+    """The first one of a simple statement that calls something and runs to its end at once."""
+    if hasattr(statement, "body") or hasattr(statement, "cases") or _suspends(statement):
+        return []
+    found: list[ast.ListComp | ast.GeneratorExp] = []
+    for node in ast.walk(statement):
+        if isinstance(node, ast.ListComp):
+            found.append(node)
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("sum", "list"):
+            found += [each for each in node.args if isinstance(each, ast.GeneratorExp)]
+    return [
+        each
+        for each in found[:1]
+        if any(isinstance(part, ast.Call) for part in ast.walk(each.elt))
+        and not each.generators[0].is_async
+    ]
 
 
 def _suspends(loop: ast.AST) -> bool:

@@ -15,7 +15,7 @@ from .patching import Function, wrap
 
 MOST_LINES = 20000
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x08\r]")
-_BAR = re.compile(r"\d+%\s*\||\[[\d:]+(<[\d:?]+)?, .*[/]|[\[|][=#>*.\u2588-\u258f -]{8,}[\]|]")
+_BAR = re.compile(r"\d+%\s*\||\[\d+:\d\d[\d:<?]*, .*/|[\[|][=#>*.\u2588-\u258f -]{8,}[\]|]")
 # Module.fit and its callbacks report the program's metrics.
 _REPORTERS = ("base_module.py", "callback.py", "event_handler.py")
 
