@@ -15,7 +15,7 @@ from mxlint.verify import gpu
 from mxlint.verify.clocks import choose_pacing, samples_per_step
 from mxlint.verify.probe.messages import WHOLE_RUN, Sampled, TurnTaken
 from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import Program, shown
+from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.reference import original_failed
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import HotLine, Operator, Profile, VerifyError
@@ -102,7 +102,7 @@ def _time_and_sample(player: Player, schedule: Schedule) -> TurnTaken:
             return player.run(schedule.steps * len(player.turns), schedule.lead, "lines")
 
 
-def _hot_lines(program: Program, sampled: Sampled, total: float) -> Iterator[HotLine]:
+def _hot_lines(program: UserProgram, sampled: Sampled, total: float) -> Iterator[HotLine]:
     for place, seconds in Counter(sampled.own_lines).most_common(TOP_LINES):
         path, number = Line.parse(place)
         if seconds / total >= COLDEST_LINE and number:

@@ -11,13 +11,13 @@ from typing import IO, Any
 from mxlint.verify.breakdown import study
 from mxlint.verify.environment import describe_environment, find_python
 from mxlint.verify.piped_input import PipedInput
-from mxlint.verify.programs import Program, find_program, shown
+from mxlint.verify.programs import UserProgram, find_program, shown
 from mxlint.verify.reference import Reference
 from mxlint.verify.results import Interrupted, Measurement, Result, VerifyError
 from mxlint.verify.revisions import at_revision
 from mxlint.verify.runner import Progress
 from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
-from mxlint.verify.trial import Change, run_trial
+from mxlint.verify.trial import Proposal, run_trial
 
 
 def compare(
@@ -65,7 +65,7 @@ def compare(
         (), shown(after.path), None, title, "not-measured", "", diff=_diff(before, after)
     )
     reference = Reference.of(runner, before)
-    result, rehearsal = run_trial(runner, reference, Change(blank, after))
+    result, rehearsal = run_trial(runner, reference, Proposal(blank, after))
     is_elsewhere = rehearsal and rehearsal.versions and after.python != before.python
     measurement = Measurement(
         "compare",
@@ -83,7 +83,7 @@ def compare(
         raise Interrupted(dataclasses.replace(measurement, is_complete=False)) from None
 
 
-def _diff(before: Program, after: Program) -> str:
+def _diff(before: UserProgram, after: UserProgram) -> str:
     """Of the two scripts, and of the other Python files that differ at a revision."""
     others = [path for path in sorted(before.replacements) if path.endswith(".py")]
     pairs = [(before.path, after.path), *((path, path) for path in others if path != before.path)]
@@ -96,7 +96,7 @@ def _diff(before: Program, after: Program) -> str:
     )
 
 
-def _lines(program: Program, path: str) -> list[str]:
+def _lines(program: UserProgram, path: str) -> list[str]:
     try:
         return program.document(path).source.removesuffix("\n").split("\n")
     except VerifyError:  # it is gone, or is no source

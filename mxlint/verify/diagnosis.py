@@ -11,7 +11,7 @@ from pathlib import Path
 from mxlint.verify.leftovers import read_lines
 from mxlint.verify.probe.fileview.changes import written_files
 from mxlint.verify.probe.fileview.notices import HINTS, KERNEL, KIND, NOTICES, PYTHON_WITH_LANDLOCK
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 from mxlint.verify.results import Failure
 
 STDERR_LINES = 12
@@ -37,7 +37,7 @@ def stderr_tail(folder: Path) -> str:
     return "\n".join([line for line in lines if line][-STDERR_LINES:])
 
 
-def explained(failure: Failure, program: Program, folder: Path) -> Failure:
+def explained(failure: Failure, program: UserProgram, folder: Path) -> Failure:
     stderr = stderr_tail(folder)
     hints = _hints(f"{failure.message}\n{stderr}", program, folder / "scratch")
     return dataclasses.replace(failure, stderr=stderr, hints=tuple(hints))
@@ -49,7 +49,7 @@ def overlay_fault(failure: Failure, folder: Path) -> str | None:
     return error[0] if error and read_lines(folder / "scratch" / KIND) == [KERNEL] else None
 
 
-def _hints(said: str, program: Program, scratch: Path) -> Iterator[str]:
+def _hints(said: str, program: UserProgram, scratch: Path) -> Iterator[str]:
     kind, why = [*read_lines(scratch / KIND), "", ""][:2]
     causes = read_lines(scratch / NOTICES)[-_MOST_NOTICES:]
     if kind == PYTHON_WITH_LANDLOCK and not causes and _WRITE_REFUSED.search(said):

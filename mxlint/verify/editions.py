@@ -17,7 +17,7 @@ from mxlint.fixes.diff import unified_diff
 from mxlint.fixes.write import write_changes
 from mxlint.source.document import Document, Position
 from mxlint.verify.bare_net import HYBRIDIZE
-from mxlint.verify.programs import Program, shown
+from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.results import Result
 from mxlint.verify.sources import Line, line_map, statements_at
 from mxlint.verify.tuning import Tweak, within_cores
@@ -28,7 +28,7 @@ _MOST_ROUNDS = 8
 
 @dataclass(frozen=True, eq=False)
 class Edition:
-    program: Program
+    program: UserProgram
     documents: Mapping[str, Document] = field(default_factory=dict)
     """The files that differ from the user's."""
     fixes: tuple[Fix, ...] = ()
@@ -79,7 +79,7 @@ class Unfixable(Exception):
 
 
 class Editor:
-    def __init__(self, program: Program, checker: Checker) -> None:
+    def __init__(self, program: UserProgram, checker: Checker) -> None:
         self.original = Edition(program)
         self._checker = checker
         # For a bare net, an unsaved script shows the linter how the net runs.

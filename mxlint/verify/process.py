@@ -29,7 +29,7 @@ from mxlint.verify.probe import messages
 from mxlint.verify.probe.fileview.notices import SCRATCH_VARIABLE
 from mxlint.verify.probe.instrument import is_user_file
 from mxlint.verify.process_tree import ProcessTree
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 from mxlint.verify.results import Failure, VerifyError
 
 IMPORT_SECONDS = 120.0
@@ -60,7 +60,7 @@ class OutOfTime(Exception):
 
 
 class ProgramFailed(Exception):
-    def __init__(self, program: Program, failure: Failure) -> None:
+    def __init__(self, program: UserProgram, failure: Failure) -> None:
         super().__init__(failure.message)
         self.program, self.failure = program, failure
 
@@ -78,7 +78,7 @@ class ProgramFailed(Exception):
 
 
 class Process:
-    def __init__(self, program: Program, silence: float, stop_time: float) -> None:
+    def __init__(self, program: UserProgram, silence: float, stop_time: float) -> None:
         self.program = program
         self.versions: messages.Versions | None = None
         self.devices: list[messages.DeviceUsed] = []
@@ -276,7 +276,7 @@ class Process:
         self._cleanup.close()
 
 
-def _overlay_objection(program: Program) -> str | None:
+def _overlay_objection(program: UserProgram) -> str | None:
     choice = os.environ.get("MXLINT_ISOLATION") or "auto"
     if choice not in ("auto", "python"):
         raise VerifyError(f"MXLINT_ISOLATION must be auto or python, not {choice!r}")
@@ -292,7 +292,7 @@ def _unescaped(path: str) -> str:
 
 @contextlib.contextmanager
 def launch(
-    program: Program,
+    program: UserProgram,
     device: str,
     silence: float,
     task: Task,

@@ -21,7 +21,7 @@ from mxlint.verify.results import Failure, VerifyError
 
 
 @dataclass(frozen=True)
-class Program:
+class UserProgram:
     name: str
     """As the user wrote it."""
     path: str
@@ -94,10 +94,10 @@ def find_program(
     input_shapes: Sequence[Sequence[int]] = (),
     train: bool = False,
     stdin: PipedInput | None = None,
-) -> Program:
+) -> UserProgram:
     if is_module:
         file = _module_file(target)
-        return Program(target, file, python, tuple(arguments), module=target, stdin=stdin)
+        return UserProgram(target, file, python, tuple(arguments), module=target, stdin=stdin)
     path, net = target, None
     file, _, builder = target.rpartition(":")
     if not os.path.exists(target) and file.endswith(".py"):
@@ -106,7 +106,7 @@ def find_program(
         path, net = file, NetTarget(builder, tuple(map(tuple, input_shapes)), train)
     if os.path.isdir(path):
         raise VerifyError(f"{path} is a folder; name the script or notebook that you run")
-    program = Program(
+    program = UserProgram(
         target, os.path.realpath(path), python, tuple(arguments), net=net, stdin=stdin
     )
     problems = program.document(program.path).problems

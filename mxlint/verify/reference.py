@@ -11,7 +11,7 @@ from mxlint.verify.cuts import CutPlan, checked_plan, first_plan, projected_seco
 from mxlint.verify.equality import Judgement, judge
 from mxlint.verify.probe.messages import WHOLE_RUN, Cut, Rehearse
 from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 from mxlint.verify.rehearsal import FailedAfterCuts, Rehearsal, rehearse
 from mxlint.verify.results import VerifyError
 from mxlint.verify.runner import Runner
@@ -37,7 +37,7 @@ class Reference:
         self._twins: dict[tuple[Rehearsal, int], Rehearsal | None] = {}
 
     @classmethod
-    def of(cls, runner: Runner, program: Program) -> Reference:
+    def of(cls, runner: Runner, program: UserProgram) -> Reference:
         """Rehearse `program`, finding its long loops on the way. Raises VerifyError."""
         runner.progress(f"rehearsing {program.name}")
         task = Rehearse({}, _deadline(runner), _allowance(runner))
@@ -60,10 +60,10 @@ class Reference:
         return cls(runner, rehearsal)
 
     @property
-    def program(self) -> Program:
+    def program(self) -> UserProgram:
         return self.rehearsal.program
 
-    def prove(self, program: Program) -> Proof:
+    def prove(self, program: UserProgram) -> Proof:
         """Raises ProgramFailed if `program` fails."""
         first = self.rehearsal
         matches = match_loops(first.program, program, first.cuts)

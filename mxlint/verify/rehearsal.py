@@ -12,23 +12,23 @@ from pathlib import Path
 
 from mxlint.verify.probe import messages
 from mxlint.verify.probe.cutting import JOURNAL
-from mxlint.verify.probe.messages import Cut, Ended, Record, Rehearse, Versions
+from mxlint.verify.probe.messages import Cut, Ended, ProcessRecord, Rehearse, Versions
 from mxlint.verify.probe.recorder import RECORDS
 from mxlint.verify.process import Answer, Process, ProgramFailed, answers
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 from mxlint.verify.runner import Runner
 from mxlint.verify.sources import Line
 
 
 @dataclass(frozen=True, eq=False)
 class Rehearsal:
-    program: Program
+    program: UserProgram
     task: Rehearse
     versions: Versions | None
     """None if the program never imported MXNet."""
     devices: list[messages.DeviceUsed]
     ending: Ended
-    record: Record
+    record: ProcessRecord
     """Of the process that did most of the work, with what all of them printed and read."""
     ran: dict[Line, float]
     """When each statement first ran."""
@@ -85,7 +85,7 @@ class FailedAfterCuts(ProgramFailed):
         self.loops = loops
 
 
-def rehearse(runner: Runner, program: Program, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
+def rehearse(runner: Runner, program: UserProgram, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
     """One rehearsal for each task, side by side if that works. Raises ProgramFailed."""
 
     def all_of_them() -> list[Rehearsal]:
@@ -101,7 +101,7 @@ def rehearse(runner: Runner, program: Program, tasks: Sequence[Rehearse]) -> lis
     return rehearse(runner, program, tasks)
 
 
-def _together(runner: Runner, program: Program, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
+def _together(runner: Runner, program: UserProgram, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
     tasks = [task._replace(enforces_determinism=runner.enforces_determinism) for task in tasks]
     with contextlib.ExitStack() as stack:
         processes = [stack.enter_context(runner.launch(program, task)) for task in tasks]
@@ -115,7 +115,7 @@ def _together(runner: Runner, program: Program, tasks: Sequence[Rehearse]) -> li
 
 def _rehearsal(task: Rehearse, process: Process, ending: Answer) -> Rehearsal:
     assert isinstance(ending, Ended)
-    records: list[Record] = [
+    records: list[ProcessRecord] = [
         json.loads(path.read_text(), object_hook=messages.decode)
         for path in sorted(process.scratch.glob(RECORDS + "*"))
     ]

@@ -9,13 +9,13 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 
-from mxlint.verify.programs import Program, shown
+from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.results import VerifyError
 
 _ABSENT, _LINK, _SUBMODULE = "000000", "120000", "160000"
 
 
-def at_revision(program: Program, revision: str) -> Program:
+def at_revision(program: UserProgram, revision: str) -> UserProgram:
     """Tracked files are as a checkout would leave them; untracked and ignored ones stay."""
     folder = os.path.dirname(program.path)
     root = os.path.realpath(_git_line(folder, "rev-parse", "--show-toplevel"))

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from mxlint.verify.probe.messages import Rehearse, TakeTurns
 from mxlint.verify.process import Process, ProgramFailed, launch
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 
 Progress = Callable[[str], None]
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Runner:
         return self.stop_time - time.monotonic()
 
     def launch(
-        self, program: Program, task: Rehearse | TakeTurns, silence: float = math.inf
+        self, program: UserProgram, task: Rehearse | TakeTurns, silence: float = math.inf
     ) -> contextlib.AbstractContextManager[Process]:
         """`silence` is how long the program is known to need no more than between two steps."""
         silence = max(SHORTEST_SILENCE, min(silence, 4 * self.budget))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mxlint.verify.probe.instrument import comprehensions, does_work
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 from mxlint.verify.results import VerifyError
 
 
@@ -27,7 +27,7 @@ class Line(NamedTuple):
         return cls(path, int(number) if number.isdigit() else 0)
 
 
-def text_of(program: Program, path: str) -> str:
+def text_of(program: UserProgram, path: str) -> str:
     try:
         return program.document(path).text
     except VerifyError:
@@ -42,7 +42,7 @@ def tree_of(text: str) -> ast.Module:
         return ast.Module([], [])
 
 
-def counterpart(path: str, mine: Program, theirs: Program) -> str:
+def counterpart(path: str, mine: UserProgram, theirs: UserProgram) -> str:
     """The file that has the same part in the other program."""
     if path == mine.entry:
         return theirs.entry
@@ -79,7 +79,7 @@ class LineMap:
 line_map = functools.lru_cache(256)(LineMap)
 
 
-def changed_lines(old: Program, new: Program, paths: Iterable[str]) -> list[Line]:
+def changed_lines(old: UserProgram, new: UserProgram, paths: Iterable[str]) -> list[Line]:
     """The lines of these files of `new` that `old` does not have."""
     found = []
     for path in paths:
@@ -89,7 +89,7 @@ def changed_lines(old: Program, new: Program, paths: Iterable[str]) -> list[Line
     return found
 
 
-def statements_at(program: Program, lines: Iterable[Line]) -> list[Line]:
+def statements_at(program: UserProgram, lines: Iterable[Line]) -> list[Line]:
     """Where the innermost statement at each line begins, for those that the probe marks."""
     found = []
     for path, number in lines:
@@ -127,7 +127,7 @@ class _Loop(NamedTuple):
     indexing: frozenset[str]
 
 
-def match_loops(old: Program, new: Program, names: Iterable[str]) -> dict[str, LoopMatch]:
+def match_loops(old: UserProgram, new: UserProgram, names: Iterable[str]) -> dict[str, LoopMatch]:
     """For each of these loops of `old`, the likeliest loop of `new` to stand for it."""
     wanted, matches = set(names), {}
     for path in {Line.parse(name).path for name in wanted}:

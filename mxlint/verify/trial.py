@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mxlint.verify.clocks import Activity, choose_pacing
 from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import Program
+from mxlint.verify.programs import UserProgram
 from mxlint.verify.reference import Proof, Reference, original_failed
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import Failure, Result
@@ -20,10 +20,10 @@ from mxlint.verify.timing import GivesUp, Stopwatch
 from mxlint.verify.untested import untested_uses
 
 
-class Change(NamedTuple):
+class Proposal(NamedTuple):
     blank: Result
     """What to fill in."""
-    program: Program
+    program: UserProgram
     findings: Sequence[Line] = ()
     """For a fix, the statements of the reference that it is about."""
     changes_draws: bool = False
@@ -36,18 +36,18 @@ class Outcome(NamedTuple):
 
 
 def run_trial(
-    runner: Runner, reference: Reference, change: Change, gives_up: GivesUp | None = None
+    runner: Runner, reference: Reference, proposal: Proposal, gives_up: GivesUp | None = None
 ) -> Outcome:
     """With `gives_up`, only a gain is of interest, so a program with other results is not timed."""
-    blank, label = change.blank, ", ".join(change.blank.codes) or change.blank.title
-    if change.findings and not any(line in reference.rehearsal.ran for line in change.findings):
+    blank, label = proposal.blank, ", ".join(proposal.blank.codes) or proposal.blank.title
+    if proposal.findings and not any(line in reference.rehearsal.ran for line in proposal.findings):
         return Outcome(never_ran(blank, "its code was never reached", reference.rehearsal))
     runner.progress(f"{label}: comparing results")
     try:
-        proof = reference.prove(change.program)
+        proof = reference.prove(proposal.program)
         if (status := proof.new.ending.status) and not proof.old.ending.status:
-            raise ProgramFailed(change.program, Failure(f"it exited with status {status}"))
-        return Outcome(_judge_and_time(runner, proof, change, label, gives_up), proof.new)
+            raise ProgramFailed(proposal.program, Failure(f"it exited with status {status}"))
+        return Outcome(_judge_and_time(runner, proof, proposal, label, gives_up), proof.new)
     except ProgramFailed as failed:
         if failed.program is reference.program:
             raise original_failed(failed) from None
@@ -57,25 +57,25 @@ def run_trial(
 
 
 def _judge_and_time(
-    runner: Runner, proof: Proof, change: Change, label: str, gives_up: GivesUp | None
+    runner: Runner, proof: Proof, proposal: Proposal, label: str, gives_up: GivesUp | None
 ) -> Result:
     old, new, judgement = proof.old, proof.new, proof.judgement
     difference = judgement.difference
     edited = statements_at(new.program, changed_lines(old.program, new.program, new.paths))
-    if change.is_fix and not difference and (why := _why_unused(new, edited)):
-        return never_ran(change.blank, why, new)
+    if proposal.is_fix and not difference and (why := _why_unused(new, edited)):
+        return never_ran(proposal.blank, why, new)
     result = dataclasses.replace(
-        change.blank,
+        proposal.blank,
         equality=judgement.equality,
         untested=tuple(new.program.place(*line) for line in untested_uses(old, new)),
-        notes=(*change.blank.notes, *judgement.notes, *_shortcuts(old)),
+        notes=(*proposal.blank.notes, *judgement.notes, *_shortcuts(old)),
     )
-    activity = _activity(proof, change, edited)
+    activity = _activity(proof, proposal, edited)
     pacing = choose_pacing(old, new, activity)
     estimate = None
-    if pacing and (not difference or change.changes_draws or not gives_up):
+    if pacing and (not difference or proposal.changes_draws or not gives_up):
         stopwatch = Stopwatch(runner, old, new, pacing)
-        is_rejected = bool(difference) and not change.changes_draws
+        is_rejected = bool(difference) and not proposal.changes_draws
         estimate = stopwatch.run(
             label, lambda *so_far: is_rejected or bool(gives_up and gives_up(*so_far))
         )
@@ -86,7 +86,7 @@ def _judge_and_time(
             )
     if difference:
         reason = f"{difference.what} differs"
-        if change.changes_draws:
+        if proposal.changes_draws:
             reason = "the random draws differ, as this fix intends, so results cannot be equal"
         return dataclasses.replace(result, verdict="changed", reason=reason)
     if estimate is None:
@@ -115,12 +115,12 @@ def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
     return "the net or loader that it changes never ran" if uses and not any(uses) else None
 
 
-def _activity(proof: Proof, change: Change, edited: Sequence[Line]) -> Activity | None:
+def _activity(proof: Proof, proposal: Proposal, edited: Sequence[Line]) -> Activity | None:
     old, new = proof.old, proof.new
     uses = [time for each in _uses(new, edited) for time in each]
-    if change.findings or (uses and change.is_fix):
-        times = [old.ran[line] for line in change.findings if line in old.ran]
-        if uses and len(change.blank.codes) <= 1:
+    if proposal.findings or (uses and proposal.is_fix):
+        times = [old.ran[line] for line in proposal.findings if line in old.ran]
+        if uses and len(proposal.blank.codes) <= 1:
             return Activity(new, min(uses), max(uses))
         return Activity(old, min(times)) if times else None
     removed = statements_at(old.program, changed_lines(new.program, old.program, old.paths))

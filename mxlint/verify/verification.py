@@ -14,7 +14,6 @@ from mxlint.engine.errors import UsageError
 from mxlint.engine.settings import Settings, load_settings
 from mxlint.verify.editions import Editor, Spot
 from mxlint.verify.environment import describe_environment, find_python
-from mxlint.verify.optimiser import Optimiser
 from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.process import OutOfTime
 from mxlint.verify.programs import find_program, shown
@@ -22,6 +21,7 @@ from mxlint.verify.reference import Reference
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import Interrupted, Measurement, Result, VerifyError
 from mxlint.verify.runner import Progress, Runner
+from mxlint.verify.search import Search
 from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
 
 _GPU_ONLY = ("MX202", "MX306", "MX503")
@@ -78,9 +78,9 @@ def verify(
         runner.progress("looking for findings")
         checker = Checker(settings_for(mxnet_version or _running_version(original.rehearsal)))
         editor = Editor(program, checker)
-        optimiser = Optimiser(runner, editor, original, tunes=not select)
-        measurement = _optimise(runner, editor, original, optimiser)
-        return _written(measurement, editor, optimiser) if fix else measurement
+        search = Search(runner, editor, original, tunes=not select)
+        measurement = _optimise(runner, editor, original, search)
+        return _written(measurement, editor, search) if fix else measurement
     except UsageError as error:
         raise VerifyError(str(error)) from None
     except OutOfTime:
@@ -92,23 +92,21 @@ def _running_version(rehearsal: Rehearsal) -> str | None:
     return found[0] if found else None
 
 
-def _optimise(
-    runner: Runner, editor: Editor, original: Reference, optimiser: Optimiser
-) -> Measurement:
-    report = _Reporter(runner, editor, original.rehearsal, optimiser)
+def _optimise(runner: Runner, editor: Editor, original: Reference, search: Search) -> Measurement:
+    report = _Reporter(runner, editor, original.rehearsal, search)
     editor.spots(editor.original)
     try:
-        optimiser.run()
+        search.run()
     except OutOfTime:
-        optimiser.is_out_of_time = True
+        search.is_out_of_time = True
     except KeyboardInterrupt:
         raise Interrupted(report.measurement("the run was interrupted")) from None
-    return report.measurement("the time limit was reached" if optimiser.is_out_of_time else None)
+    return report.measurement("the time limit was reached" if search.is_out_of_time else None)
 
 
-def _written(measurement: Measurement, editor: Editor, optimiser: Optimiser) -> Measurement:
-    failures = editor.write(optimiser.best)
-    written = tuple(shown(path) for path in optimiser.best.documents if path not in failures)
+def _written(measurement: Measurement, editor: Editor, search: Search) -> Measurement:
+    failures = editor.write(search.best)
+    written = tuple(shown(path) for path in search.best.documents if path not in failures)
     results = (
         dataclasses.replace(each, applied=bool(each.accepted and each.diff and written))
         for each in measurement.results
@@ -128,39 +126,39 @@ class _Reporter:
     runner: Runner
     editor: Editor
     original: Rehearsal
-    optimiser: Optimiser
+    search: Search
 
     def measurement(self, why_cut_off: str | None) -> Measurement:
-        optimiser, program = self.optimiser, self.original.program
-        tried = [attempt.result for attempt in optimiser.attempts.values()]
+        search, program = self.search, self.original.program
+        tried = [attempt.result for attempt in search.attempts.values()]
         tried.sort(key=lambda result: (not result.accepted, result.verdict == "not-measured"))
-        notes = [*self.editor.errors, *optimiser.notes]
+        notes = [*self.editor.errors, *search.notes]
         if why_cut_off:
             notes.append(f"This is the best result so far: {why_cut_off}.")
-        combined = optimiser.combined
-        is_measured_whole = combined is not None and len(optimiser.gains) > 1 and combined.speedup
-        if len(optimiser.gains) > 1 and not is_measured_whole:
+        combined = search.combined
+        is_measured_whole = combined is not None and len(search.gains) > 1 and combined.speedup
+        if len(search.gains) > 1 and not is_measured_whole:
             notes.append("The whole gain is the product of its parts; it was not timed as one.")
-        speedup = combined.speedup if combined and is_measured_whole else optimiser.speed
+        speedup = combined.speedup if combined and is_measured_whole else search.speed
         measurement = Measurement(
             "verify",
             program.name,
             describe_environment(self.original),
             (*tried, *self._untried(why_cut_off)),
             combined,
-            optimiser.breakdown.profile,
+            search.breakdown.profile,
             notes=tuple(notes),
-            speedup=speedup if optimiser.gains else None,
-            diff=self.editor.diff(self.editor.original, optimiser.best),
+            speedup=speedup if search.gains else None,
+            diff=self.editor.diff(self.editor.original, search.best),
             is_complete=not why_cut_off,
         )
         return with_run_notes(measurement, self.runner, self.original)
 
     def _untried(self, why_cut_off: str | None) -> Iterator[Result]:
         """The user's own findings that no trial is about."""
-        editor, optimiser = self.editor, self.optimiser
-        tried = {key for keys in optimiser.attempts for key in keys}
-        left = {spot.key for spot in editor.spots(optimiser.best)} if not why_cut_off else None
+        editor, search = self.editor, self.search
+        tried = {key for keys in search.attempts for key in keys}
+        left = {spot.key for spot in editor.spots(search.best)} if not why_cut_off else None
         for spot in editor.spots(editor.original):
             if spot.key in tried:
                 continue
@@ -174,7 +172,7 @@ class _Reporter:
                 yield self._without_fix(spot)
 
     def _without_fix(self, spot: Spot) -> Result:
-        code, breakdown = spot.key.code, self.optimiser.breakdown
+        code, breakdown = spot.key.code, self.search.breakdown
         share = breakdown.share_of(code, spot.statements)
         reason, notes = "no automatic fix", [note.message for note in spot.diagnostic.notes]
         if spot.statements and spot.statements[0] not in self.original.ran:

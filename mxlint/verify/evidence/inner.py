@@ -20,7 +20,7 @@ from mxlint.verify.evidence.checks import (
     equal_or_not,
 )
 from mxlint.verify.evidence.observable import at_end
-from mxlint.verify.probe.messages import Call, Stream
+from mxlint.verify.probe.messages import ObservedCall, Stream
 from mxlint.verify.rehearsal import Rehearsal
 
 _KINDS = {"net": OUTPUTS, "loss": OUTPUTS, "batch": BATCHES, "read": READS}
@@ -55,11 +55,11 @@ def compare_calls(old: Rehearsal, new: Rehearsal, *sources: str) -> Iterator[Che
             yield Check(kind, (kind, mine.label), moment, what, distance, is_result=is_result)
 
 
-def _structure(call: Call) -> object:
+def _structure(call: ObservedCall) -> object:
     return call.updates, call.inputs, [math.prod(array.shape) for array in call.arrays]
 
 
-def _between_calls(old: Call, new: Call) -> Distance:
+def _between_calls(old: ObservedCall, new: ObservedCall) -> Distance:
     alike = (b._replace(shape=a.shape) for a, b in zip(old.arrays, new.arrays, strict=False))
     if _structure(old) != _structure(new):
         return Distance(math.inf)
@@ -114,7 +114,7 @@ def _row_checks(kind: str, old: Stream, new: Stream, *starts: int) -> Iterator[C
         )
 
 
-def _rows(calls: list[Call]) -> Iterator[tuple[Call, int, float]]:
+def _rows(calls: list[ObservedCall]) -> Iterator[tuple[ObservedCall, int, float]]:
     for call in calls:
         if not call.arrays or not call.arrays[0].shape or call.arrays[0].shape[0] != call.samples:
             return

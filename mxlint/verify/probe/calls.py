@@ -8,8 +8,8 @@ from typing import Any, Dict, List, Tuple
 from .events import Observer, thread
 from .fingerprints import LateReader, arrays_in, fingerprint
 from .instrument import is_user_file
-from .loops import Totals
-from .messages import Call, Stream
+from .loops import Counters
+from .messages import ObservedCall, Stream
 from .patching import Function, wrap
 
 MOST_CALLS = 600
@@ -20,7 +20,7 @@ _MOST_ROWS = 4096
 class _OpenStream:
     def __init__(self) -> None:
         self.count = self.samples = 0
-        self.calls: List[Call] = []
+        self.calls: List[ObservedCall] = []
 
 
 class Calls:
@@ -52,7 +52,7 @@ class Calls:
         axis = 1 if getattr(net, "_layout", None) == "TNC" and len(shape) == 3 else 0
         samples = shape[axis] if shape else 0
         if source == "net":
-            Totals.samples += samples
+            Counters.samples += samples
         key = source, label, bool(mx.autograd.is_recording())
         self._note(key, arrays_in(mx, outputs), shape, samples)
 
@@ -74,7 +74,7 @@ class Calls:
         if stream.count > MOST_CALLS:
             self._reader.wait_later(arrays)
             return
-        call = Call(time.perf_counter(), Totals.updates, shape, samples, [])
+        call = ObservedCall(time.perf_counter(), Counters.updates, shape, samples, [])
         stream.calls.append(call)
         self._reader.read_later(
             arrays, lambda read: call.arrays.extend(fingerprint(each, with_rows) for each in read)
@@ -93,5 +93,7 @@ class Calls:
             stream.count += 1
             if stream.count <= _MOST_READS:
                 marks = [fingerprint(values)]
-                stream.calls.append(Call(time.perf_counter(), Totals.updates, [], 0, marks))
+                stream.calls.append(
+                    ObservedCall(time.perf_counter(), Counters.updates, [], 0, marks)
+                )
         return values

@@ -10,7 +10,7 @@ from typing import Dict, Optional
 
 from .events import Observer
 from .instrument import Instrumenter
-from .loops import Loops, Run, Totals
+from .loops import Counters, Loops, Run
 from .messages import Cut, Rehearse
 from .races import EngineStall
 
@@ -43,7 +43,7 @@ class CuttingLoops(Loops):
 
     def may_build_model(self) -> bool:
         """No net has run yet, but the program's sources suggest that one will."""
-        return not Totals.work and any(map(_builds_model, self.instrumenter.sources))
+        return not Counters.work and any(map(_builds_model, self.instrumenter.sources))
 
     def after_pass(self, run: Run) -> None:
         site, task = run.site, self._task

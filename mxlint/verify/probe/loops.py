@@ -16,7 +16,7 @@ _LONGEST_DRAINED = 5_000_000
 _CHEAP_ITERATORS = ("range_iterator", "list_iterator", "tuple_iterator")
 
 
-class Totals:
+class Counters:
     """What the program has done so far, in all its threads."""
 
     operators = samples = updates = work = 0
@@ -62,9 +62,9 @@ class Run:
         self.began = self.first_pass_end = self.last_pass_end = time.perf_counter()
         self.work = thread.work
         self.operators, self.samples, self.updates = (
-            Totals.operators,
-            Totals.samples,
-            Totals.updates,
+            Counters.operators,
+            Counters.samples,
+            Counters.updates,
         )
         site.can_skip = site.can_skip and self.can_skip
         if len(site.lengths) < LENGTHS_KEPT:
@@ -181,12 +181,12 @@ class Loops:
         if run.passes == 1:
             run.first_pass_end = now
         if site.passes == 1:
-            site.first_pass = (Totals.samples - run.samples, Totals.updates - run.updates)
+            site.first_pass = (Counters.samples - run.samples, Counters.updates - run.updates)
         site.runs_model = site.runs_model or thread.work != run.work
-        site.runs_operators = site.runs_operators or Totals.operators != run.operators
+        site.runs_operators = site.runs_operators or Counters.operators != run.operators
         site.seconds += now - run.last_pass_end
-        site.samples += Totals.samples - run.samples
-        run.last_pass_end, run.samples = now, Totals.samples
+        site.samples += Counters.samples - run.samples
+        run.last_pass_end, run.samples = now, Counters.samples
         self.after_pass(run)
         if is_last or site.cut is None or run.passes < site.cut.passes:
             return False

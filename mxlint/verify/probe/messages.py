@@ -145,7 +145,7 @@ class Fingerprint(NamedTuple):
     """A sum for each row, where rows were asked for."""
 
 
-class Call(NamedTuple):
+class ObservedCall(NamedTuple):
     """What a top-level block or executor returned, or an array that the program read."""
 
     time: float
@@ -163,10 +163,10 @@ class Stream(NamedTuple):
     count: int  # type: ignore[assignment]
     """Of all calls; only the first ones are listed."""
     samples: int
-    calls: List[Call]
+    calls: List[ObservedCall]
 
 
-class Snapshot(NamedTuple):
+class ParameterSnapshot(NamedTuple):
     time: float
     updates: int
     """Of all models."""
@@ -178,7 +178,7 @@ class Model(NamedTuple):
 
     names: List[str]
     updates: int
-    snapshots: Dict[str, Snapshot]
+    snapshots: Dict[str, ParameterSnapshot]
     """After `0`, `1`, `2`, `4`, ... updates and at the `end`; `first` is the first change."""
 
 
@@ -213,7 +213,7 @@ class SetUp(NamedTuple):
     """When it was first and last used; empty if never."""
 
 
-class Record(NamedTuple):
+class ProcessRecord(NamedTuple):
     """What one process saw in a rehearsal."""
 
     process: str
@@ -244,7 +244,7 @@ class Digest(NamedTuple):
 
 
 class Ended(NamedTuple):
-    """No more steps will come. After a rehearsal, each process has left its `Record` in a file."""
+    """No more steps will come. In a rehearsal, each process has left a `ProcessRecord` file."""
 
     is_finished: bool
     status: int

@@ -8,8 +8,8 @@ import weakref
 from typing import Any, Deque, Dict, List, Optional, Tuple
 
 from .fingerprints import LateReader, fingerprint
-from .loops import Totals
-from .messages import Model, Snapshot
+from .loops import Counters
+from .messages import Model, ParameterSnapshot
 from .patching import Function, wrap
 from .randomness import jittered
 
@@ -23,7 +23,7 @@ class _Tracked:
     def __init__(self, names: List[str], getters: List[Function]) -> None:
         self.names, self.getters = names[:MOST_ARRAYS], getters[:MOST_ARRAYS]
         self.updates = 0
-        self.snapshots: Dict[str, Snapshot] = {}
+        self.snapshots: Dict[str, ParameterSnapshot] = {}
         self.initial: List[Any] = []
 
 
@@ -54,8 +54,8 @@ class Parameters:
             # Running statistics are left to the end: under `static_shape` a copy may be stale.
             found = [get() for get in model.getters]
             arrays = [array if is_trained else None for array, is_trained in found]
-            snapshot = model.snapshots[str(done)] = Snapshot(
-                time.perf_counter(), Totals.updates, []
+            snapshot = model.snapshots[str(done)] = ParameterSnapshot(
+                time.perf_counter(), Counters.updates, []
             )
             keep = functools.partial(self._keep, model, done, snapshot, arrays)
             self._reader.read_later([array for array in arrays if array is not None], keep)
@@ -65,12 +65,12 @@ class Parameters:
         for model in self._models if is_finished else ():
             arrays = [get()[0] for get in model.getters]
             marks = [None if a is None else fingerprint(self._reader.read(a)) for a in arrays]
-            model.snapshots["end"] = Snapshot(time.perf_counter(), Totals.updates, marks)
+            model.snapshots["end"] = ParameterSnapshot(time.perf_counter(), Counters.updates, marks)
         return [Model(model.names, model.updates, model.snapshots) for model in self._models]
 
     @staticmethod
     def _keep(
-        model: _Tracked, done: int, snapshot: Snapshot, asked: List[Any], read: List[Any]
+        model: _Tracked, done: int, snapshot: ParameterSnapshot, asked: List[Any], read: List[Any]
     ) -> None:
         each = iter(read)
         values = [None if array is None else next(each) for array in asked]
@@ -120,7 +120,7 @@ class Parameters:
 
     def _gradient_attached(self, original: Function, array: Any, *args: Any, **kwargs: Any) -> None:
         original(array, *args, **kwargs)
-        if not Totals.updates and len(self._attached) < MOST_ARRAYS:
+        if not Counters.updates and len(self._attached) < MOST_ARRAYS:
             self._attached.append(array)
 
 

@@ -9,7 +9,7 @@ from typing import Any, List
 
 from .events import Observer, thread
 from .instrument import is_user_file
-from .loops import Totals
+from .loops import Counters
 from .messages import Printed
 from .patching import Function, wrap
 
@@ -73,7 +73,7 @@ class Printing:
             if text and not _BAR.search(text):
                 self.count += 1
                 if self.count <= MOST_LINES:
-                    self.lines.append(Printed(time.perf_counter(), Totals.updates, text))
+                    self.lines.append(Printed(time.perf_counter(), Counters.updates, text))
                 self._observer.on_tick("print")
 
 

@@ -22,8 +22,8 @@ from .events import Hooks, Observer, definers
 from .fileview.changes import written_files
 from .fingerprints import LateReader
 from .instrument import is_user_file, user_lines
-from .loops import Totals
-from .messages import Ended, Record, Rehearse, SetUp
+from .loops import Counters
+from .messages import Ended, ProcessRecord, Rehearse, SetUp
 from .parameters import Parameters
 from .patching import Function, wrap
 from .printing import Printing
@@ -67,7 +67,7 @@ class Recorder(Observer):
         self._ticks: Dict[str, List[float]] = collections.defaultdict(list)
         self._counts: collections.Counter[str] = collections.Counter()
         self._set_ups: List[SetUp] = []
-        Totals.work = 0
+        Counters.work = 0
         self._first_work: Optional[float] = None
         self._first_loop: Optional[float] = None
         self._next_check = 0.0
@@ -139,7 +139,7 @@ class Recorder(Observer):
             uses[1:] = [time.perf_counter()] * (1 if uses else 2)
 
     def on_work(self) -> None:
-        Totals.work += 1
+        Counters.work += 1
         self._first_work = self._first_work or time.perf_counter()
 
     def on_output(self, net: Any, inputs: Any, outputs: Any) -> None:
@@ -156,7 +156,7 @@ class Recorder(Observer):
     def before_update(self, owner: Any) -> None:
         with self._lock:
             self._parameters.before_update(owner)
-            Totals.updates += 1
+            Counters.updates += 1
 
     def on_tick(self, clock: str) -> None:
         now = time.perf_counter()
@@ -168,7 +168,7 @@ class Recorder(Observer):
             self._first_loop = self._first_loop or now
             self._channel.beat()
             self._has_helpers = self._has_helpers or _has_helpers()
-            if not Totals.samples:
+            if not Counters.samples:
                 self._mx.nd.waitall()  # with no net's outputs to wait for, nothing bounds the queue
             if self._has_enough(now):
                 self._end(False, 0)
@@ -181,14 +181,14 @@ class Recorder(Observer):
         if self._first_work is None:
             patience = 10 if self._loops.may_build_model() else 1
             return now - (self._first_loop or now) > patience * task.deadline
-        done = (Totals.samples, Totals.updates, self._printing.count)
+        done = (Counters.samples, Counters.updates, self._printing.count)
         if task.enough and any(task.enough) and all(a >= b for a, b in zip(done, task.enough)):
             return now - self._first_work > 0.5
         steps = max(self._counts["step"], self._counts["forward"])
         return now - self._first_work > task.deadline * (1 if steps >= 3 else 10)
 
     def leave_process(self) -> None:
-        if Totals.work or self._printing.count:
+        if Counters.work or self._printing.count:
             self._save_record(is_finished=True)
 
     def finish(self, status: int = 0) -> None:
@@ -215,11 +215,11 @@ class Recorder(Observer):
             self._reader.flush()
         clocks = [name for name in list(self._counts) if self._is_clock(name)]
         prefetch = self._hooks.prefetch if mx else 0
-        record = Record(
+        record = ProcessRecord(
             process=identity(),
             end=end,
-            work=Totals.work,
-            operators=Totals.operators,
+            work=Counters.work,
+            operators=Counters.operators,
             ticks={name: self._ticks[name] for name in clocks},
             counts={name: self._counts[name] for name in clocks},
             loops={name: site.record() for name, site in list(self._loops.sites.items())},
@@ -247,7 +247,7 @@ def _claim(scratch: str, name: str) -> bool:
 
 
 def _count_operator(original: Function, *args: Any, **kwargs: Any) -> Any:
-    Totals.operators += 1
+    Counters.operators += 1
     return original(*args, **kwargs)
 
 

@@ -15,7 +15,7 @@ from mxlint.verify.reference import Reference
 from mxlint.verify.results import Result
 from mxlint.verify.runner import Runner
 from mxlint.verify.statistics import Estimate
-from mxlint.verify.trial import Change, Outcome, run_trial
+from mxlint.verify.trial import Outcome, Proposal, run_trial
 
 NEGLIGIBLE_SHARE = 0.01
 WORTH_A_RETRY = 1.5
@@ -43,7 +43,7 @@ class Gain:
     reference: Reference
 
 
-class Optimiser:
+class Search:
     """Its state is whole after each trial, so a run that is cut off still has its best so far."""
 
     def __init__(self, runner: Runner, editor: Editor, original: Reference, tunes: bool) -> None:
@@ -203,7 +203,7 @@ class Optimiser:
         diff = self._editor.diff(self.best, edition)
         blank = dataclasses.replace(candidate.blank, diff=diff, notes=tuple(notes))
         changes_draws = any(fix.changes_draws for fix in candidate.fixes)
-        change = Change(blank, edition.program, candidate.statements, changes_draws, is_fix=True)
+        change = Proposal(blank, edition.program, candidate.statements, changes_draws, is_fix=True)
         began = time.monotonic()
         outcome = run_trial(self._runner, self.reference, change, self._gives_up)
         self._longest_trial = max(self._longest_trial, time.monotonic() - began)
@@ -246,7 +246,7 @@ class Optimiser:
         blank = dataclasses.replace(
             whole.blank, diff=self._editor.diff(self._editor.original, self.best)
         )
-        change = Change(blank, self.best.program)
+        change = Proposal(blank, self.best.program)
         self.combined = run_trial(self._runner, self._original, change).result
         if self.combined.verdict in ("changed", "broke", "slower"):
             for gain in self.gains[1:]:
