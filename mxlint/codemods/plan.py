@@ -175,7 +175,7 @@ def _where(node: tree.Node) -> str:
     name = os.path.basename(module.path)
     if module.is_notebook:
         return name
-    return f"{name}:{module.text.count(chr(10), 0, node.start) + 1}"
+    return f"{name}:{module.line_of(node.start)}"
 
 
 def planner(

@@ -6,6 +6,8 @@ parentheses, except for tuples and generator expressions. Nodes compare by ident
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 
@@ -24,6 +26,13 @@ class Module:
     """The file has syntax that only Python 2 accepts, so new code must run there too."""
     answers: dict[object, object] = field(default_factory=dict)
     """What the analysis has worked out from this file alone."""
+    _line_ends: list[int] | None = None
+
+    def line_of(self, offset: int) -> int:
+        """From 1. In a notebook, it counts through all the code cells."""
+        if self._line_ends is None:
+            self._line_ends = [end.start() for end in re.finditer("\n", self.text)]
+        return bisect_left(self._line_ends, offset) + 1
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -32,6 +32,11 @@ def test_every_form_gives_the_same_code(data):
     assert document.encoding.encode(document.raw) == data
 
 
+def test_a_tree_knows_the_line_of_each_offset():
+    module = parse(document_from_text("a.py", "a\n\nb\n"))
+    assert [module.line_of(offset) for offset in range(5)] == [1, 1, 2, 3, 3]
+
+
 def test_an_editors_text_ignores_its_coding_line():
     document = document_from_text("a.py", "\ufeff# coding: ascii\r\n'中'")
     assert parse(document).body[0].value.value == "中"

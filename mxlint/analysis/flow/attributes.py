@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from mxlint.analysis.flow.bindings import index_of
+from mxlint.analysis.flow.bindings import FileIndex, index_of
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import UNKNOWN, Unknown, Value
 from mxlint.source import tree
@@ -16,7 +16,8 @@ _ByOwner = dict[Value | None, list[tree.Attribute]]
 def attributes_named(program: Program, name: str) -> Iterator[tree.Attribute]:
     """Every `something.name` in the program's files."""
     for module in program.modules:
-        if name in module.text:
+        # Searching the text is quicker than building an index, and slower than asking one.
+        if FileIndex in module.answers or name in module.text:
             yield from index_of(module).attributes.get(name, ())
 
 
