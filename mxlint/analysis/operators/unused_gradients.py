@@ -243,7 +243,6 @@ def untrained_parts(program: Program, net: Block) -> list[Block] | None:
 def _is_overwritten(program: Program, net: Block, trainers: list[Trained], backward: Event) -> bool:
     """Whether another backward pass replaces the net's gradients before its trainer steps."""
     steppers = {each.trainer for each in trainers}
-    related = relatives(program, net)
     passes = backward_passes(program)
     loop = backward.frame.loops[0] if backward.frame.loops else backward.frame.root
     events = [each for each in program.inside(loop) if is_update(each)]
@@ -251,7 +250,8 @@ def _is_overwritten(program: Program, net: Block, trainers: list[Trained], backw
         return False
     position, writers = events.index(backward), []
     for event in events[position + 1 :] + events[:position]:
-        if any(run.receiver in related for run in passes.get(event, ())):
+        # A net that holds this one may detach its output, and so leave its gradients alone.
+        if any(run.receiver is net for run in passes.get(event, ())):
             writers.append(event)
         elif event.receiver in steppers:
             branches = (each.frame.branch for each in writers)

@@ -289,15 +289,20 @@ class Stacker:
 
     def move(self, statement: tree.Assign, value: Batched) -> Batched:
         """Assign the whole batch's values in place of one sample's."""
-        name = statement.targets[0].text
+        batch_name = self.name_for(statement.targets[0])
+        self.assign(batch_name, value.code)
+        found = self.moved[statement] = value._replace(code=batch_name)
+        return found
+
+    def name_for(self, target: tree.Node) -> str:
+        """The variable for a whole batch's values. As in `x = f(x)`, one may replace another."""
+        name, statement = target.text, self.iteration.statement_of(target)
         earlier, batch_name = self._last_moved.get(name, (None, ""))
         readers = paths.references_reached(earlier) if earlier else []
         if not earlier or not all(syntax.contains(statement, each) for each in readers):
             batch_name = self.names.new(f"batch_{name}")
-        self._last_moved[name] = statement.targets[0], batch_name
-        self.assign(batch_name, value.code)
-        found = self.moved[statement] = value._replace(code=batch_name)
-        return found
+        self._last_moved[name] = target, batch_name
+        return batch_name
 
     def named(self, code: str, *wanted: str, longest: int = 30) -> str:
         """A variable for code that is too long to stand inside a call."""

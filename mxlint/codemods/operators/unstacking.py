@@ -63,7 +63,7 @@ class Unstacker:
             return False
         if not value.is_several and (statement.value not in self.known or len(parts) < 2):
             return False
-        names = [self._stacker.names.new(f"batch_{each.text}") for each in parts]
+        names = list(map(self._stacker.name_for, parts))
         self._stacker.assign(", ".join(names) + "," * (len(names) == 1), value.code)
         self.known.update(zip(parts, map(Batched, names), strict=True))
         for part in parts:
