@@ -200,6 +200,12 @@ def _only_predicts(program: Program, statement: tree.Node) -> bool:
     )
 
 
+def without_docstring(body: list[tree.Node]) -> list[tree.Node]:
+    first = body[0] if body else None
+    is_text = isinstance(first, tree.Expr) and isinstance(first.value, tree.Constant)
+    return body[1:] if is_text else body
+
+
 def root_of(node: tree.Node) -> tree.Node:
     while isinstance(node, tree.Attribute):
         node = node.value

@@ -18,6 +18,7 @@ from mxlint.analysis.operators.iterations import (
     iteration_of,
     root_of,
     stores_attribute,
+    without_docstring,
 )
 from mxlint.analysis.operators.sample_shapes import could_batch
 from mxlint.analysis.program import Program
@@ -124,11 +125,7 @@ def preparing_helper(program: Program, call: tree.Node) -> tuple[Iteration, tree
     function = functions.pop() if len(functions) == 1 and not program.events_at(call) else None
     if not isinstance(function, tree.FunctionDef) or not isinstance(call, tree.Call):
         return None
-    body = [
-        e
-        for e in function.body
-        if not isinstance(getattr(e, "value", None), tree.Constant) or isinstance(e, tree.Assign)
-    ]
+    body = without_docstring(function.body)
     result = body[-1].value if body and isinstance(body[-1], tree.Return) else None
     if not function.params:
         return None

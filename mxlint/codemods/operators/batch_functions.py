@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.operators.iterations import Iteration, Step
+from mxlint.analysis.operators.iterations import Iteration, Step, without_docstring
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.operators.batch_bodies import RunBatch, batch_body
@@ -78,8 +78,7 @@ def _write_batch_function(
     names: Names,
     run: RunBatch,
 ) -> None:
-    is_documented = isinstance(getattr(step.iteration.body[0], "value", None), tree.Constant)
-    body = step.iteration.body[is_documented and isinstance(step.iteration.body[0], tree.Expr) :]
+    body = without_docstring(step.iteration.body)
     returns = [each for each in syntax.statements(body) if isinstance(each, tree.Return)]
     plan.require(returns in ([], body[-1:]), function, "this function returns in several places")
     iteration = Iteration(step.iteration.program, function, step.iteration.targets, body)

@@ -9,6 +9,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.operators.frozen_features import FrozenFeatures, is_batch_data
+from mxlint.analysis.operators.iterations import without_docstring
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
@@ -124,7 +125,7 @@ def _add_method_for_features(plan: Plan, cut: tree.Call) -> str:
     name, features = "from_features", Names(forward).new("features", "frozen_features")
     is_free = name not in bindings.index_of(cut.module).attributes
     plan.require(is_free, forward, f"the name `{name}` is taken")
-    statement, statements = bindings.parent_of(cut), forward.body
+    statement, statements = bindings.parent_of(cut), without_docstring(forward.body)
     if statement is statements[0] and isinstance(statement, tree.Assign):
         target, *others = statement.targets
         if isinstance(target, tree.Name) and not others:
