@@ -139,12 +139,16 @@ def test_a_skipped_shell_command_is_named_as_a_cause(complaint):
 
 
 @pytest.mark.parametrize(
-    "start",
+    ("isolation", "start"),
     [
-        "os.execve(sys.executable, [sys.executable, 'work.py', FACTOR], {'OFFSET': '1'})",
-        "sys.exit(os.system(f'OFFSET=1 {sys.executable} -u -m work {FACTOR}'))",
+        (
+            "python with landlock",
+            "os.execve(sys.executable, [sys.executable, 'work.py', FACTOR], {'OFFSET': '1'})",
+        ),
+        ("kernel", "sys.exit(os.system(f'OFFSET=1 {sys.executable} -u -m work {FACTOR}'))"),
     ],
     ids=["exec", "child"],
+    indirect=["isolation"],
 )
 def test_a_script_that_the_program_starts_is_watched(command, project, isolation, start):
     (project / "work.py").write_text("""
