@@ -24,6 +24,8 @@ def evident_major(program: Program) -> int | None:
 
 def likely_major(program: Program) -> int:
     """The better guess where nothing is evident. Only 2.0 traces a method called `forward`."""
+    if any("hybrid_forward" in each.members for each in program.classes):
+        return 1
     bases = (knowledge.HYBRID_BLOCK, "mxnet.gluon.loss.Loss")
     return (
         2 if any(e.api in bases and e.cls and e.cls.find("forward") for e in program.blocks) else 1

@@ -35,7 +35,8 @@ def check(program: Program) -> Iterator[Claim]:
     """
     for net in hot_nets(program):
         block = net.block
-        is_unclear = block.is_hybrid is None and not block.part_of
+        # A nameless piece of a library's net may be a single layer.
+        is_unclear = not net.binding if block.part_of else block.is_hybrid is None
         if (
             is_unclear
             or may_be_hybridized(program, block)

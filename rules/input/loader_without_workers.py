@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.input.datasets import is_only_peeked, stock_loaders, work_of, workers_of
+from mxlint.analysis.input.datasets import is_little_used, stock_loaders, work_of, workers_of
 from mxlint.analysis.input.forking import moves_batches_itself
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
@@ -31,6 +31,7 @@ def check(program: Program) -> Iterator[Claim]:
     fix for a data set that changes later, keeps a cache or a counter, or shares an open file or
     a random generator, nor for data on the GPU or a `batchify_fn` that cannot be pickled. Where
     Python spawns workers (Windows, macOS, 3.14 and later), the script needs a `__main__` guard.
+    A loader that is read once, after several epochs of training, is not reported.
     """
     starved = []
     for loader in stock_loaders(program):
@@ -46,7 +47,7 @@ def check(program: Program) -> Iterator[Claim]:
         if work.is_in_memory:
             text = "no fix: this call also loads data that is in memory, which workers slow down"
             yield Veto(loader.origin, note(loader.origin, text))
-        elif (work.evidence or is_literal) and not is_only_peeked(program, loader):
+        elif (work.evidence or is_literal) and not is_little_used(program, loader):
             starved.append(loader)
     for loader in starved:
         workers, evidence = workers_of(loader), work_of(program, loader).evidence

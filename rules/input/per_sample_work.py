@@ -4,7 +4,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.input.changed_data import columns_of
-from mxlint.analysis.input.datasets import has_workers, is_only_peeked, stock_loaders, work_of
+from mxlint.analysis.input.datasets import has_workers, is_little_used, stock_loaders, work_of
 from mxlint.analysis.input.plain_data import per_sample_work
 from mxlint.analysis.input.stacked_rows import stacked_rows
 from mxlint.analysis.program import Program
@@ -37,12 +37,13 @@ def check(program: Program) -> Iterator[Violation]:
     When the net takes so long for each sample that loading does not matter, or the transformed
     data does not fit in memory; then transform each batch in the loop. Not reported: transforms
     that decode, resize, branch or draw random numbers, data sets whose samples may differ in shape,
-    and a loader with workers beside another that has more to do.
+    a loader with workers beside another that has more to do, and a loader that is read once after
+    the training.
     """
     works = {loader: per_sample_work(program, loader) for loader in stock_loaders(program)}
     has_slower = any(work_of(program, each).evidence for each in works if not works[each])
     for loader, work in works.items():
-        if not work or is_only_peeked(program, loader) or (has_slower and has_workers(loader)):
+        if not work or is_little_used(program, loader) or (has_slower and has_workers(loader)):
             continue
         fix = work_on_batches(program, loader)
         severity = Severity.SMALL if has_workers(loader) else None

@@ -9,10 +9,10 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
-from mxlint.analysis.graphs.frozen import share_a_switch
+from mxlint.analysis.graphs.frozen import graphs_that_run, share_a_switch
 from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import switches_on
-from mxlint.analysis.graphs.parts import graphs_in, trace_of
+from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.graphs.symbolic import evidently_broadcasts, is_one_array
 from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.hazards import Hazard
@@ -35,7 +35,9 @@ def crashes(program: Program) -> Iterator[Crash]:
         return
     seen: set[Trace] = set()
     for call in calls:
-        for graph in graphs_in(program, call.receiver) if isinstance(call.receiver, Block) else ():
+        for graph in (
+            graphs_that_run(program, call.receiver) if isinstance(call.receiver, Block) else ()
+        ):
             runs = [e for e in entries(program, graph) if order.is_seen_after(e, [call], graph)]
             for block in graph.family() if runs else ():
                 trace = trace_of(program, block)

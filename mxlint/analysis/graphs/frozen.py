@@ -38,10 +38,23 @@ def frozen(program: Program) -> Iterator[Frozen]:
     for call in program.find("method", "hybridize"):
         if isinstance(call.receiver, Block) and switches_on(call):
             yield from _kept_by_wrappers(program, call, call.receiver)
-            for graph in graphs_in(program, call.receiver):
+            for graph in graphs_that_run(program, call.receiver):
                 if graph not in seen:
                     seen.add(graph)
                     yield from _in_graph(program, graph, call)
+
+
+def graphs_that_run(program: Program, net: Block) -> list[Block]:
+    """Where only the children of a hybridized block are called, they are the graphs."""
+    pending, found = graphs_in(program, net), []
+    for graph in pending:
+        called = {run.receiver for run in entries(program, graph)}
+        if graph in called or not called or not graph.cls:
+            found.append(graph)
+        else:
+            below = (each for child in graph.children() for each in graphs_in(program, child))
+            pending += [each for each in below if each not in pending]
+    return found
 
 
 def _kept_by_wrappers(program: Program, call: Event, net: Block) -> Iterator[Frozen]:

@@ -120,6 +120,31 @@ def _passes(program: Program) -> dict[Object, list[Loop]]:
     return grouped((each, loop) for loop in program.loops for each in set(feeders(loop)))
 
 
+def is_little_used(program: Program, loader: Object) -> bool:
+    """Whether the loader's work is a negligible part of the program's."""
+    return is_only_peeked(program, loader) or _is_read_once_beside_epochs(program, loader)
+
+
+def _is_read_once_beside_epochs(program: Program, loader: Object) -> bool:
+    """As a test set is, after the training."""
+    loops = passes_over(program, loader)
+    if loader.escape or not loops or any(map(_is_repeated, loops)):
+        return False
+    is_trained_on = any(program.heat.kind(each) == "training" for each in loops)
+    return not is_trained_on and any(each.root in _training_roots(program) for each in loops)
+
+
+def _is_repeated(loop: Loop) -> bool:
+    return len(loop.loops) > 1
+
+
+@once_per_program
+def _training_roots(program: Program) -> set[Activation]:
+    """Those that train for several epochs."""
+    epochs = (each for each in program.loops if _is_repeated(each))
+    return {each.root for each in epochs if program.heat.kind(each) == "training"}
+
+
 def is_only_peeked(program: Program, loader: Object) -> bool:
     """Whether the program takes one batch and no more, or loops only over other loaders."""
     loops = passes_over(program, loader)
