@@ -140,6 +140,12 @@ def test_files_are_compared_by_value(mxnet_python, copy, proved):
         assert f"file {name}" in proof.judgement.difference.what
 
 
+def test_deleting_a_file_is_a_change(mxnet_python, folder, copy, proved):
+    (folder / "notes.txt").touch()
+    deleting = copy(TOWERS, ("x = nd.random", "import os; os.remove('notes.txt')\nx = nd.random"))
+    assert "notes.txt" in proved(mxnet_python, copy(TOWERS), deleting).judgement.difference.new
+
+
 def test_a_program_is_moved_to_the_chosen_device(mxnet_python, copy, reference):
     shown = ("loss.backward()", "loss.backward()\n        print(x.context, loss.context)")
     gluon = copy("kinds/gluon_classifier.py", shown, ("Xavier())", "Xavier(), ctx=mx.gpu())"))

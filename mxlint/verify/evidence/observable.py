@@ -56,6 +56,15 @@ def compare_endings(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
     moment = at_end(old)
     status = equal_or_not(old.ending.status, new.ending.status)
     yield Check(STATUS, STATUS, moment, "the exit status", status, is_result=False)
+    # A revision's missing files are hidden in the same way as deleted ones.
+    hidden = old.program.hidden | new.program.hidden
+    deleted = [
+        sorted(_relative(path, side) for path in set(side.ending.deleted) - hidden)
+        for side in (old, new)
+    ]
+    if any(deleted):
+        distance = equal_or_not(*deleted)
+        yield Check(FILES, "deleted", moment, "what is deleted", distance, is_result=False)
     theirs = _by_name(new)
     for name, (path, digest) in _by_name(old).items():
         what = f"file {shown(path)}"
@@ -79,12 +88,16 @@ def unmatched_files(old: Rehearsal, new: Rehearsal) -> Iterator[str]:
         yield f"Only the new program writes {', '.join(map(shown, added[:5]))}."
 
 
+def _relative(path: str, rehearsal: Rehearsal) -> str:
+    folders = rehearsal.program.import_folder, rehearsal.program.working_folder
+    return min((path.removeprefix(folder + os.sep) for folder in folders), key=len)
+
+
 def _by_name(rehearsal: Rehearsal) -> dict[tuple[str, int], tuple[str, Digest]]:
     """A name may hold the date, a score, or the script's own name and folder."""
     program, counts, files = rehearsal.program, Counter[str](), {}
     for path, digest in sorted(rehearsal.ending.files.items()):
-        inside = path.removeprefix(program.import_folder + os.sep)
-        inside = min(inside, path.removeprefix(program.working_folder + os.sep), key=len)
+        inside = _relative(path, rehearsal)
         name = re.sub(r"\d+\.\d+", "", _STAMP.sub("", inside)).replace(
             os.path.basename(program.path), ""
         )

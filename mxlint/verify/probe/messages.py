@@ -250,6 +250,8 @@ class Ended(NamedTuple):
     status: int
     files: Dict[str, Digest]
     """What a finished rehearsal wrote, by absolute path."""
+    deleted: List[str]
+    """The user's files and folders that it deleted."""
 
 
 def encode(value: Any) -> Any:

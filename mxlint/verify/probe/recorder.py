@@ -19,7 +19,7 @@ from .children import identity
 from .cutting import CuttingLoops
 from .digests import digest_files
 from .events import Hooks, Observer, definers
-from .fileview.changes import written_files
+from .fileview.changes import deleted_files, written_files
 from .fingerprints import LateReader
 from .instrument import is_user_file, user_lines
 from .loops import Counters
@@ -204,7 +204,7 @@ class Recorder(Observer):
                 importlib.import_module("mxnet")  # only a child process has imported it so far
             paths = paths if self._mx else []
             files = digest_files(self._mx, paths, self._channel.beat)
-            self._channel.send_last(Ended(is_finished, status, files))
+            self._channel.send_last(Ended(is_finished, status, files, deleted_files(self._scratch)))
 
     def _save_record(self, is_finished: bool) -> None:
         end, mx = time.perf_counter(), self._mx

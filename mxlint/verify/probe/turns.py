@@ -66,9 +66,8 @@ class Turns(Observer):
         if site.name == self._clock:
             self._begin()
         if site.cut and not self._is_skipping:
-            self._channel.send_last(
-                Ended(False, 0, {})
-            )  # a shortened loop would falsify the figure
+            # A shortened loop would falsify the figure.
+            self._channel.send_last(Ended(False, 0, {}, []))
 
     def on_tick(self, clock: str) -> None:
         if clock == self._clock and self._script:
@@ -85,7 +84,7 @@ class Turns(Observer):
 
     def finish(self, status: int = 0) -> None:
         self.on_tick(WHOLE_RUN)
-        self._channel.send_last(Ended(True, status, {}))
+        self._channel.send_last(Ended(True, status, {}, []))
 
     def _begin(self) -> None:
         with self._lock:
