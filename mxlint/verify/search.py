@@ -142,6 +142,8 @@ class Search:
         """The rule's gain on its own example, applied to the share that the code has here."""
         gain = max((spot.diagnostic.finding.gain for spot in candidate.spots), default=2.0)
         share = self._share(candidate) or 0.8
+        if candidate.blank.codes == (tuning.WORKERS_RULE,):
+            share /= 10  # workers only spread a cost that another fix may remove
         return share * (1 - 1 / max(gain, 1.01))
 
     def _try_again(self) -> bool:
