@@ -9,6 +9,8 @@ from functools import wraps
 from typing import Concatenate, NoReturn, ParamSpec
 
 from mxlint.analysis import syntax
+from mxlint.analysis.flow.bindings import FunctionNode, function_of
+from mxlint.analysis.flow.namespaces import listing_of
 from mxlint.analysis.hazards import Hazard, first_obstacle
 from mxlint.codemods import edits
 from mxlint.findings import Edit, Fix, Note, Span
@@ -134,17 +136,31 @@ class Plan:
         """Through whichever of `nd` and `npx` is at hand."""
         spellings = [edits.spell(place, f"mxnet.{each}") for each in ("nd", "npx")]
         namespace, imports = min(spellings, key=lambda each: (len(each[1]), each[0].count(".")))
-        self.add(*imports)
+        self._add_imports(place, imports)
         return f"{namespace}.waitall"
 
     def spell(self, place: tree.Node, dotted: str) -> str:
         """How code at this place names an API. The import is added if it is missing."""
         spelling, imports = edits.spell(place, dotted)
-        self.add(*imports)
+        self._add_imports(place, imports)
         return spelling
+
+    def _add_imports(self, place: tree.Node, imports: list[Edit]) -> None:
+        self.add(*imports)
+        if imports:
+            self._heed_listing(place.module, None)
+
+    def adds_variable(self, place: tree.Node) -> None:
+        """Say that the scope around this place gets a variable, or gets one earlier."""
+        self._heed_listing(place.module, function_of(place))
+
+    def _heed_listing(self, module: tree.Module, function: FunctionNode | None) -> None:
+        if listing := listing_of(module, function):
+            self.assume(listing, f"a new variable in {syntax.quoted(listing)} does no harm")
 
     def fresh_name(self, place: tree.Node, wanted: str) -> str:
         """A name that neither the file nor this plan uses."""
+        self.adds_variable(place)
         self._names.append(edits.fresh_name(place.module, wanted, self._names))
         return self._names[-1]
 
@@ -153,6 +169,7 @@ class Plan:
 
         The source is indented by four spaces, which become the file's own step.
         """
+        self._heed_listing(place.module, None)
         step = edits.indent_step(place.module)
         lines = source.strip("\n").split("\n")
         lines = [re.sub("^(    )+", lambda e: step * (len(e[0]) // 4), line) for line in lines]

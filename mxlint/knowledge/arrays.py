@@ -14,6 +14,12 @@ ARRAY_NAMESPACES = {"nd": "nd", "np": "np", "npx": "np", "sym": "sym", "random":
 EXPLICIT_SYNCS = words("asnumpy asscalar wait_to_read")
 NUMPY_STYLE_SYNCS = words("item tolist")
 MOVES = words("as_in_context as_in_ctx to_device copyto")
+SHARES_HOST_MEMORY = words("from_numpy from_dlpack to_dlpack_for_read to_dlpack_for_write")
+"""The engine does not know when the other owner of such an array's memory changes it."""
+NEVER_FROM_OPERATORS = words("""
+    ImportError KeyError KeyboardInterrupt StopIteration SystemExit ZeroDivisionError
+""")
+"""Built-in exceptions that cannot catch an operator's error. Many others can."""
 NOT_ARRAYS = words("waitall save load load_json set_np reset_np seed use_np num_gpus NDArray")
 _UNPROBED_ARRAY_METHODS = words("""
     eval get_backend_symbol get_children get_inputs get_internals gradient optimize_for

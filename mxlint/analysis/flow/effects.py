@@ -411,7 +411,11 @@ def _early_assignment(target: tree.Node, loop: tree.For | tree.While) -> Iterato
 
 
 def handler_around(node: tree.Node, frame: Frame) -> tree.Node | None:
-    """A `try` or `with`, here or in a caller, that may carry on after an exception in the node."""
+    return next(handlers_around(node, frame), None)
+
+
+def handlers_around(node: tree.Node, frame: Frame) -> Iterator[tree.Node]:
+    """Each `try` or `with`, here or in a caller, that may go on after an exception in the node."""
     calls = (each.node for each in frame.chain() if each.activation is each and each.parent)
     managed = {e.node: e.managers for e in frame.chain() if isinstance(e, Within)}
     for place in (node, *calls):
@@ -419,10 +423,9 @@ def handler_around(node: tree.Node, frame: Frame) -> tree.Node | None:
             if isinstance(outer, bindings.FunctionNode):
                 break
             if isinstance(outer, tree.Try) and place.start < outer.body[-1].end:
-                return outer
+                yield outer
             if isinstance(outer, tree.With) and not _passes_errors_on(managed.get(outer, [])):
-                return outer
-    return None
+                yield outer
 
 
 def _passes_errors_on(managers: list[str]) -> bool:

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Loop
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import aliases, bindings, effects, order, paths
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.input.datasets import workers_of
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import constant
+from mxlint.analysis.values import Array, constant
 from mxlint.source import tree
 
 
@@ -33,6 +34,10 @@ def hazards_of_running_ahead(program: Program) -> list[Hazard]:
         Hazard(call.node, "unseen", "this operator shares no state with the loop")
         for call in program.find("call", "mxnet.nd.Custom", "mxnet.sym.Custom")[:1]
     ]
+    for call in (*program.find("call"), *program.find("method")):
+        if call.short_name in knowledge.SHARES_HOST_MEMORY:
+            text = "shares no memory that Python changes while queued work still reads it"
+            found.append(hazard(call, "doubt", text))
     # A static graph does not declare that it writes BatchNorm's statistics.
     layers = (knowledge.layer(block.api) for block in program.blocks if not block.cls)
     if any(each is None or each.has_running_statistics for each in layers):
@@ -42,6 +47,35 @@ def hazards_of_running_ahead(program: Program) -> list[Hazard]:
             if option is not None and constant(option) is not False:
                 found.append(Hazard(call.node, "doubt", text))
     return found[:2]
+
+
+@once_per_program
+def hazards_of_a_new_wait(program: Program) -> list[Hazard]:
+    """An operator's error is raised at the next wait, so a new wait takes it from its handler."""
+    for sync in program.find("sync"):
+        handlers = effects.handlers_around(sync.node, sync.frame)
+        if handler := next(filter(_may_catch_engine_errors, handlers), None):
+            return [Hazard(handler, "doubt", "no error of an MXNet operator is caught here")]
+    return []
+
+
+def _may_catch_engine_errors(handler: tree.Node) -> bool:
+    if not isinstance(handler, tree.Try):
+        return True
+    caught = [each.test for each in handler.handlers]
+    classes = [e for each in caught for e in getattr(each, "items", [each])]
+    return not all(e and bindings.is_builtin(e, *knowledge.NEVER_FROM_OPERATORS) for e in classes)
+
+
+def hazards_of_keeping(program: Program, array: tree.Node) -> Iterator[Hazard]:
+    """A worker's batch, and each copy of it, holds a file descriptor while it is kept."""
+    bases = aliases.bases_of(program.values_of(array))
+    if all(any(isinstance(e, Event) and e.kind == "run" for e in each.sources) for each in bases):
+        return
+    counts = map(workers_of, program.of_kind("loader"))
+    has_workers = any(each is not None and constant(each) != 0 for each in counts)
+    if has_workers or not all(each.origin or isinstance(each, Array) for each in bases):
+        yield hazard(array, "doubt", "is not in a loader's shared memory")
 
 
 def delay_hazards(
@@ -64,6 +98,7 @@ def delay_hazards(
     seen, doubts = _observers(program, result, variable, in_place)
     seen = [each for each in seen if not any(syntax.contains(own, each) for own in moved)]
     yield from doubts
+    yield from _left_handlers(program, loop, moved)
     for node in seen:
         during = {order.runs_during(program, node, each) for each in runs_of(program, loop)}
         is_start = syntax.contains(getattr(loop, "iter", loop.body[0]), node) and not in_place
@@ -75,6 +110,21 @@ def delay_hazards(
     has_one_name = all(bindings.binding_of(each) is binding for each in seen)
     is_private = is_own and not (binding.is_captured or doubts) and (has_one_name or not in_place)
     yield from _early_exits(program, loop, result, seen, is_private)
+
+
+def _left_handlers(
+    program: Program, loop: tree.For | tree.While, moved: Sequence[tree.Node]
+) -> Iterator[Hazard]:
+    """The `try` and `with` blocks in the loop that would no longer guard the moved code."""
+    for statement in moved:
+        inner = (e for each in syntax.walk([statement]) for e in program.evaluations_of(each))
+        frame = next((each.frame for each in inner), None)
+        handler = effects.handler_around(statement, frame) if frame else None
+        if handler and syntax.contains(loop, handler):
+            if isinstance(handler, tree.Try):
+                yield Hazard(handler, "breaks", "code would leave this `try` block")
+            else:
+                yield Hazard(handler, "doubt", "code can leave this `with` block")
 
 
 def _observers(

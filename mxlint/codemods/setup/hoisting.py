@@ -7,18 +7,27 @@ from collections.abc import Iterator
 from mxlint.analysis import devices, syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import paths
-from mxlint.analysis.flow.bindings import binding_of, function_of, parent_of, variable_of
+from mxlint.analysis.flow.bindings import (
+    binding_of,
+    function_of,
+    imported_name,
+    is_builtin,
+    parent_of,
+    variable_of,
+)
 from mxlint.analysis.flow.effects import assignments_to, hoisting_hazards, is_immutable
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.setup.invariants import Invariant, inputs_of, is_self
+from mxlint.analysis.setup.invariants import Invariant, inputs_of, is_self, variables_in
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Const, Unknown
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
+
+_VALID_WITHOUT_ITERATIONS = "is also valid when the loop has no iterations"
 
 
 @planner("Make it once")
@@ -54,6 +63,7 @@ def _before_loop(
         plan.move_before(made.assignment, anchor)
     else:
         name = names[made.expression]
+        plan.adds_variable(anchor)
         plan.insert_before(anchor, [_assignment(name, made.expression, edits.indent_of(anchor))])
         plan.replace(made.expression, name)
 
@@ -69,12 +79,46 @@ def _early_evaluation(
         yield hazard(other, "doubt", "does not depend on the number in a loss block's name")
     if not isinstance(loop.node, tree.For | tree.While):
         yield hazard(made.expression, "doubt", "can be made before the statement around it")
+    may_be_empty = not _always_iterates(program, loop)
     for node in inputs_of(made.expression):
         variable = variable_of(node)
         if variable and any(syntax.contains(anchor, e) for e in variable.binding.definitions):
             yield hazard(node, "breaks", "is not yet assigned before the loop")
-        elif not loop.count and not _is_always_given(program, node):
-            yield hazard(node, "doubt", "is also valid when the loop has no iterations")
+        elif may_be_empty and not _is_always_given(program, node):
+            yield hazard(node, "doubt", _VALID_WITHOUT_ITERATIONS)
+    if may_be_empty:
+        arguments = (e for e in syntax.walk([made.expression]) if isinstance(e, tree.Argument))
+        for node in filter(_may_fail, syntax.walk(list(arguments))):
+            yield hazard(node, "doubt", _VALID_WITHOUT_ITERATIONS)
+
+
+def _always_iterates(program: Program, loop: Loop) -> bool:
+    """The count of one run says nothing of another caller's data, or of another option."""
+    header = getattr(loop.node, "iter", None)
+    if not loop.count or header is None:
+        return False
+    return all(
+        variable.binding.is_global and len(variable.binding.definitions) == 1
+        for variable in variables_in(header)
+    ) and not any(
+        isinstance(value, Const) and value.is_default
+        for node in inputs_of(header)
+        for value in program.values_of(node)
+    )
+
+
+def _may_fail(node: tree.Node) -> bool:
+    """Whether it can raise, or give a negative size, when there is no data to loop over."""
+    if not inputs_of(node):
+        return False
+    match node:
+        case tree.BinOp(op="/" | "//" | "%", right=tree.Constant()) | tree.BinOp(op="+" | "*"):
+            return False
+        case tree.Subscript(value=tree.Attribute(attr="shape"), index=tree.Constant(value=0)):
+            return False
+        case tree.Call(func=func):
+            return not imported_name(func).startswith("mxnet.") and not is_builtin(func, "len")
+    return isinstance(node, tree.BinOp | tree.UnaryOp | tree.Subscript)
 
 
 @once_per_program

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.events import Within
 from mxlint.analysis.flow import aliases, bindings, effects, paths
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.waiting.arrays import is_temporary
-from mxlint.analysis.waiting.delays import delay_hazards, runs_of
+from mxlint.analysis.waiting.delays import delay_hazards, hazards_of_keeping, runs_of
 from mxlint.analysis.waiting.growing_arrays import Growth, is_none_test
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
@@ -25,11 +25,9 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
     is_plain = not any(isinstance(each, tree.Starred) for each in pieces)
     plan.require(is_appended and is_plain, call, "the pieces are not simply added at the end")
     plan.require(len(growth.assignment.targets) == 1, call, "the array gets several names")
-    plan.require(
-        growth.event.frame.within(knowledge.RECORD) is growth.frame.within(knowledge.RECORD),
-        call,
-        "after the loop, the join would be outside `record()`",
-    )
+    for frame in growth.event.frame.chain(growth.frame):
+        if isinstance(frame, Within):
+            plan.refuse(frame.node, "after the loop, the join would be outside this `with` block")
     first = _first_piece_branch(growth)
     statement = first[0] if first else growth.assignment
     plan.require(first or growth.assignment.value is call, call, "not every iteration joins")
@@ -52,6 +50,7 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
         _check_start(plan, program, growth)
 
     parts = plan.fresh_name(loop, f"{label_of(growth.target)}_parts")
+    plan.heed(each for piece in pieces for each in hazards_of_keeping(program, piece))
     kept = [_kept(program, each) for each in pieces]
     plan.insert_before(loop, [f"{parts} = [{'' if first else name}]"])
     add = f"append({kept[0]})" if len(kept) == 1 else f"extend([{', '.join(kept)}])"
@@ -75,7 +74,7 @@ def _reshapes(growth: Growth) -> bool:
 
 def _kept(program: Program, piece: tree.Node) -> str:
     """A piece that may be overwritten before the join is copied."""
-    # A worker's batch holds a file descriptor, and an iterator may fill its batch again.
+    # An iterator may fill its batch again.
     is_computed = all(each.origin for each in aliases.bases_of(program.values_of(piece)))
     is_stable = is_temporary(program, piece) or (
         is_computed and not effects.writes_to(program, piece)

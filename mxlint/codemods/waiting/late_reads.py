@@ -13,7 +13,7 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Items
 from mxlint.analysis.waiting import arrays
-from mxlint.analysis.waiting.delays import delay_hazards, runs_of
+from mxlint.analysis.waiting.delays import delay_hazards, hazards_of_keeping, runs_of
 from mxlint.analysis.waiting.lengths import most_iterations
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
@@ -50,6 +50,7 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
         plan.assume(loop, "memory holds an array for every iteration of this loop")
     if sync.name != "asscalar" and not all(isinstance(e, Array) for e in program.values_of(array)):
         plan.assume(array, f"{quoted(array)} is an MXNet array")
+    plan.heed(hazards_of_keeping(program, array))
     pending = plan.fresh_name(loop, f"pending_{label_of(results[-1])}")
     plan.insert_before(loop, [f"{pending} = []"])
     plan.replace(first, f"{pending}.append({_kept(plan, program, sync, array)})")

@@ -7,7 +7,7 @@ from mxlint.analysis.events import Guard, Loop
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import constant, objects
-from mxlint.analysis.waiting.delays import runs_of
+from mxlint.analysis.waiting.delays import hazards_of_a_new_wait, runs_of
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.waiting.splicing import is_async
@@ -28,6 +28,7 @@ def wait_periodically(plan: Plan, program: Program, loop: tree.For | tree.While)
     for run in runs_of(program, loop):
         in_operator = any(objects(e.activation.receiver, "custom-op") for e in run.chain())
         plan.require(not in_operator, loop, "`waitall()` inside an operator would never return")
+    plan.heed(hazards_of_a_new_wait(program))
     counter = _counter(plan, loop)
     waitall = plan.spell(loop, "mxnet.nd.waitall")
     lines = [f"{counter} += 1"] if isinstance(loop, tree.While) else []
@@ -59,6 +60,7 @@ def _counter(plan: Plan, loop: tree.For | tree.While) -> str:
     own = _own_counter(loop)
     if own and (own.id != "_" or paths.references_reached(own)):
         return own.id
+    plan.adds_variable(loop)
     outer = paths.loop_of(loop)
     # A loop in a branch of another, such as a validation, must not share that one's counter.
     is_inner = outer is not None and loop not in outer.body
