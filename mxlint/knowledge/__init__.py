@@ -6,6 +6,7 @@ from mxlint.knowledge.arrays import (
     ARRAY_NAMESPACES,
     ARRAY_PROPERTIES,
     EXPLICIT_SYNCS,
+    MORE_OUTPUTS,
     MOVES,
     NEVER_FROM_OPERATORS,
     NOT_ARRAYS,
@@ -36,6 +37,7 @@ from mxlint.knowledge.python import (
     EXITS,
     HARMLESS_DECORATORS,
     LOG_METHODS,
+    WAITS_FOR_USER,
     is_host_random,
 )
 from mxlint.knowledge.rows import BOTH, NEITHER, Layer, Row, Versions, words
@@ -60,6 +62,7 @@ __all__ = [
     "LOG_METHODS",
     "MAY_HYBRIDIZE",
     "MODULE_RUNS",
+    "MORE_OUTPUTS",
     "MOVES",
     "NEITHER",
     "NET_PARTS",
@@ -71,6 +74,7 @@ __all__ = [
     "SEQUENTIAL",
     "SHARES_HOST_MEMORY",
     "SYMBOL_BLOCK",
+    "WAITS_FOR_USER",
     "F",
     "Layer",
     "Row",

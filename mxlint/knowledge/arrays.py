@@ -20,6 +20,8 @@ NEVER_FROM_OPERATORS = words("""
     ImportError KeyError KeyboardInterrupt StopIteration SystemExit ZeroDivisionError
 """)
 """Built-in exceptions that cannot catch an operator's error. Many others can."""
+MORE_OUTPUTS = words("output_mean_var state_outputs ret_typ")
+"""With one of these options, an operator may give a list of arrays."""
 NOT_ARRAYS = words("waitall save load load_json set_np reset_np seed use_np num_gpus NDArray")
 _UNPROBED_ARRAY_METHODS = words("""
     eval get_backend_symbol get_children get_inputs get_internals gradient optimize_for

@@ -9,6 +9,7 @@ CLOCKS = words("""
     time.perf_counter_ns timeit.default_timer datetime.datetime.now datetime.datetime.utcnow
 """)
 LOG_METHODS = words("debug info warning warn error critical log")
+WAITS_FOR_USER = words("builtins.input builtins.raw_input matplotlib.pyplot.show")
 EXITS = words("sys.exit builtins.exit builtins.quit os._exit")
 HARMLESS_DECORATORS = words("""
     staticmethod classmethod property cached_property abstractmethod override final wraps

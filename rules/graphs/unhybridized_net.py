@@ -1,10 +1,13 @@
 from collections.abc import Iterator
 
+from mxlint.analysis.events import Event
 from mxlint.analysis.graphs.net_uses import entries
-from mxlint.analysis.graphs.nets import hot_nets, may_be_hybridized
+from mxlint.analysis.graphs.nets import HotNet, hot_nets, may_be_hybridized
 from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
+from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block, Unknown
+from mxlint.analysis.training import has_weights
+from mxlint.analysis.values import Block, Unknown, objects, sources_of
 from mxlint.codemods.graphs.hybridize import plan_hybridize
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 
@@ -26,8 +29,10 @@ def check(program: Program) -> Iterator[Claim]:
 
     ## When not to apply it
 
-    A few large layers gain nothing, and a net whose only hybrid parts are single layers is not
-    reported. The forward runs only once, so Python's random numbers,
+    A few large layers gain nothing. Not reported: a net whose only hybrid parts are single layers,
+    a block without weights that decodes another net's output, and a loop that waits for its user.
+
+    The forward runs only once, so Python's random numbers,
     `autograd.is_training()`, attributes that change and hooks on children all freeze. A graph
     gives no higher-order gradients, takes only arrays, always in the same structure, and rejects
     batches that are still in the shared memory of a loader's workers. Where mxlint sees one of
@@ -48,6 +53,8 @@ def check(program: Program) -> Iterator[Claim]:
         ]
         if all(map(is_lone_layer, graphs)) or _only_wraps_graphs(program, block):
             continue
+        if _only_decodes(net):
+            continue
         if graphs == [block]:
             message = "this net is never hybridized, so every call runs each layer through Python"
         elif any(entries(program, each) for each in graphs):
@@ -65,6 +72,15 @@ def check(program: Program) -> Iterator[Claim]:
             notes,
             plan_hybridize(program, net),
         )
+
+
+def _only_decodes(net: HotNet) -> bool:
+    """A block without weights that reads another net's output is a small part of the step."""
+    earlier = (each for each in sources_of(net.run.args.all()) if isinstance(each, Event))
+    is_fed = any(is_net_run(each) and each.receiver is not net.block for each in earlier)
+    family = net.block.family()
+    has_own = any(objects(e, "parameter") for each in family for e in each.attributes.values())
+    return is_fed and not has_own and not has_weights(net.block)
 
 
 def _only_wraps_graphs(program: Program, block: Block) -> bool:

@@ -14,6 +14,8 @@ from mxlint.codemods.input.whole_batches import work_on_batches
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
+_ENOUGH_WORKERS = 4
+
 
 @rule("MX304", "per-sample-work", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
@@ -37,13 +39,14 @@ def check(program: Program) -> Iterator[Violation]:
     When the net takes so long for each sample that loading does not matter, or the transformed
     data does not fit in memory; then transform each batch in the loop. Not reported: transforms
     that decode, resize, branch or draw random numbers, data sets whose samples may differ in shape,
-    a loader with workers beside another that has more to do, and a loader that is read once after
-    the training.
+    a loader with four workers or more, a loader with workers beside another that has more to do,
+    and a loader that is read once after the training.
     """
     works = {loader: per_sample_work(program, loader) for loader in stock_loaders(program)}
     has_slower = any(work_of(program, each).evidence for each in works if not works[each])
     for loader, work in works.items():
-        if not work or is_little_used(program, loader) or (has_slower and has_workers(loader)):
+        is_hidden = has_workers(loader, 1 if has_slower else _ENOUGH_WORKERS)
+        if not work or is_hidden or is_little_used(program, loader):
             continue
         fix = work_on_batches(program, loader)
         severity = Severity.SMALL if has_workers(loader) else None

@@ -1,6 +1,10 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.operators.unused_gradients import unread_input_gradients, unused_gradients
+from mxlint.analysis.operators.unused_gradients import (
+    passes_gradient_on,
+    unread_input_gradients,
+    unused_gradients,
+)
 from mxlint.analysis.program import Program
 from mxlint.codemods.operators.freezing import skip_gradients, skip_input_gradients
 from mxlint.findings import Severity
@@ -34,8 +38,8 @@ def check(program: Program) -> Iterator[Violation]:
     ## Remedy
 
     Set `grad_req` to `"null"` for parameters that are never trained. Call `detach()` on an output
-    whose net is not trained by this loss. Bind a Module without `inputs_need_grad`. The trained
-    weights come out the same.
+    if this loss trains neither its net nor anything that feeds the net. Bind a Module without
+    `inputs_need_grad`. The trained weights come out the same.
 
     ## When not to apply it
 
@@ -47,7 +51,11 @@ def check(program: Program) -> Iterator[Violation]:
     """
     for found in unused_gradients(program):
         notes = [note(found.backward, "the backward pass starts here")]
-        yield Violation(found.run, *_WORDING[found.why], notes, skip_gradients(program, found))
+        message, advice = _WORDING[found.why]
+        if found.why == "untrained" and passes_gradient_on(program, found.run):
+            message = "the backward pass computes gradients for this net, and no Trainer reads them"
+            advice = 'set its `grad_req` to "null"; its input still gets a gradient'
+        yield Violation(found.run, message, advice, notes, skip_gradients(program, found))
     for call in unread_input_gradients(program):
         yield Violation(
             call,

@@ -42,7 +42,8 @@ def check(program: Program) -> Iterator[Claim]:
     When one of the loop's waits has to stay: a value is shown, saved or timed at once, decides
     what runs next, or goes to a metric or to NumPy code. Such loops are not reported, except for a
     bare wait between the forward and the backward pass. Nor are reads once an epoch or at an
-    interval.
+    interval, a validation that runs only every few epochs, and a `waitall` in a loop that has no
+    batch to prepare.
     """
     for event, obstacle in results_needed_elsewhere(program):
         yield Veto(event, obstacle)

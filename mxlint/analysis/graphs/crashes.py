@@ -9,6 +9,8 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
+from mxlint.analysis.flow.bindings import is_builtin
+from mxlint.analysis.flow.effects import handlers_around
 from mxlint.analysis.graphs.frozen import graphs_that_run, share_a_switch
 from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import switches_on
@@ -39,6 +41,8 @@ def crashes(program: Program) -> Iterator[Crash]:
             graphs_that_run(program, call.receiver) if isinstance(call.receiver, Block) else ()
         ):
             runs = [e for e in entries(program, graph) if order.is_seen_after(e, [call], graph)]
+            if runs and _has_fallback(runs[0]):
+                continue
             for block in graph.family() if runs else ():
                 trace = trace_of(program, block)
                 if trace and trace not in seen:
@@ -46,6 +50,15 @@ def crashes(program: Program) -> Iterator[Crash]:
                     found = (e for e in trace.hazards if _fails(program, trace, block, e, call))
                     if first := min(found, key=lambda each: each.node.start, default=None):
                         yield Crash(first, trace, call)
+
+
+def _has_fallback(run: Event) -> bool:
+    """Whether the program may catch the failure and go on without the graph."""
+    return any(
+        each.test is None or not is_builtin(each.test, "KeyboardInterrupt")
+        for around in handlers_around(run.node, run.frame)
+        for each in getattr(around, "handlers", ())
+    )
 
 
 def _fails(program: Program, trace: Trace, block: Block, found: Hazard, call: Event) -> bool:

@@ -136,9 +136,23 @@ def hot_nets(program: Program) -> list[HotNet]:
         cause = program.hot(run)
         if cause is None or (block.origin.frame.is_inside(cause) and program.hot(block.origin)):
             continue
+        if _is_setup(run, cause) or _waits_for_the_user(program, cause):
+            continue
         if not is_loss(block) and not _is_made_by_parent(program, block):
             found[block] = HotNet(block, run, cause, binding_for(program, block, run))
     return list(found.values())
+
+
+def _is_setup(run: Event, cause: Frame) -> bool:
+    """Whether the loop only builds objects, whose constructor runs the net to learn its shapes."""
+    called = (each.activation.function for each in run.frame.chain(cause))
+    own = cause.activation.function
+    return any(each and each is not own and each.name == "__init__" for each in called)
+
+
+def _waits_for_the_user(program: Program, cause: Frame) -> bool:
+    shows = program.find("call", *knowledge.WAITS_FOR_USER)
+    return any(cause in program.heat.each_round(each.frame) for each in shows)
 
 
 def hot_holders(program: Program, blocks: Iterable[Block]) -> list[HotNet]:

@@ -131,7 +131,9 @@ def is_only_a_list(program: Program, blocks: list[Block]) -> bool:
     """Whether containers' layers are only ever taken out and used one by one."""
     used = [event for block in blocks for event in events_on(program, block)]
     runs = [event for event in used if event.kind == "run" or event.name == "unroll"]
-    is_called = any(e.receiver in blocks or getattr(e.receiver, "part_of", None) for e in runs)
+    is_called = any(
+        e.receiver in blocks or getattr(e.receiver, "part_of", None) in blocks for e in runs
+    )
     own = (
         e
         for block in blocks

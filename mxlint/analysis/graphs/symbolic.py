@@ -109,6 +109,9 @@ def is_one_array(value: Value | None) -> bool:
         return is_layer and isinstance(layer, Block) and "Lambda" not in layer.name
     if made.kind == "index":
         return is_one_array(made.receiver)
+    options = knowledge.MORE_OUTPUTS.intersection(made.args.keywords)
+    if any(constant(made.args.keywords[e]) not in (False, "value", "indices") for e in options):
+        return False
     is_split = "split" in made.short_name  # the run gives a list for a split with several outputs
     has_several = any(row.outputs == "several" for row in rows_for(made))
     has_several &= not (is_split and made.result is value)

@@ -44,13 +44,16 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
     for event in higher_order_gradients(program, graph):
         yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
     if any(run.frame.within(knowledge.RECORD) for run in runs):
-        # `detach` keeps a backward pass away from what feeds it; a graph sends zeros there.
-        detached = (each for each in inner_hazards(program, graph) if each.cure == "detach")
-        claim = "hides no layer that another loss trains, and no BatchNorm"
-        yield from (hazard(each.node, "doubt", claim) for each in detached)
+        yield from detach_doubts(inner_hazards(program, graph))
     for run in runs:
         if run.frame.in_data:
             yield hazard(run, "doubt", "does not run in a loader's workers")
+
+
+def detach_doubts(hazards: list[Hazard]) -> Iterator[Hazard]:
+    """`detach` keeps a backward pass away from what feeds it; a graph sends zeros there."""
+    claim = "hides no layer that another loss trains, and no BatchNorm"
+    return (hazard(each.node, "doubt", claim) for each in hazards if each.cure == "detach")
 
 
 def _concerns(program: Program, found: NetUse, graph: Block) -> bool:

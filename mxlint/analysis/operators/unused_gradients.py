@@ -176,10 +176,15 @@ def passes_gradient_on(program: Program, run: Event) -> bool:
     """Whether something before the run may need the gradient that comes through it."""
     given = [each for value in run.args.all() for each in value.contents()]
     earlier = (each for value in given for each in value.sources if isinstance(each, Event))
-    if any(each.kind == "run" and recording(each) for each in earlier):
+    if any((each.kind == "run" and recording(each)) or _gives_weights(each) for each in earlier):
         return True
     marks = program.find("method", "attach_grad") + program.find("call", "mxnet.gluon.Parameter")
     return bool(marks or program.find("call", "mxnet.autograd.mark_variables"))
+
+
+def _gives_weights(event: Event) -> bool:
+    """A parameter's array asks for a gradient, also when it was fetched outside `record()`."""
+    return event.kind == "method" and event.name in ("data", "list_data", "row_sparse_data")
 
 
 def unused_gradients(program: Program) -> Iterator[UnusedGradient]:

@@ -19,6 +19,7 @@ from mxlint.source import tree
 
 BARE_WAITS = ("waitall", "wait_to_read")
 _FROM_NETS = ("data", "grad", "forward")
+_LOADS = knowledge.MOVES | knowledge.words("array next imread imdecode split_and_load")
 _SAVES = knowledge.words("save_parameters save_params save_checkpoint export get_params")
 _CHECK_GRADIENTS = ("clip_grad_global_norm", "scale_loss")
 """GluonNLP's clipping and AMP's loss scaling test in every step whether gradients are finite."""
@@ -40,7 +41,8 @@ def needlessly_syncing_loops(program: Program) -> Iterator[SyncingLoop]:
         if _is_sweep(program, loop) or any(each.node in taking_turns for each in syncs):
             continue
         needless = [each for each in syncs if _is_needless(program, each, loop)]
-        if len(needless) < len(syncs) or _waits_in_other_ways(program, loop):
+        is_bounded = _only_bounds_the_queue(program, syncs, loop)
+        if len(needless) < len(syncs) or is_bounded or _waits_in_other_ways(program, loop):
             needless = [each for each in needless if _splits_step(program, each, loop)]
         found.append((loop, needless))
     return _once_each(found)
@@ -79,9 +81,33 @@ def _syncs_by_loop(program: Program) -> dict[Loop, list[Event]]:
         if is_real(program, sync)
         for loop in program.heat.each_round(sync.frame)
         if program.heat.kind(loop) in HOT_KINDS
+        and not _is_occasional_check(program, loop)
         and not _is_optional(sync, loop)
         and _waits_for_work(program, sync, loop)
     )
+
+
+def _is_occasional_check(program: Program, loop: Loop) -> bool:
+    """A validation that runs only every few epochs is a small part of the program's time."""
+    if program.heat.kind(loop) == "training" or not loop.parent:
+        return False
+    every_time = program.heat.each_round(loop.parent)
+    outer = [each for each in loop.loops[:-1] if each not in every_time and not each.always_leaves]
+    return any(program.heat.kind(each) in ("epoch", "training") for each in outer)
+
+
+def _only_bounds_the_queue(program: Program, syncs: list[Event], loop: Loop) -> bool:
+    """A `waitall` after each step on the same arrays: Python has no batch to prepare meanwhile."""
+    made = loop.iterable.origin
+    if not made or made.name != "builtins.range":
+        return False
+    own = (each for each in program.inside(loop) if not each.frame.forward)
+    has_input = any(
+        each.short_name in _LOADS or (each.kind == "index" and loop in sources_of(each.args.all()))
+        for each in own
+    )
+    is_last = all(e.name == "waitall" and not _splits_step(program, e, loop) for e in syncs)
+    return is_last and not has_input
 
 
 def _is_optional(sync: Event, loop: Loop) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.graphs import symbolic
+from mxlint.analysis.graphs.usage import detach_doubts
 from mxlint.analysis.hazards import Hazard
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
@@ -15,7 +16,7 @@ _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
 
 @planner("rewrite the forward method so that it traces")
 def make_traceable(plan: Plan, hazards: list[Hazard]) -> None:
-    plan.heed(hazards)
+    plan.heed([*hazards, *detach_doubts(hazards)])
     cure(plan, hazards)
 
 
@@ -133,16 +134,26 @@ class _Writer:
                     [part.text, str((symbolic.integer_of(part) or 0) + 1 or None), "None"]
                 )
                 dropped.append(str(axis))
-        arguments = [
-            f"{name}={_tuple(values)}"
-            for name, values in zip(
-                ("begin", "end", "step"), zip(*bounds, strict=True), strict=True
-            )
-            if name != "step" or set(values) != {"None"}
-        ]
-        text = f"{self._atom(node.value)}.slice({', '.join(arguments)})"
+        text = f"{self._atom(node.value)}.{_slicing(bounds)}"
         axes = dropped[0] if len(dropped) == 1 else _tuple(tuple(dropped))
         return f"{text}.squeeze(axis={axes})" if dropped else text
+
+
+def _slicing(bounds: list[list[str]]) -> str:
+    """The method call that cuts each axis by its start, end and step."""
+    cut = [(axis, each) for axis, each in enumerate(bounds) if set(each) != {"None"}]
+    match cut:
+        case [(axis, [begin, end, "None"])]:
+            return f"slice_axis(axis={axis}, begin={0 if begin == 'None' else begin}, end={end})"
+        case _:
+            arguments = [
+                f"{name}={_tuple(values)}"
+                for name, values in zip(
+                    ("begin", "end", "step"), zip(*bounds, strict=True), strict=True
+                )
+                if name != "step" or set(values) != {"None"}
+            ]
+            return f"slice({', '.join(arguments)})"
 
 
 def _tuple(items: tuple[str, ...]) -> str:

@@ -8,6 +8,7 @@ from mxlint.analysis.flow.effects import side_effects
 from mxlint.analysis.graphs.hybridize_options import Mistake
 from mxlint.analysis.graphs.static_shapes import judge_static_shape
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block
 from mxlint.codemods import edits
 from mxlint.codemods.graphs.static_flags import wait_before
 from mxlint.codemods.plan import Plan, planner
@@ -19,6 +20,8 @@ def mend(plan: Plan, program: Program, event: Event, mistake: Mistake) -> None:
     call, argument = event.node, mistake.argument
     assert isinstance(call, tree.Call)
     name = argument.keyword or ""
+    if not isinstance(event.receiver, Block):
+        plan.assume(call, "this is Gluon's own `hybridize`, not one with other options")
     if mistake.kind == "shape alone":
         _add_static_alloc(plan, call, argument)
         answer = judge_static_shape(program, event.receiver)
