@@ -103,7 +103,7 @@ class _Command:
             parts[path].files.append(file)
         for each in report.diagnostics:
             parts[paths[each.path]].diagnostics.append(each)
-        # A root that only holds the projects needs no baseline of its own.
+        # A root folder that only contains other projects needs no baseline of its own.
         is_needed = self.settings.baseline == default or os.path.exists(default)
         if len(parts) > 1 and default in parts and not (is_needed or parts[default].diagnostics):
             del parts[default]

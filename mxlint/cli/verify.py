@@ -141,7 +141,7 @@ def _show(report: Measurement, args: argparse.Namespace) -> None:
 
 
 def _check_page_path(page: Path) -> None:
-    """Before minutes are spent on measuring."""
+    """Reject a bad `--html` path before minutes are spent on measuring."""
     if page.suffix in (".py", ".ipynb"):
         raise UsageError(f"--html {page} would write a page over a program")
     if page.is_dir() or not os.access(page if page.exists() else page.parent, os.W_OK):

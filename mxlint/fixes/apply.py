@@ -12,7 +12,7 @@ from mxlint.source.document import Document, Unreadable
 
 
 class Round(NamedTuple):
-    """A fix that is neither applied nor refused conflicts with one that was applied."""
+    """The outcome of one pass. A fix in neither list conflicts with one that was applied."""
 
     documents: dict[str, Document]
     """The files that changed, by path. Each one's `data` holds its new bytes."""
@@ -22,7 +22,7 @@ class Round(NamedTuple):
 
 
 def apply_fixes(fixes: Sequence[Fix], read: Callable[[str], Document]) -> Round:
-    """Apply, each whole or not at all, as many fixes as go together; earlier ones win.
+    """Apply as many fixes as possible, each whole or not at all. In a conflict, the earlier wins.
 
     `read` gives the document that the fixes were planned on.
     """
@@ -77,7 +77,7 @@ class _Applier:
         return None
 
     def add(self, fixes: list[Fix]) -> None:
-        """Halve a failing batch, so that one bad fix holds back no other."""
+        """Apply the fixes. If that fails, try each half, so that one bad fix blocks no other."""
         if self.obstacle(self.applied + fixes) is None:
             self.applied += fixes
         elif len(fixes) > 1:

@@ -16,7 +16,7 @@ def choose(fixes: Iterable[Fix]) -> list[Fix]:
 
 
 def edits_by_path(fixes: Iterable[Fix]) -> dict[str, tuple[Edit, ...]]:
-    """The edits of fixes that `choose` chose, in the order of the text, shared ones once."""
+    """The edits of the chosen fixes, in text order. An edit that fixes share is listed once."""
     chosen = _ChosenEdits()
     for fix in fixes:
         chosen.add(fix)
@@ -44,7 +44,7 @@ class _ChosenEdits:
 
     def _fits(self, span: Span, texts: list[str]) -> bool:
         if (planned := self.texts.get(span)) is not None:
-            # Different texts at one place have no right order until one of them is there.
+            # Different texts at one place have no known order, so the later fix waits a pass.
             return set(texts) <= set(planned) or set(planned) <= set(texts)
         spans = self.spans[span.path]
         index = bisect_left(spans, span)
@@ -67,7 +67,7 @@ def _overlap(first: Span, second: Span) -> bool:
 def _texts_by_span(fix: Fix) -> dict[Span, list[str]]:
     texts: defaultdict[Span, list[str]] = defaultdict(list)
     for span, text in fix.edits:
-        # Two nested wrappers may each close with ")" at one offset, and both are meant.
+        # Two nested wrappers may each close with ")" at one offset, so keep both copies.
         is_bracket = span.start == span.end and text.count("(") != text.count(")")
         if is_bracket or text not in texts[span]:
             texts[span].append(text)

@@ -38,7 +38,7 @@ def rewrite(document: Document, edits: Sequence[Edit]) -> Document:
 
 
 def _check_compiles(old: Document, new: Document) -> None:
-    """The new text must suit the Python that the old one suits."""
+    """Refuse new text that does not compile on the Python that the old text compiled on."""
     if compiles(old.text):
         if not compiles(new.text):
             parse(new)
@@ -59,7 +59,7 @@ def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
     feeds = [feed.start() for feed in re.finditer("\n", normalise(raw))]
 
     def locate(offset: int) -> tuple[int, str]:
-        """The raw offset, and how its line ends."""
+        """The matching offset in `raw`, and the line end that is used there."""
         line = bisect_left(feeds, offset)
         if line == len(ends):
             return len(raw), ends[-1][0] if ends else "\n"

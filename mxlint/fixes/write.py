@@ -1,4 +1,4 @@
-"""Write fixed files so that nothing is lost, whatever happens meanwhile."""
+"""Write fixed files without losing data to a signal, a full disk or a concurrent edit."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _STOP_SIGNALS = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM")
 def write_changes(
     old: Mapping[str, Document], new: Mapping[str, Document], fixes: Iterable[Fix]
 ) -> dict[str, str]:
-    """Write each file of `new`; return why, for those left alone.
+    """Write each file of `new`; return the reason for each file that was not written.
 
     `old` holds the documents as they were first read. Files that one of `fixes` ties together
     are all written or all left alone.
@@ -49,13 +49,13 @@ def _bytes(document: Document) -> bytes:
 
 
 def replace_file(path: str, data: bytes) -> None:
-    """Write one file, which may be new, with the care that a fixed file gets. Raises OSError."""
+    """Write one file, which may be new, as safely as a fixed file. Raises OSError."""
     with _signals_held(), contextlib.ExitStack() as cleanup:
         _commit(_stage(path, data, cleanup), path)
 
 
 def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
-    """All that can fail for lack of space happens before the first file is replaced."""
+    """Write all temporary copies first, so that a full disk shows before any file is replaced."""
     fixed: dict[str, str] = {}
     spares: dict[str, str] = {}
     replaced: list[str] = []
@@ -84,7 +84,7 @@ def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
 
 @contextlib.contextmanager
 def _signals_held() -> Iterator[None]:
-    """A request to stop takes effect once the files are whole and the temporary ones are gone."""
+    """Delay stop signals until the files are complete and the temporary ones are removed."""
     received: list[int] = []
     usual = {}
     # Only the main thread may set handlers.

@@ -32,7 +32,7 @@ Buffers = Mapping[str, Buffer]
 
 
 def path_of(uri: str) -> str | None:
-    """None for what is no file on disk, such as a notebook's cell or an old revision."""
+    """None if the URI is not a file on disk, such as a notebook's cell or an old revision."""
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return os.path.abspath(path) if path else None
 

@@ -28,7 +28,7 @@ def position_after(before: str, line: int, encoding: str) -> types.Position:
 
 
 def offset_at(text: str, position: types.Position, encoding: str) -> int:
-    """A position past the end of its line or text means that end."""
+    """A position past the end of its line or of the text is clamped to that end."""
     codec, width = _CODECS[encoding]
     lines = split_lines(text)
     line = "".join(lines[position.line : position.line + 1]).rstrip("\r\n")
@@ -42,7 +42,7 @@ def whole_line(number: int) -> types.Range:
 
 
 def failure(message: str) -> types.Diagnostic:
-    """Stands at the top of a file that could not be checked, which would otherwise look clean."""
+    """A diagnostic for a file that could not be checked, which would otherwise look clean."""
     severity = types.DiagnosticSeverity.Error
     text = printable(f"not checked: {message}")
     return types.Diagnostic(whole_line(1), text, severity=severity, code="MX000", source="mxlint")
@@ -92,6 +92,6 @@ def text_edits(old: str, new: str, encoding: str) -> list[types.TextEdit]:
 
 
 def explanation(found: Diagnostic, doc: str) -> str:
-    """Markdown. The finding quotes the user's code, which must not become markup."""
+    """The hover text, in Markdown. Code that the finding quotes must not be read as markup."""
     message = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(found.message))
     return f"**{found.code} {found.name}**: {message}\n\n{doc}"

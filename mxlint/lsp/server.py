@@ -34,7 +34,7 @@ _ACTION_KINDS = [types.CodeActionKind.QuickFix, FIX_ALL]
 class Server:
     def __init__(self) -> None:
         python_cells = types.NotebookDocumentFilterWithCells([types.NotebookCellLanguage("python")])
-        # Whole texts: pygls applies partial changes to lines that it splits at form feeds too.
+        # Ask for whole texts: pygls splits lines at form feeds too, so it misplaces partial edits.
         self.protocol = LanguageServer(
             "mxlint",
             version("mxlint"),
@@ -92,7 +92,7 @@ class Server:
                 self.protocol.text_document_publish_diagnostics(parameters)
 
     def refresh(self, edited: str | None = None) -> None:
-        """An edit to one file may change the findings of any other."""
+        """Check all open files again: an edit to one may change the findings of any other."""
         self._changes += 1
         self._edited = edited or self._edited
         self._stale = sorted(self._buffers, key=lambda path: path != self._edited)
@@ -102,10 +102,10 @@ class Server:
     async def _publish_stale(self) -> None:
         await asyncio.sleep(_TYPING_PAUSE_SECONDS)
         while self._stale:
-            # Collecting a check's garbage takes a fifth of its time, so the answer goes first.
+            # Garbage collection takes a fifth of a check's time, so do it after publishing.
             with without_collector(), suppress(Superseded):
                 await self._check_and_publish(self._stale.pop(0))
-        # If the cache gave these answers, the first edit would otherwise wait for the imports.
+        # Cached answers do not import the analysis. Import it now, so the first edit need not wait.
         self._engine.submit(load_analysis)
 
     async def _check_and_publish(self, path: str) -> None:
@@ -132,7 +132,7 @@ class Server:
             self.protocol.text_document_publish_diagnostics(parameters)
 
     def _say(self, path: str, errors: Sequence[str], warnings: Sequence[str] = ()) -> None:
-        """A message is shown when it first holds for an open file, and not at every keystroke."""
+        """Show each message once, when it first applies to an open file, not at every keystroke."""
         said = set().union(*self._said.values())
         self._said[path] = {*errors, *warnings}
         for message in sorted(self._said[path] - said):
@@ -161,7 +161,7 @@ class Server:
         return result
 
     async def ask(self, uri: str, question: Callable[[CheckedFile], T]) -> T | None:
-        """About a file or a cell. None if it is closed, cannot be checked or changes meanwhile."""
+        """Query a file or cell. None if it is closed, cannot be checked or changes meanwhile."""
         paths = (
             path
             for path, buffer in self._buffers.items()

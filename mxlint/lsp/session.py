@@ -26,9 +26,9 @@ FIX_ALL = "source.fixAll.mxlint"
 
 class Client(NamedTuple):
     encoding: str
-    """The unit of columns."""
+    """The position encoding, such as UTF-16, in whose units the client counts columns."""
     takes_versions: bool
-    """It can refuse an edit to a file that has changed since."""
+    """The client accepts versioned edits, so it can refuse one for a file that has changed."""
 
 
 class Superseded(Exception):
@@ -36,7 +36,7 @@ class Superseded(Exception):
 
 
 class EditorSession:
-    """Methods raise UsageError for bad settings, and Superseded once `is_current` says no."""
+    """Methods raise UsageError for bad settings, and Superseded once `is_current` is false."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -133,7 +133,10 @@ class CheckedFile:
                 )
 
     def fix_all(self) -> Iterator[types.CodeAction]:
-        """What `mxlint check --fix` would do to this file. Ask last: it moves the checker on."""
+        """What `mxlint check --fix` would do to this file.
+
+        Call this last: afterwards the checker holds the fixed text.
+        """
         if any(found.fix for pairs in self._found.values() for found, _ in pairs):
             fixed = self._checker.fix([self._path], _texts(self._buffers))
             if fixed.new:

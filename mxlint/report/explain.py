@@ -16,7 +16,7 @@ _VERDICTS = {
 
 
 def explanation(rule: RuleInfo) -> str:
-    """Markdown."""
+    """The page in Markdown."""
     return page(rule, effects().get(rule.code))
 
 

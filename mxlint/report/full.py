@@ -42,7 +42,7 @@ def _lines(diagnostic: Diagnostic, paint: Palette) -> Iterator[str]:
 
 
 def _excerpt(place: Place) -> tuple[str, str, str]:
-    """The line before, within and after the finding, cut to a readable length."""
+    """The parts of the line before, within and after the finding, cut to a readable length."""
     line, start = place.source, place.column - 1
     end = place.end_column - 1 if place.end_line == place.line else len(line.rstrip())
     before, marked, after = line[:start], line[start:end], line[max(start, end) :].rstrip()
@@ -60,7 +60,7 @@ def _shown(source: str) -> str:
 
 
 def _width(text: str) -> int:
-    """In terminal cells."""
+    """The width in terminal cells."""
     if text.isascii():
         return len(text)
     return sum(

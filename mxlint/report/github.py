@@ -1,4 +1,4 @@
-"""Annotations for GitHub Actions, which shows only the first ten: the most important lead."""
+"""Annotations for GitHub Actions. It shows only ten, so the most important come first."""
 
 from __future__ import annotations
 

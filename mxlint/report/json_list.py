@@ -1,4 +1,4 @@
-"""A JSON list, one object a finding."""
+"""A JSON list, with one object for each finding."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from mxlint.report.text import relative
 
 
 def render(diagnostics: Sequence[Diagnostic]) -> str:
-    # One finding a line: `indent` would switch to the encoder written in Python.
+    # One finding on each line: `indent` would select the slow, pure-Python encoder.
     rows = ",\n".join(f"  {json.dumps(_finding(each))}" for each in diagnostics)
     return f"[\n{rows}\n]\n" if rows else "[]\n"
 

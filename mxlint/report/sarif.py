@@ -58,7 +58,7 @@ def _rule(rule: RuleInfo) -> dict[str, object]:
 
 
 def _description(text: str) -> dict[str, str]:
-    # Doubling the braces after the cut cannot split a pair; the cut leaves room for them.
+    # Truncate before doubling the braces, so that no pair is split, and leave room for doubling.
     room = _LONGEST_DESCRIPTION - text.count("{") - text.count("}")
     return {"text": _without_placeholders(text[:room])}
 
@@ -89,7 +89,7 @@ def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, object]:
 
 
 def _literal(text: str) -> str:
-    """Square brackets would start a link."""
+    """Escape square brackets, which would start a link."""
     return _without_placeholders(re.sub(r"[\\\[\]]", r"\\\g<0>", text))
 
 

@@ -13,7 +13,7 @@ from mxlint.report.summary import by_importance
 def render(diagnostics: Sequence[Diagnostic], *, as_json: bool) -> str:
     counts = Counter((each.code, each.name) for each in diagnostics)
     fixes = Counter((each.code, each.fix.safety) for each in diagnostics if each.fix)
-    # The last one written for a code is its most severe.
+    # In reverse order, so that each code ends up with its highest severity.
     severities = {each.code: each.severity for each in reversed(by_importance(diagnostics))}
     rows = [
         {

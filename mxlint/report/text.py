@@ -15,14 +15,14 @@ _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "blue": "1;34"
 
 
 def printable(text: str) -> str:
-    """Users' text on one line, with nothing in it that a terminal or a CI log would obey."""
+    """Users' text on one line, with nothing in it that a terminal or a CI log would interpret."""
     escaped = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-    # GitHub Actions and Azure Pipelines obey these anywhere in a line of their logs.
+    # GitHub Actions and Azure Pipelines read these as commands anywhere in a log line.
     return escaped.replace("##[", "##\\x5b").replace("##vso[", "##vso\\x5b")
 
 
 def relative(path: str) -> str:
-    """From the working directory, with forward slashes."""
+    """The path relative to the working directory, with forward slashes."""
     return _relative_to(path, os.getcwd())
 
 

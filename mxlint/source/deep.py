@@ -1,4 +1,4 @@
-"""Room to recurse: a long sum or `elif` chain is a tree far deeper than Python's default stack."""
+"""Run code on a large stack: the tree of a long sum or `elif` chain overflows the default one."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _saved_limits: list[int] = []
 
 
 class _DeepThread(threading.Thread):
-    """The recursion limit is shared by all threads, so the last one to end puts it back."""
+    """The recursion limit is shared by all threads, so the last one to end restores it."""
 
     def run(self) -> None:
         with _lock:
@@ -61,7 +61,7 @@ def run_deep(function: Callable[[], T]) -> T:
 
 @contextmanager
 def without_collector() -> Iterator[None]:
-    """Pause garbage collection: it takes a quarter of a tree's building time and frees nothing."""
+    """Pause garbage collection, which takes a quarter of the parsing time and frees nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

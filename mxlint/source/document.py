@@ -1,4 +1,4 @@
-"""A source file or notebook as one Python text, and the way back to places in the file."""
+"""A source file or notebook as one Python text, with a map from offsets to file positions."""
 
 from __future__ import annotations
 
@@ -33,14 +33,14 @@ class Unreadable(Exception):
         self.cause = cause
         self.position = position or Position()
         self.offset = offset
-        """Into the document's text; 0 when there is no document."""
+        """An offset into the document's text; 0 when there is no document."""
 
     def __str__(self) -> str:
         return self.cause
 
 
 class Document:
-    # Not a dataclass: importing that module would slow every run that the cache answers.
+    # Not a dataclass: importing that module would slow down fully cached runs.
     def __init__(
         self, path: str, raw: str, text: str, source: str, cells: tuple[Cell, ...] = ()
     ) -> None:
@@ -82,7 +82,7 @@ class Document:
         return Position(line - bisect_right(self._line_starts, cell.start) + 1, column, cell.number)
 
     def offset(self, position: Position) -> int:
-        """The inverse of `position`; a place past the end of its line or text means that end."""
+        """The inverse of `position`; a position past the end of a line or the text is clamped."""
         start = next((cell.start for cell in self.cells if cell.number == position.cell), 0)
         index = bisect_right(self._line_starts, start) + position.line - 2
         if index >= len(self._line_starts) - 1:
@@ -90,7 +90,7 @@ class Document:
         return min(self._line_starts[index] + position.column, self._line_starts[index + 1]) - 1
 
     def line_at(self, offset: int) -> str:
-        """The line that holds `offset`, as its author sees it, without its end."""
+        """The line that holds `offset`, as its author sees it, without its line end."""
         start = self.source.rfind("\n", 0, offset) + 1
         return self.source[start : max(start, self.source.find("\n", start))]
 

@@ -15,6 +15,7 @@ from mxlint.source.text import Fault, offset_of
 from mxlint.source.tree import Node
 
 # LibCST needs a few hundred times a text's size in memory, and is slower on a long text.
+# So a file is parsed in pieces of about this many characters.
 _PIECE = 500
 _PIECE_END = re.compile(r"^(?![\s#)\]}]|else\b|elif\b|except\b|finally\b)", re.MULTILINE)
 _CONFIG = cst.PartialParserConfig(encoding="utf-8")
@@ -25,14 +26,14 @@ Pieces = dict[str, cst.Module]
 
 
 class Rejected(Fault):
-    """LibCST's own complaint."""
+    """LibCST could not parse the text."""
 
 
 @contextmanager
 def _without_validation() -> Iterator[None]:
-    """LibCST checks that each new node could be printed, which takes a fifth of its parsing time.
+    """Turn off LibCST's check of each new node, which takes a fifth of its parsing time.
 
-    These nodes come from its own parser, and are never printed into a file.
+    The check is for printing. These nodes come from LibCST's own parser, and are never printed.
     """
     node_class: Any = cst.CSTNode
     node_class.__post_init__ = lambda _: None
@@ -43,9 +44,9 @@ def _without_validation() -> Iterator[None]:
 
 
 def _parse_pieces(text: str, pieces: Pieces | None) -> Iterator[cst.Module]:
-    """A piece cut inside a statement does not parse, and is tried again at twice the size.
+    """Parse the text in pieces. One that ends inside a statement is retried at twice the size.
 
-    `pieces` are reused, and once the text has parsed, they are replaced by its own.
+    Trees in `pieces` are reused. Once the whole text has parsed, `pieces` holds only its trees.
     """
     start, size = 0, _PIECE
     used: Pieces = {}
@@ -77,7 +78,7 @@ def _parse(text: str, start: int, end: int) -> cst.Module:
         offset = start + offset_of(piece, error.raw_line, error.raw_column)
         raise Rejected(message.partition("\n")[0][:100], offset) from None
     except BaseException as error:
-        # A panic in the native parser is no Exception, and its class cannot be imported.
+        # A panic in the native parser is not an Exception, and its class cannot be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         raise Rejected(str(error).partition("\n")[0][:100] or type(error).__name__, start) from None
@@ -85,7 +86,7 @@ def _parse(text: str, start: int, end: int) -> cst.Module:
 
 class Statements(Expressions):
     def read(self, text: str, pieces: Pieces | None = None) -> list[Node]:
-        """The statements of a text that has the module's tokens. Raises Rejected."""
+        """Parse `text`, whose tokens must match those of the module's text. Raises Rejected."""
         with _without_validation():
             parsed = _parse_pieces(text, pieces)
             return [node for piece in parsed for node in self.sequence(piece.body)]
@@ -112,7 +113,7 @@ class Statements(Expressions):
         return self.block(node.body)
 
     def skip(self, node: cst.CSTNode | None) -> None:
-        """Move past a node, next in the text, of which the slim tree keeps nothing."""
+        """Move the cursor past the next node, which the slim tree leaves out."""
         if node is None:
             return
         remaining = len("".join(cst.Module(()).code_for_node(node).replace("\\", "").split()))
@@ -274,7 +275,7 @@ class Statements(Expressions):
         start = self.take("except")
         test = self.optional(node.type)
         match node.type:
-            # Python 3.14 reads this as two types; a variable's name shows what was meant.
+            # Python 3.14 reads `except E, e` as two types. A lower-case `e` means Python 2.
             case cst.Tuple(lpar=[], elements=[_, cst.Element(value=cst.Name(value=second))]) if (
                 not second[0].isupper()
             ):

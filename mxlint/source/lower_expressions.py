@@ -1,8 +1,8 @@
 """Reduce LibCST's expressions to slim nodes, and find their offsets.
 
 LibCST keeps no positions and does not always reproduce its input, so a cursor moves over the
-original text instead, taking each token in source order. Only `,`, `:`, `;`, `=`, `.` and
-comparison signs may be left untaken: no later search can match inside them.
+original text instead, and `take` searches for each token in source order. Only `,`, `:`, `;`, `=`,
+`.` and comparison signs need no `take`, because no later search can match inside them.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _MAX_DIGITS = 500
 
 
 class Expressions:
-    """A method named after a LibCST class, with a leading underscore, reduces that class."""
+    """Each LibCST class is reduced by the method of its name: `_Call` for `cst.Call`."""
 
     def __init__(self, module: tree.Module) -> None:
         self.module = module

@@ -64,7 +64,7 @@ class Python2Statements(Statements):
         return tree.Call(self.module, listed.start, listed.end, name, arguments)
 
     def at_commas(self, node: Node) -> list[Node]:
-        """Take apart what the stand-ins for commas have joined."""
+        """Split an expression at each `|` that the translation wrote for a comma."""
         if isinstance(node, tree.BinOp) and not self.translation.commas.isdisjoint(
             range(node.left.end, node.right.start)
         ):
@@ -104,7 +104,8 @@ class Python2Statements(Statements):
         return constant
 
     def _FormattedString(self, node: cst.FormattedString) -> tree.FString:
-        # A notebook's cells are each judged alone. `async` was a name until Python 3.7.
+        # Only `print` and `exec` statements rule out f-strings: Python 3.6 still allowed `async`
+        # as a name. A notebook may mix Python 2 cells with Python 3 cells.
         if not self.module.is_notebook and self.translation.statements:
             raise Rejected("an f-string in Python 2 code", self.cursor)
         return super()._FormattedString(node)

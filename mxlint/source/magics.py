@@ -154,7 +154,7 @@ def mask_magics(source: str) -> Masked:
         if magic := _MAGIC.match(source, start):
             timer = _TIMER.match(magic[0])
             if timer and not _COMPOUND.match(magic[0], timer.end()):
-                # The statement that a timer runs stays in place.
+                # Mask only `%time` or the like, and keep the statement that it runs.
                 parts.append(("" if is_value else "0;").ljust(timer.end()))
             else:
                 # An assignment needs a value, and a block at least one statement.
@@ -180,7 +180,7 @@ def _mask(magic: str, stand_in: str) -> str:
 
 
 def _next_place_for_magic(source: str, start: int) -> tuple[int, bool]:
-    """The next statement's start, or (with True) that of a value such as in `a = !ls`.
+    """The next offset at which a magic may start, and whether it is a value, as in `a = !ls`.
 
     Nothing inside brackets or a string is a magic, even a line that starts with `%`.
     """

@@ -1,4 +1,4 @@
-"""Limits on nesting, checked first: LibCST's native parser dies on deep input."""
+"""Limits on nesting, checked before parsing: deep input crashes LibCST's native parser."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def check_nesting(text: str) -> None:
     try:
         _check_statement(statement, text, number)
     except Fault as fault:
-        # The rest of the file only looks like one huge statement.
+        # An unclosed bracket makes the rest of the file look like one huge statement.
         raise Fault("syntax error: a bracket here is never closed", fault.offset) from None
 
 
@@ -73,7 +73,7 @@ class _Level:
     """Bounds on the height of the tree inside one pair of brackets."""
 
     floor: int = 0
-    """Height that commas do not undo: `lambda a, b: ...` goes on after its comma."""
+    """The height that a comma does not reset: `lambda a, b: ...` continues after its comma."""
     chain: int = 0
     inner: int = 0
     height: int = 0

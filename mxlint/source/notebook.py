@@ -17,7 +17,7 @@ from mxlint.source.text import Fault, blank, normalise
 
 _FIRST_CODE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
 _FUTURE_IMPORT = re.compile(r"^f(?=rom __future__ import [\w, ]+(?:#.*)?$)", re.MULTILINE)
-# IPython runs a cell that is indented as a whole; under this line, so does Python.
+# IPython accepts a cell that is indented as a whole. This header makes it valid Python.
 _INDENTED_HEADER = "if True:\n"
 
 
@@ -46,7 +46,7 @@ class Notebook(NamedTuple):
 def read_notebook(raw: str) -> Notebook:
     """Raises Fault, with an offset into `raw`. A notebook in another language has no code."""
     code_cells = list(_code_cells(_load(raw)))
-    # One deep thread for all the cells' syntax checks.
+    # Start one large-stack thread for all cells, rather than one for each syntax check.
     return run_deep(lambda: _join(code_cells))
 
 
@@ -67,7 +67,7 @@ def _join(code_cells: list[tuple[int, Location, str]]) -> Notebook:
             header, code, hidden, is_broken = "", blank(source), [], True
             faults.append(Fault(fault.cause, end + 1 + fault.offset))
         if follows_code:
-            # Legal at the top of any cell, but only at the top of a module.
+            # A `__future__` import is legal at the top of any cell, but not inside a module.
             code = _FUTURE_IMPORT.sub("#", code)
         follows_code = follows_code or bool(_FIRST_CODE.search(code))
         start = end + 1 + len(header)

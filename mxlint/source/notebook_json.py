@@ -43,7 +43,7 @@ def json_line(raw: str, location: Location, line: int) -> int:
 
 
 def replace_sources(raw: str, sources: Mapping[Location, str]) -> str:
-    """Give cells new sources. Lines that stay keep their spelling, and lists their layout."""
+    """Give cells new sources. Unchanged lines keep their escapes, and lists keep their layout."""
     escape = raw.isascii() and bool(re.search(r"\\u(?!00[0-7])", raw))
     parts = []
     position = 0

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def parse(document: Document, pieces: Pieces | None = None) -> Module:
     """The document's tree. Raises Unreadable.
 
-    Passing the same `pieces` for each text of a file spares parsing what has not changed.
+    Pass the same `pieces` for each version of a file, so that unchanged parts are not parsed again.
     """
     module = Module(document.path, document.text, is_notebook=document.is_notebook)
     module.cell_starts = tuple(cell.start for cell in document.cells)

@@ -1,6 +1,7 @@
-"""Translate Python 2 syntax into Python 3 of the same length, so that every offset holds.
+"""Translate Python 2 syntax into Python 3 of the same length, so that offsets stay valid.
 
-The translation only has to parse. `lower_python2.py` gives each stand-in its meaning back.
+Each Python 2 construct is replaced by a stand-in that only has to parse. `lower_python2.py` then
+turns the stand-ins into the nodes that the original code meant.
 """
 
 from __future__ import annotations

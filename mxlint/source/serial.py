@@ -1,7 +1,8 @@
 """Trees as plain data for the cache.
 
-The format is a checksum and then JSON with one column for each field of each class. A node is its
-number in the order of the columns, and 0 is None. Loading needs no recursion and next to no Python.
+The format is a checksum and then JSON with one column for each field of each class. Nodes are
+numbered in the order of the columns and referred to by number; 0 is None. So loading needs no
+recursion and runs very little Python code.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Whether a text is Python 3 or 2, and if not, why. LibCST is loaded only when it is needed."""
+"""Parse a text as Python 3 or 2, or find its syntax error. LibCST is loaded only when needed."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def _fill_rejected(module: Module, rejection: Fault) -> None:
         module.body = run_deep(lambda: statements.read(_with_plain_indentation(text)))
     except Rejected:
         cause = f"valid Python that LibCST cannot parse: {rejection.cause}"
-        # In Python 2 code, the first error for Python 3 is not the real one.
+        # In Python 2 code, Python 3 stops at the first old construct, before the real error.
         in_translation = _syntax_error(text, rejection) if text != module.text else None
         raise in_translation or error or Fault(cause, rejection.offset) from None
 
@@ -73,7 +73,7 @@ def check_text(text: str) -> None:
 
 
 def compiles(text: str) -> bool:
-    """Whether the running Python compiles `text`, which asks more than that it parses."""
+    """Whether the running Python compiles `text`, which is stricter than parsing it."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
         _quietly(lambda: compile(text, "<source>", "exec", flags, dont_inherit=True))
@@ -139,7 +139,7 @@ def _syntax_error(text: str, rejection: Fault) -> Fault | None:
 
 
 def _with_plain_indentation(text: str) -> str:
-    """Spaces alone, with a tab as wide as in Python 2.
+    """The text indented with spaces only, with a tab as wide as in Python 2.
 
     LibCST rejects some legal mixes of tabs and spaces, and a lone backslash on a line.
     """

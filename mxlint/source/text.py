@@ -41,7 +41,7 @@ def blank(text: str) -> str:
 
 
 def offset_of(text: str, line: int, column: int) -> int:
-    """The offset nearest to a line from 1 and a column from 0 in normalised text."""
+    """The offset in normalised text that is nearest to `line` (from 1) and `column` (from 0)."""
     lines = text.split("\n", max(line, 1))[: max(line, 1)]
     start = sum(map(len, lines[:-1])) + len(lines) - 1
     return max(0, min(start + min(max(column, 0), len(lines[-1])), len(text) - 1))

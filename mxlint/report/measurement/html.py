@@ -53,7 +53,7 @@ def render(report: Measurement) -> str:
 
 
 class _Axis:
-    """A logarithmic scale that holds 1 and every interval, so that 2x and 0.5x lie equally far."""
+    """A logarithmic scale that spans 1 and every interval. 2x and 0.5x are equally far from 1."""
 
     def __init__(self, results: Iterable[Result]) -> None:
         logs = [_log(ratio) for result in results for ratio in _drawn(result)]

@@ -73,7 +73,7 @@ def _facts(facts: Iterable[wording.Fact]) -> str:
 
 
 def _folded(title: str, blocks: Iterable[str]) -> str:
-    # Markdown is not read in a summary, so each sign there is written as an HTML entity.
+    # Markdown escapes do not work in <summary>, so write special characters as HTML entities.
     summary = re.sub(r"[<>&`*_\[\]\\$]", lambda sign: f"&#{ord(sign[0])};", printable(title))
     opening = f"<details><summary>{_mention_nobody(summary)}</summary>"
     return "\n\n".join([opening, *filter(None, blocks), "</details>"])
@@ -89,7 +89,7 @@ def _text(text: str) -> str:
 
 
 def _mention_nobody(text: str) -> str:
-    """No escape stops `@name` from notifying someone; a word joiner does, unseen."""
+    """Stop `@name` from notifying someone. Escapes do not; an invisible word joiner does."""
     return text.replace("@", "@&#8288;")
 
 

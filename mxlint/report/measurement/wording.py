@@ -89,7 +89,7 @@ def every_result(report: Measurement) -> list[Result]:
 
 
 def diff_lines(result: Result) -> Iterator[tuple[str, str]]:
-    """Each line, made printable, after its kind: file, hunk, added, removed or context."""
+    """The kind and printable text of each line. Kinds: file, hunk, added, removed or context."""
     lines = result.diff.replace("\r\n", "\n").rstrip("\n").split("\n") if result.diff else []
     for index, line in enumerate(lines):
         kind = {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "context")
@@ -134,7 +134,7 @@ def untested(result: Result) -> str:
 
 
 def writing(report: Measurement, result: Result) -> str:
-    """For the summary table."""
+    """The summary table's entry for whether the fix was written."""
     if result is report.combined or report.command == "compare":
         return ""
     if result.accepted and result.diff and not (result.applied or report.unwritten):
@@ -190,7 +190,7 @@ def time_split(profile: Profile) -> list[tuple[str, float, str]]:
 
 
 def hot_lines(profile: Profile) -> list[tuple[str, str, str]]:
-    """The share, the place and the source of each."""
+    """The share of the step, the place and the source of each hot line."""
     return [(percent(it.share), place(it), it.source[:100]) for it in profile.lines]
 
 
