@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add("--ignore", action="append", metavar="CODES", help="do not run these rules")
     add("--ignore-noqa", action="store_true", help="report what `# noqa` comments hide")
     add("--mxnet-version", metavar="X.Y", help="the MXNet that the code runs on")
-    add("--device", help="what the code runs on: auto, cpu or gpu")
+    add("--device", help="what the code runs on: auto, cpu, gpu, cpu:N or gpu:N")
 
     add = parser.add_argument_group("fixes").add_argument
     add("--fix", action="store_true", help="make the safe fixes")

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--select", action="append", metavar="CODES", help="measure only these rules' findings")
         add("--ignore", action="append", metavar="CODES", help="leave out these rules' findings")
         add("--mxnet-version", metavar="X.Y", help="the MXNet that fixes are written for")
-        add("--fix", action="store_true", help="write the fixes that prove faster and equal")
+        add("--fix", action="store_true", help="write the fixes that are accepted")
         add("--diff", action="store_true", help="print those fixes as a patch, and write nothing")
         add(
             "--time-limit",

@@ -99,6 +99,20 @@ def statements_at(program: UserProgram, lines: Iterable[Line]) -> list[Line]:
     return list(dict.fromkeys(found))
 
 
+def bodies_at(program: UserProgram, lines: Iterable[Line]) -> list[Line]:
+    """The statements in the functions and methods whose `def` or `class` is on these lines."""
+    return [
+        Line(path, node.lineno)
+        for path, number in lines
+        for around in [_statements_by_line(text_of(program, path)).get(number)]
+        if isinstance(around, ast.FunctionDef | ast.ClassDef)
+        for function in ast.walk(around)
+        if isinstance(function, ast.FunctionDef)
+        for node in ast.walk(function)
+        if isinstance(node, ast.stmt) and does_work(node)
+    ]
+
+
 @functools.lru_cache(256)
 def _statements_by_line(text: str) -> dict[int, ast.stmt]:
     return {

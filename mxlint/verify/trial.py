@@ -14,7 +14,7 @@ from mxlint.verify.reference import Proof, Reference, original_failed
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import Failure, Result
 from mxlint.verify.runner import Runner
-from mxlint.verify.sources import Line, changed_lines, statements_at
+from mxlint.verify.sources import Line, bodies_at, changed_lines, statements_at
 from mxlint.verify.statistics import NO_GAIN, Estimate
 from mxlint.verify.timing import GivesUp, Stopwatch
 from mxlint.verify.untested import untested_uses
@@ -61,8 +61,10 @@ def _judge_and_time(
 ) -> Result:
     old, new, judgement = proof.old, proof.new, proof.judgement
     difference = judgement.difference
-    edited = statements_at(new.program, changed_lines(old.program, new.program, new.paths))
-    if proposal.is_fix and not difference and (why := _why_unused(new, edited)):
+    changed = changed_lines(old.program, new.program, new.paths)
+    edited = statements_at(new.program, changed)
+    affected = edited or bodies_at(new.program, changed)
+    if proposal.is_fix and not difference and (why := _why_unused(new, affected)):
         return never_ran(proposal.blank, why, new)
     result = dataclasses.replace(
         proposal.blank,

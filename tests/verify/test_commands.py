@@ -56,6 +56,25 @@ def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_pytho
     assert "ran on the CPU" in report["notes"][0]
 
 
+def test_a_fix_to_a_class_that_is_never_built_is_not_timed(mxnet_python, folder):
+    (folder / "layers.py").write_text(
+        "from mxnet.gluon import nn\n"
+        "class Spare(nn.Block):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.a, self.b = nn.Dense(4), nn.Dense(4)\n"
+        "    def forward(self, x):\n"
+        "        return self.b(self.a(x))\n"
+    )
+    (folder / "main.py").write_text(
+        "import layers\nfrom mxnet import nd\n"
+        "for step in range(50):\n    print((nd.ones(4) * step).sum().asscalar())\n"
+    )
+    [result] = verify("main.py", select=["MX102"], python=mxnet_python).results
+    assert (result.verdict, result.speedup) == ("not-measured", None)
+    assert "never ran" in result.reason
+
+
 @pytest.mark.usefixtures("everything_is_faster")
 def test_fix_writes_the_proved_fix_of_a_later_phase_only(mxnet_python, folder, copy):
     name = copy("kinds/two_phases.py", ("(150)", "(60)"))

@@ -10,7 +10,7 @@ from mxlint.analysis.graphs.net_uses import events_on, net_uses
 from mxlint.analysis.graphs.nets import holders, hybridizations, members, receiver_of
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block
+from mxlint.analysis.values import Block, Object
 from mxlint.source import tree
 
 
@@ -74,7 +74,7 @@ def _is_all_seen(program: Program, net: Block) -> bool:
     """Where a function makes its own net and inputs, it does not matter who calls it."""
     whole = holders(program, net)[-1]
     maker = whole.origin.frame.activation
-    if maker.is_assumed and maker.function is None:
+    if (maker.is_assumed and maker.function is None) or _has_unseen_owner(program, whole):
         return False
     for each in net_uses(program, whole):
         frames = [frame for frame, _ in order.moments(program, each.site)]
@@ -91,6 +91,14 @@ def _is_all_seen(program: Program, net: Block) -> bool:
         ):
             return False
     return True
+
+
+def _has_unseen_owner(program: Program, net: Block) -> bool:
+    """Whether it is an attribute of an object that inherits methods from a class out of sight."""
+    owners = (each.receiver for each in program.find("store") if net in each.args.positional)
+    classes = (each.cls for each in owners if isinstance(each, Object) and not each.kind)
+    bases = (base for cls in classes if cls for base in cls.foreign_bases)
+    return any(getattr(base, "library", "") not in ("builtins", "abc") for base in bases)
 
 
 def _hands_over(use: Use) -> bool:

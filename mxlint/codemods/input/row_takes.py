@@ -9,7 +9,7 @@ from mxlint.analysis.values import Array, Unknown
 from mxlint.codemods.plan import Plan, planner
 
 
-@planner("Take the rows in one call")
+@planner("take the rows in one call")
 def take_rows(plan: Plan, program: Program, rows: StackedRows) -> None:
     call, array = rows.event.node, rows.array.text
     is_numpy = rows.event.name == "mxnet.np.stack"

@@ -47,7 +47,7 @@ def work_on_batches(program: Program, loader: Object) -> Fix | Note:
     return fallback if isinstance(fallback, Fix) else fix
 
 
-@planner("Transform the data once, and take whole batches")
+@planner("transform the data once, and take whole batches")
 def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
     plan.require(program.version >= (1, 5), None, "transforms take batches from MXNet 1.5 on")
     group = _sharing_transforms(plan, program, loader)
@@ -164,7 +164,7 @@ def _define_loader(plan: Plan, program: Program, loader: Object) -> None:
     define_once(plan, loader.origin.node, _NAME, source, needs)
 
 
-@planner("Transform each sample once")
+@planner("transform each sample once")
 def _transform_eagerly(plan: Plan, program: Program, loader: Object) -> None:
     made = next((each.origin for each in chain(loader.wraps) if transform_of(each)), None)
     call = made.node if made and made.kind == "method" else None

@@ -46,7 +46,7 @@ def seed_each_worker(plan: Plan, loader: Object) -> None:
     plan.assume(given, "the random augmentation need not repeat from run to run")
 
 
-@planner("Give each worker its own random seed")
+@planner("give each worker its own random seed")
 def reseed_workers(plan: Plan, loader: Object, draw: Event) -> None:
     reason = "this generator is the data set's own; make it in the worker, from a new seed"
     plan.require(draw.kind == "call", draw.node, reason)

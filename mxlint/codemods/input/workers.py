@@ -30,7 +30,7 @@ def add_workers(plan: Plan, program: Program, loader: Object, starved: list[Obje
         _prepare(plan, program, each)
 
 
-@planner("Load in the main process")
+@planner("load in the main process")
 def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[Object]) -> None:
     for each in _set_workers(plan, program, loader, 0, needless):
         call = each.origin.node

@@ -32,7 +32,7 @@ def cached(function):
     return wrapper'''
 
 
-@planner("Build it once for each size")
+@planner("build it once for each size")
 def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
     function = builder.function
     for call in program.calls_of(function):
@@ -47,7 +47,7 @@ def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
     plan.add(edits.insert(function.module, edits.line_start(function), line))
 
 
-@planner("Build it once for each size")
+@planner("build it once for each size")
 def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -> None:
     """Move the code into a function of its sizes, which gets a cache."""
     place = table.expression

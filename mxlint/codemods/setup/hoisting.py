@@ -30,7 +30,7 @@ from mxlint.source import tree
 _VALID_WITHOUT_ITERATIONS = "is also valid when the loop has no iterations"
 
 
-@planner("Make it once")
+@planner("make it once")
 def hoist(plan: Plan, program: Program, made: Invariant, names: dict[tree.Node, str]) -> None:
     plan.heed(made.doubts)
     if made.loop:

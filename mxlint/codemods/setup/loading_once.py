@@ -20,7 +20,7 @@ from mxlint.source import tree
 _ALTERS_NET = ("add", "register_child", "register_forward_hook", "register_forward_pre_hook")
 
 
-@planner("Set the net up once")
+@planner("set the net up once")
 def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) -> None:
     if not isinstance(setup.cause, Loop):
         plan.assume(setup.run.node, "no two threads run the net at the same time")

@@ -13,7 +13,7 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
 
-@planner("Load the parameters onto the GPU")
+@planner("load the parameters onto the GPU")
 def load_onto_device(plan: Plan, program: Program, found: MisplacedLoad) -> None:
     call = found.load.node
     if not isinstance(call, tree.Call):

@@ -17,7 +17,7 @@ from mxlint.codemods.waiting.splicing import label_of
 from mxlint.source import tree
 
 
-@planner("Join the pieces once, after the loop")
+@planner("join the pieces once, after the loop")
 def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
     loop, call, name = growth.loop, growth.call, growth.target.text
     start, *pieces = growth.operands

@@ -42,7 +42,7 @@ def results_needed_elsewhere(program: Program) -> Iterator[tuple[Event, Note]]:
             yield sync, NoFixError(call, "this caller expects the function's number").note
 
 
-@planner("Read the values less often")
+@planner("read the values less often")
 def _plan(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: bool) -> None:
     loop = found.loop.node
     if not isinstance(loop, tree.For | tree.While):

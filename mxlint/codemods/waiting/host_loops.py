@@ -37,7 +37,7 @@ def loop_on_host(program: Program, found: ElementLoop) -> Fix | Note:
     return fix
 
 
-@planner("Loop over a NumPy copy of the array")
+@planner("loop over a NumPy copy of the array")
 def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
     region = loop.node
     if isinstance(region, tree.Generator):

@@ -15,7 +15,7 @@ from mxlint.codemods.waiting.periodic_wait import wait_periodically
 from mxlint.source import tree
 
 
-@planner("Copy the parameters only where they are needed")
+@planner("copy the parameters only where they are needed")
 def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> None:
     loop, statement = found.loop.node, syntax.statement_of(found.event.node)
     if found.load:

@@ -19,7 +19,7 @@ _LONGEST_INTERVAL = 64
 _WHY = "# an occasional wait keeps memory flat"
 
 
-@planner("Wait for the engine every few iterations")
+@planner("wait for the engine every few iterations")
 def add_periodic_wait(plan: Plan, program: Program, loop: tree.For | tree.While) -> None:
     wait_periodically(plan, program, loop)
 

@@ -12,7 +12,7 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
 
-@planner("Wait for the engine before reading the clock")
+@planner("wait for the engine before reading the clock")
 def wait_for_timed_work(plan: Plan, program: Program, timing: Timing) -> None:
     stop = syntax.statement_of(timing.stop.node)
     work = (each for each in timing.events if queues_work(program, each))

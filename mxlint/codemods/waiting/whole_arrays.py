@@ -11,7 +11,7 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
 
-@planner("Use the array whole")
+@planner("use the array whole")
 def use_whole_array(plan: Plan, program: Program, walked: WalkedArray) -> None:
     call = walked.call.node
     assert isinstance(call, tree.Call)
