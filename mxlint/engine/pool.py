@@ -41,8 +41,12 @@ def _collect_between_items() -> None:
 
     Between items all that an analysis made is garbage, and young: one pass frees it.
     """
-    if gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
+    if _is_full():
         gc.collect(0)
+
+
+def _is_full() -> bool:
+    return gc.get_count()[0] > _OBJECTS_PER_COLLECTION
 
 
 def run_all(
@@ -94,7 +98,7 @@ def _run_in_workers(
             for connection in ready:
                 item = busy.pop(connection)
                 try:
-                    result = connection.recv()
+                    result, is_retiring = connection.recv()
                 except (EOFError, OSError):
                     result = _death_of(processes[connection])
                     # Retry once: the system may have killed the worker for lack of memory.
@@ -103,13 +107,20 @@ def _run_in_workers(
                         waiting.append(item)
                         continue
                 else:
-                    hand_out(connection)
+                    if is_retiring:
+                        _stop(processes.pop(connection), connection)
+                    else:
+                        hand_out(connection)
                 yield item, result
     finally:
         for connection, process in processes.items():
-            process.kill()
-            process.join()
-            connection.close()
+            _stop(process, connection)
+
+
+def _stop(process: BaseProcess, connection: Connection) -> None:
+    process.kill()
+    process.join()
+    connection.close()
 
 
 def _death_of(process: BaseProcess) -> Death:
@@ -126,5 +137,6 @@ def _serve(work: Callable[[Any], Any], connection: Connection, inherited: list[C
     gc.freeze()
     with contextlib.suppress(EOFError, ConnectionError), without_collector():
         while True:
-            connection.send(work(connection.recv()))
-            _collect_between_items()
+            answer = work(connection.recv())
+            # A new process takes over from a full one, which is cheaper than collecting garbage.
+            connection.send((answer, _is_full()))

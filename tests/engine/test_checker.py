@@ -172,6 +172,13 @@ def test_spawned_workers_give_what_forked_ones_give(project, eager_pool, monkeyp
     assert [found.split()[0] for found in forked] == ["a.py:4", "c.py:2"]
 
 
+def test_a_new_worker_takes_over_from_a_full_one(monkeypatch):
+    monkeypatch.setattr(pool, "_OBJECTS_PER_COLLECTION", -1)
+    answers = dict(pool.run_all(lambda item: (item * 2, os.getpid()), range(6), 2))
+    assert {item: double for item, (double, _) in answers.items()} == {n: 2 * n for n in range(6)}
+    assert len({process for _, process in answers.values()} - {os.getpid()}) == 6
+
+
 def test_dropping_trees_to_save_memory_changes_nothing(project, monkeypatch):
     monkeypatch.setattr(worker, "_MOST_CHARACTERS_HELD", 0)
     project.write({"helper.py": HELPER, "a.py": caller(0), "b.py": BARE})
