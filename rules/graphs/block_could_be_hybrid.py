@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.parts import conversions
+from mxlint.analysis.graphs.nets import parents
+from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array
 from mxlint.rule import Claim, rule
 from mxlint.source import tree
 
@@ -26,13 +28,24 @@ def check(program: Program) -> Iterator[Claim]:
     ## When not to apply it
 
     A forward that needs the values or shapes of its arrays, or Python's random numbers, has to
-    stay imperative; such a class is not reported. The limits of MX101 apply as well.
+    stay imperative; such a class is not reported, nor is a lone block of one operator. The limits
+    of MX101 apply as well.
     """
     for site in conversions(program).blocks:
-        if isinstance(site, tree.ClassDef):
+        if isinstance(site, tree.ClassDef) and not _is_one_operator(program, site):
             yield from judge(
                 program,
                 site,
                 f"`{site.name}` is a plain Block, so its forward runs through Python on every call",
                 "derive it from `HybridBlock`, and hybridize the net",
             )
+
+
+def _is_one_operator(program: Program, site: tree.Node) -> bool:
+    """Such a block gains only as a part of a larger graph."""
+    known = conversions(program)
+    blocks = known.blocks[site]
+    in_graph = any(known.can_convert(e) for each in blocks for e in parents(program).get(each, ()))
+    trace = trace_of(program, blocks[0])
+    steps = {e.node for e in trace.events if e.result.each(Array)} if trace else set()
+    return len(steps) == 1 and not in_graph and not blocks[0].children()

@@ -1,15 +1,20 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.events import Event
+from mxlint.analysis.flow.attributes import attributes_named
+from mxlint.analysis.flow.bindings import assigned_value, is_target
 from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import HotNet, hot_nets, may_be_hybridized
 from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program
-from mxlint.analysis.training import has_weights
+from mxlint.analysis.syntax import last_name
+from mxlint.analysis.training import events_of_run, has_weights
 from mxlint.analysis.values import Block, Unknown, objects, sources_of
 from mxlint.codemods.graphs.hybridize import plan_hybridize
+from mxlint.findings import Fix
 from mxlint.rule import Claim, Violation, note, rule, why_hot
+from mxlint.source import tree
 
 
 @rule("MX101", "unhybridized-net", fixable=True)
@@ -30,7 +35,8 @@ def check(program: Program) -> Iterator[Claim]:
     ## When not to apply it
 
     A few large layers gain nothing. Not reported: a net whose only hybrid parts are single layers,
-    a block without weights that decodes another net's output, and a loop that waits for its user.
+    a block without weights that decodes another net's output, a net whose forward branches on the
+    values of arrays, and a loop that waits for its user.
 
     The forward runs only once, so Python's random numbers,
     `autograd.is_training()`, attributes that change and hooks on children all freeze. A graph
@@ -53,7 +59,7 @@ def check(program: Program) -> Iterator[Claim]:
         ]
         if all(map(is_lone_layer, graphs)) or _only_wraps_graphs(program, block):
             continue
-        if _only_decodes(net):
+        if _only_decodes(net) or _must_stay_imperative(program, net):
             continue
         if graphs == [block]:
             message = "this net is never hybridized, so every call runs each layer through Python"
@@ -65,13 +71,22 @@ def check(program: Program) -> Iterator[Claim]:
         place = net.binding or block.origin
         if place.frame.activation is not block.origin.frame.activation:
             notes.append(note(block.origin, "it is built here"))
-        yield Violation(
-            place,
-            message,
-            "call `hybridize()` on it once, after it is set up",
-            notes,
-            plan_hybridize(program, net),
-        )
+        fix = plan_hybridize(program, net)
+        advice = "call `hybridize()` on it once, after it is set up"
+        if not isinstance(fix, Fix):
+            advice = f"remove the obstacle in the last note; only then {advice}"
+        yield Violation(place, message, advice, notes, fix)
+
+
+def _must_stay_imperative(program: Program, net: HotNet) -> bool:
+    """Whether its forward needs the values of arrays, or may be replaced while the program runs."""
+    names = (e for name in ("forward", "hybrid_forward") for e in attributes_named(program, name))
+    values = (assigned_value(each) for each in names if is_target(each))
+    is_patched = any(isinstance(e, tree.Call) and last_name(e) == "MethodType" for e in values)
+    inside = events_of_run(program, net.run) if net.block.is_hybrid else ()
+    return is_patched or any(
+        each.kind == "sync" and each.name in ("asscalar", "truth test") for each in inside
+    )
 
 
 def _only_decodes(net: HotNet) -> bool:

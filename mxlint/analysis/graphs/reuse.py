@@ -31,12 +31,17 @@ def is_never_reused(program: Program, call: Event) -> bool:
     for later in calls_with_flags(program, call):
         if later.index > call.index and not any(run.index < later.index for run in runs):
             return True
+    if _is_only_exported(program, call) and not calls_with_flags(program, call):
+        # Other nets may share its layers, and have graphs of their own.
+        runs = [each for each in runs if each.receiver in holders(program, net)]
+        runs = [each for each in runs if each.frame.root is call.frame.root or each.frame.loops]
     if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
         return True  # it only composes symbols
     if any(_is_repeated(program, run.frame, call.frame) for run in runs):
         return False
     is_served = any(run.frame.root is not call.frame.root for run in runs)
-    return _is_all_seen(program, net) or (not is_served and _is_only_exported(program, call))
+    since = call.index if runs and not call.frame.activation.is_assumed else 0
+    return _is_all_seen(program, net, since) or (not is_served and _is_only_exported(program, call))
 
 
 def runs_seldom(program: Program, block: Block) -> bool:
@@ -70,14 +75,20 @@ def _is_repeated(program: Program, run: Frame, since: Frame) -> bool:
     return is_looped or is_served or run.in_data or run.root.role == "handler"
 
 
-def _is_all_seen(program: Program, net: Block) -> bool:
-    """Where a function makes its own net and inputs, it does not matter who calls it."""
+def _is_all_seen(program: Program, net: Block, since: int = 0) -> bool:
+    """Whether no unseen code may run the net from the event at index `since` on.
+
+    Where a function makes its own net and inputs, it does not matter who calls it.
+    """
     whole = holders(program, net)[-1]
     maker = whole.origin.frame.activation
     if (maker.is_assumed and maker.function is None) or _has_unseen_owner(program, whole):
         return False
     for each in net_uses(program, whole):
-        frames = [frame for frame, _ in order.moments(program, each.site)]
+        moments = order.moments(program, each.site)
+        if moments and all(index < since and not frame.loops for frame, index in moments):
+            continue
+        frames = [frame for frame, _ in moments]
         values = program.values_of(each.use.node)
         is_inside = any(e.forward or e.activation.receiver is whole for e in frames)
         if each.role != "block" or is_inside or (values and {net, whole}.isdisjoint(values)):

@@ -9,7 +9,7 @@ from functools import cached_property
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
-from mxlint.analysis.events import Activation, Event
+from mxlint.analysis.events import Activation, Event, ProjectCall
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import (
     FunctionNode,
@@ -39,6 +39,8 @@ class Trace:
         self.events: list[Event] = []
         self.activations: dict[tree.Node, list[Activation]] = defaultdict(list)
         """The runs of the forward method and of each helper, by definition."""
+        self.unfollowed: list[ProjectCall] = []
+        """Its calls that the analysis passed over, as it does with a much-used helper."""
         self.is_symbolic = program.version < (2, 0)
         owner = forward.owner
         is_plain = owner is not None and kind_of_class(owner)[1] == knowledge.BLOCK
@@ -98,6 +100,9 @@ class Trace:
             if self.needs_renaming and runs[0].function:
                 guessed = skipped_events(runs[0].function, runs[0], self.events)
                 found += [each for event in guessed if (each := self._judge(event))]
+        for call in self.unfollowed:
+            if not self._was_followed(call.function):
+                found.append(hazard(call.node, "unseen", "can be traced"))
         for read in self.outer_reads:
             if isinstance(read, tree.Name) and any(e.each(Array) for e in program.values_of(read)):
                 found.append(hazard(read, "breaks", "is an array from outside the net"))
@@ -290,4 +295,8 @@ def traces(program: Program) -> dict[tree.Node, Trace]:
         forward = event.frame.forward.function if event.frame.forward else None
         if forward:
             found[forward.node].events.append(event)
+    for call in program.calls if found else ():
+        forward = call.frame.forward.function if call.frame.forward else None
+        if forward and call.activation is None:
+            found[forward.node].unfollowed.append(call)
     return found

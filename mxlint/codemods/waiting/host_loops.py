@@ -268,5 +268,10 @@ def remedy_as_code(program: Program, found: ElementLoop) -> str:
             copy = f"{label_of(node)}_np"
             advice = f"write `{copy} = {node.text}.asnumpy()` before the loop and use that"
             back = f", with `{node.text}[:] = {copy}` after it"
-            return advice if access.kind == "sync" else advice + back
+            advice += "" if access.kind == "sync" else back
+            indices = [e.index for e in syntax.walk([access.node]) if isinstance(e, tree.Subscript)]
+            values = (e for each in syntax.walk(indices) for e in program.values_of(each))
+            if any(isinstance(each, Array) for each in values):
+                advice += " (take the indices from a NumPy copy too, as `int`)"
+            return advice
     return "call `asnumpy()` once before the loop"
