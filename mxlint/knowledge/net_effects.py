@@ -107,3 +107,8 @@ INPUT_SIZES = {
     **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
 }
 """The argument without which a layer's initialisation waits for its first input."""
+FINITE_SLOPES = words("""
+    + - * Activation add broadcast_add broadcast_mul broadcast_sub concat data expand_dims flatten
+    max mean relu reshape sigmoid slice slice_axis softmax split squeeze stack sum tanh transpose
+""")
+"""Operators whose gradient is finite wherever their input is."""

@@ -12,7 +12,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop, Within
 from mxlint.analysis.flow import bindings, order, paths
-from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_for, rows_of
+from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_for, rows_of, view_uses
 from mxlint.analysis.flow.attributes import attributes_named, attributes_of
 from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.flow.uses import Use, uses_of
@@ -21,6 +21,7 @@ from mxlint.analysis.interpreter.scopes import Namespace
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import (
+    UNKNOWN,
     Api,
     Array,
     Block,
@@ -66,7 +67,9 @@ def writes_to(program: Program, expression: tree.Node) -> list[Hazard]:
     found = []
     if any(map(is_library_buffer, values)):
         found.append(hazard(expression, "silent", "is a buffer that MXNet writes again"))
-    for use in alias_uses(program, expression):
+    held = (e for each in values for e in each.contents() if e not in (*values, UNKNOWN))
+    items = (e for each in held if not is_immutable(each) for e in program.expressions_of(each))
+    for use in (*alias_uses(program, expression), *view_uses(program, items)):
         writes = is_write(program, use)
         if writes is False or order.is_unreachable(program, use.site):
             continue

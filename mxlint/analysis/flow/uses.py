@@ -262,7 +262,12 @@ class _Search:
             self._flow(reference, path)
         if call := bindings.reflection_on(binding):
             self._use("unknown", call, call, path=path)
-        if isinstance(binding.scope.node, tree.ClassDef):
+        if isinstance(owner := binding.scope.node, tree.ClassDef):
+            # Dataclasses and their kin make methods, such as `__repr__`, that read every field.
+            bases = (bindings.imported_name(each.value) for each in owner.bases)
+            is_record = owner.decorators or "typing.NamedTuple" in bases
+            if is_record and isinstance(definition, tree.Name):
+                self._use("unknown", definition, definition, path=path)
             for node in attributes_named(self._program, binding.name):
                 self._load(node, path)
         elif binding.is_global:

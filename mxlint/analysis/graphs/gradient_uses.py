@@ -9,6 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.aliases import bases_of
 from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import (
@@ -22,6 +23,7 @@ from mxlint.analysis.values import (
     constant,
     sources_of,
 )
+from mxlint.knowledge.net_effects import FINITE_SLOPES
 from mxlint.source import tree
 
 
@@ -106,6 +108,18 @@ def head_hazards(program: Program, graph: Block, runs: list[Event]) -> Iterator[
             yield hazard(event, "doubt", "skips none of this net's parameters")
     if has_heads:
         yield from _several_passes(program, has_heads)
+    if has_heads and idle_output(program, has_heads):
+        yield from _infinite_slopes(program, graph)
+
+
+def _infinite_slopes(program: Program, graph: Block) -> Iterator[Hazard]:
+    """A graph sends zeros back through an unused output, and zero times infinity is NaN."""
+    for trace in filter(None, (trace_of(program, each) for each in graph.family())):
+        for event in trace.events:
+            is_operator = event.kind in ("call", "method", "operator") and event.result.each(Array)
+            if is_operator and event.short_name not in FINITE_SLOPES:
+                yield hazard(event, "doubt", "has a finite gradient, or feeds the loss")
+                return
 
 
 def _several_passes(program: Program, runs: list[Event]) -> Iterator[Hazard]:

@@ -14,7 +14,7 @@ from mxlint.analysis.graphs.feeding import feeding_order, steps_of
 from mxlint.analysis.graphs.parts import has_deferred_shape, layer_of, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block
+from mxlint.analysis.values import Api, Block, Class, constant
 
 _CLAIM = "may give other, equally valid, random draws"
 
@@ -23,9 +23,7 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
     seeds = _seeds(program)
     if not seeds or not runs:
         return
-    is_loaded = any(
-        e.name.startswith("load_") and not e.frame.branch for e in program.done_to(graph)
-    )
+    is_loaded = any(map(_loads_all, program.done_to(graph)))
     is_first = runs[0] is next(e for e in program.done_to(runs[0].receiver) if e.kind == "run")
     defers = program.version < (2, 0) and is_first and not is_loaded
     deferred = {each for each in graph.family() if defers and _draws_weights(each)}
@@ -40,14 +38,28 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
                 yield hazard(seeds[0], "doubt", _CLAIM)
 
 
+def _loads_all(event: Event) -> bool:
+    """Whether this surely loads every parameter of its net."""
+    partial = event.args.get(2, "allow_missing")
+    is_partial = partial is not None and constant(partial) is not False
+    return event.name.startswith("load_") and not event.frame.branch and not is_partial
+
+
 @once_per_program
 def _seeds(program: Program) -> list[Event]:
-    """Any library's `seed` or `set_seed` may seed MXNet, and `Orthogonal` draws from NumPy."""
-    calls = (each for each in program.find("call") if "seed" in each.short_name)
-    others = (
-        ("random.",) if program.find("call", "mxnet.init.Orthogonal") else ("random.", "numpy.")
-    )
-    return [each for each in calls if not each.name.startswith(others)]
+    """Any library's `seed` or `set_seed` may seed MXNet.
+
+    `Orthogonal` draws from NumPy, and a project's own initialiser may draw from anything.
+    """
+    calls = [each for each in program.find("call") if "seed" in each.short_name]
+    has_own = any(each.find("_init_weight") or _is_initialiser(each) for each in program.classes)
+    if has_own or program.find("call", "mxnet.init.Orthogonal"):
+        return calls
+    return [each for each in calls if not each.name.startswith(("random.", "numpy."))]
+
+
+def _is_initialiser(cls: Class) -> bool:
+    return any(isinstance(e, Api) and e.name.startswith("mxnet.init.") for e in cls.foreign_bases)
 
 
 def _draws_weights(block: Block) -> bool:

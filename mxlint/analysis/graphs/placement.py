@@ -12,7 +12,8 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for, shares_memory_with
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.datasets import workers_of
-from mxlint.analysis.values import Array, Block, Const, Object, Unknown, Value
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Const, Object, Unknown, Value, constant
 from mxlint.knowledge import net_effects
 
 _KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
@@ -27,6 +28,15 @@ def placement_hazards(run: Event, inputs: list[Array]) -> Iterator[Hazard]:
             yield hazard(run, "breaks", f"is given arrays in pinned memory: {_ADVICE}")
         elif not (isinstance(source, Object) and _is_ordinary(source)):
             yield hazard(run, "doubt", "is given no array that is in pinned or shared memory")
+
+
+def mixed_devices(program: Program, runs: list[Event]) -> Iterator[Hazard]:
+    """Operators take arrays from `cpu(0)` and `cpu(1)` together, and a graph does not."""
+    numbers = (each.args.get(0, "device_id") for each in program.find("call", "mxnet.cpu"))
+    if any(each is not None and constant(each) != 0 for each in numbers):
+        for run in runs:
+            if len([e for each in run.args.all() for e in each.contents()]) > 1:
+                yield hazard(run, "doubt", "is given all its arrays on one device")
 
 
 def _is_pinned(source: Object) -> bool:

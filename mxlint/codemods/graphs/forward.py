@@ -143,7 +143,8 @@ def _slicing(bounds: list[list[str]]) -> str:
     """The method call that cuts each axis by its start, end and step."""
     cut = [(axis, each) for axis, each in enumerate(bounds) if set(each) != {"None"}]
     match cut:
-        case [(axis, [begin, end, "None"])]:
+        # Unlike a slice, `slice_axis` fails on a bound beyond the array's size.
+        case [(axis, [begin, end, "None"])] if {begin, end} <= {"None", "0", "1", "-1"}:
             return f"slice_axis(axis={axis}, begin={0 if begin == 'None' else begin}, end={end})"
         case _:
             arguments = [
