@@ -28,11 +28,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
 
 
+_START = os.getcwd()
+
+
 def _interpreter(variable):
     path = os.environ.get(variable)
     if not path:
         pytest.skip(f"{variable} names no interpreter; `make test` sets it")
-    return os.path.abspath(path)
+    # A test may have changed the working folder by the time that this is first asked.
+    return os.path.abspath(os.path.join(_START, path))
 
 
 @pytest.fixture(scope="session")
