@@ -67,15 +67,34 @@ class Contender(NamedTuple):
             ends = record.ticks[name][:4]
             if any(
                 ends[0] < tick < ends[-1]
-                for other in rehearsal.cuts.keys() - {name}
+                for other in filter(self._has_steps, rehearsal.cuts.keys() - {name})
                 for tick in record.ticks.get(other, ())[: 4 * rehearsal.cuts[other].passes]
             ):
-                continue  # it holds a shortened loop
+                continue  # it has more steps than the rehearsal shows
             steps = [clock.step_at(rehearsal, time) for time in ends]
             lengths = [later - earlier for earlier, later in itertools.pairwise(steps)]
             if lengths and min(lengths) > 1 and max(lengths) - min(lengths) <= 1:
                 cycles.append(lengths[-1])
         return tuple(cycles)
+
+    def ends_each_cycle(self, skip: int, most_seconds: float) -> bool:
+        """Whether the code that first runs after `skip` steps comes between two short epochs."""
+        loops, shortened = self.rehearsal.record.loops, self.cuts_before(skip)
+        if skip not in self.cycles() or any(map(self._has_steps, shortened)):
+            return False
+        seconds = sum(
+            loops[name].seconds / max(1, loops[name].passes) * (loops[name].lengths[0] or math.inf)
+            for name in shortened
+        )
+        return seconds + skip * self.pace <= most_seconds
+
+    def _has_steps(self, loop: str) -> bool:
+        """Whether steps may end in this shortened loop. A validation makes no updates."""
+        rehearsal, clock = self
+        ticks = rehearsal.record.ticks.get(loop, [])[: rehearsal.cuts[loop].passes]
+        return len(ticks) < 2 or clock.step_at(rehearsal, ticks[0]) < clock.step_at(
+            rehearsal, ticks[-1]
+        )
 
 
 @dataclass
@@ -90,6 +109,8 @@ class Schedule:
     warm_up: int
     cycles: tuple[int, ...] = ()
     """Steps in one pass of each loop around the step, such as an epoch."""
+    fewest_steps: int = 0
+    """In a turn, so that it takes in the code in question."""
     steps: int = 0
     """In a turn; 0 until the first warm-up has shown the pace."""
     lead: int = 0
@@ -109,6 +130,8 @@ class Schedule:
         most = min(room - self.lead, self.longest_turn / 2 / slower)
         rounded = [math.ceil(self.steps / cycle) * cycle for cycle in sorted(self.cycles)]
         self.steps = ([self.steps, *(steps for steps in rounded if steps <= most)])[-1]
+        if self.fewest_steps:
+            self.steps = math.ceil(self.steps / self.fewest_steps) * self.fewest_steps
 
     @property
     def most_turns(self) -> float:
@@ -119,6 +142,9 @@ def plan(contenders: Sequence[Contender], skip: int, budget: float) -> Schedule:
     first = contenders[0]
     if first.clock.name == WHOLE_RUN:
         return Schedule(0, 1, 0, math.inf, warm_up=0, steps=1)
+    # No step lies in such code, so only turns of whole epochs, at full length, can time it.
+    epoch = skip if skip and first.ends_each_cycle(skip, budget) else 0
+    skip -= epoch
     available = min(each.steps_until_end(skip) for each in contenders)
     pace = max(each.pace for each in contenders)
     prefetch = max(each.rehearsal.record.prefetch for each in contenders)
@@ -126,4 +152,4 @@ def plan(contenders: Sequence[Contender], skip: int, budget: float) -> Schedule:
         prefetch = 0  # such a step spans many batches
     wanted = max(WARM_UP_SECONDS / pace, 2 if pace < 0.5 else 1, min(prefetch, 1 / pace))
     warm_up = int(min(wanted, (available - 1) / 5))
-    return Schedule(skip, available, prefetch, budget / 10, warm_up, first.cycles())
+    return Schedule(skip, available, prefetch, budget / 10, warm_up, first.cycles(), epoch)

@@ -82,9 +82,10 @@ def _judge_and_time(
             label, lambda *so_far: is_rejected or bool(gives_up and gives_up(*so_far))
         )
         if estimate:
-            start = f"Timing begins at step {pacing.skip + 1}, where the changed code first runs."
+            skip = stopwatch.schedule.skip
+            start = f"Timing begins at step {skip + 1}, where the changed code first runs."
             result = _with_timing(
-                result, stopwatch, estimate, pacing.describe(old), start if pacing.skip else None
+                result, stopwatch, estimate, pacing.describe(old), start if skip else None
             )
     if difference:
         reason = f"{difference.what} differs"
