@@ -56,9 +56,10 @@ def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_pytho
     assert "ran on the CPU" in report["notes"][0]
 
 
-def test_batching_between_two_epochs_is_faster(mxnet_python, folder, copy):
+def test_batching_between_two_epochs_is_faster(mxnet_python, folder, copy, monkeypatch):
+    monkeypatch.setattr("mxlint.verify.tuning.variants", lambda *args: [])
     name = copy("kinds/scores_after_each_epoch.py")
-    [result, *_] = verify(name, select=["MX407"], python=mxnet_python, budget=15).results
+    [result] = verify(name, select=["MX407"], python=mxnet_python, budget=15).results
     assert (result.codes, result.verdict) == (("MX407",), "faster")
 
 
