@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
@@ -45,7 +44,7 @@ def _is_one_operator(program: Program, site: tree.Node) -> bool:
     """Such a block gains only as a part of a larger graph."""
     known = conversions(program)
     blocks = known.blocks[site]
-    in_graph = any(known.can_convert(e) for each in blocks for e in parents(program).get(each, ()))
+    in_graph = known.is_in_larger_graph(site)
     trace = trace_of(program, blocks[0])
     steps = {e.node for e in trace.events if e.result.each(Array)} if trace else set()
     return len(steps) == 1 and not in_graph and not blocks[0].children()

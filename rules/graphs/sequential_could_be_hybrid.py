@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.graphs.parts import conversions, is_lone_layer
 from mxlint.analysis.graphs.reuse import is_only_a_list
 from mxlint.analysis.program import Program
@@ -48,7 +47,7 @@ def _gains_nothing(program: Program, site: tree.Node) -> bool:
     """A lone layer gains only in a larger graph. A list is converted with its owner, by MX102."""
     known = conversions(program)
     blocks = known.blocks[site]
-    in_graph = any(known.can_convert(e) for each in blocks for e in parents(program).get(each, ()))
+    in_graph = known.is_in_larger_graph(site)
     return is_only_a_list(program, blocks) or (not in_graph and all(map(_is_one_layer, blocks)))
 
 

@@ -10,6 +10,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.flow.bindings import binding_of, imported_name
 from mxlint.analysis.graphs import symbolic
+from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.graphs.tracing import Trace, traces
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
@@ -245,6 +246,11 @@ class Conversions:
     def can_convert(self, block: Block) -> bool:
         site = site_of(block)
         return site in self.blocks and site is not None and self.blocker(site) is None
+
+    def is_in_larger_graph(self, site: tree.Node) -> bool:
+        """Whether a parent of one of the site's blocks can become hybrid too."""
+        above = parents(self._program)
+        return any(self.can_convert(e) for each in self.blocks[site] for e in above.get(each, ()))
 
     def needed_by(self, site: tree.Node) -> list[tree.Node]:
         """The site, and the plain ones below it, which a hybrid parent cannot hold."""
