@@ -55,7 +55,13 @@ def _is_usual(program: Program, loader: Object, event: Event) -> bool:
     """False in an error handler, or in a branch that the options' defaults skip."""
     frames = event.frame.chain(fetch_of(program, loader))
     guards = (each for each in frames if isinstance(each, Guard))
-    return not any(is_switched_off(each) or isinstance(each.node, tree.Clause) for each in guards)
+    return not any(is_switched_off(each) or _is_fallback(each) for each in guards)
+
+
+def _is_fallback(guard: Guard) -> bool:
+    """An `except` clause, or a branch that tries again, as after a damaged record."""
+    tries_again = any(getattr(each, "kind", "") == "continue" for each in guard.body[-1:])
+    return tries_again or isinstance(guard.node, tree.Clause)
 
 
 def sharing_conflict(program: Program, loader: Object) -> Conflict | None:
