@@ -21,7 +21,8 @@ Cure: TypeAlias = Literal[
     "broadcast",  # a + b -> F.broadcast_add(a, b)
     "rebind",  # a += 1 -> a = a + 1
     "parameter",  # self.gain.data() -> gain
-    "reshape",  # x.reshape(x.shape[0], -1) -> x.reshape((0, -1))
+    "reshape",  # x.reshape(4, -1) -> x.reshape((4, -1))
+    "size",  # x.reshape((x.shape[0], -1)) -> x.reshape((0, -1))
     "slice",  # x[:, 1:] -> x.slice(...)
     "transpose",  # x.T -> x.transpose()
     "detach",  # x.detach() -> F.stop_gradient(x)
@@ -41,7 +42,7 @@ class Hazard(NamedTuple):
     text: str
     cure: Cure = ""
     operator: str = ""
-    """The symbolic operator that the cure calls, without `F.`."""
+    """The symbolic operator that the cure calls, without `F.`; for "size", the new text."""
 
     @property
     def is_obstacle(self) -> bool:

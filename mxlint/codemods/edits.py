@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import re
+import sys
 from collections.abc import Iterator, Sequence
 
 from mxlint.analysis import syntax
@@ -203,13 +204,16 @@ def top_imports(module: tree.Module, before: int) -> list[tree.Node]:
     return [each for each in found if each.end <= before]
 
 
-def _is_of_mxnet(statement: tree.Node) -> bool:
-    return any(_meaning_of(each).partition(".")[0] == "mxnet" for each in statement.children())
+def _packages_of(statement: tree.Node) -> set[str]:
+    return {_meaning_of(each).partition(".")[0] for each in statement.children()}
 
 
 def _add_import(place: tree.Node, line: str) -> Edit:
     earlier = top_imports(place.module, place.start)
-    related = [each for each in earlier if _is_of_mxnet(each)]
+    related = [each for each in earlier if "mxnet" in _packages_of(each)]
+    standard = [each for each in earlier if _packages_of(each) <= sys.stdlib_module_names]
+    if standard and line.split()[1].partition(".")[0] in sys.stdlib_module_names:
+        return insert_after(standard[-1], [line])
     if related:
         return insert_before(related[0], [line])
     if earlier:

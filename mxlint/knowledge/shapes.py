@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mxlint.knowledge.lookup import function
 from mxlint.knowledge.rows import words
 
@@ -13,6 +15,22 @@ DTYPES = {
 }
 FIXED_SIZE = words("imresize resize center_crop fixed_crop transform_eval CenterCrop")
 """Image functions and transforms whose result has the size that they are given."""
+SHAPE_KEEPING_LAYERS = words("""
+    Activation BatchNorm Dropout ELU GELU InstanceNorm LayerNorm LeakyReLU PReLU SELU Swish
+""")
+
+
+class ReshapeCodes(NamedTuple):
+    """Sizes that tell a reshape what to do with the input's next axis, or next two."""
+
+    copy: str
+    merge: str
+    split: str
+
+
+RESHAPE_CODES = {1: ReshapeCodes("0", "-3", "-4"), 2: ReshapeCodes("-2", "-5", "-6")}
+"""By major version. On 2.0, only `npx.reshape` takes them."""
+INFER = "-1"
 
 _NUMPY_SHAPES = {
     **dict.fromkeys(words("zeros ones empty full random.random random.standard_normal"), 0),

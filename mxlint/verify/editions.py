@@ -79,8 +79,10 @@ class Unfixable(Exception):
 
 
 class Editor:
-    def __init__(self, program: UserProgram, checker: Checker) -> None:
+    def __init__(self, program: UserProgram, checker: Checker, follow_ups: Sequence[str]) -> None:
+        """The codes in `follow_ups` count only in a program that a fix has changed."""
         self.original = Edition(program)
+        self._follow_ups = follow_ups
         self._checker = checker
         # For a bare net, an unsaved script shows the linter how the net runs.
         self._outline = dict([program.net.outline(program.path)]) if program.net else {}
@@ -101,6 +103,7 @@ class Editor:
                 self._spot(edition, each)
                 for each in report.diagnostics
                 if not each.code.startswith(_ABOUT_FILES) and each.path not in self._outline
+                if edition is not self.original or each.code not in self._follow_ups
             ]
         return self._spots[edition]
 

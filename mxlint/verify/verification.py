@@ -25,6 +25,8 @@ from mxlint.verify.search import Search
 from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
 
 _GPU_ONLY = ("MX202", "MX306", "MX503")
+_FOLLOW_UPS = frozenset({"MX112"})
+"""Opt-in rules that gain too seldom to be reported, but are worth a trial after another gain."""
 
 
 def verify(
@@ -62,22 +64,28 @@ def verify(
         stdin=PipedInput.of(stdin),
     )
 
-    def settings_for(version: str | None) -> Settings:
+    def settings_for(version: str | None, also: Sequence[str] = ()) -> Settings:
         # No cache: the user's folder is to be just as it was afterwards.
         return load_settings(
-            program.path, select=select, ignore=ignore, mxnet_version=version, no_cache=True
+            program.path,
+            select=select,
+            extend_select=also or None,
+            ignore=ignore,
+            mxnet_version=version,
+            no_cache=True,
         )
 
     try:
         settings = settings_for(mxnet_version)
         if settings.error:
             raise UsageError(settings.error)
-        Selection(settings, Checker(settings).rules)  # an unknown code fails before any run
+        chosen = Selection(settings, Checker(settings).rules)  # an unknown code fails early
+        follow_ups = [] if settings.select else sorted(_FOLLOW_UPS - chosen.codes - chosen.ignored)
         runner = make_runner(device or settings.device or "auto", budget, progress, time_limit)
         original = Reference.of(runner, program)
         runner.progress("looking for findings")
-        checker = Checker(settings_for(mxnet_version or _running_version(original.rehearsal)))
-        editor = Editor(program, checker)
+        version = mxnet_version or _running_version(original.rehearsal)
+        editor = Editor(program, Checker(settings_for(version, follow_ups)), follow_ups)
         search = Search(runner, editor, original, tunes=not select)
         measurement = _optimise(runner, editor, original, search)
         return _written(measurement, editor, search) if fix else measurement

@@ -24,9 +24,14 @@ def check(program: Program) -> Iterator[Claim]:
     `broadcast_` operators. The fix does all this, for the plain blocks around and below this one
     too. Parameter names stay, so old checkpoints load.
 
+    A graph does not know its input's shape, so `b, t, d = x.shape` has to go. In a `reshape`, the
+    fix writes MXNet's codes in place of such sizes: 0 copies an axis, -3 merges two, -4 splits one
+    and -1 takes what is left (-2, -5, -6 and -1 in 2.0's `npx.reshape`). Elsewhere it can replace a
+    size only if the layers fix it, such as a `Dense` layer's width.
+
     ## When not to apply it
 
-    A forward that needs the values or shapes of its arrays, or Python's random numbers, has to
+    A forward that needs the values of its arrays, other sizes, or Python's random numbers, has to
     stay imperative; such a class is not reported, nor is a lone block of one operator. The limits
     of MX101 apply as well.
     """

@@ -34,4 +34,6 @@ def check(program: Program) -> Iterator[Violation]:
         else:
             message = f"{call} makes every step wait, and copy all parameters out of the engine"
             advice = f"call {call} after the loop, or only in the steps that use its result"
+            if found.event.kind == "sync":
+                advice = f"compute with the MXNet arrays themselves, or {advice}"
         yield Violation(found.event, message, advice, notes, avoid_parameter_copy(program, found))

@@ -228,6 +228,26 @@ def test_overlapping_fixes_are_both_in_the_patch(mxnet_python, folder, copy, cap
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize(
+    ("set_up", "options", "codes"),
+    [
+        ("net.hybridize()", {}, [("MX104",), ("MX112",)]),
+        ("net.hybridize()", {"ignore": ["MX112"]}, [("MX104",)]),
+        ("net.hybridize(static_alloc=True, static_shape=True)", {}, []),
+    ],
+)
+@pytest.mark.usefixtures("everything_is_faster")
+def test_the_loss_is_hybridized_only_after_another_gain(
+    mxnet_python, copy, monkeypatch, set_up, options, codes
+):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    edit = "net.hybridize(static_alloc=True, static_shape=True)", set_up
+    name = copy("../MX112/run_beside_its_net.py", edit)
+    report = verify(name, python=mxnet_python, **options)
+    assert [each.codes for each in report.results if each.accepted] == codes
+    assert ("loss_fn.hybridize(" in report.diff) == (("MX112",) in codes)
+
+
 @pytest.mark.usefixtures("everything_is_faster")
 def test_an_unsafe_fix_with_a_use_that_never_ran_is_not_written(mxnet_python, folder, copy):
     rare = ("spare(x).wait_to_read()", "deep.inspect()")

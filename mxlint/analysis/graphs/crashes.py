@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
-from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import is_builtin
@@ -66,11 +65,9 @@ def _fails(program: Program, trace: Trace, block: Block, found: Hazard, call: Ev
         return False
     if trace.is_symbolic and trace.forward.name != "hybrid_forward":
         return False
-    nodes = (found.node, *(syntax.walk([found.node]) if found.cure == "reshape" else ()))
     return any(
         _is_fatal(trace, event)
-        for node in nodes
-        for event in program.events_at(node)
+        for event in program.events_at(found.node)
         if event.frame.forward and event.frame.forward.receiver is block and _always_runs(event)
         if event.frame.root is call.frame.root
     )

@@ -128,6 +128,15 @@ def _is_made_by_parent(program: Program, block: Block) -> bool:
 @once_per_program
 def hot_nets(program: Program) -> list[HotNet]:
     """The top-level nets that are built once and then run hot, hybridized or not."""
+    return [each for each in _hot_blocks(program) if not is_loss(each.block)]
+
+
+def hot_losses(program: Program) -> list[HotNet]:
+    return [each for each in _hot_blocks(program) if is_loss(each.block)]
+
+
+@once_per_program
+def _hot_blocks(program: Program) -> list[HotNet]:
     found: dict[Block, HotNet] = {}
     for run in program.find("run"):
         block = run.receiver
@@ -138,7 +147,7 @@ def hot_nets(program: Program) -> list[HotNet]:
             continue
         if _is_setup(run, cause) or _waits_for_the_user(program, cause):
             continue
-        if not is_loss(block) and not _is_made_by_parent(program, block):
+        if not _is_made_by_parent(program, block):
             found[block] = HotNet(block, run, cause, binding_for(program, block, run))
     return list(found.values())
 

@@ -123,10 +123,6 @@ def _property(event: Event, is_numpy: bool) -> Hazard | None:
         return None if is_numpy else hazard(event, "breaks", "needs an array", "transpose")
     if event.name not in ARRAY_ONLY:
         return None
-    if event.name == "shape" and not is_numpy:
-        for call in syntax.ancestors(event.node)[:4]:
-            if any(syntax.contains(each, event.node) for each in copied_sizes(call)):
-                return hazard(call, "breaks", "reads a shape", "reshape")
     return hazard(event, "breaks", "is not known while the net is traced")
 
 
@@ -156,23 +152,6 @@ def is_namespace_parameter(node: tree.Node | None) -> bool:
     function = parent_of(node) if isinstance(node, tree.Parameter) else None
     is_traced = isinstance(function, tree.FunctionDef) and function.name == "hybrid_forward"
     return is_traced and isinstance(function, tree.FunctionDef) and function.params[1:2] == [node]
-
-
-def copied_sizes(call: tree.Node) -> list[tree.Node]:
-    """The sizes of a reshape that copy the input's own at that position, which 0 also does."""
-    array, sizes = reshape_parts(call) or (call, [])
-    if not isinstance(array, tree.Name) or any(
-        isinstance(size, tree.Starred) or (integer_of(size) or 0) < -1 for size in sizes
-    ):
-        return []
-    return [size for axis, size in enumerate(sizes) if _is_size_of(size, array, axis)]
-
-
-def _is_size_of(size: tree.Node, array: tree.Name, axis: int) -> bool:
-    match size:
-        case tree.Subscript(value=tree.Attribute(value=tree.Name(id=name), attr="shape")):
-            return name == array.id and integer_of(size.index) == axis
-    return False
 
 
 def _method(event: Event, is_numpy: bool) -> Hazard | None:

@@ -23,6 +23,7 @@ from mxlint.analysis.flow.bindings import (
 )
 from mxlint.analysis.flow.paths import definitions_reaching
 from mxlint.analysis.graphs import symbolic, understood, untraceable
+from mxlint.analysis.graphs.sizes.rewrites import size_cures
 from mxlint.analysis.graphs.skipped import skipped_events
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
@@ -111,15 +112,32 @@ class Trace:
             earlier = by_node.setdefault(each.node, each)
             if _rank(each) > _rank(earlier):
                 by_node[each.node] = each
-        doubts = [each for each in self._doubts(by_node) if each.node not in judged]
+        assumed = self._cure_sizes(by_node)
+        doubts = [each for each in self._doubts(by_node) if each.node not in judged] + assumed
         return list(dict.fromkeys([*self._with_namespace(list(by_node.values())), *doubts]))
+
+    def _cure_sizes(self, known: dict[tree.Node, Hazard]) -> list[Hazard]:
+        """Add the rewrites that do without shapes, and give what they assume."""
+        found = [e for each in self.activations for e in size_cures(self.program, each)]
+        for cure in (each for each in found if each.cure):
+            # The hazards inside keep their words, for the rules that report them.
+            for node in syntax.walk([cure.node]) if cure.cure == "size" else ():
+                if node in known:
+                    known[node] = known[node]._replace(cure="size")
+            known[cure.node] = known.get(cure.node, cure)._replace(
+                cure=cure.cure, operator=cure.operator
+            )
+        return [each for each in found if not each.cure]
 
     def _doubts(self, known: dict[tree.Node, Hazard]) -> Iterator[Hazard]:
         """All that neither is known to trace, nor is rewritten to something that does."""
         program = self.program
-        rewritten = [e.node for e in known.values() if e.cure in ("parameter", "reshape")]
+        rewritten = [e.node for e in known.values() if e.cure in ("parameter", "size")]
         for event in self.events:
             found = known.get(event.node)
+            _, sizes = symbolic.reshape_parts(event.node) or (None, [])
+            if any(each in rewritten for each in sizes):
+                continue
             if found and found.cure == "namespace":
                 is_broadcast = found.operator.startswith("broadcast_") and not event.args.keywords
                 if not is_broadcast and not understood.operator_traces(program, event):

@@ -23,7 +23,7 @@ def make_traceable(plan: Plan, hazards: list[Hazard]) -> None:
 def cure(plan: Plan, hazards: list[Hazard]) -> None:
     """One edit for each outermost curable hazard; those inside it are part of its text."""
     curable = {each.node: each for each in hazards if each.cure}
-    writer = _Writer(curable)
+    writer = _Writer(plan, curable)
     for node in curable:
         around = syntax.ancestors(node)
         if isinstance(node, tree.FunctionDef):
@@ -36,6 +36,9 @@ def cure(plan: Plan, hazards: list[Hazard]) -> None:
 
 def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) -> None:
     text = writer.text(node)
+    if not text:
+        plan.delete(node)
+        return
     match parent:
         # `gain = self.gain.data()`: the argument already has that name.
         case tree.Assign(targets=[tree.Name(id=name)]) if name == text:
@@ -46,7 +49,8 @@ def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) ->
 
 
 class _Writer:
-    def __init__(self, curable: dict[tree.Node, Hazard]) -> None:
+    def __init__(self, plan: Plan, curable: dict[tree.Node, Hazard]) -> None:
+        self._plan = plan
         self._curable = curable
 
     def extent(self, node: tree.Node, parent: tree.Node) -> tuple[int, int]:
@@ -64,6 +68,8 @@ class _Writer:
         match node:
             case _ if found is None:
                 return self._between(node, node.start, node.end)
+            case _ if found.cure == "size":
+                return found.operator
             case tree.BinOp(left=left, right=right) | tree.Compare(left=left, comparators=[right]):
                 return self._call(found.operator, left, right)
             case tree.AugAssign() if found.cure == "broadcast":
@@ -114,14 +120,15 @@ class _Writer:
                 given = self._between(call, call.args[0].start, call.end) if call.args else ")"
                 return f"{func.text}(F{', ' if call.args else ''}{given}"
             case "reshape":
-                return self._reshape(call, receiver)
+                return self._reshape(call, receiver, found.operator)
         return f"F.{found.operator}{self._between(call, func.end, call.end)}"
 
-    def _reshape(self, call: tree.Call, receiver: tree.Node) -> str:
+    def _reshape(self, call: tree.Call, receiver: tree.Node, function: str) -> str:
         array, sizes = symbolic.reshape_parts(call) or (receiver, [])
-        copied = symbolic.copied_sizes(call)
-        written = ["0" if size in copied else self.text(size) for size in sizes]
-        return f"{self._atom(array)}.reshape({_tuple(tuple(written))})"
+        shape = _tuple(tuple(map(self.text, sizes)))
+        if function:
+            return f"{self._plan.spell(call, function)}({self.text(array)}, {shape})"
+        return f"{self._atom(array)}.reshape({shape})"
 
     def _slice(self, node: tree.Subscript) -> str:
         bounds, dropped = [], []

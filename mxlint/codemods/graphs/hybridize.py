@@ -46,6 +46,12 @@ def plan_hybridize(plan: Plan, program: Program, net: HotNet) -> None:
     _hybridize(plan, program, net, [])
 
 
+@planner("hybridize the loss")
+def plan_hybridize_loss(plan: Plan, program: Program, loss: HotNet) -> None:
+    plan.assume(loss.run.node, "the loss's inputs need no broadcasting that a graph lacks")
+    _hybridize(plan, program, loss, [])
+
+
 def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
     """The fix that makes a class or a `Sequential()` hybrid, and hybridizes its hot nets."""
     known = conversions(program)
