@@ -44,7 +44,8 @@ def check(program: Program) -> Iterator[Violation]:
     ## When not to apply it
 
     When the gradients are read, clipped together with others or summed with `grad_req="add"`,
-    and when the net is handed to code that mxlint cannot see. Those are not reported.
+    and when the net is handed to code that mxlint cannot see. Those are not reported, nor is a
+    backward pass that trains nothing at all, as in a benchmark.
 
     On the CPU, BatchNorm updates its running statistics in the backward pass. A layer that the
     pass no longer reaches keeps the statistics that it has, so its outputs in inference change.

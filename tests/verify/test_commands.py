@@ -243,7 +243,7 @@ def test_the_loss_is_hybridized_only_after_another_gain(
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     edit = "net.hybridize(static_alloc=True, static_shape=True)", set_up
     name = copy("../MX112/run_beside_its_net.py", edit)
-    report = verify(name, python=mxnet_python, **options)
+    report = verify(name, python=mxnet_python, budget=2, **options)
     assert [each.codes for each in report.results if each.accepted] == codes
     assert ("loss_fn.hybridize(" in report.diff) == (("MX112",) in codes)
 

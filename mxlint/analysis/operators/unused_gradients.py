@@ -201,9 +201,15 @@ def unused_gradients(program: Program) -> Iterator[UnusedGradient]:
             if not isinstance(net, Block) or net.origin.frame.is_inside(cause):
                 continue
             why = None if net in seen else _why_unused(program, run, net, backward)
-            if why:
+            if why and (why.why == "partly trained" or _has_other_work(program, run, runs)):
                 seen.add(net)
                 yield why
+
+
+def _has_other_work(program: Program, run: Event, runs: list[Event]) -> bool:
+    """A backward pass that is left with no gradient to compute fails."""
+    others = [e for each in runs for e in each.receiver.each(Block) if e is not run.receiver]
+    return passes_gradient_on(program, run) or any(trainers_of(program, each) for each in others)
 
 
 def _why_unused(program: Program, run: Event, net: Block, backward: Event) -> UnusedGradient | None:

@@ -48,7 +48,7 @@ def plan_hybridize(plan: Plan, program: Program, net: HotNet) -> None:
 
 @planner("hybridize the loss")
 def plan_hybridize_loss(plan: Plan, program: Program, loss: HotNet) -> None:
-    plan.assume(loss.run.node, "the loss's inputs need no broadcasting that a graph lacks")
+    plan.assume(loss.run.node, "all calls give the loss arrays of the same ranks")
     _hybridize(plan, program, loss, [])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fractions import Fraction
 
+from mxlint.analysis.flow.attributes import attributes_of
 from mxlint.analysis.flow.bindings import (
     Binding,
     binding_of,
@@ -14,37 +15,52 @@ from mxlint.analysis.flow.bindings import (
     parent_of,
 )
 from mxlint.analysis.graphs.sizes.algebra import Size
+from mxlint.analysis.program import Program
 from mxlint.source import tree
 
 
-def fixed_size(node: tree.Node, place: tree.Node) -> Size | None:
+def fixed_size(program: Program, node: tree.Node, place: tree.Node) -> Size | None:
     """The expression's value in names that the code at `place` can use too."""
     match node:
         case tree.Constant(value=int(value)) if value > 0:
             return Size(number=Fraction(value))
         case tree.BinOp(op="*"):
-            left, right = fixed_size(node.left, place), fixed_size(node.right, place)
+            left, right = (fixed_size(program, each, place) for each in (node.left, node.right))
             return left * right if left and right else None
         case tree.Attribute(value=tree.Name() as owner) if _is_instance(owner, place):
-            stores = index_of(node.module).attributes[node.attr]
-            own = [e for e in stores if is_target(e) and _class_of(e) is _class_of(node)]
-            return Size.of(f"{owner.id}.{node.attr}") if len(own) == 1 else None
+            return Size.of(f"{owner.id}.{node.attr}") if _is_set_once(program, node) else None
         case tree.Name() if (binding := binding_of(node)) and len(binding.definitions) == 1:
-            if binding.is_global:
-                return Size.of(node.id) if _look_up(node.id, place) is binding else None
-            copies = (fixed_size(each, place) for each in _stored_as(binding))
-            return next(filter(None, copies), None)
+            definition = binding.definitions[0]
+            if isinstance(definition, tree.Parameter):
+                copies = (fixed_size(program, each, place) for each in _stored_as(binding))
+                return next(filter(None, copies), None)
+            is_constant = binding.is_global and _runs_once(definition, None)
+            return Size.of(node.id) if is_constant and _look_up(node.id, place) is binding else None
     return None
+
+
+def _runs_once(target: tree.Node, function: tree.Node | None) -> bool:
+    is_looped = any(isinstance(each, tree.For | tree.While) for each in enclosing(target))
+    return function_of(target) is function and not is_looped
+
+
+def _is_set_once(program: Program, read: tree.Attribute) -> bool:
+    """By the constructor of the class that reads it, and by no heir or user of that class."""
+    owner = _class_of(read)
+    blocks = [e for e in program.blocks if e.cls and any(c.node is owner for c in e.cls.lineage)]
+    match list(filter(is_target, attributes_of(program, read.attr, blocks))):
+        case [store] if _class_of(store) is owner:
+            function = function_of(store)
+            return getattr(function, "name", "") == "__init__" and _runs_once(store, function)
+    return False
 
 
 def _stored_as(parameter: Binding) -> list[tree.Node]:
     """The `self.units` of a constructor's `self.units = units`."""
     function = parameter.scope.node
-    if not isinstance(function, tree.FunctionDef) or function.name != "__init__":
-        return []
     return [
         target
-        for each in function.body
+        for each in (function.body if isinstance(function, tree.FunctionDef) else ())
         if isinstance(each, tree.Assign) and each.value in parameter.references
         for target in each.targets
         if isinstance(target, tree.Attribute)

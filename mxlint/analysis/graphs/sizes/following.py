@@ -124,7 +124,7 @@ class Follower:
             case tree.Name() if binding_of(node) in self._variables:
                 return self._variables[binding_of(node)]
             case tree.Name() | tree.Attribute() | tree.Constant() if size := fixed_size(
-                node, self._place
+                self._program, node, self._place
             ):
                 return Fact(size=size)
             case tree.Name() if binding := binding_of(node):
@@ -214,7 +214,8 @@ class Follower:
             return Fact(self._reshaped(given[parts[0]].shape, parts[1]))
         runs = [each.receiver for each in self._program.events_at(call) if each.kind == "run"]
         if runs and len(call.args) == 1:
-            return Fact(results.of_layers(self._known, runs, given[nodes[-1]].shape, self._place))
+            shape = given[nodes[-1]].shape
+            return Fact(results.of_layers(self._program, self._known, runs, shape, self._place))
         if operation := arrays.operation_at(self._program, call):
             inputs = list(filter(self._was_array, nodes))
             is_named = any(each.keyword and each.value in inputs for each in call.args)

@@ -107,9 +107,11 @@ _RULES: dict[str, Callable[[Program, arrays.Operation, list[Size]], list[Size] |
 }
 
 
-def of_layers(known: Equations, layers: list[Value], given: Shape, call: tree.Node) -> Shape:
+def of_layers(
+    program: Program, known: Equations, layers: list[Value], given: Shape, call: tree.Node
+) -> Shape:
     """What holds for each of the blocks that the call may run."""
-    shapes = [_of_layer(known, each, given, call) for each in layers]
+    shapes = [_of_layer(program, known, each, given, call) for each in layers]
     if all(each is shapes[0] for each in shapes):
         return shapes[0]
     columns = zip(*(each.leading for each in shapes), strict=False)
@@ -118,14 +120,16 @@ def of_layers(known: Equations, layers: list[Value], given: Shape, call: tree.No
     return Shape(tuple(each[0] for each in takewhile(lambda e: len(set(e)) == 1, columns)))
 
 
-def _of_layer(known: Equations, block: Value, given: Shape, call: tree.Node) -> Shape:
+def _of_layer(
+    program: Program, known: Equations, block: Value, given: Shape, call: tree.Node
+) -> Shape:
     if not isinstance(block, Block) or not all(map(_keeps_rows, block.family())):
         return Shape()
     options, batch = block.origin.args, known.axis(given, 0)
     if block.name in SHAPE_KEEPING_LAYERS:
         return given
     if block.name == "Dense":
-        units, axes = _width(block, "units", call), known.axes(given)
+        units, axes = _width(program, block, "units", call), known.axes(given)
         flatten = options.get(3, "flatten")
         if _is(flatten, True):
             return Shape((batch, units), is_whole=True)
@@ -140,7 +144,7 @@ def _of_layer(known: Equations, block: Value, given: Shape, call: tree.Node) -> 
     is_pointwise = _is(options.get(1, "kernel_size"), 1) and _is(options.get(2, "strides"), 1)
     if not (is_pointwise and _is(options.get(3, "padding"), 0)):
         space = [Size.unknown() for _ in space]
-    return Shape((batch, _width(block, "channels", call), *space), is_whole=True)
+    return Shape((batch, _width(program, block, "channels", call), *space), is_whole=True)
 
 
 def _is(option: Value | None, wanted: object, is_default: bool = True) -> bool:
@@ -155,6 +159,6 @@ def _keeps_rows(block: Block) -> bool:
     return layer is not None and layer.row_wise and "Lambda" not in block.name and holds_layers
 
 
-def _width(layer: Block, name: str, call: tree.Node) -> Size:
+def _width(program: Program, layer: Block, name: str, call: tree.Node) -> Size:
     given = syntax.argument(layer.origin.node, 0, name)
-    return (fixed_size(given.value, call) if given else None) or Size.unknown()
+    return (fixed_size(program, given.value, call) if given else None) or Size.unknown()

@@ -13,6 +13,7 @@ from mxlint.analysis.graphs.sizes.following import Fact, Follower
 from mxlint.analysis.graphs.symbolic import integer_of, reshape_parts
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import constant
 from mxlint.knowledge.shapes import INFER, RESHAPE_CODES
 from mxlint.source import tree
 
@@ -42,6 +43,7 @@ class _Rewrites:
         self._follower = Follower(program, body[0])
         self._follower.run(body)
         self._seen = self._follower.seen
+        self._program = program
         self._major = program.version[0]
         self._texts: dict[tree.Node, str] = {}
         self._with_codes: list[tree.Node] = []
@@ -62,7 +64,7 @@ class _Rewrites:
             yield hazard(call, "doubt", "reads a shape", "reshape", "mxnet.npx.reshape")
         unproven = [each for each in self._texts if self._major == 2 or not self._is_copy(each)]
         if first := min(unproven, key=lambda each: each.start, default=None):
-            claim = "the arrays keep their shapes when sizes are given without reading `.shape`"
+            claim = "no array is empty, and each keeps its shape without the sizes from `.shape`"
             yield Hazard(first, "doubt", claim)
 
     def _is_copy(self, size: tree.Node) -> bool:
@@ -90,7 +92,7 @@ class _Rewrites:
 
     def _reshape(self, call: tree.Node) -> None:
         array, sizes = reshape_parts(call) or (call, [])
-        if not any(map(self._is_measured, sizes)) or not self._follower.is_array(array):
+        if not any(map(self._is_measured, sizes)) or not self._takes_codes(array, sizes):
             return
         runs = zip(self._seen[array], self._seen[call], strict=True)
         found = [self._sizes(given, sizes, *result) for (given, _), result in runs]
@@ -100,6 +102,14 @@ class _Rewrites:
             self._texts |= changed
             if any(text.startswith("-") and text != INFER for text in changed.values()):
                 self._with_codes.append(call)
+
+    def _takes_codes(self, array: tree.Node, sizes: list[tree.Node]) -> bool:
+        """No size is a code in disguise, and on 2.0 the array is none of `mx.nd`."""
+        named = [each for each in sizes if integer_of(each) is None]
+        numbers = [constant(value) for each in named for value in self._program.values_of(each)]
+        styles = {getattr(each, "style", "") for each in self._program.values_of(array)}
+        is_right_kind = self._follower.is_array(array) and (self._major == 1 or "nd" not in styles)
+        return is_right_kind and not any(type(each) is int and each <= 0 for each in numbers)
 
     def _sizes(
         self, given: Fact, written: list[tree.Node], result: Fact, known: Equations
