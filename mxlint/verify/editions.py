@@ -79,10 +79,10 @@ class Unfixable(Exception):
 
 
 class Editor:
-    def __init__(self, program: UserProgram, checker: Checker, follow_ups: Sequence[str]) -> None:
-        """The codes in `follow_ups` count only in a program that a fix has changed."""
+    def __init__(self, program: UserProgram, checker: Checker, extras: Sequence[str]) -> None:
         self.original = Edition(program)
-        self._follow_ups = follow_ups
+        self.extras = frozenset(extras)
+        """The checker's codes that the user did not ask for."""
         self._checker = checker
         # For a bare net, an unsaved script shows the linter how the net runs.
         self._outline = dict([program.net.outline(program.path)]) if program.net else {}
@@ -103,7 +103,6 @@ class Editor:
                 self._spot(edition, each)
                 for each in report.diagnostics
                 if not each.code.startswith(_ABOUT_FILES) and each.path not in self._outline
-                if edition is not self.original or each.code not in self._follow_ups
             ]
         return self._spots[edition]
 

@@ -17,7 +17,7 @@ from mxlint.verify.runner import Runner
 from mxlint.verify.statistics import Estimate
 from mxlint.verify.trial import Outcome, Proposal, run_trial
 
-NEGLIGIBLE_SHARE = 0.01
+NEGLIGIBLE_SHARE, MOSTLY = 0.01, 0.5
 WORTH_A_RETRY = 1.5
 """After the program has become this much faster, a fix that gained nothing may matter."""
 # The other rules are about work that the engine does while Python is somewhere else.
@@ -123,11 +123,18 @@ class Search:
         """Never tried; or harmful when it was, but since then planned in another way."""
         if any(candidate.keys & gain.attempt.candidate.keys for gain in self.gains):
             return False
+        if self._editor.extras.issuperset(candidate.blank.codes) and not self._is_python_bound:
+            return False
         earlier = self.attempts.get(candidate.keys)
         if earlier is None:
             return True
         is_replanned = _texts(earlier.candidate) != _texts(candidate)
         return earlier.result.verdict in _HARMFUL and is_replanned and earlier.count < 2
+
+    @property
+    def _is_python_bound(self) -> bool:
+        profile = self._studied[2].profile
+        return profile is not None and profile.python >= MOSTLY
 
     def _share(self, candidate: Candidate) -> float | None:
         """Of the step, as last studied; None unless the rule's cost shows in that share."""

@@ -19,6 +19,11 @@ from mxlint.verify.statistics import NO_GAIN, Estimate
 from mxlint.verify.timing import GivesUp, Stopwatch
 from mxlint.verify.untested import untested_uses
 
+_MAY_FAIL_TOO = (
+    "The original was stopped before its end, so it may fail in the same way; "
+    "a larger --budget goes further."
+)
+
 
 class Proposal(NamedTuple):
     blank: Result
@@ -53,6 +58,8 @@ def run_trial(
             raise original_failed(failed) from None
         reason = f"the new program fails: {failed.failure.message}"
         broken = dataclasses.replace(blank, verdict="broke", reason=reason, failure=failed.failure)
+        if not reference.rehearsal.is_finished:
+            broken = dataclasses.replace(broken, notes=(*blank.notes, _MAY_FAIL_TOO))
         return Outcome(broken)
 
 

@@ -25,8 +25,8 @@ from mxlint.verify.search import Search
 from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
 
 _GPU_ONLY = ("MX202", "MX306", "MX503")
-_FOLLOW_UPS = frozenset({"MX112"})
-"""Opt-in rules that gain too seldom to be reported, but are worth a trial after another gain."""
+_EXTRAS = frozenset({"MX112"})
+"""Opt-in rules that gain too seldom to be reported, but are worth a trial if Python is slow."""
 
 
 def verify(
@@ -80,12 +80,12 @@ def verify(
         if settings.error:
             raise UsageError(settings.error)
         chosen = Selection(settings, Checker(settings).rules)  # an unknown code fails early
-        follow_ups = [] if settings.select else sorted(_FOLLOW_UPS - chosen.codes - chosen.ignored)
+        extras = [] if settings.select else sorted(_EXTRAS - chosen.codes - chosen.ignored)
         runner = make_runner(device or settings.device or "auto", budget, progress, time_limit)
         original = Reference.of(runner, program)
         runner.progress("looking for findings")
         version = mxnet_version or _running_version(original.rehearsal)
-        editor = Editor(program, Checker(settings_for(version, follow_ups)), follow_ups)
+        editor = Editor(program, Checker(settings_for(version, extras)), extras)
         search = Search(runner, editor, original, tunes=not select)
         measurement = _optimise(runner, editor, original, search)
         return _written(measurement, editor, search) if fix else measurement
@@ -168,7 +168,7 @@ class _Reporter:
         tried = {key for keys in search.attempts for key in keys}
         left = {spot.key for spot in editor.spots(search.best)} if not why_cut_off else None
         for spot in editor.spots(editor.original):
-            if spot.key in tried:
+            if spot.key in tried or spot.key.code in editor.extras:
                 continue
             if left is not None and spot.key not in left:
                 reason = "the accepted fixes have removed this finding too"

@@ -138,6 +138,16 @@ def test_a_net_with_no_script(mxnet_python, copy):
     assert "parameters" in result.equality.compared
 
 
+@pytest.mark.parametrize(("count", "is_stopped"), [(10**9, True), (3, False)])
+def test_a_failure_says_if_the_original_got_that_far(mxnet_python, folder, count, is_stopped):
+    text = "import mxnet as mx\nany(map(lambda _: mx.nd.ones(2).wait_to_read(), range({})))\n"
+    (folder / "old.py").write_text(text.format(count))
+    (folder / "new.py").write_text(text.format(3) + "raise ValueError('late')\n")
+    [result] = compare("old.py", "new.py", python=mxnet_python, budget=1, profile=False).results
+    assert result.verdict == "broke"
+    assert any("may fail in the same way" in each for each in result.notes) == is_stopped
+
+
 def test_a_notebook_that_breaks_names_its_cell(mxnet_python, folder, programs):
     code = (programs / "kinds" / "by_hand.py").read_text()
     plot = "%matplotlib inline\nimport matplotlib.pyplot as plt\nplt.plot([1])\nplt.show()"
@@ -229,23 +239,18 @@ def test_overlapping_fixes_are_both_in_the_patch(mxnet_python, folder, copy, cap
 
 
 @pytest.mark.parametrize(
-    ("set_up", "options", "codes"),
-    [
-        ("net.hybridize()", {}, [("MX104",), ("MX112",)]),
-        ("net.hybridize()", {"ignore": ["MX112"]}, [("MX104",)]),
-        ("net.hybridize(static_alloc=True, static_shape=True)", {}, []),
-    ],
+    ("least_share", "ignore", "codes"),
+    [(0, None, [("MX112",)]), (0, ["MX112"], []), (1.1, None, [])],
 )
 @pytest.mark.usefixtures("everything_is_faster")
-def test_the_loss_is_hybridized_only_after_another_gain(
-    mxnet_python, copy, monkeypatch, set_up, options, codes
+def test_the_loss_is_tried_where_python_is_slow(
+    mxnet_python, copy, monkeypatch, least_share, ignore, codes
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    edit = "net.hybridize(static_alloc=True, static_shape=True)", set_up
-    name = copy("../MX112/run_beside_its_net.py", edit)
-    report = verify(name, python=mxnet_python, budget=2, **options)
-    assert [each.codes for each in report.results if each.accepted] == codes
-    assert ("loss_fn.hybridize(" in report.diff) == (("MX112",) in codes)
+    monkeypatch.setattr("mxlint.verify.search.MOSTLY", least_share)
+    report = verify(copy("../MX112/pair/slow.py"), python=mxnet_python, budget=2, ignore=ignore)
+    assert [each.codes for each in report.results] == codes
+    assert ("loss_fn.hybridize(" in report.diff) == bool(codes)
 
 
 @pytest.mark.usefixtures("everything_is_faster")

@@ -104,11 +104,12 @@ class _Rewrites:
                 self._with_codes.append(call)
 
     def _takes_codes(self, array: tree.Node, sizes: list[tree.Node]) -> bool:
-        """No size is a code in disguise, and on 2.0 the array is none of `mx.nd`."""
+        """No size is a code in disguise, and the array is of the kind that the codes are for."""
         named = [each for each in sizes if integer_of(each) is None]
         numbers = [constant(value) for each in named for value in self._program.values_of(each)]
         styles = {getattr(each, "style", "") for each in self._program.values_of(array)}
-        is_right_kind = self._follower.is_array(array) and (self._major == 1 or "nd" not in styles)
+        other_style = "np" if self._major == 1 else "nd"
+        is_right_kind = self._follower.is_array(array) and other_style not in styles
         return is_right_kind and not any(type(each) is int and each <= 0 for each in numbers)
 
     def _sizes(
