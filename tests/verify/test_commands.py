@@ -140,7 +140,9 @@ def test_a_net_with_no_script(mxnet_python, copy):
 
 @pytest.mark.parametrize(("count", "is_stopped"), [(10**9, True), (3, False)])
 def test_a_failure_says_if_the_original_got_that_far(mxnet_python, folder, count, is_stopped):
-    text = "import mxnet as mx\nany(map(lambda _: mx.nd.ones(2).wait_to_read(), range({})))\n"
+    # With no loop statement, there is nothing to cut short.
+    text = "import mxnet as mx\nnet = mx.gluon.nn.Dense(2)\nnet.initialize()\n"
+    text += "any(map(lambda _: net(mx.nd.ones((1, 2))).wait_to_read(), range({})))\n"
     (folder / "old.py").write_text(text.format(count))
     (folder / "new.py").write_text(text.format(3) + "raise ValueError('late')\n")
     [result] = compare("old.py", "new.py", python=mxnet_python, budget=1, profile=False).results
