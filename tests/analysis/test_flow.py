@@ -5,8 +5,9 @@ import textwrap
 import pytest
 
 from mxlint.analysis import syntax
-from mxlint.analysis.flow import bindings, effects, order, paths
+from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.variation import depends_on_iteration, variation
 from mxlint.analysis.interpreter.roots import analyse
 from mxlint.analysis.project import Target
 from mxlint.source import tree
@@ -141,7 +142,7 @@ def test_losing_track_of_a_value_is_a_use(route):
 )
 def test_what_varies_in_a_loop(before, body, effect):
     program = program_of(f"{before}\nfor i in range(9):\n    {body}\n    v * 2")
-    found = list(effects.variation(program, find(program.entry, "v", -1), program.loops[0]))
+    found = list(variation(program, find(program.entry, "v", -1), program.loops[0]))
     assert max(found, key=lambda each: each.is_obstacle).effect == effect if found else not effect
 
 
@@ -167,7 +168,7 @@ def test_what_may_run_after_an_event(source, follows):
 def test_a_helpers_call_depends_on_the_iteration(argument, depends):
     program = program_of(f"def f(a):\n    nd.ones(a)\nfor i in range(9):\n    f({argument})")
     made = program.find("call", "mxnet.nd.ones")[0]
-    assert effects.depends_on_iteration(program, made, program.loops[0]) == depends
+    assert depends_on_iteration(program, made, program.loops[0]) == depends
 
 
 @pytest.mark.parametrize(
@@ -178,4 +179,4 @@ def test_an_attribute_may_change_through_its_objects_dictionary(body, varies):
     setup = "class A:\n    pass\na = A()\na.size = 3\n"
     program = program_of(f"{setup}for i in range(9):\n    {body}\n    a.size * 2")
     size = find(program.entry, "a.size", -1)
-    assert any(effects.variation(program, size, program.loops[0])) == varies
+    assert any(variation(program, size, program.loops[0])) == varies

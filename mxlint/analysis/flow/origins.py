@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.flow.effects import assignments_to
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import UNKNOWN
 from mxlint.source import tree

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event
+from mxlint.analysis.flow.assignments import possible_values
 from mxlint.analysis.flow.bindings import parent_of
-from mxlint.analysis.flow.effects import possible_values
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.graphs.placement import placement_hazards

@@ -9,7 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import is_builtin
-from mxlint.analysis.flow.effects import handlers_around
+from mxlint.analysis.flow.handlers import handlers_around
 from mxlint.analysis.graphs.frozen import graphs_that_run, share_a_switch
 from mxlint.analysis.graphs.net_uses import entries
 from mxlint.analysis.graphs.nets import switches_on

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow import effects, order
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.assignments import assignments_to, is_initialisation
 from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.writes import is_immutable, writes_to
 from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
@@ -39,22 +41,22 @@ def _changes(
     """Each with whether it surely writes what is read."""
     owners = program.values_of(read.value) if isinstance(read, tree.Attribute) else []
     others = {each for each in owners if isinstance(each, Block) and each not in family}
-    for target in effects.assignments_to(program, read):
+    for target in assignments_to(program, read):
         given = program.values_of(target.value) if isinstance(target, tree.Attribute) else []
         is_elsewhere = bool(given) and others.issuperset(given)
-        is_initial = isinstance(target, tree.Attribute) and effects.is_initialisation(target)
+        is_initial = isinstance(target, tree.Attribute) and is_initialisation(target)
         if not is_elsewhere and not is_initial:
             yield target, not any(isinstance(each, Unknown) for each in given)
     values = program.values_of(read)
     if not all(map(_has_attributes_only, values)):
-        yield from ((each.node, each.is_obstacle) for each in effects.writes_to(program, read))
+        yield from ((each.node, each.is_obstacle) for each in writes_to(program, read))
     elif isinstance(parent_of(read), tree.Attribute):
         yield from ((e.escape, False) for e in values if type(e) is Object and e.escape)
 
 
 def _has_attributes_only(value: Value) -> bool:
     """Each attribute that a forward reads of such an object is a read of its own."""
-    return isinstance(value, Object | Bound | Member) or effects.is_immutable(value)
+    return isinstance(value, Object | Bound | Member) or is_immutable(value)
 
 
 def _is_seen_between(program: Program, change: tree.Node, graph: Block, runs: list[Event]) -> bool:

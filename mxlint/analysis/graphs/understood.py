@@ -9,7 +9,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.aliases import rows_for
-from mxlint.analysis.flow.effects import is_immutable
+from mxlint.analysis.flow.writes import is_immutable
 from mxlint.analysis.graphs.feeding import feeding_order, steps_of
 from mxlint.analysis.graphs.symbolic import (
     BROADCASTS,

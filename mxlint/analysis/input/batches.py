@@ -8,8 +8,8 @@ from mxlint import knowledge
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.bindings import parent_of
-from mxlint.analysis.flow.effects import is_write
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
+from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.datasets import option_of
 from mxlint.analysis.program import Program

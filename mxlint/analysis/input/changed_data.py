@@ -8,9 +8,10 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Frame, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.aliases import is_library_buffer
+from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.bindings import binding_of, is_target, parent_of, variable_of
-from mxlint.analysis.flow.effects import assignments_to, writes_to
 from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.writes import writes_to
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.datasets import chain, fetch_of, sample_functions
 from mxlint.analysis.program import Program

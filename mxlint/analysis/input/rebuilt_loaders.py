@@ -6,7 +6,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Frame, Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.bindings import is_builtin, variable_of
-from mxlint.analysis.flow.effects import depends_on_iteration
+from mxlint.analysis.flow.variation import depends_on_iteration
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.input.datasets import passes_over

@@ -11,7 +11,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import Variable, variable_of
-from mxlint.analysis.flow.effects import written_arguments
+from mxlint.analysis.flow.writes import written_arguments
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Unknown
 from mxlint.source import tree

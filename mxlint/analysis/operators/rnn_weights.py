@@ -10,8 +10,8 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow import arrays
 from mxlint.analysis.flow.aliases import view_uses
-from mxlint.analysis.flow.effects import is_write
 from mxlint.analysis.flow.order import may_follow, runs_during
+from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.program import Program

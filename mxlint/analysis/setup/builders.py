@@ -9,7 +9,8 @@ from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import assigned_value, is_builtin, parent_of, variable_of
-from mxlint.analysis.flow.effects import is_immutable, variation
+from mxlint.analysis.flow.variation import variation
+from mxlint.analysis.flow.writes import is_immutable
 from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.invariants import inputs_of, is_only_read, is_self, is_traced

@@ -10,8 +10,9 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.bindings import Variable, binding_of, function_of, parent_of, variable_of
-from mxlint.analysis.flow.effects import is_write, variation
 from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.variation import variation
+from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Items, Object, Table

@@ -9,7 +9,9 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import Variable, is_target, parent_of, variable_of
-from mxlint.analysis.flow.effects import is_immutable, side_effects, variation, writes_during
+from mxlint.analysis.flow.effects import side_effects
+from mxlint.analysis.flow.variation import variation
+from mxlint.analysis.flow.writes import is_immutable, writes_during
 from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.invariants import inputs_of

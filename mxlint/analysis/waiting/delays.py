@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.flow import aliases, bindings, effects, order, paths
+from mxlint.analysis.flow import aliases, bindings, order, paths
 from mxlint.analysis.flow.attributes import attributes_named
+from mxlint.analysis.flow.handlers import handler_around, handlers_around
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.datasets import workers_of
 from mxlint.analysis.program import Program, grouped, once_per_program
@@ -53,7 +54,7 @@ def hazards_of_running_ahead(program: Program) -> list[Hazard]:
 def hazards_of_a_new_wait(program: Program) -> list[Hazard]:
     """An operator's error is raised at the next wait, so a new wait takes it from its handler."""
     for sync in program.find("sync"):
-        handlers = effects.handlers_around(sync.node, sync.frame)
+        handlers = handlers_around(sync.node, sync.frame)
         if handler := next(filter(_may_catch_engine_errors, handlers), None):
             return [Hazard(handler, "doubt", "no error of an MXNet operator is caught here")]
     return []
@@ -119,7 +120,7 @@ def _left_handlers(
     for statement in moved:
         inner = (e for each in syntax.walk([statement]) for e in program.evaluations_of(each))
         frame = next((each.frame for each in inner), None)
-        handler = effects.handler_around(statement, frame) if frame else None
+        handler = handler_around(statement, frame) if frame else None
         if handler and syntax.contains(loop, handler):
             if isinstance(handler, tree.Try):
                 yield Hazard(handler, "breaks", "code would leave this `try` block")
@@ -197,7 +198,7 @@ def _early_exits(
     if loop.module.is_notebook and (not is_private or bindings.function_of(loop) is None):
         yield Hazard(loop, "doubt", f"{name} is not needed after the cell is interrupted")
     for run in runs_of(program, loop):
-        handler = effects.handler_around(loop, run)
+        handler = handler_around(loop, run)
         if handler is None:
             continue
         is_here = bindings.function_of(handler) is bindings.function_of(loop)

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from mxlint.analysis import syntax
-from mxlint.analysis.flow import bindings, effects, order, paths
+from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.arrays import rank_of
+from mxlint.analysis.flow.handlers import handler_around
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
@@ -119,7 +120,7 @@ class Totals:
         )
         runs = runs_of(self._program, self._loop)
         always_adds = is_plain and all(
-            is_never_empty(self._program, each) and not effects.handler_around(self._loop, each)
+            is_never_empty(self._program, each) and not handler_around(self._loop, each)
             for each in runs
         )
         return any(

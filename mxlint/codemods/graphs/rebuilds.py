@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.flow import effects
+from mxlint.analysis.flow.hoisting import hoisting_hazards
+from mxlint.analysis.flow.variation import variation
 from mxlint.analysis.graphs.graph_costs import Rebuild
 from mxlint.analysis.graphs.net_uses import entries, unknown_uses
 from mxlint.analysis.graphs.nets import receiver_of
@@ -48,8 +49,8 @@ def _check_position(plan: Plan, program: Program, call: Event, loop: Loop) -> No
     plan.require(is_alone, place, "the call is part of a larger statement")
     plan.require(call.name != "optimize_for", place, "the call needs a value from inside the loop")
     for part in (receiver_of(call), *(each.value for each in getattr(place, "args", ()))):
-        plan.heed(effects.variation(program, part, loop, is_number=True))
-    plan.heed(effects.hoisting_hazards(program, statement, loop))
+        plan.heed(variation(program, part, loop, is_number=True))
+    plan.heed(hoisting_hazards(program, statement, loop))
     family = call.receiver.family() if isinstance(call.receiver, Block) else [call.receiver]
     done = [e for e in program.inside(loop) if e.receiver in family and e is not call]
     is_repeated = any(e.kind == "method" and e.name == call.name for e in done)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mxlint.analysis import devices, syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.bindings import (
     binding_of,
     function_of,
@@ -15,8 +16,9 @@ from mxlint.analysis.flow.bindings import (
     parent_of,
     variable_of,
 )
-from mxlint.analysis.flow.effects import assignments_to, hoisting_hazards, is_immutable
+from mxlint.analysis.flow.hoisting import hoisting_hazards
 from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.writes import is_immutable
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.setup.invariants import Invariant, inputs_of, is_self, variables_in

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Within
-from mxlint.analysis.flow import aliases, bindings, effects, paths
+from mxlint.analysis.flow import aliases, bindings, paths
 from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.flow.variation import variation
+from mxlint.analysis.flow.writes import writes_during, writes_to
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.waiting.arrays import is_temporary
@@ -39,12 +41,12 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
     plan.require(not syntax.argument(call, None, "out"), call, "the join writes into an array")
     for option in options:
         for run in runs_of(program, loop):
-            plan.heed(effects.variation(program, option.value, run, is_number=True))
+            plan.heed(variation(program, option.value, run, is_number=True))
     if first:
         plan.require(_starts_empty(growth, *first), statement, f"`{name}` may already hold pieces")
         if not is_temporary(program, pieces[0]):
             # Until the second join, the array was the first piece itself.
-            for write in list(effects.writes_during(program, pieces[0], growth.frame))[:1]:
+            for write in list(writes_during(program, pieces[0], growth.frame))[:1]:
                 plan.assume(write.node, "the first piece does not change before the second comes")
     else:
         _check_start(plan, program, growth)
@@ -76,9 +78,7 @@ def _kept(program: Program, piece: tree.Node) -> str:
     """A piece that may be overwritten before the join is copied."""
     # An iterator may fill its batch again.
     is_computed = all(each.origin for each in aliases.bases_of(program.values_of(piece)))
-    is_stable = is_temporary(program, piece) or (
-        is_computed and not effects.writes_to(program, piece)
-    )
+    is_stable = is_temporary(program, piece) or (is_computed and not writes_to(program, piece))
     return piece.text if is_stable else f"{edits.as_operand(piece)}.copy()"
 
 
@@ -93,7 +93,7 @@ def _check_start(plan: Plan, program: Program, growth: Growth) -> None:
         if value is None:
             plan.assume(definition, f"the loop does not change the first {quoted(start)} in place")
         elif not is_temporary(program, value):
-            plan.heed(effects.writes_during(program, value, growth.frame))
+            plan.heed(writes_during(program, value, growth.frame))
 
 
 def _first_piece_branch(growth: Growth) -> tuple[tree.Node, tree.Node, bool] | None:

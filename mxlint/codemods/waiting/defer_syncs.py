@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.flow import bindings, effects
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.flow.effects import side_effects
+from mxlint.analysis.flow.handlers import handler_around
 from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.arrays import array_read_by
@@ -90,8 +92,8 @@ def _assigns_variable(statement: tree.Node) -> bool:
 
 def _check_errors(plan: Plan, sync: Event, loop: Loop) -> None:
     """The engine reports an operator's error at the next wait."""
-    handler = effects.handler_around(sync.node, sync.frame)
-    if isinstance(handler, tree.Try) and handler is not effects.handler_around(loop.node, loop):
+    handler = handler_around(sync.node, sync.frame)
+    if isinstance(handler, tree.Try) and handler is not handler_around(loop.node, loop):
         plan.refuse(handler, "the wait lets this `try` catch the engine's errors")
 
 
@@ -112,7 +114,7 @@ def _delete_wait(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> 
     plan.require(syntax.contains(loop, statement), statement, "the wait is in another function")
     if len(block) == 1 and isinstance(outer[0][0], tree.For) and outer[0][0] is not loop:
         statement = outer[0][0]
-    for each in effects.side_effects(program, [statement]):
+    for each in side_effects(program, [statement]):
         plan.require(each.node is sync.node, statement, "this statement computes as well as waits")
     plan.delete(statement)
     plan.assume(statement, "this wait only limits the memory that queued work takes")

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
-from mxlint.analysis.flow import bindings, effects, paths
+from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.arrays import rank_of
+from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.bindings import Variable, variable_of
+from mxlint.analysis.flow.writes import writes_during
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Unknown
@@ -96,7 +98,7 @@ def _array_mentions(program: Program, region: tree.Node) -> Iterator[tree.Node]:
             is_usable = isinstance(node, tree.Call | tree.Subscript | tree.BinOp)
         else:
             named = node.value if isinstance(node, tree.Subscript) else node
-            changes = (*effects.assignments_to(program, named), *key[0].binding.definitions)
+            changes = (*assignments_to(program, named), *key[0].binding.definitions)
             is_usable = not any(syntax.contains(region, each) for each in changes)
         values = program.values_of(node)
         is_array = any(isinstance(each, Array) for each in values)
@@ -157,7 +159,7 @@ def _is_changed_otherwise(
         and each.node is not mention
         and each.node not in hosts
         and getattr(each.node, "target", None) not in hosts
-        for each in effects.writes_during(program, mention, loop)
+        for each in writes_during(program, mention, loop)
     )
 
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.flow import bindings, effects, paths
+from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.flow.effects import side_effects
+from mxlint.analysis.flow.variation import variation
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -113,7 +115,7 @@ def _operand_hazards(
         return
     if not any(each is sync.node or variable_of(each) in late for each in syntax.walk([node])):
         for run in runs_of(program, loop):
-            yield from effects.variation(program, node, run)
+            yield from variation(program, node, run)
         return
     parts = list(node.children())
     if isinstance(node, tree.Call):
@@ -124,7 +126,7 @@ def _operand_hazards(
         if any(each.kind == "sync" for each in events):
             yield Hazard(node, "breaks", "this statement reads several arrays")
         elif not isinstance(bindings.parent_of(node), tree.Expr):
-            yield from (e for e in effects.side_effects(program, [node]) if e.node is node)
+            yield from (e for e in side_effects(program, [node]) if e.node is node)
         elif not (events and all(isinstance(each.receiver, Items) for each in events)):
             yield Hazard(node, "unseen", f"{quoted(parts[-1])} is a list")
     for part in parts:
