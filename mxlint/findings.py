@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+_MOST_ASSUMPTIONS_LISTED = 6
+"""Nobody checks a longer list by hand; `verify` is the way to do that."""
 
 
 class Severity(str, Enum):
@@ -43,6 +46,11 @@ class Edit(NamedTuple):
     span: Span
     text: str
 
+    @property
+    def adds_lines(self) -> bool:
+        """It only inserts whole lines."""
+        return self.span.start == self.span.end and "\n" in (self.text[:1], self.text[-1:])
+
 
 class Note(NamedTuple):
     """Evidence for a finding, or the obstacle that leaves it without a fix."""
@@ -51,6 +59,24 @@ class Note(NamedTuple):
     text: str
     is_part: bool = False
     """The finding is about this place too, so a `noqa` comment here hides it."""
+
+
+AssumptionKind = Literal[
+    "open",  # no run settles it: it is about skipped passes, options, stored files or arithmetic
+    "testable",  # it holds for every input if its places ran once and the results were the same
+    "guarded",  # the new code checks it, and otherwise does as before
+]
+
+
+class Assumption(NamedTuple):
+    """A claim that must hold for a fix to be right, and that the source does not prove."""
+
+    text: str
+    kind: AssumptionKind = "open"
+    places: tuple[Span, ...] = ()
+    """The statements that have to run before a testable assumption is settled."""
+    program: str = ""
+    """The file whose analysis needed it. A run of another program does not settle it."""
 
 
 class Fix(NamedTuple):
@@ -62,15 +88,26 @@ class Fix(NamedTuple):
 
     title: str
     edits: tuple[Edit, ...]
-    assumptions: tuple[str, ...] = ()
+    rests_on: tuple[Assumption, ...] = ()
     changes_draws: bool = False
     """The fixed program draws other, equally valid, random numbers for its data."""
     modest_edits: tuple[Edit, ...] = ()
     """Edits that gain less, to be used if another program that runs the code needs them."""
+    affected: tuple[Span, ...] = ()
+    """The code that is edited, and the code that uses what the edits change."""
 
     @property
     def safety(self) -> str:
-        return "unsafe" if self.assumptions else "safe"
+        return "unsafe" if self.rests_on else "safe"
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """As `check` lists them."""
+        texts = tuple(dict.fromkeys(each.text for each in self.rests_on))
+        others = len(texts) - _MOST_ASSUMPTIONS_LISTED
+        if others < 2:
+            return texts
+        return (*texts[:_MOST_ASSUMPTIONS_LISTED], f"{others} more claims like these hold")
 
 
 class Finding(NamedTuple):

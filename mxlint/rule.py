@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from mxlint.analysis.events import Activation, Event, Frame, Loop
+from mxlint.analysis.flow.affected import uses_of_edited_values
 from mxlint.analysis.program import Program
 from mxlint.findings import Finding, Fix, Note, Quiet, Severity, Span
 from mxlint.source import tree
@@ -76,13 +77,19 @@ class Violation:
 
     def claim(self, rule: Rule, program: Program) -> Finding:
         notes = (*self.notes, self.fix) if isinstance(self.fix, Note) else tuple(self.notes)
-        fix = self.fix if isinstance(self.fix, Fix) else None
+        fix = _with_uses(program, self.fix) if isinstance(self.fix, Fix) else None
         script = program.entry.path if program.is_script and not self.is_assumed else None
         span = span_of(self.node or self.at)
         severity = self.severity or rule.severity
         return Finding(
             rule.code, span, self.message, self.help, notes, fix, script=script, severity=severity
         )
+
+
+def _with_uses(program: Program, fix: Fix) -> Fix:
+    edited = (each.span for each in fix.edits if not each.adds_lines)
+    uses = map(span_of, uses_of_edited_values(program, edited))
+    return fix._replace(affected=tuple(dict.fromkeys((*fix.affected, *uses))))
 
 
 @dataclass

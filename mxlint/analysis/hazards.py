@@ -14,6 +14,7 @@ Effect: TypeAlias = Literal[
     "breaks",  # it crashes, or loses a side effect
     "unseen",  # code that the analysis cannot judge
     "doubt",  # probably harmless
+    "untried",  # harmless for every input, if one run of this code gives the same results
 ]
 Cure: TypeAlias = Literal[
     "",
@@ -32,7 +33,7 @@ Cure: TypeAlias = Literal[
 
 
 class Hazard(NamedTuple):
-    """`text` says what goes wrong; for "unseen" and "doubt", what a fix has to assume.
+    """`text` says what goes wrong; for "unseen", "doubt" and "untried", what a fix has to assume.
 
     A `cure` is a rewrite of a forward method that removes the hazard.
     """
@@ -50,7 +51,7 @@ class Hazard(NamedTuple):
 
     @property
     def is_assumption(self) -> bool:
-        return self.effect in ("unseen", "doubt") and not self.cure
+        return self.effect in ("unseen", "doubt", "untried") and not self.cure
 
 
 def hazard(

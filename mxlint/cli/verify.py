@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
         add("--ignore", action="append", metavar="CODES", help="leave out these rules' findings")
         add("--mxnet-version", metavar="X.Y", help="the MXNet that fixes are written for")
         add("--fix", action="store_true", help="write the fixes that are accepted")
+        add("--unsafe-fixes", action="store_true", help="also accept fixes with open assumptions")
         add("--diff", action="store_true", help="print those fixes as a patch, and write nothing")
         add(
             "--time-limit",
@@ -167,6 +168,7 @@ def _measure(args: argparse.Namespace, progress: _Progress) -> Measurement:
 
     shared |= {"select": args.select, "ignore": args.ignore, "mxnet_version": args.mxnet_version}
     shared |= {"fix": args.fix and not args.diff, "time_limit": args.time_limit}
+    shared |= {"unsafe_fixes": args.unsafe_fixes}
     return verify(args.target, args.program_args, device=args.device, **shared)
 
 

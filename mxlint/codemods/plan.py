@@ -13,13 +13,11 @@ from mxlint.analysis.flow.bindings import FunctionNode, function_of
 from mxlint.analysis.flow.namespaces import listing_of
 from mxlint.analysis.hazards import Hazard, first_obstacle
 from mxlint.codemods import edits
-from mxlint.findings import Edit, Fix, Note, Span
+from mxlint.findings import Assumption, AssumptionKind, Edit, Fix, Note, Span
 from mxlint.source import tree
 from mxlint.source.text import comments_in
 
 _P = ParamSpec("_P")
-_MOST_ASSUMPTIONS = 6
-"""Nobody checks a longer list by hand; `verify` is the way to do that."""
 
 
 class NoFixError(Exception):
@@ -44,7 +42,8 @@ class Plan:
         self.title = title
         self.changes_draws = False
         self._edits: dict[Edit, None] = {}
-        self._assumptions: dict[str, None] = {}
+        self._assumptions: dict[Assumption, None] = {}
+        self._affected: dict[Span, None] = {}
         self._modest: dict[Edit, Edit] = {}
         self._deleted: list[tree.Node] = []
         self._names: list[str] = []
@@ -58,8 +57,33 @@ class Plan:
             self.refuse(place, reason)
 
     def assume(self, place: tree.Node | None, claim: str) -> None:
-        """The fix is right only if the claim about this place holds, so it is unsafe."""
-        self._assumptions[f"{claim} ({_where(place)})" if place else claim] = None
+        """The fix is right only if the claim holds, and no run can show that it always does."""
+        self._rest_on("open", claim, place)
+
+    def assume_until_run(self, place: tree.Node, claim: str, *others: tree.Node) -> None:
+        """The claim holds for every pass, input and option if it holds once.
+
+        So `verify` settles it when the statements at these places ran and the results agree.
+        """
+        self._rest_on("testable", claim, place, *others)
+
+    def guard(self, place: tree.Node | None, claim: str) -> None:
+        """The new code checks the claim, and does as the old code did where it fails."""
+        self._rest_on("guarded", claim, place)
+
+    def _rest_on(
+        self, kind: AssumptionKind, claim: str, place: tree.Node | None, *others: tree.Node
+    ) -> None:
+        text = f"{claim} ({_where(place)})" if place else claim
+        places = tuple(map(_start_of, (place, *others))) if place and kind == "testable" else ()
+        self._assumptions[Assumption(text, kind, places)] = None
+
+    def affects(self, places: Iterable[tree.Node]) -> None:
+        """Code that stays as it is, but works with an object that the fix changes.
+
+        Edited statements, and the uses of what they assign, count without this.
+        """
+        self._affected.update(dict.fromkeys(map(_start_of, places)))
 
     def heed(self, hazards: Iterable[Hazard]) -> None:
         """Refuse at an obstacle, and assume away what the analysis could not rule out."""
@@ -67,11 +91,19 @@ class Plan:
         if obstacle := first_obstacle(found):
             self.refuse(obstacle.node, obstacle.text)
         for each in found:
-            if each.is_assumption:
+            if each.is_assumption and each.effect == "untried":
+                self.assume_until_run(each.node, each.text)
+            elif each.is_assumption:
                 self.assume(each.node, each.text)
 
     def add(self, *changes: Edit) -> None:
         self._edits.update(dict.fromkeys(changes))
+        self._affected.update(dict.fromkeys(each.span for each in changes))
+
+    def _add_beside(self, statement: tree.Node, insertion: Edit) -> None:
+        """New lines run when this statement does, whichever line they happen to touch."""
+        self._edits[insertion] = None
+        self.affects([statement])
 
     def add_either(self, best: Edit, modest: Edit) -> None:
         """The first edit, unless another program that runs this code needs the second."""
@@ -90,11 +122,11 @@ class Plan:
 
     def insert_before(self, statement: tree.Node, lines: Sequence[str]) -> None:
         self.require(edits.starts_own_line(statement), statement, _SHARED_LINE)
-        self.add(edits.insert_before(statement, lines))
+        self._add_beside(statement, edits.insert_before(statement, lines))
 
     def insert_after(self, statement: tree.Node, lines: Sequence[str]) -> None:
         self.require(edits.has_own_lines(statement), statement, _SHARED_LINE)
-        self.add(edits.insert_after(statement, lines))
+        self._add_beside(statement, edits.insert_after(statement, lines))
 
     def delete(self, statement: tree.Node) -> None:
         self._take_out(statement)
@@ -176,15 +208,16 @@ class Plan:
         self.insert_before(syntax.placements(place)[-1][0], [*lines, "", ""])
 
     def to_fix(self) -> Fix:
-        changes, assumptions = tuple(self._edits), tuple(self._assumptions)
-        if others := assumptions[_MOST_ASSUMPTIONS:]:
-            more = f"{len(others)} more claims like these hold"
-            assumptions = (*assumptions[:_MOST_ASSUMPTIONS], more) if others[1:] else assumptions
+        changes, rests_on = tuple(self._edits), tuple(self._assumptions)
         modest = tuple(self._modest.get(each, each) for each in changes if self._modest)
-        return Fix(self.title, changes, assumptions, self.changes_draws, modest)
+        return Fix(self.title, changes, rests_on, self.changes_draws, modest, tuple(self._affected))
 
 
 _SHARED_LINE = "this statement shares its line with other code"
+
+
+def _start_of(node: tree.Node) -> Span:
+    return Span(node.module.path, node.start, node.start)
 
 
 def _where(node: tree.Node) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mxlint.engine.graph import ImportGraph
 from mxlint.engine.records import Record
 from mxlint.engine.snapshot import Snapshot
-from mxlint.findings import Finding, Note, Span
+from mxlint.findings import Assumption, Finding, Note, Span
 
 
 class _BlindSpot(NamedTuple):
@@ -54,7 +54,7 @@ class BlindSpots:
         note = Note(first.span, "this may use the changed code, and was not analysed")
         return finding._replace(
             notes=(*finding.notes, note),
-            fix=fix._replace(assumptions=(*fix.assumptions, assumption)),
+            fix=fix._replace(rests_on=(*fix.rests_on, Assumption(assumption))),
         )
 
     def _users_of(self, path: str) -> list[_BlindSpot]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Span
+from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Span
 
 _Site = tuple[str, Span]
 _DIFFERENT_EDITS = "the programs that use this code need different edits, and each works with all"
@@ -67,26 +67,34 @@ def _agreed(
         obstacles = [Note(None, "no fix: the callers of this code need different ones")]
     if obstacles:
         return first._replace(fix=None, notes=(*first.notes, obstacles[0]))
-    assumptions = [text for fix in fixes for text in fix.assumptions]
-    assumptions += [quiet.assumption for quiet in objections if quiet.assumption]
-    # A program has judged only its own edits. Another's are harmless only in files it does not use.
-    for index, group in by_program.items():
-        unjudged = set(edits).difference(_edits_of(group))
-        if any(edit.span.path in programs[index].files for edit in unjudged):
-            assumptions.append(_DIFFERENT_EDITS)
+    rests_on = [Assumption(quiet.assumption) for quiet in objections if quiet.assumption]
+    rests_on[:0] = _assumptions(by_program, edits, programs)
     for index, other in enumerate(programs):
         runs_it = any(each.start <= first.span.start < each.end for each in other.claims.ran)
         if runs_it and index not in by_program:
-            assumptions.append(
-                f"it also suits {os.path.basename(other.path)}, which runs this code"
-            )
+            text = f"it also suits {os.path.basename(other.path)}, which runs this code"
+            rests_on.append(Assumption(text, "testable", program=other.path))
     fix = Fix(
         fixes[0].title,
         edits,
-        tuple(dict.fromkeys(assumptions)),
+        tuple(dict.fromkeys(rests_on)),
         changes_draws=any(fix.changes_draws for fix in fixes),
+        affected=tuple(dict.fromkeys(span for fix in fixes for span in fix.affected)),
     )
     return first._replace(fix=fix)
+
+
+def _assumptions(
+    by_program: _ByProgram, edits: tuple[Edit, ...], programs: Sequence[ProgramClaims]
+) -> Iterator[Assumption]:
+    for index, group in by_program.items():
+        program = programs[index]
+        for fix in filter(None, (finding.fix for finding in group)):
+            yield from (each._replace(program=program.path) for each in fix.rests_on)
+        # A program has judged only its own edits. Another's are harmless in files it does not use.
+        unjudged = set(edits).difference(_edits_of(group))
+        if any(edit.span.path in program.files for edit in unjudged):
+            yield Assumption(_DIFFERENT_EDITS)
 
 
 def _modest(finding: Finding) -> Finding:

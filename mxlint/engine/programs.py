@@ -9,7 +9,7 @@ from mxlint.analysis.flow.order import is_main_guard
 from mxlint.analysis.interpreter.roots import analyse
 from mxlint.analysis.program import Program
 from mxlint.analysis.project import Project, Target
-from mxlint.findings import Claims, Finding, Quiet, Span
+from mxlint.findings import Claims, Finding, Fix, Quiet, Span
 from mxlint.rule import Rule
 from mxlint.source import tree
 from mxlint.source.tree import Module
@@ -51,14 +51,18 @@ def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[R
 
 def _version_doubts(rule: Rule, claims: list[Finding | Quiet], other: Program) -> list[Quiet]:
     """Where the version is open, a fix is safe only if the other one gets the same safe fix."""
-    safe = [e for e in claims if isinstance(e, Finding) and e.fix and not e.fix.assumptions]
+    safe = [e for e in claims if isinstance(e, Finding) and e.fix and e.fix.safety == "safe"]
     if not safe:
         return []
     there = (each.claim(rule, other) for each in rule.check(other))
-    fixes = {(each.span, each.fix) for each in there if isinstance(each, Finding)}
+    fixes = {_rewrite(each) for each in there if isinstance(each, Finding)}
     guess = "1.x" if other.version >= (2, 0) else "2.0"
     assumption = f"the program runs on MXNet {guess}; set `mxnet-version` to say so"
-    return [Quiet(e.code, e.span, None, assumption) for e in safe if (e.span, e.fix) not in fixes]
+    return [Quiet(e.code, e.span, None, assumption) for e in safe if _rewrite(e) not in fixes]
+
+
+def _rewrite(finding: Finding) -> tuple[Span, Fix | None]:
+    return finding.span, finding.fix and finding.fix._replace(affected=())
 
 
 def _imported_code_run(program: Program) -> tuple[Span, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mxlint.engine.snapshot import Snapshot
-from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
+from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
 
 _Rows = list[Sequence[Any]]
 
@@ -84,4 +84,12 @@ def _fix(row: Sequence[Any]) -> Fix:
     fix = Fix(*row)
     edits = tuple(Edit(Span(*span), text) for span, text in fix.edits)
     modest = tuple(Edit(Span(*span), text) for span, text in fix.modest_edits)
-    return fix._replace(edits=edits, modest_edits=modest, assumptions=tuple(fix.assumptions))
+    rests_on = tuple(
+        Assumption(text, kind, _spans(places), program)
+        for text, kind, places, program in fix.rests_on
+    )
+    return Fix(fix.title, edits, rests_on, fix.changes_draws, modest, _spans(fix.affected))
+
+
+def _spans(rows: Sequence[Sequence[Any]]) -> tuple[Span, ...]:
+    return tuple(Span(*row) for row in rows)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic
-from mxlint.findings import Edit, Fix, Span
+from mxlint.findings import Assumption, Edit, Fix, Span
 from mxlint.fixes.apply import apply_fixes
 from mxlint.fixes.diff import unified_diff
 from mxlint.fixes.write import write_changes
 from mxlint.source.document import Document, Position
+from mxlint.verify.assumptions import Grounds
 from mxlint.verify.bare_net import HYBRIDIZE
 from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.results import Result
@@ -74,6 +75,14 @@ class Candidate:
         return [statement for spot in self.spots for statement in spot.statements]
 
 
+class Applied(NamedTuple):
+    """What comes of making a candidate's fixes."""
+
+    edition: Edition
+    grounds: Grounds
+    notes: list[str]
+
+
 class Unfixable(Exception):
     """Why a candidate's edits cannot be made."""
 
@@ -129,7 +138,7 @@ class Editor:
         edits = tuple(edit for path in paths for edit in tweak.edits(self._read(edition, path)))
         if not edits:
             return None
-        path, origin = edits[0].span.path, self._lines_at(edition, edits[0].span)[1]
+        path, origin = edits[0].span.path, self._lines_at(edition, edits[0].span, self.original)[1]
         blank = self._blank((), tweak.title, path, origin)
         return Candidate(blank, (), Fix(tweak.title, edits, (tweak.assumption,)))
 
@@ -145,16 +154,17 @@ class Editor:
         place = document.position(document.offset(Position(origin.number)))
         return Result(codes, shown(path), place.line, title, "not-measured", "", place.cell)
 
-    def apply(self, edition: Edition, candidate: Candidate) -> tuple[Edition, list[str]]:
-        """The edition with all of the candidate's fixes, and notes on it. Raises Unfixable.
+    def apply(self, edition: Edition, candidate: Candidate) -> Applied:
+        """Make all of the candidate's fixes. Raises Unfixable.
 
         Of fixes that overlap one is made, and the others are planned again on the result.
         """
         fixed, waiting, notes = edition, list(candidate.spots), []
+        made: list[tuple[Fix, Edition]] = []
         if candidate.tweak:
             outcome = apply_fixes([candidate.tweak], functools.partial(self._read, edition))
             fixed = self._with(edition, outcome.documents, outcome.applied)
-            notes.append(f"It assumes that {candidate.tweak.assumptions[0]}.")
+            made.append((candidate.tweak, edition))
         elif not waiting:
             fixed = _hybridized(edition)
         for _ in range(_MOST_ROUNDS if waiting else 0):
@@ -164,6 +174,7 @@ class Editor:
                 if fixed is edition:
                     raise Unfixable(outcome.refused[0][1])
                 break
+            made += [(fix, fixed) for fix in outcome.applied]
             fixed = self._with(fixed, outcome.documents, outcome.applied)
             left = {spot.key for spot in waiting if spot.diagnostic.fix not in outcome.applied}
             waiting = [spot for spot in self.spots(fixed) if spot.key in left] if left else []
@@ -178,7 +189,27 @@ class Editor:
             notes.append(
                 f"Measured with `{HYBRIDIZE}`, which is yours to add where the net is used."
             )
-        return fixed, notes
+        return Applied(fixed, self._grounds(edition, made), notes)
+
+    def _grounds(self, base: Edition, made: list[tuple[Fix, Edition]]) -> Grounds:
+        """Each fix comes with the edition that it was planned on, which its spans refer to."""
+
+        def lines(spans: Iterable[Span], planned_on: Edition) -> list[Line]:
+            in_files = (span for span in spans if span.path not in self._outline)
+            return [self._lines_at(planned_on, span, base)[1] for span in in_files]
+
+        assumptions = [
+            (self._as_run(each), lines(each.places, planned_on))
+            for fix, planned_on in made
+            for each in fix.rests_on
+        ]
+        affected = [line for fix, planned_on in made for line in lines(fix.affected, planned_on)]
+        return Grounds(assumptions, affected)
+
+    def _as_run(self, assumption: Assumption) -> Assumption:
+        """A bare net's outline stands for the script that is really run."""
+        is_outline = assumption.program in self._outline
+        return assumption._replace(program="") if is_outline else assumption
 
     def diff(self, old: Edition, new: Edition) -> str:
         return "".join(
@@ -221,15 +252,15 @@ class Editor:
             diagnostic = diagnostic._replace(finding=finding)
         for edit in _edits(diagnostic):
             self._read(self.original, edit.span.path)  # now, so that a later edit is noticed
-        line, origin = self._lines_at(edition, diagnostic.finding.span)
+        line, origin = self._lines_at(edition, diagnostic.finding.span, self.original)
         statements = statements_at(edition.program, [line])
         return Spot(Key(diagnostic.code, origin), diagnostic, statements)
 
-    def _lines_at(self, edition: Edition, span: Span) -> tuple[Line, Line]:
-        """Where the span begins in this edition, and in the user's own file."""
+    def _lines_at(self, edition: Edition, span: Span, earlier: Edition) -> tuple[Line, Line]:
+        """Where the span begins in this edition, and in an earlier one."""
         text, path = self._read(edition, span.path).text, os.path.realpath(span.path)
         number = text.count("\n", 0, span.start) + 1
-        origin = line_map(self._read(self.original, span.path).text, text).origin(number)
+        origin = line_map(self._read(earlier, span.path).text, text).origin(number)
         return Line(path, number), Line(path, origin)
 
 

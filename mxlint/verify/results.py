@@ -40,6 +40,8 @@ class Environment:
     platform: str
     threads: tuple[tuple[str, str], ...] = ()
     """The user's thread and engine variables that were set, such as OMP_NUM_THREADS."""
+    isolation: str = ""
+    """What kept the program from the user's files and from the network."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Equality:
     difference: Difference | None = None
     reached_end: bool = False
     """Both programs ran to their end, perhaps with their long loops cut short."""
+    is_same: bool = False
+    """No difference was found, and the comparison was close enough to have shown one."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +177,13 @@ class Result:
     accepted: bool = False
     """The fix is part of the measurement's `diff`, which is what `--fix` writes."""
     untested: tuple[str, ...] = ()
-    """Places in the new program that are changed, or use what is, and that never ran."""
+    """Places that are changed, or that use what a fix changes, and that never ran."""
+    assumptions: tuple[str, ...] = ()
+    """All that the fix rests on. Those that are neither open nor guarded, this run has settled."""
+    open_assumptions: tuple[str, ...] = ()
+    """The fix is accepted with one of these only under `--unsafe-fixes`."""
+    guarded_assumptions: tuple[str, ...] = ()
+    """The new code checks these, and otherwise does as before."""
 
     @property
     def steps_to_repay(self) -> int | None:

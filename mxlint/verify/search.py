@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mxlint.verify import tuning
+from mxlint.verify.assumptions import with_assumptions
 from mxlint.verify.breakdown import Breakdown, study
 from mxlint.verify.editions import Candidate, Edition, Editor, Key, Unfixable, together
 from mxlint.verify.reference import Reference
@@ -46,9 +47,20 @@ class Gain:
 class Search:
     """Its state is whole after each trial, so a run that is cut off still has its best so far."""
 
-    def __init__(self, runner: Runner, editor: Editor, original: Reference, tunes: bool) -> None:
-        """With `tunes`, oneDNN fusion and the number of threads are tried too."""
-        self._tunes = tunes
+    def __init__(
+        self,
+        runner: Runner,
+        editor: Editor,
+        original: Reference,
+        *,
+        tunes: bool,
+        unsafe_fixes: bool,
+    ) -> None:
+        """With `tunes`, oneDNN fusion and the number of threads are tried too.
+
+        With `unsafe_fixes`, a fix is accepted even if it has open assumptions.
+        """
+        self._tunes, self._unsafe_fixes = tunes, unsafe_fixes
         self._runner, self._editor, self._original = runner, editor, original
         self.gains: list[Gain] = []
         self.attempts: dict[frozenset[Key], Attempt] = {}
@@ -161,6 +173,7 @@ class Search:
             if (attempt := self.attempts.get(each.keys))
             and each.spots
             and not attempt.result.accepted
+            and (self._unsafe_fixes or not _is_always_open(each))
         ]
         idle = [each for each, attempt in left if _is_idle(attempt.result)]
         stale = [
@@ -185,7 +198,7 @@ class Search:
             return False
         self._tried_together.add((group.keys, generation))
         edition, outcome = self._measure(group)
-        if outcome.result.verdict != "faster":
+        if not self._is_acceptable(outcome.result):
             return True
         # One of them alone may be what gains, and a fix that adds nothing is not to be written.
         for candidate in sorted(stale, key=self._promise, reverse=True):
@@ -201,7 +214,7 @@ class Search:
 
     def _measure(self, candidate: Candidate) -> tuple[Edition, Outcome]:
         try:
-            edition, notes = self._editor.apply(self.best, candidate)
+            edition, grounds, notes = self._editor.apply(self.best, candidate)
         except Unfixable as why:
             reason = f"the fix cannot be made: {why}"
             return self.best, Outcome(dataclasses.replace(candidate.blank, reason=reason))
@@ -216,7 +229,8 @@ class Search:
         began = time.monotonic()
         outcome = run_trial(self._runner, self.reference, change, self._gives_up)
         self._longest_trial = max(self._longest_trial, time.monotonic() - began)
-        return edition, outcome
+        result = with_assumptions(outcome.result, grounds, self.reference.rehearsal)
+        return edition, outcome._replace(result=result)
 
     def _gives_up(self, estimate: Estimate, spent: float) -> bool:
         """The screen: time goes only to a gain that the rest of the budget could prove."""
@@ -229,13 +243,12 @@ class Search:
             return True
         return estimate.launches >= 4 and spent > budget / 3 and not estimate.is_close_call
 
+    def _is_acceptable(self, result: Result) -> bool:
+        return result.verdict == "faster" and (self._unsafe_fixes or not result.open_assumptions)
+
     def _accept(self, candidate: Candidate, edition: Edition, outcome: Outcome) -> bool:
-        result, made = outcome.result, edition.fixes[len(self.best.fixes) :]
-        is_accepted = result.verdict == "faster"
-        if is_accepted and result.untested and any(fix.safety != "safe" for fix in made):
-            is_accepted = False
-            reason = f"{result.reason}; not accepted, as it is unsafe and not fully tested"
-            result = dataclasses.replace(result, reason=reason)
+        result = outcome.result
+        is_accepted = self._is_acceptable(result)
         attempt = self._note(candidate, dataclasses.replace(result, accepted=is_accepted))
         if is_accepted and outcome.rehearsal:
             self.gains.append(Gain(attempt, edition, Reference(self._runner, outcome.rehearsal)))
@@ -269,6 +282,10 @@ def _is_idle(result: Result) -> bool:
     if result.verdict == "not-measured":
         return result.share_of_step is not None
     return result.verdict in _IDLE and result.reason.startswith("same results")
+
+
+def _is_always_open(candidate: Candidate) -> bool:
+    return any(each.kind == "open" for fix in candidate.fixes for each in fix.rests_on)
 
 
 def _texts(candidate: Candidate) -> list[str]:

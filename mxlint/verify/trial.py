@@ -17,7 +17,6 @@ from mxlint.verify.runner import Runner
 from mxlint.verify.sources import Line, bodies_at, changed_lines, statements_at
 from mxlint.verify.statistics import NO_GAIN, Estimate
 from mxlint.verify.timing import GivesUp, Stopwatch
-from mxlint.verify.untested import untested_uses
 
 _MAY_FAIL_TOO = (
     "The original was stopped before its end, so it may fail in the same way; "
@@ -73,10 +72,11 @@ def _judge_and_time(
     affected = edited or bodies_at(new.program, changed)
     if proposal.is_fix and not difference and (why := _why_unused(new, affected)):
         return never_ran(proposal.blank, why, new)
+    is_same = not (difference or judgement.doubt)
     result = dataclasses.replace(
         proposal.blank,
-        equality=judgement.equality,
-        untested=tuple(new.program.place(*line) for line in untested_uses(old, new)),
+        equality=dataclasses.replace(judgement.equality, is_same=is_same),
+        untested=tuple(new.program.place(*line) for line in edited if line not in new.ran),
         notes=(*proposal.blank.notes, *judgement.notes, *_shortcuts(old)),
     )
     activity = _activity(proof, proposal, edited)

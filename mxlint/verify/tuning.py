@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.findings import Edit, Fix, Span
+from mxlint.findings import Assumption, Edit, Fix, Span
 from mxlint.source.document import Document
 from mxlint.verify.clocks import batch_size, choose_pacing
 from mxlint.verify.environment import cpu_count
@@ -36,7 +36,7 @@ class Tweak(NamedTuple):
     lines: list[Line]
     pattern: str
     replacement: str
-    assumption: str
+    assumption: Assumption
 
     def edits(self, document: Document) -> Iterator[Edit]:
         path = os.path.realpath(document.path)
@@ -62,7 +62,7 @@ def variants(codes: tuple[str, ...], title: str, old: Rehearsal, new: Rehearsal)
     lines = changed_lines(old.program, new.program, new.paths)
     if BATCHING_RULE in codes and (size := batch_size(new, "net")) > 1:
         larger = size * BATCH_FACTOR
-        fits = f"{larger} samples fit in memory"
+        fits = Assumption(f"{larger} samples fit in memory", "testable")
         pattern = rf"(?<=, ){size}(?=\))|(?<=\+ ){size}\b"
         yield Tweak(
             f"use batches of {larger} in place of {size}", lines, pattern, str(larger), fits
@@ -72,7 +72,7 @@ def variants(codes: tuple[str, ...], title: str, old: Rehearsal, new: Rehearsal)
         for count in sorted({most // 2, most}):
             if count > int(found[0]):
                 pattern = r"(?<=num_workers=)\d+"
-                cores = f"the program has {count} cores wherever it runs"
+                cores = Assumption(f"the program has {count} cores wherever it runs")
                 yield Tweak(f"load with {count} workers", lines, pattern, str(count), cores)
 
 
@@ -93,7 +93,7 @@ def fusion(rehearsal: Rehearsal) -> Iterator[Tweak]:
             lines,
             r"(?<=\.hybridize\()(?=\w)",
             'backend="MKLDNN", ',
-            "the net only predicts, on a CPU, and its weights do not change afterwards",
+            Assumption("the net only predicts, on a CPU, and its weights do not change afterwards"),
         )
 
 

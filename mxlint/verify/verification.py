@@ -36,6 +36,7 @@ def verify(
     select: Sequence[str] | None = None,
     ignore: Sequence[str] | None = None,
     fix: bool = False,
+    unsafe_fixes: bool = False,
     python: str | os.PathLike[str] | None = None,
     device: str | None = None,
     budget: float = DEFAULT_BUDGET,
@@ -50,9 +51,9 @@ def verify(
     """Run `target` with `arguments`, as it is and with each fix, and give each fix a verdict.
 
     `target` is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a
-    module's name. With `fix`, the fixes that proved faster and equal are written. After
-    `time_limit` seconds, the best result so far is given. Raises VerifyError if nothing can be
-    measured.
+    module's name. With `fix`, the fixes that proved faster and equal are written; those with open
+    assumptions only with `unsafe_fixes`. After `time_limit` seconds, the best result so far is
+    given. Raises VerifyError if nothing can be measured.
     """
     program = find_program(
         os.fspath(target),
@@ -86,7 +87,7 @@ def verify(
         runner.progress("looking for findings")
         version = mxnet_version or _running_version(original.rehearsal)
         editor = Editor(program, Checker(settings_for(version, extras)), extras)
-        search = Search(runner, editor, original, tunes=not select)
+        search = Search(runner, editor, original, tunes=not select, unsafe_fixes=unsafe_fixes)
         measurement = _optimise(runner, editor, original, search)
         return _written(measurement, editor, search) if fix else measurement
     except UsageError as error:

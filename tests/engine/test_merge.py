@@ -1,5 +1,5 @@
 from mxlint.engine.merge import ProgramClaims, merge
-from mxlint.findings import Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
+from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
 
 SITE = Span("lib.py", 0, 1)
 SHARED = Edit(SITE, "x")
@@ -23,7 +23,7 @@ def test_another_program_may_silence_a_finding_drop_its_fix_or_make_that_unsafe(
     [found] = merge([reporting("a.py"), objecting(obstacle=Note(None, "no"))])
     assert (found.fix, found.notes) == (None, (Note(None, "no"),))
     [found] = merge([reporting("a.py"), objecting(assumption="luck")])
-    assert found.fix == Fix("mend", (SHARED,), ("luck",))
+    assert found.fix == Fix("mend", (SHARED,), (Assumption("luck"),))
 
 
 def test_edits_that_each_program_makes_in_its_own_file_stay_safe():

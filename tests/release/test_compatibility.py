@@ -14,7 +14,9 @@ RELEASED = json.loads((PROJECT.parent / "interface.json").read_text())
 
 @pytest.mark.parametrize("part", PARTS)
 def test_nothing_is_renamed_or_removed(part):
-    assert set(RELEASED[part]) - set(PARTS[part]()) == set()
+    # The docs show a fix's fields by name only.
+    promised = {each for each in RELEASED[part] if ".finding.fix[" not in each}
+    assert promised - set(PARTS[part]()) == set()
 
 
 def test_a_measurement_keeps_its_json_keys(mxnet_python):

@@ -263,7 +263,7 @@ def test_an_unsafe_fix_with_a_use_that_never_ran_is_not_written(mxnet_python, fo
     report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
     [result] = [each for each in report.results if each.line == 9]
     assert (result.verdict, result.accepted, result.applied) == ("faster", False, False)
-    assert result.untested == ("new.py:27",)
+    assert result.untested == ("new.py:26",)
     assert contents(folder) == before
 
 

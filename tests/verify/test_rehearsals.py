@@ -3,7 +3,6 @@
 import pytest
 
 from mxlint.verify.process import ProgramFailed
-from mxlint.verify.untested import untested_uses
 
 STATIC = ("Xavier())\n", "Xavier())\nnet.hybridize(static_alloc=True, static_shape=True)\n")
 SCORING = """\
@@ -111,20 +110,3 @@ def test_the_loops_of_module_fit_are_cut(mxnet_python, copy, reference):
     name = copy("kinds/module_classifier.py", *long)
     rehearsal = reference(mxnet_python, name, budget=10).rehearsal
     assert rehearsal.is_finished and len(rehearsal.cuts) == 2
-
-
-def test_uses_that_never_ran_are_followed_through_calls(mxnet_python, folder, proved):
-    code = """\
-def export(model, other):
-    if total > 1e9:
-        other.save_parameters("other")
-        model.save_parameters("model")
-def dead(model):
-    net.save_parameters("dead")
-while total < 3:
-    total += 1 + 0 * net(nd.ones((1, 4))).asscalar()
-export(net, gluon.nn.Dense(1))"""
-    (folder / "old.py").write_text(SCORING.format(code))
-    (folder / "new.py").write_text(SCORING.format("net.hybridize()\n" + code))
-    proof = proved(mxnet_python, "old.py", "new.py")
-    assert [line.number for line in untested_uses(proof.old, proof.new)] == [11]

@@ -133,12 +133,18 @@ def untested(result: Result) -> str:
     return f"Not fully tested: {places} never ran, and would run changed code or use its objects."
 
 
+def is_held_back(result: Result) -> bool:
+    return result.verdict == "faster" and bool(result.open_assumptions) and not result.accepted
+
+
 def writing(report: Measurement, result: Result) -> str:
     """The summary table's entry for whether the fix was written."""
     if result is report.combined or report.command == "compare":
         return ""
     if result.accepted and result.diff and not (result.applied or report.unwritten):
         return "with --fix"
+    if is_held_back(result):
+        return "with --unsafe-fixes"
     return "yes" if result.applied else "no"
 
 
@@ -152,6 +158,7 @@ def facts(result: Result) -> Iterator[Fact]:
             yield Fact("failing line", failure.source.strip(), is_quoted=True)
         yield from (Fact("stderr", line, is_quoted=True) for line in failure.stderr.splitlines())
         yield from (Fact("hint", hint) for hint in failure.hints)
+    yield from _assumptions(result)
     if result.equality:
         yield from _equality(result.equality)
     if result.share_of_step is not None:
@@ -165,6 +172,15 @@ def facts(result: Result) -> Iterator[Fact]:
         yield Fact("note", note)
     if result.applied:
         yield Fact("applied", "this fix was written to your files")
+
+
+def _assumptions(result: Result) -> Iterator[Fact]:
+    yield from (Fact("open assumption", text) for text in result.open_assumptions)
+    for text in result.assumptions:
+        if text in result.guarded_assumptions:
+            yield Fact("checked by the new code", text)
+        elif text not in result.open_assumptions:
+            yield Fact("settled by this run", text)
 
 
 def _equality(equality: Equality) -> Iterator[Fact]:
@@ -215,6 +231,8 @@ def environment(report: Measurement) -> Iterator[Fact]:
     yield Fact("hardware", f"{old.device}; {old.processor}, {cores}; {old.platform}")
     settings = " ".join(f"{name}={value}" for name, value in old.threads)
     yield Fact("threads", settings or "MXNet's defaults")
+    if old.isolation:
+        yield Fact("isolation", old.isolation)
 
 
 def _software(side: Environment) -> str:
@@ -242,4 +260,7 @@ def summary(report: Measurement) -> str:
         sentences.append(f"Wrote {', '.join(report.written)}.")
     elif report.diff and not report.unwritten:
         sentences.append("Run again with --fix to write what proved faster.")
+    if held_back := sum(map(is_held_back, report.results)):
+        fixes = "1 faster fix has" if held_back == 1 else f"{held_back} faster fixes have"
+        sentences.append(f"{fixes} open assumptions; if they hold, add --unsafe-fixes.")
     return " ".join(sentences)

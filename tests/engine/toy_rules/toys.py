@@ -3,7 +3,7 @@
 import os
 import signal
 
-from mxlint.findings import Edit, Fix, Span
+from mxlint.findings import Assumption, Edit, Fix, Span
 from mxlint.rule import Veto, Violation, note, rule
 
 
@@ -35,7 +35,9 @@ def chain(program):
     """The fix makes an MX901 finding, and is unsafe."""
     for event in _calls(program, "old_toy"):
         span = Span(event.node.module.path, event.node.func.end - 7, event.node.func.end)
-        yield Violation(event, "old", "rename", fix=Fix("rename", (Edit(span, "toy"),), ("luck",)))
+        yield Violation(
+            event, "old", "rename", fix=Fix("rename", (Edit(span, "toy"),), (Assumption("luck"),))
+        )
 
 
 @rule("MX903", "toy-two-files", fixable=True)
