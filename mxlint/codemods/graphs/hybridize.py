@@ -107,6 +107,7 @@ def _hybridized_since(program: Program, block: Block) -> int:
 
 
 def _prepare_graph(plan: Plan, program: Program, graph: Block, since: int) -> None:
+    plan.affects(each.site for each in net_uses(program, graph))
     inner = inner_hazards(program, graph)
     plan.heed([*inner, *outer_hazards(program, graph, since)])
     cure(plan, inner)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.graphs.gradient_uses import higher_order_gradients
-from mxlint.analysis.graphs.net_uses import unknown_uses
+from mxlint.analysis.graphs.net_uses import net_uses, unknown_uses
 from mxlint.analysis.graphs.parts import Sites
 from mxlint.analysis.graphs.static_shapes import judge_static_shape, static_alloc_hazard
 from mxlint.analysis.program import Program
@@ -57,6 +57,7 @@ def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
         plan.refuse(node, f"{quoted(node)} does not work with static allocation")
     for net in nets or [call.receiver]:
         if isinstance(net, Block):
+            plan.affects(each.site for each in net_uses(program, net))
             plan.heed(
                 [*unknown_uses(program, net), *filter(None, [static_alloc_hazard(program, net)])]
             )
