@@ -153,4 +153,4 @@ class Claims(NamedTuple):
     skipped: str | None = None
     """Why the program was not analysed at all, such as "is a test module"."""
     ran: tuple[Span, ...] = ()
-    """The functions and top-level statements of other files that the program executes."""
+    """The functions that the program executes, and the top-level statements of its imports."""

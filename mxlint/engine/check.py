@@ -20,6 +20,7 @@ from mxlint.engine.errors import UsageError
 from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Index, Problem
 from mxlint.engine.noqa import Suppressions
+from mxlint.engine.other_programs import with_other_programs
 from mxlint.engine.pool import core_count
 from mxlint.engine.preview import EarlierTexts
 from mxlint.engine.records import Job, Record
@@ -219,7 +220,10 @@ class Checker:
             blind_spots = BlindSpots(programs, graph, snapshot)
             found: list[Diagnostic] = []
             for path in paths:
-                own = list(map(blind_spots.applied_to, findings.get(path, ())))
+                own = [
+                    blind_spots.applied_to(with_other_programs(finding, programs))
+                    for finding in findings.get(path, ())
+                ]
                 codes = selection.codes_for(path)
                 found += self._diagnostics(path, own, problems[path], codes, not errors, snapshot)
             try:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from mxlint.engine.other_programs import also_suits
 from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Span
 
 _Site = tuple[str, Span]
@@ -72,8 +72,7 @@ def _agreed(
     for index, other in enumerate(programs):
         runs_it = any(each.start <= first.span.start < each.end for each in other.claims.ran)
         if runs_it and index not in by_program:
-            text = f"it also suits {os.path.basename(other.path)}, which runs this code"
-            rests_on.append(Assumption(text, "testable", program=other.path))
+            rests_on.append(also_suits(other.path))
     fix = Fix(
         fixes[0].title,
         edits,

@@ -45,7 +45,7 @@ def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[R
         _unique(quiet),
         tuple(errors.values()),
         tuple(errors),
-        ran=_imported_code_run(program),
+        ran=_code_run(program),
     )
 
 
@@ -65,16 +65,20 @@ def _rewrite(finding: Finding) -> tuple[Span, Fix | None]:
     return finding.span, finding.fix and finding.fix._replace(affected=())
 
 
-def _imported_code_run(program: Program) -> tuple[Span, ...]:
-    called: list[tree.Node] = [call.function.node for call in program.calls]
+def _code_run(program: Program) -> tuple[Span, ...]:
+    called: list[tree.Node] = [
+        call.function.node
+        for call in program.calls
+        if call.function.node.module is not program.entry
+        or not (call.is_made_up or call.frame.root.is_assumed)
+    ]
     called += (
         statement
         for module in program.modules[1:]
         for statement in module.body
         if isinstance(statement, _ACTIONS) and not is_main_guard(statement)
     )
-    imported = (each for each in dict.fromkeys(called) if each.module is not program.entry)
-    return tuple(Span(each.module.path, each.start, each.end) for each in imported)
+    return tuple(Span(each.module.path, each.start, each.end) for each in dict.fromkeys(called))
 
 
 def _unique(items: list[_T]) -> tuple[_T, ...]:

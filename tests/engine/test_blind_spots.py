@@ -3,6 +3,10 @@ import os
 
 import pytest
 
+from mxlint.engine.other_programs import with_other_programs
+from mxlint.engine.records import Record
+from mxlint.findings import Assumption, Edit, Finding, Fix, Span
+
 LIB = "import mxnet as mx\nmx.toy()\n"
 
 
@@ -106,3 +110,16 @@ def test_an_excluded_data_set_is_not_searched(project, monkeypatch):
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     assert assumptions(project, "lib.py") == ""
     assert project.path("data") in listed and project.path("data/7") not in listed
+
+
+def test_an_unsafe_fix_names_other_programs_that_run_its_edits():
+    edit = Edit(Span("model.py", 50, 55), "F")
+    fix = Fix("mend", (edit,), (Assumption("luck", "testable", program="train.py"),))
+    finding = Finding("MX901", Span("train.py", 0, 1), "", "", fix=fix)
+    ran = {"train.py": (40, 60), "evaluate.py": (40, 60), "prepare.py": (0, 30)}
+    programs = {
+        name: Record({}, [], [], {}, {}, {}, (), (), ran={"model.py": [stretch]})
+        for name, stretch in ran.items()
+    }
+    rests_on = with_other_programs(finding, programs).fix.rests_on
+    assert [each.program for each in rests_on] == ["train.py", "evaluate.py"]
