@@ -110,14 +110,13 @@ class _Command:
         return parts or {self.settings.baseline or default: report}
 
     def _diff(self, checker: Checker) -> int:
-        from mxlint.fixes.diff import patch_bytes, unified_diff
+        from mxlint.fixes.diff import patch_bytes, readable_diff
 
         fixed = checker.fix(self.paths, self.stdin)
         self.progress.clear()
         for path, new in sorted(fixed.new.items()):
             if sys.stdout.isatty():
-                text = unified_diff(fixed.old[path], new, printable(relative(path)))
-                lines = text.replace("\r\n", "\n").split("\n")
+                lines = readable_diff(fixed.old[path], new, printable(relative(path))).split("\n")
                 sys.stdout.write("\n".join(printable(line.expandtabs(4)) for line in lines))
             else:
                 sys.stdout.buffer.write(patch_bytes(fixed.old[path], new, relative(path)))

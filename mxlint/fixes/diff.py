@@ -21,6 +21,13 @@ def unified_diff(old: Document, new: Document, name: str) -> str:
     )
 
 
+def readable_diff(old: Document, new: Document, name: str) -> str:
+    """For a terminal: line by line, whatever ends the file's lines."""
+    if old.is_notebook:
+        return unified_diff(old, new, name)
+    return _diff(normalise(old.raw), normalise(new.raw), name)
+
+
 def patch_bytes(old: Document, new: Document, name: str) -> bytes:
     """The diff as `patch` needs it: the name as on disk, and the lines in the file's encoding."""
     if old.is_notebook:
@@ -48,7 +55,5 @@ def _diff(old: str, new: str, name: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """Split as `patch` does, unless only lone carriage returns end lines."""
-    return re.findall(
-        r"[^\n]*\n|[^\n]+", text if "\n" in text or "\r" not in text else normalise(text)
-    )
+    """Split as `patch` does: to it, a lone carriage return ends no line."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)

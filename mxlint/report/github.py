@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from mxlint.engine.diagnostics import Diagnostic
 from mxlint.findings import Severity
 from mxlint.report.summary import by_importance
-from mxlint.report.text import location, printable, relative
+from mxlint.report.text import in_repository, location, printable
 
 _LEVELS = {Severity.WRONG: "error", Severity.LARGE: "warning", Severity.SMALL: "notice"}
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -21,7 +21,7 @@ def render(diagnostics: Sequence[Diagnostic]) -> str:
 def _annotation(diagnostic: Diagnostic) -> str:
     place = diagnostic.place
     properties: dict[str, object] = {
-        "file": printable(relative(place.path)),
+        "file": printable(in_repository(place.path)),
         "line": place.file_line,
     }
     if place.cell is None:

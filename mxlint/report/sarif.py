@@ -13,7 +13,7 @@ from mxlint.engine.catalogue import RuleInfo
 from mxlint.engine.diagnostics import Diagnostic, Place, Report
 from mxlint.findings import Severity
 from mxlint.report.explain import explanation
-from mxlint.report.text import relative
+from mxlint.report.text import in_repository
 
 _LONGEST_DESCRIPTION = 1024
 _LEVELS = {Severity.WRONG: "error", Severity.LARGE: "warning", Severity.SMALL: "note"}
@@ -103,5 +103,5 @@ def _location(place: Place) -> dict[str, object]:
     else:  # The whole line of the notebook's JSON.
         corners = place.file_line, 1, place.file_line + 1, 1
     region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), corners, strict=True))
-    uri = quote(os.fsencode(relative(os.path.realpath(place.path))))
+    uri = quote(os.fsencode(in_repository(os.path.realpath(place.path))))
     return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from mxlint.engine.diagnostics import Diagnostic, Place
@@ -24,6 +25,12 @@ def printable(text: str) -> str:
 def relative(path: str) -> str:
     """The path relative to the working directory, with forward slashes."""
     return _relative_to(path, os.getcwd())
+
+
+def in_repository(path: str) -> str:
+    """As GitHub knows a file: by its path from the root of its repository, if it is in one."""
+    roots = (folder for folder in Path(path).parents if (folder / ".git").exists())
+    return _relative_to(path, str(next(roots, os.getcwd())))
 
 
 @cache

@@ -106,6 +106,15 @@ def test_sarif_is_read_by_another_library_and_links_its_related_locations(mxlint
     assert "](1)" in unhybridized.message.text
 
 
+def test_github_gets_paths_from_the_root_of_the_repository(mxlint, monkeypatch):
+    for name in (".git", "models"):
+        Path(name).mkdir()
+    Path("train.py").rename("models/train.py")
+    monkeypatch.chdir("models")
+    assert " file=models/train.py," in mxlint("check", "--output-format", "github")[1]
+    assert '"uri": "models/train.py"' in mxlint("check", "--output-format", "sarif")[1]
+
+
 def test_github_annotations_escape_and_point_into_a_notebooks_json(mxlint):
     Path("train.py").rename("a,b%.py")
     cell = {"cell_type": "code", "metadata": {}, "source": SLOW.splitlines(True)}

@@ -133,7 +133,9 @@ def test_a_fix_over_two_files_is_whole_or_nothing():
     assert apply_fixes([both], documents.__getitem__).documents == {}
 
 
-@pytest.mark.parametrize("data", [b"a\nb\n", b"a\r\nb\r\n", b"a\nb", codecs.BOM_UTF8 + b"a\nb\n"])
+@pytest.mark.parametrize(
+    "data", [b"a\nb\n", b"a\r\nb\r\n", b"a\rb\r", b"a\rb\n", b"a\nb", codecs.BOM_UTF8 + b"a\nb\n"]
+)
 def test_git_applies_the_diff(tmp_path, data):
     (tmp_path / "a b.py").write_bytes(data)
     result, outcome = run(data, fix((2, 3, "c\nd")))
