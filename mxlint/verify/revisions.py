@@ -13,6 +13,16 @@ from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.results import VerifyError
 
 _ABSENT, _LINK, _SUBMODULE = "000000", "120000", "160000"
+# Git sets these for a hook, where they would lead every command to the hook's own folder.
+_PLACE_VARIABLES = frozenset(
+    f"GIT_{name}" for name in ("DIR", "WORK_TREE", "COMMON_DIR", "INDEX_FILE", "PREFIX")
+)
+# With these on, Git trusts what it remembers of a file, or writes beside the real index.
+_LOOK_AT_EVERY_FILE = tuple(
+    word
+    for name in ("core.fsmonitor", "core.ignoreStat", "core.splitIndex")
+    for word in ("-c", f"{name}=false")
+)
 
 
 def at_revision(program: UserProgram, revision: str) -> UserProgram:
@@ -49,13 +59,15 @@ def _differences(root: str, commit: str) -> Iterator[tuple[str, bytes | None]]:
         index, copy = _git_line(root, "rev-parse", "--git-path", "index"), f"{folder}/index"
         if os.path.exists(index := os.path.join(root, index)):
             shutil.copy2(index, copy)
+        _unmark_files(root, copy)
         options = ("--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=untracked")
         fields = os.fsdecode(_git(root, "diff", *options, commit, "--", index=copy)).split("\0")
     for header, name in zip(fields[::2], fields[1::2], strict=False):
         old_mode, new_mode, old_id = header.lstrip(":").split()[:3]
         path = os.path.join(root, name)
         if old_mode == new_mode == _SUBMODULE:
-            yield from _differences(path, old_id)
+            if os.path.exists(os.path.join(path, ".git")):  # or neither side has its files
+                yield from _differences(path, old_id)
         elif old_mode == _ABSENT:
             if new_mode != _SUBMODULE:
                 yield path, None
@@ -67,6 +79,16 @@ def _differences(root: str, commit: str) -> Iterator[tuple[str, bytes | None]]:
             )
         else:
             yield path, _git(root, "cat-file", "--filters", f"{commit}:{name}")
+
+
+def _unmark_files(root: str, index: str) -> None:
+    """`git diff` passes over files that are marked `assume-unchanged` or `skip-worktree`."""
+    rows = _git(root, "ls-files", "-v", "-z", index=index).split(b"\0")
+    marked = (row[2:] for row in rows if row[:1] in (b"h", b"s", b"S"))
+    # Those that a sparse checkout leaves out stay marked.
+    present = [name for name in marked if os.path.lexists(os.path.join(root, os.fsdecode(name)))]
+    for option in ("--no-assume-unchanged", "--no-skip-worktree") if present else ():
+        _git(root, "update-index", option, "-z", "--stdin", index=index, stdin=b"\0".join(present))
 
 
 def _can_be_a_file(path: str) -> bool:
@@ -84,16 +106,17 @@ def _git_line(folder: str, *arguments: str) -> str:
     return os.fsdecode(_git(folder, *arguments)).removesuffix("\n")
 
 
-def _git(folder: str, *arguments: str, index: str | None = None) -> bytes:
-    variables = {**os.environ, "GIT_OPTIONAL_LOCKS": "0"}
+def _git(folder: str, *arguments: str, index: str | None = None, stdin: bytes = b"") -> bytes:
+    variables = {name: text for name, text in os.environ.items() if name not in _PLACE_VARIABLES}
+    variables["GIT_OPTIONAL_LOCKS"] = "0"
     if index:
         variables["GIT_INDEX_FILE"] = index
     try:
         result = subprocess.run(
-            ["git", *arguments],
+            ["git", *_LOOK_AT_EVERY_FILE, *arguments],
             cwd=folder,
             env=variables,
-            stdin=subprocess.DEVNULL,
+            input=stdin,
             capture_output=True,
         )
     except OSError as error:
