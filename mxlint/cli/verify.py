@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import re
 import shutil
-import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,14 @@ from mxlint.engine.errors import UsageError
 from mxlint.report.measurement import full, html, json, markdown
 from mxlint.report.text import palette_for, printable
 from mxlint.verify.gate import Gate
+from mxlint.verify.interruptions import interrupt_on_signals
+from mxlint.verify.isolation.allowance import EVERYTHING
+from mxlint.verify.programs import names_program
 from mxlint.verify.results import Interrupted, Measurement, VerifyError
 from mxlint.verify.session import DEFAULT_BUDGET
 
 _PROGRAM = "a script, a notebook, or FILE.py:BUILDER for a net with no script"
+_ALLOW_NETWORK = "--allow-network"
 
 
 def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
@@ -67,6 +72,20 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     )
     add("--train", action="store_true", help="for a net with no script: train it")
     add(
+        _ALLOW_NETWORK,
+        action="append",
+        nargs="?",
+        const=EVERYTHING,
+        default=[],
+        metavar="HOSTS",
+        help="let the program reach these hosts, or all; it runs many times, with its loops cut",
+    )
+    add(
+        "--allow-unguarded",
+        action="store_true",
+        help="run even where the kernel cannot keep native code from changing your files",
+    )
+    add(
         "--fail-on",
         action="append",
         default=[],
@@ -82,6 +101,19 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add("--output-format", choices=("full", "json", "markdown"), default="full")
     add("--html", metavar="FILE", help="also write the report as one page")
     add("-q", "--quiet", action="store_true", help="show no progress")
+    for name in ("parse_args", "parse_intermixed_args"):
+        setattr(parser, name, functools.partial(_parse, getattr(parser, name)))
+
+
+def _parse(parse: Callable[..., Any], words: list[str], *rest: Any) -> Any:
+    """argparse would take the program that follows a bare `--allow-network` for a host."""
+    words = list(words)
+    has_modules = not {"-m", "--module"}.isdisjoint(words)
+    for index, word in enumerate(words[:-1]):
+        is_the_flag = word.startswith("--allow-n") and _ALLOW_NETWORK.startswith(word)
+        if is_the_flag and names_program(words[index + 1], has_modules):
+            words[index] = f"{_ALLOW_NETWORK}={EVERYTHING}"
+    return parse(words, *rest)
 
 
 def _shape(text: str) -> tuple[int, ...]:
@@ -101,8 +133,7 @@ def _percent(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     if args.html:
         _check_page_path(Path(args.html))
-    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        signal.signal(number, signal.default_int_handler)  # so that launches are cleaned up
+    interrupt_on_signals()
     progress = _Progress(args.quiet)
     try:
         try:
@@ -158,6 +189,8 @@ def _measure(args: argparse.Namespace, progress: _Progress) -> Measurement:
         "train": args.train,
         "progress": progress,
         "stdin": sys.stdin,
+        "allow_network": args.allow_network,
+        "allow_unguarded": args.allow_unguarded,
     }
     if args.command == "compare":
         from mxlint.verify.comparison import compare

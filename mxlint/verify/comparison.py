@@ -10,6 +10,8 @@ from typing import IO, Any
 
 from mxlint.verify.breakdown import study
 from mxlint.verify.environment import describe_environment, find_python
+from mxlint.verify.isolation.allowance import Hosts
+from mxlint.verify.isolation.policy import Isolation
 from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.programs import UserProgram, find_program, shown
 from mxlint.verify.reference import Reference
@@ -36,13 +38,16 @@ def compare(
     progress: Progress | None = None,
     stdin: IO[Any] | None = None,
     rev: str | None = None,
+    allow_network: Hosts = False,
+    allow_unguarded: bool = False,
 ) -> Measurement:
     """Run both programs with `arguments`, and say whether `new` is faster and computes the same.
 
     Each is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a module's
-    name. Raises VerifyError if nothing can be measured.
+    name. `allow_network` and `allow_unguarded` are as for `verify`. Raises VerifyError if nothing
+    can be measured.
     """
-    runner = make_runner(device, budget, progress)
+    runner = make_runner(device, budget, progress, Isolation(allow_network, allow_unguarded))
     if new is None and rev is None:
         raise VerifyError("name a second program, or a Git revision with --rev")
     piped = PipedInput.of(stdin)

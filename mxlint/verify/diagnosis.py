@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mxlint.verify.leftovers import read_lines
+from mxlint.verify.probe.fileview import landlock
 from mxlint.verify.probe.fileview.changes import written_files
 from mxlint.verify.probe.fileview.notices import HINTS, KERNEL, KIND, NOTICES, PYTHON_WITH_LANDLOCK
 from mxlint.verify.programs import UserProgram
@@ -45,6 +46,8 @@ def explained(failure: Failure, program: UserProgram, folder: Path) -> Failure:
 
 def overlay_fault(failure: Failure, folder: Path) -> str | None:
     """The error, if the kernel overlay may have caused it and the Python view might not."""
+    if not landlock.can_guard_files():
+        return None  # the write that was refused would then be made for real
     error = _WRITE_REFUSED.search(f"{failure.message}\n{failure.stderr}")
     return error[0] if error and read_lines(folder / "scratch" / KIND) == [KERNEL] else None
 
@@ -61,6 +64,11 @@ def _hints(said: str, program: UserProgram, scratch: Path) -> Iterator[str]:
         causes.append(
             "Native libraries that mxlint does not know cannot see the files that the program "
             "wrote. If one reads such a file, create it beforehand."
+        )
+    elif kind == KERNEL and _WRITE_REFUSED.search(said):
+        causes.append(
+            "Under the kernel overlay, a program cannot write directly into a folder that has a "
+            "mount point below it, nor change the files of another user or group."
         )
     if _DISK_FULL.search(said):
         causes.append("All writes go to the temporary folder. Set TMPDIR to one with more room.")

@@ -1,15 +1,35 @@
-"""Readings from nvidia-smi. Where it is absent or has no answer, there is no figure."""
+"""Readings from NVIDIA's tools. Where they are absent or have no answer, there is no figure."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import subprocess
+import sys
 from collections.abc import Collection, Iterator, Sequence
 
+from mxlint.verify.probe import cuda
 from mxlint.verify.probe.messages import DeviceUsed
 
 _PLAIN_CSV = "--format=csv,noheader,nounits"
 _ANSWER_SECONDS = 10
+_START_SECONDS = 120
+
+
+@functools.cache
+def count_outside_isolation() -> int:
+    """The first use of CUDA after a boot creates its devices, which the isolation forbids.
+
+    An error counts as 0 here. The probe meets it again if the program wants a GPU, and reports it.
+    """
+    command = [sys.executable, "-I", "-S", cuda.__file__]
+    try:
+        answer = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_START_SECONDS
+        )
+        return int(answer.stdout)
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return 0
 
 
 def memory_of(pids: Collection[int]) -> int | None:

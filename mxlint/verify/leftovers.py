@@ -21,7 +21,7 @@ def read_lines(path: Path) -> list[str]:
 def remove_shared_memory(scratch: Path, pids: Iterable[int]) -> None:
     """Under the Python view it outlasts its processes. The kernel overlay has its own."""
     for pid in pids:  # batches on their way from a loader's worker
-        for segment in Path("/dev/shm").glob(f"mx_{pid:08x}_*"):
+        for segment in Path("/dev/shm").glob(f"mx_{pid:x}_*"):
             segment.unlink(missing_ok=True)
     for names, function in ((SEGMENTS, "shm_unlink"), (SEMAPHORES, "sem_unlink")):
         for name in read_lines(scratch / names):

@@ -24,10 +24,13 @@ import psutil
 from mxlint.source.document import is_notebook_path
 from mxlint.verify import gpu
 from mxlint.verify.diagnosis import explained, overlay_fault, stderr_tail
+from mxlint.verify.interruptions import uninterrupted
+from mxlint.verify.isolation.callers import innermost_user_line
+from mxlint.verify.isolation.guard import Guard, Stop
+from mxlint.verify.isolation.policy import Isolation
 from mxlint.verify.leftovers import remove_folder, remove_shared_memory
 from mxlint.verify.probe import messages
 from mxlint.verify.probe.fileview.notices import SCRATCH_VARIABLE
-from mxlint.verify.probe.instrument import is_user_file
 from mxlint.verify.process_tree import ProcessTree
 from mxlint.verify.programs import UserProgram
 from mxlint.verify.results import Failure, VerifyError
@@ -36,20 +39,15 @@ IMPORT_SECONDS = 120.0
 IDLE_CPU_SHARE = 0.03
 """A program that uses less of one core than this is waiting."""
 BUSY_FACTOR = 10
+RETRYING_SILENCE = 15.0
+"""The most that an idle program gets which keeps trying to reach the network."""
+WAITING_SILENCE = 1.0
 LEAST_FREE_BYTES = 100_000_000
 
 _LAUNCHER = str(Path(__file__).with_name("probe") / "launch.py")
-_FRAME = re.compile(r'File "(.+)", line (\d+)')
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-# cuDNN finds no algorithm when there is no room for any algorithm's workspace.
-_OUT_OF_MEMORY = re.compile(
-    r"out of memory|MemoryError|ALLOC_FAILED|Failed to find any .*convolution algorithm",
-    re.IGNORECASE,
-)
-
-_overlay_failures: dict[str, str] = {}
-"""By working folder. All later launches there use the Python view, so both sides are alike."""
-
+# No algorithm has room for its workspace, or none is deterministic. The last is MXNet 2's wording.
+_NO_ALGORITHM = re.compile(r"Failed to (find|get) any .*convolution algorithm|!plans\.empty\(\)")
+_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|ALLOC_FAILED", re.IGNORECASE)
 
 Task = messages.Rehearse | messages.TakeTurns
 Answer = messages.Ready | messages.TurnTaken | messages.Ended
@@ -66,7 +64,12 @@ class ProgramFailed(Exception):
 
     @property
     def is_out_of_memory(self) -> bool:
-        return bool(_OUT_OF_MEMORY.search(self.failure.message))
+        return self.lacks_algorithm or bool(_OUT_OF_MEMORY.search(self.failure.message))
+
+    @property
+    def lacks_algorithm(self) -> bool:
+        """cuDNN has no way to run an operator under the present limits."""
+        return bool(_NO_ALGORITHM.search(f"{self.failure.message}\n{self.failure.stderr}"))
 
     def details(self) -> str:
         """The failing line, the end of standard error and the hints, to follow a headline."""
@@ -74,12 +77,24 @@ class ProgramFailed(Exception):
         lines = [f"    {failure.source}"] if failure.source else []
         if failure.stderr:
             lines += ["Its standard error ends with:", textwrap.indent(failure.stderr, "    ")]
+        if self.is_out_of_memory:
+            lines.append("It seems to be out of memory. Free some, or try a smaller batch.")
         return "".join(f"\n{line}" for line in (*lines, *failure.hints))
 
 
 class Process:
-    def __init__(self, program: UserProgram, silence: float, stop_time: float) -> None:
+    def __init__(
+        self,
+        program: UserProgram,
+        silence: float,
+        stop_time: float,
+        isolation: Isolation,
+        keeps_tuning: bool,
+    ) -> None:
         self.program = program
+        self.stop: Stop | None = None
+        """Set if a refused connection has ended the program."""
+        self._isolation, self._keeps_tuning = isolation, keeps_tuning
         self.versions: messages.Versions | None = None
         self.devices: list[messages.DeviceUsed] = []
         self._silence, self._stop_time = silence, stop_time
@@ -87,6 +102,11 @@ class Process:
         self._has_answered = False
 
     def start(self, device: str, task: Task) -> None:
+        outside_gpus = 0 if device.startswith("cpu") else gpu.count_outside_isolation()
+        with uninterrupted():  # or there could be a process that nothing ends
+            self._start(device, task, outside_gpus)
+
+    def _start(self, device: str, task: Task, outside_gpus: int) -> None:
         self._order = device, task
         self._folder = Path(tempfile.mkdtemp(prefix="mxlint-")).resolve()
         self._cleanup.callback(remove_folder, self._folder)
@@ -95,12 +115,24 @@ class Process:
         self._heard = self._worked = time.monotonic()
         self._cpu_seconds = 0.0
         self._had_room = self._has_room()
-        spec = {**self._describe_program(), "task": messages.encode(task), "device": device}
+        self.scratch.mkdir()
+        is_timed = not isinstance(task, messages.Rehearse)
+        self.guard = Guard(self._isolation, self.program, self.scratch, is_timed)
+        self._cleanup.callback(self.guard.close)
+        spec = {
+            **self._describe_program(),
+            "task": messages.encode(task),
+            "device": device,
+            "outside_gpus": outside_gpus,
+            "keeps_tuning": self._keeps_tuning,
+            "confinement": self.guard.confinement,
+        }
         (self._folder / "spec.json").write_text(json.dumps(spec))
         scratch = str(self._folder / "scratch")
         variables = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg"}
         variables.update(self.program.variables)
         variables[SCRATCH_VARIABLE] = scratch
+        self.guard.adjust(variables)
         if device.startswith("cpu"):
             variables["CUDA_VISIBLE_DEVICES"] = ""
         piped = self.program.stdin
@@ -115,7 +147,7 @@ class Process:
                     stderr=errors,
                     cwd=self.program.working_folder,
                     env=variables,
-                    pass_fds=[self._far_end.fileno()],
+                    pass_fds=[self._far_end.fileno(), self.guard.confinement.line],
                     # A group, not a session: if mxlint is killed, the system hangs up on it.
                     preexec_fn=os.setpgrp,
                 )
@@ -123,10 +155,10 @@ class Process:
                 raise VerifyError(f"cannot run {self.program.python}: {error.strerror}") from None
         self._tree = ProcessTree(self._child.pid, scratch, earlier)
         self._cleanup.callback(self._kill)
+        self.guard.started(self._child.pid)
 
     def _describe_program(self) -> dict[str, Any]:
         program, folder = self.program, self._folder
-        (folder / "scratch").mkdir()
         replacements: dict[str, str | None] = dict.fromkeys(program.hidden)
         for number, (path, data) in enumerate(program.replacements.items()):
             (copy := folder / f"replacement-{number}").write_bytes(data)
@@ -141,7 +173,6 @@ class Process:
             "arguments": program.arguments,
             "import_folder": program.import_folder,
             "replacements": replacements,
-            "overlay_objection": _overlay_objection(program),
             "has_input": program.stdin is not None,
             "is_notebook": is_notebook_path(program.path),
             "scratch": str(folder / "scratch"),
@@ -177,10 +208,11 @@ class Process:
         except ProgramFailed as failed:
             failed.failure = explained(failed.failure, self.program, self._folder)
             error = overlay_fault(failed.failure, self._folder)
+            failed.failure = self.guard.with_hints(failed.failure)
             if self._has_answered or not error:
                 raise
         # Start again under the Python view, which can write where the kernel overlay cannot.
-        _overlay_failures[self.program.working_folder] = f'under it the program got "{error}"'
+        self._isolation.overlay_objection = f'under it the program got "{error}"'
         self.end()
         self.versions, self.devices = None, []
         self.start(*self._order)
@@ -197,6 +229,10 @@ class Process:
             del self._received[: end + 1]
             if isinstance(message, Answer):
                 self._tree.freeze()
+                if isinstance(message, messages.Ended):
+                    self.stop = self.guard.stop()
+                if self.stop and not self.stop.is_explained:
+                    raise ProgramFailed(self.program, self.stop.failure)
                 self._has_answered = True
                 return message
             self._take_news(message)
@@ -204,6 +240,7 @@ class Process:
             raise self._died(status)
         if time.monotonic() > self._stop_time:
             raise OutOfTime
+        self.guard.show_new_files(time.monotonic() - self._heard > WAITING_SILENCE)
         self._check_room()
         self._check_progress()
         return None
@@ -222,15 +259,20 @@ class Process:
         # Loading MXNet from a cold disk takes long, however small the budget.
         silence = self._silence if self.versions else max(self._silence, IMPORT_SECONDS)
         now = time.monotonic()
-        if now - self._heard < silence / 2:
+        idle_limit = silence
+        if self.guard.is_retrying(self._heard):
+            idle_limit = min(silence, RETRYING_SILENCE)
+        is_spinning = self.guard.is_spinning(self._heard)
+        if now - self._heard < idle_limit / 2 and not is_spinning:
             return
         cpu_seconds = self._tree.cpu_seconds()
-        if cpu_seconds - self._cpu_seconds > IDLE_CPU_SHARE * silence:
+        if cpu_seconds - self._cpu_seconds > IDLE_CPU_SHARE * idle_limit:
             self._cpu_seconds, self._worked = cpu_seconds, now
-        if (
-            now - max(self._heard, self._worked) > silence
-            or now - self._heard > BUSY_FACTOR * silence
-        ):
+        is_idle = now - max(self._heard, self._worked) > idle_limit
+        is_hung = is_idle or now - self._heard > BUSY_FACTOR * silence
+        if (is_hung or is_spinning) and self.guard.give_up(self._heard):
+            self._heard = now
+        elif is_hung:
             self._child.send_signal(signal.SIGUSR2)  # makes it write down where it stands
             time.sleep(0.3)
             raise self._stopped(
@@ -260,8 +302,7 @@ class Process:
 
     def _stopped(self, message: str) -> ProgramFailed:
         main_thread = self._read("scratch/stacks").strip().rpartition("\n\n")[2]
-        frames = [(_unescaped(path), int(line)) for path, line in _FRAME.findall(main_thread)]
-        place = next((frame for frame in frames if is_user_file(frame[0])), (None, None))
+        place = innermost_user_line(main_thread) or (None, None)
         return ProgramFailed(self.program, self.program.failure(message, *place))
 
     def _read(self, name: str) -> str:
@@ -273,21 +314,8 @@ class Process:
         remove_shared_memory(self._folder / "scratch", self._tree.pids)
 
     def end(self) -> None:
-        self._cleanup.close()
-
-
-def _overlay_objection(program: UserProgram) -> str | None:
-    choice = os.environ.get("MXLINT_ISOLATION") or "auto"
-    if choice not in ("auto", "python"):
-        raise VerifyError(f"MXLINT_ISOLATION must be auto or python, not {choice!r}")
-    if choice == "python":
-        return "MXLINT_ISOLATION is python"
-    return _overlay_failures.get(program.working_folder)
-
-
-def _unescaped(path: str) -> str:
-    """A stack that is written during a crash or a hang spells what is not ASCII as escapes."""
-    return _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), path)
+        with uninterrupted():
+            self._cleanup.close()
 
 
 @contextlib.contextmanager
@@ -297,9 +325,11 @@ def launch(
     silence: float,
     task: Task,
     stop_time: float = math.inf,
+    isolation: Isolation | None = None,
+    keeps_tuning: bool = False,
 ) -> Iterator[Process]:
     """`silence` is how long the program may go without a step before it counts as hung."""
-    process = Process(program, silence, stop_time)
+    process = Process(program, silence, stop_time, isolation or Isolation(), keeps_tuning)
     try:
         process.start(device, task)
         yield process

@@ -115,6 +115,16 @@ def find_program(
     return program
 
 
+def names_program(word: str, is_module: bool) -> bool:
+    """Whether a word on the command line is meant as a program, even if there is no such file."""
+    if word.endswith((".py", ".ipynb")) or ".py:" in word or os.path.isfile(word):
+        return True
+    try:
+        return is_module and bool(_module_file(word))
+    except VerifyError:
+        return False
+
+
 def _module_file(module: str) -> str:
     folders = [os.getcwd(), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     for folder in folders:

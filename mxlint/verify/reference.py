@@ -65,6 +65,14 @@ class Reference:
 
     def prove(self, program: UserProgram) -> Proof:
         """Raises ProgramFailed if `program` fails."""
+        proof = self._prove(program)
+        old, new = proof.old.stop, proof.new.stop
+        # A failure that only follows a refusal is excused if the old program has it too.
+        if new and not new.is_certain and not (old and old.failure.source == new.failure.source):
+            raise ProgramFailed(program, new.failure)
+        return proof
+
+    def _prove(self, program: UserProgram) -> Proof:
         first = self.rehearsal
         matches = match_loops(first.program, program, first.cuts)
         task = self._task(first, first_plan(first, matches).new)

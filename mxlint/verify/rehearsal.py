@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import json
 import math
@@ -10,14 +11,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mxlint.verify.isolation.guard import Stop
 from mxlint.verify.probe import messages
 from mxlint.verify.probe.cutting import JOURNAL
 from mxlint.verify.probe.messages import Cut, Ended, ProcessRecord, Rehearse, Versions
 from mxlint.verify.probe.recorder import RECORDS
 from mxlint.verify.process import Answer, Process, ProgramFailed, answers
 from mxlint.verify.programs import UserProgram
+from mxlint.verify.results import Failure, VerifyError
 from mxlint.verify.runner import Runner
-from mxlint.verify.sources import Line
+from mxlint.verify.sources import Line, text_of, tree_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,8 @@ class Rehearsal:
     """Of the process that did most of the work, with what all of them printed and read."""
     ran: dict[Line, float]
     """When each statement first ran."""
+    stop: Stop | None = None
+    """Set if a refused connection ended the program after its work. That counts as finished."""
 
     @property
     def is_finished(self) -> bool:
@@ -95,10 +100,17 @@ def rehearse(runner: Runner, program: UserProgram, tasks: Sequence[Rehearse]) ->
     try:
         return runner.together_or_in_sequence(all_of_them) if len(tasks) > 1 else all_of_them()
     except ProgramFailed as failed:
-        if not runner.enforces_determinism or "determinis" not in failed.failure.message.lower():
+        if not (failed.lacks_algorithm and runner.enforces_determinism):
             raise
-    runner.enforces_determinism = False
-    return rehearse(runner, program, tasks)
+    # cuDNN's error does not say which limit is to blame. With tuning off, the workspace is capped.
+    limits = runner.keeps_tuning, runner.enforces_determinism
+    runner.keeps_tuning, runner.enforces_determinism = True, not runner.keeps_tuning
+    try:
+        return rehearse(runner, program, tasks)
+    except ProgramFailed as failed:
+        if failed.lacks_algorithm:
+            runner.keeps_tuning, runner.enforces_determinism = limits
+        raise
 
 
 def _together(runner: Runner, program: UserProgram, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
@@ -125,7 +137,41 @@ def _rehearsal(task: Rehearse, process: Process, ending: Answer) -> Rehearsal:
     )
     journal = _journal(process.scratch)
     ran = {Line.parse(key): time for key, time in journal.items() if not key.startswith("loop:")}
-    return Rehearsal(process.program, task, process.versions, process.devices, ending, record, ran)
+    rehearsal = Rehearsal(
+        process.program, task, process.versions, process.devices, ending, record, ran, process.stop
+    )
+    if process.guard.was_refused and not _has_worked(rehearsal):
+        raise _refused_before_work(process)
+    if process.stop:
+        process.guard.note_stop(process.stop)
+    return rehearsal
+
+
+def _has_worked(rehearsal: Rehearsal) -> bool:
+    record, program = rehearsal.record, rehearsal.program
+    if not rehearsal.stop:
+        return bool(record.work or record.operators)
+    if any(count > 1 for clock, count in record.counts.items() if clock != "print"):
+        return True
+    # One call of a net is the whole job of some programs. Others only set its shapes with it.
+    last_line = max(
+        (line.number for line in rehearsal.ran if line.path == program.entry), default=0
+    )
+    has_loop_left = any(
+        isinstance(node, ast.For | ast.While) and (node.end_lineno or 0) >= last_line
+        for node in ast.walk(tree_of(text_of(program, program.entry)))
+    )
+    return bool(record.work) and not has_loop_left
+
+
+def _refused_before_work(process: Process) -> VerifyError:
+    failure = process.stop.failure if process.stop else Failure("it ended without running MXNet")
+    details = ProgramFailed(process.program, process.guard.with_hints(failure)).details()
+    place = f" at {failure.path}:{failure.line}" if failure.path else ""
+    return VerifyError(
+        f"{process.program.name} needs the network before it can be measured, and stopped{place}: "
+        f"{failure.message}{details}\nIf it downloads something, you can fetch that beforehand."
+    )
 
 
 def _journal(scratch: Path) -> dict[str, float]:

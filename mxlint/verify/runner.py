@@ -6,9 +6,10 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+from mxlint.verify.isolation.policy import Isolation
 from mxlint.verify.probe.messages import Rehearse, TakeTurns
 from mxlint.verify.process import Process, ProgramFailed, launch
 from mxlint.verify.programs import UserProgram
@@ -28,8 +29,11 @@ class Runner:
     """Two launches cannot live together, so one ends before the next begins."""
     enforces_determinism: bool = True
     """False once an operator has refused to run deterministically."""
+    keeps_tuning: bool = False
+    """True once an operator has refused to run with cuDNN's tuning off."""
     stop_time: float = math.inf
     """When `--time-limit` is reached, on the monotonic clock."""
+    isolation: Isolation = field(default_factory=Isolation)
 
     @property
     def seconds_left(self) -> float:
@@ -40,7 +44,9 @@ class Runner:
     ) -> contextlib.AbstractContextManager[Process]:
         """`silence` is how long the program is known to need no more than between two steps."""
         silence = max(SHORTEST_SILENCE, min(silence, 4 * self.budget))
-        return launch(program, self.device, silence, task, self.stop_time)
+        return launch(
+            program, self.device, silence, task, self.stop_time, self.isolation, self.keeps_tuning
+        )
 
     def together_or_in_sequence(self, work: Callable[[], T]) -> T:
         """Do `work` with programs that have each run alone.

@@ -8,6 +8,7 @@ import os
 import re
 import time
 
+from mxlint.verify.isolation.policy import Isolation
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import Measurement, VerifyError
 from mxlint.verify.runner import Progress, Runner
@@ -16,7 +17,11 @@ DEFAULT_BUDGET = 30.0
 
 
 def make_runner(
-    device: str, budget: float, progress: Progress | None, time_limit: float | None = None
+    device: str,
+    budget: float,
+    progress: Progress | None,
+    isolation: Isolation,
+    time_limit: float | None = None,
 ) -> Runner:
     if os.name != "posix":
         raise VerifyError("measuring needs Linux or macOS; on Windows, use WSL")
@@ -26,11 +31,13 @@ def make_runner(
         if seconds is not None and not (seconds > 0 and math.isfinite(seconds)):
             raise VerifyError(f"the {name} must be a positive number of seconds, not {seconds:g}")
     stop_time = time.monotonic() + (time_limit or math.inf)
-    return Runner(device, budget, progress or (lambda message: None), stop_time=stop_time)
+    return Runner(
+        device, budget, progress or (lambda message: None), stop_time=stop_time, isolation=isolation
+    )
 
 
 def with_run_notes(measurement: Measurement, runner: Runner, original: Rehearsal) -> Measurement:
-    notes = list(measurement.notes)
+    notes = [*measurement.notes, *runner.isolation.notes()]
     if any(device.is_fallback for device in original.devices):
         notes.append("The program asks for a GPU that is not there, so it ran on the CPU.")
     if runner.in_sequence:
@@ -40,6 +47,15 @@ def with_run_notes(measurement: Measurement, runner: Runner, original: Rehearsal
         )
     if not runner.enforces_determinism:
         notes.append("An operator has no deterministic form, so results were compared with noise.")
+    elif runner.keeps_tuning:
+        notes.append("An operator needs cuDNN's tuning, so results were compared with noise.")
     if not original.record.operators:
         notes.append("No MXNet operator ever ran, so there is no step to break down.")
-    return dataclasses.replace(measurement, notes=tuple(notes))
+    isolation = runner.isolation.describe()
+    old, new = measurement.environment, measurement.new_environment
+    return dataclasses.replace(
+        measurement,
+        notes=tuple(notes),
+        environment=dataclasses.replace(old, isolation=isolation),
+        new_environment=new and dataclasses.replace(new, isolation=isolation),
+    )

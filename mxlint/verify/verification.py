@@ -14,9 +14,12 @@ from mxlint.engine.errors import UsageError
 from mxlint.engine.settings import Settings, load_settings
 from mxlint.verify.editions import Editor, Spot
 from mxlint.verify.environment import describe_environment, find_python
+from mxlint.verify.isolation.allowance import Hosts
+from mxlint.verify.isolation.policy import Isolation
+from mxlint.verify.limited_checker import LimitedChecker
 from mxlint.verify.piped_input import PipedInput
 from mxlint.verify.process import OutOfTime
-from mxlint.verify.programs import find_program, shown
+from mxlint.verify.programs import UserProgram, find_program, shown
 from mxlint.verify.reference import Reference
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.results import Interrupted, Measurement, Result, VerifyError
@@ -47,13 +50,16 @@ def verify(
     progress: Progress | None = None,
     stdin: IO[Any] | None = None,
     time_limit: float | None = None,
+    allow_network: Hosts = False,
+    allow_unguarded: bool = False,
 ) -> Measurement:
     """Run `target` with `arguments`, as it is and with each fix, and give each fix a verdict.
 
     `target` is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a
     module's name. With `fix`, the fixes that proved faster and equal are written; those with open
     assumptions only with `unsafe_fixes`. After `time_limit` seconds, the best result so far is
-    given. Raises VerifyError if nothing can be measured.
+    given. `allow_network` is True, or the hosts that the program may reach. `allow_unguarded` runs
+    it even where the kernel cannot protect files. Raises VerifyError if nothing can be measured.
     """
     program = find_program(
         os.fspath(target),
@@ -82,11 +88,14 @@ def verify(
             raise UsageError(settings.error)
         chosen = Selection(settings, Checker(settings).rules)  # an unknown code fails early
         extras = [] if settings.select else sorted(_EXTRAS - chosen.codes - chosen.ignored)
-        runner = make_runner(device or settings.device or "auto", budget, progress, time_limit)
+        isolation = Isolation(allow_network, allow_unguarded)
+        runner = make_runner(
+            device or settings.device or "auto", budget, progress, isolation, time_limit
+        )
         original = Reference.of(runner, program)
         runner.progress("looking for findings")
         version = mxnet_version or _running_version(original.rehearsal)
-        editor = Editor(program, Checker(settings_for(version, extras)), extras)
+        editor = _analysed(program, LimitedChecker(settings_for(version, extras), runner), extras)
         search = Search(runner, editor, original, tunes=not select, unsafe_fixes=unsafe_fixes)
         measurement = _optimise(runner, editor, original, search)
         return _written(measurement, editor, search) if fix else measurement
@@ -96,6 +105,15 @@ def verify(
         raise VerifyError(f"the time limit came before {program.name} had run once") from None
 
 
+def _analysed(program: UserProgram, checker: Checker, extras: Sequence[str]) -> Editor:
+    try:
+        editor = Editor(program, checker, extras)
+        editor.spots(editor.original)
+    except OutOfTime:
+        raise VerifyError(f"the time limit came before {program.name} had been analysed") from None
+    return editor
+
+
 def _running_version(rehearsal: Rehearsal) -> str | None:
     found = rehearsal.versions and re.match(r"\d+\.\d+(\.\d+)?", rehearsal.versions.mxnet)
     return found[0] if found else None
@@ -103,9 +121,9 @@ def _running_version(rehearsal: Rehearsal) -> str | None:
 
 def _optimise(runner: Runner, editor: Editor, original: Reference, search: Search) -> Measurement:
     report = _Reporter(runner, editor, original.rehearsal, search)
-    editor.spots(editor.original)
     try:
         search.run()
+        editor.spots(search.best)  # the report needs these
     except OutOfTime:
         search.is_out_of_time = True
     except KeyboardInterrupt:

@@ -19,6 +19,7 @@ class Channel:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, fileno=descriptor)
         self._lines = self._socket.makefile("rb")
         self._last_beat = 0.0
+        self.last_progress = 0.0
 
     def send(self, message: Any) -> None:
         try:
@@ -43,7 +44,7 @@ class Channel:
 
     def beat(self) -> None:
         """Say that the program is getting on, which tells it from one that hangs."""
-        now = time.perf_counter()
+        now = self.last_progress = time.perf_counter()
         if now - self._last_beat > HEARTBEAT_SECONDS:
             self._last_beat = now
             self.send(Alive())

@@ -9,33 +9,34 @@ import linecache
 import os
 import subprocess
 import sys
-from typing import Any
+from typing import Any, Optional
 
+from . import cuda
 from .channel import Channel
 from .events import Hooks
 from .fileview.notices import HINTS, append_line
-from .messages import DeviceUsed
+from .messages import DeviceUsed, Unusable
 from .patching import Function, wrap
 from .pipeline import Pipeline
 
 _CPU, _GPU = 1, 2
 _NAMES = {_CPU: "cpu", _GPU: "gpu"}
 _LONGEST_GPU_TEST = 6
-_COUNT_GPUS = (
-    "import ctypes, sys; count = ctypes.c_int(); "
-    "ctypes.CDLL(sys.argv[1]).MXGetGPUCount(ctypes.byref(count)); print(count.value)"
-)
+# Run by its path, the script would have the probe's modules in front of Python's own.
+_RUN_SCRIPT = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], None, '__main__')"
 
 
-class NoSuchDevice(BaseException):
-    """Not an Exception, so that the program's own handlers let it through."""
+class CudaFailed(Exception):
+    """CUDA gave an error, so it is not known whether there is a GPU."""
 
 
 class Devices:
     """`auto` and `cpu` only replace GPUs; `cpu:N` and `gpu[:N]` move the whole program."""
 
-    def __init__(self, choice: str, channel: Channel) -> None:
+    def __init__(self, choice: str, channel: Channel, outside_gpus: int) -> None:
+        """`outside_gpus` is what NVIDIA's driver counted outside the isolation."""
         self._choice, self._channel = choice, channel
+        self._outside_gpus, self._visible_outside = outside_gpus, _visible()
         kind, _, index = choice.partition(":")
         self._kind = _GPU if kind == "gpu" else _CPU
         self._index = int(index or 0)
@@ -49,18 +50,40 @@ class Devices:
         context = type(mx.cpu())
         self._context_file = sys.modules[context.__module__].__file__
         if self._kind == _GPU and self._index >= self._gpus():
-            raise NoSuchDevice(f"has no gpu({self._index}): its MXNet sees {self._gpus()} GPUs")
+            self._refuse(f"has no gpu({self._index}): its MXNet sees {self._gpus()} GPUs")
         if self._kind == _GPU or self._index:
             self._pipeline = Pipeline(mx, context(_NAMES[self._kind], self._index))
             self._pipeline.install()
             hooks.deliver_batch = self._pipeline.deliver
             self._announce(self._kind, self._index)
         wrap(context, "__init__", self._create)
+        wrap(mx.base._LIB, "MXGetGPUCount", self._count_for_program, optional=True)
+
+    def _refuse(self, why: str) -> None:
+        """No exception is raised, since the program would catch it and go on with the CPU."""
+        self._channel.send_last(Unusable(why))
+
+    def _count_for_program(self, original: Function, count: Any) -> Any:
+        status = original(count)
+        if status or not count._obj.value:
+            self._gpus()  # the program must not take an error for "no GPU" either
+        return status
 
     def _gpus(self) -> int:
         if self._gpu_count is None:
-            self._gpu_count = 0 if self._choice.startswith("cpu") else count_gpus(self._mx)
+            may_have_any = not self._choice.startswith("cpu") and has_cuda(self._mx)
+            self._gpu_count = self._count() if may_have_any else 0
         return self._gpu_count
+
+    def _count(self) -> int:
+        try:
+            count = count_gpus(self._mx)
+            if not count and self._outside_gpus and _visible() == self._visible_outside:
+                raise CudaFailed("the GPUs that are seen outside mxlint's isolation are hidden")
+        except CudaFailed as error:
+            self._refuse(f"cannot start CUDA: {error}. To measure on the CPU, pass --device cpu.")
+            raise
+        return count
 
     def _create(self, original: Function, context: Any, *args: Any, **kwargs: Any) -> None:
         original(context, *args, **kwargs)
@@ -107,19 +130,31 @@ class Devices:
 
 
 def count_gpus(mx: Any) -> int:
-    """Counting starts CUDA, so another process does it. MXNet before 1.3 cannot count."""
-    if hasattr(mx, "runtime") and not mx.runtime.Features().is_enabled("CUDA"):
-        return 0
-    command = [sys.executable, "-c", _COUNT_GPUS, mx.base._LIB._name]
+    """Counting starts CUDA, so another process does it. Raises CudaFailed."""
+    command = [sys.executable, "-c", _RUN_SCRIPT, cuda.__file__, mx.base._LIB._name]
     answer = subprocess.run(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
-    return int(answer.stdout or 0)
+    count = answer.stdout.split()[-1:]
+    if answer.returncode or not (count and count[0].isdigit()):
+        said = answer.stderr.decode(errors="replace").split("Stack trace")[0].strip()
+        raise CudaFailed(said.rpartition("\n")[2] or f"counting ended with {answer.returncode}")
+    return int(count[0])
+
+
+def has_cuda(mx: Any) -> bool:
+    if hasattr(mx, "runtime"):
+        return bool(mx.runtime.Features().is_enabled("CUDA"))
+    return cuda.has_kernels(mx.base._LIB._name)
+
+
+def _visible() -> Optional[str]:
+    return os.environ.get("CUDA_VISIBLE_DEVICES")
 
 
 def _card(ordinal: int) -> str:
     """The name that nvidia-smi, which ignores CUDA_VISIBLE_DEVICES, has for a GPU."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    visible = (_visible() or "").split(",")
     return "".join(visible[ordinal : ordinal + 1]).strip() or str(ordinal)
 
 

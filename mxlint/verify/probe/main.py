@@ -24,9 +24,10 @@ from typing import Any, List
 from . import compat
 from .channel import Channel
 from .children import follow_children
-from .devices import Devices, NoSuchDevice
+from .confinement import Confinement, confine
+from .devices import Devices
 from .events import Hooks, thread
-from .fileview import setup as fileview
+from .fileview.notices import Unguarded
 from .instrument import is_user_file
 from .magics import install_magics
 from .messages import Failed, Rehearse, Unusable, Versions, decode, encode
@@ -34,7 +35,10 @@ from .patching import Function, ImportWatcher, MissingHook, wrap
 from .randomness import Randomness
 from .recorder import Recorder
 from .relaunch import Relauncher
+from .stops import GaveUp, end_endless_retries, note_stop
 from .turns import Turns
+
+_TUNING = "MXNET_CUDNN_AUTOTUNE_DEFAULT"
 
 
 class NeedsInput(EOFError):
@@ -67,11 +71,14 @@ class Probe:
         self._pid = os.getpid()
         self._channel = Channel(channel)
         self._stacks = os.open(spec["stacks"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        self._devices = Devices(spec["device"], self._channel)
+        self._devices = Devices(spec["device"], self._channel, spec["outside_gpus"])
         task = spec["task"]
         self._randomness = Randomness(getattr(task, "jitter_seed", 0))
         watcher = Recorder if isinstance(task, Rehearse) else Turns
+        tuning = os.environ.get(_TUNING, "1")
         self._observer = watcher(task, spec["scratch"], self._channel)
+        if spec["keeps_tuning"]:  # a rehearsal turns it off
+            os.environ[_TUNING] = tuning
         self._exit_handlers: List[Function] = []
 
     def run(self) -> None:
@@ -121,10 +128,7 @@ class Probe:
         for handler in reversed(self._exit_handlers):
             with contextlib.suppress(Exception):
                 handler()
-        for stream in gc.get_objects():
-            if issubclass(type(stream), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
-                with contextlib.suppress(Exception):
-                    stream.flush()
+        _flush_files()
 
     def _register_at_exit(
         self, original: Function, handler: Function, *args: Any, **kwargs: Any
@@ -149,10 +153,9 @@ class Probe:
     def _prepare(self) -> None:
         spec = self._spec
         if "identity" not in spec:
-            objection = spec["overlay_objection"]
-            fileview.install(
-                spec["scratch"], spec["replacements"], spec["import_folder"], objection
-            )
+            wanted = Confinement(*spec["confinement"])
+            confine(wanted, spec["scratch"], spec["replacements"], spec["import_folder"])
+        end_endless_retries(spec["scratch"], self._report)
         if not spec["has_input"]:
             builtins.input = _refuse_input
         wrap(os, "_exit", self._exit_at_once)
@@ -206,7 +209,7 @@ class Probe:
         exec(self._observer.instrumenter.compile(source, path), vars(program))
 
     def _report(self, error: BaseException, frames: Any = None) -> None:
-        if isinstance(error, (NoSuchDevice, MissingHook)):
+        if isinstance(error, (MissingHook, Unguarded)):
             self._channel.send_last(Unusable(str(error)))
         with contextlib.suppress(Exception):
             sys.stderr.flush()
@@ -214,10 +217,22 @@ class Probe:
         places = [(f.filename, f.lineno) for f in frames if self._is_users(f.filename)]
         if isinstance(error, SyntaxError) and error.filename:
             places.append((error.filename, error.lineno))
-        self._channel.send_last(Failed(_describe(error), *(places or [(None, None)])[-1]))
+        failure = Failed(_describe(error), *(places or [(None, None)])[-1])
+        if note_stop(self._spec["scratch"], error, self._channel.last_progress, failure):
+            with contextlib.suppress(Exception):
+                _flush_files()
+                self._observer.finish(0)
+        self._channel.send_last(failure)
 
     def _is_users(self, path: str) -> bool:
         return path == self._spec["path"] or is_user_file(path)
+
+
+def _flush_files() -> None:
+    for stream in gc.get_objects():
+        if issubclass(type(stream), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+            with contextlib.suppress(Exception):
+                stream.flush()
 
 
 def _exit_status(exit_: SystemExit) -> int:
@@ -230,6 +245,8 @@ def _exit_status(exit_: SystemExit) -> int:
 def _describe(error: BaseException) -> str:
     if isinstance(error, NeedsInput):
         return "it waits for typed input; pipe the answers into mxlint"
+    if isinstance(error, GaveUp):
+        return str(error)
     if isinstance(error, SystemExit):
         said = "with status" if isinstance(error.code, int) else "saying:"
         return f"it exited {said} {error.code}"

@@ -9,7 +9,7 @@ import stat
 from typing import Iterator, List, Tuple
 
 from .notices import KIND
-from .view import GONE, MIRROR, link_target, real
+from .view import DRAFT, GONE, MIRROR, link_target, real
 
 _BOOKKEEPING = ("__pycache__", "lock.mdb")
 
@@ -45,6 +45,8 @@ def backdate(place: str) -> None:
 
 def _entries(mirror: str, folder: str) -> Iterator[Tuple[str, os.stat_result]]:
     for name in sorted(set(real.listdir(mirror + folder)).difference(_BOOKKEEPING)):
+        if name.startswith(DRAFT):
+            continue
         path = f"{folder}/{name}"
         with contextlib.suppress(OSError):  # a worker may delete it meanwhile
             status = real.lstat(mirror + path)

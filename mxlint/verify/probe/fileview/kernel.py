@@ -15,16 +15,18 @@ import struct
 import sys
 from typing import Dict, Iterator, List, Mapping, Optional, Sequence
 
+from . import landlock
 from .changes import backdate
+from .landlock import SHARED_MEMORY
 from .linux import call
 from .view import MIRROR
 
 _NEW_MOUNTS, _NEW_IPC, _NEW_USER = 0x20000, 0x8000000, 0x10000000
-_BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
+_BIND, _RECURSIVE, _PRIVATE, _SLAVE = 0x1000, 0x4000, 0x40000, 0x80000
+_FSCONFIG, _FSPICK, _CLOSE_ON_EXEC, _RECONFIGURE = 431, 433, 1, 7
 _MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 _CAPABILITY_VERSION = 0x20080522
 _NEVER_COVERED = ("/proc", "/sys", "/dev")
-_SHARED_MEMORY = "/dev/shm"
 _TRIAL_SECONDS = 10
 
 Replacements = Mapping[str, Optional[str]]
@@ -35,8 +37,8 @@ class Unavailable(Exception):
     """Why this machine, or this folder, cannot have the overlay. Nothing has been changed."""
 
 
-def enter(scratch: str, replacements: Replacements, folders: Sequence[str]) -> List[str]:
-    """Move this process into the overlay, and return the covered folders.
+def enter(scratch: str, replacements: Replacements, folders: Sequence[str]) -> List[int]:
+    """Move this process into the overlay, and return a handle on each mount, for `refresh`.
 
     `folders` must end up writable. The process must have no other thread.
     """
@@ -49,9 +51,17 @@ def enter(scratch: str, replacements: Replacements, folders: Sequence[str]) -> L
     except OSError as error:  # a sitecustomize module has started a thread
         raise Unavailable(error.strerror) from None
     covered = _mount_all(scratch, replacements, folders)
+    overlays = [call("syscall", _FSPICK, _AT_FDCWD, folder, _CLOSE_ON_EXEC) for folder in covered]
+    if landlock.allows_moves():
+        landlock.restrict_writes([scratch, *covered])  # for what an automounter adds later
     if os.geteuid():  # a user namespace gives capabilities that would override file permissions
         call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
-    return covered
+    return overlays
+
+
+def refresh(overlay: int) -> None:
+    """An overlay remembers which names are absent. This shows what has appeared below it since."""
+    call("syscall", _FSCONFIG, overlay, _RECONFIGURE, None, None, 0)
 
 
 def _try_in_child(scratch: str, replacements: Replacements, folders: Sequence[str]) -> None:
@@ -110,8 +120,16 @@ def _unshare() -> None:
 
 def _mount_all(scratch: str, replacements: Replacements, folders: Sequence[str]) -> List[str]:
     here = os.getcwd()
-    # Mounts made outside still arrive, as an automounter needs; ours never get out.
-    call("mount", None, "/", None, _RECURSIVE | _SLAVE, None)
+    # Our mounts never get out. Those made outside arrive, as an automounter needs, if Landlock
+    # can make them read-only.
+    call(
+        "mount",
+        None,
+        "/",
+        None,
+        _RECURSIVE | (_SLAVE if landlock.allows_moves() else _PRIVATE),
+        None,
+    )
     planned = list(_coverable("/", _mounts()))
     sockets = _open_sockets()
     _fill_upper_layer(scratch + "/" + MIRROR, replacements, folders)
@@ -120,12 +138,17 @@ def _mount_all(scratch: str, replacements: Replacements, folders: Sequence[str])
     for folder in (scratch, "/proc"):
         _set_read_only(folder, False)
     covered = []
+    memory = (
+        [SHARED_MEMORY]
+        if os.path.isdir(SHARED_MEMORY) and not os.path.islink(SHARED_MEMORY)
+        else []
+    )
     with _pinned(scratch) as pinned:  # an overlay will hide the scratch folder's own path
         for number, folder in enumerate(planned):
             with contextlib.suppress(OSError):  # it stays read-only
                 _overlay(folder, f"{pinned}/{MIRROR}{folder}", f"{pinned}/work/{number}")
                 covered.append(folder)
-        if os.path.isdir(_SHARED_MEMORY) and not os.path.islink(_SHARED_MEMORY):
+        if memory:
             _cover_shared_memory(pinned + "/memory")
         call("mount", pinned, scratch, None, _BIND, None)
     for path, descriptor in sockets.items():  # no connection passes through an overlay
@@ -136,7 +159,7 @@ def _mount_all(scratch: str, replacements: Replacements, folders: Sequence[str])
         if not any((path + "/").startswith(folder + "/") for folder in covered):
             raise Unavailable(f"{path} has a mount below it, or its file system allows no overlay")
     os.chdir(here)
-    return covered
+    return covered + memory
 
 
 def _mounts() -> Dict[str, bool]:
@@ -241,8 +264,8 @@ def _overlay(folder: str, upper: str, work: str) -> None:
 
 def _cover_shared_memory(place: str) -> None:
     """New segments live in memory, under the real limit, and vanish with the last process."""
-    limit = os.statvfs(_SHARED_MEMORY)
+    limit = os.statvfs(SHARED_MEMORY)
     os.mkdir(place)
     size = max(1, limit.f_bavail * limit.f_frsize) if limit.f_blocks else 0  # 0 is no limit
     call("mount", "tmpfs", place, "tmpfs", 0, f"size={size}")
-    _overlay(_SHARED_MEMORY, place + "/upper", place + "/work")
+    _overlay(SHARED_MEMORY, place + "/upper", place + "/work")

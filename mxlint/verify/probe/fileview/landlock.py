@@ -8,36 +8,66 @@ import os
 import stat
 import struct
 import sys
+from typing import Dict, Sequence
 
+from . import seccomp
 from .linux import call, forgo_new_privileges
+
+SHARED_MEMORY = "/dev/shm"
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _QUERY_VERSION = _PATH_BENEATH = 1
-_WRITE_FILE = 1 << 1
-_REMOVE_MAKE_AND_MOVE = sum(1 << bit for bit in range(4, 14))
-_TRUNCATE = 1 << 14
+_WRITE_FILE, _REMOVE_FILE, _MAKE_FILE = 1 << 1, 1 << 5, 1 << 8
+_REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
+_MOVE, _TRUNCATE = 1 << 13, 1 << 14
+_VERSION_WITH_MOVE, _VERSION_WITH_TRUNCATE = 2, 3
 
 
-def restrict_writes(*folders: str) -> bool:
-    """Allow writes only to `folders`, devices and shared memory. False if unavailable."""
+def version() -> int:
+    """0 if there is no Landlock."""
     if not sys.platform.startswith("linux"):
-        return False
+        return 0
     try:
-        version = call("syscall", _CREATE_RULESET, None, 0, _QUERY_VERSION)
-        if version < 2:  # the first version forbids every rename from one folder to another
-            return False
-        _restrict(folders, _WRITE_FILE | (_TRUNCATE if version >= 3 else 0))
+        return call("syscall", _CREATE_RULESET, None, 0, _QUERY_VERSION)
     except OSError:
-        return False
-    return True
+        return 0
 
 
-def _restrict(folders: "tuple[str, ...]", write: int) -> None:
-    everything = write | _REMOVE_MAKE_AND_MOVE
+def can_guard_files() -> bool:
+    return version() >= (1 if seccomp.is_supported() else _VERSION_WITH_TRUNCATE)
+
+
+def allows_moves() -> bool:
+    """The first version forbids every rename and link from one folder to another."""
+    return version() >= _VERSION_WITH_MOVE
+
+
+def restrict_writes(folders: Sequence[str]) -> None:
+    """Allow writes only to `folders`, to devices, and to the files that shared memory is."""
+    segments = _write_rights() | _MAKE_FILE | _REMOVE_FILE
+    _restrict(folders, {"/dev": _write_rights(), SHARED_MEMORY: segments})
+    if version() < _VERSION_WITH_TRUNCATE and seccomp.is_supported():
+        seccomp.forbid_truncation()
+
+
+def close_shared_memory(folders: Sequence[str]) -> None:
+    """Rights on /dev hold for all below it, so the devices are named one by one."""
+    entries = ("/dev/" + name for name in os.listdir("/dev"))
+    devices = [path for path in entries if path != SHARED_MEMORY and not os.path.islink(path)]
+    _restrict(folders, dict.fromkeys(devices, _write_rights()))
+
+
+def _write_rights() -> int:
+    return _WRITE_FILE | (_TRUNCATE if version() >= _VERSION_WITH_TRUNCATE else 0)
+
+
+def _restrict(folders: Sequence[str], devices: Dict[str, int]) -> None:
+    write = _write_rights()
+    everything = write | _REMOVE_AND_MAKE | (_MOVE if allows_moves() else 0)
     ruleset = call("syscall", _CREATE_RULESET, struct.pack("=Q", everything), 8, 0)
 
     def allow(path: str, rights: int) -> None:
-        descriptor = os.open(path, os.O_PATH)
+        descriptor = call("open", path, os.O_PATH | os.O_CLOEXEC)  # past the Python view
         try:
             rule = struct.pack("=Qi", rights, descriptor)
             call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, rule, 0)
@@ -47,13 +77,13 @@ def _restrict(folders: "tuple[str, ...]", write: int) -> None:
     try:
         for folder in folders:
             allow(folder, everything)
-        for path, rights in (("/dev/shm", everything), ("/dev", write), ("/proc", write)):
+        for path, rights in (*devices.items(), ("/proc", write)):
             with contextlib.suppress(OSError):
                 allow(path, rights)
-        for stream in ("/dev/stdout", "/dev/stderr"):
+        for stream in (1, 2):
             with contextlib.suppress(OSError):
-                if stat.S_ISREG(os.stat(stream).st_mode):
-                    allow(stream, write)
+                if stat.S_ISREG(os.fstat(stream).st_mode):
+                    allow(f"/proc/self/fd/{stream}", write)
         forgo_new_privileges()
         call("syscall", _RESTRICT_SELF, ruleset, 0)
     finally:

@@ -1,4 +1,4 @@
-"""What the file view tells the driver, through files in the scratch folder."""
+"""What the isolation and the driver tell each other, through files in the scratch folder."""
 
 import os
 
@@ -11,6 +11,18 @@ HINTS = "hints"
 """The same, for causes other than isolation."""
 SEGMENTS, SEMAPHORES = "segments", "semaphores"
 """Each line names shared memory that the program created."""
+CLOSED = "closed"
+"""Exists if the network is closed, and holds the driver's process id."""
+LOOKUPS = "lookups"
+"""Each line has a host's name, the port, the addresses that were found, and the user's line."""
+TRACES = "traces"
+"""The stacks that the driver has asked for."""
+LAST_REFUSAL = "last-refusal"
+"""Written by the driver; see `network.REFUSAL`."""
+STOP = "stop"
+"""Holds a `stops.Stop`."""
+GIVE_UP = "give-up"
+"""A named pipe. The driver opens it to end a program that waits for the network."""
 SCRATCH_VARIABLE = "MXLINT_SCRATCH"
 """Names the scratch folder. The driver also knows the program's processes by it."""
 
@@ -20,6 +32,10 @@ class Refused(PermissionError):
 
     def __init__(self, message: str) -> None:
         super().__init__("mxlint protects your files while it measures: " + message)
+
+
+class Unguarded(Exception):
+    """This machine cannot keep the program from doing harm. The text follows a Python's path."""
 
 
 def notice(text: str) -> None:

@@ -9,7 +9,7 @@ import sys
 from typing import Any, List, Optional
 
 from ..patching import Function, wrap
-from . import commands, seccomp
+from . import commands, landlock, seccomp
 from .notices import Refused, notice
 from .startup import startup_folder
 from .view import View, real
@@ -19,6 +19,8 @@ _READ_ONLY_COMMAND = re.compile(
     r"|tail|true|uname|wc|which|whoami|ldconfig -p|nvidia-smi(?!.* (-f|--filename))"
     r"|git (rev-parse|describe|log|show)(?!.* --output))( |$)"
 )
+# These make semaphores or segments. The driver guards the files that /dev/shm already holds.
+_USES_SHARED_MEMORY = re.compile(r"\b(python[\d.]*|mpirun|mpiexec|horovodrun)(\s|$)")
 
 
 class Children:
@@ -48,26 +50,36 @@ class Children:
         if status is not None:
             args, executable, shell = [f"exit {status}"], None, True
         elif self._needs_guard(_shell_words(words[0]) if shell else words, env):
-            preexec = functools.partial(_guard_child, preexec)
+            preexec = functools.partial(self._guard, words, preexec)
         if cwd is not None:
             cwd = self._view.to_enter(self._view.find(os.fsdecode(cwd)))
         settings = (executable, preexec, close_fds, pass_fds, cwd, env, startup, flags, shell)
         return original(process, args, *settings, *rest[9:])
 
     def _execute(self, original: Function, path: Any, argv: Any, *rest: Any) -> Any:
-        if self._needs_guard([*map(os.fsdecode, (path, *argv[1:]))], rest[0] if rest else None):
-            seccomp.ignore_metadata_changes()
+        words = [*map(os.fsdecode, (path, *argv[1:]))]
+        if self._needs_guard(words, rest[0] if rest else None):
+            self._guard(words)
         return original(path, argv, *rest)
 
     def _spawn(self, original: Function, path: Any, argv: Any, env: Any, **options: Any) -> Any:
-        if not self._needs_guard([*map(os.fsdecode, (path, *argv[1:]))], env):
+        words = [*map(os.fsdecode, (path, *argv[1:]))]
+        if not self._needs_guard(words, env):
             return original(path, argv, env, **options)
         from concurrent.futures import ThreadPoolExecutor
 
         # The filter binds only the thread that sets it, and the processes which that starts.
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(seccomp.ignore_metadata_changes).result()
+            thread.submit(self._guard, words).result()
             return thread.submit(original, path, argv, env, **options).result()
+
+    def _guard(self, words: List[str], preexec: Optional[Function] = None) -> None:
+        """Restrict this thread, which is about to run a command."""
+        seccomp.ignore_metadata_changes()
+        if not _USES_SHARED_MEMORY.search(" ".join(words)):
+            landlock.close_shared_memory([self._view.scratch])
+        if preexec:
+            preexec()
 
     def _needs_guard(self, words: List[str], env: Any) -> bool:
         """Whether a command could change real files. Raises Refused if nothing can stop it."""
@@ -94,12 +106,6 @@ class Children:
             and startup_folder(self._view.scratch) in search_path
             and not any(re.match(r"-[a-zA-Z]*[EIS]", word) for word in words[1:])
         )
-
-
-def _guard_child(preexec: Optional[Function]) -> None:
-    seccomp.ignore_metadata_changes()
-    if preexec:
-        preexec()
 
 
 def _shell_words(text: str) -> List[str]:

@@ -1,46 +1,176 @@
-"""Keeps other programs from changing permissions, owners, times and extended attributes.
+"""Filters on system calls, for what neither the overlay nor Landlock guards.
 
-Landlock does not guard these, and `tar x` or `rsync` set them on folders that already exist.
+A filter binds the thread that sets it, and every thread and process which that starts.
 """
 
 import ctypes
+import errno
 import os
+import platform
+import re
 import struct
+import sys
+from typing import Dict, List, NamedTuple, Sequence, Tuple
 
 from .linux import call, forgo_new_privileges
 
-_PR_SET_SECCOMP, _FILTER_MODE = 22, 2
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_NUMBER_OFFSET, _ARCHITECTURE_OFFSET = 0, 4
-_ALLOW, _SKIP_AND_SUCCEED, _KILL = 0x7FFF0000, 0x00050000, 0x80000000
+OWN_SOCKET_MARK = 0x6D786C69
+"""In the upper half of `connect`'s descriptor, which the kernel ignores: no need to ask."""
+NO_ADDRESS_MARK = 0x804
+"""The same for `sendmsg`: MSG_CONFIRM and MSG_DONTROUTE, which a Unix socket ignores."""
+
+# Each call's number on x86-64 and on ARM64.
+_NUMBERS = {
+    "bind": (49, 200),
+    "connect": (42, 203),
+    "creat": (85, None),
+    "fcntl": (72, 25),
+    "flock": (73, 32),
+    "gettid": (186, 178),
+    "io_uring_setup": (425, 425),
+    "listen": (50, 201),
+    "open": (2, None),
+    "openat": (257, 56),
+    "openat2": (437, 437),
+    "rename": (82, None),
+    "renameat": (264, 38),
+    "renameat2": (316, 276),
+    "seccomp": (317, 277),
+    "sendmmsg": (307, 269),
+    "sendmsg": (46, 211),
+    "sendto": (44, 206),
+    "tgkill": (234, 131),
+    "truncate": (76, 45),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
+}
 _FCHMODAT2_AND_XATTRAT = (452, 463, 466)
-# Each machine's audit code, and its numbers for the chmod, chown, utime and xattr families.
+# Each machine's audit code, its column above, and its chmod, chown, utime and xattr families.
 _MACHINES = {
     "x86_64": (
         0xC000003E,
+        0,
         (90, 91, 268, 92, 93, 94, 260, 132, 235, 261, 280, 188, 189, 190, 197, 198, 199),
     ),
-    "aarch64": (0xC00000B7, (52, 53, 54, 55, 88, 5, 6, 7, 14, 15, 16)),
+    "aarch64": (0xC00000B7, 1, (52, 53, 54, 55, 88, 5, 6, 7, 14, 15, 16)),
 }
+_ARCHITECTURE, _COLUMN, _METADATA_CALLS = _MACHINES.get(platform.machine(), (0, 0, ()))
+CALLS: Dict[str, int] = {
+    name: number for name, pair in _NUMBERS.items() for number in [pair[_COLUMN]] if number
+}
+"""The calls that this machine has."""
+
+_SET_FILTER, _NEW_LISTENER = 1, 8
+# Without this flag, Linux before 5.16 turns on mitigations that slow the program's arithmetic.
+_KEEP_SPECULATION = 4
+_LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
+_NUMBER_OFFSET, _ARCHITECTURE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
+_ALLOW, _ASK, _FAIL_WITH, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+_FLAGS_ARGUMENT = {"open": 1, "openat": 2}
+_SET_LOCK_COMMANDS = (6, 7, 37, 38)
+_FIRST_KERNEL_THAT_ASKS = (5, 5)
+
+
+class _Test(NamedTuple):
+    """Holds if these bits of an argument have this value."""
+
+    argument: int
+    value: int
+    bits: int = 0xFFFFFFFF
+    is_upper_half: bool = False
+
+
+class Rule(NamedTuple):
+    """The first rule whose tests all hold decides about a call."""
+
+    number: int
+    action: int
+    tests: Sequence[_Test]
 
 
 def is_supported() -> bool:
-    return os.uname().machine in _MACHINES
+    is_64_bit_linux = sys.platform.startswith("linux") and sys.maxsize > 1 << 32
+    return is_64_bit_linux and bool(_ARCHITECTURE)
+
+
+def can_ask() -> bool:
+    """Whether another process can be asked about a call, and can let it go on."""
+    release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    return is_supported() and release >= _FIRST_KERNEL_THAT_ASKS
 
 
 def ignore_metadata_changes() -> None:
-    """From now on such calls succeed and do nothing, in this thread and all that it starts."""
-    architecture, numbers = _MACHINES[os.uname().machine]
+    """Landlock does not guard modes, owners and times, which `tar x` sets on existing folders."""
+    _install([Rule(number, _FAIL_WITH, ()) for number in _METADATA_CALLS + _FCHMODAT2_AND_XATTRAT])
+
+
+def forbid_truncation() -> None:
+    """Before its third version, Landlock lets a file be emptied that may not be written."""
+    denied = _FAIL_WITH | errno.EACCES
+    rules = _rules("truncate", denied) + _rules("openat2", _FAIL_WITH | errno.ENOSYS)
+    for name, flags in _FLAGS_ARGUMENT.items():
+        rules += _rules(name, denied, _Test(flags, os.O_TRUNC, os.O_TRUNC | os.O_ACCMODE))
+    _install(rules)
+
+
+def network_rules() -> List[Rule]:
+    """Sending and receiving on a connected socket cost nothing."""
+    return [
+        *_rules("connect", _ALLOW, _Test(0, OWN_SOCKET_MARK, is_upper_half=True)),
+        *_rules("sendmsg", _ALLOW, _Test(2, NO_ADDRESS_MARK, NO_ADDRESS_MARK)),
+        *_rules("sendto", _ALLOW, _Test(5, 0)),
+        *_rules("bind listen connect sendto sendmsg sendmmsg", _ASK),
+        *_rules("io_uring_setup", _FAIL_WITH | errno.ENOSYS),  # its requests pass no filter
+    ]
+
+
+def lock_rules() -> List[Rule]:
+    rules = _rules("flock", _ASK)
+    for command in _SET_LOCK_COMMANDS:
+        rules += _rules("fcntl", _ASK, _Test(1, command))
+    return rules
+
+
+def file_change_rules() -> List[Rule]:
+    """The calls that can change or remove a file that exists."""
+    rules = []
+    is_new = os.O_CREAT | os.O_EXCL
+    for name, flags in _FLAGS_ARGUMENT.items():
+        rules += _rules(name, _ALLOW, _Test(flags, 0, os.O_TRUNC | os.O_ACCMODE))
+        rules += _rules(name, _ALLOW, _Test(flags, is_new, is_new))
+    rules += _rules("open openat creat truncate unlink unlinkat rename renameat renameat2", _ASK)
+    return rules + _rules("openat2", _FAIL_WITH | errno.ENOSYS)
+
+
+def start_asking(rules: Sequence[Rule]) -> int:
+    """Returns the descriptor on which the questions arrive."""
+    return _install(rules, _NEW_LISTENER)
+
+
+def _rules(names: str, action: int, *tests: _Test) -> List[Rule]:
+    return [Rule(CALLS[name], action, tests) for name in names.split() if name in CALLS]
+
+
+def _install(rules: Sequence[Rule], flags: int = 0) -> int:
     steps = [
         (_LOAD, 0, 0, _ARCHITECTURE_OFFSET),
-        (_JUMP_IF_EQUAL, 1, 0, architecture),
+        (_JUMP_IF_EQUAL, 1, 0, _ARCHITECTURE),
         (_RETURN, 0, 0, _KILL),  # a 32-bit program has other numbers
-        (_LOAD, 0, 0, _NUMBER_OFFSET),
     ]
-    for number in numbers + _FCHMODAT2_AND_XATTRAT:
-        steps += [(_JUMP_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _SKIP_AND_SUCCEED)]
+    for rule in rules:
+        steps += _compile(rule)
     steps.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     forgo_new_privileges()
-    call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0)
+    return call("syscall", CALLS["seccomp"], _SET_FILTER, flags | _KEEP_SPECULATION, program)
+
+
+def _compile(rule: Rule) -> List[Tuple[int, int, int, int]]:
+    """Built from the end, since each failed comparison jumps over all that follows it."""
+    steps = [(_RETURN, 0, 0, rule.action)]
+    for test in rule.tests:
+        offset = _ARGUMENTS_OFFSET + 8 * test.argument + 4 * test.is_upper_half
+        compare = (_JUMP_IF_EQUAL, 0, len(steps), test.value)
+        steps = [(_LOAD, 0, 0, offset), (_AND, 0, 0, test.bits), compare, *steps]
+    return [(_LOAD, 0, 0, _NUMBER_OFFSET), (_JUMP_IF_EQUAL, 0, len(steps), rule.number), *steps]

@@ -8,24 +8,38 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from typing import Any, Optional
+from typing import Any, List, Optional
 
-from .. import compat
+from .. import compat, network
 from ..patching import Function, ImportWatcher, wrap
 from . import kernel, landlock
 from .changes import backdate
 from .copies import LargeFiles
 from .kernel_gaps import KernelGaps
 from .native import NativeLibraries
-from .notices import KERNEL, KIND, PYTHON_ALONE, PYTHON_WITH_LANDLOCK, SCRATCH_VARIABLE, append_line
+from .notices import (
+    KERNEL,
+    KIND,
+    PYTHON_ALONE,
+    PYTHON_WITH_LANDLOCK,
+    SCRATCH_VARIABLE,
+    Unguarded,
+    append_line,
+)
 from .processes import Children
 from .shared_memory import record_shared_memory
+from .sockets import UnixSockets
 from .startup import keep_workers_in_view, share_view_with_children
 from .stdlib import protect_stdlib
 from .view import View
 
 # A socket's path holds 104 bytes on macOS, and multiprocessing adds a name of up to 20.
 _LONGEST_SOCKET_FOLDER = 80
+_UNGUARDED = (
+    "cannot be kept from changing your files here. The kernel overlay is off ({}), and there is "
+    "no Landlock, which needs Linux 5.13. Native code, such as SQLite or dbm, could write to your "
+    "real files. To take that risk, as in a copy of your project, pass --allow-unguarded."
+)
 
 
 def install(
@@ -33,12 +47,14 @@ def install(
     replacements: kernel.Replacements,
     program_folder: str = ".",
     overlay_objection: Optional[str] = None,
-) -> None:
+    allows_unguarded: bool = False,
+) -> List[int]:
     """Send all later writes to `scratch_dir`, and show each replaced file with its new bytes.
 
     Call it before any thread starts, and so before MXNet is imported: namespaces and Landlock
     cover only this thread and those that it starts. `scratch_dir` itself stays plainly writable.
-    `overlay_objection` is a reason not to try the kernel overlay.
+    `overlay_objection` is a reason not to try the kernel overlay. Returns a handle for each
+    overlay, and none under the Python view. Raises Unguarded.
     """
     scratch = os.environ[SCRATCH_VARIABLE] = os.path.realpath(scratch_dir)
     temporary = os.path.join(scratch, "tmp")
@@ -46,13 +62,17 @@ def install(
     try:
         if overlay_objection:
             raise kernel.Unavailable(overlay_objection)
-        covered = kernel.enter(scratch, replacements, [".", program_folder, tempfile.gettempdir()])
+        overlays = kernel.enter(scratch, replacements, [".", program_folder, tempfile.gettempdir()])
     except kernel.Unavailable as why:
+        overlays = []
+        kind = PYTHON_WITH_LANDLOCK if landlock.can_guard_files() else PYTHON_ALONE
+        if kind == PYTHON_ALONE and not allows_unguarded:
+            raise Unguarded(_UNGUARDED.format(why)) from None
         _replace_in_view(View(scratch), replacements)
-        kind = PYTHON_WITH_LANDLOCK if landlock.restrict_writes(scratch) else PYTHON_ALONE
+        if kind == PYTHON_WITH_LANDLOCK:
+            landlock.restrict_writes([scratch])
         append_line(KIND, f"{kind}\n{why}")
     else:
-        landlock.restrict_writes(scratch, *covered)  # for what an automounter adds later
         kind = KERNEL
         append_line(KIND, kind)
     tempfile.tempdir = None  # the program may yet set TMPDIR
@@ -60,11 +80,13 @@ def install(
     os.putenv("TMPDIR", temporary)  # for native code and other programs only
     _place_sockets(temporary)
     _enter(scratch, kind)
+    return overlays
 
 
 def join(scratch: str, kind: str) -> None:
     """Enter the parent's view, in a Python that the measured program started."""
     _enter(scratch, kind).before["mxnet"] = compat.prepare
+    network.watch(scratch)
 
 
 def _enter(scratch: str, kind: str) -> ImportWatcher:
@@ -80,6 +102,7 @@ def _enter(scratch: str, kind: str) -> ImportWatcher:
         Children(view, kind == PYTHON_WITH_LANDLOCK).protect()
         NativeLibraries(view).watch(imports)
         LargeFiles(view.bytes_to_copy).watch(imports)
+        UnixSockets(view).protect()
         record_shared_memory(imports)
     keep_workers_in_view(scratch)
     _place_temporary_files(os.path.join(scratch, "tmp"))

@@ -162,9 +162,13 @@ class _Calls:
         real.chdir(self._view.to_enter(self._find(path)))
 
     def truncate(self, path: Any, length: int) -> None:
-        if not isinstance(path, int):
-            path = self._view.to_write(self._existing(path), keep_content=length > 0)
-        real.truncate(path, length)
+        if isinstance(path, int):
+            real.truncate(path, length)
+            return
+        # By descriptor, since truncating by name is forbidden under an early Landlock.
+        place = self._view.to_write(self._existing(path), keep_content=length > 0)
+        with real.open_file(real.open(place, os.O_WRONLY), "wb") as file:
+            file.truncate(length)
 
     def describe(self, original: Function, path: Any, *args: Any, **options: Any) -> None:
         """Change permissions, owner, times or attributes."""

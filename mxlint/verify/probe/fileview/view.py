@@ -11,6 +11,7 @@ import errno
 import io
 import mmap
 import os
+import shutil
 import stat
 from types import SimpleNamespace
 from typing import Any, Dict, List, NamedTuple, Optional
@@ -22,6 +23,7 @@ NOWHERE = "/dev/null/"
 GONE = NOWHERE + "gone"
 MOVED = NOWHERE + "moved"
 ORIGIN = ".mxlint-origin"
+DRAFT = ".mxlint-draft-"
 MIRROR = "files"
 _KERNEL_PATHS = ("/proc/", "/dev/fd/")
 _MAX_LINKS = 40
@@ -129,7 +131,8 @@ class View:
             return list(real.listdir(folder.on_disk))
         present = dict.fromkeys(real.listdir(folder.origin) if folder.origin else [], True)
         for name in real.listdir(folder.own):
-            present[name] = name != ORIGIN and link_target(os.path.join(folder.own, name)) != GONE
+            is_bookkeeping = name.startswith((ORIGIN, DRAFT))
+            present[name] = not is_bookkeeping and link_target(f"{folder.own}/{name}") != GONE
         return [name for name in present if present[name]]
 
     def to_read(self, entry: Entry) -> str:
@@ -151,14 +154,12 @@ class View:
             return self.to_create(entry)
         if entry.is_folder:
             return self._own_folder(entry)
-        if stat.S_ISLNK(entry.mode):
-            draft = self._draft()
-            real.symlink(real.readlink(entry.origin), draft)
-        elif stat.S_ISREG(entry.mode):
-            draft = self._copy(entry, keep_content)
-        else:
+        if not (stat.S_ISLNK(entry.mode) or stat.S_ISREG(entry.mode)):
             return entry.on_disk  # a device or a pipe holds nothing to lose
+        if keep_content:
+            refuse_if_huge(entry.path, entry.bytes_to_copy)
         slot = self._slot(entry)
+        draft = _draft_of(slot, entry.on_disk, keep_content)
         try:
             real.link(draft, slot, follow_symlinks=False)
         except OSError:
@@ -209,7 +210,7 @@ class View:
         source = self._slot(old)
         if not _mode(source):
             real.symlink(MOVED + old.on_disk, source)
-        real.replace(source, self._slot(new))
+        _move(source, self._slot(new))
         self._hide_original(old)
 
     def link(self, old: Entry, new: Entry) -> None:
@@ -218,7 +219,13 @@ class View:
         if self.is_costly_to_copy(old):
             real.symlink(MOVED + old.on_disk, self.to_create(new))
         elif old.mode:
-            real.link(self.to_write(old), self.to_create(new), follow_symlinks=False)
+            source, target = self.to_write(old), self.to_create(new)
+            try:
+                real.link(source, target, follow_symlinks=False)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                real.replace(_draft_of(target, source), target)
         else:
             raise failure(errno.ENOENT, old.path)
 
@@ -266,7 +273,8 @@ class View:
         if folder.own:
             return folder.own
         origin = folder.on_disk
-        slot, draft = self._slot(folder), self._draft()
+        slot = self._slot(folder)
+        draft = _draft_name(slot)
         real.mkdir(draft)
         real.chmod(draft, stat.S_IMODE(folder.mode) | stat.S_IRWXU)
         real.symlink(MOVED + origin, os.path.join(draft, ORIGIN))
@@ -277,22 +285,10 @@ class View:
         except OSError:
             if not stat.S_ISDIR(_mode(slot)):  # else another worker was first
                 raise
+            real.unlink(os.path.join(draft, ORIGIN))
+            real.rmdir(draft)
         self._forget_folders()
         return slot
-
-    def _copy(self, entry: Entry, keep_content: bool) -> str:
-        if keep_content:
-            refuse_if_huge(entry.path, entry.bytes_to_copy)
-        draft = self._draft()
-        with real.open_file(draft, "wb") as copy:
-            if keep_content:
-                with real.open_file(entry.origin, "rb") as original:
-                    for block in iter(lambda: original.read(1 << 20), b""):
-                        copy.write(block)
-        status = real.stat(entry.origin)
-        real.chmod(draft, stat.S_IMODE(status.st_mode))
-        real.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
-        return draft
 
     def _hide_original(self, entry: Entry) -> None:
         head, name = os.path.split(entry.path)
@@ -301,12 +297,47 @@ class View:
             real.symlink(GONE, self._slot(entry))
         self._forget_folders()
 
-    def _draft(self) -> str:
-        """A fresh name at which to build something before it appears all at once."""
-        return os.path.join(self.scratch, "draft-" + os.urandom(8).hex())
-
     def _forget_folders(self) -> None:
         self._stamp[:] = os.urandom(8)
+
+
+def _draft_name(slot: str) -> str:
+    """A fresh name at which to build something before it appears all at once."""
+    return os.path.join(os.path.dirname(slot), DRAFT + os.urandom(8).hex())
+
+
+def _draft_of(slot: str, source: str, keep_content: bool = True) -> str:
+    """Copy a file or a link to a place beside `slot`."""
+    draft, status = _draft_name(slot), real.lstat(source)
+    if stat.S_ISLNK(status.st_mode):
+        real.symlink(real.readlink(source), draft)
+        return draft
+    with real.open_file(draft, "wb") as copy:
+        if keep_content:
+            with real.open_file(source, "rb") as original:
+                shutil.copyfileobj(original, copy, 1 << 20)
+    real.chmod(draft, stat.S_IMODE(status.st_mode))
+    real.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return draft
+
+
+def _move(source: str, target: str) -> None:
+    """Landlock's first version lets nothing be renamed into another folder, so it is copied."""
+    try:
+        real.replace(source, target)
+    except OSError as error:
+        mode = _mode(source)
+        if error.errno != errno.EXDEV or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            raise
+        if stat.S_ISDIR(mode):
+            real.mkdir(target)
+            for name in real.listdir(source):
+                _move(os.path.join(source, name), os.path.join(target, name))
+            real.chmod(target, stat.S_IMODE(mode))
+            real.rmdir(source)
+        else:
+            real.replace(_draft_of(target, source), target)
+            real.unlink(source)
 
 
 def _mode(path: str) -> int:
