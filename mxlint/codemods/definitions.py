@@ -24,8 +24,12 @@ def define_once(
     if name in index.names:
         earlier = index.top.bindings[name].definitions if name in index.top.bindings else []
         is_helper = len(earlier) == 1 and isinstance(earlier[0], tree.FunctionDef | tree.ClassDef)
+        docstrings = template.split('"""')[1:2]
+        is_helper = is_helper and all(each.split("\n")[0] in earlier[0].text for each in docstrings)
         plan.require(is_helper, place, f"the file uses the name `{name}` for something else")
-        plan.assume(earlier[0], f"`{name}` is as an earlier fix wrote it")
+        spelt = {key: edits.spell(earlier[0], api)[0] for key, api in needs.items()}
+        if earlier[0].text.split() != template.format(**spelt).split():
+            plan.assume(earlier[0], f"`{name}` is as an earlier fix wrote it")
         return
     last = _last_import(plan, place)
     following = module.body[syntax.position_in(module.body, last) + 1]

@@ -74,6 +74,15 @@ def shift(code: str, columns: int, blank: str = " ") -> str:
     return re.sub(pattern, lambda found: found[1] or f"\n{blank * columns}", code, flags=re.DOTALL)
 
 
+def moved(node: tree.Node, indent: str, prefix: str = "", text: str = "") -> str:
+    """The code, or new `text` for it, as it reads after `indent` and `prefix` on another line."""
+    column = node.start - line_start(node)
+    later = node.text.split("\n")[1:]
+    is_hanging = any(line.strip() and line[:column].strip() for line in later)
+    columns = len(indent) - len(indent_of(node)) if is_hanging else len(indent + prefix) - column
+    return prefix + shift(text or node.text, columns, "\t" if "\t" in indent_of(node) else " ")
+
+
 def insert_after(statement: tree.Node, lines: Sequence[str]) -> Edit:
     """New statements in the same block. Check `has_own_lines` first."""
     indent = indent_of(statement)
@@ -158,6 +167,8 @@ def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
         return min(spellings, key=lambda text: text.count(".")), []
     package, _, rest = dotted.partition(".")
     alias = {"mxnet": "mx", "numpy": "np"}.get(package, package)
+    if ("np", "mxnet.np") in _imports_at(place) and package == "numpy":
+        alias = "onp"
     binding = bindings.index_of(place.module).top.bindings.get(alias)
     later = binding.definitions if binding else []
     # A later `import mxnet as mx` at the top level gives the name the same meaning.
@@ -216,6 +227,8 @@ def _add_import(place: tree.Node, line: str) -> Edit:
         return insert_after(standard[-1], [line])
     if related:
         return insert_before(related[0], [line])
+    if relative := [each for each in earlier if getattr(each, "level", 0)]:
+        return insert_before(relative[0], [line])
     if earlier:
         return insert_after(earlier[-1], [line])
     return insert_before(syntax.placements(place)[-1][0], [line])

@@ -20,6 +20,28 @@ NEVER_FROM_OPERATORS = words("""
     ImportError KeyError KeyboardInterrupt StopIteration SystemExit ZeroDivisionError
 """)
 """Built-in exceptions that cannot catch an operator's error. Many others can."""
+POSITIONS = words("argmax argmin")
+REDUCTIONS = POSITIONS | words("sum mean max min")
+SAME_IN_NUMPY = REDUCTIONS | words("abs ceil floor sign sqrt square exp log tanh maximum minimum")
+"""Operators that NumPy has under the same name, given no other option than `axis`."""
+ROUNDED_OTHERWISE = words("sum mean exp log tanh sign")
+"""Those of them whose results may differ from NumPy's in the last digits, or for NaN."""
+SKIP_NAN_BEFORE_1_9 = POSITIONS | words("max min")
+NUMPY_CONVERSIONS = words("tolist flatten astype copy sum mean max min argmax argmin")
+"""Methods of a NumPy array whose result does not share its memory."""
+FILLS_FLOAT32 = frozenset(
+    f"mxnet.{name}" for name in words("nd.zeros nd.ones nd.empty nd.full np.zeros np.ones np.empty")
+)
+GIVES_INTEGERS = words("randint multinomial shape_array size_array imread imdecode load")
+GIVES_NP_INTEGERS = (
+    GIVES_INTEGERS
+    | POSITIONS
+    | words("""
+        argsort nonzero choice permutation count_nonzero all any isnan isinf isfinite where equal
+        not_equal greater greater_equal less less_equal logical_and logical_or logical_not
+    """)
+)
+"""These may give integers or booleans, whatever the dtype of their first operand."""
 MORE_OUTPUTS = words("output_mean_var state_outputs ret_typ")
 """With one of these options, an operator may give a list of arrays."""
 NOT_ARRAYS = words("waitall save load load_json set_np reset_np seed use_np num_gpus NDArray")

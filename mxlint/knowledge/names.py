@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 
-from mxlint.knowledge.lookup import layer
+from mxlint.knowledge.lookup import function, layer
 from mxlint.knowledge.rows import words
 
 LIBRARIES = words("mxnet gluoncv gluonnlp gluoncv2")
 OTHER_ARRAY_LIBRARIES = words("numpy torch tensorflow jax cupy decord tvm mindspore pandas cv2 PIL")
+_STATELESS_LIBRARIES = LIBRARIES | OTHER_ARRAY_LIBRARIES | words("builtins math string")
 
 F = "mxnet.F"
 """The operator namespace that `hybrid_forward` is given."""
@@ -70,6 +71,13 @@ def exports(module: str, name: str) -> bool:
     """Whether `from module import *` is known to bind this name."""
     is_layer = module.startswith("mxnet.gluon.") and layer(f"{module}.{name}") is not None
     return is_layer or name in _EXPORTS.get(module, ())
+
+
+def may_be_state(name: str) -> bool:
+    """Whether a library's global may differ each time that it is read, as `flask.request` does."""
+    library, _, member = name.partition(".")
+    is_module = not member or name == "os.path"
+    return not (is_module or library in _STATELESS_LIBRARIES or function(name))
 
 
 @cache

@@ -11,6 +11,7 @@ CLOCKS = words("""
 LOG_METHODS = words("debug info warning warn error critical log")
 WAITS_FOR_USER = words("builtins.input builtins.raw_input matplotlib.pyplot.show")
 EXITS = words("sys.exit builtins.exit builtins.quit os._exit")
+UNPICKLERS = words("pickle.load pickle.loads cPickle.load cPickle.loads dill.load joblib.load")
 HARMLESS_DECORATORS = words("""
     staticmethod classmethod property cached_property abstractmethod override final wraps
     lru_cache cache contextmanager dataclass use_np use_np_array use_np_shape

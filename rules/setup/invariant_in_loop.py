@@ -29,10 +29,16 @@ def check(program: Program) -> Iterator[Violation]:
     the array are understood. From a helper or a `forward` it moves to the top of the module, or to
     the constructor if it reads attributes. A function of sizes gets a cache, and code that
     computes a table from sizes moves into such a function. Those fixes are unsafe.
+    `mxlint verify --fix` writes them if all that the code reads is known never to change, and the
+    moved array needs no option and no GPU.
+
+    Two graphs that both wait for their backward pass cannot share one constant. Where that may
+    happen, each use gets the array through `detach()`, which copies nothing.
 
     ## When not to apply it
 
-    When the array is written to, or handed to code that may do so; those are not reported. A
+    When the array is written to, or handed to code that may do so; those are not reported. Nor
+    is one that is read through an object that mxlint does not know, such as Flask's `request`. A
     large constant that is made once also holds its memory between steps.
     """
     builders = rebuilt_constants(program)

@@ -23,11 +23,15 @@ def check(program: Program) -> Iterator[Violation]:
     Set the net up once: before the loop, when the server starts, or in `model_fn`. For a new
     input shape, `reshape` a Module or an executor instead of binding another.
 
-    The fix moves the setup before the loop. From a helper or a handler, it keeps the net after the
-    first call, one for each set of arguments or input shapes that the setup reads. It is unsafe:
-    one net must not run in several threads at once, so a threaded server needs a lock or a single
-    thread (MX505). An executor that is bound to a dictionary of arrays is kept while their shapes
-    stay the same, and each input is copied into it.
+    The fix keeps the net after the first call, in a small cache that checks what it relies on. The
+    setup runs again for other settings or input shapes, in another thread, and when a file that it
+    reads has another inode, size or time. Each place keeps at most eight nets. So
+    `mxlint verify --fix` writes it, unless the setup has another effect (a message, a random draw
+    that matters), or the net keeps state or is changed after it is loaded.
+
+    Two forms have open assumptions. A method such as `self.load()` is skipped after its first
+    call. An executor that is bound to a dictionary of arrays is kept while their shapes stay the
+    same, and each input is copied into it.
 
     ## When not to apply it
 

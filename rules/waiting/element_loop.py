@@ -18,8 +18,12 @@ def check(program: Program) -> Iterator[Violation]:
     Use one operator on the whole array. Or copy it once with `asnumpy()` and loop over the copy;
     to write, fill a NumPy array and copy that back once.
 
-    The fix does the latter, and follows the elements through variables and helpers. It is unsafe,
-    because NumPy may round differently, and other code could change the array meanwhile.
+    The fix does the latter, and follows the elements through variables and helpers. It keeps
+    MXNet's values: a Python number that meets an element is first converted to the array's dtype,
+    so a tie with a threshold falls the same way. It assumes that the array has the axes that the
+    loop indexes, which `mxlint verify` tests. These assumptions stay open: that `sum`, `mean`,
+    `exp` and the like may be rounded as NumPy does, and that code which mxlint cannot see leaves
+    the array alone during the loop.
 
     ## When not to apply it
 

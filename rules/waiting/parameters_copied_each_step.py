@@ -17,8 +17,10 @@ def check(program: Program) -> Iterator[Violation]:
     ## Remedy
 
     Fetch or save the parameters where they are used: after the loop, or at an interval. Copy them
-    from net to net with `set_data`. The fix does that. It is unsafe, because it cannot see who else
-    reads the file, or whether the parameters change before their use.
+    from net to net with `set_data`. The fix does that. `mxlint verify --fix` writes it if
+    nothing can change the parameters between the fetch and their use, or if the file lies in a
+    temporary folder that no other code is given. Any other file may be what a crash leaves, or
+    what another program reads, so that assumption stays open.
 
     ## When not to apply it
 

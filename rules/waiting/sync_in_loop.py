@@ -32,10 +32,11 @@ def check(program: Program) -> Iterator[Claim]:
     that never waits queues batches until memory runs out (MX203).
 
     The fix does both. It adds up in float64, as Python does with NumPy 1.x, so a plain sum keeps
-    its exact value; the fix is unsafe if an empty loop could leave a total that is then divided.
-    Values that go into a list are collected as arrays and read after the loop. A
-    bare wait becomes periodic, and a `clip_global_norm` whose result is unused gets
-    `check_isfinite=False`.
+    its exact value, and a total that the loop never adds to stays the number that it was. Values
+    that go into a list are collected as arrays, and read eight at a time. A bare wait becomes
+    periodic, and a `clip_global_norm` whose result is unused gets `check_isfinite=False`. Those two
+    have open assumptions: that memory holds eight steps, and that the warning about an infinite
+    norm is not needed.
 
     ## When not to apply it
 

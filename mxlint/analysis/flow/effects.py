@@ -35,10 +35,10 @@ def impurity(program: Program, call: tree.Call) -> Iterator[Hazard]:
         yield hazard(call, "silent", "draws random numbers")
     elif any(row.effect or row.writes or written_arguments(call, row) for row in rows):
         yield hazard(call, "silent", "has a side effect, or reads state that changes")
-    elif not rows or any(row.calls_argument and _passes_code(program, call) for row in rows):
+    elif not rows or any(row.calls_argument and passes_code(program, call) for row in rows):
         yield hazard(call, "unseen", "has no side effect, and depends on its arguments alone")
 
 
-def _passes_code(program: Program, call: tree.Call) -> bool:
+def passes_code(program: Program, call: tree.Call) -> bool:
     given = (value for each in call.args for value in program.values_of(each.value))
     return any(not isinstance(each, Const | Array | Items | Unknown) for each in given)

@@ -35,7 +35,8 @@ def _known_origins(program: Program) -> dict[tree.Node, list[tree.Node]]:
 
 def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
     if bindings.is_target(node) and not isinstance(bindings.parent_of(node), tree.AugAssign):
-        return list(filter(None, [bindings.assigned_value(node)]))
+        value = bindings.assigned_value(node)
+        return [value] if value else _unpacked(program, node)
     match node:
         case tree.Name():
             return [each for each in paths.definitions_reaching(node) if each is not node]
@@ -50,6 +51,22 @@ def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
         ):
             return assignments_to(program, node)
     return []
+
+
+def _unpacked(program: Program, target: tree.Node) -> list[tree.Node]:
+    """For `a, b = f()`, the items of the tuples that the function returns."""
+    group = bindings.parent_of(target)
+    call = bindings.assigned_value(group) if isinstance(group, tree.Collection) else None
+    if not isinstance(group, tree.Collection) or not isinstance(call, tree.Call):
+        return []
+    found = []
+    for result in _results_of(program, call):
+        items = result.items if isinstance(result, tree.Collection) else []
+        is_spread = any(isinstance(each, tree.Starred) for each in (*items, *group.items))
+        if is_spread or len(items) != len(group.items):
+            return []
+        found.append(items[group.items.index(target)])
+    return found
 
 
 def _arguments_for(program: Program, parameter: tree.Parameter) -> list[tree.Node]:

@@ -12,6 +12,10 @@ from mxlint.analysis.flow.bindings import Binding, binding_of, function_of
 from mxlint.source import tree
 
 _Points = list[tree.Node]
+_CHOICES = (
+    *(tree.If, tree.IfExp, tree.BoolOp, tree.Match, tree.Try),
+    *(tree.For, tree.While, tree.Comprehension),
+)
 
 
 class _Jumps(NamedTuple):
@@ -250,6 +254,34 @@ def definitions_reaching(reference: tree.Node) -> list[tree.Node]:
     remote = [e for e in sites.remote_definitions if from_entry or type(e) is not tree.Parameter]
     own = [] if point in sites.replacing else sites.definitions.get(point, [])
     return [*remote, *own, *(each for met in passed for each in sites.definitions.get(met, ()))]
+
+
+def is_surely_assigned(binding: Binding, place: tree.Node) -> bool:
+    """Whether the variable has a value wherever the program comes from to this place."""
+    sites = _sites(binding)
+    if any(isinstance(each, tree.Parameter) for each in binding.definitions):
+        return True
+    if function_of(place) is not binding.scope.runs_in.node:
+        own = (each for found in sites.definitions.values() for each in found)
+        return any(map(is_unconditional, own))
+    point, edges = sites.flow.point_of(place), sites.flow.predecessors
+    if point is None or point in sites.flow.entry:
+        return False
+    passed = set(_search(edges.get(point, ()), edges, sites.replacing)) - sites.replacing
+    return passed.isdisjoint(sites.flow.entry)
+
+
+def is_unconditional(node: tree.Node, within: tree.Node | None = None) -> bool:
+    """Whether no branch or loop lies between the node and `within`, or else its function."""
+    inner = node
+    for outer in bindings.enclosing(node):
+        if outer is within or isinstance(outer, bindings.FunctionNode):
+            break
+        is_first = inner in (getattr(outer, part, None) for part in ("test", "iter", "left"))
+        if isinstance(outer, _CHOICES) and not is_first:
+            return False
+        inner = outer
+    return True
 
 
 def sole_value(node: tree.Node) -> tree.Node:

@@ -217,6 +217,8 @@ class _Search:
                 self._use("test", node, outer, path=path)
             case tree.Compare() if all(op in ("is", "is not") for op in outer.ops):
                 self._use("identity", node, outer, path=path)
+            case tree.Compare(ops=["in" | "not in"]) if path and self._is_searched(node, outer):
+                pass
             case tree.Formatted() | tree.BinOp(left=tree.Constant(value=str()), op="%"):
                 self._use("format", node, outer, path=path)
             case tree.BinOp(op="+" | "*") if path and not isinstance(path[0], _Field):
@@ -235,6 +237,12 @@ class _Search:
                 self._argument(outer, call, path)
             case _:
                 self._use("unknown", node, outer or node, path=path)
+
+    def _is_searched(self, node: tree.Node, test: tree.Compare) -> bool:
+        """`key in table` looks at no value of the dictionary."""
+        values = self._holders(node)
+        is_table = bool(values) and all(isinstance(each, Table) for each in values)
+        return is_table and node is not test.left
 
     def _assign(self, target: tree.Node, path: _Path) -> None:
         match target:

@@ -14,11 +14,12 @@ from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.flow.effects import impurity
 from mxlint.analysis.flow.uses import uses_of
-from mxlint.analysis.flow.writes import is_write, writes_during
+from mxlint.analysis.flow.writes import is_library_state, is_write, writes_during, writes_to
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import (
+    UNKNOWN,
     Member,
     Object,
     Table,
@@ -67,20 +68,63 @@ def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iter
             yield Hazard(target, "silent", f"{quoted(expression)} changes during the loop")
         elif during is None and not is_initialisation(target):
             yield Hazard(target, "doubt", text)
+    yield from _hidden_changes(program, expression, text)
     if not isinstance(expression, tree.Attribute):
         binding = binding_of(expression)
         call = bindings.reflection_on(binding) if binding else None
         if call and order.runs_during(program, call, loop) is not False:
             yield Hazard(call, "unseen", text)
-        return
-    if not isinstance(expression.value, tree.Name | tree.Attribute):
+    elif not isinstance(expression.value, tree.Name | tree.Attribute):
         yield from variation(program, expression.value, loop)
     else:
         yield from _reassignments(program, expression.value, loop)
+
+
+def changes_after(program: Program, expression: tree.Node, first: list[Event]) -> Iterator[Hazard]:
+    """Why a variable or an attribute may give another value at any time after these events."""
+    text = f"{quoted(expression)} never changes"
+    for target in assignments_to(program, expression):
+        is_own = isinstance(target, tree.Attribute) and is_initialisation(target)
+        is_definition = isinstance(target, tree.Alias | tree.FunctionDef | tree.ClassDef)
+        is_repeated = bindings.function_of(target) or not is_definition
+        if is_repeated and not is_own and order.may_run_after(program, target, first):
+            yield _change_at(program, target, first, quoted(expression))
+    for write in writes_to(program, expression):
+        if write.is_assumption:
+            yield write
+        elif order.may_run_after(program, write.node, first):
+            yield _change_at(program, write.node, first, quoted(expression))
+    while isinstance(expression, tree.Attribute):
+        yield from _hidden_changes(program, expression, text)
+        expression = expression.value
+        for target in assignments_to(program, expression):
+            is_given = isinstance(target, tree.Parameter | tree.Alias) or is_initialisation(target)
+            is_global = (binding := binding_of(target)) and binding.is_global
+            is_variable = is_global and not isinstance(target, tree.Alias)
+            if (is_variable or not is_given) and order.may_run_after(program, target, first):
+                yield _change_at(program, target, first, quoted(expression))
+    yield from _hidden_changes(program, expression, text)
+    if (binding := binding_of(expression)) and (call := bindings.reflection_on(binding)):
+        yield Hazard(call, "unseen", text)
+
+
+def _change_at(program: Program, place: tree.Node, first: list[Event], name: str) -> Hazard:
+    moments = order.moments(program, place)
+    if any(order.is_seen_after_at(*each, first, UNKNOWN) for each in moments):
+        return Hazard(place, "silent", f"{name} changes here")
+    return Hazard(place, "doubt", f"{name} does not change here once it has been used")
+
+
+def _hidden_changes(program: Program, expression: tree.Node, text: str) -> Iterator[Hazard]:
+    """How a variable or an attribute may change without an assignment in the project."""
+    values = program.values_of(expression)
+    if any(map(is_library_state, values)):
+        yield Hazard(expression, "unseen", text)
+    if not isinstance(expression, tree.Attribute):
+        return
     owners = program.values_of(expression.value)
-    is_computed = any(isinstance(each, Member) for each in program.values_of(expression))
-    if is_computed or program.calls_at(expression):
-        yield hazard(expression, "unseen", "is a property that stays the same during the loop")
+    if any(isinstance(each, Member) for each in values) or program.calls_at(expression):
+        yield hazard(expression, "unseen", "is a property that stays the same")
     elif expression.attr not in knowledge.ARRAY_PROPERTIES and (
         not owners or any(_is_out_of_sight(each, expression.attr) for each in owners)
     ):
@@ -92,8 +136,9 @@ def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iter
 
 def _is_out_of_sight(owner: Value, name: str) -> bool:
     if isinstance(owner, Object):
-        is_computed = owner.cls and owner.cls.find("__getattr__") and name not in owner.attributes
-        return owner.escape is not None or bool(is_computed)
+        # Then `__getattr__` computes it, or a library's base class sets it.
+        is_inherited = owner.cls and name not in owner.attributes and not owner.cls.find(name)
+        return owner.escape is not None or bool(is_inherited)
     return isinstance(owner, Unknown | Table)
 
 

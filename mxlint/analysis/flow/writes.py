@@ -26,6 +26,7 @@ from mxlint.analysis.values import (
     Unknown,
     Value,
 )
+from mxlint.knowledge.names import may_be_state
 from mxlint.source import tree
 
 _NUMBERS = frozenset(f"builtins.{name}" for name in ("len", "int", "float", "bool", "round", "str"))
@@ -46,6 +47,16 @@ def is_immutable(value: Value) -> bool:
             is_scalar = made.kind == "sync" and made.name in ("asscalar", "item", "float", "int")
             return is_property or is_scalar or made.name in _NUMBERS or value.library == "math"
     return isinstance(value, Unknown) and value.library == "math"
+
+
+def is_library_state(value: Value) -> bool:
+    """Whether it is, or is read through, a global of a library that the model does not know."""
+    return isinstance(value, Api) and may_be_state(value.name)
+
+
+def is_fixed_value(value: Value) -> bool:
+    """Whether it is immutable, and so is everything that can be read through it."""
+    return is_immutable(value) and not any(map(is_library_state, value.contents()))
 
 
 def writes_to(program: Program, expression: tree.Node) -> list[Hazard]:

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.aliases import rows_for
-from mxlint.analysis.flow.bindings import assigned_value, is_builtin, parent_of, variable_of
-from mxlint.analysis.flow.variation import variation
-from mxlint.analysis.flow.writes import is_immutable
-from mxlint.analysis.hazards import first_obstacle
+from mxlint.analysis.flow.bindings import (
+    assigned_value,
+    enclosing,
+    function_of,
+    is_builtin,
+    is_target,
+    parent_of,
+    variable_of,
+)
+from mxlint.analysis.flow.effects import impurity
+from mxlint.analysis.flow.reach import code_run_by, is_opaque
+from mxlint.analysis.flow.variation import changes_after, variation
+from mxlint.analysis.flow.writes import is_fixed_value
+from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.setup.invariants import inputs_of, is_only_read, is_self, is_traced
-from mxlint.analysis.values import Array, Object
+from mxlint.analysis.values import Array, Items, Object, Table
 from mxlint.source import tree
 
 _FEWEST_CALLS = 3
@@ -62,7 +73,7 @@ def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> 
         case tree.BinOp() | tree.Collection(kind="tuple"):
             return all(is_size(program, each, cause, depth) for each in node.children())
     values = program.values_of(node)
-    if values and all(is_immutable(each) and not each.sources for each in values):
+    if values and all(is_fixed_value(each) and not each.sources for each in values):
         return isinstance(node, tree.Name) or _stays(program, node, cause)
     sources = [_source(each) for each in paths.definitions_reaching(node)] if depth < 3 else []
     return bool(sources) and all(e and is_size(program, e, cause, depth + 1) for e in sources)
@@ -99,14 +110,50 @@ def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool
     return True
 
 
+def cache_hazards(
+    program: Program, code: list[tree.Node], first: list[Event], keys: Container[tree.Node] = ()
+) -> Iterator[Hazard]:
+    """Why code may do more than compute from its function's variables and from the `keys`.
+
+    The findings rest on what one run saw in one loop. A cache lives as long as the program.
+    """
+    for node in code_run_by(program, code):
+        if isinstance(node, tree.Call) and not program.calls_at(node):
+            yield from impurity(program, node)
+        elif is_opaque(program, node) or _stores_outside(node):
+            yield hazard(node, "unseen", "has no side effect")
+        variable = variable_of(node)
+        if variable is None or isinstance(parent_of(node), tree.Attribute) or is_target(node):
+            continue
+        is_key = any(each in keys for each in (node, *enclosing(node)))
+        is_own = any(syntax.contains(p, e) for p in code for e in variable.binding.definitions)
+        is_local = variable.binding.scope.runs_in.node is function_of(node) is not None
+        if not (is_key or is_own or (is_local and not is_self(variable))):
+            is_method = isinstance(node, tree.Attribute) and isinstance(parent_of(node), tree.Call)
+            read = node.value if is_method and isinstance(node, tree.Attribute) else node
+            is_instance = is_self(variable) and isinstance(read, tree.Name)
+            yield from () if is_instance else changes_after(program, read, first)
+
+
+def _stores_outside(node: tree.Node) -> bool:
+    is_declaration = isinstance(node, tree.Simple) and node.kind in ("global", "nonlocal")
+    return is_declaration or (isinstance(node, tree.Attribute) and is_target(node))
+
+
+def is_unhashable(program: Program, node: tree.Node) -> bool:
+    return any(
+        isinstance(each, Table) or (isinstance(each, Items) and not each.is_tuple)
+        for each in program.values_of(node)
+    )
+
+
 def is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
     outer = parent_of(node)
     if isinstance(outer, tree.Call) and outer.func is node:
         owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []
-        return bool(program.calls_at(outer)) or all(map(is_immutable, owners))
+        return bool(program.calls_at(outer)) or all(map(is_fixed_value, owners))
     held = [each for value in program.values_of(node) for each in value.contents()]
-
-    return all(map(is_immutable, held)) and _stays(program, node, cause)
+    return all(map(is_fixed_value, held)) and _stays(program, node, cause)
 
 
 def is_local_work(event: Event) -> bool:

@@ -56,15 +56,16 @@ def _largest(program: Program, event: Event, cause: Frame) -> InlineTable | None
         is_called = isinstance(parent_of(node), tree.Call)
         if values and all(isinstance(each, Array) for each in values) and not is_called:
             table = _table_at(program, event, node, block, cause)
-            if table is None:
+            # `concat([sin(angle), cos(angle)])` is a table, although neither of its items is.
+            if table is None and not isinstance(parent_of(node), tree.Collection):
                 return best
-            best = table
+            best = table or best
         outer = parent_of(node)
         binding = binding_of(outer.targets[0]) if isinstance(outer, tree.Assign) else None
         later = [e for e in binding.references if e.start > node.end] if binding else []
         if later and syntax.placements(later[-1])[0][1] is block:
             outer = parent_of(later[-1])
-        if not isinstance(outer, _EXPRESSIONS):
+        if not isinstance(outer, (*_EXPRESSIONS, tree.Collection)):
             return best
         node = outer
 

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Activation, Event, Frame, Loop
-from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.events import Activation, Event, Frame
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.bindings import Variable, is_target, parent_of, variable_of
-from mxlint.analysis.flow.effects import side_effects
-from mxlint.analysis.flow.variation import variation
 from mxlint.analysis.flow.writes import is_immutable, writes_during
 from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.program import Program
@@ -26,8 +24,6 @@ _SIMPLE = (tree.Assign, tree.Expr, tree.If, tree.With, tree.For)
 class SetupCode(NamedTuple):
     parts: list[tree.Node]
     """Statements of one block, or one expression in the statement that runs the net."""
-    keys: list[tree.Node]
-    """The expressions that it reads which may differ between calls."""
     outputs: list[tree.Node]
     """A target for each variable that it assigns and other code reads."""
 
@@ -42,15 +38,15 @@ def setup_code(program: Program, setup: RepeatedSetup) -> SetupCode | None:
     end = syntax.position_in(block, use)
     if syntax.position_in(block, setup.node) == end:
         is_alone = all(syntax.contains(setup.node, each) for each in steps)
-        keys = _keys(program, setup, setup.node, []) if is_alone and setup.node is not use else None
-        return None if keys is None else SetupCode([setup.node], keys, [])
+        is_apart = is_alone and setup.node is not use and _is_setup(program, setup, setup.node, [])
+        return SetupCode([setup.node], []) if is_apart else None
     steps = [each for each in steps if _spans(block, each)]
-    parts, keys = _slice(program, setup, block[syntax.position_in(block, steps[0]) : end], steps)
+    parts = _slice(program, setup, block[syntax.position_in(block, steps[0]) : end], steps)
     if not any(syntax.contains(each, setup.node) for each in parts):
         return None
     targets = {variable_of(each): each for each in _targets(parts)}
     outputs = [target for variable, target in targets.items() if _is_needed(variable, parts)]
-    return SetupCode(parts, keys, outputs)
+    return SetupCode(parts, outputs)
 
 
 def _spans(block: list[tree.Node], node: tree.Node) -> bool:
@@ -72,10 +68,9 @@ def _is_needed(variable: Variable | None, parts: list[tree.Node]) -> bool:
 
 def _slice(
     program: Program, setup: RepeatedSetup, statements: list[tree.Node], steps: list[tree.Node]
-) -> tuple[list[tree.Node], list[tree.Node]]:
+) -> list[tree.Node]:
     """Take the steps, and what goes on with their results, until an input comes into it."""
     parts: list[tree.Node] = []
-    keys: list[list[tree.Node]] = []
     for statement in statements:
         own = list(filter(None, map(variable_of, _targets(parts))))
         read = filter(None, map(variable_of, inputs_of(statement)))
@@ -86,17 +81,16 @@ def _slice(
         )
         if not (is_step or touches_net or any(e.overlaps(mine) for e in read for mine in own)):
             continue
-        found = _keys(program, setup, statement, own) if isinstance(statement, _SIMPLE) else None
-        if found is None or _is_overtaken(statement, statements, parts):
+        is_setup = isinstance(statement, _SIMPLE) and _is_setup(program, setup, statement, own)
+        if not is_setup or _is_overtaken(statement, statements, parts):
             break
         parts.append(statement)
-        keys.append(found)
     made = setup.run.receiver.origin
     if made and not all(any(syntax.contains(part, e) for part in parts) for e in steps):
         # A net that is kept half set up would be bound or loaded twice.
         maker = as_seen_from(setup.run, made)
         parts = [each for each in parts if each.end <= maker.start]
-    return parts, [key for each in keys[: len(parts)] for key in each]
+    return parts
 
 
 def _is_overtaken(
@@ -120,34 +114,28 @@ def _events_in(program: Program, setup: RepeatedSetup, part: tree.Node) -> Itera
             yield event
 
 
-def _keys(
-    program: Program, setup: RepeatedSetup, part: tree.Node, own: list[Variable]
-) -> list[tree.Node] | None:
-    """None if it reads an input, or does more than set a net up."""
+def _is_setup(program: Program, setup: RepeatedSetup, part: tree.Node, own: list[Variable]) -> bool:
+    """False if it reads an input, or does more than set a net up."""
     events = list(_events_in(program, setup, part))
     jumps = (
         e for e in syntax.walk([part]) if isinstance(e, tree.Return | tree.Simple | tree.Yield)
     )
     if any(jumps) or any(each is setup.run for each in events):
-        return None
+        return False
     calls = program.frames_in(setup.cause, Activation)
     helpers = [e.function.node for e in calls if e.function and syntax.contains(part, e.node)]
     if _reads_request(program, [part, *helpers]):
-        return None
+        return False
     own = [*own, *filter(None, map(variable_of, _targets([part])))]
-    keys = []
     for node in inputs_of(part):
         variable = variable_of(node)
         if is_target(node) or not variable or any(_starts_with(variable, each) for each in own):
             continue
         if any(syntax.contains(part, each) for each in variable.binding.definitions):
             continue
-        key = _key_for(node)
-        if _is_input(program, key, events, setup.cause):
-            return None
-        if _may_differ(program, key, setup.cause):
-            keys.append(key)
-    return keys
+        if _is_input(program, key_for(node), events, setup.cause):
+            return False
+    return True
 
 
 def _reads_request(program: Program, code: list[tree.Node]) -> bool:
@@ -159,16 +147,16 @@ def _starts_with(variable: Variable, start: Variable) -> bool:
     return variable.overlaps(start) and len(variable.attributes) >= len(start.attributes)
 
 
-def _key_for(node: tree.Node) -> tree.Node:
+def key_for(node: tree.Node) -> tree.Node:
     """As much around a variable as only looks something up: `x.shape[1]`, `len(rows)`."""
     outer = parent_of(node)
     match outer:
         case tree.Call() if isinstance(node, tree.Attribute):
             return node.value
         case tree.Subscript(index=tree.Constant()) if not is_target(outer):
-            return _key_for(outer)
+            return key_for(outer)
         case tree.Attribute():
-            return _key_for(outer)
+            return key_for(outer)
         case tree.Argument() if isinstance(call := parent_of(outer), tree.Call):
             return call if bindings.is_builtin(call.func, "len") else node
     return node
@@ -192,24 +180,3 @@ def _is_input(program: Program, key: tree.Node, events: list[Event], cause: Fram
     arrays = (e for e in events if isinstance(e.result, Array) and e.name.endswith(".array"))
     is_numpy = any(isinstance(e, Unknown) and e.library == "numpy" and e.sources for e in values)
     return is_numpy or any(syntax.contains(each.node, key) for each in arrays)
-
-
-def _may_differ(program: Program, key: tree.Node, cause: Frame) -> bool:
-    names = [each for each in syntax.walk([key]) if isinstance(each, tree.Name)]
-    variables = list(filter(None, map(variable_of, names)))
-    function = bindings.function_of(key)
-    is_near = isinstance(cause, Loop) and bindings.function_of(cause.node) is function
-    if is_near or all(each.binding.is_global for each in variables):
-        return any(each.is_obstacle for each in variation(program, key, cause, is_number=True))
-    value = paths.sole_value(key)
-    if value is key or any(side_effects(program, [value])) or _reads_request(program, [value]):
-        return True
-    return any(_may_differ(program, each, cause) for each in inputs_of(value) if each is not key)
-
-
-def is_hashable(program: Program, key: tree.Node) -> bool:
-    values = program.values_of(key)
-    return _is_size(key) or (
-        bool(values)
-        and all(is_immutable(e) or (isinstance(e, Object) and bool(e.cls)) for e in values)
-    )

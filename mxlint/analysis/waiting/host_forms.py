@@ -11,19 +11,15 @@ from typing import Literal, NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.flow.arrays import indices_of
+from mxlint.analysis.flow.arrays import indices_of, rank_of
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Const
+from mxlint.analysis.values import Array, Const, Items
 from mxlint.analysis.waiting.element_loops import FROM_HOST
+from mxlint.knowledge.arrays import REDUCTIONS, SAME_IN_NUMPY
 from mxlint.source import tree
 
-SAME_IN_NUMPY = knowledge.words(
-    "abs ceil floor sign sqrt square exp log tanh maximum minimum sum mean max min argmax argmin"
-)
-"""Operators that NumPy has under the same name, given no other option than `axis`."""
-_REDUCTIONS = knowledge.words("sum mean max min argmax argmin")
 _READS = knowledge.words("asscalar asnumpy")
 _TESTS = tree.If | tree.While | tree.Assert | tree.Generator
 
@@ -35,9 +31,23 @@ class Change(NamedTuple):
     node: tree.Node
 
 
-def _is_index(node: tree.Node) -> bool:
+def is_index(node: tree.Node) -> bool:
     around = list(bindings.enclosing(node))[:2]
     return any(isinstance(each, tree.Subscript) and node in indices_of(each) for each in around)
+
+
+def indexed_by(node: tree.Node) -> tree.Node | None:
+    """The `i` of `node[i]`."""
+    outer = bindings.parent_of(node)
+    return outer.index if isinstance(outer, tree.Subscript) and outer.value is node else None
+
+
+def _is_view(definition: tree.Node) -> bool:
+    """Whether a variable may get a part of an array, which `+=` on it would then change."""
+    if isinstance(bindings.parent_of(definition), tree.AugAssign):
+        return False
+    value = bindings.assigned_value(definition)
+    return not isinstance(value, tree.Constant | tree.BinOp | tree.UnaryOp | tree.Call)
 
 
 class HostForm:
@@ -84,11 +94,9 @@ class HostForm:
         match outer:
             case tree.Subscript() if node is outer.value:
                 self.companions += indices_of(outer)
-                return self._go(outer)
-            case tree.Subscript() | tree.Collection(kind="tuple") if _is_index(node):
-                self.changes.append(Change("index", node))
-                self.ends.append(node)
-                return isinstance(node, tree.Subscript | tree.Name)
+                return self._is_basic(outer) and self._go(outer)
+            case tree.Subscript() | tree.Collection(kind="tuple") if is_index(node):
+                return self._index(node)
             case tree.Comprehension() if node is outer.element:
                 self.ends.append(node)
                 argument = bindings.parent_of(outer)
@@ -116,9 +124,27 @@ class HostForm:
             case tree.BoolOp():
                 self.ends.append(node)
                 return self._go(outer)
-        is_tested = isinstance(outer, _TESTS | tree.UnaryOp) or node is getattr(outer, "test", None)
         self.ends.append(node)
-        return is_tested
+        is_negated = isinstance(outer, tree.UnaryOp) and outer.op == "not"
+        return is_negated or isinstance(outer, _TESTS) or node is getattr(outer, "test", None)
+
+    def _is_basic(self, pick: tree.Subscript) -> bool:
+        """MXNet reads a list as positions, even if it holds floats or booleans."""
+        values = [each for index in indices_of(pick) for each in self._program.values_of(index)]
+        return not any(isinstance(each, Items) and not each.is_tuple for each in values)
+
+    def _index(self, node: tree.Node) -> bool:
+        """An element that picks one element, of an array that moves to the host too."""
+        pick = next(e for e in bindings.enclosing(node) if isinstance(e, tree.Subscript))
+        self.changes.append(Change("index", node))
+        self.ends.append(node)
+        self.definitions.append(pick)
+        has_slice = any(isinstance(each, tree.Slice) for each in syntax.walk([pick.index]))
+        outer = bindings.parent_of(pick)
+        # As an index, an array keeps its axis, which any other use of the result may show.
+        is_passed_on = isinstance(outer, tree.Subscript | tree.Assign) and outer.value is pick
+        is_final = not is_passed_on and getattr(outer, "attr", "item") in ("asscalar", "item")
+        return is_final and not has_slice and not rank_of(self._program, node)
 
     def _target(self, node: tree.Node, outer: tree.Node | None) -> bool:
         if isinstance(node, tree.Collection):
@@ -132,6 +158,8 @@ class HostForm:
         if binding is None or bindings.reflection_on(binding):
             return False
         own = [node] if isinstance(outer, tree.AugAssign) else []
+        if own and any(map(_is_view, paths.definitions_reaching(node))):
+            return False
         for reference in (*own, *paths.references_reached(node)):
             self.definitions += paths.definitions_reaching(reference)
             self._go(reference)
@@ -151,13 +179,14 @@ class HostForm:
     def _attribute(self, attribute: tree.Attribute) -> bool:
         call = bindings.parent_of(attribute)
         if not isinstance(call, tree.Call):
-            return attribute.attr in ("shape", "size", "dtype")
+            is_element = rank_of(self._program, attribute.value) == 0
+            return attribute.attr == "size" or (attribute.attr == "shape" and not is_element)
         if attribute.attr in _READS | knowledge.NUMPY_STYLE_SYNCS:
             self.ends.append(call)
             self.changes += [Change("read", call)] if attribute.attr in _READS else []
             return True
         is_plain = all(each.keyword == "axis" for each in call.args)
-        return attribute.attr in _REDUCTIONS and is_plain and self._go(call)
+        return attribute.attr in REDUCTIONS and is_plain and self._go(call)
 
     def _argument(self, argument: tree.Argument) -> bool:
         call = bindings.parent_of(argument)

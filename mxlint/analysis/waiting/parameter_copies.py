@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.flow import bindings, order, paths
+from mxlint.analysis.flow.aliases import rows_of, view_uses
+from mxlint.analysis.flow.callees import only_shows
+from mxlint.analysis.flow.reach import code_run_by, is_opaque
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders, is_switched_off
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Unknown, Value, constant, objects
+from mxlint.analysis.values import Array, Items, Table, Unknown, Value, constant, objects
+from mxlint.source import tree
 
 _SAVES = ("save_parameters", "save_params", "save_checkpoint")
+_READS_MODULE = ("update_metric", "get_outputs")
 _LOADS = ("load_parameters", "load_params")
 
 
@@ -66,3 +74,51 @@ def _load_after(program: Program, save: Event, loop: Loop) -> Event | None:
             if other is path or constant(other) == constant(path) is not ...:
                 return event
     return None
+
+
+def late_fetch_hazards(
+    program: Program, found: ParameterCopy, moved: list[tree.Node]
+) -> Iterator[Hazard]:
+    """Why the parameters may be others where they are used than where they were fetched."""
+    loop, fetch = found.loop.node, moved[0]
+    assert isinstance(loop, tree.For | tree.While)
+    for jump in paths.jumps_of(loop):
+        if jump.start < fetch.start:
+            yield hazard(jump, "doubt", "skips no change of the parameters")
+    later = [each for each in loop.body if each.start > fetch.start and each not in moved]
+    header = loop.test if isinstance(loop, tree.While) else loop.iter
+    repeated = [header] if isinstance(loop, tree.While) or program.calls_at(header) else []
+    for node in code_run_by(program, [*later, *repeated, *loop.orelse]):
+        if _may_change_parameters(program, node):
+            yield hazard(node, "doubt", "does not change the parameters")
+    for target in syntax.targets(fetch):
+        reads = paths.references_reached(target)
+        earlier = (each for read in reads for each in paths.definitions_reaching(read))
+        if any(each is not target for each in earlier):
+            yield hazard(target, "doubt", "may be assigned even if the loop has no iterations")
+    # A Module hands out the same dictionaries each time, and fills them anew.
+    for other in program.find("method", "get_params"):
+        uses = view_uses(program, [other.node]) if other.node is not found.event.node else []
+        if any(order.runs_during(program, e.site, found.loop) is not False for e in uses):
+            yield hazard(other, "doubt", "need not be brought up to date in every step")
+
+
+def _may_change_parameters(program: Program, node: tree.Node) -> bool:
+    """Reading, computing and showing do not. Python's own containers may change."""
+    if isinstance(node, tree.Call) and not program.calls_at(node):
+        events, rows = program.events_at(node), rows_of(program, node)
+        if events and all(_only_reports(each) for each in events):
+            return False
+        return not rows or any(row.writes or row.effect == "state" for row in rows)
+    is_augmented = isinstance(bindings.parent_of(node), tree.AugAssign)
+    if bindings.is_target(node) and (is_augmented or isinstance(node, tree.Subscript)):
+        written = node.value if isinstance(node, tree.Subscript) else node
+        return any(isinstance(each, Array) for each in program.values_of(written))
+    return is_opaque(program, node)
+
+
+def _only_reports(event: Event) -> bool:
+    owner = event.receiver
+    is_bookkeeping = isinstance(owner, Items | Table) or bool(objects(owner, "metric"))
+    is_read = event.kind == "sync" and event.name != "clip_global_norm"
+    return is_bookkeeping or is_read or only_shows(event) or event.name in _READS_MODULE

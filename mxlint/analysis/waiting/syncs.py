@@ -87,6 +87,10 @@ def _syncs_by_loop(program: Program) -> dict[Loop, list[Event]]:
     )
 
 
+def waits_in_every_iteration(program: Program, loop: Loop) -> list[Event]:
+    return _syncs_by_loop(program).get(loop, [])
+
+
 def _is_occasional_check(program: Program, loop: Loop) -> bool:
     """A validation that runs only every few epochs is a small part of the program's time."""
     if program.heat.kind(loop) == "training" or not loop.parent:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.arrays import rank_of
-from mxlint.analysis.flow.handlers import handler_around
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Const
 from mxlint.analysis.waiting.delays import foreign_mentions, runs_of
-from mxlint.analysis.waiting.lengths import is_never_empty
 from mxlint.source import tree
 
 Update = tree.Assign | tree.AugAssign
@@ -59,7 +56,7 @@ class Totals:
                     self.updates[target] = statement
                     self._pending.append(target)
             case _:
-                text = "this needs the number in every iteration"
+                text = "this needs the value in every iteration"
                 self.hazards.append(Hazard(statement, "breaks", text))
 
     def _add_reference(self, reference: tree.Name) -> None:
@@ -109,32 +106,6 @@ class Totals:
             for each in updates
         )
 
-    def may_be_unchanged(self, reader: tree.Node) -> bool:
-        """Whether the reader may see a constant to which nothing has been added."""
-        definitions = paths.definitions_reaching(reader)
-        starts = [each for each in definitions if each in self.starts]
-        own = bindings.binding_of(reader)
-        updates = [e for target, e in self.updates.items() if bindings.binding_of(target) is own]
-        is_plain = not any(paths.jumps_of(self._loop)) and any(
-            self._is_unconditional(each) for each in updates
-        )
-        runs = runs_of(self._program, self._loop)
-        always_adds = is_plain and all(
-            is_never_empty(self._program, each) and not handler_around(self._loop, each)
-            for each in runs
-        )
-        return any(
-            syntax.contains(self._loop, each)
-            or syntax.contains(self._loop, reader)
-            or not always_adds
-            or paths.may_reach(each, reader, [self._loop])
-            for each in starts
-        )
-
-    def _is_unconditional(self, statement: tree.Node) -> bool:
-        around = takewhile(lambda each: each is not self._loop, bindings.enclosing(statement))
-        return all(isinstance(each, tree.With) for each in around)
-
     def _is_frequent(self, node: tree.Node) -> bool:
         runs = runs_of(self._program, self._loop)
         return any(
@@ -175,28 +146,6 @@ def _is_reduced(program: Program, node: tree.Node, depth: int) -> bool:
     runs = [each.receiver for each in program.events_at(node) if each.kind == "run"]
     is_loss = (getattr(each, "api", "").startswith("mxnet.gluon.loss.") for each in runs)
     return bool(runs) and all(is_loss) and not program.calls_at(node)
-
-
-def is_only_shown(program: Program, node: tree.Node) -> bool:
-    """Whether a float only goes into text, where NumPy's float64 looks the same.
-
-    The two differ when they are pickled, or divided by zero.
-    """
-    match bindings.parent_of(node):
-        case tree.Formatted() | tree.BinOp(left=tree.Constant(value=str()), op="%"):
-            return True
-        case tree.BinOp(op="/", right=divisor) as outer:
-            is_fixed = isinstance(divisor, tree.Constant) and bool(divisor.value)
-            return is_fixed and is_only_shown(program, outer)
-        case tree.BinOp(op="+" | "-" | "*") | tree.Collection(kind="tuple") as outer:
-            return is_only_shown(program, outer)
-        case tree.Argument() as argument if call := bindings.parent_of(argument):
-            func = getattr(call, "func", call)
-            is_template = getattr(func, "attr", "") == "format" and isinstance(
-                getattr(func, "value", None), tree.Constant
-            )
-            return is_template or bindings.is_builtin(func, "print")
-    return False
 
 
 def is_integer(program: Program, node: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:

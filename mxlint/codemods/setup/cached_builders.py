@@ -6,28 +6,35 @@ from itertools import count
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.bindings import is_builtin
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.flow.uses import unseen_caller, uses_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.builders import Builder, takes_sizes
+from mxlint.analysis.setup.builders import Builder, cache_hazards, is_unhashable, takes_sizes
 from mxlint.analysis.setup.inline_tables import InlineTable
 from mxlint.analysis.setup.invariants import is_only_read
+from mxlint.analysis.setup.shared_arrays import device_hazards, graphs_may_overlap
 from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global, define_once
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
+from mxlint.source.text import comments_in
 
-_KEPT_RESULTS = 64
+_KEPT_RESULTS = 16
 _CACHED = '''\
 def cached(function):
-    """Keep the result for each set of arguments."""
+    """Keep the result for the last few sets of arguments."""
     results = {{}}
 
     def wrapper(*args, **kwargs):
         key = args, tuple(sorted(kwargs.items()))
-        if key not in results:
-            results[key] = function(*args, **kwargs)
-        return results[key]
+        result = results.get(key)
+        if result is None:
+            if len(results) >= 16:
+                results.clear()
+            result = results[key] = function(*args, **kwargs)
+        return result
 
     return wrapper'''
 
@@ -35,12 +42,22 @@ def cached(function):
 @planner("build it once for each size")
 def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
     function = builder.function
-    for call in program.calls_of(function):
-        if not (call.is_made_up or is_only_read(program, call.node)):
-            plan.refuse(call.node, "this caller may change the array, which all would share")
-        if not (call.is_made_up or takes_sizes(program, call.node, builder.cause)):
-            plan.assume(call.node, f"the arguments of {quoted(call.node)} are hashable")
-    plan.assume(function, f"`{function.name}` gives equal arrays for equal arguments")
+    calls = [each for each in program.calls_of(function) if not each.is_made_up]
+    for call in dict.fromkeys(each.node for each in calls):
+        is_read = is_only_read(program, call)
+        plan.require(is_read, call, "this caller may change the array, which all would share")
+        _check_key(plan, program, call, [each.value for each in getattr(call, "args", ())])
+        if not takes_sizes(program, call, builder.cause):
+            plan.assume(call, f"the arguments of {quoted(call)} never change in place")
+        plan.affects(each.node for each in uses_of(program, call))
+        if graphs_may_overlap(program):
+            plan.add(edits.insert(call.module, call.end, ".detach()"))
+    if caller := unseen_caller(program, function):
+        plan.assume(caller, f"no other caller of `{function.name}` changes the array")
+    runs = [program.inside(each.activation) for each in calls if each.activation]
+    first = [events[0] for events in runs if events]
+    plan.heed(cache_hazards(program, function.body, first))
+    plan.heed(device_hazards(program, first))
     decorator = _decorator(plan, program, function)
     plan.require(edits.starts_own_line(function), function, "the function shares its line")
     line = f"{edits.indent_of(function)}@{decorator}\n"
@@ -51,7 +68,11 @@ def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
 def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -> None:
     """Move the code into a function of its sizes, which gets a cache."""
     place = table.expression
-    plan.assume(place, f"{quoted(place)} is the same for equal sizes")
+    first = program.events_at(table.event.node)
+    _check_key(plan, program, place, table.sizes)
+    plan.heed(cache_hazards(program, [*table.statements, place], first, table.sizes))
+    plan.heed(device_hazards(program, first))
+    plan.affects(each.node for each in uses_of(program, place))
     arguments = {each.text: _parameter_for(each) for each in table.sizes}
     taken = {e.id for e in syntax.walk([*table.statements, place]) if isinstance(e, tree.Name)}
     for text, wanted in arguments.items():
@@ -67,14 +88,24 @@ def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -
     ]
     for part in (*table.statements, place):
         start = "return " if part is place else ""
-        shift = part.start - edits.line_start(part) - len(step + start)
-        lines.append(step + start + edits.shift(_renamed(part, table.sizes, arguments), -shift))
+        lines.append(step + edits.moved(part, step, start, _renamed(part, table.sizes, arguments)))
     define_global(plan, place, "\n".join(lines), is_definition=True)
     for statement in table.statements:
         plan.require(edits.has_own_lines(statement), statement, "this statement shares its line")
         span = Span(place.module.path, edits.line_start(statement), edits.line_end(statement) + 1)
         plan.add(Edit(span, ""))
-    plan.replace(place, f"{name}({', '.join(arguments)})")
+    call = f"{name}({', '.join(arguments)})"
+    if graphs_may_overlap(program) or comments_in(place.text):
+        plan.replace(place, f"{call}.detach()")
+    else:
+        plan.add_either(edits.replace(place, call), edits.replace(place, f"{call}.detach()"))
+
+
+def _check_key(plan: Plan, program: Program, place: tree.Node, sizes: list[tree.Node]) -> None:
+    for size in sizes:
+        plan.require(not is_unhashable(program, size), size, "a list cannot be a cache's key")
+    sources = (each for size in sizes for each in origins_of(program, size))
+    plan.assume_until_run(place, f"the sizes of {quoted(place)} are hashable", *sources)
 
 
 def _parameter_for(size: tree.Node) -> str:
@@ -98,7 +129,6 @@ def _decorator(plan: Plan, program: Program, place: tree.Node) -> str:
         home = syntax.placements(place)[-1][0]
         return f"{plan.spell(home, 'functools.lru_cache')}(maxsize={_KEPT_RESULTS})"
     define_once(plan, place, "cached", _CACHED, {})
-    plan.assume(place, "there is memory to keep the array for every size")
     return "cached"
 
 

@@ -18,15 +18,19 @@ from mxlint.analysis.flow.bindings import (
 )
 from mxlint.analysis.flow.hoisting import hoisting_hazards
 from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.variation import changes_after
 from mxlint.analysis.flow.writes import is_immutable
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.setup.invariants import Invariant, inputs_of, is_self, variables_in
+from mxlint.analysis.setup.shared_arrays import device_hazards, graphs_may_overlap
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Const, Unknown
+from mxlint.analysis.values import Api, Array, Const, Unknown
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.waiting.splicing import label_of
+from mxlint.knowledge.python import UNPICKLERS
 from mxlint.source import tree
 
 _VALID_WITHOUT_ITERATIONS = "is also valid when the loop has no iterations"
@@ -35,39 +39,80 @@ _VALID_WITHOUT_ITERATIONS = "is also valid when the loop has no iterations"
 @planner("make it once")
 def hoist(plan: Plan, program: Program, made: Invariant, names: dict[tree.Node, str]) -> None:
     plan.heed(made.doubts)
+    plan.affects(each.node for each in uses_of(program, made.expression))
+    is_array = isinstance(made.event.result, Array)
+    detach = ".detach()" if is_array and graphs_may_overlap(program) else ""
     if made.loop:
-        _before_loop(plan, program, made, made.loop, names)
+        _before_loop(plan, program, made, made.loop, names.get(made.expression), detach)
         return
-    is_placed = devices.default_devices(program, made.event)
-    plan.require(not is_placed, made.expression, "it is made on a default device that is set later")
-    plan.assume(made.expression, f"{quoted(made.expression)} can be made before it is first used")
+    plan.heed(_hazards_of_making_at_start(program, made))
     move = _into_constructor if made.needs_instance else _to_top_level
     name = move(plan, program, made, names[made.expression])
     target = made.assignment.targets[0] if made.assignment else None
     binding = binding_of(target) if target else None
-    if made.assignment and binding and binding.definitions == [target] and not binding.is_global:
+    is_private = binding and binding.definitions == [target] and not binding.is_global
+    if made.assignment and binding and is_private and not detach:
         plan.delete(made.assignment)
         for reference in binding.references:
             plan.replace(reference, name)
     else:
-        plan.replace(made.expression, name)
+        plan.replace(made.expression, name + detach)
+
+
+def _hazards_of_making_at_start(program: Program, made: Invariant) -> Iterator[Hazard]:
+    """It is then made under every option, also in runs that never use it, and kept for good."""
+    place, uses = made.expression, program.events_at(made.event.node)
+    yield from device_hazards(program, uses)
+    for node in inputs_of(place):
+        yield from changes_after(program, node, uses)
+    for switch in program.find("call", "mxnet.npx.set_np", "mxnet.util.set_np"):
+        is_later = function_of(switch.node) or switch.node.start > place.start
+        if switch.args.get(2, "dtype") and is_later and not made.needs_instance:
+            yield hazard(place, "breaks", "would be made before `set_np()`")
+    if made.needs_instance:
+        for load in program.find("call", *UNPICKLERS):
+            yield hazard(load, "doubt", "restores no instance from before this change")
+    parts = [each for each in syntax.walk([place]) if isinstance(each, tree.Argument)]
+    is_plain = all(_is_written_out(program, each.value) for each in parts)
+    is_assigned = all(_is_assigned_at_start(program, each) for each in inputs_of(place))
+    effect: Effect = "untried" if is_plain and is_assigned else "doubt"
+    yield hazard(place, effect, "can be made before it is first used")
+
+
+def _is_written_out(program: Program, node: tree.Node) -> bool:
+    """Whether it is computed from literals and the CPU alone, and not from an option or data."""
+    if isinstance(node, tree.BinOp | tree.UnaryOp | tree.Collection):
+        return all(_is_written_out(program, each) for each in node.children())
+    held = [each for value in program.values_of(node) for each in value.contents()]
+    return bool(held) and all(
+        (isinstance(each, Const) and not each.is_default)
+        or isinstance(each, Api)
+        or getattr(each, "api", "") == "mxnet.cpu"
+        for each in held
+    )
+
+
+def _is_assigned_at_start(program: Program, node: tree.Node) -> bool:
+    return all(map(paths.is_unconditional, assignments_to(program, node)))
 
 
 def _before_loop(
-    plan: Plan, program: Program, made: Invariant, loop: Loop, names: dict[tree.Node, str]
+    plan: Plan, program: Program, made: Invariant, loop: Loop, name: str | None, detach: str
 ) -> None:
     anchor = syntax.statement_of(loop.node)
     is_in_class = any(isinstance(e, tree.ClassDef) for e in syntax.ancestors(anchor)[:1])
     plan.require(not is_in_class, anchor, "its name would become an attribute of the class")
-    plan.heed(hoisting_hazards(program, made.assignment or made.expression, loop))
+    statement = None if detach else made.assignment
+    plan.heed(hoisting_hazards(program, statement or made.expression, loop))
     plan.heed(_early_evaluation(program, made, loop, anchor))
-    if made.assignment:
-        plan.move_before(made.assignment, anchor)
+    if statement:
+        plan.move_before(statement, anchor)
     else:
-        name = names[made.expression]
+        label = label_of(syntax.statement_of(made.expression))
+        name = name or plan.fresh_name(anchor, f"constant_{label}")
         plan.adds_variable(anchor)
         plan.insert_before(anchor, [_assignment(name, made.expression, edits.indent_of(anchor))])
-        plan.replace(made.expression, name)
+        plan.replace(made.expression, name + detach)
 
 
 def _early_evaluation(
@@ -159,9 +204,7 @@ def _is_negative(value: object) -> bool:
 
 
 def _assignment(name: str, value: tree.Node, indent: str) -> str:
-    """The value's later lines are shifted as far as its first."""
-    shift = value.start - edits.line_start(value) - len(f"{indent}{name} = ")
-    return f"{name} = {edits.dedent(value.text, shift)}"
+    return edits.moved(value, indent, f"{name} = ")
 
 
 def _to_top_level(plan: Plan, program: Program, made: Invariant, name: str) -> str:

@@ -1,122 +1,180 @@
-"""Set a net up once: before the loop if that is possible, else when it is first needed."""
+"""Set a net up when it is first needed, and again only when its settings or files change."""
 
 from __future__ import annotations
 
-from mxlint.analysis import syntax
-from mxlint.analysis.events import Loop
+from mxlint.analysis import devices, syntax
+from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import function_of, variable_of
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.setup.invariants import is_self
-from mxlint.analysis.setup.setup_code import SetupCode, is_hashable, setup_code
+from mxlint.analysis.setup.kept_nets import reuse_hazards
+from mxlint.analysis.setup.setup_code import SetupCode, setup_code
+from mxlint.analysis.setup.setup_inputs import SetupInputs
 from mxlint.analysis.setup.setups import RepeatedSetup, as_seen_from
-from mxlint.analysis.values import Block
+from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
-from mxlint.codemods.definitions import define_global
+from mxlint.codemods.definitions import define_global, define_once
 from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.setup.outside_terms import OutsideTerms
 from mxlint.codemods.setup.rebinding import keep_executor
 from mxlint.findings import Edit, Span
+from mxlint.knowledge.loading import FILES_READ
 from mxlint.source import tree
 
 _ALTERS_NET = ("add", "register_child", "register_forward_hook", "register_forward_pre_hook")
+_CACHE_ENTRY = '''\
+def cache_entry(cache, settings=(), files=()):
+    """A dictionary to keep a net in. It is empty again once one of the files has changed."""
+    try:
+        # One net must not run in two threads at once, so each thread gets its own.
+        key = {thread}().ident, {dumps}(settings)
+        stats = [{stat}(path) for path in files]
+    except Exception:  # There is no way to notice a change, so nothing is kept.
+        return {{}}
+    for each in stats:
+        tick = 0.05 if each.st_ctime % 1 else 2
+        if abs({now}() - each.st_ctime) < tick:  # Another write could get the same time.
+            return {{}}
+    versions = [(each.st_ino, each.st_size, each.st_mtime, each.st_ctime) for each in stats]
+    entry = cache.get(key)
+    if entry is None or entry["versions"] != versions:
+        if len(cache) >= 8:
+            cache.clear()
+        entry = cache[key] = {{"versions": versions}}
+    return entry'''
+_NEEDS = {
+    "stat": "os.stat",
+    "dumps": "pickle.dumps",
+    "thread": "threading.current_thread",
+    "now": "time.time",
+}
 
 
 @planner("set the net up once")
 def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) -> None:
-    if not isinstance(setup.cause, Loop):
-        plan.assume(setup.run.node, "no two threads run the net at the same time")
-    if not isinstance(setup.run.receiver, Block):
-        plan.assume(setup.run.node, "the outputs are used before the next call overwrites them")
     code = setup_code(program, setup)
     if code is None:
-        keep_executor(plan, setup, label)
+        keep_executor(plan, program, setup, label)
         return
-    first, net = code.parts[0], setup.run.receiver
-    for event in program.done_to(net):
+    for event in program.done_to(setup.run.receiver):
         node = as_seen_from(setup.run, event)
         is_inside = any(syntax.contains(each, node) for each in code.parts)
         if event.name in _ALTERS_NET and event.frame.is_inside(setup.cause):
             plan.require(is_inside, event.node, "this would add to the same net in every call")
-    plan.assume(first, "the files and settings that the net is made from stay the same")
-    plan.assume(first, "setting the net up has no other effect, and running it does not change it")
-    if _can_move(setup, code):
-        anchor = syntax.statement_of(setup.cause.node)
-        for part in code.parts:
-            plan.move_before(part, anchor)
-    else:
-        _keep(plan, program, code, label)
-
-
-def _can_move(setup: RepeatedSetup, code: SetupCode) -> bool:
-    loop = setup.cause.node
-    if code.keys or not isinstance(loop, tree.For | tree.While):
-        return False
-    assigned = [e for each in syntax.statements(loop.body) for e in syntax.targets(each)]
-    others = [e for e in assigned if not any(syntax.contains(part, e) for part in code.parts)]
-    own = {variable_of(each) for each in code.outputs}
-    return own.isdisjoint(map(variable_of, others)) and all(e in loop.body for e in code.parts)
-
-
-def _keep(plan: Plan, program: Program, code: SetupCode, label: str) -> None:
-    last = code.parts[-1]
-    statement = syntax.statement_of(last)
-    if statement is not last:
-        around = [e for e in syntax.ancestors(last) if syntax.contains(statement, e)]
-        is_plain = not any(isinstance(e, tree.Comprehension | tree.Lambda) for e in around)
-        plan.require(is_plain or not code.keys, last, "its inputs belong to a comprehension")
-        test, slot = _cache(plan, program, code, f"{label}_net")
-        plan.insert_before(statement, [*test, *_indented(last, [f"{slot} = {last.text}"])])
+    inputs, last = SetupInputs(program, setup, code), code.parts[-1]
+    is_expression = syntax.statement_of(last) is not last
+    if not (is_expression or code.outputs):
+        _skip_later_calls(plan, code, inputs, label)
+        return
+    plan.heed(inputs.hazards())
+    for kept in code.outputs or [last]:
+        plan.heed(reuse_hazards(program, kept, inputs.code))
+        plan.affects(each.node for each in uses_of(program, kept))
+    look_up, entry = _look_up(plan, program, inputs, code, label)
+    slot, test = f'{entry}["net"]', f'if "net" not in {entry}:'
+    if is_expression:
+        statement = syntax.statement_of(last)
+        is_always = paths.is_unconditional(last, statement) and not syntax.blocks(statement)
+        plan.require(is_always, last, "the setup is part of a larger expression")
+        name = plan.fresh_name(last, f"new{label}_net")
+        body = [edits.moved(last, edits.indent_of(statement), f"{name} = "), f"{slot} = {name}"]
+        plan.insert_before(statement, [look_up, test, *_indented(last, body)])
         plan.replace(last, slot)
         return
-    lines = _guarded(plan, program, code, label)
+    results = ", ".join(each.text for each in code.outputs)
+    body = [*_statements(code), f"{slot} = {results}"]
+    _replace_parts(plan, code, [look_up, test, *_indented(last, body), f"{results} = {slot}"])
+
+
+def _look_up(
+    plan: Plan, program: Program, inputs: SetupInputs, code: SetupCode, label: str
+) -> tuple[str, str]:
+    """The line that finds the cache's entry for this call, and the variable that it assigns."""
+    place = code.parts[-1]
+    terms = [OutsideTerms(plan, program, inputs.code, each) for each in code.parts]
+
+    def outside(node: tree.Node) -> str | None:
+        text = next(filter(None, (each.text(node) for each in terms)), None)
+        if text is None:
+            plan.assume(node, f"{quoted(node)}, and any file that it names, stays the same")
+        elif _may_fail_outside(program, node, code):
+            plan.assume(node, f"{quoted(node)} is valid even when its branch is not taken")
+        return text
+
+    settings = list(filter(None, map(outside, inputs.settings)))
+    settings += (f"type({each})" for each in map(outside, inputs.instances) if each)
+    if any(devices.default_devices(program, e) for n in inputs.code for e in program.events_at(n)):
+        settings.append(f"{plan.spell(place, 'mxnet.current_context')}()")
+    files = []
+    for read in inputs.reads:
+        for template, wanted in FILES_READ[read.name]:
+            given = [syntax.argument(read.node, *each) for each in wanted]
+            texts = [each and outside(each.value) for each in given]
+            if None in given:
+                plan.assume(read.node, f"the files of {quoted(read.node)} stay the same")
+            elif None not in texts:
+                is_sum = template != "{}" and isinstance(given[0] and given[0].value, tree.BinOp)
+                files.append(template.format(f"({texts[0]})" if is_sum else texts[0], *texts[1:]))
+    plan.guard(place, "the net's settings and files are as before, and no other thread runs it")
+    define_once(plan, place, "cache_entry", _CACHE_ENTRY, _NEEDS)
+    cache = plan.fresh_name(place, f"{label}_nets")
+    define_global(plan, place, f"{cache} = {{}}")
+    function = function_of(place)
+    is_free = function and all(getattr(e, "id", "") != "kept" for e in syntax.walk([function]))
+    entry = "kept" if is_free else plan.fresh_name(place, f"kept{label}")
+    lists = {"settings": settings, "files": files}
+    arguments = [f"{key}=[{', '.join(dict.fromkeys(e))}]" for key, e in lists.items() if e]
+    start, indent = f"{entry} = cache_entry(", edits.indent_of(place)
+    line = f"{start}{', '.join([cache, *arguments])})"
+    if not edits.fits(indent + line):
+        line = start + f",\n{indent}{' ' * len(start)}".join([cache, *arguments]) + ")"
+    return line, entry
+
+
+def _may_fail_outside(program: Program, node: tree.Node, code: SetupCode) -> bool:
+    """The key is computed for every call, whichever branch the setup would have taken."""
+    part = next((each for each in code.parts if syntax.contains(each, node)), None)
+    if paths.is_unconditional(node, part and bindings.parent_of(part)):
+        return False
+    root = variable_of(node)
+    if root is None or not paths.is_surely_assigned(root.binding, syntax.statement_of(node)):
+        return not isinstance(node, tree.Constant)
+    owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []
+    return not all(getattr(node, "attr", "") in getattr(e, "attributes", ()) for e in owners)
+
+
+def _skip_later_calls(plan: Plan, code: SetupCode, inputs: SetupInputs, label: str) -> None:
+    """For `self.load()`, which leaves the net in an attribute."""
+    last = code.parts[-1]
+    names = [e for e in syntax.walk(code.parts) if (v := variable_of(e)) and not v.attributes]
+    instances = [each for each in names if (v := variable_of(each)) and is_self(v)]
+    is_own = instances and all(e in instances or not _is_local(e) for e in names)
+    plan.require(is_own and inputs.outside_stores(), last, "it is not clear where the net is kept")
+    plan.assume(last, "the files and settings that the net is made from stay the same")
+    plan.assume(last, "running the net does not change it, and no two threads run it at once")
+    owner, flag = instances[0].text, f"{label}_is_set_up"
+    body = [*_statements(code), f"{owner}.{flag} = True"]
+    _replace_parts(plan, code, [f'if not hasattr({owner}, "{flag}"):', *_indented(last, body)])
+
+
+def _is_local(name: tree.Node) -> bool:
+    binding = bindings.binding_of(name)
+    return binding is not None and not binding.is_global
+
+
+def _statements(code: SetupCode) -> list[str]:
+    return [each.module.text[each.start : edits.line_end(each)] for each in code.parts]
+
+
+def _replace_parts(plan: Plan, code: SetupCode, lines: list[str]) -> None:
+    """The new lines take the place of the last part."""
     for part in code.parts:
         plan.require(edits.has_own_lines(part), part, "this statement shares its line")
         start, end = edits.line_start(part), edits.line_end(part) + 1
-        text = "".join(f"{edits.indent_of(part)}{e}\n" for e in lines) if part is last else ""
+        own = lines if part is code.parts[-1] else []
+        text = "".join(f"{edits.indent_of(part)}{each}\n" for each in own)
         plan.add(Edit(Span(part.module.path, start, end), text))
-
-
-def _guarded(plan: Plan, program: Program, code: SetupCode, label: str) -> list[str]:
-    """The statements under a test for the first call."""
-    last = code.parts[-1]
-    body = [each.module.text[each.start : edits.line_end(each)] for each in code.parts]
-    if owner := _instance(code):
-        flag = f"{label}_is_set_up"
-        body.append(f"{owner}.{flag} = True")
-        return [f'if not hasattr({owner}, "{flag}"):', *_indented(last, body)]
-    plan.require(code.outputs, last, "it is not clear where the net is kept")
-    results = ", ".join(each.text for each in code.outputs)
-    stem = results.rpartition(".")[2].strip("_") if len(code.outputs) == 1 else "checkpoint"
-    test, slot = _cache(plan, program, code, f"{label}_{stem if stem[2:] else 'net'}")
-    if len(body) == 1 and getattr(last, "targets", None) == code.outputs:
-        rest = body[0].removeprefix(results)
-        body = [slot + edits.shift(rest, len(slot) - len(results))]
-    else:
-        body.append(f"{slot} = {results}")
-    return [*test, *_indented(last, body), f"{results} = {slot}"]
-
-
-def _instance(code: SetupCode) -> str:
-    """The name of `self`, if the setup reads and assigns nothing but its attributes."""
-    names = [e for e in syntax.walk([*code.keys, *code.outputs]) if isinstance(e, tree.Name)]
-    is_own = all((variable := variable_of(each)) and is_self(variable) for each in names)
-    return names[0].id if names and is_own else ""
-
-
-def _cache(plan: Plan, program: Program, code: SetupCode, name: str) -> tuple[list[str], str]:
-    """The lines that end in the test for a missing net, and the expression that holds it."""
-    place = code.parts[-1]
-    store = plan.fresh_name(place, f"{name}s" if code.keys else name)
-    define_global(plan, place, f"{store} = {'{}' if code.keys else None}")
-    if not code.keys:
-        return [*([f"global {store}"] if function_of(place) else []), f"if {store} is None:"], store
-    plan.assume(place, "there is memory for a net for each of the settings that it reads")
-    key, lines = _key(program, code.keys), []
-    if not key.isidentifier():
-        function = function_of(place)
-        is_free = function and all(getattr(e, "id", "") != "key" for e in syntax.walk([function]))
-        variable = "key" if is_free else plan.fresh_name(place, "key")
-        lines, key = [f"{variable} = {key}"], variable
-    return [*lines, f"if {key} not in {store}:"], f"{store}[{key}]"
 
 
 def cache_labels(setups: list[RepeatedSetup]) -> dict[tree.Node, str]:
@@ -124,17 +182,11 @@ def cache_labels(setups: list[RepeatedSetup]) -> dict[tree.Node, str]:
     firsts = {each.node: as_seen_from(each.run, each.steps[0]) for each in setups}
     labels: dict[tree.Node, str] = {}
     for places in grouped((each.module, each) for each in dict.fromkeys(firsts.values())).values():
-        names = grouped((getattr(function_of(e), "name", "kept").strip("_"), e) for e in places)
+        names = grouped((getattr(function_of(e), "name", "main").strip("_"), e) for e in places)
         for name, alike in names.items():
             for number, place in enumerate(alike, 1):
                 labels[place] = f"_{name}{number if alike[1:] else ''}" if places[1:] else ""
     return {node: labels[first] for node, first in firsts.items()}
-
-
-def _key(program: Program, keys: list[tree.Node]) -> str:
-    """A value that may be a list or a namespace is known by its text."""
-    parts = dict.fromkeys(e.text if is_hashable(program, e) else f"repr({e.text})" for e in keys)
-    return ", ".join(parts)
 
 
 def _indented(place: tree.Node, statements: list[str]) -> list[str]:

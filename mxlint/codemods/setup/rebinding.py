@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
+from mxlint.analysis.events import Loop
 from mxlint.analysis.flow.bindings import parent_of, variable_of
+from mxlint.analysis.program import Program
 from mxlint.analysis.setup.invariants import is_self
 from mxlint.analysis.setup.setups import RepeatedSetup
 from mxlint.codemods import edits
@@ -12,7 +14,7 @@ from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
 
-def keep_executor(plan: Plan, setup: RepeatedSetup, label: str) -> None:
+def keep_executor(plan: Plan, program: Program, setup: RepeatedSetup, label: str) -> None:
     """For `arrays[name] = ...` followed by `executor = symbol.bind(ctx, arrays)`.
 
     Only the last executor is kept, so that inputs of many shapes do not fill the memory.
@@ -31,6 +33,10 @@ def keep_executor(plan: Plan, setup: RepeatedSetup, label: str) -> None:
         if isinstance(target, tree.Subscript) and variable_of(target.value) == arrays
     ]
     plan.require(items, call, "it is not clear which of the bound arrays are inputs")
+    for node in (each.node for each in program.inside(setup.cause) if each.kind == "set-item"):
+        is_bound = isinstance(node, tree.Subscript) and variable_of(node.value) == arrays
+        is_replaced = is_bound and not isinstance(parent_of(node), tree.AugAssign)
+        plan.require(node in items or not is_replaced, node, "the executor would miss this array")
     store = plan.fresh_name(call, f"{label}_last_executor")
     shapes = plan.fresh_name(call, "shapes")
     define_global(plan, call, f"{store} = {{}}")
@@ -48,3 +54,6 @@ def keep_executor(plan: Plan, setup: RepeatedSetup, label: str) -> None:
     plan.insert_before(statement, lines)
     plan.replace(call, executor)
     plan.assume(call, "the symbol and the other arrays that it is bound to stay the same")
+    plan.assume(setup.run.node, "the outputs are used before the next call overwrites them")
+    if not isinstance(setup.cause, Loop):
+        plan.assume(setup.run.node, "no two threads run the net at the same time")

@@ -14,7 +14,7 @@ from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
 from mxlint.analysis.waiting.arrays import array_read_by
 from mxlint.analysis.waiting.delays import hazards_of_running_ahead
-from mxlint.analysis.waiting.syncs import SyncingLoop, is_dropped
+from mxlint.analysis.waiting.syncs import SyncingLoop, is_dropped, waits_in_every_iteration
 from mxlint.codemods.plan import NoFixError, Plan, planner
 from mxlint.codemods.waiting import periodic_wait
 from mxlint.codemods.waiting.device_totals import DeviceTotals
@@ -41,7 +41,7 @@ def results_needed_elsewhere(program: Program) -> Iterator[tuple[Event, Note]]:
         call = sync.frame.activation.node
         is_imported = sync.frame.activation.function and call.module is not sync.node.module
         if is_imported and isinstance(syntax.statement_of(sync.node), tree.Return):
-            yield sync, NoFixError(call, "this caller expects the function's number").note
+            yield sync, NoFixError(call, "this caller expects the value that was read").note
 
 
 @planner("read the values less often")
@@ -69,11 +69,18 @@ def _plan(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: boo
     if isinstance(step, Loop):
         plan.require(not late, loop, "the read would still be in every step of the outer loop")
         _bound_outer_loop(plan, program, found.loop, step)
-    elif not periodic_wait.logs_often(program, found.loop, list(readers)):
+    elif not (late or _keeps_waiting(program, found, list(readers))):
         periodic_wait.wait_periodically(plan, program, loop)
     for sync in late:
         read_after_loop(plan, program, loop, sync)
     _check_what_relied_on_the_wait(plan, program, found.loop)
+
+
+def _keeps_waiting(program: Program, found: SyncingLoop, readers: list[tree.Node]) -> bool:
+    """Whether a wait that stays, in every iteration or every few, already bounds the queue."""
+    gone = {each.node for each in found.syncs}
+    stays = any(each.node not in gone for each in waits_in_every_iteration(program, found.loop))
+    return stays or periodic_wait.logs_often(program, found.loop, readers)
 
 
 def _bound_outer_loop(plan: Plan, program: Program, inner: Loop, step: Loop) -> None:
@@ -131,14 +138,17 @@ def _return_array(plan: Plan, program: Program, sync: Event, loop: tree.Node) ->
     results = [each for each in syntax.statements(function.body) if isinstance(each, tree.Return)]
     plan.require(results == function.body[-1:], function, "this function has other results too")
     for each in program.calls_of(function):
-        plan.require(each.node is call, each.node, "this caller expects the function's number")
+        plan.require(each.node is call, each.node, "this caller expects the value that was read")
     for each in program.calls_at(call):
         plan.require(each.function.node is function, call, "this call may run another function")
-    plan.require(not function.decorators, function, "its decorator expects a number")
+    plan.require(not function.decorators, function, "its decorator expects the value that was read")
     text = f"({array.text})" if not is_one_line(array) else array.text
     plan.replace(sync.node, text)
-    place = unseen_caller(program, function) or function
-    plan.assume(place, f"no other code calls `{function.name}`, which now returns an array")
+    claim = f"no other code calls `{function.name}`, which now returns an array"
+    if caller := unseen_caller(program, function):
+        plan.assume(caller, claim)
+    else:
+        plan.assume_until_run(call, claim)
     return call
 
 

@@ -1,6 +1,7 @@
 """Keep a loop's totals in MXNet arrays, and read them only where a number is needed.
 
 Python adds an array's scalars up in float64. The arrays do the same, so a total keeps every bit.
+A total starts as the number that it was, and becomes an array when the first value is added.
 """
 
 from __future__ import annotations
@@ -11,25 +12,31 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow import bindings
+from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.arrays import rank_of
-from mxlint.analysis.program import Program, grouped
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array
 from mxlint.analysis.waiting import arrays
+from mxlint.analysis.waiting.dtypes import is_floating
 from mxlint.analysis.waiting.totals import (
     Totals,
     Update,
     has_one_axis,
     is_integer,
-    is_only_shown,
 )
 from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_once
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.waiting.splicing import shows_its_code, spliced, unread
 from mxlint.source import tree
 
 _ROUNDING = "a total may differ in its last digits"
+_AS_NUMBER = '''\
+def {helper}(total):
+    """A total is an array once the loop has added to it."""
+    return {read} if hasattr(total, "asnumpy") else total'''
 
 
 class _Term(NamedTuple):
@@ -73,9 +80,6 @@ class DeviceTotals:
             self._write_update(statement, value)
         if self._forms >= {"numpy", "float"}:
             self._plan.assume(self._loop, "a total may be NumPy's float64 in place of a `float`")
-        starts = grouped((syntax.statement_of(each), each) for each in self._totals.starts)
-        for assignment, targets in starts.items():
-            self._write_starts(assignment, targets)
         for reader in self.readers:
             self._write_reader(reader)
 
@@ -102,9 +106,18 @@ class DeviceTotals:
             return
         # Without `detach`, the total would keep every iteration's graph alive.
         if self._is_recorded:
+            is_array = any(map(self._is_surely_array, syntax.walk([statement.value])))
+            self._plan.require(is_array, statement, "this total may still be a number here")
             is_call = isinstance(statement, tree.Assign) and isinstance(statement.value, tree.Call)
             value = f"{value}.detach()" if is_call else f"({value}).detach()"
         self._plan.replace(statement, f"{syntax.targets(statement)[0].text} = {value}")
+
+    def _is_surely_array(self, node: tree.Node) -> bool:
+        is_new = node in self._totals.operands and not any(
+            each in self._totals.starts for each in paths.definitions_reaching(node)
+        )
+        is_optional = any(isinstance(each, tree.IfExp) for each in bindings.enclosing(node))
+        return (node in self._reads or is_new) and not is_optional
 
     def _can_update_in_place(self) -> bool:
         """`+=` fails while autograd records, changes aliases, and cannot broadcast the total."""
@@ -141,10 +154,12 @@ class DeviceTotals:
                 if "*" in bindings.index_of(node.module).imports:
                     self._plan.assume(func, "no `import *` replaces the built-in `sum`")
                 for clause in terms.generators:
-                    self._plan.require(not self._term(clause), clause, "this needs a number")
+                    self._plan.require(
+                        not self._term(clause), clause, "this needs the value at once"
+                    )
                 if inner := self._term(terms.element):
                     return _Term(spliced(node, {terms.element: inner.text}), True)
-        self._plan.refuse(node, f"{quoted(node)} needs the number at once")
+        self._plan.refuse(node, f"{quoted(node)} needs the value at once")
 
     def _operands(self, left: tree.Node, right: tree.Node) -> tuple[str, str]:
         terms = self._term(left), self._term(right)
@@ -183,16 +198,16 @@ class DeviceTotals:
         func = getattr(sync.node, "func", sync.node)
         is_number = sync.name in ("asscalar", "item") or bindings.is_builtin(func, "float")
         self._plan.require(is_number or sync.name == "asnumpy", inner, "this read cannot be moved")
-        self._plan.require(not (is_number and reduction), node, "this needs the number at once")
+        self._plan.require(not (is_number and reduction), node, "this needs the value at once")
         if sync.name == "asnumpy" and form != "float":
             form = form if reduction else "array"
             self._plan.assume(node, f"{quoted(node)} is a single number, and {_ROUNDING}")
         array = arrays.array_read_by(sync.node) or inner
         is_certain = all(isinstance(each, Array) for each in self._program.values_of(array))
         if sync.name != "asscalar" and not is_certain:
-            self._plan.assume(array, f"{quoted(array)} is an MXNet array")
+            self._assume_of(array, "is an MXNet array")
         if sync.name == "asscalar" and not has_one_axis(self._program, array):
-            self._plan.assume(array, f"{quoted(array)} has one axis")
+            self._assume_of(array, "has one axis")
         self._forms.add("float" if sync.name in ("item", "float") else form)
         is_nested = any(self._term(each) for each in inner.children())
         self._plan.require(not is_nested, inner, "this array is computed from another read")
@@ -202,53 +217,22 @@ class DeviceTotals:
             text += f".{move}({self._plan.spell(node, 'mxnet.cpu')}())"
         return _Term(f'{text}.astype("float64")', form == "float" or sync.name != "asscalar")
 
-    def _write_starts(self, statement: tree.Node, targets: list[tree.Node]) -> None:
-        """`total = count = 0` and `total, count = 0, 0` become one line for each name."""
-        if not isinstance(statement, tree.Assign):
-            self._plan.refuse(statement, "the total starts inside an expression")
-        every = syntax.targets(statement)
-        if len(every) == 1:
-            self._plan.replace(statement.value, self._start(targets[0]))
-            return
-        values = {each: bindings.assigned_value(each) for each in every}
-        if len(statement.targets) == 1 and not all(
-            isinstance(each, tree.Constant) for each in values.values()
-        ):
-            for each in targets:
-                self._plan.replace(values[each] or each, self._start(each))
-            return
-        self._plan.require(edits.has_own_lines(statement), statement, "this line cannot be split")
-        lines = []
-        for each, value in values.items():
-            if not isinstance(value, tree.Constant):
-                self._plan.refuse(statement, "this line cannot be split")
-            lines.append(f"{each.text} = {self._start(each) if each in targets else value.text}")
-        self._plan.replace(statement, f"\n{edits.indent_of(statement)}".join(lines))
-
-    def _start(self, target: tree.Node) -> str:
-        number, namespace = self._totals.starts[target], "np" if self._is_numpy else "nd"
-        given = ["()" if self._is_numpy else "1", *([repr(number)] if number else [])]
-        if not arrays.runs_on_cpu(self._program):
-            given.append(f"ctx={self._plan.spell(target, 'mxnet.cpu')}()")
-        if number % 1:
-            self._plan.assume(target, _ROUNDING)
-        times = [each.position for each in self._program.evaluations_of(target)]
-        for call in self._program.find("call", "mxnet.npx.set_np", "mxnet.util.set_np"):
-            is_early = min(times, default=call.index + 1) <= call.index
-            self._plan.require(not is_early, target, "this starts before `set_np()`")
-        maker = self._plan.spell(target, f"mxnet.{namespace}.{'full' if number else 'zeros'}")
-        return f'{maker}({", ".join(given)}, dtype="float64")'
+    def _assume_of(self, array: tree.Node, claim: str) -> None:
+        makers = origins_of(self._program, array)
+        self._plan.assume_until_run(array, f"{quoted(array)} {claim}", *makers)
 
     def _write_reader(self, reader: tree.Name) -> None:
         name, outer = reader.id, bindings.parent_of(reader)
         if "array" in self._forms:
-            text = f"{name}.asnumpy()"
+            helper, read = "as_numpy", "total.asnumpy()"
         elif self._is_numpy:
-            text = f"{name}.item()"
+            helper, read = "as_float", "total.item()"
         elif self._forms == {"float"}:
-            text = f"float({name}.asscalar())"
+            helper, read = "as_python_float", "float(total.asscalar())"
         else:
-            text = f"{name}.asscalar()"
+            helper, read = "as_number", "total.asscalar()"
+        define_once(self._plan, reader, helper, _AS_NUMBER.format(helper=helper, read=read), {})
+        text = f"{helper}({name})"
         self._check_type(reader)
         if isinstance(outer, tree.AugAssign) and outer.target is reader:
             operand = outer.value
@@ -261,20 +245,18 @@ class DeviceTotals:
             self._plan.replace(reader, text)
 
     def _check_type(self, reader: tree.Name) -> None:
-        """The reader now always gets a float64. Say so where it may have got something else."""
+        """Once the loop has run, the reader gets a float64. Say so if it got something else."""
         around = list(bindings.enclosing(reader))
         for field in (each for each in around if isinstance(each, tree.Formatted)):
             self._plan.require(not shows_its_code(field), field, "this prints its own code")
         own = bindings.binding_of(reader)
         starts = [n for each, n in self._totals.starts.items() if bindings.binding_of(each) is own]
-        is_float = all(isinstance(each, float) for each in starts)
+        read = (arrays.array_read_by(each.node) for each in self._reads.values())
+        adds_floats = all(each and is_floating(self._program, each) for each in read)
+        is_float = adds_floats or all(isinstance(each, float) for each in starts)
         is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
         if not self._totals.is_sum(reader) or not (is_float or is_divided):
-            self._plan.assume(reader, f"`{reader.id}` may always be a float64 here")
-        gives_float = self._forms == {"float"}
-        is_exact = gives_float or is_only_shown(self._program, reader)
-        if not is_exact and self._totals.may_be_unchanged(reader):
-            self._plan.assume(reader, f"the loop has added to `{reader.id}` by this point")
+            self._plan.assume(reader, f"`{reader.id}` may be a float64 here")
 
 
 def may_record(program: Program, sync: Event) -> bool:

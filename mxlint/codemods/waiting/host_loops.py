@@ -8,19 +8,21 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.flow.arrays import rank_of
 from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.bindings import Variable, variable_of
-from mxlint.analysis.flow.writes import writes_during
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Unknown
-from mxlint.analysis.waiting import arrays
+from mxlint.analysis.waiting.delays import runs_of
 from mxlint.analysis.waiting.element_loops import ElementLoop
-from mxlint.analysis.waiting.host_forms import Change, HostForm
+from mxlint.analysis.waiting.host_copies import Region, only_describes
+from mxlint.analysis.waiting.host_forms import HostForm
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
-from mxlint.codemods.waiting.splicing import dot_of, is_one_line, label_of
+from mxlint.codemods.waiting.host_elements import HostElements
+from mxlint.codemods.waiting.splicing import label_of
 from mxlint.findings import Fix, Note
 from mxlint.source import tree
 
@@ -44,8 +46,9 @@ def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
     region = loop.node
     if isinstance(region, tree.Generator):
         region = bindings.parent_of(region) or region
-    candidates = [HostForm(program, each) for each in _array_mentions(program, region)]
-    forms = _consistent(program, candidates, region, loop)
+    scope = Region(program, region, loop)
+    candidates = [HostForm(program, each) for each in _array_mentions(program, scope)]
+    forms = _consistent(candidates, scope)
     access = found.accesses[0].node
     if not any(access in (*each.ends, *each.writes) for each in forms):
         stuck = [e for e in candidates if e.obstacle and syntax.contains(found.loop.node, e.start)]
@@ -53,16 +56,28 @@ def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
             plan.refuse(stuck[0].obstacle, "this needs an MXNet array")
         plan.refuse(access, "the loop also changes this array, or combines it with others")
     forms = _needed(forms)
-    for key, group in grouped((_key_of(each.start), each) for each in forms).items():
-        if key is None or (len(group) == 1 and _is_iterated(group[0].start, region)):
-            for each in group:
-                plan.replace(each.start, f"{edits.as_operand(each.start)}.asnumpy()")
-                _assume_array(plan, program, each.start)
+    hosts = {node for each in forms for node in each.nodes}
+    copies: dict[tree.Node, str] = {}
+    for group in _by_array(forms):
+        array = group[0].start
+        plan.heed(scope.hazards(group, hosts))
+        claim = f"{quoted(array)} is one dense MXNet array, with an axis for each index"
+        plan.assume_until_run(array, claim, *origins_of(program, array))
+        if len(group) == 1 and _is_iterated(array, region) and not group[0].writes:
+            plan.replace(array, f"{edits.as_operand(array)}.asnumpy()")
         else:
-            _copy_before(plan, program, region, loop, group)
-    for change in dict.fromkeys(change for each in forms for change in each.changes):
-        _apply(plan, program, change)
-    plan.assume(region, "NumPy's arithmetic, which may differ in the last digits, will do")
+            name = _copy_before(plan, scope, group)
+            copies.update((each.start, name) for each in group)
+    HostElements(plan, program, forms, copies).rewrite()
+    # Insertions at one offset keep their order, and the loop's last line may end in a new bracket.
+    for group in _by_array(forms):
+        if any(each.writes for each in group):
+            _copy_back(plan, program, scope, group[0].start, copies[group[0].start])
+    plan.affects(node for each in forms for node in each.nodes)
+
+
+def _by_array(forms: list[HostForm]) -> list[list[HostForm]]:
+    return list(grouped((_key_of(each.start) or each.start, each) for each in forms).values())
 
 
 def _key_of(node: tree.Node) -> tuple[Variable, int | None] | None:
@@ -84,8 +99,9 @@ def _needed(forms: list[HostForm]) -> list[HostForm]:
     return found
 
 
-def _array_mentions(program: Program, region: tree.Node) -> Iterator[tree.Node]:
+def _array_mentions(program: Program, scope: Region) -> Iterator[tree.Node]:
     """The arrays from before the loop that it indexes, and those that it iterates over."""
+    region = scope.node
     taken = tree.Node(region.module, 0, 0)
     for node in syntax.walk([region]):
         if syntax.contains(taken, node):
@@ -99,7 +115,7 @@ def _array_mentions(program: Program, region: tree.Node) -> Iterator[tree.Node]:
         else:
             named = node.value if isinstance(node, tree.Subscript) else node
             changes = (*assignments_to(program, named), *key[0].binding.definitions)
-            is_usable = not any(syntax.contains(region, each) for each in changes)
+            is_usable = not any(each in scope.code for each in changes)
         values = program.values_of(node)
         is_array = any(isinstance(each, Array) for each in values)
         is_open = all(isinstance(each, Unknown) and not each.library for each in values)
@@ -126,9 +142,7 @@ def _is_read_directly(program: Program, mention: tree.Node) -> bool:
     return is_read and not is_computed
 
 
-def _consistent(
-    program: Program, forms: list[HostForm], region: tree.Node, loop: Loop
-) -> list[HostForm]:
+def _consistent(forms: list[HostForm], scope: Region) -> list[HostForm]:
     """The largest set of mentions that can move to the host together."""
     written = {_holder(each) for each in forms if each.writes}
     forms = [each for each in forms if not each.obstacle]
@@ -136,10 +150,11 @@ def _consistent(
         hosts = {node for each in forms for node in each.nodes}
         kept = [
             each
-            for each in forms
+            for group in _by_array(forms)
+            if not first_obstacle(scope.hazards(group, hosts))
+            for each in group
             if each.fits_with(hosts)
-            and not _is_changed_otherwise(program, each.start, loop, hosts)
-            and not (_holder(each) in written and _is_used_otherwise(each, region, hosts))
+            and not (_holder(each) in written and _is_used_otherwise(each, scope.node, hosts))
         ]
         if len(kept) == len(forms):
             return forms
@@ -151,44 +166,17 @@ def _holder(form: HostForm) -> Variable | None:
     return key[0] if key else None
 
 
-def _is_changed_otherwise(
-    program: Program, mention: tree.Node, loop: Loop, hosts: set[tree.Node]
-) -> bool:
-    return any(
-        each.is_obstacle
-        and each.node is not mention
-        and each.node not in hosts
-        and getattr(each.node, "target", None) not in hosts
-        for each in writes_during(program, mention, loop)
-    )
-
-
 def _is_used_otherwise(form: HostForm, region: tree.Node, hosts: set[tree.Node]) -> bool:
     """While the copy is written, the array itself is out of date."""
     variable = _holder(form)
     return variable is None or any(
-        syntax.contains(region, each) and each not in hosts and not _only_describes(each)
+        syntax.contains(region, each) and each not in hosts and not only_describes(each)
         for each in bindings.mentions_of(variable)
     )
 
 
-def _only_describes(mention: tree.Node) -> bool:
-    outer = bindings.parent_of(mention)
-    if isinstance(outer, tree.Argument):
-        return bindings.is_builtin(getattr(bindings.parent_of(outer), "func", outer), "len")
-    return isinstance(outer, tree.Attribute) and outer.attr in knowledge.ARRAY_PROPERTIES
-
-
-def _assume_array(plan: Plan, program: Program, mention: tree.Node) -> None:
-    values = program.values_of(mention)
-    if not all(isinstance(each, Array) and not arrays.is_guessed(each) for each in values):
-        plan.assume(mention, f"{quoted(mention)} is one MXNet array, not a list of them")
-
-
-def _copy_before(
-    plan: Plan, program: Program, region: tree.Node, loop: Loop, forms: list[HostForm]
-) -> None:
-    array, statement = forms[0].start, syntax.statement_of(region)
+def _copy_before(plan: Plan, scope: Region, forms: list[HostForm]) -> str:
+    array, region, statement = forms[0].start, scope.node, syntax.statement_of(scope.node)
     for outer in bindings.enclosing(region) if statement is not region else ():
         is_apart = isinstance(outer, tree.Lambda | tree.Comprehension | tree.While)
         plan.require(
@@ -196,67 +184,25 @@ def _copy_before(
         )
     position = getattr(getattr(array, "index", None), "value", "")
     name = plan.fresh_name(region, f"{label_of(array)}{position}_np")
-    _assume_array(plan, program, array)
-    plan.assume(array, f"no other code uses or changes {quoted(array)} during the loop")
     plan.insert_before(statement, [f"{name} = {array.text}.asnumpy()"])
     for form in forms:
         plan.replace(form.start, name)
-    if any(each.writes for each in forms):
-        assert isinstance(region, tree.For | tree.While)
-        is_recorded = loop.within(knowledge.RECORD) is not None
-        plan.require(not is_recorded, region, "the array is written while autograd records")
-        for each in syntax.walk([*region.body, *region.orelse]):
-            is_exit = isinstance(each, tree.Return | tree.Yield) or (
-                isinstance(each, tree.Simple)
-                and each.kind in ("break", "continue")
-                and not syntax.contains(region, paths.loop_of(each) or each.module.body[0])
-            )
-            plan.require(not is_exit, each, "this would skip copying the array back")
-        plan.insert_after(region, [f"{array.text}[:] = {name}"])
+    return name
 
 
-def _apply(plan: Plan, program: Program, change: Change) -> None:
-    call = change.node
-    if not isinstance(call, tree.Call):
-        plan.add(edits.insert(call.module, call.start, "int("))
-        plan.add(edits.insert(call.module, call.end, ")"))
-        plan.assume(call, f"{quoted(call)} is a single number")
-    elif change.kind == "operator":
-        name = program.events_at(call)[0].short_name
-        plan.replace(call.func, plan.spell(call, f"numpy.{name}"))
-    elif change.kind == "unwrap":
-        data = call.args[0]
-        is_bracketed = not is_one_line(data)
-        plan.replace_span(call, call.start, data.start, "(" if is_bracketed else "")
-        plan.replace_span(call, data.end, call.end, ")" if is_bracketed else "")
-    else:
-        assert isinstance(call.func, tree.Attribute)
-        end, text = _without_read(plan, program, call, call.func)
-        plan.replace_span(call, dot_of(call.func), end, text)
-
-
-def _without_read(
-    plan: Plan, program: Program, call: tree.Call, method: tree.Attribute
-) -> tuple[int, str]:
-    """An element of an `mx.nd` array has the shape (1,), and a row of one number reads the same."""
-    rank = rank_of(program, method.value)
-    is_element = rank == 0
-    outer = bindings.parent_of(call)
-    if method.attr == "asscalar":
-        caller = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
-        if is_element or bindings.is_builtin(getattr(caller, "func", call), "int", "float"):
-            return call.end, ""
-        plan.assume(call, "a Python number may stand in for NumPy's scalar")
-        return call.end, ".item()"
-    is_first = isinstance(outer, tree.Subscript) and getattr(outer.index, "value", None) == 0
-    if outer and is_first and is_element:
-        return outer.end, ""
-    if is_first and rank is None:
-        return call.end, ".flat"
-    if rank is None:
-        plan.assume(call, f"{quoted(method.value)} is a row, not a single element")
-    is_nd = not any(arrays.is_numpy_style(program, e) for e in program.values_of(method.value))
-    return call.end, ".reshape(1)" if is_element and is_nd else ""
+def _copy_back(plan: Plan, program: Program, scope: Region, array: tree.Node, name: str) -> None:
+    region = scope.node
+    plan.require(syntax.statement_of(region) is region, region, "no line fits here")
+    is_recorded = any(each.within(knowledge.RECORD) for each in runs_of(program, scope.loop.node))
+    plan.require(not is_recorded, region, "the array is written while autograd records")
+    for each in syntax.walk(region.children()):
+        is_exit = isinstance(each, tree.Return | tree.Yield) or (
+            isinstance(each, tree.Simple)
+            and each.kind in ("break", "continue")
+            and not syntax.contains(region, paths.loop_of(each) or each.module.body[0])
+        )
+        plan.require(not is_exit, each, "this would skip copying the array back")
+    plan.insert_after(region, [f"{array.text}[:] = {name}"])
 
 
 def remedy_as_code(program: Program, found: ElementLoop) -> str:

@@ -1,29 +1,28 @@
-"""Collect a loop's arrays in a list, and run the statements that read them after the loop."""
+"""Collect a loop's arrays in a list, and read them a few at a time, and after the loop."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.flow.effects import side_effects
+from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.variation import variation
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Items
 from mxlint.analysis.waiting import arrays
-from mxlint.analysis.waiting.delays import delay_hazards, hazards_of_keeping, runs_of
-from mxlint.analysis.waiting.lengths import most_iterations
+from mxlint.analysis.waiting.delays import delay_hazards, runs_of
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.waiting.device_totals import may_record
+from mxlint.codemods.waiting.periodic_wait import ITERATIONS
 from mxlint.codemods.waiting.splicing import label_of, spliced, unread
 from mxlint.source import tree
-
-_MOST_ARRAYS = 50_000
 
 
 def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, sync: Event) -> None:
@@ -46,24 +45,25 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
             plan.heed(_operand_hazards(program, loop, part, sync, results))
     is_used = any(variable_of(each) in map(variable_of, results) for each in syntax.walk([array]))
     plan.require(not is_used, array, "this array depends on the result that would be late")
-    if sync.name not in arrays.SCALAR_READS and not isinstance(first, tree.Expr):
-        plan.assume(array, "memory holds this array of every iteration")
-    elif any(_is_long(program, each) for each in runs_of(program, loop)):
-        plan.assume(loop, "memory holds an array for every iteration of this loop")
     if sync.name != "asscalar" and not all(isinstance(e, Array) for e in program.values_of(array)):
-        plan.assume(array, f"{quoted(array)} is an MXNet array")
-    plan.heed(hazards_of_keeping(program, array))
+        claim = f"{quoted(array)} is an MXNet array"
+        plan.assume_until_run(array, claim, *origins_of(program, array))
     pending = plan.fresh_name(loop, f"pending_{label_of(results[-1])}")
     plan.insert_before(loop, [f"{pending} = []"])
-    plan.replace(first, f"{pending}.append({_kept(plan, program, sync, array)})")
+    replay, step = _replayed(plan, loop, moved, array, pending), edits.indent_step(loop.module)
+    deeper = len(edits.indent_of(first) + step) - len(edits.indent_of(loop))
+    lines = [
+        f"{pending}.append({_kept(plan, program, sync, array)})",
+        f"if len({pending}) == {ITERATIONS}:  # an occasional read keeps memory flat",
+        *(step + edits.shift(each, deeper, step[0]) for each in [*replay, f"{pending} = []"]),
+    ]
+    plan.require(edits.has_own_lines(first), first, "this statement shares its line")
+    end = edits.line_end(first)
+    lines[0] += loop.module.text[first.end : end]
+    plan.replace_span(first, first.start, end, f"\n{edits.indent_of(first)}".join(lines))
     for each in moved[1:]:
         plan.delete(each)
-    plan.insert_after(loop, _replayed(plan, loop, moved, array, pending))
-
-
-def _is_long(program: Program, loop: Loop) -> bool:
-    count = most_iterations(program, loop)
-    return count is None or count > _MOST_ARRAYS
+    plan.insert_after(loop, replay)
 
 
 def _with_followers(plan: Plan, first: tree.Node) -> list[tree.Node]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.waiting.delays import delay_hazards
-from mxlint.analysis.waiting.parameter_copies import ParameterCopy
+from mxlint.analysis.waiting.parameter_copies import ParameterCopy, late_fetch_hazards
+from mxlint.analysis.waiting.parameter_files import is_private_file
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.waiting.periodic_wait import wait_periodically
@@ -19,7 +21,7 @@ from mxlint.source import tree
 def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> None:
     loop, statement = found.loop.node, syntax.statement_of(found.event.node)
     if found.load:
-        _copy_in_memory(plan, found.event, found.load)
+        _copy_in_memory(plan, program, found.event, found.load)
         return
     if not isinstance(loop, tree.For | tree.While) or statement not in loop.body:
         plan.refuse(statement, "the copy is not a statement of the loop itself")
@@ -55,7 +57,9 @@ def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> 
         plan.require(not is_endless or any(paths.jumps_of(loop)), loop, "this loop never ends")
         plan.insert_after(loop, _lines(moved, loop))
     if targets:
-        plan.assume(statement, "the parameters do not change between here and their use")
+        plan.heed(late_fetch_hazards(program, found, moved))
+        plan.assume_until_run(statement, "the parameters do not change between here and their use")
+        plan.affects(each.node for target in targets for each in uses_of(program, target))
     else:
         plan.assume(statement, "nothing needs this file before the loop has ended")
     if moved[1:]:
@@ -99,7 +103,7 @@ def _waits_anyway(program: Program, found: ParameterCopy) -> bool:
     return any(each is not found.event for each in syncs)
 
 
-def _copy_in_memory(plan: Plan, save: Event, load: Event) -> None:
+def _copy_in_memory(plan: Plan, program: Program, save: Event, load: Event) -> None:
     saving, loading = (syntax.statement_of(each.node) for each in (save, load))
     block = syntax.placements(saving)[0][1]
     is_next = block[block.index(saving) + 1 :][:1] == [loading] and isinstance(loading, tree.Expr)
@@ -126,6 +130,8 @@ def _copy_in_memory(plan: Plan, save: Event, load: Event) -> None:
     plan.require(edits.has_own_lines(saving), saving, "this statement shares its line")
     plan.replace(saving, f"{header}{separator.join(nets)}):\n{body}")
     plan.delete(loading)
-    plan.assume(
-        saving, "nothing else reads this file, and both nets are built and initialized alike"
-    )
+    makers = (each.receiver.origin for each in (save, load))
+    claim = "both nets are built and initialized alike"
+    plan.assume_until_run(saving, claim, *(each.node for each in makers if each))
+    if not is_private_file(program, save, load):
+        plan.assume(saving, "nothing else reads this file")

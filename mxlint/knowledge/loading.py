@@ -1,0 +1,45 @@
+"""The calls that set a net up, and the files that they read."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint.knowledge.rows import words
+
+
+class FileRead(NamedTuple):
+    template: str
+    """Code for the file's name, with a field for each argument."""
+    arguments: tuple[tuple[int, str], ...]
+    """The position and the keyword of each."""
+
+
+def _named_by(position: int, keyword: str) -> FileRead:
+    return FileRead("{}", ((position, keyword),))
+
+
+_CHECKPOINT = (
+    FileRead('"%s-symbol.json" % {}', ((0, "prefix"),)),
+    FileRead('"%s-%04d.params" % ({}, {})', ((0, "prefix"), (1, "epoch"))),
+)
+FILES_READ: dict[str, tuple[FileRead, ...]] = {
+    **dict.fromkeys(words("load_parameters load_params load"), (_named_by(0, "filename"),)),
+    **dict.fromkeys(words("mxnet.nd.load mxnet.sym.load"), (_named_by(0, "fname"),)),
+    **dict.fromkeys(words("builtins.open mxnet.npx.load numpy.load"), (_named_by(0, "file"),)),
+    **dict.fromkeys(
+        words("mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.model.FeedForward.load"),
+        _CHECKPOINT,
+    ),
+    "mxnet.gluon.SymbolBlock.imports": (_named_by(0, "symbol_file"), _named_by(2, "param_file")),
+}
+"""By the name of a function, or of a method of a block, a Module or a dictionary of parameters."""
+READS_OPEN_FILE = words("json.load read readlines")
+PLAIN_BUILTINS = words("builtins.super builtins.getattr builtins.xrange")
+"""They have no row, and no side effect."""
+SAVES_LAYER_NAMES = ("export", "save")
+DRAWS_WEIGHTS = words("initialize init_params")
+RUNS_MODULE = words("forward predict iter_predict score get_outputs")
+"""In inference, these leave a Module as it was, but for the buffers of its outputs."""
+DESCRIBES_NET = words("classes name output_names output_shapes data_names data_shapes")
+TRAINING_SCOPES = ("mxnet.autograd.record", "mxnet.autograd.train_mode")
+TEMPORARY_FOLDERS = words("tempfile.mkdtemp tempfile.TemporaryDirectory")
