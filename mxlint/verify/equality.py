@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from mxlint.verify.clocks import Clock
 from mxlint.verify.cuts import CutPlan
@@ -108,9 +109,14 @@ def judge(old: Rehearsal, new: Rehearsal, plan: CutPlan, clock: Clock, twins: Tw
         reached_end=old.is_finished and new.is_finished,
     )
     notes = [*_noise_notes(checks, noise), *unmatched_files(old, new)]
-    if opaque:
-        notes.append(f"The format of {opaque[0].what} is unknown, so it was not compared by value.")
-    return Judgement(equality, _doubt(old, checks, proofs), tuple(notes), time)
+    doubt = _doubt(old, checks, proofs)
+    if opaque and not (difference or doubt):
+        # A file that holds the time, such as a TensorBoard log, differs in every run.
+        if steady := list(filterfalse(noise_of([0]).at, opaque)):
+            doubt = f"{steady[0].what} differs, perhaps only by rounding, and its format is unknown"
+        else:
+            notes.append(f"Left out: {opaque[0].what}, which differs in every run.")
+    return Judgement(equality, doubt, tuple(notes), time)
 
 
 def _direct(old: Rehearsal, new: Rehearsal) -> list[Check]:

@@ -32,9 +32,24 @@ class Gate:
         self._max_slowdown = max_slowdown
 
     def failures(self, measurement: Measurement) -> list[str]:
-        """A sentence for each result that fails; empty if the gate is passed."""
-        results = filter(None, (*measurement.results, measurement.combined))
-        return [f"{result.title}: {why}" for result in results if (why := self._fault(result))]
+        """A sentence for each result that fails or cannot be judged; empty for a pass."""
+        faults = [
+            f"{each.title}: {why}" for each in _results(measurement) if (why := self._fault(each))
+        ]
+        return faults + self.unjudged(measurement)
+
+    def unjudged(self, measurement: Measurement) -> list[str]:
+        """A sentence for each result that lacks what the gate needs to pass or fail it."""
+        if not self._verdicts and self._max_slowdown is None:
+            return []
+        # Of verify's results, only the fixes that were run are the gate's business.
+        tried = [e for e in _results(measurement) if e.equality or measurement.command == "compare"]
+        needs_timing = self._max_slowdown is not None and measurement.command == "compare"
+        return [
+            f"{each.title}: the gate cannot judge it, since {why}"
+            for each in tried
+            if not self._fault(each) and (why := _gap(each, needs_timing))
+        ]
 
     def _fault(self, result: Result) -> str | None:
         if result.verdict in self._verdicts:
@@ -46,3 +61,19 @@ class Gate:
             if slowdown > self._max_slowdown:
                 return f"it takes {slowdown:.1f}% longer, and {self._max_slowdown:g}% is allowed"
         return None
+
+
+def _gap(result: Result, needs_timing: bool) -> str | None:
+    equality = result.equality
+    if result.verdict not in ("changed", "broke"):
+        if not (equality and equality.is_same):
+            return f"the results could not be compared ({result.reason})"
+        if not equality.reached_end:
+            return "the programs did not reach their end; a larger --budget goes further"
+    if needs_timing and result.speedup is None:
+        return f"it could not be timed ({result.reason})"
+    return None
+
+
+def _results(measurement: Measurement) -> list[Result]:
+    return list(filter(None, (*measurement.results, measurement.combined)))

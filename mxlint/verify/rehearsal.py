@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mxlint.verify.evidence.elements import Values, open_values
 from mxlint.verify.isolation.guard import Stop
 from mxlint.verify.probe import messages
 from mxlint.verify.probe.cutting import JOURNAL
 from mxlint.verify.probe.messages import Cut, Ended, ProcessRecord, Rehearse, Versions
 from mxlint.verify.probe.recorder import RECORDS
+from mxlint.verify.probe.values import VALUES
 from mxlint.verify.process import Answer, Process, ProgramFailed, answers
 from mxlint.verify.programs import UserProgram
 from mxlint.verify.results import Failure, VerifyError
@@ -35,6 +37,8 @@ class Rehearsal:
     """Of the process that did most of the work, with what all of them printed and read."""
     ran: dict[Line, float]
     """When each statement first ran."""
+    values: Values
+    """The elements of the arrays in `ending.files`."""
     stop: Stop | None = None
     """Set if a refused connection ended the program after its work. That counts as finished."""
 
@@ -138,7 +142,15 @@ def _rehearsal(task: Rehearse, process: Process, ending: Answer) -> Rehearsal:
     journal = _journal(process.scratch)
     ran = {Line.parse(key): time for key, time in journal.items() if not key.startswith("loop:")}
     rehearsal = Rehearsal(
-        process.program, task, process.versions, process.devices, ending, record, ran, process.stop
+        process.program,
+        task,
+        process.versions,
+        process.devices,
+        ending,
+        record,
+        ran,
+        open_values(process.scratch / VALUES),
+        process.stop,
     )
     if process.guard.was_refused and not _has_worked(rehearsal):
         raise _refused_before_work(process)

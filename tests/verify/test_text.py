@@ -5,14 +5,14 @@ import sys
 import pytest
 
 from mxlint.verify.evidence.checks import Moment
-from mxlint.verify.evidence.text import compare_lines, parse_line
+from mxlint.verify.evidence.text import TextLine, compare_lines
 from mxlint.verify.probe.events import Observer
 from mxlint.verify.probe.printing import Printing
 
 
 def is_same(old, new):
     sides = (
-        [parse_line(Moment(0, 0), number, line) for number, line in enumerate(text.split("\n"), 1)]
+        [TextLine(Moment(0, 0), number, line) for number, line in enumerate(text.split("\n"), 1)]
         for text in (old, new)
     )
     checks = compare_lines("text", "line", *sides, is_complete=True)
@@ -44,6 +44,12 @@ def test_what_is_about_the_run_is_no_difference(old, new):
         ("loss 0.1234", "loss 0.1244"),
         ("accuracy 0.5", "accuracy 0.6"),
         ("calls 10000", "calls 10001"),
+        ("id 9007199254740992", "id 9007199254740993"),
+        ("zip 01234", "zip 1234"),
+        ("5000.0\n5001.0\n5002.0", "5002.0\n5001.0\n5000.0"),
+        ("cat\ndog", "dog\ncat"),
+        pytest.param("1,a\n" * 30000 + "2,a", "1,a\n" * 30000 + "2,b", id="a late word"),
+        pytest.param("0.5\n" * 30000 + "0.25", "0.5\n" * 30000 + "0.35", id="a late number"),
         ("loss 1.0", "loss nan"),
         ("cost 0.52", "cost 0.31"),
         ("time 1.0, loss 0.52", "time 1.0, loss 0.31"),

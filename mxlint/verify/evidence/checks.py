@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mxlint.verify.probe.messages import Fingerprint
 
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-6
+SMALLEST_SIZE = ABSOLUTE_TOLERANCE / RELATIVE_TOLERANCE
 COARSE_SLACK = 20
 
 OUTPUTS, PARAMETERS, TEXT, FILES = "outputs", "parameters", "printed text", "files"
@@ -47,6 +48,8 @@ def equal_or_not(old: object, new: object) -> Distance:
 def between_arrays(old: Fingerprint, new: Fingerprint, floor: float = 0.0) -> Distance:
     if old.shape != new.shape:
         return Distance(math.inf, f"shape {tuple(old.shape)}", f"shape {tuple(new.shape)}")
+    if None not in (old.checksum, new.checksum) and old.checksum != new.checksum:
+        return Distance(math.inf, f"integers {old.values[:4]}...", f"others, {new.values[:4]}...")
     error, *shown = between_values(old.values, new.values, old.scale + floor)
     return Distance(error / (COARSE_SLACK if old.is_coarse or new.is_coarse else 1), *shown)
 
@@ -54,7 +57,7 @@ def between_arrays(old: Fingerprint, new: Fingerprint, floor: float = 0.0) -> Di
 def between_values(old: list[float], new: list[float], scale: float) -> Distance:
     if old == new:
         return Distance(0.0)
-    size = max(scale, ABSOLUTE_TOLERANCE / RELATIVE_TOLERANCE)
+    size = max(scale, SMALLEST_SIZE)
     error, a, b = max((relative_error(a, b, size), a, b) for a, b in zip(old, new, strict=False))
     return Distance(error, f"{a:.6g}", f"{b:.6g}")
 

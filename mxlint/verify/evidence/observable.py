@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from collections import Counter
@@ -14,10 +13,10 @@ from mxlint.verify.evidence.checks import (
     TEXT,
     Check,
     Moment,
-    between_arrays,
     equal_or_not,
 )
-from mxlint.verify.evidence.text import TextLine, compare_lines, parse_line
+from mxlint.verify.evidence.elements import Elements, Values, between_elements
+from mxlint.verify.evidence.text import TextLine, compare_lines
 from mxlint.verify.probe.messages import Digest
 from mxlint.verify.programs import shown
 from mxlint.verify.rehearsal import Rehearsal
@@ -39,12 +38,11 @@ def compare_printed(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
         yield check if check.moment.time > began else check._replace(is_result=False)
 
 
-@functools.lru_cache(8)
 def _printed(rehearsal: Rehearsal) -> list[TextLine]:
     program = rehearsal.program
     ignored = program.path, os.path.basename(program.path), program.import_folder
     return [
-        parse_line(Moment(line.time, line.updates), number, line.text, ignored)
+        TextLine(Moment(line.time, line.updates), number, line.text, ignored)
         for number, line in enumerate(rehearsal.record.printed, 1)
     ]
 
@@ -69,7 +67,9 @@ def compare_endings(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
     for name, (path, digest) in _by_name(old).items():
         what = f"file {shown(path)}"
         if name in theirs:
-            yield from _compare_file(what, moment, digest, theirs[name][1])
+            yield from _compare_file(
+                what, moment, (digest, old.values), (theirs[name][1], new.values)
+            )
         elif path not in old.record.loaded:
             missing = equal_or_not("written", "not written")
             yield Check(FILES, what, moment, what, missing, is_result=False)
@@ -106,7 +106,10 @@ def _by_name(rehearsal: Rehearsal) -> dict[tuple[str, int], tuple[str, Digest]]:
     return files
 
 
-def _compare_file(what: str, moment: Moment, old: Digest, new: Digest) -> Iterator[Check]:
+def _compare_file(
+    what: str, moment: Moment, mine: tuple[Digest, Values], theirs: tuple[Digest, Values]
+) -> Iterator[Check]:
+    (old, old_values), (new, new_values) = mine, theirs
     if not (old.arrays or old.lines):
         distance = equal_or_not(f"checksum {old.checksum[:12]}", f"checksum {new.checksum[:12]}")
         yield Check(FILES, (what, CHECKSUM), moment, what, distance, is_result=False)
@@ -115,10 +118,12 @@ def _compare_file(what: str, moment: Moment, old: Digest, new: Digest) -> Iterat
     yield Check(FILES, what, moment, f"the names in {what}", equal_or_not(*only), is_result=False)
     for name in old.arrays:
         if name in new.arrays:
-            distance = between_arrays(old.arrays[name], new.arrays[name])
-            yield Check(FILES, (what, name), moment, f"{name} in {what}", distance)
+            distance, tolerance = between_elements(
+                Elements(old.arrays[name], old_values), Elements(new.arrays[name], new_values)
+            )
+            yield Check(FILES, (what, name), moment, f"{name} in {what}", distance, tolerance)
     lines = [
-        [parse_line(moment, number, text) for number, text in enumerate(side.lines, 1)]
+        [TextLine(moment, number, text) for number, text in enumerate(side.lines, 1)]
         for side in (old, new)
     ]
     yield from compare_lines(FILES, f"{what}, line", lines[0], lines[1], is_complete=True)

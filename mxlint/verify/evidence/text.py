@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
 from mxlint.verify.evidence.checks import (
-    ABSOLUTE_TOLERANCE,
     RELATIVE_TOLERANCE,
+    SMALLEST_SIZE,
     Check,
     Distance,
     Moment,
@@ -35,9 +35,21 @@ _TIME_AFTER = re.compile(
     r"|\w*\s*(/|per )\s*s(ec|econd)?\b)",
     re.IGNORECASE,
 )
+_LINES_AT_ONCE = 5000
+_LONGEST_SHOWN = 200
+_FEWEST_COUNTS, _LARGEST_COUNT = 3, 1 << 24
+"""A column of whole numbers holds classes or ids, even if they are printed as `7.0`."""
 
 
 class TextLine(NamedTuple):
+    moment: Moment
+    number: int
+    text: str
+    ignored: Sequence[str] = ()
+    """Words that say which of the two programs this is."""
+
+
+class _Parsed(NamedTuple):
     moment: Moment
     number: int
     text: str
@@ -47,15 +59,16 @@ class TextLine(NamedTuple):
     """None stands for a timing."""
 
 
-def parse_line(moment: Moment, number: int, text: str, ignored: Sequence[str] = ()) -> TextLine:
-    plain = text
-    for word in ignored:
+def _parse(line: TextLine) -> _Parsed:
+    plain = line.text
+    for word in line.ignored:
         plain = plain.replace(word, "")
     plain = _INCIDENTAL.sub("", plain)
     numbers = tuple(
         None if _is_timing(plain, each) else each[0] for each in _NUMBER.finditer(plain)
     )
-    return TextLine(moment, number, text[:200], "".join(_NUMBER.sub("#", plain).split()), numbers)
+    form = "".join(_NUMBER.sub("#", plain).split())
+    return _Parsed(line.moment, line.number, line.text[:_LONGEST_SHOWN], form, numbers)
 
 
 def _is_timing(text: str, number: re.Match[str]) -> bool:
@@ -66,40 +79,73 @@ def _is_timing(text: str, number: re.Match[str]) -> bool:
 def compare_lines(
     kind: str, place: str, old: Sequence[TextLine], new: Sequence[TextLine], is_complete: bool
 ) -> Iterator[Check]:
-    """Lines of one form are paired in order. `place` is what comes before a line's number."""
+    """`place` is what comes before a line's number."""
     if not is_complete:
         old, new = old[: len(new)], new[: len(old)]
-    theirs = _by_form(new)
-    for form, lines in _by_form(old).items():
-        columns = [_Column(each) for each in zip(*(line.numbers for line in lines), strict=False)]
-        for line, other in zip(
-            lines, itertools.chain(theirs[form], itertools.repeat(None)), strict=False
-        ):
-            what = f"{place} {line.number}"
-            if other is None:
-                instead = new[line.number - 1].text if line.number <= len(new) else "(nothing)"
-                distance = Distance(math.inf, line.text, instead)
-                yield Check(kind, (place, form), line.moment, what, distance, is_result=False)
-                continue
-            for index, (column, a, b) in enumerate(
-                zip(columns, line.numbers, other.numbers, strict=False)
-            ):
-                if a and b:
-                    is_exact = not _has_fraction(a + b)
-                    distance = Distance(column.error(a, b), line.text, other.text)
-                    tolerance = 0 if is_exact else RELATIVE_TOLERANCE
-                    subject = place, form, index
-                    yield Check(
-                        kind, subject, line.moment, what, distance, tolerance, column.is_result
-                    )
+    for start in range(0, len(old), _LINES_AT_ONCE):
+        mine, theirs = (side[start : start + _LINES_AT_ONCE] for side in (old, new))
+        if not start:
+            yield from _compare_stretch(kind, place, mine, theirs)
+        elif [line.text for line in mine] != [line.text for line in theirs]:
+            yield from _worst_of_each_subject(_compare_stretch(kind, place, mine, theirs))
     if old or new:
-        extra = new[len(old)].text if len(new) > len(old) else None
-        distance = Distance(math.inf, "(nothing)", extra) if extra else Distance(0.0)
+        extra = new[len(old)].text[:_LONGEST_SHOWN] if len(new) > len(old) else None
+        distance = Distance(0.0) if extra is None else Distance(math.inf, "(nothing)", extra)
         moment = old[-1].moment if old else Moment(math.inf, 0)
         yield Check(kind, (place,), moment, f"{place} {len(old) + 1}", distance, is_result=False)
 
 
-def _by_form(lines: Sequence[TextLine]) -> defaultdict[str, list[TextLine]]:
+def _worst_of_each_subject(checks: Iterable[Check]) -> Iterable[Check]:
+    """A check for every number of a long text would fill the memory."""
+    ascending = sorted(checks, key=lambda check: check.distance.error - check.tolerance)
+    return {check.subject: check for check in ascending}.values()
+
+
+def _compare_stretch(
+    kind: str, place: str, mine: Sequence[TextLine], theirs: Sequence[TextLine]
+) -> Iterator[Check]:
+    """Lines of one form are paired in order, so one that comes and goes upsets no others."""
+    old, new = list(map(_parse, mine)), list(map(_parse, theirs))
+    old_forms, new_forms = _by_form(old), _by_form(new)
+    for form, lines in old_forms.items():
+        yield from _compare_numbers(kind, place, lines, new_forms[form])
+        for line in lines[len(new_forms[form]) :]:
+            index = line.number - old[0].number
+            instead = new[index].text if index < len(new) else "(nothing)"
+            distance = Distance(math.inf, line.text, instead)
+            what = f"{place} {line.number}"
+            yield Check(kind, (place, form), line.moment, what, distance, is_result=False)
+    # Labels such as "cat" and "dog" are results by their order alone.
+    shared = {form for form, lines in old_forms.items() if len(lines) == len(new_forms[form])}
+    pairs = zip(*([e for e in side if e.form in shared] for side in (old, new)), strict=True)
+    if swapped := next(((a, b) for a, b in pairs if a.form != b.form), None):
+        line, other = swapped
+        distance, what = Distance(math.inf, line.text, other.text), f"{place} {line.number}"
+        yield Check(kind, (place, "order"), line.moment, what, distance, is_result=False)
+
+
+def _compare_numbers(
+    kind: str, place: str, old: Sequence[_Parsed], new: Sequence[_Parsed]
+) -> Iterator[Check]:
+    """Of lines that have one form."""
+    columns = [_Column(each) for each in zip(*(line.numbers for line in old), strict=False)]
+    for line, other in zip(old, new, strict=False):
+        cells = zip(columns, line.numbers, other.numbers, strict=False)
+        for index, (column, a, b) in enumerate(cells):
+            if a and b:
+                error, tolerance = column.compare(a, b)
+                yield Check(
+                    kind,
+                    (place, line.form, index),
+                    line.moment,
+                    f"{place} {line.number}",
+                    Distance(error, line.text, other.text),
+                    tolerance,
+                    column.is_result,
+                )
+
+
+def _by_form(lines: Sequence[_Parsed]) -> defaultdict[str, list[_Parsed]]:
     groups = defaultdict(list)
     for line in lines:
         groups[line.form].append(line)
@@ -112,13 +158,22 @@ class _Column:
     def __init__(self, numbers: Sequence[str | None]) -> None:
         values = [value for each in numbers if each and math.isfinite(value := float(each))]
         # A value near zero carries the rounding of its larger fellows.
-        self._size = max(median(map(abs, values or [0])), ABSOLUTE_TOLERANCE / RELATIVE_TOLERANCE)
+        self._size = max(median(map(abs, values or [0])), SMALLEST_SIZE)
         is_counter = values == sorted(values) or values == sorted(values, reverse=True)
         self.is_result = any(_has_fraction(each or "") for each in numbers) or not is_counter
+        self._holds_counts = len(values) >= _FEWEST_COUNTS and all(map(_is_count, values))
 
-    def error(self, old: str, new: str) -> float:
-        if old == new:
-            return 0.0
+    def compare(self, old: str, new: str) -> tuple[float, float]:
+        """The error, and its tolerance."""
+        if not _has_fraction(old + new):
+            # Long ids, and those with zeros in front, may be equal as floats.
+            error = relative_error(float(old), float(new), self._size) or sys.float_info.epsilon
+            return (0.0 if old.replace("-0", "0") == new.replace("-0", "0") else error), 0.0
+        if self._holds_counts and _is_count(float(new)):
+            return relative_error(float(old), float(new), self._size), 0.0
+        return (0.0 if old == new else self._beyond_rounding(old, new)), RELATIVE_TOLERANCE
+
+    def _beyond_rounding(self, old: str, new: str) -> float:
         error = relative_error(float(old), float(new), self._size)
         rounding = 1.01 * min(_last_digit(old), _last_digit(new))
         return (
@@ -126,6 +181,10 @@ class _Column:
             if error < math.inf
             else error
         )
+
+
+def _is_count(value: float) -> bool:
+    return value.is_integer() and abs(value) <= _LARGEST_COUNT
 
 
 def _has_fraction(number: str) -> bool:

@@ -3,6 +3,7 @@
 import collections
 import math
 import sys
+import zlib
 from typing import Any, Callable, Deque, List, Tuple
 
 from .messages import Fingerprint
@@ -26,15 +27,22 @@ def arrays_in(mx: Any, value: Any) -> List[Any]:
     return []
 
 
-def fingerprint(array: Any, with_rows: bool = False, is_coarse: bool = False) -> Fingerprint:
-    """`array` is NumPy's."""
-    numpy = sys.modules["numpy"]
-    is_coarse = is_coarse or array.dtype == numpy.float16
+def as_floats(array: Any) -> Tuple[Any, bool]:
+    """A NumPy array as flat float32 or float64, and whether it had only half precision."""
     flat = array.ravel()
     if flat.dtype.names:  # MXNet's bfloat16 is the upper half of a float32
-        flat, is_coarse = (flat.view("uint16").astype("uint32") << 16).view("float32"), True
-    if flat.dtype != numpy.float32:
-        flat = flat.astype("float64")
+        return (flat.view("uint16").astype("uint32") << 16).view("float32"), True
+    if flat.dtype == "float16":
+        return flat.astype("float32"), True
+    return flat if flat.dtype == "float32" else flat.astype("float64"), False
+
+
+def fingerprint(array: Any, with_rows: bool = False) -> Fingerprint:
+    """`array` is NumPy's."""
+    numpy = sys.modules["numpy"]
+    flat, is_coarse = as_floats(array)
+    is_exact = array.dtype.kind in "biu"
+    checksum = zlib.crc32(array.ravel().astype("int64").tobytes()) if is_exact else None
     with numpy.errstate(all="ignore"):
         values = flat.tolist() if flat.size <= SAMPLES + SLICES else _summary(numpy, flat)
         rows = []
@@ -43,10 +51,11 @@ def fingerprint(array: Any, with_rows: bool = False, is_coarse: bool = False) ->
             # Weighted, or the rows of a softmax would all sum to 1.
             weights = numpy.linspace(0.5, 1.5, table.shape[1]) / table.shape[1] ** 0.5
             rows = (table * weights).sum(axis=1).tolist()
-        return Fingerprint(list(array.shape), _typical_size(numpy, flat), values, is_coarse, rows)
+        return Fingerprint(list(array.shape), typical_size(flat), values, is_coarse, rows, checksum)
 
 
-def _typical_size(numpy: Any, flat: Any) -> float:
+def typical_size(flat: Any) -> float:
+    numpy = sys.modules["numpy"]
     squares = float(numpy.einsum("i,i", flat, flat, dtype="float64"))
     if not math.isfinite(squares):
         flat = flat[numpy.isfinite(flat)]

@@ -140,9 +140,11 @@ class Fingerprint(NamedTuple):
     """The root mean square of the finite elements."""
     values: List[float]
     is_coarse: bool
-    """Half precision, or pixels."""
+    """Half precision."""
     rows: List[float]
     """A sum for each row, where rows were asked for."""
+    checksum: Optional[int]
+    """Of integers and booleans, which are compared exactly."""
 
 
 class ObservedCall(NamedTuple):
@@ -235,10 +237,27 @@ class ProcessRecord(NamedTuple):
     """A recurrent layer was made, so an input's first axis may be time."""
 
 
+class StoredArray(NamedTuple):
+    """An array of a written file. Its elements are in the scratch folder's file of values."""
+
+    shape: List[int]
+    format: str
+    """Of one element, as `struct` names it."""
+    offset: int
+    scale: float
+    """The root mean square of the finite elements."""
+    is_whole: bool
+    """Integers or booleans, also where they are kept as floats."""
+    is_coarse: bool
+    """Half precision."""
+    slack: int
+    """For a picture, the levels by which rounding may move a pixel."""
+
+
 class Digest(NamedTuple):
     """A written file by value. With neither arrays nor lines, only the checksum is known."""
 
-    arrays: Dict[str, Fingerprint]
+    arrays: Dict[str, StoredArray]
     lines: List[str]
     checksum: str
 

@@ -13,7 +13,6 @@ from .loops import Counters
 from .messages import Printed
 from .patching import Function, wrap
 
-MOST_LINES = 20000
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x08\r]")
 _BAR = re.compile(r"\d+%\s*\||\[\d+:\d\d[\d:<?]*, .*/|[\[|][=#>*.\u2588-\u258f -]{8,}[\]|]")
 # Module.fit and its callbacks report the program's metrics.
@@ -25,13 +24,14 @@ class Printing:
         self._observer = observer
         self.lines: List[Printed] = []
         self.count = 0
-        self._unfinished = self._status = ""
+        self._unfinished: List[str] = []
+        self._status = ""
         self._is_logging = False
         sys.stdout = _Tee(sys.stdout, self._write)
         wrap(logging.Logger, "callHandlers", self._log)
 
     def clear(self) -> None:
-        self.lines, self.count, self._unfinished = [], 0, ""
+        self.lines, self.count, self._unfinished = [], 0, []
 
     def close(self) -> None:
         self._write("\n")
@@ -42,16 +42,18 @@ class Printing:
             return
         text = text.replace("\r\n", "\n")
         if "\r" in text or "\x08" in text:
-            self._unfinished, text = "", re.split("[\r\x08]", text)[-1]
+            self._unfinished, text = [], re.split("[\r\x08]", text)[-1]
             if "\n" not in text:
                 self._status = text
                 return
         elif text == "\n" and not self._unfinished:
             text = self._status + text
         self._status = ""
-        *lines, unfinished = (self._unfinished + text).split("\n")
-        self._unfinished = unfinished[-10000:]
-        self._keep(lines)
+        self._unfinished.append(text)
+        if "\n" in text:
+            *lines, rest = "".join(self._unfinished).split("\n")
+            self._unfinished = [rest] if rest else []
+            self._keep(lines)
 
     def _log(self, original: Function, logger: Any, record: Any) -> None:
         self._is_logging = True  # a handler may write to standard output
@@ -72,8 +74,7 @@ class Printing:
             text = _ESCAPE.sub("", line).strip()
             if text and not _BAR.search(text):
                 self.count += 1
-                if self.count <= MOST_LINES:
-                    self.lines.append(Printed(time.perf_counter(), Counters.updates, text))
+                self.lines.append(Printed(time.perf_counter(), Counters.updates, text))
                 self._observer.on_tick("print")
 
 

@@ -203,7 +203,7 @@ class Recorder(Observer):
             if paths and not self._mx and glob.glob(os.path.join(self._scratch, RECORDS + "?*")):
                 importlib.import_module("mxnet")  # only a child process has imported it so far
             paths = paths if self._mx else []
-            files = digest_files(self._mx, paths, self._channel.beat)
+            files = digest_files(self._mx, paths, self._scratch, self._channel.beat)
             self._channel.send_last(Ended(is_finished, status, files, deleted_files(self._scratch)))
 
     def _save_record(self, is_finished: bool) -> None:

@@ -1,0 +1,120 @@
+"""The distance between two arrays of written files, over all their elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import mmap
+import operator
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mxlint.verify.evidence.checks import (
+    COARSE_SLACK,
+    RELATIVE_TOLERANCE,
+    SMALLEST_SIZE,
+    Distance,
+    relative_error,
+)
+from mxlint.verify.probe.messages import StoredArray
+
+Values = bytes | mmap.mmap
+"""What the probe's `ValueWriter` wrote."""
+_CHUNK = 1 << 14
+
+
+class Elements(NamedTuple):
+    array: StoredArray
+    values: Values
+
+    def chunk(self, start: int) -> bytes:
+        width = struct.calcsize(self.array.format)
+        end = min(start + _CHUNK, math.prod(self.array.shape))
+        return self.values[self.array.offset + start * width : self.array.offset + end * width]
+
+
+class _Chunks(NamedTuple):
+    start: int
+    old: Sequence[float]
+    new: Sequence[float]
+
+    def distance(self, error: float, index: int) -> Distance:
+        place = self.start + index
+        return Distance(error, *(f"{side[index]:.9g} at element {place}" for side in self[1:]))
+
+
+def open_values(path: Path) -> Values:
+    """Mapped, so the values outlast the scratch folder and leave nothing behind."""
+    if not path.exists() or not path.stat().st_size:
+        return b""
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def between_elements(old: Elements, new: Elements) -> tuple[Distance, float]:
+    """The distance, and the tolerance that suits these arrays."""
+    mine, theirs = old.array, new.array
+    if mine.shape != theirs.shape:
+        shapes = (f"shape {tuple(each.shape)}" for each in (mine, theirs))
+        return Distance(math.inf, *shapes), RELATIVE_TOLERANCE
+    chunks, count = _differing_chunks(old, new), math.prod(mine.shape)
+    if mine.slack:
+        return _between_pictures(chunks, mine), RELATIVE_TOLERANCE
+    if mine.is_whole and theirs.is_whole:
+        return _share_that_differs(chunks, count), 0.0
+    worst = _worst_element(chunks, max(mine.scale, SMALLEST_SIZE))
+    slack = COARSE_SLACK if mine.is_coarse or theirs.is_coarse else 1
+    return worst._replace(error=worst.error / slack), RELATIVE_TOLERANCE
+
+
+def _differing_chunks(old: Elements, new: Elements) -> Iterator[_Chunks]:
+    for start in range(0, math.prod(old.array.shape), _CHUNK):
+        mine, theirs = old.chunk(start), new.chunk(start)
+        if mine != theirs or old.array.format != new.array.format:
+            yield _Chunks(start, _numbers(mine, old.array), _numbers(theirs, new.array))
+
+
+def _numbers(data: bytes, array: StoredArray) -> Sequence[float]:
+    return struct.unpack(f"{len(data) // struct.calcsize(array.format)}{array.format}", data)
+
+
+def _share_that_differs(chunks: Iterator[_Chunks], count: int) -> Distance:
+    """A share, so that a few classes which vary by themselves excuse no wholesale change."""
+    differing, first = 0, Distance(0.0)
+    for chunk in chunks:
+        indices = list(itertools.compress(itertools.count(), map(operator.ne, *chunk[1:])))
+        if indices and not differing:
+            first = chunk.distance(0.0, indices[0])
+        differing += len(indices)
+    return first._replace(error=differing / max(1, count))
+
+
+def _worst_element(chunks: Iterator[_Chunks], size: float) -> Distance:
+    worst = Distance(0.0)
+    for chunk in chunks:
+        gaps = list(map(abs, map(operator.sub, chunk.old, chunk.new)))
+        if math.isfinite(sum(gaps)) and max(gaps) <= worst.error * size:
+            continue
+        least = worst.error * size
+        suspects = [index for index, gap in enumerate(gaps) if not gap <= least]
+        for index in suspects:
+            error = relative_error(chunk.old[index], chunk.new[index], size)
+            if error > worst.error:
+                worst = chunk.distance(error, index)
+    return worst
+
+
+def _between_pictures(chunks: Iterator[_Chunks], old: StoredArray) -> Distance:
+    """Rounding moves a few pixels a little. It moves none far, and not all of them."""
+    total, widest, worst = 0.0, 0.0, Distance(0.0)
+    for chunk in chunks:
+        gaps = list(map(abs, map(operator.sub, chunk.old, chunk.new)))
+        total += sum(gaps)
+        if max(gaps) > widest:
+            widest = max(gaps)
+            worst = chunk.distance(0.0, gaps.index(widest))
+    size = max(old.scale, 1)
+    mean_error = total / math.prod(old.shape) / size / old.slack
+    return worst._replace(error=max(mean_error, (widest - old.slack) / size))

@@ -1,0 +1,37 @@
+"""Written files are compared in full: whole numbers and text exactly, floats within rounding."""
+
+from mxlint.verify.evidence.observable import compare_endings
+
+SOURCE = "kinds/many_formats.py"
+ROUNDED = ("rounding = 1", "rounding = 1 + 1e-6")
+FILES = {
+    *("ids.npy", "scores.npy", "flags.npz", "names.npy", "ids.nd", "ids.txt", "two.npy"),
+    *("ids.json.gz", "labels.txt", "set.pkl", "day.pkl", "all.h5", "all.db", "mask.png"),
+    *("photo.png", "parts/150.npy"),
+}
+
+
+def test_one_wrong_element_is_found_in_every_format_and_rounding_in_none(
+    mxnet_python, copy, proved
+):
+    spoil = ("defaultdict(int)", f"defaultdict(int, dict.fromkeys({sorted(FILES)}, 1))")
+    old, wrong = copy(SOURCE, name="old.py"), copy(SOURCE, spoil, ROUNDED, name="wrong.py")
+    same, changed = proved(mxnet_python, old, copy(SOURCE, ROUNDED), wrong)
+    assert (same.judgement.difference, same.judgement.doubt) == (None, None)
+    assert changed.judgement.difference
+    checks = compare_endings(changed.old, changed.new)
+    differing = (each.what for each in checks if each.distance.error > each.tolerance)
+    assert {what.partition("file ")[2].partition(",")[0] for what in differing} == FILES
+
+
+def test_a_file_of_unknown_format_that_differs_is_never_the_same(mxnet_python, copy, proved):
+    def writing(content, *edits, name):
+        line = f"open('raw.bin', 'wb').write(b'\\0' + {content})\nos.mkdir"
+        return copy(SOURCE, ("os.mkdir", line), ("range(300)", "range(1)"), *edits, name=name)
+
+    def judged(content):
+        old, new = writing(content, name="old.py"), writing(content, ROUNDED, name="new.py")
+        return proved(mxnet_python, old, new).judgement
+
+    assert "raw.bin differs" in judged("scores.tobytes()").doubt
+    assert judged("os.urandom(8)").doubt is None
