@@ -13,7 +13,8 @@ from statistics import fmean, median
 from mxlint.source.document import Position
 from mxlint.verify import gpu
 from mxlint.verify.clocks import choose_pacing, samples_per_step
-from mxlint.verify.probe.messages import WHOLE_RUN, Sampled, TurnTaken
+from mxlint.verify.players import NoMoreSteps, Player, describe_side, start_players, warm_up
+from mxlint.verify.probe.messages import WHOLE_RUN, Sampled, TakeTurns, TurnTaken
 from mxlint.verify.process import ProgramFailed
 from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.reference import original_failed
@@ -22,7 +23,6 @@ from mxlint.verify.results import HotLine, Operator, Profile, VerifyError
 from mxlint.verify.runner import Runner
 from mxlint.verify.schedule import Contender, Schedule, plan
 from mxlint.verify.sources import Line, statements_at
-from mxlint.verify.timing import NoMoreSteps, Player, describe_side, start_players
 
 TOP_OPERATORS = 6
 TOP_LINES, COLDEST_LINE = 5, 0.02
@@ -49,14 +49,16 @@ def study(runner: Runner, rehearsal: Rehearsal) -> Breakdown:
     """As much as the program lasts for: a short one may end before every study is made."""
     breakdown = Breakdown()
     pacing = choose_pacing(rehearsal, rehearsal)
-    if pacing is None:
+    if pacing is None or (pacing.old.name == WHOLE_RUN and not rehearsal.is_whole):
         return breakdown
     runner.progress("finding where the time goes")
     contender = Contender(rehearsal, pacing.old)
-    schedule = plan([contender], 0, runner.budget)
+    schedule = plan([contender], contender.steps)
+    task = TakeTurns(contender.clock.name, rehearsal.record.process, {}, {})
     try:
         with contextlib.ExitStack() as stack, contextlib.suppress(NoMoreSteps):
-            [player] = start_players(stack, runner, [contender], schedule)
+            [player] = start_players(stack, runner, [(contender, task)])
+            warm_up([player], schedule)
             _fill_in(breakdown, contender, player, schedule)
     except ProgramFailed as failed:
         raise original_failed(failed) from None
@@ -88,18 +90,17 @@ def _fill_in(
 
 def _time_and_sample(player: Player, schedule: Schedule) -> TurnTaken:
     """Plain turns, then a sampled one as long as all of them."""
-    if player.clock.name == WHOLE_RUN:
+    if player.contender.clock.name == WHOLE_RUN:
         player.turns = [player.run(1, study="lines")]
         return player.turns[0]
     if schedule.most_turns < STUDIES + 1:
         schedule.steps = max(1, int(schedule.most_turns * schedule.steps / (STUDIES + 1)))
-        schedule.lead = 0
     most = max(1, (schedule.most_turns - STUDIES) / 2)
     while True:
-        player.turns.append(player.run(schedule.steps, schedule.lead))
+        player.turns.append(player.run(schedule.steps))
         seconds = sum(turn.seconds for turn in player.turns)
         if seconds > STUDY_SECONDS or len(player.turns) + 1 > most:
-            return player.run(schedule.steps * len(player.turns), schedule.lead, "lines")
+            return player.run(schedule.steps * len(player.turns), "lines")
 
 
 def _hot_lines(program: UserProgram, sampled: Sampled, total: float) -> Iterator[HotLine]:

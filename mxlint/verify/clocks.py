@@ -43,13 +43,11 @@ Clocks = tuple[Clock, Clock]
 class Pacing:
     old: Clock
     new: Clock
-    skip: int = 0
-    """Steps before the code in question first runs."""
 
     def describe(self, old: Rehearsal) -> str | None:
         """What a step is, where it is not the obvious thing."""
         if self.old.name == WHOLE_RUN:
-            return "No repeated step is the same work, so the run after `import mxnet` was timed."
+            return "No repeated step is the same work, so a step is all after `import mxnet`."
         if self.old.is_loop:
             place = old.program.place(*Line.parse(self.old.name))
             return f"A step is one pass of the loop at {place}."
@@ -62,35 +60,20 @@ class Pacing:
         return None
 
 
-class Activity(NamedTuple):
-    """From when, and until when if that is known, the changed code ran in one rehearsal."""
-
-    rehearsal: Rehearsal
-    first: float
-    last: float = math.inf
-
-
-def choose_pacing(
-    old: Rehearsal, new: Rehearsal, activity: Activity | None = None
-) -> Pacing | None:
-    shared = _ranked(_shared_loops(old, new), old)
-    can_time_whole = old.is_whole and new.is_whole and old.record.operators and new.record.operators
+def choose_pacing(old: Rehearsal, new: Rehearsal) -> Pacing | None:
+    shared = _ranked(shared_loops(old, new), old)
+    both_end = old.is_finished and new.is_finished
+    can_time_whole = both_end and old.record.operators and new.record.operators
     for mine, theirs in _candidates(old, new, shared):
         seen = min(mine.steps_seen(old), theirs.steps_seen(new))
-        skip = 0
-        if activity:
-            clock = mine if activity.rehearsal is old else theirs
-            skip = clock.step_at(activity.rehearsal, activity.first)
-            if clock.step_at(activity.rehearsal, activity.last) <= skip:
-                continue  # it would be over before any timed step
         # A step of several batches may be all that a shortened loop had time for.
         fewest = 1 if old.cuts and mine.stride > 1 else FEWEST_STEPS
-        if seen - skip < fewest or not (_lasts(mine, old) and _lasts(theirs, new)):
+        if seen < fewest or not (_lasts(mine, old) and _lasts(theirs, new)):
             continue
-        if can_time_whole and _moves_work_ahead(mine, old, theirs, new):
+        if old.is_whole and new.is_whole and _moves_work_ahead(mine, old, theirs, new):
             break
         if _agree(mine, old, theirs, new, shared):
-            return Pacing(mine, theirs, skip if skip > 1 else 0)
+            return Pacing(mine, theirs)
     return Pacing(Clock(WHOLE_RUN), Clock(WHOLE_RUN)) if can_time_whole else None
 
 
@@ -135,7 +118,7 @@ def batch_size(rehearsal: Rehearsal, source: str) -> int:
     return sizes.most_common(1)[0][0] if sizes else 0
 
 
-def _shared_loops(old: Rehearsal, new: Rehearsal) -> list[Clocks]:
+def shared_loops(old: Rehearsal, new: Rehearsal) -> list[Clocks]:
     names = [name for name in old.record.ticks if ":" in name]
     matches = match_loops(old.program, new.program, names)
     pairs = [(Clock(name), Clock(matches[name].name)) for name in names if name in matches]
@@ -227,14 +210,14 @@ def _knows(clock: Clock, rehearsal: Rehearsal, time: float) -> bool:
 
 
 def samples_per_step(
-    sides: Sequence[tuple[Rehearsal, Clock]], skip: int = 0, available: float = math.inf
+    sides: Sequence[tuple[Rehearsal, Clock]], available: float = math.inf
 ) -> float | None:
     """Rows of the loader's batches, or of the only net's input. None where that may be untrue.
 
     A step is the same work on both sides, so one side's count holds for the other.
     """
     for source in ("batch", "net"):
-        counts = [_samples_per_step(*side, skip, available, source) for side in sides]
+        counts = [_samples_per_step(*side, available, source) for side in sides]
         known = [count for count in counts if count]
         if known and (source == "batch" or len(known) == len(sides)):
             return known[0] if max(known) <= 1.05 * min(known) else None
@@ -242,20 +225,20 @@ def samples_per_step(
 
 
 def _samples_per_step(
-    rehearsal: Rehearsal, clock: Clock, skip: int, available: float, source: str
+    rehearsal: Rehearsal, clock: Clock, available: float, source: str
 ) -> float | None:
     streams = [stream for stream in rehearsal.record.streams if stream.source == source]
     if not streams or (source == "net" and rehearsal.record.is_recurrent):
         return None
     if clock.name == WHOLE_RUN:
-        return streams[0].samples if len(streams) == 1 else None
+        return streams[0].samples if len(streams) == 1 and rehearsal.is_whole else None
     listed = [each.calls[-1].time for each in streams if each.count > len(each.calls)]
     last = min(clock.step_at(rehearsal, min(listed, default=math.inf)), clock.steps_seen(rehearsal))
-    last = int(min(last, skip + available))
+    last = int(min(last, available))
     rows, calls, labels = Counter[int](), Counter[int](), set()
     for stream in streams:
         for call in stream.calls:
-            if skip < (step := clock.step_at(rehearsal, call.time)) < last:
+            if 0 < (step := clock.step_at(rehearsal, call.time)) < last:
                 rows[step] += call.samples
                 calls[step] += 1
                 labels.add(stream.label.removesuffix(" in training"))
@@ -272,5 +255,5 @@ def _samples_per_step(
             return None
     # A whole validation may fall between two updates; its samples are not those of a step.
     usual = min(calls.values(), default=0) if clock.name == "update" else math.inf
-    kept = [rows[step] for step in range(skip + 1, last) if calls[step] <= usual]
+    kept = [rows[step] for step in range(1, last) if calls[step] <= usual]
     return sum(kept) / len(kept) if any(kept) else None

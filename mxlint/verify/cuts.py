@@ -15,6 +15,8 @@ from mxlint.verify.sources import LoopMatch
 class CutPlan:
     old: dict[str, Cut] = field(default_factory=dict)
     new: dict[str, Cut] = field(default_factory=dict)
+    partners: dict[str, str] = field(default_factory=dict)
+    """The new loop for each old one."""
     guessed: dict[str, str] = field(default_factory=dict)
     """Old loops and their new ones, where nothing proves that equal passes are equal work."""
     unequal_lengths: list[tuple[str, int, int]] = field(default_factory=list)
@@ -23,7 +25,9 @@ class CutPlan:
     def without_guesses(self) -> CutPlan:
         old = {name: cut for name, cut in self.old.items() if name not in self.guessed}
         new = {name: cut for name, cut in self.new.items() if name not in self.guessed.values()}
-        return CutPlan(old, new, {}, self.unequal_lengths)
+        return CutPlan(
+            old, new, {name: self.partners[name] for name in old}, {}, self.unequal_lengths
+        )
 
 
 def first_plan(old: Rehearsal, matches: Mapping[str, LoopMatch]) -> CutPlan:
@@ -47,6 +51,7 @@ def checked_plan(old: Rehearsal, new: Rehearsal, matches: Mapping[str, LoopMatch
             if theirs and cut.keeps_last and not theirs.can_skip:
                 cut = Cut(cut.passes + 1, False)
             plan.old[name] = plan.new[match.name] = cut
+            plan.partners[name] = match.name
             lengths = mine.lengths[0], theirs.lengths[0] if theirs else None
             if lengths[0] is not None and lengths[1] is not None:
                 if lengths[0] != lengths[1]:
@@ -57,7 +62,7 @@ def checked_plan(old: Rehearsal, new: Rehearsal, matches: Mapping[str, LoopMatch
             other, factor = rebatched
             passes = max(1, round(cut.passes / factor))
             plan.old[name], plan.new[other] = Cut(passes * factor, False), Cut(passes, False)
-            plan.guessed[name] = other
+            plan.partners[name] = plan.guessed[name] = other
     return plan
 
 

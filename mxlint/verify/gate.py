@@ -9,6 +9,8 @@ from typing import get_args
 from mxlint.verify.results import Measurement, Result, Verdict, VerifyError
 
 VERDICTS: tuple[str, ...] = get_args(Verdict)
+_START_UP_NOISE = 0.5
+"""Seconds by which two start-ups of one program may differ."""
 
 
 class Gate:
@@ -44,11 +46,11 @@ class Gate:
             return []
         # Of verify's results, only the fixes that were run are the gate's business.
         tried = [e for e in _results(measurement) if e.equality or measurement.command == "compare"]
-        needs_timing = self._max_slowdown is not None and measurement.command == "compare"
+        limit = self._max_slowdown if measurement.command == "compare" else None
         return [
             f"{each.title}: the gate cannot judge it, since {why}"
             for each in tried
-            if not self._fault(each) and (why := _gap(each, needs_timing))
+            if not self._fault(each) and (why := _gap(each, limit))
         ]
 
     def _fault(self, result: Result) -> str | None:
@@ -63,15 +65,23 @@ class Gate:
         return None
 
 
-def _gap(result: Result, needs_timing: bool) -> str | None:
+def _gap(result: Result, max_slowdown: float | None) -> str | None:
     equality = result.equality
     if result.verdict not in ("changed", "broke"):
         if not (equality and equality.is_same):
             return f"the results could not be compared ({result.reason})"
         if not equality.reached_end:
             return "the programs did not reach their end; a larger --budget goes further"
-    if needs_timing and result.speedup is None:
+    if max_slowdown is None:
+        return None
+    if result.speedup is None:
         return f"it could not be timed ({result.reason})"
+    if result.has_known_end or not (result.old and result.new):
+        return None
+    delay = (result.new.start_up_seconds or 0) - (result.old.start_up_seconds or 0)
+    allowed = max(_START_UP_NOISE, max_slowdown / 100 * (result.old.job_seconds or 0))
+    if delay > allowed:
+        return f"it starts {delay:.1f} seconds later, and the length of the job is not known"
     return None
 
 

@@ -59,6 +59,10 @@ class Side:
     """Cores kept busy during the timed turns, loader workers included."""
     gpu_use: float | None = None
     """From 0 to 1."""
+    job_seconds: float | None = None
+    """The whole job, projected over the cut loops; with no known end, as far as it was seen."""
+    start_up_seconds: float | None = None
+    """From the launch until the first step begins: imports and preparation."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +160,7 @@ class Result:
     cell: int | None = None
     """In a notebook, the cell (from 1) that `line` counts in."""
     speedup: float | None = None
-    """Old time over new. For a fix, the old side has the fixes that were accepted before it."""
+    """Of the whole job: old time over new. The old side has the fixes accepted before this one."""
     interval: tuple[float, float] | None = None
     """95% bounds of `speedup`."""
     old: Side | None = None
@@ -184,6 +188,11 @@ class Result:
     """The fix is accepted with one of these only under `--unsafe-fixes`."""
     guarded_assumptions: tuple[str, ...] = ()
     """The new code checks these, and otherwise does as before."""
+    step_speedup: float | None = None
+    """Of one step alone."""
+    step_interval: tuple[float, float] | None = None
+    has_known_end: bool = True
+    """If not, `speedup` is what the job tends to as it runs longer, and leaves out start-up."""
 
     @property
     def steps_to_repay(self) -> int | None:
@@ -222,8 +231,10 @@ class Measurement:
     unwritten: tuple[str, ...] = ()
     """Files that `--fix` could not change; `notes` says why."""
     speedup: float | None = None
-    """For `verify`, of the whole program with all accepted fixes; None if there are none."""
+    """For `verify`, of the whole job with all accepted fixes; None if there are none."""
     diff: str = ""
     """For `verify`, all accepted fixes as one patch."""
     is_complete: bool = True
     """False if Ctrl-C or the time limit ended the run early."""
+    step_speedup: float | None = None
+    """As `speedup`, but of one step alone."""

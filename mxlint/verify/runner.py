@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from mxlint.verify.isolation.policy import Isolation
-from mxlint.verify.probe.messages import Rehearse, TakeTurns
+from mxlint.verify.probe.messages import Count, Rehearse, TakeTurns
 from mxlint.verify.process import Process, ProgramFailed, launch
 from mxlint.verify.programs import UserProgram
 
@@ -34,6 +34,8 @@ class Runner:
     stop_time: float = math.inf
     """When `--time-limit` is reached, on the monotonic clock."""
     isolation: Isolation = field(default_factory=Isolation)
+    loop_counts: dict[tuple[str, str, int], Count] = field(default_factory=dict)
+    """The passes of the loops that had to be counted, which is done once for all launches."""
 
     @property
     def seconds_left(self) -> float:

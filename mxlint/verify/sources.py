@@ -99,6 +99,12 @@ def statements_at(program: UserProgram, lines: Iterable[Line]) -> list[Line]:
     return list(dict.fromkeys(found))
 
 
+def loop_at(program: UserProgram, line: Line) -> ast.For | ast.While | None:
+    """None for a comprehension."""
+    node = _statements_by_line(text_of(program, line.path)).get(line.number)
+    return node if isinstance(node, ast.For | ast.While) else None
+
+
 def bodies_at(program: UserProgram, lines: Iterable[Line]) -> list[Line]:
     """The statements in the functions and methods whose `def` or `class` is on these lines."""
     return [

@@ -14,7 +14,7 @@ from statistics import fmean, median, variance
 from mxlint.verify.results import Verdict
 
 Pair = tuple[float, float]
-"""Seconds that the old and the new program took for the same steps."""
+"""Seconds that the old and the new program took for the same part of their work."""
 
 NO_GAIN = 0.02
 DISTURBED = 1.3
@@ -35,7 +35,7 @@ class Estimate:
     """The standard error of `log_ratio`; infinite with one launch."""
     launches: int
     is_overwhelming: bool = False
-    """In every launch, nearly every turn was over twice as fast. No luck of a launch does that."""
+    """In every launch, nearly all the work was over twice as fast. No luck does that."""
 
     @property
     def speedup(self) -> float:
@@ -86,31 +86,46 @@ class Estimate:
 
 def estimate(launches: Sequence[Sequence[Pair]]) -> Estimate:
     """Every launch times the same steps in the same turns, though some get further than others."""
-    kept = [pairs for pairs in _undisturbed(launches) if pairs]
+    kept = _undisturbed(launches)
     ratios = [math.log(sum(o for o, _ in pairs) / sum(n for _, n in pairs)) for pairs in kept]
     error = math.sqrt(variance(ratios) / len(ratios)) if len(ratios) > 1 else math.inf
     old_seconds = median(fmean(old for old, _ in pairs) for pairs in kept)
-    turns = [old > OVERWHELMING * new for pairs in kept for old, new in pairs]
-    is_overwhelming = (
-        len(turns) >= 3 and fmean(turns) >= 0.9 and min(ratios) > math.log(OVERWHELMING)
-    )
+    far_ahead = [old for pairs in kept for old, new in pairs if old > OVERWHELMING * new]
+    share = sum(far_ahead) / sum(old for pairs in kept for old, _ in pairs)
+    is_overwhelming = len(far_ahead) >= 3 and share >= 0.9 and min(ratios) > math.log(OVERWHELMING)
     return Estimate(old_seconds, fmean(ratios), error, len(ratios), is_overwhelming)
 
 
 def _undisturbed(launches: Sequence[Sequence[Pair]]) -> list[Sequence[Pair]]:
-    """Drop pairs in which something else on the machine held up one side.
+    """Mend the pairs in which something else on the machine held up one side.
 
     A cost of the program's own, such as the end of an epoch, falls in the same turn of every
     launch, and stays in. A launch that differs throughout is evidence, and stays in too.
     """
     ratios = [[math.log(old / new) for old, new in pairs] for pairs in launches]
-    offsets = [[ratio - median(each) for ratio in each] for each in ratios]
-    kept = []
-    for pairs, own in zip(launches, offsets, strict=True):
-        usual = [median(o[turn] for o in offsets if turn < len(o)) for turn in range(len(own))]
-        calm = [abs(a - b) < math.log(DISTURBED) for a, b in zip(own, usual, strict=True)]
-        kept.append([pair for pair, ok in zip(pairs, calm, strict=True) if ok] or pairs)
-    return kept
+    levels = list(map(median, ratios))
+    offsets = [
+        [ratio - level for ratio in each] for each, level in zip(ratios, levels, strict=True)
+    ]
+    usual = [
+        median(each[turn] for each in offsets if turn < len(each))
+        for turn in range(max(map(len, offsets)))
+    ]
+    return [
+        [
+            _mended(pair, math.exp(level + offset))
+            for pair, offset in zip(pairs, usual, strict=False)
+        ]
+        for pairs, level in zip(launches, levels, strict=True)
+    ]
+
+
+def _mended(pair: Pair, usual_ratio: float) -> Pair:
+    """The pair is not dropped, since it stands for a part of the job that no other does."""
+    old, new = pair
+    if 1 / DISTURBED < old / new / usual_ratio < DISTURBED:
+        return pair
+    return min(old, new * usual_ratio), min(new, old / usual_ratio)
 
 
 def t_quantile(confidence: float, degrees: int) -> float:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mxlint.verify.clocks import Activity, choose_pacing
+from mxlint.verify.clocks import choose_pacing
 from mxlint.verify.process import ProgramFailed
 from mxlint.verify.programs import UserProgram
 from mxlint.verify.reference import Proof, Reference, original_failed
@@ -21,6 +20,10 @@ from mxlint.verify.timing import GivesUp, Stopwatch
 _MAY_FAIL_TOO = (
     "The original was stopped before its end, so it may fail in the same way; "
     "a larger --budget goes further."
+)
+_NO_KNOWN_END = (
+    "No end of the job was found, so the speed-up is the one that it tends to as it runs longer, "
+    "and leaves out start-up."
 )
 
 
@@ -79,21 +82,18 @@ def _judge_and_time(
         untested=tuple(new.program.place(*line) for line in edited if line not in new.ran),
         notes=(*proposal.blank.notes, *judgement.notes, *_shortcuts(old)),
     )
-    activity = _activity(proof, proposal, edited)
-    pacing = choose_pacing(old, new, activity)
+    pacing = choose_pacing(old, new)
     estimate = None
     if pacing and (not difference or proposal.changes_draws or not gives_up):
-        stopwatch = Stopwatch(runner, old, new, pacing)
+        stopwatch = Stopwatch(runner, old, new, pacing, proof.plan.partners)
         is_rejected = bool(difference) and not proposal.changes_draws
         estimate = stopwatch.run(
             label, lambda *so_far: is_rejected or bool(gives_up and gives_up(*so_far))
         )
         if estimate:
-            skip = stopwatch.schedule.skip
-            start = f"Timing begins at step {skip + 1}, where the changed code first runs."
-            result = _with_timing(
-                result, stopwatch, estimate, pacing.describe(old), start if skip else None
-            )
+            result = stopwatch.with_figures(result, estimate)
+            notes = pacing.describe(old), None if result.has_known_end else _NO_KNOWN_END
+            result = dataclasses.replace(result, notes=(*result.notes, *filter(None, notes)))
     if difference:
         reason = f"{difference.what} differs"
         if proposal.changes_draws:
@@ -103,8 +103,6 @@ def _judge_and_time(
         reason = "no repeated step that is the same work in both programs was found"
         if not (old.record.operators and new.record.operators):
             reason = "no net or MXNet operator ever ran"
-        elif activity and choose_pacing(old, new):
-            reason = "the code that it changes does not run in the program's steps"
         return dataclasses.replace(result, verdict="not-measured", reason=reason)
     return _with_verdict(result, estimate, judgement.doubt)
 
@@ -125,23 +123,6 @@ def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
     return "the net or loader that it changes never ran" if uses and not any(uses) else None
 
 
-def _activity(proof: Proof, proposal: Proposal, edited: Sequence[Line]) -> Activity | None:
-    old, new = proof.old, proof.new
-    uses = [time for each in _uses(new, edited) for time in each]
-    if proposal.findings or (uses and proposal.is_fix):
-        times = [old.ran[line] for line in proposal.findings if line in old.ran]
-        if uses and len(proposal.blank.codes) <= 1:
-            return Activity(new, min(uses), max(uses))
-        return Activity(old, min(times)) if times else None
-    removed = statements_at(old.program, changed_lines(new.program, old.program, old.paths))
-    if any(old.ran.get(line, math.inf) < old.work_began for line in removed):
-        return None
-    first = min((new.ran[line] for line in edited if line in new.ran), default=None)
-    # What runs only once, such as a last report, leaves the program's own steps to be timed.
-    activity = None if first is None else Activity(new, first)
-    return activity if choose_pacing(old, new, activity) else None
-
-
 def _shortcuts(rehearsal: Rehearsal) -> list[str]:
     if not rehearsal.is_finished:
         return [
@@ -157,22 +138,6 @@ def never_ran(blank: Result, reason: str, rehearsal: Rehearsal) -> Result:
     if not rehearsal.is_finished:
         reason += " before the program was stopped; a larger --budget looks further"
     return dataclasses.replace(blank, verdict="not-measured", reason=reason)
-
-
-def _with_timing(
-    result: Result, stopwatch: Stopwatch, estimate: Estimate, *notes: str | None
-) -> Result:
-    old, new = stopwatch.sides(estimate)
-    return dataclasses.replace(
-        result,
-        speedup=estimate.speedup,
-        interval=estimate.interval(),
-        old=old,
-        new=new,
-        launches=estimate.launches,
-        pairs=stopwatch.pairs,
-        notes=(*result.notes, *filter(None, notes)),
-    )
 
 
 def _with_verdict(result: Result, estimate: Estimate, doubt: str | None) -> Result:

@@ -116,9 +116,9 @@ def thread_advice(runner: Runner, rehearsal: Rehearsal, gives_up: GivesUp) -> st
         return None
     threads = "1" if cpu_count() <= 4 else str(cpu_count() // 4)
     program = dataclasses.replace(rehearsal.program, variables={"OMP_NUM_THREADS": threads})
-    stopwatch = Stopwatch(
-        runner, rehearsal, dataclasses.replace(rehearsal, program=program), pacing
-    )
+    task = rehearsal.task._replace(cuts=rehearsal.cuts)
+    limited = dataclasses.replace(rehearsal, program=program, task=task)
+    stopwatch = Stopwatch(runner, rehearsal, limited, pacing, {name: name for name in task.cuts})
     try:
         estimate = stopwatch.run(f"OMP_NUM_THREADS={threads}", gives_up)
     except ProgramFailed:
@@ -126,6 +126,6 @@ def thread_advice(runner: Runner, rehearsal: Rehearsal, gives_up: GivesUp) -> st
     if not estimate or estimate.verdict != "faster":
         return None
     return (
-        f"On this machine, setting OMP_NUM_THREADS={threads} makes the program a further "
+        f"On this machine, setting OMP_NUM_THREADS={threads} makes the whole job a further "
         f"{estimate.speedup:.2f}x faster. Only its speed was measured."
     )

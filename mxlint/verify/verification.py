@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -166,7 +167,8 @@ class _Reporter:
         is_measured_whole = combined is not None and len(search.gains) > 1 and combined.speedup
         if len(search.gains) > 1 and not is_measured_whole:
             notes.append("The whole gain is the product of its parts; it was not timed as one.")
-        speedup = combined.speedup if combined and is_measured_whole else search.speed
+        parts = [gain.attempt.result for gain in search.gains]
+        parts = [combined] if combined and is_measured_whole else parts
         measurement = Measurement(
             "verify",
             program.name,
@@ -175,7 +177,8 @@ class _Reporter:
             combined,
             search.breakdown.profile,
             notes=tuple(notes),
-            speedup=speedup if search.gains else None,
+            speedup=math.prod(each.speedup or 1 for each in parts) if parts else None,
+            step_speedup=math.prod(each.step_speedup or 1 for each in parts) if parts else None,
             diff=self.editor.diff(self.editor.original, search.best),
             is_complete=not why_cut_off,
         )

@@ -212,15 +212,6 @@ def test_a_two_hundredth_of_the_net_calls_is_faster(mxnet_python, copy):
 
 
 @pytest.mark.usefixtures("everything_is_faster")
-def test_code_after_a_long_epoch_is_timed(mxnet_python, copy):
-    source = "habits/late_validation.py"
-    new = copy(source, ("net(rows).sum().asscalar()", "net(rows).asnumpy().sum()"))
-    [result] = compare(copy(source), new, python=mxnet_python, profile=False, budget=10).results
-    assert result.verdict == "faster"
-    assert result.old.samples_per_second * result.old.step_seconds == pytest.approx(32)
-
-
-@pytest.mark.usefixtures("everything_is_faster")
 def test_a_spawned_child_is_compared_and_timed(mxnet_python, copy):
     source = "habits/trains_in_a_child.py"
     name = copy(source, ("range(300)", "range(40)"))

@@ -60,30 +60,15 @@ def test_one_launch_proves_only_an_overwhelming_gain():
     assert estimate([[(9.0, 1.0)] * 5]).verdict == "faster"
 
 
-def test_a_disturbance_is_dropped_and_a_recurring_cost_is_kept():
+def test_a_disturbance_is_mended_and_a_recurring_cost_is_kept():
     calm = [(1.0, 1.0)] * 5
     assert estimate([calm, calm, [*calm[:4], (9.0, 1.0)]]).speedup == 1
     assert estimate([[*calm[:4], (6.0, 1.0)]] * 3).speedup == pytest.approx(2)
 
 
-def test_a_turn_first_uses_up_what_was_prefetched():
-    schedule = Schedule(0, math.inf, prefetch=4, longest_turn=3, warm_up=4)
-    schedule.settle([0.035, 0.002])
-    assert schedule.lead > 4
-    assert schedule.steps >= 16
-
-
 @pytest.mark.parametrize("available", [2, 3, 10, 60])
-@pytest.mark.parametrize("prefetch", [0, 4])
-def test_turns_fit_into_a_short_program(available, prefetch):
-    schedule = Schedule(0, available, prefetch, longest_turn=3, warm_up=(available - 1) // 5)
+def test_turns_fit_into_a_short_program(available):
+    schedule = Schedule(available, warm_up=(available - 1) // 5)
     schedule.settle([0.001])
-    used = 1 + schedule.warm_up + int(schedule.most_turns) * (schedule.lead + schedule.steps)
     assert schedule.steps >= 1
-    assert used <= available
-
-
-def test_a_turn_is_whole_epochs_if_they_are_short():
-    schedule = Schedule(0, math.inf, 4, longest_turn=3, warm_up=4, cycles=(30, 5000))
-    schedule.settle([0.01])
-    assert schedule.steps == 30
+    assert 1 + schedule.warm_up + int(schedule.most_turns) * schedule.steps <= available

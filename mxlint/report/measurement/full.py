@@ -30,22 +30,22 @@ def render(report: Measurement, colour: bool = False) -> str:
 
 
 def _overview(report: Measurement, paint: Palette) -> Iterator[str]:
-    rows = [("change", "where", "gain", "verdict", "written" * (report.command == "verify"))]
+    is_verify = report.command == "verify"
+    rows = [("change", "where", "whole job", "step", "verdict", "written" * is_verify)]
     for result in wording.every_result(report):
         subject = printable(wording.subject(report, result))
         if len(subject) > _WIDEST_SUBJECT:
             subject = subject[: _WIDEST_SUBJECT - 3] + "..."
         where = "" if result is report.combined else printable(wording.place(result))
         verdict = result.verdict + (", not fully tested" if wording.untested(result) else "")
-        rows.append(
-            (subject, where, wording.speedup(result), verdict, wording.writing(report, result))
-        )
+        gains = wording.speedup(result), wording.step_speedup(result)
+        rows.append((subject, where, *gains, verdict, wording.writing(report, result)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for index, row in enumerate(rows):
         cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        cells[2] = row[2].rjust(widths[2])
-        if style := _VERDICT_STYLES.get(row[3]):
-            cells[3] = paint(style, row[3]) + cells[3][len(row[3]) :]
+        cells[2:4] = row[2].rjust(widths[2]), row[3].rjust(widths[3])
+        if style := _VERDICT_STYLES.get(row[4]):
+            cells[4] = paint(style, row[4]) + cells[4][len(row[4]) :]
         line = f"  {'  '.join(cells)}".rstrip()
         yield line if index else paint("dim", line)
 

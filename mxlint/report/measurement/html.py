@@ -89,7 +89,7 @@ def _drawn(result: Result) -> list[float]:
 
 def _overview(report: Measurement, results: Sequence[Result]) -> Iterator[str]:
     axis = _Axis(results)
-    yield '<section><h2>Speed-up of each change</h2><div class="gains">'
+    yield '<section><h2>Speed-up of the whole job</h2><div class="gains">'
     for number, result in enumerate(results, 1):
         yield (
             f'<div class="gain {result.verdict}"><div><a href="#result-{number}">'
@@ -97,7 +97,7 @@ def _overview(report: Measurement, results: Sequence[Result]) -> Iterator[str]:
             f"<div>{_verdict(result)}<small>{_status(report, result)}</small></div>"
             f"{_plot(result, axis)}"
             f'<div class="figure"><b>{wording.speedup(result)}</b>'
-            f"<small>{wording.interval(result)}</small></div></div>"
+            f"<small>{wording.interval(result)}</small>{_step(result)}</div></div>"
         )
     labels = "".join(
         f'<text x="{axis.at(it)}" y="14">{round(it, 2):g}x</text>' for it in axis.ticks
@@ -105,6 +105,10 @@ def _overview(report: Measurement, results: Sequence[Result]) -> Iterator[str]:
     yield f'<div class="gain axis"><svg aria-hidden="true">{labels}</svg></div></div>'
     yield "<small>Old time over new: right of 1x is faster. Each bar is a 95% interval.</small>"
     yield "</section>"
+
+
+def _step(result: Result) -> str:
+    return f"<small>step {wording.step_speedup(result)}</small>" if result.step_speedup else ""
 
 
 def _status(report: Measurement, result: Result) -> str:

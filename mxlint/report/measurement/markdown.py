@@ -17,7 +17,7 @@ def render(report: Measurement) -> str:
     blocks += [f"> {_text(note)}" for note in report.notes]
     results = wording.every_result(report)
     if results:
-        headings = ("Change", "Where", "Verdict", "Speed-up", "95% interval", "Written")
+        headings = ("Change", "Where", "Verdict", "Whole job", "95% interval", "Step", "Written")
         columns = slice(None if report.command == "verify" else -1)
         rows = [_overview(report, it)[columns] for it in results]
         blocks.append(_table(headings[columns], rows, 3))
@@ -34,7 +34,7 @@ def _overview(report: Measurement, result: Result) -> Sequence[str]:
     where = "" if result is report.combined else _code(wording.place(result)).replace("|", r"\|")
     title = _text(wording.subject(report, result))
     verdict = f"**{result.verdict}**" + (", not fully tested" if wording.untested(result) else "")
-    gain = wording.speedup(result), wording.interval(result)
+    gain = wording.speedup(result), wording.interval(result), wording.step_speedup(result)
     return title, where, verdict, *gain, wording.writing(report, result)
 
 

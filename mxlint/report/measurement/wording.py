@@ -21,6 +21,7 @@ from mxlint.verify.results import (
 
 INPUT_BOUND = "The program mostly waits for data, so no hybridizing will help it."
 OPERATOR_HEADINGS = ("operator", "share", "time per step", "calls per step")
+_LONG_SECONDS = 120
 
 
 class Fact(NamedTuple):
@@ -31,6 +32,9 @@ class Fact(NamedTuple):
 
 
 def duration(seconds: float) -> str:
+    if seconds >= _LONG_SECONDS:
+        unit, size = ("h", 3600.0) if seconds >= 60 * _LONG_SECONDS else ("min", 60.0)
+        return f"{_three_digits(seconds / size)} {unit}"
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= size:
             return f"{_three_digits(seconds / size)} {unit}"
@@ -61,6 +65,10 @@ def speedup(result: Result) -> str:
     return "" if result.speedup is None else ratio(result.speedup)
 
 
+def step_speedup(result: Result) -> str:
+    return "" if result.step_speedup is None else ratio(result.step_speedup)
+
+
 def interval(result: Result) -> str:
     if result.interval is None or not all(map(math.isfinite, result.interval)):
         return ""
@@ -68,8 +76,11 @@ def interval(result: Result) -> str:
 
 
 def gain(result: Result) -> str:
-    bounds = interval(result)
-    return f"{speedup(result)} (95% interval {bounds})" if bounds else speedup(result)
+    if result.speedup is None:
+        return ""
+    bounds = f" (95% interval {interval(result)})" if interval(result) else ""
+    step = f", {step_speedup(result)} for a step" if result.step_speedup else ""
+    return f"{speedup(result)} for the whole job{bounds}{step}"
 
 
 def place(result: Result | HotLine) -> str:
@@ -104,6 +115,8 @@ def _growth(bytes_per_step: float) -> str:
 
 
 _FIGURES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("whole job", "job_seconds", duration),
+    ("start-up", "start_up_seconds", duration),
     ("time per step", "step_seconds", duration),
     ("samples per second", "samples_per_second", _three_digits),
     ("first step", "first_step_seconds", duration),
@@ -254,7 +267,9 @@ def summary(report: Measurement) -> str:
     sentences = ["No fix was accepted."]
     if report.speedup:
         fixes = "1 fix" if accepted == 1 else f"{accepted} fixes"
-        sentences = [f"{ratio(report.speedup)} faster with the same results, from {fixes}."]
+        step = f" ({ratio(report.step_speedup)} for a step)" if report.step_speedup else ""
+        whole = f"The whole job is {ratio(report.speedup)} faster{step}"
+        sentences = [f"{whole} with the same results, from {fixes}."]
     sentences.append(f"{counted(len(report.results), 'result')}: {tally}.")
     if report.written:
         sentences.append(f"Wrote {', '.join(report.written)}.")

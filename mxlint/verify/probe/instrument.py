@@ -12,6 +12,7 @@ import sysconfig
 from types import CodeType
 from typing import Any, Container, Iterator, NamedTuple, Optional
 
+from .branches import exit_comparisons, periodic_branches
 from .patching import Function, wrap
 
 _LOOPS, _RAN = "__mxlint_loops__", "__mxlint_ran__"
@@ -78,7 +79,7 @@ class Instrumenter:
     """`loops` runs the loops named in `only`, or all. Each statement looks itself up in `ran`."""
 
     def __init__(self, loops: Any, only: Optional[Container[str]], ran: Any) -> None:
-        self._only, self._has_coverage = only, ran is not None
+        self._only, self._has_coverage, self._loops = only, ran is not None, loops
         self._names = {_LOOPS: loops, _RAN: ran}
         self.sources: list[bytes] = []
         self.occasional: dict[str, list[Occasional]] = {}
@@ -145,6 +146,8 @@ class Instrumenter:
         name = f"loop:{getattr(node, 'lineno', 0)}:{path}"
         if self._only is not None and name not in self._only:
             return node
+        if isinstance(node, (ast.For, ast.While)) and not is_library and not _suspends(node):
+            self._mark_branches(node, name)
         if isinstance(node, ast.For) and not _suspends(node):
             node.iter = _iterated(name, node.iter)
         elif is_library:
@@ -158,6 +161,20 @@ class Instrumenter:
             around.body = [node]
             return around
         return node
+
+    def _mark_branches(self, loop: Any, name: str) -> None:
+        """Only for the kinds of `Loops` that ask."""
+        if hasattr(self._loops, "occasionally"):
+            for branch, period in list(periodic_branches(loop)):
+                call = f"{_LOOPS}.occasionally({name!r}, {branch.lineno}, 0)"
+                around = _parsed(f"with {call}: pass", branch)
+                around.items[0].context_expr.args[2] = period
+                around.body, branch.body = branch.body, [around]
+        if hasattr(self._loops, "compared"):
+            for each in list(exit_comparisons(loop)):
+                about = f"{name!r}, '{each.lineno}:{each.col_offset}'"
+                each.left = _passed_to(f"compared({about}, True, 0)", each.left)
+                each.comparators = [_passed_to(f"compared({about}, False, 0)", *each.comparators)]
 
 
 _CALL_OF_ITER = "Call(func=Name(id='iter'"
@@ -195,8 +212,13 @@ def _suspends(loop: ast.AST) -> bool:
 
 
 def _iterated(name: str, iterable: ast.expr) -> Any:
-    call = _parsed(f"{_LOOPS}.iterate({name!r}, 0)", iterable).value
-    call.args[1] = iterable
+    return _passed_to(f"iterate({name!r}, 0)", iterable)
+
+
+def _passed_to(method_call: str, value: ast.expr) -> Any:
+    """A call of one of the `Loops`' methods, with the value in place of its last argument."""
+    call = _parsed(f"{_LOOPS}.{method_call}", value).value
+    call.args[-1] = value
     return call
 
 

@@ -57,8 +57,9 @@ class Run:
         self.site, self.is_nested = site, is_nested
         self.length, self.can_skip = _length(iterable), _can_skip(iterable)
         self.values = iterable if type(iterable) is range else None
+        self.items: Optional[Iterator[Any]] = None
         self.passes = 0
-        self.is_in_pass = self.holds_model_loop = False
+        self.is_in_pass = self.holds_model_loop = self.was_cut = False
         self.began = self.first_pass_end = self.last_pass_end = time.perf_counter()
         self.work = thread.work
         self.operators, self.samples, self.updates = (
@@ -104,6 +105,13 @@ class Loops:
         """Called before the cut is looked at, so it may set one."""
         self._observer.on_tick(run.site.name)
 
+    def may_cut(self, run: Run) -> bool:
+        """The loop has reached its cut."""
+        return True
+
+    def on_exit(self, run: Run) -> None:
+        """The loop has ended, or has been left."""
+
     def iterate(self, name: str, iterable: Any) -> Any:
         return self._passes(name, iterable) if self._follows(name) else iterable
 
@@ -137,7 +145,7 @@ class Loops:
     def _passes(self, name: str, iterable: Any) -> Iterator[Any]:
         run = self._enter(name, iterable)
         try:
-            items = iter(iterable)
+            items = run.items = iter(iterable)
             for item in items:
                 run.is_in_pass = True
                 yield item
@@ -171,6 +179,7 @@ class Loops:
         site.first_end = site.first_end or time.perf_counter()
         if stack and site.runs_model and run.passes > 1:
             stack[-1].holds_model_loop = True
+        self.on_exit(run)
 
     def _end_pass(self, run: Run, is_last: bool = False) -> bool:
         """Whether the loop is to be cut here."""
@@ -191,9 +200,9 @@ class Loops:
         if is_last or site.cut is None or run.passes < site.cut.passes:
             return False
         kept = site.cut.passes + (site.cut.keeps_last and run.can_skip)
-        if run.length is not None and run.length <= kept:
+        if (run.length is not None and run.length <= kept) or not self.may_cut(run):
             return False
-        site.was_cut = True
+        site.was_cut = run.was_cut = True
         return True
 
 

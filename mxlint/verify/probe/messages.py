@@ -47,7 +47,12 @@ class TakeTurns(NamedTuple):
     process: str
     """Which of the program's processes makes the steps; see `children.identity`."""
     cuts: Dict[str, Cut]
-    """Loops to shorten on the way to the timed steps."""
+    warm_ups: Dict[str, int]
+    """For each cut loop, the first passes, which do not stand for those that are left out."""
+    to_the_end: bool = False
+    """Go on after the process that makes the steps has ended."""
+    counted: Dict[str, float] = {}  # noqa: RUF012
+    """If given, take no turns: count the passes of these loops, each for so many seconds."""
 
 
 # Orders from the driver.
@@ -55,12 +60,47 @@ class TakeTurns(NamedTuple):
 
 class Turn(NamedTuple):
     ticks: int
-    lead: int = 0
-    """Untimed ticks before the timed ones."""
     study: Optional[str] = None
     """`lines` or `operators`."""
-    is_skipping: bool = False
-    """These ticks only lead up to the steps of interest."""
+
+
+# The timeline of a launch, which the probe writes to a file.
+
+
+class ShortRun(NamedTuple):
+    """One time that a loop ran and was cut."""
+
+    loop: str
+    thread: int
+    began: float
+    ended: float
+    sample_began: float
+    sample_ended: float
+    sampled: int
+    """The passes between these two times, which stand for those that were left out."""
+    passes: int
+    length: Optional[int]
+    """Without the cut; None if the iterable does not tell."""
+
+
+class Occasion(NamedTuple):
+    """One time that a branch such as `if step % period == 0` ran in a cut loop."""
+
+    loop: str
+    line: int
+    period: float
+    thread: int
+    began: float
+    ended: float
+
+
+class Count(NamedTuple):
+    """The passes that a loop makes without its cut."""
+
+    loop: str
+    passes: float
+    is_exact: bool
+    """If not, there are at least this many."""
 
 
 # News from the probe, which may come at any time.
@@ -106,6 +146,8 @@ class Failed(NamedTuple):
 class Ready(NamedTuple):
     """The program stands at its first step."""
 
+    time: float
+
 
 class Sampled(NamedTuple):
     """Seconds of a turn, by part and by `LINE:PATH` of the user's code."""
@@ -124,6 +166,7 @@ class OperatorTotal(NamedTuple):
 
 
 class TurnTaken(NamedTuple):
+    ended: float
     seconds: float
     cpu_seconds: float
     memory: int
@@ -271,6 +314,8 @@ class Ended(NamedTuple):
     """What a finished rehearsal wrote, by absolute path."""
     deleted: List[str]
     """The user's files and folders that it deleted."""
+    time: float = 0.0
+    """When a timed run ended."""
 
 
 def encode(value: Any) -> Any:

@@ -1,0 +1,90 @@
+"""Notes when the shortened loops of a timed run ran, so that the driver can project the job."""
+
+import contextlib
+import json
+import os
+import threading
+import time
+from typing import Any, Callable, Dict, Iterator, List
+
+from .events import Observer
+from .loops import Loops, Run, Site
+from .messages import Occasion, ShortRun, TakeTurns, encode
+
+TIMELINE = "timeline"
+"""A file in the scratch folder, with one message on each line."""
+_SAMPLED_OCCASIONS = 4
+"""A branch that runs this often among the timed passes needs no count of its own."""
+
+
+class Timeline:
+    def __init__(self, scratch: str) -> None:
+        self._path = os.path.join(scratch, TIMELINE)
+        self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def add(self, message: Any) -> None:
+        with contextlib.suppress(OSError):  # a daemon closes every descriptor
+            os.write(self._file, json.dumps(encode(message)).encode() + b"\n")
+
+
+class TimedLoops(Loops):
+    """`settled_time` waits for the engine, so that queued work is charged to its own passes."""
+
+    def __init__(
+        self,
+        observer: Observer,
+        task: TakeTurns,
+        scratch: str,
+        settled_time: Callable[[], float],
+        on_entry: Callable[[Site], None],
+    ) -> None:
+        super().__init__(observer, task.cuts)
+        self._task, self.timeline = task, Timeline(scratch)
+        self._settled_time, self._on_entry = settled_time, on_entry
+        self._sample_bounds: Dict[Run, List[float]] = {}
+
+    def on_entry(self, site: Site) -> None:
+        site.runs_operators = True  # as the rehearsal showed
+        self._on_entry(site)
+
+    def after_pass(self, run: Run) -> None:
+        cut = run.site.cut
+        if cut and run.passes in (self._warm_up(run), cut.passes):
+            self._sample_bounds.setdefault(run, []).append(self._settled_time())
+        super().after_pass(run)
+
+    def on_exit(self, run: Run) -> None:
+        bounds, cut = self._sample_bounds.pop(run, []), run.site.cut
+        if cut and run.was_cut and len(bounds) == 2:
+            self.timeline.add(
+                ShortRun(
+                    run.site.name,
+                    threading.get_ident(),
+                    run.began,
+                    time.perf_counter(),
+                    bounds[0],
+                    bounds[1],
+                    cut.passes - self._warm_up(run),
+                    run.passes,
+                    run.length,
+                )
+            )
+
+    @contextlib.contextmanager
+    def occasionally(self, loop: str, line: int, period: Any) -> Iterator[None]:
+        """Around the body of `if step % period == 0`."""
+        cut = self._cuts.get(loop)
+        is_count = isinstance(period, (int, float)) or hasattr(period, "__index__")
+        if not (cut and is_count and _SAMPLED_OCCASIONS * period > cut.passes):
+            yield
+            return
+        began = self._settled_time()
+        try:
+            yield
+        finally:
+            if self._observer.is_watching():
+                thread, ended = threading.get_ident(), self._settled_time()
+                self.timeline.add(Occasion(loop, line, float(period), thread, began, ended))
+
+    def _warm_up(self, run: Run) -> int:
+        return self._task.warm_ups.get(run.site.name, 0)
