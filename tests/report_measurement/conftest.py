@@ -48,7 +48,10 @@ def build_report(text=""):
         ),
         results=(
             result("MX101", 4, "Hybridize", "faster", "Equal.", 2.0, (1.9, 2.12), diff=diff,
-                   accepted=True, untested=(f"train.py:60{text}",)),
+                   accepted=True, untested=(f"train.py:60{text}",), step_speedup=2.5,
+                   assumptions=(f"no momentum{text}", f"equal shapes{text}", f"one axis{text}"),
+                   open_assumptions=(f"no momentum{text}",),
+                   guarded_assumptions=(f"equal shapes{text}",)),
             result("MX301", 9, "Add workers", "slower", "Equal.", 0.5, (0.4, 0.6)),
             result("MX104", 11, "Add flags", "no-gain", "Equal.", 1.001, (0.996, 1.004)),
             result("MX201", 20, "Defer", "inconclusive", "No time.", 1.1, (0.9, 1.3), cell=2),
@@ -71,6 +74,7 @@ def build_report(text=""):
             (HotLine(f"data.py{text}", 12, None, f"resize(photo){text}", 0.55),),
         ),
         speedup=2.2,
+        step_speedup=3.1,
         diff=diff,
         notes=(f"There is no GPU, so it ran on the CPU.{text}",),
     )  # fmt: skip

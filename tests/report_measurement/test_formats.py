@@ -1,3 +1,4 @@
+import dataclasses
 import json as stdlib_json
 import re
 from dataclasses import replace
@@ -67,7 +68,7 @@ def test_every_format_gives_the_evidence(report, read):
         "+net.initialize(); net.hybridize(static_alloc=True)",
         "OMP_NUM_THREADS=2",
         "There is no GPU",
-        "2.20x faster with the same results",
+        "2.20x faster (3.10x for a step) with the same results",
     ):
         assert expected in text
 
@@ -103,10 +104,21 @@ def test_users_text_adds_no_element(report, hostile_report, page):
 
 def test_the_answer_comes_first(report):
     lines = full.render(report).split("\n")
-    assert lines[1].startswith("2.20x faster")
+    assert lines[1].startswith("The whole job is 2.20x faster (3.10x for a step)")
     assert re.split(" {2,}", lines[5].strip()) == [
-        *("MX101 Hybridize", "train.py:4", "2.00x", "faster, not fully tested", "with --fix")
+        *("MX101 Hybridize", "train.py:4", "2.00x", "2.50x", "faster, not fully tested"),
+        "with --fix",
     ]
+
+
+@pytest.mark.parametrize("render", [full.render, markdown.render, html.render])
+def test_every_report_shows_each_kind_of_assumption(report, render):
+    held_back = dataclasses.replace(report.results[0], accepted=False)
+    text = render(dataclasses.replace(report, results=(held_back,)))
+    pairs = ("open assumption", "no momentum"), ("checked by the new code", "equal shapes")
+    for label, claim in (*pairs, ("settled by this run", "one axis")):
+        assert re.search(f"{label}[^\\n]{{1,12}}{claim}", text)
+    assert "with --unsafe-fixes" in text
 
 
 def test_colour_changes_nothing_else(report):

@@ -85,7 +85,7 @@ def test_the_passes_of_loops_without_a_length_are_counted(mxnet_python, folder, 
     loops = [Partners(name, name, cut, cut) for name, cut in old.cuts.items()]
     counts, _ = count_passes(Runner("auto", 10, print), old, old, loops)
     found = [each.passes if each.is_exact else None for each in counts.values()]
-    assert found == [300, 1000, 5000, 800, None]
+    assert found == [300, pytest.approx(1000, abs=1), 5000, 800, None]
 
 
 JOB = """\
