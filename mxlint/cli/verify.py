@@ -153,7 +153,7 @@ def run(args: argparse.Namespace) -> int:
     failures = gate.failures(report)
     for complaint in (*failures, *(f"--fix could not write {path}" for path in report.unwritten)):
         print("mxlint:", printable(complaint), file=sys.stderr)
-    return 2 if report.unwritten else 1 if failures else 0
+    return 2 if report.unwritten or gate.unjudged(report) else 1 if failures else 0
 
 
 def _show(report: Measurement, args: argparse.Namespace) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import signal
 import subprocess
@@ -8,7 +9,7 @@ import pytest
 from mxlint.api import Gate, Measurement, VerifyError
 from mxlint.cli import main
 from mxlint.verify.programs import find_program
-from mxlint.verify.results import Environment, Result
+from mxlint.verify.results import Environment, Equality, Result
 from mxlint.verify.revisions import at_revision
 
 ENVIRONMENT = Environment("python", "3.11", "1.9.1", "1.23", "cpu(0)", "CPU", 2, "Linux")
@@ -16,6 +17,7 @@ ENVIRONMENT = Environment("python", "3.11", "1.9.1", "1.23", "cpu(0)", "CPU", 2,
 
 def measurement(verdict, speedup=None, interval=None, **more):
     result = Result((), "a.py", None, "a.py", verdict, "", speedup=speedup, interval=interval)
+    result = dataclasses.replace(result, equality=Equality(9, ("files",), 0, 0, None, True, True))
     return Measurement("compare", "a.py", ENVIRONMENT, (result,), **more)
 
 

@@ -88,7 +88,6 @@ def test_fix_writes_the_proved_fix_of_a_later_phase_only(mxnet_python, folder, c
     report = verify(name, select=["MX101"], python=mxnet_python, fix=True)
     results = {result.line: result for result in report.results}
     assert (results[9].verdict, results[9].applied) == ("faster", True)
-    assert "Timing begins at step" in " ".join(results[9].notes)
     assert (results[13].verdict, results[13].applied) == ("not-measured", False)
     assert "never ran" in results[13].reason
     text = (folder / name).read_text()

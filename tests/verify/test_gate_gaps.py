@@ -1,11 +1,13 @@
 """A gate never passes what it could not see."""
 
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from mxlint.api import Gate, Measurement
+from mxlint.cli import main
 from mxlint.verify.programs import find_program
 from mxlint.verify.results import Environment, Equality, Result
 from mxlint.verify.revisions import at_revision
@@ -35,6 +37,15 @@ def test_what_the_gate_cannot_judge(gate, verdict, equality, speedup, gap):
     gaps = gate.unjudged(measurement)
     assert [gap in each for each in gaps] == ([True] if gap else [])
     assert set(gaps) <= set(gate.failures(measurement))
+
+
+def test_a_gate_that_could_not_compare_is_status_2(monkeypatch, capsys):
+    result = Result((), "a.py", None, "a.py", "inconclusive", "too noisy", equality=NOISY)
+    measurement = Measurement("compare", "a.py", ENVIRONMENT, (result,))
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    monkeypatch.setattr("mxlint.cli.verify._measure", lambda args, progress: measurement)
+    assert main(["compare", "a.py", "b.py", "--fail-on", "changed"]) == 2
+    assert "could not be compared (too noisy)" in capsys.readouterr().err
 
 
 def git(*words):
