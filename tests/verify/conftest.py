@@ -6,6 +6,7 @@ import pytest
 from mxlint.verify.programs import find_program
 from mxlint.verify.reference import Reference
 from mxlint.verify.runner import Runner
+from mxlint.verify.statistics import Estimate
 
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "programs"
 
@@ -20,6 +21,13 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", None)
     (tmp_path / "work" / "pyproject.toml").touch()
     return tmp_path / "work"
+
+
+@pytest.fixture
+def everything_is_faster(monkeypatch):
+    """The turns are really timed, but the test's outcome does not hang on the machine's load."""
+    monkeypatch.setattr(Estimate, "verdict", "faster")
+    monkeypatch.setattr(Estimate, "is_clear", True)
 
 
 @pytest.fixture

@@ -23,13 +23,6 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture
-def everything_is_faster(monkeypatch):
-    """The turns are really timed, but the test's outcome does not hang on the machine's load."""
-    monkeypatch.setattr(Estimate, "verdict", "faster")
-    monkeypatch.setattr(Estimate, "is_clear", True)
-
-
 def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_python, folder, copy):
     copy("workloads/project")
     before = contents(folder)
