@@ -7,12 +7,17 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import mxlint.verify.probe
+from mxlint.verify.isolation.policy import Isolation
+from mxlint.verify.probe.messages import Rehearse
+from mxlint.verify.process import answers, launch
+from mxlint.verify.programs import find_program
 
 PROBE = Path(mxlint.verify.probe.__file__).parent
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "isolation"
@@ -113,6 +118,45 @@ def protected(project, tmp_path, require_view):
         kind = (tmp_path / "scratch/kind").read_text()
         assert kind.splitlines()[0] == view, kind
         return result
+
+    return run
+
+
+@pytest.fixture(params=["kernel", "python with landlock"])
+def isolation(request, require_view, monkeypatch):
+    require_view(request.param)
+    monkeypatch.setenv("MXLINT_ISOLATION", "auto" if request.param == "kernel" else "python")
+    return request.param
+
+
+@pytest.fixture
+def launched(project, monkeypatch):
+    """Run a program that needs no MXNet under the probe. Gives its standard error and the notes.
+
+    `meanwhile` is called once the program has written to its standard error.
+    """
+    monkeypatch.chdir(project)
+    (project / "mxnet.py").touch()
+
+    def run(source, *args, allow=False, python=sys.executable, meanwhile=None):
+        (project / "program.py").write_text(
+            source if isinstance(source, str) else source.read_text()
+        )
+        before, policy = snapshot(project), Isolation(allow)
+        program = find_program("program.py", python, list(map(str, args)))
+        with launch(program, "cpu", 120, Rehearse({}, 60), isolation=policy) as process:
+            errors = process.scratch.parent / "stderr"
+            if meanwhile:
+                while not errors.read_text():
+                    assert process.poll() is None
+                    time.sleep(0.02)
+                meanwhile()
+                before = snapshot(project)
+            answers([process])
+            said = errors.read_text()
+            assert not process.stop, process.stop
+        assert snapshot(project) == before
+        return said.strip(), policy.notes()
 
     return run
 

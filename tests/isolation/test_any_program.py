@@ -28,12 +28,6 @@ def complaint(command, project):
     return run
 
 
-@pytest.fixture(params=["kernel", "python with landlock"])
-def isolation(request, require_view, monkeypatch):
-    require_view(request.param)
-    monkeypatch.setenv("MXLINT_ISOLATION", "auto" if request.param == "kernel" else "python")
-
-
 def test_no_helper_or_shared_memory_is_left(complaint, isolation):
     mark = "test" + uuid.uuid4().hex
     said = complaint(f"""

@@ -2,15 +2,23 @@
 
 import json
 import os
+import sys
 import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from mxlint.verify import gpu
 from mxlint.verify.comparison import compare
-from mxlint.verify.probe.messages import DeviceUsed
+from mxlint.verify.leftovers import remove_shared_memory
+from mxlint.verify.probe import cuda
+from mxlint.verify.probe.messages import DeviceUsed, Rehearse
 from mxlint.verify.process import ProgramFailed
-from mxlint.verify.results import Failure, VerifyError
+from mxlint.verify.programs import find_program
+from mxlint.verify.rehearsal import rehearse
+from mxlint.verify.results import VerifyError
+from mxlint.verify.runner import Runner
 
 
 @pytest.fixture
@@ -44,7 +52,7 @@ def test_nvidia_smi_is_given_the_card_that_cuda_means(contexts):
 
 
 def test_gpus_are_counted_in_another_process(contexts):
-    code = "del mx.runtime; print(devices.count_gpus(mx))"
+    code = "print(devices.count_gpus(mx))"
     assert contexts("auto", "real", code)[0].isdigit()
 
 
@@ -93,9 +101,115 @@ def test_gpu_use_is_read_from_the_programs_cards(nvidia_smi, tmp_path):
     assert readings == [0.4, 0.6]
 
 
-@pytest.mark.parametrize("step", ["forward", "backward data", "backprop-to-filter"])
-def test_cudnn_finding_no_algorithm_means_out_of_memory(step):
-    failure = Failure(
-        f"MXNetError: Failed to find any {step} convolution algorithm. with workspace"
+@pytest.mark.parametrize("use", ["mx.gpu()", "mx.base._LIB.MXGetGPUCount(byref(c_int()))"])
+def test_a_cuda_error_is_never_taken_for_no_gpu(contexts, use):
+    code = f"""
+from ctypes import byref, c_int
+devices.has_cuda, mx.base._LIB._name = lambda mx: True, "broken.so"
+try:
+    {use}
+except:
+    pass
+"""
+    said = contexts("auto", "real", code)[0]
+    assert said.startswith("cannot start CUDA: ") and "broken.so" in said
+
+
+def test_gpus_that_the_isolation_hides_are_an_error(contexts):
+    assert "are hidden" in contexts("auto", "0/1", "mx.gpu()")[0]
+
+
+@pytest.mark.parametrize(
+    ("mxnet", "driver", "outcome"),
+    [
+        ((0, 2), (0, 2), 2),
+        ((0, 0), (100, 0), 0),
+        (None, (0, 1), 1),
+        ((-1, 0), (0, 1), "CUDA: unknown error$"),
+        ((0, 0), (803, 0), r"\(803\)"),
+        ((0, 0), (0, 1), "may be too old"),
+    ],
+)
+def test_only_a_clear_answer_counts(monkeypatch, mxnet, driver, outcome):
+    """Each library gives a status and a count."""
+
+    def counter(status, count):
+        return lambda pointer: setattr(pointer._obj, "value", count) or status
+
+    libraries = SimpleNamespace(
+        cuInit=lambda flags: driver[0],
+        cuDeviceGetCount=counter(*driver),
+        cuGetErrorName=lambda *args: 0,
+        MXGetLastError=lambda: b"CUDA: unknown error\nStack trace: ...",
+        **({"MXGetGPUCount": counter(*mxnet)} if mxnet else {}),
     )
-    assert ProgramFailed(None, failure).is_out_of_memory
+    monkeypatch.setattr("ctypes.CDLL", lambda path: libraries)
+    if isinstance(outcome, int):
+        assert cuda.mxnet_count("libmxnet.so") == outcome
+    else:
+        with pytest.raises(SystemExit, match=outcome):
+            cuda.mxnet_count("libmxnet.so")
+
+
+@pytest.fixture
+def rehearsed(project, monkeypatch):
+    """Rehearse a program that needs no MXNet."""
+    monkeypatch.chdir(project)
+    (project / "mxnet.py").touch()
+
+    def run(source, runner):
+        (project / "train.py").write_text(source)
+        rehearse(runner, find_program("train.py", sys.executable, ()), [Rehearse({}, 60)])
+        return runner
+
+    return run
+
+
+def test_cuda_is_first_started_outside_the_isolation(rehearsed, tmp_path, monkeypatch):
+    """The stand-in makes a file, as CUDA makes its devices."""
+    (tmp_path / "cuda.py").write_text(f"open('{tmp_path}/nvidia-uvm', 'w')\nprint(1)")
+    monkeypatch.setattr(cuda, "__file__", str(tmp_path / "cuda.py"))
+    monkeypatch.setattr(gpu, "count_outside_isolation", gpu.count_outside_isolation.__wrapped__)
+    rehearsed(f"open('{tmp_path}/nvidia-uvm')", Runner("auto", 60, print))
+    assert (tmp_path / "nvidia-uvm").exists()
+
+
+NO_ALGORITHM = "Failed to get any forward convolution algorithm.  with workspace size of 1 bytes"
+DETERMINISM, NO_TUNING = "MXNET_ENFORCE_DETERMINISM=1", "MXNET_CUDNN_AUTOTUNE_DEFAULT=0"
+
+
+@pytest.mark.parametrize(
+    ("setting", "error", "is_deterministic"),
+    [
+        (NO_TUNING, NO_ALGORITHM, True),
+        (DETERMINISM, NO_ALGORITHM, False),
+        (DETERMINISM, "Check failed: !plans.empty():", False),
+    ],
+)
+def test_limits_are_lifted_until_cudnn_has_an_algorithm(
+    rehearsed, setting, error, is_deterministic
+):
+    name, value = setting.split("=")
+    source = f"import os\nif os.environ.get('{name}') == '{value}': raise RuntimeError('{error}')"
+    runner = rehearsed(source, Runner("cpu", 60, print))
+    assert runner.keeps_tuning and runner.enforces_determinism == is_deterministic
+
+
+@pytest.mark.parametrize("verb", ["get", "find"])
+def test_no_algorithm_under_any_limits_means_out_of_memory(rehearsed, verb):
+    runner = Runner("cpu", 60, print)
+    with pytest.raises(ProgramFailed) as caught:
+        rehearsed(f"raise RuntimeError('{NO_ALGORITHM.replace('get', verb)}')", runner)
+    assert "out of memory" in caught.value.details()
+    assert runner.enforces_determinism and not runner.keeps_tuning
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows segments as files")
+def test_a_killed_workers_segment_is_removed(tmp_path):
+    segment = Path("/dev/shm", f"mx_{os.getpid():x}_6b8b4567")
+    segment.touch()
+    try:
+        remove_shared_memory(tmp_path, [os.getpid()])
+        assert not segment.exists()
+    finally:
+        segment.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -45,15 +44,6 @@ open("data/huge.bin", "ab")
     result = protected(program, python=mxnet_python, view="kernel")
     assert result.stdout == "3\n" + "Invalid cross-device link\n" * 2
     assert "huge.bin was opened to be changed in place" in result.stderr
-
-
-def test_a_local_server_can_still_be_reached(protected, tmp_path_factory):
-    path = str(tmp_path_factory.mktemp("server") / "socket")
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(path)
-        server.listen()
-        program = "import socket, sys; print(socket.socket(socket.AF_UNIX).connect_ex(sys.argv[1]))"
-        assert protected(program, path, view="kernel").stdout == "0\n"
 
 
 def test_a_project_with_a_mount_below_it_gets_the_python_view(

@@ -1,5 +1,6 @@
 """Whatever goes wrong ends in a clear message, with no process or file left."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -13,8 +14,10 @@ from mxlint.cli import main
 from mxlint.verify.comparison import compare
 from mxlint.verify.probe.messages import Rehearse
 from mxlint.verify.process import ProgramFailed, answers, launch
+from mxlint.verify.process_tree import ProcessTree
 from mxlint.verify.programs import find_program
 from mxlint.verify.results import VerifyError
+from mxlint.verify.verification import verify
 
 
 def processes_in(folder):
@@ -88,6 +91,54 @@ def test_an_interrupt_stops_the_programs_and_their_children(mxnet_python, folder
     assert_nothing_left(folder)
 
 
+def test_a_hang_up_is_ignored_under_nohup(folder):
+    (folder / "mxnet.py").touch()
+    (folder / "hangs_up.py").write_text(
+        "import os, signal\nos.kill(os.getppid(), signal.SIGHUP)\nexit('it went on')\n"
+    )
+    command = ["nohup", sys.executable, "-m", "mxlint", "compare", "hangs_up.py", "hangs_up.py"]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert "it went on" in result.stderr
+
+
+def test_an_interrupt_during_the_clean_up_leaves_no_daemon(folder, monkeypatch):
+    (folder / "mxnet.py").touch()
+    (folder / "daemon.py").write_text(
+        "import subprocess\nsubprocess.Popen(['sleep', '999'], start_new_session=True)\n"
+    )
+    kill = ProcessTree.kill
+    monkeypatch.setattr(
+        ProcessTree, "kill", lambda tree: signal.raise_signal(signal.SIGINT) or kill(tree)
+    )
+    program = find_program("daemon.py", sys.executable, ())
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with (
+            pytest.raises(KeyboardInterrupt),
+            launch(program, "cpu", 60, Rehearse({}, 9)) as process,
+        ):
+            answers([process])
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert_nothing_left(folder)
+
+
+def test_the_time_limit_stops_the_analysis(folder, monkeypatch):
+    def never_ends(*args):
+        while True:
+            with contextlib.suppress(Exception):
+                time.sleep(0.01)
+
+    def rehearsed_just_in_time(runner, program):
+        runner.stop_time = time.monotonic() + 0.3
+
+    monkeypatch.setattr("mxlint.verify.verification.Reference.of", rehearsed_just_in_time)
+    monkeypatch.setattr("mxlint.engine.check.Checker._check", never_ends)
+    (folder / "train.py").write_text("import mxnet\n")
+    with pytest.raises(VerifyError, match=r"time limit came before train\.py had been analysed"):
+        verify("train.py", mxnet_version="1.9", time_limit=999)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -101,6 +152,7 @@ def test_an_interrupt_stops_the_programs_and_their_children(mxnet_python, folder
         (["empty.py", "--time-limit", "0"], "the time limit must be"),
         (["empty.py", "--select", "MX999"], "MX999"),
         (["empty.py", "--html", "absent/page.html"], "no file can be written"),
+        (["empty.py", "--allow-network=a b"], "is no host"),
         (["empty.py:build"], "--input-shape"),
         (["-m", "absent.module"], "no module absent.module"),
     ],
