@@ -97,6 +97,14 @@ def test_the_guard_works_on_an_old_python(launched, programs, isolation, old_mxn
     assert launched(programs / "own_servers.py", python=old_mxnet_python) == ("done", [])
 
 
+def test_another_pythons_library_is_not_the_users_code(launched, services, old_mxnet_python):
+    program = f"""import contextlib, socket
+with contextlib.suppress(OSError):
+    socket.create_connection(("127.0.0.1", {services.tcp}))
+"""
+    assert launched(program, python=old_mxnet_python)[1][0].startswith("program.py:3 tried")
+
+
 def test_a_refusal_names_the_line_in_a_thread_native_code_or_a_command(launched, services):
     program = f"""import ctypes, socket, subprocess, threading
 def report():

@@ -20,6 +20,8 @@ from mxlint.verify.sources import Line
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
+# `is_user_file` knows only where the driver's own Python has it.
+_STANDARD_LIBRARY = re.compile(r"/lib(64)?/python\d\.\d+t?/")
 _PAUSE_SECONDS, _MOST_PAUSES = 0.005, 100
 
 
@@ -33,7 +35,7 @@ def innermost_user_line(stack: str) -> Line | None:
     """`stack` is what `faulthandler` wrote. It spells what is not ASCII as escapes."""
     for escaped, number in _FRAME.findall(stack):
         path = _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), escaped)
-        if is_user_file(path):
+        if is_user_file(path) and not _STANDARD_LIBRARY.search(path):
             return Line(path, int(number))
     return None
 

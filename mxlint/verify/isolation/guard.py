@@ -7,12 +7,13 @@ import dataclasses
 import json
 import os
 import shlex
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
 from mxlint.verify.isolation import files, network
 from mxlint.verify.isolation.callers import Callers
-from mxlint.verify.isolation.policy import Isolation
+from mxlint.verify.isolation.policy import CAUTION, Isolation
 from mxlint.verify.isolation.refusals import ENDLESS_ATTEMPTS, NAME_SERVER, Refusal, Refusals
 from mxlint.verify.isolation.sockets import Sockets
 from mxlint.verify.isolation.supervisor import Judge, Supervisor
@@ -26,7 +27,7 @@ from mxlint.verify.results import Failure
 
 _MOST_HINTS = 3
 _RETRYING_SECONDS = 2.0
-_CAUTION = "mxlint runs a program many times with its loops cut short, so allow no upload."
+_LONGEST_MESSAGE = 160
 
 
 class Stop(NamedTuple):
@@ -46,7 +47,7 @@ class Guard:
         self._isolation, self._program, self._scratch = isolation, program, scratch
         self._is_timed, self._is_closed = is_timed, not isolation.allowance.is_open
         self._callers = Callers(scratch)
-        self._refusals = Refusals(scratch, isolation.allowance, self._callers)
+        self._refusals = Refusals(scratch, isolation.allowance, self._callers, is_timed)
         self._sockets = Sockets(isolation.launches)
         self._locks = files.LockJudge(scratch)
         self._proxies: list[str] = []
@@ -77,7 +78,7 @@ class Guard:
             allows_unguarded=isolation.allows_unguarded,
             closes_network=self._is_closed,
             # A program may lock a file at every step, and the rehearsal has shown if it matters.
-            checks_locks=isolation.has_met_lock or not self._is_timed,
+            checks_locks=bool(isolation.locks) or not self._is_timed,
             guards_shared_memory=bool(isolation.shared_memory_files),
         )
 
@@ -129,16 +130,17 @@ class Guard:
     def note_stop(self, stop: Stop) -> None:
         failure = stop.failure
         place = f" at {failure.path}:{failure.line}" if failure.path else ""
-        self._isolation.note(
-            ("stop", failure.source),
-            f"After that refusal {self._program.name} stopped{place} ({failure.message}). "
+        message = textwrap.shorten(failure.message, _LONGEST_MESSAGE, placeholder=" ...")
+        self._isolation.stops.setdefault(
+            failure.source,
+            f"After a refusal, {self._program.name} stopped{place} ({message}). "
             "What follows there was neither run nor compared.",
         )
 
     def with_hints(self, failure: Failure) -> Failure:
         refusals = sorted(self._refusals.all(), key=lambda each: not each.is_incidental)
         hints = [self._describe(each) for each in refusals[-_MOST_HINTS:]]
-        hints += [_CAUTION] if hints else []
+        hints += [CAUTION] if hints else []
         hints += [_describe_lock(path) for path in list(self._locks.held)]
         if self._proxies and self._isolation.allowance.words:
             hints.append(
@@ -167,10 +169,9 @@ class Guard:
         isolation.view = next(iter(read_lines(self._scratch / KIND)), isolation.view)
         for refusal in self._refusals.all():
             if not refusal.is_incidental:
-                isolation.note(refusal.address, self._describe(refusal))
+                isolation.refusals.setdefault(refusal.address, self._describe(refusal))
         for path in self._locks.held:
-            isolation.has_met_lock = True
-            isolation.note(path, _describe_lock(path))
+            isolation.locks.setdefault(path, _describe_lock(path))
 
 
 def _describe_lock(path: str) -> str:

@@ -11,12 +11,14 @@ from mxlint.verify.isolation.sockets import Sockets
 from mxlint.verify.probe.fileview.notices import KERNEL, PYTHON_ALONE, PYTHON_WITH_LANDLOCK
 from mxlint.verify.results import VerifyError
 
+CAUTION = "Take care with uploads: mxlint runs a program many times, with its loops cut short."
+
 _VIEWS = {
     KERNEL: "kernel overlay",
     PYTHON_WITH_LANDLOCK: "Python view with Landlock",
     PYTHON_ALONE: "Python view alone (unguarded)",
 }
-_MOST_NOTES = 6
+_MOST_REFUSALS = 6
 
 
 class Isolation:
@@ -30,24 +32,24 @@ class Isolation:
         """Once it is set, all later launches use the Python view, so both sides are alike."""
         self.view: str | None = None
         """Of the latest launch."""
-        self.has_met_lock = False
         self.launches: list[Sockets] = []
-        self._notes: dict[object, str] = {}
+        # Notes by address, by source line and by file. The first of each is kept, since it is
+        # about the user's own program and has its line numbers.
+        self.refusals: dict[str, str] = {}
+        self.stops: dict[str | None, str] = {}
+        self.locks: dict[str, str] = {}
 
     @functools.cached_property
     def shared_memory_files(self) -> frozenset[str]:
         return shared_memory_files()
 
-    def note(self, subject: object, text: str) -> None:
-        """The first note on a subject is kept. It has the lines of the user's own files."""
-        self._notes.setdefault(subject, text)
-
     def notes(self) -> list[str]:
-        stops = [text for subject, text in self._notes.items() if isinstance(subject, tuple)]
-        others = [text for text in self._notes.values() if text not in stops]
-        if len(others) > _MOST_NOTES:
-            others[_MOST_NOTES:] = [f"{len(others) - _MOST_NOTES} more were refused."]
-        return others + stops
+        refusals = list(self.refusals.values())
+        if len(refusals) > _MOST_REFUSALS:
+            refusals[_MOST_REFUSALS:] = [f"{len(refusals) - _MOST_REFUSALS} more were refused."]
+        if refusals:
+            refusals[-1] += f" {CAUTION}"
+        return [*refusals, *self.stops.values(), *self.locks.values()]
 
     def describe(self) -> str:
         network = "network open" if self.allowance.is_open else "network closed"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import json
+import math
 import os
 import socket
 import time
@@ -22,7 +23,7 @@ NAME_SERVER = "a name server"
 ENDLESS_ATTEMPTS = 3000
 
 _QUIET_SECONDS = 1.0
-"""Finding a line takes milliseconds, so it is done again only after a pause this long."""
+"""Finding a line takes milliseconds, so it is done again only after a pause, and untimed."""
 
 
 class Refusal(NamedTuple):
@@ -41,7 +42,10 @@ class Attempt(NamedTuple):
 class Refusals:
     """The supervisor's thread adds to it, and the driver's reads it."""
 
-    def __init__(self, scratch: Path, allowance: Allowance, callers: Callers) -> None:
+    def __init__(
+        self, scratch: Path, allowance: Allowance, callers: Callers, is_timed: bool
+    ) -> None:
+        self._quiet_seconds = math.inf if is_timed else _QUIET_SECONDS
         self._scratch, self._allowance, self._callers = scratch, allowance, callers
         self._refused: dict[Refusal, object] = {}
         self._last_time: dict[object, float] = {}
@@ -61,7 +65,7 @@ class Refusals:
         """Without `is_attempt`, the program got what a plain run gives it, or no error at all."""
         caller = self._callers.of(call.thread)
         key = address, caller.command
-        if time.monotonic() - self._last_time.get(key, 0) > _QUIET_SECONDS:
+        if time.monotonic() - self._last_time.get(key, -math.inf) >= self._quiet_seconds:
             line = self._callers.line_of(call.thread)
             self._refused[Refusal(address, line, caller.command, is_incidental)] = withdrawn_by
         now = self._last_time[key] = time.monotonic()

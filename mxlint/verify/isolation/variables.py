@@ -12,9 +12,9 @@ _OFFLINE = {
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
     "NEPTUNE_MODE": "offline",
-    "COMET_MODE": "offline",
     "COMET_START_ONLINE": "0",
     "CLEARML_OFFLINE_MODE": "1",
+    "CLEARML_SUPPRESS_UPDATE_MESSAGE": "1",
     "TRAINS_OFFLINE_MODE": "1",
     "DVC_STUDIO_OFFLINE": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -22,6 +22,8 @@ _OFFLINE = {
 # An offline run has a random name, so it must not lie among the files that are compared.
 _OFFLINE_FOLDERS = (
     "WANDB_DIR",
+    "WANDB_CACHE_DIR",
+    "WANDB_DATA_DIR",
     "NEPTUNE_DATA_DIRECTORY",
     "COMET_OFFLINE_DIRECTORY",
     "CLEARML_CACHE_DIR",
