@@ -22,6 +22,14 @@ ARRAY_BACKED = re.compile(r"mxnet\.gluon\.data\.(ArrayDataset|vision\.(\w*MNIST|
 """Data sets that pass any index, also a slice, on to the arrays that they hold."""
 HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
 READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
+READS_OWN_FILES = re.compile(
+    r"mxnet\.gluon\.data\.vision\.(\w*MNIST|CIFAR\d+|Image(Folder|Record)\w+)"
+)
+"""Their arguments are paths and settings, not data."""
+FIXED_DATASETS = re.compile(
+    r"mxnet\.gluon\.data\.(ArrayDataset|SimpleDataset|vision\.(\w*MNIST|CIFAR\d+|Image\w+Dataset))"
+)
+"""They give an index the same sample each time, as long as their arrays or files stay the same."""
 READS_RECORDS = re.compile(r".*\.(ImageRecordDataset|RecordFileDataset|RecordFileDetection)")
 
 COSTLY = re.compile(

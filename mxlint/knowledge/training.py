@@ -11,9 +11,35 @@ SPARSE_OPTIMISERS = words("sgd adagrad adam ftrl")
 """Those that update only the rows of a sparse gradient."""
 STATELESS_ON_ZERO_GRADIENT = words("sgd adagrad")
 """Without momentum and weight decay, these leave a row as it is when its gradient is 0."""
+NEUTRAL_OPTIMISER_OPTIONS = words("""
+    learning_rate lr_scheduler rescale_grad clip_gradient begin_num_update eps lazy_update
+""")
+"""They have no effect on a row whose gradient is 0."""
+MOVING_OPTIMISER_OPTIONS = ("momentum", "wd")
+"""Unless they are 0, they move such a row."""
+LOCAL_KVSTORES = (None, "local", "device")
+TRAINER = "mxnet.gluon.Trainer"
+PLAIN_TRAINER_MEMBERS = words("""
+    step update allreduce_grads learning_rate set_learning_rate save_states
+""")
+PLAIN_MODULE_METHODS = words("""
+    bind init_params set_params get_params load_params save_params save_checkpoint init_optimizer
+    forward backward forward_backward update update_metric get_outputs fit score predict
+    iter_predict
+""")
+GRADIENT_MEMBERS = words("grad list_grad grad_req attach_grad")
+GRADIENT_TAKERS = words("""
+    gluonnlp.utils.clip_grad_global_norm horovod.mxnet.DistributedTrainer
+""")
+GIVE_WEIGHTS = words("data list_data row_sparse_data")
+STATISTICS_OPERATORS = words("BatchNorm batch_norm SyncBatchNorm")
 STOP_GRADIENT = words("detach BlockGrad stop_gradient")
 TAKE_GRADIENTS = words("backward forward_backward grad Trainer")
 LOADS = words("load_parameters load_params load_dict load")
+CHANGE_BLOCKS = LOADS | words("""
+    initialize set_data cast reset_ctx reset_device add register_child share_parameters
+    builtins.setattr
+""")
 GRAPH_LOADS = words("""
     mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.sym.load mxnet.sym.load_json
 """)
@@ -24,6 +50,12 @@ LABELLED_OUTPUTS = words("""
 """Symbols that add an input for labels to their graph."""
 
 FUSED_LAYERS = {"RNNCell": "RNN", "LSTMCell": "LSTM", "GRUCell": "GRU"}
+RNN_OPERATORS = words("RNN rnn")
+UNUSUAL_BACKWARD_OPTIONS = words("retain_graph create_graph train_mode")
+"""The fused operator goes backward once, after a forward pass in training mode."""
+SUIT_JOINED_WEIGHTS = words("""
+    __init__ name_scope hybridize begin_state state_info save_parameters
+""")
 CELL_STACKS = words("SequentialRNNCell HybridSequentialRNNCell")
 _ZOO_RNNS = re.compile(r"(standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN")
 _WHOLE_NETS = re.compile(r"model_zoo|model_provider|gluonnlp\.model|SymbolBlock")

@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mxlint.codemods.operators.batch_helpers import SIZE_KEYWORD
 from mxlint.findings import Assumption, Edit, Fix, Span
 from mxlint.source.document import Document
 from mxlint.verify.clocks import batch_size, choose_pacing
@@ -26,6 +27,7 @@ BATCHING_RULE, WORKERS_RULE = "MX407", "MX301"
 BATCH_FACTOR = 4
 MOST_WORKERS = 16
 _WORKERS_IN_TITLE = re.compile(r"\d+(?= workers)")
+_BEFORE_WORKERS = r"(?<=num_workers=)|(?<=num_workers=usable_workers\()"
 _FUSING_VERSIONS = ("1.7.", "1.8.", "1.9.")
 
 
@@ -50,7 +52,10 @@ def within_cores(fix: Fix) -> Fix:
     found = _WORKERS_IN_TITLE.search(fix.title)
     if not found or int(found[0]) <= cpu_count():
         return fix
-    count, cores = re.compile(rf"(^|(?<=num_workers=)){found[0]}\b"), str(cpu_count())
+    count, cores = (
+        re.compile(rf"(^|(?<=^usable_workers\()|{_BEFORE_WORKERS}){found[0]}\b"),
+        str(cpu_count()),
+    )
     return fix._replace(
         title=_WORKERS_IN_TITLE.sub(cores, fix.title),
         edits=tuple(edit._replace(text=count.sub(cores, edit.text)) for edit in fix.edits),
@@ -62,8 +67,8 @@ def variants(codes: tuple[str, ...], title: str, old: Rehearsal, new: Rehearsal)
     lines = changed_lines(old.program, new.program, new.paths)
     if BATCHING_RULE in codes and (size := batch_size(new, "net")) > 1:
         larger = size * BATCH_FACTOR
-        fits = Assumption(f"{larger} samples fit in memory", "testable")
-        pattern = rf"(?<=, ){size}(?=\))|(?<=\+ ){size}\b"
+        fits = Assumption(f"{larger} samples fit in memory", "guarded")
+        pattern = rf"(?<=\b{SIZE_KEYWORD}=){size}\b"
         yield Tweak(
             f"use batches of {larger} in place of {size}", lines, pattern, str(larger), fits
         )
@@ -71,7 +76,7 @@ def variants(codes: tuple[str, ...], title: str, old: Rehearsal, new: Rehearsal)
         most = min(cpu_count(), MOST_WORKERS)
         for count in sorted({most // 2, most}):
             if count > int(found[0]):
-                pattern = r"(?<=num_workers=)\d+"
+                pattern = rf"({_BEFORE_WORKERS})\d+"
                 cores = Assumption(f"the program has {count} cores wherever it runs")
                 yield Tweak(f"load with {count} workers", lines, pattern, str(count), cores)
 

@@ -22,7 +22,9 @@ def check(program: Program) -> Iterator[Claim]:
     random seed if the transform draws from NumPy or MXNet.
 
     The fix does all three, with four workers, and adds `pin_memory` for a GPU. A 0 that comes
-    from a constant or an option's default is changed there.
+    from a constant or an option's default is changed there. If the source shows that workers give
+    the same batches, the fix passes `usable_workers(4)`. That is 0 on a machine that does not fork
+    its workers, or has less than 1 GiB of shared memory.
 
     ## When not to apply it
 

@@ -28,19 +28,19 @@ def check(program: Program) -> Iterator[Violation]:
 
     ## Remedy
 
-    Apply the transform once to the whole data set, and take each batch with one `take`. The fix
-    adds a function, `in_memory_loader`, that does both behind a `DataLoader` with the same sampler,
-    so the order of the samples stays. It gives the transform's axes and shapes a batch axis, and
-    drops the workers. Where other code also reads single samples, it passes `lazy=False` instead.
-    A batch that is stacked by hand becomes one `take`. All of these are unsafe.
+    Take each batch with one `take`, and apply the transform to all of it. The fix adds a function,
+    `in_memory_loader`, that does both behind a `DataLoader` with the same sampler. The order of the
+    samples stays, and nothing is copied in advance, so later changes to the data still show. It
+    gives the transform's axes and shapes a batch axis, and drops the workers. Where other code also
+    reads single samples, it passes `lazy=False` instead, which assumes that the data never changes.
+    A batch that is stacked by hand becomes one index.
 
     ## When not to apply it
 
-    When the net takes so long for each sample that loading does not matter, or the transformed
-    data does not fit in memory; then transform each batch in the loop. Not reported: transforms
-    that decode, resize, branch or draw random numbers, data sets whose samples may differ in shape,
-    a loader with four workers or more, a loader with workers beside another that has more to do,
-    and a loader that is read once after the training.
+    When the net takes so long for each sample that loading does not matter. Not reported:
+    transforms that decode, resize, branch or draw random numbers, data sets whose samples may
+    differ in shape, a loader with four workers or more, a loader with workers beside another that
+    has more to do, and a loader that is read once after the training.
     """
     works = {loader: per_sample_work(program, loader) for loader in stock_loaders(program)}
     has_slower = any(work_of(program, each).evidence for each in works if not works[each])

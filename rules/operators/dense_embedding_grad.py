@@ -19,14 +19,19 @@ def check(program: Program) -> Iterator[Violation]:
     ## Remedy
 
     Pass `sparse_grad=True`. SGD, Adam, AdaGrad and FTRL then update only the rows that the batch
-    used. The fix changes all long tables that one optimiser trains, also the narrow ones.
+    used. The fix changes all long tables that one optimiser trains, also the narrow ones. Where an
+    option chooses the optimiser, its momentum or its weight decay, the fix tests that option:
+    `sparse_grad=args.optimizer == "sgd"`. It also clips the indices: a dense table takes its
+    nearest row for one that is out of range, where the sparse gradient fails.
 
     ## When not to apply it
 
     With momentum, weight decay, Adam or FTRL, rows outside the batch no longer move, so results
     change; plain SGD and AdaGrad give the same. Other optimisers update every row anyway, and get
-    no fix. Code that reads gradients must cope with sparse ones. Frozen and tied embeddings,
-    `grad_req="add"` and MXNet 2, whose layer lacks the option, are not reported.
+    no fix. The assumption about the optimiser stays open if its options are out of reach where the
+    layer is built, if its states are loaded from a file, and for a Module. Code that reads
+    gradients must cope with sparse ones. Frozen and tied embeddings, `grad_req="add"` and MXNet 2,
+    whose layer lacks the option, are not reported.
     """
     for found in dense_embeddings(program):
         if found.is_large and (1, 3) <= program.version < (2, 0):

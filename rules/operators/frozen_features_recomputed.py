@@ -17,12 +17,18 @@ def check(program: Program) -> Iterator[Violation]:
     ## Remedy
 
     Run the frozen layers over the data once, keep their outputs, and train the rest of the net on
-    those. The fix keeps the loader's batch size and order, and leaves Dropout in the loop.
+    those. The fix keeps each sample's features when it first comes up, and leaves the order of the
+    batches and any Dropout as they are. It keeps at most 1 GiB, and computes the rest as before.
+
+    If the source shows that a loader's samples and labels cannot change, `FeatureLoader` does not
+    even read them again. Otherwise `cache_features` knows a sample by its content, so that changes
+    to the data and the labels still reach the training.
 
     ## When not to apply it
 
-    When the features of all samples do not fit in memory. Random augmentation is not reported,
-    nor are layers with Dropout or BatchNorm that run in training mode: their outputs do differ.
+    When other code may change the frozen weights, or another process the data set's files, during
+    the training. Random augmentation is not reported, nor are layers with Dropout or BatchNorm that
+    run in training mode: their outputs do differ.
     """
     for found in frozen_features(program):
         layers = ", then ".join(f"`{found.call.func.text}{each}`" for each in found.split.frozen)

@@ -22,12 +22,17 @@ def check(program: Program) -> Iterator[Violation]:
     sample, in the same order. If the net runs in a helper, that gets a sibling, `NAME_batch`.
     A Module is reshaped to the batch.
 
+    The samples of a batch that fails run one by one. So samples of another shape still work, and a
+    bad one raises its error after all before it are finished. A batch also fails if its input
+    has over 10 million numbers, or if its last sample gives other outputs when it runs alone. That
+    last check is left out where the net's code shows that it treats each row by itself.
+
     ## When not to apply it
 
     When samples arrive one by one, differ in shape, or depend on the result before them, and
-    when each result is shown or timed on its own. Those loops are not reported. The fix is
-    unsafe: it assumes that the net treats each row by itself, and results can differ in their last
-    bits. If one sample raises an error, the earlier ones of its batch are not finished.
+    when each result is shown or timed on its own. Those loops are not reported. Results can
+    differ in their last bits. The code that prepares a sample runs early, and twice in a batch that
+    fails. If it prints, draws random numbers or changes anything, that is an open assumption.
     """
     for found in single_sample_runs(program):
         call = found.steps[0].call

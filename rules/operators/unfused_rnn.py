@@ -22,15 +22,17 @@ def check(program: Program) -> Iterator[Violation]:
     Give the whole sequence to `gluon.rnn.LSTM`, `GRU` or `RNN`; with Module, to
     `mx.rnn.FusedRNNCell`. The parameters have other names, so old checkpoints need converting.
 
-    The fix replaces a Gluon cell, a stack of equal cells or a bidirectional pair, with all calls of
-    it. A layer's states have one more axis than a cell's. Where other code makes or reads a single
-    cell's states, the fix converts them at the call.
+    The fix keeps the Gluon cell, and with it the parameters' names, initial values and checkpoints.
+    It adds a function, `fused_unroll`, that gives the cell's own parameters to the `RNN` operator.
+    That also serves stacks of cells and bidirectional pairs. It calls `unroll` as before for a cell
+    with another activation, another dtype than float32, or a forward hook.
 
     ## When not to apply it
 
     When a step needs the one before it for more than its state: attention, sampling, or inputs
     that arrive one by one. Those are not reported; nor are custom cells, zoneout, residual
-    cells and `valid_length`, which the fused operator lacks on the CPU.
+    cells and `valid_length`, which the fused operator lacks on the CPU. The operator may fail in a
+    backward pass after `record(train_mode=False)`, and has no second derivative.
     """
     for call in unrolled_cells(program):
         made = call.receiver.origin

@@ -49,6 +49,7 @@ def check(program: Program) -> Iterator[Violation]:
 
     On the CPU, BatchNorm updates its running statistics in the backward pass. A layer that the
     pass no longer reaches keeps the statistics that it has, so its outputs in inference change.
+    That is an open assumption of the fix, as is any use of the net that may read a gradient.
     """
     for found in unused_gradients(program):
         notes = [note(found.backward, "the backward pass starts here")]
@@ -62,6 +63,6 @@ def check(program: Program) -> Iterator[Violation]:
             call,
             "every backward pass computes gradients for the inputs, and nothing reads them",
             "leave out `inputs_need_grad`",
-            fix=skip_input_gradients(call),
+            fix=skip_input_gradients(program, call),
             severity=Severity.SMALL,
         )

@@ -10,7 +10,7 @@ from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.flow.writes import is_write
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.input.datasets import option_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, constant
@@ -47,12 +47,22 @@ def ignores_device(use: Use) -> bool:
     return use.name == "builtins.len" or (use.kind == "method" and use.name == "asnumpy")
 
 
+def updates_metric(program: Program, use: Use) -> bool:
+    """One of MXNet's own metrics only reads what it is given."""
+    owners = [each.receiver for each in program.events_at(use.site)]
+    is_stock = all(isinstance(e, Object) and e.kind == "metric" and not e.cls for e in owners)
+    return use.name == "update" and bool(owners) and is_stock
+
+
 def device_dependences(program: Program, loader: Object) -> Iterator[Hazard]:
     """Workers leave batches in shared memory, so that moving one to the CPU copies it."""
     uses = batch_uses(program, loader)
     for use in uses:
         if use.is_held or not (is_move(use) or ignores_device(use)):
-            yield hazard(use.site, "unseen", "does the same with a batch in ordinary memory")
+            may_change = use.is_held or is_write(program, use) is None
+            is_open = may_change and not updates_metric(program, use)
+            effect: Effect = "unseen" if is_open else "untried"
+            yield hazard(use.site, effect, "does the same with a batch in ordinary memory")
         elif is_move(use):
             others = [e for e in uses if e is not use and _is_same_array(e, use)]
             for moved in view_uses(program, [use.site]):
@@ -99,7 +109,9 @@ def _is_looped_over(program: Program, use: Use) -> bool:
     return isinstance(outer, tree.For)
 
 
-def batch_target(program: Program, loop: tree.For, loader: Object) -> tree.Node | None:
+def batch_target(
+    program: Program, loop: tree.For | tree.Generator, loader: Object
+) -> tree.Node | None:
     """The part of a loop's target that gets the loader's batches."""
     target, source = loop.target, loop.iter
     while loader not in program.values_of(source):

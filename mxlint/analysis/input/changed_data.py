@@ -16,7 +16,8 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.datasets import chain, fetch_of, sample_functions
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Block, Bound, Const, Items, Object, Table, Unknown, Value
+from mxlint.analysis.values import Api, Block, Bound, Const, Items, Object, Table, Unknown, Value
+from mxlint.knowledge import data
 from mxlint.source import tree
 
 
@@ -46,7 +47,8 @@ def _has_identity(value: Value) -> bool:
 
 def columns_of(loader: Object) -> list[tree.Node]:
     """The expressions that give the library's data sets their arrays."""
-    calls = (e.origin.node for e in chain(loader.wraps) if e.api and not e.cls and not e.wraps)
+    bases = (each for each in chain(loader.wraps) if each.api and not each.cls and not each.wraps)
+    calls = (each.origin.node for each in bases if not data.READS_OWN_FILES.fullmatch(each.api))
     return [each.value for call in calls if isinstance(call, tree.Call) for each in call.args]
 
 
@@ -57,6 +59,8 @@ def shared_inputs(program: Program, loader: Object) -> list[tree.Node]:
         for node in syntax.walk([function]):
             variable = variable_of(node)
             if variable is None or program.calls_at(parent_of(node) or node):
+                continue
+            if any(isinstance(each, Api) for each in program.values_of(node)):
                 continue
             home = variable.binding.scope.node
             is_outer = home is None or not syntax.contains(function, home)
@@ -73,7 +77,9 @@ def _is_made_outside(program: Program, attribute: tree.Node) -> bool:
 def changes_to(program: Program, loader: Object) -> Iterator[Hazard]:
     """Where the program may change what the samples are made from. The texts are assumptions."""
     state = set(state_of(loader))
-    harmless = {each.origin.node for each in chain(loader.wraps)}
+    wrappers = (*program.of_kind("dataset"), *program.of_kind("loader"))
+    harmless = {each.origin.node for each in wrappers if each.wraps and not each.cls}
+    harmless.update(each.origin.node for each in chain(loader.wraps))
     harmless.update(each.node for each in program.done_to(loader) if each.kind == "store")
     for expression in (*columns_of(loader), *shared_inputs(program, loader)):
         if not is_target(expression) or isinstance(parent_of(expression), tree.AugAssign):
@@ -112,7 +118,7 @@ def later_changes(program: Program, loader: Object, consequence: str) -> Iterato
         for use in uses_of(program, dataset.origin.node):
             events = program.events_at(use.site)
             is_wrapped = any(isinstance(e.result, Object) and e.result.wraps for e in events)
-            if not is_wrapped and use.name != "builtins.len":
+            if not is_wrapped and use.name not in ("builtins.len", "synsets"):
                 yield hazard(use.site, "unseen", "leaves the data set as it is")
 
 

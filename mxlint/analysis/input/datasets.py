@@ -34,6 +34,15 @@ def chain(datasets: Value | None) -> list[Object]:
     return found
 
 
+def has_known_data(loader: Object) -> bool:
+    """Whether all of its data sets are the project's, or are known to draw and keep nothing."""
+    datasets = chain(loader.wraps)
+    sources = (e for each in (loader, *datasets) if each.wraps for e in each.wraps.options())
+    return all(isinstance(each, Object) for each in sources) and all(
+        each.cls or each.wraps or data.FIXED_DATASETS.fullmatch(each.api) for each in datasets
+    )
+
+
 def fetch_of(program: Program, feeder: Object) -> Activation | None:
     """The call that stands for a loader's or an iterator's work on one sample."""
     return _fetches(program).get(feeder)

@@ -46,7 +46,7 @@ class Optimiser(NamedTuple):
     def leaves_unused_rows(self) -> bool:
         """Whether a sparse gradient gives the same results as a dense one."""
         is_plain = self.name in training.STATELESS_ON_ZERO_GRADIENT
-        return is_plain and not self.has("momentum") and not self.has("wd")
+        return is_plain and not any(map(self.has, training.MOVING_OPTIMISER_OPTIONS))
 
 
 class DenseEmbedding(NamedTuple):
@@ -112,8 +112,12 @@ def _gluon_training(program: Program, layer: Block) -> tuple[Event, Optimiser] |
         given = trainer.origin.args.get(0, "params")
         whole = (e.wraps for e in (given.each(Object) if given else ()) if not e.origin.args.all())
         if run and any(each in related for each in whole):
-            return run, _optimiser(trainer.origin, trainer.origin.args, 1)
+            return run, optimiser_of(trainer)
     return None
+
+
+def optimiser_of(trainer: Object) -> Optimiser:
+    return _optimiser(trainer.origin, trainer.origin.args, 1)
 
 
 def _optimiser(made: Event, args: Arguments, position: int | None) -> Optimiser:

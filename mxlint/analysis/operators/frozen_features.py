@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from mxlint import knowledge
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.aliases import rows_for
@@ -14,7 +15,7 @@ from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.heat import feeders, is_net_run
 from mxlint.analysis.interpreter.gluon import forward_of
-from mxlint.analysis.operators.iterations import Iteration, iteration_of
+from mxlint.analysis.operators.iterations import Iteration, iteration_of, without_docstring
 from mxlint.analysis.operators.unused_gradients import is_frozen
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
@@ -37,6 +38,8 @@ class Split(NamedTuple):
 
     frozen: list[str]
     rest: list[str]
+    blocks: tuple[Block, ...] = ()
+    """Those that the frozen chain runs."""
     cut: tree.Call | None = None
     """The frozen child's call in a forward that does more. The first of `rest` is its block."""
 
@@ -85,7 +88,7 @@ class _Splitter:
     def split(self, block: Block, code: str) -> Split:
         """Nothing is frozen unless that part has weights, and so is worth keeping."""
         if self._is_constant(block):
-            return Split([code], []) if has_weights(block) else Split([], [code])
+            return Split([code], [], (block,)) if has_weights(block) else Split([], [code])
         if block.api.startswith("mxnet.gluon.model_zoo.vision.") and not block.cls:
             return self._split_zoo_net(block, code)
         chain = _chain(self._program, block)
@@ -103,7 +106,9 @@ class _Splitter:
         else:
             first = [f"{code}[:{count}]"] * bool(count)
             last = [f"{code}[{after}:]"] * (after < len(chain))
-        return Split(first + inner.frozen, (inner.rest if inner.frozen else []) + last, inner.cut)
+        blocks = (*(each for _, each in chain[:count]), *inner.blocks)
+        rest = (inner.rest if inner.frozen else []) + last
+        return Split(first + inner.frozen, rest, blocks, inner.cut)
 
     def _split_forward(self, block: Block, code: str) -> Split:
         """A forward that gives its input to a frozen child, and to nothing else."""
@@ -118,7 +123,7 @@ class _Splitter:
             ]:
                 child = block.attributes.get(name)
                 if isinstance(child, Block) and has_weights(child) and self._is_constant(child):
-                    return Split([f"{code}.{name}"], [code], call)
+                    return Split([f"{code}.{name}"], [code], (child,), call)
         return Split([], [code])
 
     def _split_zoo_net(self, block: Block, code: str) -> Split:
@@ -133,7 +138,7 @@ class _Splitter:
             return Split([], [code])
         layers = code if block is features else f"{code}.features"
         last = [] if block is features else [f"{code}.output"]
-        return Split([f"{layers}[:-{tail}]"], [f"{layers}[-{tail}:]", *last])
+        return Split([f"{layers}[:-{tail}]"], [f"{layers}[-{tail}:]", *last], (features,))
 
     def _keeps_weights(self, block: Block) -> bool:
         program, related = self._program, relatives(self._program, block)
@@ -189,7 +194,13 @@ def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
             case _:
                 return []
     is_input = node and all(type(e) is tree.Parameter for e in paths.definitions_reaching(node))
-    return found[::-1] if is_input else []
+    body = (
+        without_docstring(forward.node.body) if isinstance(forward.node, tree.FunctionDef) else []
+    )
+    calls = [each for each in syntax.walk(body) if isinstance(each, tree.Call)]
+    assigned = (each for statement in body for each in syntax.targets(statement))
+    does_more = len(calls) > len(found) or not all(isinstance(e, tree.Name) for e in assigned)
+    return found[::-1] if is_input and not does_more else []
 
 
 def _steps_to_loop(iteration: Iteration, run: Event, given: tree.Node) -> list[tree.Node]:
@@ -218,7 +229,11 @@ def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
     while True:
         node = found[-1]
         operation = arrays.operation_at(iteration.program, node)
-        if iteration.is_target(node) or _is_rows(iteration, node) or is_batch_data(iteration, node):
+        if (
+            iteration.is_target(node)
+            or _is_rows(iteration, node)
+            or _is_batch_data(iteration, node)
+        ):
             return found
         if (value := paths.sole_value(node)) is not node and iteration.holds(value):
             found.append(value)
@@ -232,7 +247,7 @@ def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
             return []
 
 
-def is_batch_data(iteration: Iteration, node: tree.Node) -> bool:
+def _is_batch_data(iteration: Iteration, node: tree.Node) -> bool:
     match node:
         case tree.Subscript(
             value=tree.Attribute(value=batch, attr="data"), index=tree.Constant(value=0)
@@ -267,7 +282,7 @@ def _is_rows(iteration: Iteration, node: tree.Node) -> bool:
 
 def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
     source, loader = found.steps[-1], found.loader
-    if is_batch_data(found.iteration, source):
+    if _is_batch_data(found.iteration, source):
         is_array = loader is not None and loader.api == "mxnet.io.NDArrayIter"
         shuffle = loader.origin.args.get(3, "shuffle") if loader else None
         is_ordered = is_array and (shuffle is None or constant(shuffle) is False)

@@ -9,7 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import arrays
-from mxlint.analysis.flow.bindings import Variable, variable_of
+from mxlint.analysis.flow.bindings import Variable, function_of, variable_of
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.operators.iterations import Iteration, iteration_of
 from mxlint.analysis.program import Program, once_per_program
@@ -76,6 +76,18 @@ def _repeats(program: Program, event: Event) -> bool:
     return bool(event.frame.forward or program.hot(event))
 
 
+def _is_fallback(unroll: Event) -> bool:
+    """Whether its function uses the fused operator where it can, as the fix's helper does."""
+    function = function_of(unroll.node)
+    calls = (
+        each for each in syntax.walk([function] if function else []) if type(each) is tree.Call
+    )
+    return any(
+        syntax.last_name(each) in training.RNN_OPERATORS and syntax.argument(each, None, "mode")
+        for each in calls
+    )
+
+
 def unrolled_cells(program: Program) -> Iterator[Event]:
     calls = program.find("method", "unroll")
     mixed = {call.node for call in calls if not _is_fusable(program, call.receiver)}
@@ -83,6 +95,8 @@ def unrolled_cells(program: Program) -> Iterator[Event]:
         masks = call.args.get(5, "valid_length")
         is_masked = masks is not None and constant(masks) is not None
         if call.node in mixed or is_masked or constant(call.args.get(0, "length")) == 1:
+            continue
+        if _is_fallback(call):
             continue
         if _repeats(program, call) or not isinstance(call.receiver, Block):
             yield call

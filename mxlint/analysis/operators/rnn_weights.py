@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import arrays
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.order import may_follow, runs_during
 from mxlint.analysis.flow.writes import is_write
+from mxlint.analysis.graphs.net_uses import may_use_after
 from mxlint.analysis.graphs.nets import holders
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.operators.parameter_uses import uses_of_block
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import (
     parameter_uses,
@@ -107,6 +110,24 @@ def writes_in_place(program: Program, found: RnnRun) -> list[tree.Node]:
     """The assignments into arrays that come from the weights."""
     reads = (each.node for each in touches(program, found) if each.name in ("data", "list_data"))
     return [use.site for use in view_uses(program, reads) if is_write(program, use)]
+
+
+def later_weight_uses(program: Program, found: RnnRun, cause: Frame) -> Iterator[Hazard]:
+    """What may need the separate weights once they are joined, beyond what the run has seen."""
+    text = "does not need the layer's separate weights once they are joined"
+    if found.run.frame.activation.is_assumed:
+        yield Hazard(found.run.node, "doubt", "the callers of this code only run the net")
+    for layer in found.layers:
+        for each in uses_of_block(program, layer):
+            is_plain = each.meaning in ("run", "part", "name") or each.use.kind in (
+                "test",
+                "identity",
+            )
+            if is_plain or each.use.name in training.SUIT_JOINED_WEIGHTS:
+                continue
+            is_later = may_use_after(program, each, layer, program.inside(cause)[:1])
+            if is_later or each.meaning in ("unknown", "hook"):
+                yield hazard(each.site, "unseen", text)
 
 
 def is_for_inference(program: Program, found: RnnRun) -> bool:

@@ -11,7 +11,7 @@ from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.graphs.nets import is_loss
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.heat import feeders, is_net_run
 from mxlint.analysis.operators.iterations import (
     Iteration,
     Step,
@@ -20,10 +20,11 @@ from mxlint.analysis.operators.iterations import (
     stores_attribute,
     without_docstring,
 )
+from mxlint.analysis.operators.options import is_certain
 from mxlint.analysis.operators.sample_shapes import could_batch
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import events_of_run, recording
-from mxlint.analysis.values import Block, Object, constant
+from mxlint.analysis.values import Block, Object
 from mxlint.source import tree
 
 _FEWEST_SAMPLES = 8
@@ -160,5 +161,22 @@ def mixes_samples(program: Program, found: SingleSamples) -> Iterator[Hazard]:
             yield hazard(event, "silent", "reads a value in the net, which may be one sample's")
         elif event.short_name == "reshape" and arrays.shape_of(program, event.node)[:1] == (1,):
             yield hazard(event, "silent", "gives the net's data a batch size of 1")
-        elif event.kind == "index" and constant(event.args.get(0)) == 0:
-            yield hazard(event, "doubt", "does not pick the one sample of the batch")
+
+
+def optional_batch_sizes(
+    program: Program, found: SingleSamples, code: list[tree.Node]
+) -> Iterator[Hazard]:
+    """Where it is only an option's default that gives the net one sample at a time."""
+    sizes = [
+        syntax.argument(each.origin.node, 1 if each.kind == "loader" else 2, "batch_size")
+        for each in feeders(found.loop)
+    ]
+    given = [each.value for each in sizes if each]
+    for node in syntax.walk(code):
+        operation = arrays.operation_at(program, node)
+        if operation and operation.name == "reshape" and operation.options:
+            shape = operation.options[0].value
+            given += shape.items[:1] if isinstance(shape, tree.Collection) else [shape]
+    for size in given:
+        if arrays.literal(program, size) == 1 and not is_certain(program, size):
+            yield hazard(size, "silent", "need not be 1")

@@ -1,17 +1,26 @@
-"""Transform data that is in memory once, and take each batch out of it in one call."""
+"""Take each batch out of data that is in memory in one call, and transform it as a whole."""
 
 from __future__ import annotations
 
+from itertools import islice
+
 from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.input import batches
 from mxlint.analysis.input.changed_data import later_changes
-from mxlint.analysis.input.datasets import chain, sample_functions, stock_loaders
+from mxlint.analysis.input.datasets import (
+    chain,
+    sample_events,
+    sample_functions,
+    stock_loaders,
+    workers_of,
+)
 from mxlint.analysis.input.plain_data import is_array, per_sample_work, row_reads
 from mxlint.analysis.interpreter.gluon import transform_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Const, Items, Object, Unknown
+from mxlint.analysis.values import Array, Const, Items, Object, Unknown, constant
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_once
 from mxlint.codemods.input.batch_transforms import add_batch_axis, rearrangements
@@ -21,23 +30,33 @@ from mxlint.knowledge import data
 from mxlint.source import tree
 
 _NAME = "in_memory_loader"
-# The sampler stays, so that the order, the last batch and the length are as before.
+# The sampler stays, so that the order, the last batch and the length are as before. Nothing is
+# kept between batches, so that later changes to the data or to the transform still show.
 _LOADER = '''\
 def in_memory_loader(dataset, *args, **kwargs):
-    """A DataLoader that reads the whole data set once, and takes each batch in one call."""
-    whole = dataset[:]
-    columns = [
-        each if isinstance(each, {array_class}) else {array}(each, dtype=each.dtype)
-        for each in (whole if isinstance(whole, tuple) else [whole])
-    ]
+    """A DataLoader that takes each batch out of the data set, and transforms it, in one call."""
+    def take(data, indices):
+        if isinstance(data, {array_class}):
+            return data.take({array}(indices, dtype="int64").MOVE, axis=0)
+        if type(data).__name__ == "ArrayDataset":
+            parts = tuple(take(each, indices) for each in data._data)
+            return parts if len(parts) > 1 else parts[0]
+        if type(data).__name__ == "_LazyTransformDataset":
+            batch = take(data._data, indices)
+            return data._fn(*batch) if isinstance(batch, tuple) else data._fn(batch)
+        return data[{indices}(indices)]
 
-    def take(rows):
-        rows = {array}(rows, dtype="int64")
-        batch = [each.take(rows.MOVE, axis=0) for each in columns]
-        return batch if isinstance(whole, tuple) else batch[0]
+    def as_array(part):
+        return part if isinstance(part, {array_class}) else {array}(part, dtype=part.dtype)
 
-    return {loader}(range(len(dataset)), *args, batchify_fn=take, **kwargs)'''
+    def fetch(indices):
+        batch = take(dataset, indices)
+        return [as_array(each) for each in batch] if isinstance(batch, tuple) else as_array(batch)
+
+    return {loader}(range(len(dataset)), *args, batchify_fn=fetch, **kwargs)'''
 _WORKER_OPTIONS = ("num_workers", "prefetch", "thread_pool", "timeout", "try_nopython")
+_SAME_FOR_BATCH = "the data set and its transform give the same for a whole batch"
+_NOW_SEEN = "the workers miss this change, which would show"
 _MISSED = "a copy of the data would miss this change"
 
 
@@ -47,25 +66,35 @@ def work_on_batches(program: Program, loader: Object) -> Fix | Note:
     return fallback if isinstance(fallback, Fix) else fix
 
 
-@planner("transform the data once, and take whole batches")
+@planner("take and transform whole batches")
 def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
     plan.require(program.version >= (1, 5), None, "transforms take batches from MXNet 1.5 on")
     group = _sharing_transforms(plan, program, loader)
     for each in group:
         _require_slicing(plan, program, each)
-        plan.heed(e for e in later_changes(program, each, _MISSED) if e.is_obstacle)
-        plan.heed(e for e in batches.device_dependences(program, each) if _had_workers(each))
+        if _may_have_workers(each):
+            plan.heed(later_changes(program, each, _NOW_SEEN))
+            plan.heed(batches.device_dependences(program, each))
+            plan.heed(batches.reading_ahead(program, each))
         for call in rearrangements(program, each):
             add_batch_axis(plan, call)
         _replace_loader(plan, program, each)
-        plan.assume(each.origin.node, "the data does not change once the loader is built")
-        if any(transform_of(dataset) or dataset.cls for dataset in chain(each.wraps)):
-            text = "transforming all samples at once gives the same, and fits in memory"
-            plan.assume(each.origin.node, text)
+        steps = (event.node for event in sample_events(program, each))
+        plan.assume_until_run(each.origin.node, _SAME_FOR_BATCH, *steps)
+        plan.affects(use.site for use in uses_of(program, each.origin.node))
+        for use in uses_of(program, each.origin.node):
+            if use.name == "_dataset" and not _is_measured(use.site):
+                plan.refuse(use.site, "this needs the loader's own data set")
 
 
-def _had_workers(loader: Object) -> bool:
-    return getattr(loader.origin.args.keywords.get("num_workers"), "value", 0) != 0
+def _is_measured(node: tree.Node) -> bool:
+    call = next(islice(bindings.enclosing(node), 1, None), None)
+    return isinstance(call, tree.Call) and bindings.is_builtin(call.func, "len")
+
+
+def _may_have_workers(loader: Object) -> bool:
+    workers = workers_of(loader)
+    return workers is not None and (constant(workers) != 0 or getattr(workers, "is_default", False))
 
 
 def _sharing_transforms(plan: Plan, program: Program, loader: Object) -> list[Object]:
@@ -95,7 +124,7 @@ def _sharing_transforms(plan: Plan, program: Program, loader: Object) -> list[Ob
 
 
 def _require_slicing(plan: Plan, program: Program, loader: Object) -> None:
-    """`dataset[:]` must give whole arrays."""
+    """Given an array of indices, the data set must give whole arrays."""
     rows: list[tree.Subscript] = []
     sources = [each.wraps for each in (loader, *chain(loader.wraps)) if each.wraps]
     is_known = all(
@@ -113,7 +142,7 @@ def _require_slicing(plan: Plan, program: Program, loader: Object) -> None:
                 is_table = isinstance(column, Unknown) and column.library == "pandas"
                 plan.require(not isinstance(column, Items | Object), made.node, "this is no array")
                 if is_table or not is_array(column):
-                    plan.assume(made.node, "the data set is made of MXNet or NumPy arrays")
+                    plan.assume_until_run(made.node, "the data set is made of arrays")
     for function in sample_functions(program, loader):
         for node in syntax.walk([function]):
             is_item = isinstance(node, tree.Subscript) and node not in rows
@@ -157,11 +186,11 @@ def _define_loader(plan: Plan, program: Program, loader: Object) -> None:
     needs = {
         "array_class": "mxnet.np.ndarray" if is_numpy else "mxnet.nd.NDArray",
         "array": "mxnet.np.array" if is_numpy else "mxnet.nd.array",
+        "indices": "numpy.array",
         "loader": loader.api,
     }
-    move = "as_in_ctx(each.ctx)" if is_numpy else "as_in_context(each.context)"
-    source = _LOADER.replace("MOVE", move)
-    define_once(plan, loader.origin.node, _NAME, source, needs)
+    move = "as_in_ctx(data.ctx)" if is_numpy else "as_in_context(data.context)"
+    define_once(plan, loader.origin.node, _NAME, _LOADER.replace("MOVE", move), needs)
 
 
 @planner("transform each sample once")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import Variable
 from mxlint.analysis.operators.iterations import Iteration, Step, overlap, variables_in
 from mxlint.analysis.syntax import quoted
@@ -14,24 +14,30 @@ from mxlint.codemods import edits
 from mxlint.codemods.operators import row_wise
 from mxlint.codemods.operators.stacking import Samples, Stacker
 from mxlint.codemods.operators.unstacking import Unstacker
-from mxlint.codemods.operators.writing import Names, bare, indented, substituted, with_comments
+from mxlint.codemods.operators.writing import Names, indented, substituted, with_comments
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
-from mxlint.source.text import comments_in
 
 RunBatch = Callable[[Stacker, Unstacker], bool]
 """Writes the call for a whole batch. True if that replaces the call's whole statement."""
 
 
+class BatchBody(NamedTuple):
+    lines: list[str]
+    """The body of a function for one batch, without the `return` of its results."""
+    results: str
+    """What yields a value of `target` for each sample."""
+    target: str
+    uses: list[str]
+    """The statements for one sample's result."""
+    early: list[tree.Node]
+    """The old code that `lines` stands for."""
+
+
 def batch_body(
-    plan: Plan,
-    step: Step,
-    samples: Samples,
-    names: Names,
-    run: RunBatch,
-    collect: str = "{}",
-) -> list[str]:
-    """The statements that handle one batch. `collect` is what to do with a bare expression."""
+    plan: Plan, step: Step, samples: Samples, names: Names, run: RunBatch, collect: str = "{}"
+) -> BatchBody:
+    """`collect` is what to do with the value of a comprehension's element."""
     iteration, call = step
     plan.require(
         row_wise.is_unconditional(iteration, call), call, "it does not run for every sample"
@@ -44,6 +50,7 @@ def batch_body(
     before = _preparation(trial)
     after = [each for each in iteration.body if each not in before and each not in trial.moved]
     _check_order(plan, iteration, before, trial.leaves, after)
+    _check_variables(plan, iteration, before, trial.leaves)
     lines: list[str] = []
     if before:
         lines, samples = _prepare(iteration, before, [*trial.leaves, *after], samples, names)
@@ -64,21 +71,12 @@ def batch_body(
     over = (
         f"zip({', '.join(columns.values())})" if len(columns) > 1 else next(iter(columns.values()))
     )
-    step_in = edits.indent_step(call.module)
-    loop = [f"for {', '.join(columns)} in {over}:", *indented(uses or ["pass"], step_in)]
-    if len(uses) == len(columns) == 1:
-        collector, _, appended = bare(uses[0]).partition(".append(")
-        is_append = collector.isidentifier() and appended.strip(" ,)") in columns
-        if is_append and _only_appends(after, is_block):
-            loop = [*comments_in(uses[0]), f"{collector}.extend({over})"]
-    return [*lines, *stacker.lines, *loop]
-
-
-def _only_appends(after: list[tree.Node], is_block: bool) -> bool:
-    """Whether the loop's variables can go: nothing reads them but the last statement."""
-    targets = filter(bindings.is_target, syntax.walk(after if is_block else []))
-    reads = (read for each in targets for read in paths.references_reached(each))
-    return all(any(syntax.contains(each, read) for each in after) for read in reads)
+    lines += stacker.lines
+    if not any(".asnumpy()" in each for each in lines) and not unstacker.given:
+        wait = f"{plan.spell_waitall(call)}()  # noqa: MX201"
+        lines += ["# An error of this batch has to show here.", wait]
+    early = [*before, *stacker.moved, *call.args, *unstacker.computed]
+    return BatchBody(lines, over, ", ".join(columns), uses or ["pass"], early)
 
 
 def _collected(element: tree.Node, changes: dict[tree.Node, str], collect: str) -> str:
@@ -143,12 +141,42 @@ def _check_order(
             is_leaf = first is after and any(syntax.contains(each, site) for each in leaves)
             if not is_leaf and not _is_own(iteration, variable) and overlap([variable], others):
                 plan.refuse(site, f"{quoted(site)} links one sample's work to the next one's")
-    for call in (each for each in syntax.walk(early) if isinstance(each, tree.Call)):
-        rows = rows_of(iteration.program, call)
-        if any(row.is_random for row in rows):
-            plan.assume(call, f"nothing else in the loop draws random numbers like {quoted(call)}")
-        elif any(row.effect == "write" for row in rows):
-            plan.assume(call, f"{quoted(call)} may come before the output for earlier samples")
+
+
+def _check_variables(
+    plan: Plan, iteration: Iteration, before: list[tree.Node], leaves: list[tree.Node]
+) -> None:
+    """The code that prepares the samples moves into a function, and takes its variables along."""
+    home = bindings.function_of(iteration.body[0])
+    for node in syntax.walk([*before, *leaves]):
+        is_super = isinstance(node, tree.Call) and bindings.is_builtin(node.func, "super")
+        is_tied = is_super or isinstance(node, tree.Yield | tree.Await | tree.Return)
+        plan.require(not is_tied, node, "this cannot move into another function")
+    if isinstance(iteration.node, tree.Generator):
+        return
+    for target in (*iteration.targets, *_assigned_in(before)):
+        variable = bindings.variable_of(target)
+        is_own = target in iteration.targets or (variable and _is_own(iteration, variable))
+        plan.require(is_own, target, f"{quoted(target)} links one sample's work to the next one's")
+        for read in paths.references_reached(target):
+            is_inside = syntax.contains(iteration.node, read)
+            is_shared = not is_inside and bindings.function_of(read) is not home
+            plan.require(not is_shared, read, "another function reads this variable of the loop")
+            may_skip = any(_skips(iteration, each) for each in before)
+            plan.require(is_inside or not may_skip, read, SKIPPED_SAMPLE)
+
+
+SKIPPED_SAMPLE = "after the loop, this may hold a sample that the net does not get"
+
+
+def _assigned_in(statements: list[tree.Node]) -> list[tree.Node]:
+    """The targets of their own scope: a comprehension's are not."""
+    return [
+        target
+        for statement in syntax.statements(statements)
+        for target in syntax.targets(statement)
+        if isinstance(target, tree.Name)
+    ]
 
 
 def _prepare(
@@ -160,6 +188,9 @@ def _prepare(
 ) -> tuple[list[str], Samples]:
     """A loop that keeps, for each sample, the variables that later code reads."""
     reads = [each for each in syntax.walk(readers) if isinstance(each, tree.Name)]
+    for definition in (*iteration.targets, *_assigned_in(before)):
+        later = paths.references_reached(definition)
+        reads += [each for each in later if not syntax.contains(iteration.node, each)]
     kept = dict.fromkeys(
         read.id
         for read in reads
@@ -173,7 +204,7 @@ def _prepare(
     body.append(f"{name}.append({target if len(kept) == 1 else f'({target})'})")
     lines = [f"{name} = []", f"for {samples.target} in {samples.code}:", *indented(body, step)]
     if any(_skips(iteration, each) for each in before):
-        lines += [f"if not {name}:", f"{step}continue"]
+        lines += [f"if not {name}:", f"{step}return []"]
     return lines, Samples(name, target)
 
 

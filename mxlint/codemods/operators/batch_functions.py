@@ -18,8 +18,12 @@ from mxlint.source import tree
 
 def add_batch_function(
     plan: Plan, program: Program, outer: Step, inner: Step, run: RunBatch
-) -> RunBatch:
-    """The sibling takes a list for each argument that varies, and yields the results."""
+) -> tuple[RunBatch, list[tree.Node]]:
+    """The sibling takes a list for each argument that varies, and runs the net at once.
+
+    It gives an iterator, which does the rest of each sample's work when that is asked for.
+    Gives the sibling's call, and the old code that runs early in it.
+    """
     function, call = inner.iteration.node, outer.call
     followed = program.calls_at(call)
     if not isinstance(function, tree.FunctionDef) or (
@@ -34,7 +38,7 @@ def add_batch_function(
     name = "call_batch" if function.name == "__call__" else f"{function.name}_batch"
     names = Names(function)
     lists = {each: names.new(f"batch_{_name(each)}") for each in inner.iteration.targets}
-    _write_batch_function(plan, inner, function, name, lists, names, run)
+    early = _write_batch_function(plan, inner, function, name, lists, names, run)
     callee = _sibling(plan, call, function, name)
 
     def run_sibling(stacker: Stacker, unstacker: Unstacker) -> bool:
@@ -56,7 +60,7 @@ def add_batch_function(
         )
         return False
 
-    return run_sibling
+    return run_sibling, early
 
 
 def _is_output(iteration: Iteration, argument: tree.Node) -> bool:
@@ -77,7 +81,7 @@ def _write_batch_function(
     lists: dict[tree.Node, str],
     names: Names,
     run: RunBatch,
-) -> None:
+) -> list[tree.Node]:
     body = without_docstring(step.iteration.body)
     returns = [each for each in syntax.statements(body) if isinstance(each, tree.Return)]
     plan.require(returns in ([], body[-1:]), function, "this function returns in several places")
@@ -88,14 +92,22 @@ def _write_batch_function(
         batch = names.new("batch", "samples")
         lines, listed = [f"{batch} = list(zip({listed}))"], batch
     indent = edits.indent_step(function.module)
-    lines += batch_body(plan, Step(iteration, step.call), Samples(listed, target), names, run)
-    if not returns:
-        lines.append(f"{indent}yield")
+    for parameter in (each for each in function.params if each not in lists):
+        is_assigned = parameter.name in syntax.assigned_names(body)
+        plan.require(not is_assigned, parameter, "the function assigns this parameter")
+    parts = batch_body(plan, Step(iteration, step.call), Samples(listed, target), names, run)
+    finish, rows = names.new("finish", "finish_each"), names.new("rows", "batch_rows")
+    loop = [f"for {parts.target} in {rows}:", *indented(parts.uses, indent)]
+    loop += [] if returns else [f"{indent}yield"]
+    lines += [*parts.lines, "", f"def {finish}({rows}):", *indented(loop, indent)]
+    lines += ["", f"return {finish}({parts.results})"]
     parameters = [
         lists.get(each, each.name) + (f"={each.default.text}" if each.default else "")
         for each in function.params
     ]
-    summary = f'"""Yield what `{function.name}` gives for each sample, with one run of the net."""'
+    summary = (
+        f'"""An iterator over what `{function.name}` gives for each sample. The net runs once."""'
+    )
     lines = [f"def {name}({', '.join(parameters)}):", *indented([summary, *lines], indent)]
     lines = [*(f"@{each.text}" for each in function.decorators), *lines]
     gap = "\n\n" if bindings.parent_of(function) else "\n\n\n"
@@ -104,6 +116,7 @@ def _write_batch_function(
         is_free = name not in bindings.index_of(function.module).names
         plan.require(is_free, function, f"the name `{name}` is taken")
         plan.add(edits.insert(function.module, edits.line_end(function), gap + code))
+    return parts.early
 
 
 def _sibling(plan: Plan, call: tree.Call, function: tree.FunctionDef, name: str) -> str:

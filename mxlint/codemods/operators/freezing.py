@@ -6,6 +6,15 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow import arrays, bindings
 from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.operators.gradient_hazards import (
+    chosen_by_options,
+    freezing_hazards,
+    input_gradient_users,
+    statistics_updates,
+    surviving_gradients,
+    without_gradients,
+)
+from mxlint.analysis.operators.parameter_uses import gradient_users
 from mxlint.analysis.operators.unused_gradients import (
     UnusedGradient,
     backward_passes,
@@ -16,41 +25,42 @@ from mxlint.analysis.operators.unused_gradients import (
 )
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.training import gradient_reads, owners_of
+from mxlint.analysis.training import gradient_reads, owners_of, recorded_runs, recording, relatives
 from mxlint.analysis.values import Array, Block, Items, Table, constant
 from mxlint.codemods import edits
 from mxlint.codemods.operators.places import before_loops, name_at, path_to
 from mxlint.codemods.operators.writing import Names
 from mxlint.codemods.plan import Plan, planner
-from mxlint.knowledge import training
 from mxlint.source import tree
 
 _MOST_NAMED_PARTS = 3
+_SAME_GRADIENTS = "MXNet gives the other parameters the same gradients without these"
 _WITH_BIAS = "each layer's bias is frozen with its weight"
 _NO_BIAS_GRADIENT = "oneDNN computes no gradient for this layer's bias once its weight has none"
 
 
 @planner("compute no gradients for the layers that are not trained")
 def skip_gradients(plan: Plan, program: Program, found: UnusedGradient) -> None:
-    plan.assume(found.run.node, "no other code uses the gradients that this run leaves")
-    _assume_no_statistics(plan, found.run.node, [found.net])
-    if found.why == "partly trained":
-        _freeze_the_rest(plan, program, found.net)
-    elif cuts := _cuts(program, found):
+    net, run = found.net, found.run
+    plan.heed(gradient_users(program, net))
+    plan.assume_until_run(found.backward.node, _SAME_GRADIENTS, run.node)
+    plan.heed(statistics_updates(program, run.node, without_gradients(program, found)))
+    plan.heed(chosen_by_options(program))
+    if found.why == "overwritten":
+        plan.heed(surviving_gradients(program, found))
+    if found.why != "partly trained" and (cuts := _cuts(program, found)):
         plan.title = "detach the output that needs no gradient"
         for each in cuts:
             plan.replace(each, f"{edits.as_operand(each)}.detach()")
+        return
+    plan.require(found.why != "overwritten", run.node, "other backward passes share this")
+    plan.affects(each.node for each in recorded_runs(program, relatives(program, net)))
+    if found.why == "partly trained":
+        _freeze_the_rest(plan, program, net)
     else:
-        plan.require(found.why == "untrained", found.run.node, "other backward passes share this")
-        placed = next(before_loops(program, found.run.frame, found.net), None)
+        placed = next(before_loops(program, run.frame, net), None)
         loop, name = placed or plan.refuse(None, "the net has no name before the loop")
         plan.insert_before(loop, [freezing(program, name)])
-
-
-def _assume_no_statistics(plan: Plan, place: tree.Node, nets: list[Block]) -> None:
-    """On the CPU, BatchNorm updates its running statistics in the backward pass."""
-    if any(training.may_keep_statistics(e.api) for net in nets for e in net.family() if not e.cls):
-        plan.assume(place, "BatchNorm layers without a gradient may stop updating their statistics")
 
 
 def freezing(program: Program, block: str) -> str:
@@ -62,8 +72,14 @@ def _cuts(program: Program, found: UnusedGradient) -> list[tree.Node]:
     """The expressions to detach: the run itself, or the arguments that get its result."""
     passes, run = backward_passes(program), found.run
     own = {each.node for runs in passes.values() for each in runs if each.receiver is found.net}
-    if passes_gradient_on(program, run) or (found.why == "untrained" and len(own) > 1):
+    if found.why == "untrained" and len(own) > 1:
         return []
+    for each in filter(is_net_run, program.events_at(run.node)):
+        # A later iteration may feed the net what a trained one gave in the iteration before.
+        scope = recording(each)
+        is_recurrent = scope is not None and each.frame.loops != scope.loops
+        if is_recurrent or passes_gradient_on(program, each):
+            return []
 
     def serves_only_this_pass(node: tree.Node) -> bool:
         runs = {each for each in program.events_at(node) if is_net_run(each)}
@@ -103,6 +119,7 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
     is_list = all(isinstance(each, Items) for each in values)
     if not given or not is_alone or not values:
         plan.refuse(made.node, "the trained parameters are not in one collection")
+    plan.require(_can_be_repeated(program, given.value), given, "this may differ the second time")
     names, step = Names(statement), edits.indent_step(statement.module)
     trained, param = names.new("trained", "trained_params"), names.new("param", "parameter")
     listed = given.value.text if is_list else f"{edits.as_operand(given.value)}.values()"
@@ -115,26 +132,31 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
     plan.insert_after(statement, lines)
 
 
+def _can_be_repeated(program: Program, parameters: tree.Node) -> bool:
+    calls = (each for each in syntax.walk([parameters]) if isinstance(each, tree.Call))
+    return not any(program.calls_at(each) for each in calls)
+
+
 @planner("bind without gradients for the inputs")
-def skip_input_gradients(plan: Plan, call: Event) -> None:
+def skip_input_gradients(plan: Plan, program: Program, call: Event) -> None:
     given = syntax.argument(call.node, 3, "inputs_need_grad")
     if not given or not isinstance(given.value, tree.Constant):
         plan.refuse(call.node, "the option is set elsewhere")
-    plan.assume(call.node, "no other code reads the gradients of this Module's inputs")
+    plan.heed(input_gradient_users(program, call))
     plan.replace(given.value, "False")
 
 
 @planner("freeze the parameters without computing their gradients")
 def freeze_properly(plan: Plan, program: Program, setting: Event) -> None:
     node = setting.node
-    plan.assume(
-        node, "nothing reads these gradients, or gives the parameters a learning rate later"
-    )
     if setting.name == "set_lr_mult" or setting.name.startswith("mxnet.sym."):
         _fix_in_module(plan, program, setting)
         return
     owners = owners_of(setting.receiver) or []
-    _assume_no_statistics(plan, node, owners)
+    plan.heed(freezing_hazards(program, setting, owners))
+    plan.assume_until_run(node, _SAME_GRADIENTS)
+    related = (each for block in owners for each in relatives(program, block))
+    plan.affects(each.node for each in recorded_runs(program, related))
     is_weight = isinstance(node, tree.Attribute) and getattr(node.value, "attr", "") == "weight"
     if is_weight and not all(each.name == "Embedding" for each in owners):
         plan.assume(node, _WITH_BIAS)
@@ -171,6 +193,12 @@ def _fix_in_module(plan: Plan, program: Program, setting: Event) -> None:
     if not made or not isinstance(made.node, tree.Call) or made.args.is_open:
         plan.refuse(setting.node, "it is not clear which Module trains these parameters")
     plan.require(made.name == "mxnet.mod.Module", made.node, "this takes no `fixed_param_names`")
+    is_always = setting.frame.branch is None or made.frame.is_inside(setting.frame.branch)
+    is_given = "fixed_param_names" in made.args.keywords
+    plan.require(not is_given, made.node, "this Module is given its `fixed_param_names` already")
+    plan.require(is_always, setting.node, "the Module is also built where this does not run")
+    claim = "nothing reads these gradients, or gives the parameters a learning rate later"
+    plan.assume(setting.node, claim)
     if setting.name != "set_lr_mult":
         variables = program.find("call", "mxnet.sym.Variable", "mxnet.sym.var")
         frozen = [e for e in variables if constant(e.args.keywords.get("lr_mult")) == 0]

@@ -6,7 +6,12 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow.order import is_main_guard, may_follow, top_level_code
 from mxlint.analysis.operators.recurrences import layout_of
-from mxlint.analysis.operators.rnn_weights import RnnRun, touches, writes_in_place
+from mxlint.analysis.operators.rnn_weights import (
+    RnnRun,
+    later_weight_uses,
+    touches,
+    writes_in_place,
+)
 from mxlint.analysis.program import Program
 from mxlint.analysis.training import shares_parameters
 from mxlint.analysis.values import Array, Block, constant
@@ -21,6 +26,8 @@ from mxlint.source import tree
 _JOIN = '''
 def {name}(layer, mode, bidirectional=False, layout="TNC"):
     """Join a trained layer's weights once. MXNet 1.x joins them again at every call."""
+    if "hybrid_forward" in vars(layer):
+        return
     params = [p for kind in (".*weight", ".*bias") for p in layer.collect_params(kind).values()]
     flat = {nd}.concat(*[p.list_data()[0].reshape((-1,)) for p in params], dim=0)
     layer._params = type(layer.params)(layer.prefix)  # Keep the separate weights out of graphs.
@@ -38,7 +45,6 @@ def {name}(layer, mode, bidirectional=False, layout="TNC"):
 
     layer.hybrid_forward = hybrid_forward
 '''
-_HARMLESS_LATER = ("hybridize", "begin_state", "state_info", "save_parameters", "name_scope")
 _ODD_OPTIONS = ("projection_size", "state_clip_min", "state_clip_max", "use_sequence_length")
 _MOST_PLAIN_POSITIONS = 10
 
@@ -56,11 +62,12 @@ def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> N
     else:
         placed = next(before_loops(program, cause, found.net), None)
         statement, net = placed or plan.refuse(None, _NO_PLACE)
-    plan.assume(statement, "nothing trains, loads, casts, copies or moves the net after this point")
-    first = syntax.placements(statement)[-1][0]
-    join = define(
-        plan, first, "join_rnn_weights", _JOIN.replace("{nd}", plan.spell(first, "mxnet.nd"))
-    )
+    if is_served:
+        plan.assume(statement, "nothing trains, loads, casts, copies or moves the net from here on")
+    plan.heed(later_weight_uses(program, found, cause))
+    plan.assume_until_run(found.run.node, "the operator gives the same with the joined weights")
+    plan.affects(each.node for each in done if each.kind == "run")
+    join = define(plan, statement, "join_rnn_weights", _JOIN, nd="mxnet.nd")
     lines = []
     for layer in found.layers:
         path = path_to(program, found.net, layer)
@@ -98,7 +105,7 @@ def _check_layers(plan: Plan, program: Program, found: RnnRun) -> None:
 
 def _check_later_uses(plan: Plan, program: Program, found: RnnRun, used: list[Event]) -> None:
     copies = program.find("call", "copy.copy", "copy.deepcopy", "pickle.dump", "pickle.dumps")
-    events = [each for each in used if each.name not in _HARMLESS_LATER]
+    events = [each for each in used if each.name not in training.SUIT_JOINED_WEIGHTS]
     for copy in copies:
         held = (each for value in copy.args.all() for each in value.contents())
         if any(path_to(program, e, layer) is not None for e in held for layer in found.layers):

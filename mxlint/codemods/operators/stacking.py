@@ -306,7 +306,7 @@ class Stacker:
 
     def named(self, code: str, *wanted: str, longest: int = 30) -> str:
         """A variable for code that is too long to stand inside a call."""
-        if len(bare(code).replace(" ", "")) <= longest:
+        if code.isidentifier() or len(bare(code).replace(" ", "")) <= longest:
             return code
         self.assign(name := self.names.new(*wanted), code)
         return name

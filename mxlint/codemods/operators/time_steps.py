@@ -1,12 +1,13 @@
-"""Turn a loop over time steps into one call of a fused layer."""
+"""Turn a loop over time steps into one call for the whole sequence."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
+from mxlint.analysis.heat import is_update
+from mxlint.analysis.operators.early_work import ordering_hazards
 from mxlint.analysis.operators.iterations import Iteration, overlap, variables_in
+from mxlint.analysis.operators.options import is_certain
 from mxlint.analysis.operators.recurrences import Stepping, state_variables
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block
@@ -17,7 +18,6 @@ from mxlint.codemods.operators.writing import (
     Names,
     as_statements,
     indented,
-    namespace_at,
     substituted,
     symbolic_namespace,
     with_comments,
@@ -26,66 +26,9 @@ from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
 
-class FusedCall(NamedTuple):
-    """How to call the fused layer, whose states have a first axis that a cell's lack."""
-
-    is_opaque: bool
-    """No other code depends on the states' shape, so they can keep the layer's."""
-    was_fused: bool = False
-
-    def state_in(self, state: tree.Node) -> str:
-        if self.is_opaque:
-            return state.text
-        if isinstance(state, tree.Collection):
-            return f"[{', '.join(map(self.with_time_axis, state.items))}]"
-        return f"[each.expand_dims(0) for each in {state.text}]"
-
-    def state_out(self, target: tree.Node) -> list[str]:
-        if self.is_opaque or not is_read(target):
-            return []
-        if isinstance(target, tree.Collection):
-            return [f"{e.text} = {e.text}.squeeze(axis=0)" for e in target.items if is_read(e)]
-        return [f"{target.text} = [each.squeeze(axis=0) for each in {target.text}]"]
-
-    def with_time_axis(self, step: tree.Node) -> str:
-        return f"{edits.as_operand(step)}.expand_dims(0)"
-
-    def first_state(self, plan: Plan, layer: str, inputs: tree.Node, axis: int) -> str:
-        is_plain = bindings.variable_of(inputs) and not symbolic_namespace(inputs)
-        plan.require(
-            is_plain, inputs, "the last states are needed, and the batch size is not known"
-        )
-        return f"{layer}.begin_state({inputs.text}.shape[{axis}], ctx={inputs.text}.context)"
-
-    def stack(self, plan: Plan, place: tree.Node, steps: str) -> str:
-        return f"{namespace_at(plan, place)}.stack(*{steps})"
-
-    def steps(self, plan: Plan, place: tree.Node, outputs: str, length: str) -> str:
-        options = f"num_outputs={length}, axis=0, squeeze_axis=True"
-        return f"{namespace_at(plan, place)}.split({outputs}, {options})"
-
-
 def last_step(outputs: str, axis: int = 0) -> str:
     """For a graph, which cannot be indexed. `SequenceLast` crashes in 1.9's backward pass."""
     return f"{outputs}.slice_axis(axis={axis}, begin=-1, end=None).squeeze(axis={axis})"
-
-
-def is_read(target: tree.Node) -> bool:
-    if isinstance(target, tree.Collection):
-        return any(map(is_read, target.items))
-    return not isinstance(target, tree.Name) or bool(paths.references_reached(target))
-
-
-def as_list(
-    plan: Plan, program: Program, target: tree.Node, style: FusedCall, length: str
-) -> list[str]:
-    """The variable held a list of steps, and now gets one array. Adapt its reads, or split it."""
-    changes = _reads_of_whole(program, target, paths.references_reached(target))
-    if changes is None:
-        return [f"{target.text} = {style.steps(plan, target, target.text, length)}"]
-    for node, code in changes.items():
-        plan.replace(node, code)
-    return []
 
 
 def _reads_of_whole(
@@ -168,7 +111,8 @@ class _StepStacker(Stacker):
         return super()._operated(node, is_row)
 
 
-def run_whole_sequence(plan: Plan, found: Stepping, style: FusedCall) -> None:
+def run_whole_sequence(plan: Plan, found: Stepping, unroll: str | None) -> None:
+    """`unroll` names the function that unrolls a cell. Without one, the callee is a fused layer."""
     iteration, loop, call = found.iteration, found.loop.node, found.run.node
     program, statement = iteration.program, syntax.statement_of(call)
     match statement:
@@ -181,20 +125,60 @@ def run_whole_sequence(plan: Plan, found: Stepping, style: FusedCall) -> None:
     if not isinstance(loop, tree.For | tree.While) or loop.orelse or any(paths.jumps_of(loop)):
         plan.refuse(loop, "only a plain loop can be replaced")
     plan.require(all(map(edits.has_own_lines, loop.body)), loop, "statements share a line")
-    steps = _steps_of(plan, iteration)
-    names = Names(loop)
+    steps, names = _steps_of(plan, iteration), Names(loop)
     stacker = _StepStacker(plan, iteration, call, steps, names, keeps_values=False)
-    inputs = stacker.joined(found.given) if style.was_fused else stacker.stacked(found.given)
+    inputs = (stacker.stacked(found.given) if unroll else stacker.joined(found.given)).code
     rest = [each for each in iteration.body if each is not statement and each not in stacker.moved]
     _check_rest(plan, found, output, stacker.leaves, rest)
-    collector = None if style.was_fused else _collector(plan, program, loop, output, rest)
+    collector = _collector(plan, program, loop, output, rest) if unroll else None
+    if rest and not collector:
+        plan.heed(ordering_hazards(iteration, stacker.leaves, rest))
     outputs = collector or names.new("outputs", "all_outputs")
-    given = f"{inputs.code}, {style.state_in(found.state)}"
-    lines = [*stacker.lines, f"{outputs}, {last.text} = {call.func.text}({given})"]
-    lines += style.state_out(last)
+    if unroll:
+        length = _length(program, loop, steps)
+        inputs = stacker.named(inputs, "steps", "all_steps", longest=15 if length else 0)
+        given = [call.func.text, length or f"len({inputs})", inputs, found.state.text, '"TNC"']
+        is_merged = bool(collector) or not rest
+        code = f"{unroll}({', '.join(given)}, merge_outputs={is_merged})"
+    else:
+        code = f"{call.func.text}({inputs}, {found.state.text})"
+    lines = [*stacker.lines, f"{outputs}, {last.text} = {code}"]
     if not collector:
-        lines += _remaining_loop(plan, iteration, steps, output, outputs, rest, style)
+        lines += _remaining_loop(iteration, steps, output, outputs, rest, bool(unroll))
+        if test := _test_for_steps(plan, program, loop, steps):
+            lines = [f"if {test}:", *indented(lines, edits.indent_step(loop.module))]
     plan.replace_span(loop, loop.start, edits.line_end(loop), as_statements(lines, loop))
+
+
+def _length(program: Program, loop: tree.For | tree.While, steps: Samples) -> str | None:
+    """The number of steps, where the loop names it. A graph cannot be asked for it."""
+    if isinstance(loop, tree.While):
+        return f"len({steps.code})"
+    if counted := arrays.range_of(program, loop.iter):
+        return counted.args[0].text if len(counted.args) == 1 else f"len({steps.code})"
+    if given := syntax.argument(loop.iter, None, "num_outputs"):
+        return given.value.text
+    return f"len({steps.code})" if symbolic_namespace(loop) else None
+
+
+def _test_for_steps(
+    plan: Plan, program: Program, loop: tree.For | tree.While, steps: Samples
+) -> str | None:
+    """The operator fails on an empty sequence, where the loop did nothing."""
+    if isinstance(loop, tree.While):
+        return loop.test.text
+    counted = arrays.range_of(program, loop.iter)
+    if counted and len(counted.args) == 1:
+        count = counted.args[0].value
+        is_size = isinstance(size := paths.sole_value(count), tree.Subscript) and (
+            syntax.last_name(size.value) == "shape"
+        )
+        return None if is_size or is_certain(program, count) else f"{count.text} > 0"
+    if counted or (bindings.variable_of(loop.iter) and not steps.is_array):
+        return f"len({loop.iter.text}) > 0"
+    if not steps.is_array:
+        plan.assume(loop, "the sequence is never empty")
+    return None
 
 
 def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
@@ -219,6 +203,13 @@ def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
 def _check_rest(
     plan: Plan, found: Stepping, output: tree.Name, leaves: list[tree.Node], rest: list[tree.Node]
 ) -> None:
+    for target in found.iteration.targets:
+        for later in paths.references_reached(target):
+            is_inside = syntax.contains(found.loop.node, later)
+            plan.require(is_inside, later, "this needs the loop's variable after the loop")
+    program = found.iteration.program
+    for update in filter(is_update, program.inside(found.loop)):
+        plan.refuse(update.node, "the weights are trained between the steps")
     states = [e for e in state_variables(found.state) if e and e != bindings.variable_of(output)]
     for read, variable in (each for node in rest for each in variables_in(node)):
         is_state = overlap([variable], states)
@@ -249,7 +240,7 @@ def _collector(
     reads = [each for each in paths.references_reached(definitions[0]) if each is not name]
     changes = _reads_of_whole(program, definitions[0], reads)
     is_empty = isinstance(start.value, tree.Collection) and not start.value.items
-    if changes is None or not is_empty or any(each.start < loop.end for each in reads):
+    if not reads or changes is None or not is_empty or any(each.start < loop.end for each in reads):
         return None
     plan.delete(start)
     for node, code in changes.items():
@@ -258,23 +249,19 @@ def _collector(
 
 
 def _remaining_loop(
-    plan: Plan,
     iteration: Iteration,
     steps: Samples,
     output: tree.Name,
     outputs: str,
     rest: list[tree.Node],
-    style: FusedCall,
+    is_cell: bool,
 ) -> list[str]:
     space = symbolic_namespace(output)
     if not rest:
         last = last_step(outputs) if space else f"{outputs}[-1]"
-        last = f"{outputs}[-1:]" if style.was_fused else last
-        return [f"{output.id} = {last}"] if is_read(output) else []
-    if style.was_fused:
-        over = f"{outputs}.expand_dims(1)"
-    else:
-        over = style.steps(plan, output, outputs, f"len({steps.code})") if space else outputs
+        last = last if is_cell else f"{outputs}[-1:]"
+        return [f"{output.id} = {last}"] if paths.references_reached(output) else []
+    over = outputs if is_cell else f"{outputs}.expand_dims(1)"
     reads = (each for target in iteration.targets for each in paths.references_reached(target))
     if any(syntax.contains(each, read) for read in reads for each in rest):
         target = f"({steps.target})" if iteration.targets[1:] else steps.target

@@ -8,6 +8,7 @@ from keyword import iskeyword
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.graphs.nets import is_loss
+from mxlint.analysis.operators.separate_rows import keeps_rows_apart
 from mxlint.analysis.values import Block
 from mxlint.codemods.operators import row_wise
 from mxlint.codemods.operators.row_wise import Batched, style_of
@@ -31,6 +32,8 @@ class Unstacker:
         """Expressions for which other code yields each sample's value."""
         self.columns: dict[str, str] = {}
         """For each new target of the loop over the samples, the code that it goes over."""
+        self.computed: list[tree.Node] = []
+        """The expressions that are now computed for the whole batch."""
         self._hoisted: dict[str, str] = {}
 
     def rewritten(self, statement: tree.Node) -> str | None:
@@ -47,6 +50,7 @@ class Unstacker:
             if is_free and (column := self._column(statement.value, target.text)):
                 self._mentioned.add(target.text)
                 self.columns[target.text] = column
+                self.computed += [] if statement.value in self.given else [statement.value]
                 return None
         changes = self.changes_in(statement)
         if isinstance(statement, tree.Return):
@@ -79,6 +83,7 @@ class Unstacker:
             is_own = isinstance(node, tree.Name) and self._is_assigned_once(node)
             name = taken or (hint if is_own else self._stacker.names.new(hint, "value", "result"))
             self.columns[name] = column
+            self.computed += [] if node in self.given else [node]
             return {node: name}
         return {k: v for child in node.children() for k, v in self.changes_in(child).items()}
 
@@ -181,7 +186,8 @@ class Unstacker:
             return None
         given = {each.value: self._batched(each.value) for each in node.args}
         changes = {part: each.code for part, each in given.items() if each and not each.is_row}
-        if not all(isinstance(each, Block) for each in nets) or len(changes) < len(given):
+        are_apart = all(isinstance(e, Block) and keeps_rows_apart(self._program, e) for e in nets)
+        if not are_apart or len(changes) < len(given):
             return None
         rank = 1 if all(isinstance(each, Block) and is_loss(each) for each in nets) else 2
         return Batched(substituted(node, changes), rank=rank) if changes else None

@@ -52,7 +52,7 @@ def bare(code: str) -> str:
 def indented(lines: Iterable[str], indent: str) -> list[str]:
     """Each of these may have several lines itself. Those inside strings stay as they are."""
     pattern = re.compile(rf"({LITERAL.pattern})|\n(?!\n)", re.DOTALL)
-    return [indent + pattern.sub(lambda found: found[1] or f"\n{indent}", each) for each in lines]
+    return [e and indent + pattern.sub(lambda found: found[1] or f"\n{indent}", e) for e in lines]
 
 
 def as_statements(lines: Iterable[str], place: tree.Node) -> str:
@@ -83,11 +83,14 @@ class Names:
         return name
 
 
-def define(plan: Plan, place: tree.Node, name: str, source: str) -> str:
+def define(plan: Plan, place: tree.Node, name: str, source: str, **apis: str) -> str:
     """Add a function after the file's first imports, unless an earlier fix has, and name it.
 
-    The source has `{name}` for the name, and is indented by four spaces.
+    The source has `{name}` for the name and `{word}` for each API, and is indented by four spaces.
     """
+    for word, api in apis.items():
+        if (field := f"{{{word}}}") in source:
+            source = source.replace(field, plan.spell(syntax.placements(place)[-1][0], api))
     module, step = place.module, edits.indent_step(place.module)
     source = source.strip("\n").replace("    ", step)
     if source.replace("{name}", name) in module.text:

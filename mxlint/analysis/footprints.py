@@ -1,0 +1,160 @@
+"""What some code reads, changes and does besides, with the project's functions that it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import arrays, bindings
+from mxlint.analysis.flow.aliases import rows_for, shares_memory_with
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.flow.writes import written_arguments
+from mxlint.analysis.program import Program
+from mxlint.analysis.training import recording
+from mxlint.analysis.values import Block, Const, Object, constant
+from mxlint.knowledge import data, samples, training
+from mxlint.source import tree
+
+Action: TypeAlias = Literal["reads files", "writes files", "output", "draws", "unknown"]
+_PLAIN_KINDS = ("str", "numpy", "nd", "np", "list", "dict", "set")
+
+
+class Footprint:
+    def __init__(self, program: Program, code: Iterable[tree.Node]) -> None:
+        """The code may hold function definitions, whose bodies then count."""
+        self._program = program
+        self._code = list(code)
+        self.actions: list[tuple[tree.Call, Action]] = []
+        self.reads: list[tree.Node] = []
+        """Names and attributes."""
+        self._written: list[tuple[tree.Node, tree.Node]] = []
+        self.assigned: list[tree.Node] = []
+        """The names that it assigns."""
+        self.rebound: list[tree.Node] = []
+        """Those of them that a function assigns in an outer scope."""
+        self.free_reads: list[tree.Node] = []
+        """The names that a function reads in an outer scope."""
+        for part in self._code:
+            for node in syntax.walk([part]):
+                self._visit(node, part)
+        self.changes = [(site, each) for site, each in self._written if not self._is_own(each)]
+        """Each site that changes an object which the code has not made, with that object."""
+
+    def doing(self, *wanted: Action) -> list[tree.Call]:
+        return [call for call, action in self.actions if action in wanted]
+
+    def _visit(self, node: tree.Node, part: tree.Node) -> None:
+        called = (each.function.node for each in self._program.calls_at(node))
+        self._code += [each for each in dict.fromkeys(called) if each not in self._code]
+        is_augmented = isinstance(bindings.parent_of(node), tree.AugAssign)
+        if isinstance(node, tree.Call):
+            self._visit_call(node)
+        elif bindings.is_target(node) and isinstance(node, tree.Subscript | tree.Attribute):
+            self._written.append((node, node.value))
+        elif bindings.is_target(node) and isinstance(node, tree.Name):
+            self._written += [(node, node)] if is_augmented else []
+            self.assigned.append(node)
+            self.rebound += [node] if _is_outer(node, part) else []
+        if isinstance(node, tree.Name | tree.Attribute) and not bindings.is_target(node):
+            self.reads.append(node)
+            self.free_reads += [node] if _is_outer(node, part) else []
+
+    def _visit_call(self, call: tree.Call) -> None:
+        events = self._program.events_at(call)
+        if not events and not self._program.calls_at(call):
+            is_builtin = isinstance(call.func, tree.Name) and not bindings.binding_of(call.func)
+            row = knowledge.function(f"builtins.{call.func.text}") if is_builtin else None
+            if not bindings.is_builtin(call.func, "super"):
+                self._add_rows(call, [row] if row else [])
+        for event in [each for each in events if each.kind == "run"] or events:
+            if event.kind == "run":
+                self._visit_run(call, event)
+            elif event.kind == "call":
+                self._visit_function(call, event)
+            elif event.kind == "method":
+                self._visit_method(call, event)
+
+    def _visit_run(self, call: tree.Call, run: Event) -> None:
+        net = run.receiver
+        if not isinstance(net, Object):
+            self.actions.append((call, "unknown"))
+        stock = [each for each in net.family() if not each.cls] if isinstance(net, Block) else []
+        for block in stock:
+            layer = knowledge.layer(block.api)
+            is_net = training.has_weights(block.api)
+            if (layer is None and not is_net) or block.name.endswith("Lambda"):
+                self.actions.append((call, "unknown"))
+            elif layer and layer.is_random and (recording(run) or not layer.row_wise):
+                self.actions.append((call, "draws"))
+
+    def _visit_function(self, call: tree.Call, event: Event) -> None:
+        made = event.receiver.origin
+        is_record = made is not None and made.name == "collections.namedtuple"
+        if data.OPENS_FILE.fullmatch(event.name):
+            mode = constant(event.args.get(1, "mode") or Const("r"))
+            is_read = mode in ("r", "rb", "rt")
+            self.actions.append((call, "reads files" if is_read else "writes files"))
+        elif samples.READS_NAMED_FILE.fullmatch(event.name):
+            self.actions.append((call, "reads files"))
+        elif samples.OUTPUT_FUNCTIONS.fullmatch(event.name):
+            self.actions.append((call, "output"))
+        elif event.short_name in ("Dropout", "dropout") and "mode" not in event.args.keywords:
+            self.actions += [(call, "draws")] if recording(event) else []
+        elif not is_record and not samples.ONLY_COMPUTES.fullmatch(event.name):
+            self._add_rows(call, rows_for(event))
+
+    def _visit_method(self, call: tree.Call, event: Event) -> None:
+        name = event.name
+        if name in samples.OUTPUT_METHODS or name in knowledge.LOG_METHODS:
+            self.actions.append((call, "output"))
+        elif name in data.READING_METHODS and isinstance(call.func, tree.Attribute):
+            self._written.append((call, call.func.value))  # It moves the file's position.
+        elif name not in samples.COMPUTING_METHODS and name != "get_outputs":
+            by_name = filter(None, (knowledge.method(kind, name) for kind in _PLAIN_KINDS))
+            is_plain = not isinstance(event.receiver, Object)
+            self._add_rows(call, rows_for(event) or (list(by_name) if is_plain else []))
+
+    def _add_rows(self, call: tree.Call, rows: list[knowledge.Row]) -> None:
+        if not rows:
+            self.actions.append((call, "unknown"))
+        for row in rows:
+            self._written += [(call, each.value) for each in written_arguments(call, row)]
+            if "self" in row.writes and isinstance(call.func, tree.Attribute):
+                self._written.append((call, call.func.value))
+            if row.is_random:
+                self.actions.append((call, "draws"))
+            elif row.effect:
+                self.actions.append((call, _EFFECTS.get(row.effect, "unknown")))
+
+    def _is_own(self, expression: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:
+        """Whether the code itself makes the object, and all that it may be a view of."""
+        origins = [each for each in origins_of(self._program, expression) if each not in seen]
+        return all(self._makes(each, (*seen, each)) for each in origins)
+
+    def _makes(self, node: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
+        if not any(syntax.contains(part, node) for part in self._code):
+            return False
+        if isinstance(node, tree.Subscript):
+            return self._is_own(node.value, seen)
+        if isinstance(outer := bindings.parent_of(node), tree.WithItem) and node is outer.target:
+            return self._is_own(outer.value, seen)
+        if not isinstance(node, tree.Call):
+            is_augmented = isinstance(outer, tree.AugAssign)
+            return is_augmented or not isinstance(node, tree.Name | tree.Attribute | tree.Parameter)
+        if not any(map(shares_memory_with, self._program.events_at(node))):
+            return True
+        operation = arrays.operation_at(self._program, node)
+        return bool(operation and operation.operand and self._is_own(operation.operand, seen))
+
+
+def _is_outer(name: tree.Node, function: tree.Node) -> bool:
+    binding = bindings.binding_of(name)
+    if binding is None or not isinstance(function, bindings.FunctionNode):
+        return False
+    return not (binding.scope.node and syntax.contains(function, binding.scope.node))
+
+
+_EFFECTS: dict[str, Action] = {"read": "reads files", "write": "writes files"}
