@@ -38,5 +38,5 @@ def check(program: Program) -> Iterator[Violation]:
                 "draws",
                 "seed NumPy and MXNet in each worker, or draw from Python's `random`",
                 [note(draw, f"{quoted(draw.node)} draws for each sample")],
-                reseed_workers(loader, draw),
+                reseed_workers(program, loader, draw),
             )

@@ -109,6 +109,14 @@ def _is_looped_over(program: Program, use: Use) -> bool:
     return isinstance(outer, tree.For)
 
 
+def dataset_reads(program: Program, loader: Object) -> Iterator[Hazard]:
+    """A fix that gives the loader another data set keeps only that one's length."""
+    for use in uses_of(program, loader.origin.node):
+        readers = uses_of(program, use.site) if use.name == "_dataset" else []
+        if any(each.name != "builtins.len" for each in readers):
+            yield hazard(use.site, "breaks", "needs the loader's own data set")
+
+
 def batch_target(
     program: Program, loop: tree.For | tree.Generator, loader: Object
 ) -> tree.Node | None:

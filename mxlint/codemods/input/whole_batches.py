@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
 from mxlint.analysis import syntax
-from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.input import batches
 from mxlint.analysis.input.changed_data import later_changes
@@ -82,14 +79,7 @@ def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
         steps = (event.node for event in sample_events(program, each))
         plan.assume_until_run(each.origin.node, _SAME_FOR_BATCH, *steps)
         plan.affects(use.site for use in uses_of(program, each.origin.node))
-        for use in uses_of(program, each.origin.node):
-            if use.name == "_dataset" and not _is_measured(use.site):
-                plan.refuse(use.site, "this needs the loader's own data set")
-
-
-def _is_measured(node: tree.Node) -> bool:
-    call = next(islice(bindings.enclosing(node), 1, None), None)
-    return isinstance(call, tree.Call) and bindings.is_builtin(call.func, "len")
+        plan.heed(batches.dataset_reads(program, each))
 
 
 def _may_have_workers(loader: Object) -> bool:

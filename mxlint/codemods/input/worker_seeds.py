@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from mxlint.analysis.events import Event
+from mxlint.analysis.input.batches import dataset_reads
 from mxlint.analysis.input.datasets import written_option
+from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object
 from mxlint.codemods.definitions import define_once
 from mxlint.codemods.plan import Plan, planner
@@ -35,11 +37,12 @@ _NEEDS = {
 }
 
 
-def seed_each_worker(plan: Plan, loader: Object) -> None:
+def seed_each_worker(plan: Plan, program: Program, loader: Object) -> None:
     """Wrap the loader's data set, and define the wrapper after the file's imports."""
     given = written_option(loader, "dataset")
     if given is None:
         plan.refuse(loader.origin.node, "the data set that needs seeds is not written in the call")
+    plan.heed(dataset_reads(program, loader))
     define_once(plan, given, "SeededPerWorker", _CLASS, _NEEDS)
     plan.replace(given.value, f"SeededPerWorker({given.value.text})")
     plan.changes_draws = True
@@ -47,7 +50,7 @@ def seed_each_worker(plan: Plan, loader: Object) -> None:
 
 
 @planner("give each worker its own random seed")
-def reseed_workers(plan: Plan, loader: Object, draw: Event) -> None:
+def reseed_workers(plan: Plan, program: Program, loader: Object, draw: Event) -> None:
     reason = "this generator is the data set's own; make it in the worker, from a new seed"
     plan.require(draw.kind == "call", draw.node, reason)
-    seed_each_worker(plan, loader)
+    seed_each_worker(plan, program, loader)

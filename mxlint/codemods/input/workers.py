@@ -120,7 +120,7 @@ def _prepare(plan: Plan, program: Program, loader: Object, count: str) -> None:
     plan.affects(use.site for use in batches.batch_uses(program, loader))
     draws = draws_of(program, loader)
     if draws == "repeated":
-        seed_each_worker(plan, loader)
+        seed_each_worker(plan, program, loader)
     elif draws == "reseeded":
         plan.changes_draws = True
         plan.assume(call, "the random augmentation need not repeat from run to run")
