@@ -17,7 +17,7 @@ from mxlint.knowledge.arrays import (
 )
 from mxlint.knowledge.gluon import CONTAINERS, FUSED_RNNS, MAY_HYBRIDIZE, NET_PARTS, is_hybrid
 from mxlint.knowledge.kinds import kind_of
-from mxlint.knowledge.lookup import function, layer, method, only_in
+from mxlint.knowledge.lookup import function, layer, method, only_in, stock_layer
 from mxlint.knowledge.names import (
     BLOCK,
     DATA_LOADER,
@@ -40,7 +40,7 @@ from mxlint.knowledge.python import (
     WAITS_FOR_USER,
     is_host_random,
 )
-from mxlint.knowledge.rows import BOTH, NEITHER, Layer, Row, Versions, words
+from mxlint.knowledge.rows import BOTH, NEITHER, Layer, Row, StockLayer, Versions, words
 from mxlint.knowledge.symbolic import BINDS, MODULE_RUNS
 
 __all__ = [
@@ -78,6 +78,7 @@ __all__ = [
     "F",
     "Layer",
     "Row",
+    "StockLayer",
     "Versions",
     "canonical",
     "exports",
@@ -90,5 +91,6 @@ __all__ = [
     "layer",
     "method",
     "only_in",
+    "stock_layer",
     "words",
 ]

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mxlint.knowledge.rows import BOTH, Layer, Row
+from mxlint.knowledge.rows import BOTH, Layer, Row, StockLayer
 
 TABLES = Path(__file__).with_name("tables")
 _GET_MODEL = "mxnet.gluon.model_zoo.vision.get_model"
@@ -35,6 +35,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
         ("versions", "waits", "traces", "needs_equal_shapes", "is_hybrid", "needs_states"),
         _versions,
     ),
+    **dict.fromkeys(("agrees", "trains_wrongly"), _versions),
+    "options": _names,
     "default_axis": int,
     "untraceable_options": _options,
 }
@@ -89,6 +91,12 @@ def layer(name: str, model: object = None) -> Layer | None:
         name
     )
     return None if line is None else Layer(name, **_fields(line))
+
+
+@cache
+def stock_layer(name: str) -> StockLayer | None:
+    line = table("pairs").get(name)
+    return None if line is None else StockLayer(name, **_fields(line))
 
 
 def _any_model() -> Layer:

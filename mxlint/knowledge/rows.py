@@ -89,3 +89,16 @@ class Layer(NamedTuple):
     """Versions and constructor parameters: it does not trace if that one is given and true."""
     needs_states: Versions = NEITHER
     """Where it traces only if every call passes the states."""
+
+
+class StockLayer(NamedTuple):
+    """A layer that is tested inside a net, before and after each other one of its kind."""
+
+    name: str
+    versions: Versions = BOTH
+    options: tuple[str, ...] = ()
+    """The constructor parameters that the test sets. It says nothing about any other."""
+    agrees: Versions = NEITHER
+    """Where all those nets keep their outputs, gradients and running statistics in a graph."""
+    trains_wrongly: Versions = NEITHER
+    """Where they keep their outputs, and not their gradients."""

@@ -12,7 +12,7 @@ GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "tools/knowledge/gene
 SMALL_NETS = r"(BasicBlock|Bottleneck)V\d$|\.DenseNet$"
 
 
-@pytest.mark.parametrize("table", ["operators", "objects", "python", "layers", "versions"])
+@pytest.mark.parametrize("table", ["operators", "objects", "python", "layers", "pairs", "versions"])
 def test_every_row_is_what_mxnet_does(table, mxnet_python, mxnet2_python):
     assert GENERATOR["measure"](table, [mxnet_python, mxnet2_python]) == lookup.table(table)
 

@@ -10,17 +10,26 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from mxlint.knowledge import Layer, Row, canonical, lookup
+from mxlint.knowledge import Layer, Row, StockLayer, canonical, lookup
 
-TABLES = ("operators", "objects", "python", "layers", "nets", "toolkits", "versions")
-_PER_VERSION = ("waits", "traces", "needs_equal_shapes", "is_hybrid", "needs_states")
+TABLES = ("operators", "objects", "python", "layers", "pairs", "nets", "toolkits", "versions")
+_KINDS: dict[str, Any] = {"layers": Layer, "pairs": StockLayer, "nets": Layer, "toolkits": Layer}
+_PER_VERSION = (
+    "waits",
+    "traces",
+    "needs_equal_shapes",
+    "is_hybrid",
+    "needs_states",
+    "agrees",
+    "trains_wrongly",
+)
 _TRUE_OF_ALL = ("keeps_shape", "row_wise", "rank", "outputs", "default_axis")
 """Promises, which must hold in each version. A hazard counts if either version has it."""
 
 
 def _merge(table: str, found: dict[int, dict[str, Any]]) -> str:
     """The fields of one row, from what was found in each version."""
-    kind = Layer if table in ("layers", "nets", "toolkits") else Row
+    kind = _KINDS.get(table, Row)
     merged: dict[str, Any] = {"versions": sorted(found)} if len(found) == 1 else {}
     for field, default in kind._field_defaults.items():
         values = [facts.get(field) for facts in found.values()]
@@ -63,6 +72,8 @@ def measure(table: str, pythons: list[str], pattern: str = "") -> dict[str, str]
         results = [json.loads(output.read_text()) for output in outputs]
     if table == "versions":
         return _differences(*(set(result["all"]["names"]) for result in results))
+    if table == "pairs":
+        results = [result["all"] for result in results]
     for result in results:
         for facts in list(result.values()):
             result.update(dict.fromkeys(facts.get("aliases", ()), facts))

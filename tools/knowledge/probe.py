@@ -17,17 +17,21 @@ _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "DMLC_LOG_STACK_TRACE_DEPTH": "0",
+    "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0",
+}
+_WITHOUT_ONEDNN = {
     # What oneDNN accepts depends on the processor, and the tables must not.
     "MXNET_MKLDNN_ENABLED": "0",
     "MXNET_ONEDNN_ENABLED": "0",
     "MXNET_USE_MKLDNN_RNN": "0",
     "MXNET_USE_ONEDNN_RNN": "0",
-    "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0",
 }
 
 
 def main(table: str, pattern: str, output: str) -> None:
     os.environ.update(_ENVIRONMENT)
+    # The closed set is a promise about MXNet as its users run it.
+    os.environ.update({} if table == "pairs" else _WITHOUT_ONEDNN)
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     runpy.run_path(str(Path(__file__).parents[2] / "mxlint/verify/probe/compat.py"))["prepare"]()
@@ -37,7 +41,7 @@ def main(table: str, pattern: str, output: str) -> None:
     chosen = {name: probe for name, probe in probes.items() if re.search(pattern, name)}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        Path(output).write_text(json.dumps(harness.run_isolated(chosen, seconds=300)))
+        Path(output).write_text(json.dumps(harness.run_isolated(chosen, seconds=600)))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from harness import VERSION, Facts, Probe, leaves
 _STATIC = {"static_alloc": True, "static_shape": True}
 
 
-def _holding(container: Any, *children: Any) -> Any:
+def holding(container: Any, *children: Any) -> Any:
     for child in children:
         container.add(child)
     return container
@@ -31,7 +31,7 @@ def _parent_of(child: Any) -> Any:
     return parent
 
 
-def _close(first: list[Any], second: list[Any]) -> bool:
+def close(first: list[Any], second: list[Any]) -> bool:
     """Rounding errors in a deep net grow with its largest values."""
     scales = [max(1.0, float(abs(numpy.nan_to_num(each)).max(initial=0))) for each in first]
     return len(first) == len(second) and all(
@@ -48,7 +48,7 @@ class _Trial:
         constructor, _, self.input_text = line.partition(" <- ")
         self.is_net = is_net
         self.batches = (2, 1) if is_net else (5, 4)
-        scope = {"f": make, "holding": _holding, "nn": mx.gluon.nn, "rnn": mx.gluon.rnn}
+        scope = {"f": make, "holding": holding, "nn": mx.gluon.nn, "rnn": mx.gluon.rnn}
         self.block = eval(constructor, scope)
         mx.random.seed(0)
         self.is_random = False
@@ -119,7 +119,7 @@ class _Trial:
             ]:
                 net = _parent_of(self.block) if is_child else self.block
                 net.hybridize(**flags)
-                if not _close(expected, self.history(net, has_gradients)):
+                if not close(expected, self.history(net, has_gradients)):
                     return False
         except Exception:
             harness.drain()
@@ -145,7 +145,7 @@ class _Trial:
         except Exception:
             harness.drain()
             return False
-        return all(_close([each[rows] for each in whole], part) for rows, part in parts)
+        return all(close([each[rows] for each in whole], part) for rows, part in parts)
 
     def returns_input(self) -> bool:
         inputs = self.inputs(self.batches[0])
