@@ -17,7 +17,7 @@ sys.path.insert(0, str(ROOT / "tests" / "differential"))
 
 from generator import generate  # noqa: E402
 from outcomes import Runner  # noqa: E402
-from trials import try_program  # noqa: E402
+from trials import fix_graphs, fix_safely, try_program  # noqa: E402
 
 
 def parse_arguments():
@@ -29,6 +29,11 @@ def parse_arguments():
         "--keep", type=Path, default=ROOT / "build/differential", help="where failures are kept"
     )
     parser.add_argument("--run-all", action="store_true", help="also run programs with no fix")
+    parser.add_argument(
+        "--graphs",
+        action="store_true",
+        help="make the graph fixes that have no open assumption, in place of the safe fixes",
+    )
     for flag, variable, release in (
         ("--python", "MXLINT_TEST_MXNET", "1.9.1"),
         ("--python2", "MXLINT_TEST_MXNET2", "2.0.0b1"),
@@ -46,7 +51,8 @@ def run_trial(args, number, runners):
     program = generate(args.seed, number)
     with tempfile.TemporaryDirectory() as scratch:
         runner = runners[program.version]
-        trial = try_program(program, Path(scratch), runner, always_run=args.run_all)
+        fix = fix_graphs if args.graphs else fix_safely
+        trial = try_program(program, Path(scratch), runner, args.run_all, fix)
         failures = {
             "harmed": trial.harm,
             "invalid": trial.invalid,
@@ -74,7 +80,7 @@ def main():
     harmed = [each for each in fixed if each.harm]
     errors = sum(bool(each.errors) for each in trials)
     print(f"{len(trials)} programs, {len(run)} run, {len(valid)} of those valid")
-    print(f"{len(fixed)} got a safe fix, {len(harmed)} harmed, {errors} with internal errors")
+    print(f"{len(fixed)} got a fix, {len(harmed)} harmed, {errors} with internal errors")
     for code, count in sorted(Counter(code for each in fixed for code in each.codes).items()):
         print(f"  {code}: {count} fixed, {sum(code in each.culprits for each in harmed)} harmed")
     print(f"{sum(os.times()[:4]) / max(len(trials), 1):.2f} CPU seconds a program")

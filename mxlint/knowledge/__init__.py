@@ -15,7 +15,14 @@ from mxlint.knowledge.arrays import (
     gives_array,
     is_random,
 )
-from mxlint.knowledge.gluon import CONTAINERS, FUSED_RNNS, MAY_HYBRIDIZE, NET_PARTS, is_hybrid
+from mxlint.knowledge.gluon import (
+    CONTAINERS,
+    FUSED_RNNS,
+    HYBRID_SEQUENTIAL,
+    MAY_HYBRIDIZE,
+    NET_PARTS,
+    is_hybrid,
+)
 from mxlint.knowledge.kinds import kind_of
 from mxlint.knowledge.lookup import function, layer, method, only_in, stock_layer
 from mxlint.knowledge.names import (
@@ -58,6 +65,7 @@ __all__ = [
     "FUSED_RNNS",
     "HARMLESS_DECORATORS",
     "HYBRID_BLOCK",
+    "HYBRID_SEQUENTIAL",
     "LIBRARIES",
     "LOG_METHODS",
     "MAY_HYBRIDIZE",

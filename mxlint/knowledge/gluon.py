@@ -23,6 +23,7 @@ def is_hybrid(name: str) -> bool | None:
     return None if _MAYBE_PLAIN.fullmatch(name) else True
 
 
+HYBRID_SEQUENTIAL = "mxnet.gluon.nn.HybridSequential"
 CONTAINERS = words("""
     Sequential HybridSequential Concurrent HybridConcurrent Concatenate HybridConcatenate
     SequentialRNNCell HybridSequentialRNNCell Compose HybridCompose

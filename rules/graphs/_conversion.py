@@ -11,6 +11,8 @@ from mxlint.codemods.graphs.hybridize import plan_conversion
 from mxlint.rule import Claim, Veto, Violation, note, why_hot
 from mxlint.source import tree
 
+from ._advice import advice_with
+
 
 def judge(program: Program, site: tree.Node, message: str, advice: str) -> Iterator[Claim]:
     blocks = conversions(program).blocks[site]
@@ -28,4 +30,4 @@ def judge(program: Program, site: tree.Node, message: str, advice: str) -> Itera
         notes = [note(hot[0].run, "the net is called here"), why_hot(hot[0].cause)] if hot else []
         fix = plan_conversion(program, site)
         made = (real or blocks)[0].origin
-        yield Violation(made, message, advice, notes, fix, node=site)
+        yield Violation(made, message, advice_with(fix, advice), notes, fix, node=site)

@@ -33,6 +33,6 @@ def check(program: Program) -> Iterator[Violation]:
             f"{found.text}, so the hybridized net fails at its first call",
             "express it with `F.` operators, or make this a plain Block",
             [note(call, "the net is hybridized here")],
-            make_traceable(trace.hazards),
+            make_traceable(trace),
             node=found.node,
         )

@@ -1,6 +1,11 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.hybridize_options import VERSIONS, Mistake, mistakes
+from mxlint.analysis.graphs.hybridize_options import (
+    VERSIONS,
+    Mistake,
+    mistakes,
+    unsound_static_shape,
+)
 from mxlint.analysis.program import Program
 from mxlint.codemods.graphs.hybridize_options import mend
 from mxlint.findings import Severity
@@ -20,7 +25,8 @@ def check(program: Program) -> Iterator[Violation]:
     ## Remedy
 
     Pass options by name, spelt right, and `static_alloc=True` with every `static_shape=True`.
-    Both need MXNet 1.3.
+    Both need MXNet 1.3. Where `static_shape` may not suit the net (see MX104), pass only
+    `static_alloc`.
 
     ## When not to apply it
 
@@ -31,6 +37,8 @@ def check(program: Program) -> Iterator[Violation]:
         if isinstance(call.node, tree.Call):
             for mistake in mistakes(program, call):
                 message, advice = _describe(mistake, program.version)
+                if unsound_static_shape(program, call, mistake):
+                    advice = "pass `static_alloc=True`, by name and without `static_shape`"
                 fix = mend(program, call, mistake)
                 yield Violation(call, message, advice, fix=fix, node=mistake.argument)
 

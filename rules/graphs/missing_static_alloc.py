@@ -6,10 +6,12 @@ from mxlint.analysis.graphs.nets import is_loss, switches_on
 from mxlint.analysis.graphs.reuse import calls_with_flags, is_never_reused
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Unknown, Value
-from mxlint.codemods.graphs.static_flags import STATIC_FLAGS_SINCE, add_static_flags
+from mxlint.codemods.graphs.static_flags import STATIC_FLAGS_SINCE, add_static_flags, flags_to_add
 from mxlint.findings import Severity
 from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
+
+from ._advice import advice_with
 
 
 @rule("MX104", "missing-static-alloc", fixable=True, severity=Severity.SMALL)
@@ -21,17 +23,19 @@ def check(program: Program) -> Iterator[Claim]:
 
     ## Remedy
 
-    Pass `static_alloc=True, static_shape=True` (MXNet 1.3 and later). Most of the gain on a CPU
-    comes from the two together. Inputs may still change shape: memory is then planned again.
+    Pass `static_alloc=True` (MXNet 1.3 and later). Where the help names `static_shape=True` too,
+    most of the gain on a CPU comes from the two together. Inputs may still change shape: memory
+    is then planned again. The fix is safe for stock layers and the model zoos' nets. With a
+    forward of your own it is unsafe, and `mxlint verify` proves it.
 
     ## When not to apply it
 
-    `static_shape` is not always sound. A net that has run stops learning once its parameters get
-    new gradient arrays, as after `force_reinit`, a cast or a new `grad_req`. The gradients that
-    `autograd.grad` gives for parameters share one buffer, and a net that is used twice in some
-    steps and once in others gets stale ones. And nothing waits for BatchNorm's
-    statistics, so a save right after a training step writes stale ones. The fix adds a wait
-    before such a save. It adds only `static_alloc` where it cannot rule out the rest.
+    Leave out `static_shape` for a net that trains a BatchNorm: nothing waits for its statistics,
+    so any save right after a step writes stale ones. With that flag, a net that has run also stops
+    learning once its parameters get new gradient arrays, as after `force_reinit`, a cast or a new
+    `grad_req`. The gradients that `autograd.grad` gives for parameters share one buffer, and a net
+    that is used twice in some steps and once in others gets stale ones. The fix adds only
+    `static_alloc` where it cannot rule all this out.
 
     With either flag, a BatchNorm in an output that the loss leaves out updates its statistics
     too, so the fix is unsafe there. The buffers stay allocated, one set for each call that waits
@@ -46,12 +50,13 @@ def check(program: Program) -> Iterator[Claim]:
         if is_never_reused(program, call) or _is_small(call.receiver):
             continue
         undone = [each for each in calls_with_flags(program, call) if each.index < call.index]
+        fix = add_static_flags(program, call)
         yield Violation(
             call,
             "without `static_alloc`, this graph plans and allocates its memory on every call",
-            "pass `static_alloc=True, static_shape=True`",
+            advice_with(fix, f"pass `{', '.join(flags_to_add(program, call))}`"),
             [note(each, "it undoes the flags of this call") for each in undone[-1:]],
-            add_static_flags(program, call),
+            fix,
         )
 
 

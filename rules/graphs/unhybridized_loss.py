@@ -6,6 +6,8 @@ from mxlint.codemods.graphs.hybridize import plan_hybridize_loss
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule, why_hot
 
+from ._advice import advice_with
+
 
 @rule("MX112", "unhybridized-loss", default=False, fixable=True, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
@@ -25,10 +27,11 @@ def check(program: Program) -> Iterator[Violation]:
     """
     for loss in hot_losses(program):
         if loss.block.is_hybrid and not may_be_hybridized(program, loss.block):
+            fix = plan_hybridize_loss(program, loss)
             yield Violation(
                 loss.binding or loss.block.origin,
                 "this loss is never hybridized, so every call runs each operator through Python",
-                "call `hybridize()` on it once",
+                advice_with(fix, "call `hybridize()` on it once"),
                 [note(loss.run, "it is called here"), why_hot(loss.cause)],
-                plan_hybridize_loss(program, loss),
+                fix,
             )

@@ -12,9 +12,10 @@ from mxlint.analysis.syntax import last_name
 from mxlint.analysis.training import events_of_run, has_weights
 from mxlint.analysis.values import Block, Unknown, objects, sources_of
 from mxlint.codemods.graphs.hybridize import plan_hybridize
-from mxlint.findings import Fix
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 from mxlint.source import tree
+
+from ._advice import advice_with
 
 
 @rule("MX101", "unhybridized-net", fixable=True)
@@ -27,10 +28,15 @@ def check(program: Program) -> Iterator[Claim]:
 
     ## Remedy
 
-    Call `net.hybridize(static_alloc=True, static_shape=True)` once, after the net is set up. The
-    first call traces it into a graph, and later calls run that graph without Python. On a plain
-    Block, each hybrid child gets a graph of its own. The fix also rewrites the parts of a
-    `hybrid_forward` that work only on arrays, such as `h += x`, where a symbolic form exists.
+    Call `net.hybridize(static_alloc=True)` once, after the net is set up. The first call traces it
+    into a graph, and later calls run that graph without Python. On a plain Block, each hybrid child
+    gets a graph of its own. The fix adds `static_shape=True` where that is sound (see MX104), and
+    rewrites the parts of a `hybrid_forward` that work only on arrays, such as `h += x`.
+
+    The fix is safe only for the nets that mxlint's tests cover whole: MXNet's stock
+    layers in its sequential containers, and model-zoo nets. For any other net, such as one with a
+    forward of your own, `mxlint verify --fix` writes it once a run has gone through all of the
+    net's code with the same results.
 
     ## When not to apply it
 
@@ -38,11 +44,12 @@ def check(program: Program) -> Iterator[Claim]:
     a block without weights that decodes another net's output, a net whose forward branches on the
     values of arrays, and a loop that waits for its user.
 
-    The forward runs only once, so Python's random numbers,
-    `autograd.is_training()`, attributes that change and hooks on children all freeze. A graph
-    gives no higher-order gradients, takes only arrays, always in the same structure, and rejects
-    batches that are still in the shared memory of a loader's workers. Where mxlint sees one of
-    these, it offers no fix and names the obstacle.
+    The forward runs only once, so Python's random numbers, `autograd.is_training()`, attributes
+    that change and hooks on children all freeze. A graph gives no higher-order gradients and a
+    wrong one for `PReLU`, takes only arrays, always in the same structure, and rejects batches that
+    are still in the shared memory of a loader's workers. Where mxlint sees one of these, it offers
+    no fix and names the obstacle. A net fails for good if two threads make its first call at once,
+    so in a threaded server, run it once before the first request.
     """
     for net in hot_nets(program):
         block = net.block
@@ -72,9 +79,7 @@ def check(program: Program) -> Iterator[Claim]:
         if place.frame.activation is not block.origin.frame.activation:
             notes.append(note(block.origin, "it is built here"))
         fix = plan_hybridize(program, net)
-        advice = "call `hybridize()` on it once, after it is set up"
-        if not isinstance(fix, Fix):
-            advice = f"remove the obstacle in the last note; only then {advice}"
+        advice = advice_with(fix, "call `hybridize()` on it once, after it is set up")
         yield Violation(place, message, advice, notes, fix)
 
 

@@ -1,4 +1,4 @@
-"""Make the safe fixes in one program, and see whether it still does the same."""
+"""Make fixes in one program, and see whether it still does the same."""
 
 import shutil
 import tempfile
@@ -9,6 +9,8 @@ from outcomes import difference
 
 from mxlint.engine.check import Checker
 from mxlint.engine.settings import load_settings
+
+GRAPH_RULES = ("MX101", "MX102", "MX103", "MX104", "MX105", "MX112")
 
 
 class Trial(NamedTuple):
@@ -38,11 +40,19 @@ def fix_safely(folder, **settings):
     return frozenset(code for _, code in fixed.counts), errors
 
 
-def try_program(program, folder, runner, always_run=False):
+def fix_graphs(folder, select=GRAPH_RULES):
+    """Also the unsafe fixes, unless one has an open assumption, which a program need not meet."""
+    checker = Checker(load_settings(folder, no_cache=True, select=select), jobs=1)
+    fixes = [each.fix for each in checker.check([folder]).diagnostics if each.fix]
+    is_open = any(each.kind == "open" for fix in fixes for each in fix.rests_on)
+    return fix_safely(folder, select=select, unsafe_fixes=not is_open)
+
+
+def try_program(program, folder, runner, always_run=False, fix=fix_safely):
     """Leaves the original in `folder/before`, and the fixed program in `folder/after`."""
     scripts, before = program.scripts, write_files(program.files, folder / "before")
     after = shutil.copytree(before, folder / "after")
-    codes, errors = fix_safely(after)
+    codes, errors = fix(after)
     trial = Trial(codes, was_run=bool(codes) or always_run, errors=errors)
     if not trial.was_run:
         return trial
@@ -58,7 +68,7 @@ def try_program(program, folder, runner, always_run=False):
     def harms_alone(code):
         with tempfile.TemporaryDirectory() as scratch:
             alone = write_files(program.files, Path(scratch, code))
-            fix_safely(alone, select=[code])
+            fix(alone, select=[code])
             return difference(original, runner.run(alone, scripts))
 
     culprits = frozenset(filter(harms_alone, codes)) if len(codes) > 1 else codes

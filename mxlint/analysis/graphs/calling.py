@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.assignments import possible_values
-from mxlint.analysis.flow.bindings import parent_of
-from mxlint.analysis.flow.uses import uses_of
-from mxlint.analysis.graphs.parts import trace_of
-from mxlint.analysis.graphs.placement import placement_hazards
+from mxlint.analysis.graphs.placement import placement_hazards, unknown_memory
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Items, Table, Unknown, Value, constant
@@ -27,7 +24,7 @@ def call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
         elif any(map(_is_not_array, (e for v in run.args.positional for e in v.contents()))):
             yield hazard(run, "breaks", "passes something other than arrays")
         elif not all(isinstance(each, Array) or constant(each) is None for each in given):
-            yield hazard(run, "doubt", "passes only arrays")
+            yield unknown_memory(program, run)
         layout = [{kind for value in values for kind in _layout(value)} for values in arguments]
         first = layout if run.args.is_open else layouts.setdefault(run.receiver, layout)
         if _differ(first, layout):
@@ -36,7 +33,7 @@ def call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
             len(a | b) > 1 and not _is_state(a | b) for a, b in zip(first, layout, strict=True)
         ):
             yield hazard(run, "doubt", "passes the same number of arrays every time")
-        yield from placement_hazards(run, [each for each in given if isinstance(each, Array)])
+        yield from placement_hazards(program, run, [e for e in given if isinstance(e, Array)])
         yield from _result_hazards(program, run)
 
 
@@ -99,45 +96,15 @@ def _result_hazards(program: Program, run: Event) -> Iterator[Hazard]:
     has_none = any(constant(each) is None for item in held for each in item.options())
     if any(map(_is_not_array, result.contents())) or result.each(Table) or has_none:
         yield hazard(run, "breaks", "returns something other than arrays")
-    elif result.each(Items) and not _is_taken_apart(program, run):
-        yield hazard(run, "doubt", "may return a list in place of a tuple")
     yield from _stateless_recurrence(program, run)
 
 
-def _is_taken_apart(program: Program, run: Event) -> bool:
-    """Whether no use could tell a list from a tuple."""
-    trace = trace_of(program, run.receiver) if isinstance(run.receiver, Block) else None
-    calls = trace.activations[trace.forward.node] if trace else []
-    results = [each for call in calls for value in call.returned for each in value.each(Items)]
-    if any(inner.is_tuple for each in results for item in each.items for inner in item.each(Items)):
-        return False
-    if trace and not any(each.is_tuple for each in results):
-        return True
-    return all(
-        use.kind == "iterate" or (use.kind == "index" and not _is_slice(use.site))
-        for use in uses_of(program, run.node)
-    ) and not isinstance(parent_of(run.node), tree.Starred)
-
-
-def _is_slice(subscript: tree.Node) -> bool:
-    return isinstance(subscript, tree.Subscript) and isinstance(subscript.index, tree.Slice)
-
-
 def _stateless_recurrence(program: Program, run: Event) -> Iterator[Hazard]:
-    """Such a layer makes its own states, and the graph keeps their batch size."""
-    for block in run.receiver.family() if isinstance(run.receiver, Block) else ():
+    """With `mx.np` arrays, such a layer makes its own states, and the graph keeps their size."""
+    is_numpy = program.version >= (2, 0) or program.opts_into_numpy
+    for block in run.receiver.family() if is_numpy and isinstance(run.receiver, Block) else ():
         layer = knowledge.layer(block.api)
-        is_numpy_1 = program.version < (2, 0) and program.opts_into_numpy
-        if (
-            layer
-            and layer.needs_states
-            and (is_numpy_1 or program.version[0] in layer.needs_states)
-        ):
-            for call in program.done_to(block):
-                states = call.args.get(1, "states")
-                if call.kind != "run" or (states is not None and constant(states) is not None):
-                    continue
-                if is_numpy_1:
-                    yield hazard(block.origin, "breaks", "needs its states with `mx.np` arrays")
-                text = "is only given batches of one size, as it gets no states"
-                yield hazard(block.origin, "doubt", text)
+        calls = program.done_to(block) if layer and layer.needs_states else ()
+        states = (each.args.get(1, "states") for each in calls if each.kind == "run")
+        if any(each is None or constant(each) is None for each in states):
+            yield hazard(block.origin, "breaks", "needs its states passed in to run in a graph")

@@ -37,3 +37,16 @@ def feeding_order(program: Program, forward: Activation) -> list[Event]:
     for result in forward.returned:
         visit(result)
     return list(found)
+
+
+def ancestry(result: Value, forward: Activation) -> list[Value]:
+    """The arrays that a value is computed from inside one call of a forward method."""
+    found: list[Value] = list(result.each(Array))
+    for array in found:
+        made = array.origin
+        is_inside = made is not None and forward.index <= made.index < forward.end
+        given = (made.receiver, *made.args.all()) if made and is_inside else ()
+        inputs = (*getattr(array, "alternatives", ()), *given)
+        held = dict.fromkeys(each for value in inputs for each in value.contents())
+        found += [each for each in held if isinstance(each, Array) and each not in found]
+    return found

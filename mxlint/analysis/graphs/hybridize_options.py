@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.graphs.nets import switches_on
+from mxlint.analysis.graphs.static_shapes import static_shape_hazard
+from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
 from mxlint.source import tree
@@ -51,6 +53,14 @@ def mistakes(program: Program, call: Event) -> list[Mistake]:
     if shape and not found and switches_on(call) and _lacks_static_alloc(call):
         found.append(Mistake("shape alone", shape))
     return found
+
+
+def unsound_static_shape(program: Program, call: Event, mistake: Mistake) -> Hazard | None:
+    """Why `static_shape` may not suit the net, if mending the mistake would let it take effect."""
+    is_asked_for = "static_shape" in (*call.args.keywords, mistake.meant)
+    is_asked_for |= mistake.kind == "positional" and len(call.args.positional) > 2
+    is_needed = mistake.kind in ("shape alone", "positional") or mistake.meant.startswith("static")
+    return static_shape_hazard(program, call.receiver) if is_asked_for and is_needed else None
 
 
 def _keyword_mistake(program: Program, call: Event, argument: tree.Argument) -> Mistake | None:

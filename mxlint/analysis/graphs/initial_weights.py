@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event
+from mxlint.analysis.graphs.closed_set import is_from_zoo
 from mxlint.analysis.graphs.feeding import feeding_order, steps_of
 from mxlint.analysis.graphs.parts import has_deferred_shape, layer_of, trace_of
 from mxlint.analysis.hazards import Hazard, hazard
@@ -24,18 +25,27 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
     if not seeds or not runs:
         return
     is_loaded = any(map(_loads_all, program.done_to(graph)))
-    is_first = runs[0] is next(e for e in program.done_to(runs[0].receiver) if e.kind == "run")
-    defers = program.version < (2, 0) and is_first and not is_loaded
-    deferred = {each for each in graph.family() if defers and _draws_weights(each)}
+    may_defer = graph.family() if program.version < (2, 0) and not is_loaded else []
+    deferred = {e for e in may_defer if _draws_weights(e) and not _has_run(program, e, runs[0])}
     random = {each for each in graph.family() if _is_random(program, each)}
     if deferred and random and _draws_before_weights(program, runs[0], deferred, random):
         yield hazard(seeds[0], "doubt", _CLAIM)
+    if any(each.api.startswith("gluoncv.") for each in deferred):
+        yield hazard(seeds[0], "doubt", _CLAIM)  # some of its nets add their branches out of order
     for block in graph.family():
         trace = trace_of(program, block)
         for call in trace.activations[trace.forward.node] if trace else ():
             drawing = [e for e in steps_of(program, call) if _draws(e, deferred | random)]
             if drawing[1:] and drawing != [e for e in feeding_order(program, call) if e in drawing]:
                 yield hazard(seeds[0], "doubt", _CLAIM)
+
+
+def _has_run(program: Program, block: Block, first: Event) -> bool:
+    """Whether the block has surely got its weights before the graph's first run."""
+    if block.part_of and _has_run(program, block.part_of, first):
+        return True
+    earlier = (e for e in program.done_to(block) if e.kind == "run" and e.index < first.index)
+    return any(not e.frame.branch or first.frame.is_inside(e.frame.branch) for e in earlier)
 
 
 def _loads_all(event: Event) -> bool:
@@ -63,7 +73,7 @@ def _is_initialiser(cls: Class) -> bool:
 
 
 def _draws_weights(block: Block) -> bool:
-    if block.api.startswith("mxnet.gluon.model_zoo."):
+    if is_from_zoo(block):
         return not block.origin.args.keywords.get("pretrained")
     return has_deferred_shape(block) and "Norm" not in block.name
 

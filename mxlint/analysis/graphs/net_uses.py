@@ -15,8 +15,8 @@ from mxlint.analysis.flow.bindings import (
 )
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.graphs.net_meanings import Meaning, Role, meaning_of
-from mxlint.analysis.graphs.nets import assignments, holders, members
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.graphs.nets import assignments, holders, members, outlives_its_call
+from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import (
     Block,
@@ -30,6 +30,7 @@ from mxlint.analysis.values import (
 from mxlint.source import tree
 
 _ONLY_LOOKS = ("none", "part", "parameters", "parameter", "name")
+_USED_AS_SEEN = "runs on one thread at a time, and uses the net only as analysed"
 
 
 class NetUse(NamedTuple):
@@ -73,20 +74,59 @@ def _known(program: Program) -> dict[Block, list[NetUse]]:
     return {}
 
 
+def noticeable_uses(program: Program, net: Block) -> list[NetUse]:
+    """Those that a graph may change, or that may change a graph."""
+    harmless = (*_ONLY_LOOKS, "reads values")
+    return [each for each in net_uses(program, net) if each.meaning not in harmless]
+
+
 def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
     """What any fix to the net must assume about the code that the analysis cannot follow."""
     made = net.origin
-    if made.frame.activation.is_assumed:
-        yield Hazard(made.node, "doubt", "the callers of this code only feed the net arrays")
-    elif net.is_several:
+    builders = list(order.unseen_entries(program, made.node))
+    # Whoever calls such a builder gets a net of its own, and can do no more than pass options.
+    is_private = _stays_in_its_call(program, net)
+    if net.is_several:
         yield Hazard(made.node, "doubt", "every net that this code builds is used alike")
-    elif caller := order.unseen_entry(program, made.node):
-        yield hazard(caller, "doubt", "builds and uses the net in the way that was analysed")
+    for caller in builders[:1]:
+        yield hazard(caller, "untried" if is_private else "doubt", _USED_AS_SEEN)
+    if made.frame.activation.is_assumed and not builders:
+        yield Hazard(made.node, "doubt", "the callers of this code only feed the net arrays")
     for each in net_uses(program, net):
         if each.meaning == "unknown":
-            yield hazard(each.site, "doubt", "does nothing to the net that a graph would notice")
-        elif each.meaning not in _ONLY_LOOKS and (caller := _unseen_user(program, each, net)):
-            yield hazard(caller, "doubt", "uses the net only in the way that was analysed")
+            is_understood = _visitor_of(program, each.use) or _unrolls_stock_cell(program, each.use)
+            effect: Effect = "untried" if is_understood else "doubt"
+            yield hazard(each.site, effect, "leaves the net as it is, and only feeds it arrays")
+        elif each.meaning not in _ONLY_LOOKS:
+            user = _unseen_user(program, each, net)
+            if user and not (is_private and user in builders):
+                yield hazard(user, "doubt", _USED_AS_SEEN)
+
+
+def _stays_in_its_call(program: Program, net: Block) -> bool:
+    """A server's handler may keep its net in a cache."""
+    names = assignments(program).get(holders(program, net)[-1], ())
+    is_served = net.origin.frame.root.role not in ("module", "assumed")
+    return not is_served and not any(map(outlives_its_call, names))
+
+
+def _unrolls_stock_cell(program: Program, use: Use) -> bool:
+    """That calls the cell once for each time step."""
+    cells = program.values_of(use.node) if (use.kind, use.name) == ("method", "unroll") else []
+    return bool(cells) and all(
+        isinstance(each, Block) and not each.cls and each.api.startswith("mxnet.gluon.rnn.")
+        for each in cells
+    )
+
+
+def _visitor_of(program: Program, use: Use) -> Function | None:
+    """The project's function in `net.apply(function)`, whose own uses are followed."""
+    is_apply = use.kind == "method" and use.name == "apply"
+    given = syntax.argument(use.site, 0, "fn") if is_apply else None
+    match program.values_of(given.value) if given else []:
+        case [Function(node=node, decorators=[]) as visitor] if node.params:
+            return None if node.params[0].kind else visitor
+    return None
 
 
 def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | None:
@@ -178,7 +218,7 @@ def _follow(program: Program, blocks: list[Block]) -> list[NetUse]:
                 continue
             meaning = meaning_of(program, role, use, blocks)
             found[role, use] = NetUse(meaning, role, use)
-            if (start := _result_of(meaning, role, use)) and start not in starts:
+            if (start := _result_of(program, meaning, use)) and start not in starts:
                 starts[start] = None
                 pending.append(start)
     return sorted(found.values(), key=lambda each: (each.site.module.path, each.site.start))
@@ -201,8 +241,10 @@ def _takes_instance(method: Function) -> bool:
     )
 
 
-def _result_of(meaning: Meaning, role: Role, use: Use) -> _Start | None:
+def _result_of(program: Program, meaning: Meaning, use: Use) -> _Start | None:
     """Where the search goes on, if the use gives more of the net."""
+    if visitor := _visitor_of(program, use):
+        return "block", visitor.node.params[0], ()
     if meaning == "part":
         return "block", use.site, ()
     if meaning == "parameters":

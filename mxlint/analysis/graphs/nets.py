@@ -197,11 +197,11 @@ def binding_for(program: Program, made: Object, use: Event) -> Event | None:
     for event in assigned:
         if event.frame.activation in alive:
             return next(e for e in assigned if e.frame.activation is event.frame.activation)
-    keepers = [event.frame.activation for event in assigned if _outlives_its_call(event)]
+    keepers = [event.frame.activation for event in assigned if outlives_its_call(event)]
     return next((event for event in assigned if event.frame.activation in keepers), None)
 
 
-def _outlives_its_call(binding: Event) -> bool:
+def outlives_its_call(binding: Event) -> bool:
     variable = binding_of(binding.node)
     function = binding.frame.activation.function
     return function is None or variable is None or variable.scope.node is not function.node

@@ -12,7 +12,7 @@ from mxlint.analysis.flow.bindings import binding_of, imported_name
 from mxlint.analysis.graphs import symbolic
 from mxlint.analysis.graphs.nets import parents
 from mxlint.analysis.graphs.tracing import Trace, traces
-from mxlint.analysis.hazards import Effect, Hazard, hazard
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, Table, constant, named
@@ -23,6 +23,8 @@ Sites = Collection[tree.Node]
 """Class definitions and `Sequential()` calls that a fix makes hybrid."""
 
 _SPECIAL_METHODS = ("__call__", "__setattr__", "__getattr__", "__getattribute__", "hybridize")
+_NOT_STRUCTURE = ("ctx", "root", "pretrained", "pretrained_base", "classes", "prefix")
+_WITH_PARAMETERS = (*INPUT_SIZES, "Embedding", "PReLU")
 _LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
 
 
@@ -106,8 +108,6 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
     for cls in block.cls.lineage if block.cls else ():
         for decorator in unknown_decorators(cls.node):
             yield hazard(decorator, "doubt", "leaves the class's forward as it is")
-    if block.is_several and block.cls:
-        yield Hazard(made.node, "doubt", f"every `{block.name}` takes the paths of those analysed")
     if block.name == "HybridLambda":
         yield from _lambda_hazards(block)
     if not all(isinstance(each, Block) for value in block.added for each in value.options()):
@@ -144,14 +144,13 @@ def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
     made, major, layer = block.origin, program.version[0], layer_of(block)
     if block.api == knowledge.SEQUENTIAL or block.is_hybrid is False:
         return
-    if layer is None or major not in layer.versions:
-        yield hazard(made, "doubt", "can be traced, as the model zoos' nets are meant to be")
-    elif major not in layer.traces:
-        is_tested = block.api.startswith("mxnet.") and not layer.is_container
-        effect: Effect = "breaks" if is_tested else "doubt"
-        yield hazard(
-            made, effect, "does not compute the same in a graph" if is_tested else "can be traced"
-        )
+    if layer is None or major not in layer.traces:
+        if layer and major in layer.versions and block.api.startswith("mxnet."):
+            yield hazard(made, "breaks", "does not compute the same in a graph")
+        elif major == 2:
+            yield hazard(made, "doubt", "keeps no size of a batch")
+        elif _depends_on_options(block):
+            yield hazard(made, "doubt", "can be traced, whatever the options make it")
     for version, option in layer.untraceable_options if layer else ():
         position = layer.parameters.index(option) if layer and option in layer.parameters else None
         given = made.args.get(position, option)
@@ -159,16 +158,31 @@ def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
             yield hazard(made, "breaks", f"does not compute the same in a graph with `{option}`")
 
 
+def _depends_on_options(block: Block) -> bool:
+    args = block.origin.args
+    given = [*args.positional, *(v for k, v in args.keywords.items() if k not in _NOT_STRUCTURE)]
+    is_fixed = (
+        (isinstance(each, Const) and not each.is_default) or isinstance(each, Api | Block)
+        for value in given
+        for each in value.contents()
+    )
+    return args.is_open or not all(is_fixed) or any(value.options()[1:] for value in given)
+
+
 def _lambda_hazards(block: Block) -> Iterator[Hazard]:
     function = block.origin.args.get(0, "function")
     row = knowledge.function(f"mxnet.nd.{constant(function)}")
     if row and 1 in row.traces:
         return
-    yield hazard(block.origin, "doubt", "can be traced")
     if not isinstance(function, Function):
+        yield hazard(block.origin, "doubt", "can be traced")
         return
     inputs = [binding_of(each) for each in function.node.params if not each.kind]
     for node in syntax.walk([function.node]):
+        if isinstance(node, tree.Name) and binding_of(node) not in inputs:
+            yield hazard(node, "doubt", "stays the same once the net has run")
+        elif isinstance(node, tree.IfExp | tree.If | tree.BoolOp):
+            yield hazard(node, "doubt", "can be traced")
         if isinstance(node, tree.Attribute) and node.attr in symbolic.ARRAY_ONLY:
             yield hazard(node, "breaks", "is not known while the net is traced")
         elif isinstance(node, tree.Call) and _is_eager(imported_name(node.func)):
@@ -182,8 +196,11 @@ def _is_eager(name: str) -> bool:
 
 
 def has_deferred_shape(block: Block) -> bool:
+    """An input size of 0 is the default, and means that the first batch decides."""
     size = None if block.cls else INPUT_SIZES.get(block.name)
-    return size is not None and size not in block.origin.args.keywords
+    given = block.origin.args.keywords.get(size or "")
+    may_be_zero = given is None or any(constant(each) == 0 for each in given.options())
+    return size is not None and may_be_zero
 
 
 def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
@@ -191,8 +208,6 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
     trace = trace_of(program, block)
     if trace is None or block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK):
         return
-    ran = {event.receiver for event in trace.events}
-    was_followed = any(run.receiver is block for run in trace.activations[trace.forward.node])
     used = [value for name, value in block.attributes.items() if name in trace.names]
     reachable = {
         each
@@ -203,14 +218,12 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
     }
     for name, value in block.attributes.items():
         for child in value.each(Block):
-            if not any(each.name in INPUT_SIZES for each in child.family()):
+            if not any(each.name in _WITH_PARAMETERS for each in child.family()):
                 continue
             is_indirect = not trace.names.isdisjoint(("getattr", "_children"))
             if child not in reachable and not is_indirect:
                 text = f"the forward never uses `{name}`, so deferred shapes cannot be inferred"
                 yield Hazard(child.origin.node, "breaks", text)
-            elif was_followed and ran.isdisjoint(child.family()):
-                yield Hazard(child.origin.node, "doubt", f"the forward uses `{name}`")
 
 
 def _not_about_arrays(trace: Trace) -> Iterator[Hazard]:

@@ -11,23 +11,50 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for, shares_memory_with
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.input.datasets import workers_of
-from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Const, Object, Unknown, Value, constant
+from mxlint.analysis.input.datasets import option_of, workers_of
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import (
+    Array,
+    Block,
+    Const,
+    Object,
+    Unknown,
+    Value,
+    certain_truth,
+    constant,
+)
 from mxlint.knowledge import net_effects
 
 _KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
+_MEMORY_OPTIONS = ("num_workers", "pin_memory")
 _ADVICE = "move them with `as_in_context` first"
 
 
-def placement_hazards(run: Event, inputs: list[Array]) -> Iterator[Hazard]:
+def placement_hazards(program: Program, run: Event, inputs: list[Array]) -> Iterator[Hazard]:
     for source in _memory_sources(inputs):
         if isinstance(source, Object) and source.kind == "loader":
-            yield from _loader_hazards(run, source)
+            yield from _loader_hazards(program, run, source)
         elif isinstance(source, Object) and _is_pinned(source):
             yield hazard(run, "breaks", f"is given arrays in pinned memory: {_ADVICE}")
         elif not (isinstance(source, Object) and _is_ordinary(source)):
-            yield hazard(run, "doubt", "is given no array that is in pinned or shared memory")
+            yield unknown_memory(program, run)
+
+
+def unknown_memory(program: Program, run: Event) -> Hazard:
+    """One run shows what an input is, unless an option or a caller may put it elsewhere."""
+    may_vary = run.frame.activation.is_assumed or _has_other_memory(program)
+    claim = "is given only arrays, and none in pinned or shared memory"
+    return hazard(run, "doubt" if may_vary else "untried", claim)
+
+
+@once_per_program
+def _has_other_memory(program: Program) -> bool:
+    calls = (*program.find("call"), *program.find("new"), *program.find("method"))
+    options = [each.args.keywords.get(name) for each in calls for name in _MEMORY_OPTIONS]
+    loaders = program.of_kind("loader")
+    options += [option_of(each, name) for each in loaders for name in _MEMORY_OPTIONS]
+    is_asked_for = any(each and certain_truth(each) is not False for each in options)
+    return is_asked_for or any(map(_is_pinned, program.objects))
 
 
 def mixed_devices(program: Program, runs: list[Event]) -> Iterator[Hazard]:
@@ -52,7 +79,7 @@ def _is_ordinary(source: Object) -> bool:
     return source.api in net_effects.PLAIN_ITERATORS and not source.cls
 
 
-def _loader_hazards(run: Event, loader: Object) -> Iterator[Hazard]:
+def _loader_hazards(program: Program, run: Event, loader: Object) -> Iterator[Hazard]:
     args = loader.origin.args
     options = {"from workers": workers_of(loader), "in pinned memory": args.get(8, "pin_memory")}
     for how, value in options.items():
@@ -62,7 +89,7 @@ def _loader_hazards(run: Event, loader: Object) -> Iterator[Hazard]:
             yield hazard(run, "doubt", f"is never given batches {how}")
     is_custom = loader.cls or loader.api != knowledge.DATA_LOADER
     if is_custom or args.get(6, "batchify_fn") is not None:
-        yield hazard(run, "doubt", "is given only arrays, in ordinary memory, by its loader")
+        yield unknown_memory(program, run)
 
 
 def _memory_sources(arrays: list[Array]) -> Iterator[Value]:

@@ -12,8 +12,6 @@ from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import UNKNOWN, Block, Object, Value, certain_truth, constant
 from mxlint.source import tree
 
-_HYBRID_SEQUENTIAL = "mxnet.gluon.nn.HybridSequential"
-
 
 class Numbered(NamedTuple):
     """A container that takes the next number of its scope."""
@@ -33,7 +31,7 @@ def numbered_containers(program: Program) -> list[list[Numbered]]:
     for block in program.blocks:
         made = block.origin
         if (
-            block.api not in (knowledge.SEQUENTIAL, _HYBRID_SEQUENTIAL)
+            block.api not in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL)
             or block.cls
             or block.part_of
         ):

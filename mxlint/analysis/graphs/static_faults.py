@@ -8,10 +8,16 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
-from mxlint.analysis.graphs.net_uses import NetUse, entries, is_seen_after, net_uses, times_of
+from mxlint.analysis.graphs.net_uses import (
+    NetUse,
+    entries,
+    is_seen_after,
+    may_use_after,
+    net_uses,
+    times_of,
+)
 from mxlint.analysis.graphs.nets import hybridizations, switches_on
 from mxlint.analysis.graphs.parts import layer_of
-from mxlint.analysis.graphs.static_shapes import statistics_reads
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, constant
@@ -69,8 +75,9 @@ def _stale_saves(program: Program, net: Block, training: list[Event]) -> list[tr
     if not any(each and each.has_running_statistics for each in layers):
         return []
     found = []
-    for each in statistics_reads(program, net, training):
-        is_save = each.use.name.startswith(("save", "export"))
+    for each in net_uses(program, net):
+        is_save = each.meaning == "reads values" and each.use.name.startswith(("save", "export"))
+        is_save = is_save and may_use_after(program, each, net, training)
         for event in program.events_at(each.site) if is_save else ():
             last = [run for run in training if run.index < event.index][-1:]
             if last and not _may_wait_between(program, last[0], event):

@@ -6,17 +6,13 @@ does not know that it writes BatchNorm's statistics, so nothing that reads them 
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple
 
 from mxlint import knowledge
-from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.aliases import view_uses
-from mxlint.analysis.flow.bindings import function_of
-from mxlint.analysis.flow.paths import sole_value
 from mxlint.analysis.flow.uses import Use
 from mxlint.analysis.graphs.gradient_uses import (
     backward_passes,
@@ -25,47 +21,31 @@ from mxlint.analysis.graphs.gradient_uses import (
     varying_use,
 )
 from mxlint.analysis.graphs.net_uses import NetUse, entries, may_use_after, net_uses, unknown_uses
-from mxlint.analysis.graphs.nets import holders
 from mxlint.analysis.graphs.parts import Sites, graphs_in, layer_of, trace_of
 from mxlint.analysis.graphs.usage import is_training
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.syntax import last_name
-from mxlint.analysis.values import Block, Object, Value, constant, objects
-from mxlint.source import tree
+from mxlint.analysis.values import Block, Object, Value, constant
 
-RENEWALS = ("new gradients", "new dtype", "new device")
-_NOT_STATISTICS = ("weight", "bias", "gamma", "beta")
+_RENEWALS = ("new gradients", "new dtype", "new device")
 
 
-class StaticShape(NamedTuple):
-    hazard: Hazard | None
+def static_shape_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
     """The first reason why the flag is not known to be sound."""
-    stale_reads: list[tree.Node]
-    """The statements that need a wait before them to make it so."""
-
-
-def judge_static_shape(program: Program, net: Value, converted: Sites = ()) -> StaticShape:
     if mixed := _mixed_modes(program):
-        return StaticShape(hazard(mixed, "doubt", "changes the mode of no queued pass"), [])
-    if not _trains(program):
-        return StaticShape(None, [])
+        return hazard(mixed, "doubt", "changes the mode of no queued pass")
     if not isinstance(net, Block):
-        return StaticShape(hazard(_trains(program)[0], "doubt", "trains another net"), [])
-    runs = entries(program, net)
-    reads = statistics_reads(program, net, runs)
+        return next((hazard(e, "doubt", "trains another net") for e in _trains(program)), None)
+    if not _trains(program) and not net.origin.frame.activation.is_assumed:
+        return None
     graphs = graphs_in(program, net, converted)
-    found = next(
-        chain(_hazards(program, net, runs, reads), _varying_uses(program, net, graphs)), None
-    )
-    statements = dict.fromkeys(syntax.statement_of(each.site) for each in reads)
-    return StaticShape(found, [each for each in statements if not _follows_wait(program, each)])
+    return next(chain(_hazards(program, net), _varying_uses(program, net, graphs)), None)
 
 
 def static_alloc_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
     """A static backward pass also runs through unused outputs, and updates their statistics."""
     for graph in graphs_in(program, net, converted) if isinstance(net, Block) else ():
-        if has_statistics(program, graph) and (
+        if _has_statistics(program, graph) and (
             run := idle_output(program, entries(program, graph))
         ):
             return hazard(run, "doubt", "has no output with a BatchNorm that the loss leaves out")
@@ -81,29 +61,21 @@ def _trains(program: Program) -> list[Event]:
     return [*calls, *helpers, *backward_passes(program), *unseen]
 
 
-def _hazards(
-    program: Program, net: Block, runs: list[Event], reads: list[NetUse]
-) -> Iterator[Hazard]:
+def _hazards(program: Program, net: Block) -> Iterator[Hazard]:
+    runs = entries(program, net)
+    for run in filter(is_training, runs) if _has_statistics(program, net) else ():
+        yield hazard(run, "silent", "trains a BatchNorm, which `static_shape` would save stale")
     yield from unknown_uses(program, net)
     for event in own_gradient_arrays(program, net):
         yield hazard(event, "doubt", "keeps no gradient of this net's parameters")
     for each in net_uses(program, net):
-        if each.meaning in RENEWALS and may_use_after(program, each, net, runs):
+        if each.meaning in _RENEWALS and may_use_after(program, each, net, runs):
             yield hazard(each.site, "doubt", "gives the net no new gradient arrays")
     for shared in _borrowed_parameters(program, net):
         yield hazard(shared, "doubt", "shares parameters with a net that is never trained")
     for trace in filter(None, (trace_of(program, each) for each in net.family())):
         custom = (each for each in trace.events if each.short_name == "Custom")
         yield from (hazard(each, "doubt", "works in a static graph") for each in custom)
-    if not has_statistics(program, net):
-        return
-    for run in filter(is_training, runs):
-        if not _is_ordered_by_update(program, net, run, runs):
-            yield hazard(run, "doubt", "has updated its statistics before they are used again")
-    for each in reads:
-        is_hot = any(map(program.hot, program.events_at(each.site)))
-        if is_hot or isinstance(function_of(each.site), tree.Lambda):
-            yield hazard(each.site, "doubt", "reads no statistics of BatchNorm")
 
 
 def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
@@ -147,11 +119,11 @@ def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator
             yield hazard(each.site, "doubt", "does not put the parameters into a loss")
 
 
-def _value_uses(program: Program, net: Block, skipped: Container[str] = ()) -> list[NetUse]:
+def _value_uses(program: Program, net: Block) -> list[NetUse]:
     """The reads of the parameters' values. `data()` gives the live array, so its uses count too."""
     found = []
     for each in net_uses(program, net):
-        if each.meaning == "reads values" and last_name(sole_value(each.use.node)) not in skipped:
+        if each.meaning == "reads values":
             found.append(each)
             if each.role == "parameter":
                 later = view_uses(program, [each.site])
@@ -163,7 +135,7 @@ def _is_about_shape(use: Use) -> bool:
     return use.kind == "attribute" and use.name in knowledge.ARRAY_PROPERTIES
 
 
-def has_statistics(program: Program, net: Block) -> bool:
+def _has_statistics(program: Program, net: Block) -> bool:
     """Whether the net may hold a BatchNorm."""
     for block in net.family():
         trace, layer = trace_of(program, block), layer_of(block)
@@ -179,55 +151,6 @@ def has_statistics(program: Program, net: Block) -> bool:
         if not all(isinstance(each, Block) for value in block.added for each in value.options()):
             return True
     return False
-
-
-def statistics_reads(program: Program, net: Block, runs: list[Event]) -> list[NetUse]:
-    """The uses that may read the net's statistics while a training pass is still queued."""
-    training = list(filter(is_training, runs))
-    return [
-        each
-        for each in (
-            _value_uses(program, net, _NOT_STATISTICS) if has_statistics(program, net) else ()
-        )
-        if may_use_after(program, each, net, training)
-    ]
-
-
-def _follows_wait(program: Program, statement: tree.Node) -> bool:
-    block = syntax.placements(statement)[0][1]
-    before = block[: syntax.position_in(block, statement)][-1:]
-    calls = (each.value for each in before if isinstance(each, tree.Expr))
-    return any(event.name == "waitall" for call in calls for event in program.events_at(call))
-
-
-def _is_ordered_by_update(program: Program, net: Block, run: Event, runs: list[Event]) -> bool:
-    """Whether the next pass must wait for this one, because it needs the updated weights."""
-    if any(each.meaning == "new gradients" and _freezes(each) for each in net_uses(program, net)):
-        return False
-    steps = program.find("method", "step")
-    step = next((e for e in steps if e.index > run.index and _trains_all(program, e, net)), None)
-    if step is None or any(run.index < each.index < step.index for each in runs):
-        return False
-    around_run = set(run.frame.chain())
-    is_skippable = any(isinstance(e, Guard) and e not in around_run for e in step.frame.chain())
-    inner = [each for each in run.frame.loops if each not in step.frame.loops]
-    return not is_skippable and all(program.heat.kind(each) == "device" for each in inner)
-
-
-def _freezes(renewal: NetUse) -> bool:
-    return renewal.use.name in ("grad_req", "setattr")
-
-
-def _trains_all(program: Program, step: Event, net: Block) -> bool:
-    trainer = step.receiver
-    given = trainer.origin.args.get(0, "params") if isinstance(trainer, Object) else None
-    collections = objects(given, "parameters")
-    return bool(collections) and all(
-        each.wraps in holders(program, net)
-        and each.origin.name == "collect_params"
-        and not each.origin.args.all()
-        for each in collections
-    )
 
 
 @once_per_program

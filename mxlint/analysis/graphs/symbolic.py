@@ -7,6 +7,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import binding_of, enclosing, is_builtin, parent_of, variable_of
+from mxlint.analysis.graphs.feeding import ancestry
 from mxlint.analysis.graphs.rebinding import has_one_name
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
@@ -163,7 +164,7 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
     if is_numpy or not isinstance(call, tree.Call):
         return None
     if event.name == "broadcast_to":
-        return hazard(event, "doubt", "adds no axis, which only an array's method can")
+        return hazard(event, "untried", "adds no axis, which only an array's method can")
     if event.name == "astype" and "copy" in event.args.keywords:
         return hazard(event, "breaks", "needs an array", "cast")
     if event.name == "reshape" and sum(not each.keyword for each in call.args) > 1:
@@ -184,7 +185,7 @@ def _function(event: Event, is_new: bool) -> Hazard | None:
         operator = f"broadcast_{_BROADCASTING_FUNCTIONS[name]}"
         if is_new or not is_on_f or name not in _ALSO_SYMBOLIC or _differ_in_shape(operands):
             return hazard(event, "breaks", "does not broadcast symbols", "namespace", operator)
-        return hazard(event, "doubt", "is given arrays of one shape")
+        return hazard(event, "doubt", "is given arrays of one shape", "namespace", operator)
     row = knowledge.function(event.name)
     is_missing = row is not None and row.symbolic_parameters is None
     is_missing |= name.startswith(("sparse.", "np.array", "np.asarray"))
@@ -192,14 +193,14 @@ def _function(event: Event, is_new: bool) -> Hazard | None:
         return hazard(event, "breaks", "has no symbolic form")
     if not {"ctx", "stype"}.isdisjoint(event.args.keywords) and not is_on_f:
         return hazard(event, "breaks", "places an array, which a graph cannot do")
-    if row and not fits_symbolic_form(row, event):
+    if row and not _fits_symbolic_form(row, event):
         return hazard(event, "breaks", "passes arguments that the symbolic form takes differently")
     if is_on_f:
         return None
     return hazard(event, "breaks", "needs arrays, and tracing passes symbols", "namespace", name)
 
 
-def fits_symbolic_form(row: knowledge.Row, call: Event) -> bool:
+def _fits_symbolic_form(row: knowledge.Row, call: Event) -> bool:
     """Whether the Symbol form gives each argument the meaning that the array form does."""
     symbolic, count = row.symbolic_parameters, len(call.args.positional)
     if symbolic is None:
@@ -262,7 +263,7 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
         return (
             None
             if any(map(is_number, operands))
-            else hazard(event, "doubt", "needs no broadcasting")
+            else hazard(event, "untried", "needs no broadcasting")
         )
     if event.name not in BROADCASTS:
         return hazard(event, "breaks", "has no symbolic form")
@@ -271,7 +272,19 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
     operator = f"broadcast_{BROADCASTS[event.name]}"
     if _differ_in_shape(operands) or evidently_broadcasts(event):
         return hazard(event, "breaks", "does not broadcast symbols", "broadcast", operator)
-    return hazard(event, "doubt", "needs no broadcasting", "broadcast" if is_new else "", operator)
+    if not is_new and _is_residual(event):
+        return hazard(event, "untried", "needs no broadcasting")
+    return hazard(event, "doubt", "needs no broadcasting", "broadcast", operator)
+
+
+def _is_residual(operator: Event) -> bool:
+    """A sum of two things that come from the same inputs has the batch axis on both sides."""
+    forward = operator.frame.forward
+    if forward is None or operator.name != "+":
+        return False
+    inputs = {each for value in forward.args.positional for each in value.each(Array)}
+    left, right = (inputs & set(ancestry(each, forward)) for each in operator.args.positional)
+    return bool(left) and left == right
 
 
 def evidently_broadcasts(operator: Event) -> bool:
@@ -289,7 +302,7 @@ def _total(event: Event) -> Hazard:
     terms = [each for items in event.args.positional[0].each(Items) for each in items.items]
     if any(_differ_in_shape([terms[0], each]) for each in terms[1:]):
         return hazard(event, "breaks", "does not broadcast symbols")
-    return hazard(event, "doubt", "adds arrays of one shape")
+    return hazard(event, "untried", "adds arrays of one shape")
 
 
 def _has_one_input(node: tree.Node) -> bool:
@@ -334,7 +347,7 @@ def _index(event: Event, is_numpy: bool) -> Hazard | None:
         is_plain = all(isinstance(each, tree.Slice) or _is_integer(each) for each in parts)
         return None if is_plain else hazard(event, "unseen", "works on a symbol")
     if len(parts) < 2 and not is_one_array(event.receiver):
-        effect: Effect = "doubt" if event.kind == "unpack" else "unseen"
+        effect: Effect = "untried" if event.kind == "unpack" else "unseen"
         return hazard(event, effect, "takes apart a list of outputs, not an array")
     if not parts:
         if event.kind == "unpack":

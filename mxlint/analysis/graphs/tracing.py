@@ -12,7 +12,6 @@ from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Activation, Event, ProjectCall
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import (
-    FunctionNode,
     assigned_value,
     binding_of,
     function_of,
@@ -130,29 +129,14 @@ class Trace:
         return [each for each in found if not each.cure]
 
     def _doubts(self, known: dict[tree.Node, Hazard]) -> Iterator[Hazard]:
-        """All that neither is known to trace, nor is rewritten to something that does."""
-        program = self.program
-        rewritten = [e.node for e in known.values() if e.cure in ("parameter", "size")]
+        """About the steps that no cure rewrites."""
+        rewritten = [each.node for each in known.values() if each.cure in ("parameter", "size")]
         for event in self.events:
-            found = known.get(event.node)
             _, sizes = symbolic.reshape_parts(event.node) or (None, [])
-            if any(each in rewritten for each in sizes):
-                continue
-            if found and found.cure == "namespace":
-                is_broadcast = found.operator.startswith("broadcast_") and not event.args.keywords
-                if not is_broadcast and not understood.operator_traces(program, event):
-                    yield hazard(event, "doubt", "gives the same in a graph")
-            elif not (found and found.cure) and not any(
-                syntax.contains(e, event.node) for e in rewritten
-            ):
-                yield from filter(None, [understood.doubt_about(program, event)])
-        for definition in self.activations:
-            assert isinstance(definition, FunctionNode)
-            yield from understood.syntax_doubts(program, definition)
-        for read in self.outer_reads:
-            yield from understood.read_doubts(program, read)
-        for call in self.activations[self.forward.node]:
-            yield from understood.result_doubts(program, call)
+            is_cured = event.node in known and known[event.node].cure not in ("", "namespace")
+            is_inside = any(syntax.contains(each, event.node) for each in rewritten)
+            if not (is_cured or is_inside or any(each in rewritten for each in sizes)):
+                yield from filter(None, [understood.doubt_about(self.program, event)])
 
     def _judge(self, event: Event) -> Hazard | None:
         program = self.program

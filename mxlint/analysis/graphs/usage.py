@@ -9,6 +9,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.graphs.calling import call_hazards
+from mxlint.analysis.graphs.closed_set import wrong_gradients
 from mxlint.analysis.graphs.gradient_uses import head_hazards, higher_order_gradients
 from mxlint.analysis.graphs.initial_weights import reordered_draws
 from mxlint.analysis.graphs.net_uses import NetUse, entries, is_seen_after, may_use_after, net_uses
@@ -47,6 +48,7 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         yield hazard(event, "breaks", "needs higher-order gradients, which a graph does not give")
     if any(run.frame.within(knowledge.RECORD) for run in runs):
         yield from detach_doubts(inner_hazards(program, graph))
+        yield from wrong_gradients(program, graph)
     for run in runs:
         if run.frame.in_data:
             yield hazard(run, "doubt", "does not run in a loader's workers")
@@ -125,16 +127,11 @@ def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterato
         return
     is_fatal = trace.is_symbolic and any(map(has_deferred_shape, graph.family()))
     is_fatal &= not any(event.name.startswith("load_") for event in program.done_to(graph))
-    for run in (each for each in runs if each.receiver is graph):
+    for run in (each for each in runs if is_fatal and each.receiver is graph):
         for parameter, value in zip(trace.inputs, run.args.positional, strict=False):
             binding = binding_of(parameter)
             if binding and not binding.references and constant(value) is not None:
-                text = "is unused, so deferred shapes cannot be inferred"
-                yield (
-                    hazard(parameter, "breaks", text)
-                    if is_fatal
-                    else hazard(parameter, "doubt", "may be left out of the graph, as it is unused")
-                )
+                yield hazard(parameter, "breaks", "is unused, so shapes cannot be inferred")
 
 
 def _is_detector(net: Block) -> bool:

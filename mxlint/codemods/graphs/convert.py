@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, order
@@ -12,34 +14,39 @@ from mxlint.analysis.graphs.net_uses import net_uses
 from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.graphs.prefixes import prefixes_to_pin, reliance_on_names
 from mxlint.analysis.graphs.tracing import Trace, parameters_of
-from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Api, Block, Class
 from mxlint.codemods import edits
+from mxlint.codemods.graphs.assumptions import heed_briefly
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
 
-def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> None:
-    """Edit class lines, signatures and calls."""
+def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard]:
+    """Edit class lines, signatures and calls. Gives what else the new classes may upset."""
     pins = prefixes_to_pin(program, sites)
+    hazards: list[Hazard] = []
     for site in dict.fromkeys([*sites, *pins]):
         blocks = conversions(program).blocks[site]
         if isinstance(site, tree.ClassDef):
             _class(plan, program, site, blocks)
+            hazards += _class_hazards(program, site, blocks)
         elif isinstance(site, tree.Call):
             _sequential(plan, site, site in sites, pins.get(site))
         if site in sites:
-            _check_names_shown(plan, program, blocks, is_renamed=isinstance(site, tree.Call))
-            if caller := order.unknown_timing(program, site):
-                plan.assume(caller, f"every block that {quoted(site)} makes is like those analysed")
+            is_renamed = isinstance(site, tree.Call)
+            heed_briefly(plan, list(_shown_names(program, blocks, is_renamed)))
+            if order.unknown_timing(program, site):
+                hazards.append(hazard(site, "untried", "makes only blocks like those analysed"))
     if unknown := [call for call, prefix in pins.items() if prefix is None]:
         renamed = [block for call in unknown for block in conversions(program).blocks[call]]
         if reliance := reliance_on_names(program, renamed):
             plan.refuse(reliance, f"{quoted(reliance)} relies on parameter names that would change")
         claim = "nothing relies on `sequential` in parameter names; `save_parameters` does not"
         plan.assume(unknown[0], claim)
+    return hazards
 
 
 def _hybrid_name(plan: Plan, node: tree.Node, plain: str) -> str:
@@ -78,35 +85,35 @@ def _sequential(plan: Plan, call: tree.Call, turns_hybrid: bool, prefix: str | N
         plan.replace(call, f"{name}(prefix={quote}{prefix}{quote})" if prefix else f"{name}()")
 
 
-def _check_names_shown(plan: Plan, program: Program, blocks: list[Block], is_renamed: bool) -> None:
+def _shown_names(program: Program, blocks: list[Block], is_renamed: bool) -> Iterator[Hazard]:
     """A converted block has another base class, and a container another name too."""
     for found in (each for block in blocks for each in net_uses(program, block)):
         site, name = found.site, found.use.name
         if found.meaning != "name":
             continue
         if name == "builtins.isinstance":
-            _check_type_test(plan, program, site, blocks)
+            yield from _type_test_hazards(program, site, blocks)
         elif is_renamed and name and not set(blocks).isdisjoint(program.values_of(found.use.node)):
-            plan.refuse(site, f"{quoted(site)} would name a `HybridSequential`")
+            yield hazard(site, "silent", "would name a `HybridSequential`")
         elif is_renamed:
-            plan.assume(site, f"{quoted(site)} may show `HybridSequential` for `Sequential`")
+            yield hazard(site, "untried", "may show `HybridSequential` for `Sequential`")
     # Later containers get other numbers, which their names show.
     for node in (e for name in ("name", "prefix") for e in attributes_named(program, name)):
         if is_renamed and any(isinstance(each, Block) for each in program.values_of(node.value)):
-            plan.assume(node, f"{quoted(node)} does not depend on the numbers of containers")
+            yield hazard(node, "doubt", "does not depend on the numbers of containers")
 
 
-def _check_type_test(plan: Plan, program: Program, test: tree.Node, blocks: list[Block]) -> None:
+def _type_test_hazards(program: Program, test: tree.Node, blocks: list[Block]) -> Iterator[Hazard]:
     for event in program.events_at(test):
         subject, *kinds = event.args.positional or [event.result]
         classes = [each for kind in kinds for each in kind.contents()]
         names = {each.name.rpartition(".")[2] for each in classes if isinstance(each, Api)}
         is_ours = any(each in blocks for each in subject.options())
         if is_ours and "Sequential" in names and "HybridSequential" not in names:
-            plan.refuse(test, f"{quoted(test)} would become False")
+            yield hazard(test, "silent", "would become False")
         is_known = all(isinstance(each, Api | Class) for each in classes)
         if not is_known or not names.isdisjoint(("Sequential", "HybridSequential", "HybridBlock")):
-            plan.assume(test, f"{quoted(test)} keeps its answer")
+            yield hazard(test, "doubt", "keeps its answer")
 
 
 @once_per_program
@@ -127,19 +134,25 @@ def _class(plan: Plan, program: Program, definition: tree.ClassDef, blocks: list
             and bindings.imported_name(node.value) == knowledge.BLOCK
         ):
             plan.replace(node.value, hybrid)
-    built = {cls for block in blocks if block.cls for cls in block.cls.lineage}
-    for cls in _heirs(program).get(definition, ()):
-        if cls not in built:
-            is_overriding = "forward" in cls.members
-            plan.require(not is_overriding, cls.node, f"`{cls.name}` overrides the forward method")
-            plan.assume(cls.node, f"`{cls.name}` holds only hybrid blocks")
-        _check_class_uses(plan, program, cls)
+    if program.on_other_version():
+        version = "2.0" if program.version >= (2, 0) else "1.x"
+        plan.assume(None, f"the program runs on MXNet {version}; set `mxnet-version` to say so")
     for trace in dict.fromkeys(trace_of(program, block) for block in blocks):
         if trace and trace.needs_renaming:
             _signature(plan, trace, [e for e in blocks if trace_of(program, e) is trace])
 
 
-def _check_class_uses(plan: Plan, program: Program, cls: Class) -> None:
+def _class_hazards(program: Program, site: tree.ClassDef, blocks: list[Block]) -> Iterator[Hazard]:
+    built = {cls for block in blocks if block.cls for cls in block.cls.lineage}
+    for cls in _heirs(program).get(site, ()):
+        if cls not in built and "forward" in cls.members:
+            yield hazard(cls.node, "breaks", "overrides the forward method")
+        elif cls not in built:
+            yield hazard(cls.node, "doubt", "holds only hybrid blocks")
+        yield from _unknown_class_uses(program, cls)
+
+
+def _unknown_class_uses(program: Program, cls: Class) -> Iterator[Hazard]:
     for use in uses_of(program, cls.node):
         is_built = use.kind == "call" and program.events_at(use.site)
         is_base = isinstance(parent_of(use.site), tree.ClassDef)
@@ -147,7 +160,7 @@ def _check_class_uses(plan: Plan, program: Program, cls: Class) -> None:
             is_built or is_base or use.name in ("builtins.isinstance", "__init__", "__name__")
         )
         if not is_known and not order.is_unreachable(program, use.site):
-            plan.assume(use.site, f"{quoted(use.site)} also works with a hybrid `{cls.name}`")
+            yield hazard(use.site, "doubt", f"also works with a hybrid `{cls.name}`")
 
 
 def _signature(plan: Plan, trace: Trace, blocks: list[Block]) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.graphs import symbolic
+from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.graphs.usage import detach_doubts
 from mxlint.analysis.hazards import Hazard
 from mxlint.codemods import edits
+from mxlint.codemods.graphs.assumptions import heed_briefly
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 from mxlint.source.text import comments_in
@@ -15,9 +17,13 @@ _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
 
 
 @planner("rewrite the forward method so that it traces")
-def make_traceable(plan: Plan, hazards: list[Hazard]) -> None:
-    plan.heed([*hazards, *detach_doubts(hazards)])
-    cure(plan, hazards)
+def make_traceable(plan: Plan, trace: Trace) -> None:
+    """A run cannot compare it with the original, which fails."""
+    forward = trace.forward.node
+    hazards = [each for each in trace.hazards if each.effect != "untried"]
+    heed_briefly(plan, [*hazards, *detach_doubts(hazards)])
+    plan.assume(forward, f"{syntax.quoted(forward)} computes in a graph what it does without one")
+    cure(plan, trace.hazards)
 
 
 def cure(plan: Plan, hazards: list[Hazard]) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame
@@ -15,14 +17,19 @@ from mxlint.analysis.graphs.nets import (
     hybridizations,
     may_be_hybridized,
 )
-from mxlint.analysis.graphs.parts import conversions, graphs_in, inner_hazards, site_of
-from mxlint.analysis.graphs.static_shapes import static_alloc_hazard
-from mxlint.analysis.graphs.usage import outer_hazards
-from mxlint.analysis.hazards import hazard
+from mxlint.analysis.graphs.parts import (
+    Sites,
+    conversions,
+    graphs_in,
+    site_of,
+    trace_of,
+)
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Const, Object, Unknown
 from mxlint.codemods import edits
+from mxlint.codemods.graphs.assumptions import graph_hazards, rest_on
 from mxlint.codemods.graphs.convert import convert
 from mxlint.codemods.graphs.forward import cure
 from mxlint.codemods.graphs.static_flags import choose_flags
@@ -41,15 +48,34 @@ _SETUP_MEANINGS = (
 _SETUP_METHODS = ("initialize", "load_parameters", "load_params", "load_dict", "load")
 
 
-@planner("hybridize the net")
-def plan_hybridize(plan: Plan, program: Program, net: HotNet) -> None:
-    _hybridize(plan, program, net, [])
+class _Change:
+    """The blocks that one fix turns into graphs, and what may go wrong with them."""
+
+    def __init__(self, plan: Plan, program: Program, converted: Sites = ()) -> None:
+        self.plan, self.program, self.converted = plan, program, converted
+        self._nets: list[Block] = []
+        self.hazards: list[Hazard] = []
+
+    def add_net(self, net: Block, since: int) -> None:
+        """It is hybridized from the event at index `since` on."""
+        self._nets.append(net)
+        self.hazards += unknown_uses(self.program, net)
+        for graph in graphs_in(self.program, net, self.converted):
+            self.hazards += graph_hazards(self.program, graph, since)
+
+    def finish(self) -> None:
+        rest_on(self.plan, self.program, self._nets, self.hazards)
+        cure(self.plan, self.hazards)
 
 
-@planner("hybridize the loss")
-def plan_hybridize_loss(plan: Plan, program: Program, loss: HotNet) -> None:
-    plan.assume(loss.run.node, "all calls give the loss arrays of the same ranks")
-    _hybridize(plan, program, loss, [])
+def _hybridize_alone(plan: Plan, program: Program, net: HotNet) -> None:
+    change = _Change(plan, program)
+    _hybridize(change, net)
+    change.finish()
+
+
+plan_hybridize = planner("hybridize the net")(_hybridize_alone)
+plan_hybridize_loss = planner("hybridize the loss")(_hybridize_alone)
 
 
 def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
@@ -75,26 +101,27 @@ def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
 
 @planner("make it hybrid")
 def _convert_and_hybridize(plan: Plan, program: Program, sites: list[tree.Node]) -> None:
-    convert(plan, program, sites)
+    change = _Change(plan, program, sites)
+    change.hazards += convert(plan, program, sites)
     blocks = [block for site in sites for block in conversions(program).blocks[site]]
     below = {child for block in blocks for child in block.family()[1:]}
     for block in blocks:
         if block not in below:
-            plan.heed(unknown_uses(program, block))
-            _prepare_graph(plan, program, block, _hybridized_since(program, block))
-            _check_own_flags(plan, program, block, sites)
+            change.add_net(block, _hybridized_since(program, block))
+            change.hazards += _own_flag_hazards(program, block, sites)
     for net in hot_holders(program, blocks):
         if not may_be_hybridized(program, net.block):
-            _hybridize(plan, program, net, sites)
+            _hybridize(change, net)
+    change.finish()
 
 
-def _check_own_flags(plan: Plan, program: Program, block: Block, sites: list[tree.Node]) -> None:
+def _own_flag_hazards(program: Program, block: Block, sites: Sites) -> Iterator[Hazard]:
     """The program's own options now apply to one graph, where they applied to each layer."""
-    has_idle_output = static_alloc_hazard(program, block, sites) is not None
-    harmless = {"active"} if has_idle_output else {"active", "static_alloc"}
+    sound = (each.partition("=")[0] for each in choose_flags(program, [block], sites))
+    harmless = {"active", *sound}
     for call in hybridizations(program).get(block, ()):
         if call.args.is_open or set(call.args.keywords) - harmless:
-            plan.assume(call.node, f"the options of {quoted(call.node)} suit the larger graph")
+            yield hazard(call, "doubt", "has options that suit the larger graph")
 
 
 def _hybridized_since(program: Program, block: Block) -> int:
@@ -106,14 +133,8 @@ def _hybridized_since(program: Program, block: Block) -> int:
     return hot.index if hot else len(program.events)
 
 
-def _prepare_graph(plan: Plan, program: Program, graph: Block, since: int) -> None:
-    plan.affects(each.site for each in net_uses(program, graph))
-    inner = inner_hazards(program, graph)
-    plan.heed([*inner, *outer_hazards(program, graph, since)])
-    cure(plan, inner)
-
-
-def _hybridize(plan: Plan, program: Program, net: HotNet, converted: list[tree.Node]) -> None:
+def _hybridize(change: _Change, net: HotNet) -> None:
+    plan, program, converted = change.plan, change.program, change.converted
     binding, made = net.binding, net.block.origin.node
     statement = syntax.statement_of(binding.node) if binding else None
     if binding is None or not isinstance(statement, tree.Assign):
@@ -128,42 +149,26 @@ def _hybridize(plan: Plan, program: Program, net: HotNet, converted: list[tree.N
     for event in assignments_by_target(program)[target]:
         since = _index_after(program, anchor, event)
         for block in event.args.positional[0].each(Block):
-            plan.heed(unknown_uses(program, block))
-            for graph in graphs_in(program, block, converted):
-                _prepare_graph(plan, program, graph, since)
-            _check_plain_parent(plan, program, block, converted)
-    flags = choose_flags(
-        plan, program, [each for each in held if isinstance(each, Block)], converted
-    )
+            change.add_net(block, since)
+            change.hazards += _plain_parent_hazards(program, block, converted)
+    flags = choose_flags(program, [each for each in held if isinstance(each, Block)], converted)
     plan.require(edits.has_own_lines(anchor), anchor, "the net's set-up shares its line")
     lines = (f"{target.text}.hybridize({', '.join(each)})" for each in (flags, flags[:1]))
     plan.add_either(*(edits.insert_after(anchor, [line]) for line in lines))
 
 
-def _check_plain_parent(
-    plan: Plan, program: Program, net: Block, converted: list[tree.Node]
-) -> None:
+def _plain_parent_hazards(program: Program, net: Block, converted: Sites) -> Iterator[Hazard]:
     """`hybridize` goes down through a plain block, also to children that the run did not see."""
-    pending, graphs = [net], graphs_in(program, net, converted)
-    for block in pending:
-        if block in graphs:
-            continue
-        pending += [child for child in block.children() if child not in pending]
-        held = [
-            each for value in (*block.added, *block.attributes.values()) for each in value.options()
-        ]
-        is_open = any(
-            isinstance(each, Unknown) and each.library not in _PLAIN_DATA for each in held
-        )
-        if is_open or (block.cls is None and block.name not in knowledge.CONTAINERS):
-            plan.heed(
-                [hazard(block.origin, "doubt", "holds no blocks but those that were analysed")]
-            )
+    traced = {each for graph in graphs_in(program, net, converted) for each in graph.family()}
+    for block in (each for each in net.family() if each not in traced):
+        trace = trace_of(program, block)
+        called = [each.receiver for each in trace.events if each.kind == "run"] if trace else []
+        held = (each for value in (*block.added, *called) for each in value.options())
+        is_listed = block.cls is not None or block.name in knowledge.CONTAINERS
+        if not is_listed or any(isinstance(each, Unknown) for each in held):
+            yield hazard(block.origin, "doubt", "holds no blocks but those that were analysed")
         if block.cls and block.cls.find("hybridize"):
-            plan.heed([hazard(block.origin, "doubt", "is hybridized as any block is")])
-
-
-_PLAIN_DATA = ("math", "numpy", "builtins")
+            yield hazard(block.origin, "doubt", "is hybridized as any block is")
 
 
 def _seen_from(event: Event, activation: Activation) -> tree.Node | None:

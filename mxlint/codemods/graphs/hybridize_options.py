@@ -5,12 +5,10 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.effects import side_effects
-from mxlint.analysis.graphs.hybridize_options import Mistake
-from mxlint.analysis.graphs.static_shapes import judge_static_shape
+from mxlint.analysis.graphs.hybridize_options import Mistake, unsound_static_shape
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.codemods import edits
-from mxlint.codemods.graphs.static_flags import wait_before
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
@@ -22,11 +20,13 @@ def mend(plan: Plan, program: Program, event: Event, mistake: Mistake) -> None:
     name = argument.keyword or ""
     if not isinstance(event.receiver, Block):
         plan.assume(call, "this is Gluon's own `hybridize`, not one with other options")
-    if mistake.kind == "shape alone":
+    if found := unsound_static_shape(program, event, mistake):
+        is_plain = mistake.kind == "shape alone" and not syntax.argument(call, None, "static_alloc")
+        plan.require(is_plain, found.node, "`static_shape` is not known to suit this net")
+        plan.title = "pass `static_alloc` in place of `static_shape`"
+        _rename(plan, call, argument, "static_alloc")
+    elif mistake.kind == "shape alone":
         _add_static_alloc(plan, call, argument)
-        answer = judge_static_shape(program, event.receiver)
-        plan.heed(filter(None, [answer.hazard]))
-        wait_before(plan, answer.stale_reads)
     elif mistake.kind == "positional":
         _name_flags(plan, call, argument)
     elif mistake.kind == "unknown":
@@ -47,8 +47,12 @@ def _respell(plan: Plan, call: tree.Call, argument: tree.Argument, meant: str) -
     is_passed = any(each.keyword == meant or each.star for each in call.args)
     plan.require(not is_passed, None, f"the call may already pass `{meant}`")
     plan.title = f"spell it `{meant}`"
-    plan.replace_span(call, argument.start, argument.start + len(argument.keyword or ""), meant)
+    _rename(plan, call, argument, meant)
     plan.assume(None, "the option was meant to take effect, which it has not done so far")
+
+
+def _rename(plan: Plan, call: tree.Call, argument: tree.Argument, keyword: str) -> None:
+    plan.replace_span(call, argument.start, argument.start + len(argument.keyword or ""), keyword)
 
 
 def _add_static_alloc(plan: Plan, call: tree.Call, shape: tree.Argument) -> None:

@@ -11,13 +11,12 @@ from mxlint.analysis.flow.variation import variation
 from mxlint.analysis.graphs.graph_costs import Rebuild
 from mxlint.analysis.graphs.net_uses import entries, unknown_uses
 from mxlint.analysis.graphs.nets import receiver_of
-from mxlint.analysis.graphs.parts import graphs_in, inner_hazards
-from mxlint.analysis.graphs.static_shapes import judge_static_shape
-from mxlint.analysis.graphs.usage import outer_hazards
+from mxlint.analysis.graphs.parts import graphs_in
+from mxlint.analysis.graphs.static_shapes import static_shape_hazard
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
-from mxlint.codemods.graphs.static_flags import wait_before
+from mxlint.codemods.graphs.assumptions import graph_hazards, rest_on
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
@@ -34,9 +33,9 @@ def hoist_rebuilds(plan: Plan, program: Program, rebuilds: list[Rebuild]) -> Non
     # A `cast` that moves along, in its order, no longer follows the `hybridize`.
     last = max((call.index for call in calls if call.name == "hybridize"), default=0)
     casts = [call.node for call in calls if call.name == "cast" and call.index < last]
-    for call in calls:
-        hazards = _hazards(plan, program, call, loop)
-        plan.heed(each for each in hazards if each.node not in casts or not each.is_obstacle)
+    hazards = [each for call in calls for each in _hazards(program, call, loop)]
+    nets = [e.receiver for e in calls if e.name == "hybridize" and isinstance(e.receiver, Block)]
+    rest_on(plan, program, nets, (e for e in hazards if e.node not in casts or not e.is_obstacle))
     for statement in dict.fromkeys(syntax.statement_of(call.node) for call in calls):
         plan.move_before(statement, loop.node)
 
@@ -63,7 +62,7 @@ def _check_position(plan: Plan, program: Program, call: Event, loop: Loop) -> No
     plan.require(not is_early, place, "the first iteration runs the net before the cast")
 
 
-def _hazards(plan: Plan, program: Program, call: Event, loop: Loop) -> Iterator[Hazard]:
+def _hazards(program: Program, call: Event, loop: Loop) -> Iterator[Hazard]:
     """Tracing afresh in each iteration hides a forward that cannot be traced once and for all."""
     net = call.receiver
     if call.name == "cast":
@@ -74,11 +73,8 @@ def _hazards(plan: Plan, program: Program, call: Event, loop: Loop) -> Iterator[
         return
     yield from unknown_uses(program, net)
     if "static_shape" in call.args.keywords:
-        answer = judge_static_shape(program, net)
-        yield from filter(None, [answer.hazard])
-        wait_before(plan, answer.stale_reads)
+        yield from filter(None, [static_shape_hazard(program, net)])
     if any(loop.index <= run.index < call.index for run in entries(program, net)):
         yield hazard(call, "doubt", "may come before the net's first run in the loop")
     for graph in graphs_in(program, net):
-        yield from inner_hazards(program, graph)
-        yield from outer_hazards(program, graph, loop.index)
+        yield from graph_hazards(program, graph, loop.index)

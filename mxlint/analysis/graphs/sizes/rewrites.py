@@ -62,21 +62,8 @@ class _Rewrites:
             yield hazard(node, "doubt", "reads a shape", "size", text)
         for call in self._with_codes if self._major == 2 else ():
             yield hazard(call, "doubt", "reads a shape", "reshape", "mxnet.npx.reshape")
-        unproven = [each for each in self._texts if self._major == 2 or not self._is_copy(each)]
-        if first := min(unproven, key=lambda each: each.start, default=None):
-            claim = "no array is empty, and each keeps its shape without the sizes from `.shape`"
-            yield Hazard(first, "doubt", claim)
-
-    def _is_copy(self, size: tree.Node) -> bool:
-        """As in `x.reshape((x.shape[0], -1))`, which needs nothing to be worked out."""
-        for call in syntax.ancestors(size)[:3]:
-            match size, reshape_parts(call):
-                case tree.Subscript(value=tree.Attribute(value=tree.Name(id=name))), (
-                    tree.Name() as array,
-                    sizes,
-                ) if size in sizes and name == array.id:
-                    return self._texts[size] == "0" and integer_of(size.index) == sizes.index(size)
-        return False
+        if first := min(self._texts, key=lambda each: each.start, default=None):
+            yield Hazard(first, "untried", "each array keeps its shape without `.shape`")
 
     def _is_measured(self, node: tree.Node) -> bool:
         return bool(self._seen[node]) and all(fact.is_measured for fact, _ in self._seen[node])
