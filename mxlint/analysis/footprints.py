@@ -52,8 +52,10 @@ class Footprint:
         is_augmented = isinstance(bindings.parent_of(node), tree.AugAssign)
         if isinstance(node, tree.Call):
             self._visit_call(node)
-        elif bindings.is_target(node) and isinstance(node, tree.Subscript | tree.Attribute):
-            self._written.append((node, node.value))
+        elif isinstance(node, tree.Subscript | tree.Attribute):
+            is_lookup = isinstance(node, tree.Subscript)
+            if bindings.is_target(node) or (is_lookup and self._adds_missing_keys(node.value)):
+                self._written.append((node, node.value))
         elif bindings.is_target(node) and isinstance(node, tree.Name):
             self._written += [(node, node)] if is_augmented else []
             self.assigned.append(node)
@@ -61,6 +63,9 @@ class Footprint:
         if isinstance(node, tree.Name | tree.Attribute) and not bindings.is_target(node):
             self.reads.append(node)
             self.free_reads += [node] if _is_outer(node, part) else []
+
+    def _adds_missing_keys(self, table: tree.Node) -> bool:
+        return any(syntax.last_name(e) == "defaultdict" for e in origins_of(self._program, table))
 
     def _visit_call(self, call: tree.Call) -> None:
         events = self._program.events_at(call)

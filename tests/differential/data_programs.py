@@ -4,6 +4,7 @@ A variation names the slots that it fills otherwise. Its first line holds its na
 
 - `open` if the fix must have an open assumption, or must not be offered. Nothing is run then.
 - `v2` if it is for MXNet 2.
+- `guarded` if it takes the other branch of a guard even without options.
 - `fails` if the original ends in an error. The fixed program must have printed the same by then.
 
 The slot `argv` holds options for a second run, which the fix has not seen.
@@ -76,6 +77,9 @@ scale = 1
 data * scale
 @each_epoch
 scale = epoch + 1
+== fields_are_mixed open
+@transformed
+data * label
 == workers_would_see_changes open
 @sampling
 num_workers=1
@@ -119,7 +123,7 @@ outputs, states = self.cell.unroll(4, x, merge_outputs=True)
 return self.out(outputs.mean(axis=1) + states[-1])
 == lstm
 == lstm_2 v2
-== gru_with_deferred_shapes
+== gru_with_deferred_shapes guarded
 @cell
 self.cell = rnn.GRUCell(5)
 == graph
@@ -129,7 +133,12 @@ HybridBlock
 hybrid_forward(self, F, x)
 @setup
 net.hybridize(static_alloc=True)
-== stack_with_dropout
+== stack
+@cell
+self.cell = rnn.SequentialRNNCell()
+self.cell.add(rnn.RNNCell(6, input_size=3))
+self.cell.add(rnn.LSTMCell(5, input_size=6))
+== stack_with_dropout guarded
 @cell
 self.cell = rnn.SequentialRNNCell()
 self.cell.add(rnn.RNNCell(6, "relu", input_size=3))
@@ -170,7 +179,7 @@ parser.add_argument("--activation", default="tanh")
 --activation softsign
 @cell
 self.cell = rnn.LSTMCell(5, input_size=3, activation=args.activation)
-== hook
+== hook guarded
 @setup
 net.cell.register_forward_hook(lambda *given: print("step"))
 == second_backward_pass open
@@ -232,6 +241,13 @@ if args.decay:
     settings.update(wd=0.1)
 @optimiser
 "sgd", settings
+== option_is_overridden open
+@options
+parser.add_argument("--optimizer", default="sgd")
+@setup
+vars(args).update(read_settings())
+@optimiser
+args.optimizer
 == optimiser_is_changed_late open
 @before_step
 if step == 15:
@@ -273,7 +289,7 @@ samples
 row = sample + [0] * (4 - len(sample))
 == plain
 == plain_2 v2
-== one_sample_is_longer
+== one_sample_is_longer guarded
 @definitions
 class Largest(gluon.Block):
     def forward(self, x):
@@ -282,7 +298,7 @@ class Largest(gluon.Block):
 Largest()
 @sample
 [float(number)] * (9 if number == 130 else 3)
-== late_sample_is_bad fails
+== late_sample_is_bad fails guarded
 @sample
 [1.0, 2.0, "broken" if number == 130 else number]
 == late_sample_cannot_be_read fails
@@ -336,6 +352,21 @@ def refresh(model, number):
         model.load_parameters("newer.params")
 @use
 refresh(net, number)
+== progress_is_shown_first open
+@prepare
+print("scoring", number)
+row = sample + [0] * (4 - len(sample))
+== vocabulary_grows open
+@definitions
+from collections import defaultdict
+vocabulary = defaultdict(int)
+@prepare
+row = [vocabulary[each] for each in sample] + [0] * (4 - len(sample))
+== later_sample_is_replaced open
+@setup
+queue = samples
+@use
+queue[-1] = [number]
 == samples_are_added open
 @use
 if number == 299:
@@ -391,6 +422,11 @@ parser.add_argument("--first", type=int, default=2)
 net[args.first:].collect_params()
 @loss
 loss_fn(net(x), x)
+== option_skips_the_trained_net open
+@options
+parser.add_argument("--dry", action="store_true")
+@loss
+loss_fn(x if args.dry else net(x), teacher(x))
 == gradient_of_an_array open
 @finish
 print(teacher[0].weight.data().grad)
@@ -454,6 +490,14 @@ Stored()
 @each_epoch
 if epoch in (0, 4):
     onp.save("rows.npy", rows + epoch)
+== labels_are_replaced_in_the_loader
+@each_epoch
+if epoch == 4:
+    loader._dataset._data[1] = labels * 0
+== net_is_replaced open
+@each_epoch
+if epoch == 4:
+    net = head
 == weights_change_late open
 @each_epoch
 if epoch == 4:

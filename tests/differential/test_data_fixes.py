@@ -1,17 +1,28 @@
 """Unless a fix of MX3xx or MX4xx has an open assumption, it suits every input and option."""
 
 import shutil
+from types import SimpleNamespace
+from unittest import mock
 
+import marked
 import pytest
 from data_programs import variations
+from marked import FIXTURES, case_id
 from outcomes import difference
 from trials import write_files
 
 from mxlint.engine.check import Checker
 from mxlint.engine.settings import load_settings
+from mxlint.verify import tuning
+from mxlint.verify.sources import Line
 
 CASES = {f"{code}-{piece.name}": (code, piece, text) for code, piece, text in variations()}
 OPEN = [name for name, (_, piece, _) in CASES.items() if "open" in piece.conditions]
+FALLBACKS = {
+    "MX402": ("return cell.unroll(", "raise SystemExit(3, "),
+    "MX407": ("except Exception:", "except ():"),
+}
+"""How to switch a guard's other branch off. It would hide that the fast one never works."""
 
 
 def lay_out(name, folder):
@@ -52,7 +63,11 @@ def test_a_fix_without_open_assumptions_does_no_harm(name, tmp_path, runner_for)
     before, version = lay_out(name, tmp_path / "before")
     assert open_assumptions(name, before) == [[]]
     after, runner = fixed_copy(name, before, tmp_path / "after"), runner_for(version)
+    fixed, fallback = (after / "main.py").read_text(), FALLBACKS.get(CASES[name][0])
     for options in dict.fromkeys(["", piece.sections.get("argv", "")]):
+        is_fast = fallback and not options and "guarded" not in piece.conditions
+        assert not fallback or fallback[0] in fixed
+        (after / "main.py").write_text(fixed.replace(*fallback) if is_fast else fixed)
         for folder in (before, after):
             (folder / "argv").write_text(options)
         original = runner.run(before)
@@ -76,3 +91,38 @@ def test_the_results_do_not_depend_on_the_limits(name, limit, lower, tmp_path, r
     script.write_text(script.read_text().replace(limit, lower))
     runner = runner_for(version)
     assert difference(runner.run(before), runner.run(script.parent)) is None
+
+
+@pytest.mark.parametrize("name", ["MX409-plain", "MX409-labels_change_late"])
+def test_the_frozen_layers_run_once_for_each_sample(name, tmp_path, runner_for):
+    before, version = lay_out(name, tmp_path / "before")
+    script = fixed_copy(name, before, tmp_path / "after") / "main.py"
+    counter = 'body.register_forward_hook(lambda *given: print("body"))\nfor epoch in'
+    script.write_text(script.read_text().replace("for epoch in", counter))
+    assert runner_for(version).run(script.parent).printed.count("body") == 24 / 8
+
+
+@pytest.mark.parametrize("case", sorted(FIXTURES.glob("MX407/run*")), ids=case_id)
+def test_each_form_of_loop_runs_in_batches(case, tmp_path, runner_for):
+    version = "2.0" if case.name.startswith("run2_") else "1.9"
+    folder = marked.lay_out(case, tmp_path / "case")
+    marked.check(folder, "--select", "MX407", "--fix", "--unsafe-fixes", "--mxnet-version", version)
+    scripts = [each for each in folder.glob("*.py") if FALLBACKS["MX407"][0] in each.read_text()]
+    assert scripts
+    for each in scripts:
+        each.write_text(each.read_text().replace(*FALLBACKS["MX407"]))
+    outcome = runner_for(version).run(folder, [case.name if case.is_file() else "main.py"])
+    assert outcome.status == 0, outcome.errors
+
+
+def test_a_larger_batch_changes_only_the_batch_size(tmp_path, monkeypatch):
+    text = (
+        "x = x.reshape((-1, 256))\nfor y in in_batches(run_batch, rows, max_samples=256):\n  pass\n"
+    )
+    (path := tmp_path / "main.py").write_text(text)
+    lines = [Line(str(path.resolve()), number) for number in (1, 2)]
+    monkeypatch.setattr(tuning, "changed_lines", lambda *programs: lines)
+    monkeypatch.setattr(tuning, "batch_size", lambda *rehearsal: 256)
+    [tweak] = tuning.variants(("MX407",), "", mock.Mock(), mock.Mock())
+    [edit] = tweak.edits(SimpleNamespace(path=str(path), text=text))
+    assert (edit.span.start, edit.text) == (text.rindex("256"), "1024")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.footprints import Footprint
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.input.changed_data import later_changes
@@ -66,6 +67,11 @@ def repeats_every_sample(program: Program, found: FrozenFeatures, loader: Object
         return False
     if program.version >= (2, 0) and workers_of(loader):
         return False  # With workers, it may be a loader in C++ that has its own sampler.
+    if any(
+        use.kind in ("attribute", "store", "unknown")
+        for use in uses_of(program, loader.origin.node)
+    ):
+        return False
     datasets, fetch = chain(loader.wraps), Footprint(program, sample_functions(program, loader))
     has_effects = fetch.changes or fetch.doing("writes files", "output", "draws", "unknown")
     if (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.aliases import bases_of
@@ -14,7 +15,7 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.heat import feeders
 from mxlint.analysis.input.datasets import sample_functions
 from mxlint.analysis.input.forking import draws_of
-from mxlint.analysis.operators.iterations import Iteration
+from mxlint.analysis.operators.iterations import Iteration, Step
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import UNKNOWN, Function, Value
 from mxlint.source import tree
@@ -79,6 +80,27 @@ def ordering_hazards(
             yield hazard(call, "doubt", text)
     for call in behind.doing("writes files") if ahead.doing("reads files") else ():
         yield hazard(call, "doubt", text)
+
+
+def crash_hazards(steps: list[Step], early: list[tree.Node]) -> Iterator[Hazard]:
+    """When a sample fails, the rest of the loop's code has not run for it, not even in part."""
+    for iteration, call in steps:
+        first = iteration.body[: iteration.body.index(iteration.statement_of(call))]
+        delayed = Footprint(iteration.program, [each for each in first if each not in early])
+        for site in delayed.doing("output", "writes files", "unknown"):
+            yield hazard(site, "doubt", "need not run for a sample that then fails")
+    loop = steps[0].iteration.node
+    if any(isinstance(each, tree.Try) for each in bindings.enclosing(loop)):
+        targets = filter(bindings.is_target, syntax.walk([loop]))
+        reads = (read for each in targets for read in paths.references_reached(each))
+        for read in (each for each in reads if _is_in_handler(each, loop)):
+            yield hazard(read, "doubt", "may be an earlier sample's when a later one fails")
+
+
+def _is_in_handler(node: tree.Node, loop: tree.Node) -> bool:
+    around = (each for each in bindings.enclosing(loop) if isinstance(each, tree.Try))
+    handlers = (part for each in around for part in (*each.handlers, *each.finalbody))
+    return any(syntax.contains(each, node) for each in handlers)
 
 
 def _is_sample(iteration: Iteration, node: tree.Node) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event, Frame, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.hazards import Hazard, hazard
@@ -42,6 +42,22 @@ def without_gradients(program: Program, found: UnusedGradient) -> list[Block]:
     whole = (each.block for each in trainers_of(program, found.net) if not each.is_choice)
     kept = {part for each in whole for part in each.family() if found.why == "partly trained"}
     return [each for each in found.net.family() if each not in kept]
+
+
+def empty_passes(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
+    """A backward pass fails if it is left with no gradient to compute."""
+    backward = found.backward
+    runs = (each for each in backward_passes(program)[backward] if each.receiver is not found.net)
+    certain = (e for e in runs if backward.frame.is_inside(_branch_of(e)))
+    is_trained = any(trainers_of(program, e) for run in certain for e in run.receiver.each(Block))
+    if found.why != "partly trained" and not is_trained:
+        yield hazard(backward, "doubt", "always has other gradients to compute")
+
+
+def _branch_of(run: Event) -> Frame:
+    """A loop counts as always running."""
+    guards = (each for each in run.frame.chain() if isinstance(each, Guard))
+    return next(guards, run.frame.root)
 
 
 def chosen_by_options(program: Program) -> Iterator[Hazard]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, order
 from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.origins import origins_of
-from mxlint.analysis.flow.writes import writes_to
+from mxlint.analysis.flow.uses import Use, uses_of
+from mxlint.analysis.flow.writes import is_write, writes_to
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Table
 from mxlint.source import tree
@@ -57,7 +60,20 @@ def _is_settled_at(program: Program, read: tree.Node, place: tree.Node) -> bool:
         return False
     parts = [each for each in syntax.walk([read]) if isinstance(each, tree.Name | tree.Attribute)]
     targets = [target for each in parts for target in assignments_to(program, each)]
-    return all(_comes_before(program, each, place) for each in targets)
+    if not all(_comes_before(program, each, place) for each in targets):
+        return False
+    owners = variable.binding.definitions if variable.attributes else []
+    changes = (use.site for each in owners for use in _hidden_changes(program, each))
+    return not any(order.may_run_after(program, e, program.events_at(place)) for e in changes)
+
+
+def _hidden_changes(program: Program, owner: tree.Node) -> Iterator[Use]:
+    """The uses that may set the object's attributes without naming them."""
+    for use in uses_of(program, owner):
+        if use.name in ("builtins.vars", "__dict__"):
+            yield from (e for e in uses_of(program, use.site) if is_write(program, e) is not False)
+        elif use.kind in ("unknown", "method", "argument"):
+            yield use
 
 
 def _comes_before(program: Program, target: tree.Node, place: tree.Node) -> bool:

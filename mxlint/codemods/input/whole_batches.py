@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
+from mxlint.analysis.flow.bindings import FunctionNode
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.input import batches
 from mxlint.analysis.input.changed_data import later_changes
@@ -137,11 +138,22 @@ def _require_slicing(plan: Plan, program: Program, loader: Object) -> None:
         for node in syntax.walk([function]):
             is_item = isinstance(node, tree.Subscript) and node not in rows
             plan.require(not is_item, node, "on a whole batch, this would pick a sample")
+            is_mixed = isinstance(node, tree.BinOp) and _mixes_fields(node, function)
+            plan.require(not is_mixed, node, "two fields of a batch need not broadcast like this")
         for call in program.calls_of(function):
             for result in call.activation.returned if call.activation else ():
                 is_list = isinstance(result, Items) and not result.is_tuple
                 has_number = any(isinstance(each, Const) for each in result.contents())
                 plan.require(not is_list and not has_number, function, "this gives no arrays")
+
+
+def _mixes_fields(operation: tree.BinOp, function: FunctionNode) -> bool:
+    fields = {each.name for each in function.params} - {"self"}
+    left, right = (
+        fields & {each.id for each in syntax.walk([side]) if isinstance(each, tree.Name)}
+        for side in (operation.left, operation.right)
+    )
+    return bool(left and right and left != right)
 
 
 def _replace_loader(plan: Plan, program: Program, loader: Object) -> None:

@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
-from mxlint.analysis.operators.early_work import drawing_loaders, lazy_sources, ordering_hazards
+from mxlint.analysis.operators.early_work import (
+    crash_hazards,
+    drawing_loaders,
+    lazy_sources,
+    ordering_hazards,
+)
 from mxlint.analysis.operators.iterations import Iteration, Step, overlap, variables_in
 from mxlint.analysis.operators.single_samples import (
     SingleSamples,
@@ -52,11 +57,13 @@ def run_in_batches(plan: Plan, program: Program, found: SingleSamples) -> None:
     plan.assume_until_run(found.run.node, "the code around the net gives the same for a batch")
     run = plan_run(plan, program, found, may_be_large=size != _VECTORS)
     early = [found.run.node, *filters, *lazy_sources(program, found.loop)]
+    early += [read for read, _ in variables_in(getattr(found.loop.node, "iter", found.run.node))]
     for outer, inner in reversed(list(zip(found.steps, found.steps[1:], strict=False))):
         run, moved = add_batch_function(plan, program, outer, inner, run)
         early += moved
     early += _rewrite_loop(plan, program, step, filters, size, run)
     plan.heed(optional_batch_sizes(program, found, early))
+    plan.heed(crash_hazards(found.steps, early))
     plan.heed(drawing_loaders(program, found.loop))
     plan.heed(ordering_hazards(found.steps[0].iteration, early, step.iteration.body))
 

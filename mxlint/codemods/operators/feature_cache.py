@@ -9,6 +9,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.flow.uses import unseen_caller
+from mxlint.analysis.flow.variation import variation
 from mxlint.analysis.input.batches import batch_target
 from mxlint.analysis.operators.constant_features import changing_features, repeats_every_sample
 from mxlint.analysis.operators.frozen_features import FrozenFeatures
@@ -96,10 +97,12 @@ def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
     ):
         plan.assume(caller, f"only the loop over epochs calls {syntax.quoted(function)}")
     if syntax.contains(epochs, call) or _is_in_step_function(found):
+        plan.heed(variation(program, call.func, found.epochs, is_number=True))
         plan.replace(call, _through(blocks, call.args[0].value.text))
     else:
         # The function for one epoch or step stays as it is, and is given these in place of the net.
         given = _argument_behind(plan, program, found, call.func, found.run.frame.activation.node)
+        plan.heed(variation(program, given, found.epochs, is_number=True))
         plan.replace(given, _as_function(blocks) if blocks else "lambda x: x")
     plan.insert_before(epochs, setup.lines)
 
@@ -187,6 +190,8 @@ def _replace_loader(plan: Plan, program: Program, found: FrozenFeatures, setup: 
     if not syntax.contains(epochs, named):
         named = _argument_behind(plan, program, found, named, found.batches.activation.node)
     if not bindings.variable_of(named) or not _is_ready(named, epochs):
+        return False
+    if any(variation(program, named, found.epochs, is_number=True)):
         return False
     code = f"{define_loader(plan, epochs)}({named.text}, {_as_function(setup.frozen, moved)})"
     plan.replace(named, setup.assign(code, "feature_loader"))

@@ -8,6 +8,7 @@ from mxlint.analysis.flow import arrays, bindings
 from mxlint.analysis.heat import is_net_run
 from mxlint.analysis.operators.gradient_hazards import (
     chosen_by_options,
+    empty_passes,
     freezing_hazards,
     input_gradient_users,
     statistics_updates,
@@ -46,6 +47,7 @@ def skip_gradients(plan: Plan, program: Program, found: UnusedGradient) -> None:
     plan.assume_until_run(found.backward.node, _SAME_GRADIENTS, run.node)
     plan.heed(statistics_updates(program, run.node, without_gradients(program, found)))
     plan.heed(chosen_by_options(program))
+    plan.heed(empty_passes(program, found))
     if found.why == "overwritten":
         plan.heed(surviving_gradients(program, found))
     if found.why != "partly trained" and (cuts := _cuts(program, found)):

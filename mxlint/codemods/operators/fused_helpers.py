@@ -14,7 +14,7 @@ _SIGNATURE = 'length, inputs, begin_state=None, layout="NTC", merge_outputs=None
 _START = '''
 def {name}(cell, {signature}):
     """Like `cell.unroll`, but with one RNN operator on the cell's own parameters."""
-    modes = {"LSTMCell tanh sigmoid": "lstm", "GRUCell": "gru",
+    modes = {"LSTMCell tanh sigmoid": "lstm", "GRUCell": "gru", "GRUCell tanh sigmoid": "gru",
              "RNNCell tanh": "rnn_tanh", "RNNCell relu": "rnn_relu"}
     activations = [getattr(cell, each, "") for each in ("_activation", "_recurrent_activation")]
     mode = modes.get("{} {} {}".format(type(cell).__name__, *activations).strip())
@@ -23,7 +23,8 @@ def {name}(cell, {signature}):
 '''
 # While a weight's shape is deferred, the cell's own call gives it the draws that it had.
 _WITH_NDARRAYS = """\
-    steps, _, F, batch_size = arrange(length, inputs, "TNC", True, layout)
+    steps, axis, F, batch_size = arrange(length, inputs, layout, True)
+    steps = steps.swapaxes(0, 1) if axis else steps
     can_fuse = mode and not cell._forward_hooks and "float32" in str(params[0].dtype)
     if can_fuse and F is {mx}.nd:
         can_fuse = steps.shape == (length, batch_size, params[0].shape[1])
@@ -39,7 +40,8 @@ _WITH_NDARRAYS = """\
     return arrange(length, out[0], layout, bool(merge_outputs), "TNC")[0], states
 """
 _WITH_NUMPY_ARRAYS = """\
-    steps, _, batch_size = arrange(length, inputs, "TNC", True, layout)
+    steps, axis, batch_size = arrange(length, inputs, layout, True)
+    steps = steps.swapaxes(0, 1) if axis else steps
     can_fuse = mode and not cell._forward_hooks and steps.dtype == "float32"
     if not can_fuse or steps.shape != (length, batch_size, params[0].shape[1]):
         return cell.unroll(length, inputs, begin_state, layout, merge_outputs)

@@ -44,7 +44,8 @@ def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
     unroll = define_unroll(plan, program, [each for each in cells if each not in inner], call)
     plan.guard(call, "the cell is a stock one in float32, with no hook")
     has_dropout = any(cell_kind(each) == "DropoutCell" for each in cell.family())
-    if has_dropout and (stepping or symbolic_namespace(call)):
+    may_be_graph = symbolic_namespace(call) or program.version >= (2, 0)
+    if has_dropout and (stepping or may_be_graph):
         plan.assume(call, _OTHER_MASKS)
     if stepping:
         run_whole_sequence(plan, stepping, unroll)
