@@ -106,7 +106,7 @@ def judge(old: Rehearsal, new: Rehearsal, plan: CutPlan, clock: Clock, twins: Tw
         max(map(noise.allowed, proofs), default=RELATIVE_TOLERANCE) or RELATIVE_TOLERANCE,
         ABSOLUTE_TOLERANCE,
         difference,
-        reached_end=old.is_finished and new.is_finished,
+        reached_end=old.reached_end and new.reached_end,
     )
     notes = [*_noise_notes(checks, noise), *unmatched_files(old, new)]
     doubt = _doubt(old, checks, proofs)

@@ -71,7 +71,7 @@ def _gap(result: Result, max_slowdown: float | None) -> str | None:
         if not (equality and equality.is_same):
             return f"the results could not be compared ({result.reason})"
         if not equality.reached_end:
-            return "the programs did not reach their end; a larger --budget goes further"
+            return "the programs did not reach their end; the report's notes say why"
     if max_slowdown is None:
         return None
     if result.speedup is None:

@@ -47,6 +47,16 @@ class Rehearsal:
         return self.ending.is_finished
 
     @property
+    def reached_end(self) -> bool:
+        """It finished, and no refused connection took it out of a loop with passes left."""
+        last_work = max((ticks[-1] for ticks in self.record.ticks.values() if ticks), default=0)
+        left_last = (
+            loop for loop in self.record.loops.values() if (loop.first_end or math.inf) >= last_work
+        )
+        has_passes_left = any(not e.cut and e.passes < (e.lengths[0] or 0) for e in left_last)
+        return self.is_finished and not (self.stop and has_passes_left)
+
+    @property
     def cuts(self) -> dict[str, Cut]:
         """The loops that were really shortened."""
         return {name: loop.cut for name, loop in self.record.loops.items() if loop.cut}

@@ -62,6 +62,13 @@ def runner():
     return Runner("cpu", 60, lambda message: None)
 
 
+@pytest.mark.parametrize(("indent", "reached_end"), [("", True), ("    ", False)])
+def test_an_upload_after_the_first_epoch_is_not_the_end(program, runner, indent, reached_end):
+    epochs = "for epoch in range(3):\n    for step in range(9):\n        net(mx.nd.ones(1))\n"
+    rehearsal = Reference.of(runner, program(f"{epochs}{indent}upload()\n")).rehearsal
+    assert rehearsal.stop and rehearsal.reached_end == reached_end
+
+
 def test_an_upload_at_the_end_leaves_the_results(command, program, registry):
     program(WORK + "upload()\n")
     result = command("compare", "train.py", "train.py", "--output-format=json", "--budget=1")
