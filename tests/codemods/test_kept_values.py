@@ -226,6 +226,12 @@ for rows in (ROWS, ROWS[:0]):
         total += net(x).sum().asscalar()
     print(repr(total), type(total))
 """,
+    "MX201 count": """
+net, count = ready(), 0
+for x in gluon.data.DataLoader(ROWS.astype("float32"), 4):
+    count += (net(x) < 1).astype("int32").sum().asscalar()
+print(count, len(range(count)))
+""",
     "MX201 two lists": training(
         "low, high = [], []\n",
         ONE_PASS.format(1) + "\nlow.append(loss.min().asscalar())\nhigh.append(loss.asnumpy())",

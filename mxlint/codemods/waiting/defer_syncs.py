@@ -29,10 +29,16 @@ _MOST_SYNCS = 40
 def defer_syncs(program: Program, found: SyncingLoop) -> Fix | Note:
     """Totals stay on the device where they can; otherwise the reads move behind the loop."""
     on_device = _plan(program, found, keeps_totals=True)
-    if isinstance(on_device, Fix):
+    if _is_exact(on_device):
         return on_device
+    # Late reads keep the author's own arithmetic, and so every digit and type.
     collected = _plan(program, found, keeps_totals=False)
-    return collected if isinstance(collected, Fix) else on_device
+    is_only_way = isinstance(collected, Fix) and not isinstance(on_device, Fix)
+    return collected if _is_exact(collected) or is_only_way else on_device
+
+
+def _is_exact(fix: Fix | Note) -> bool:
+    return isinstance(fix, Fix) and all(each.kind != "open" for each in fix.rests_on)
 
 
 def results_needed_elsewhere(program: Program) -> Iterator[tuple[Event, Note]]:

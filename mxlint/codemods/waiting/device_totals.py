@@ -256,7 +256,14 @@ class DeviceTotals:
         is_float = adds_floats or all(isinstance(each, float) for each in starts)
         is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
         if not self._totals.is_sum(reader) or not (is_float or is_divided):
+            counts = any(map(_needs_integer, around[:2]))
+            self._plan.require(not counts, reader, "this needs an integer")
             self._plan.assume(reader, f"`{reader.id}` may be a float64 here")
+
+
+def _needs_integer(outer: tree.Node) -> bool:
+    is_range = isinstance(outer, tree.Call) and bindings.is_builtin(outer.func, "range", "xrange")
+    return is_range or isinstance(outer, tree.Subscript | tree.Slice)
 
 
 def may_record(program: Program, sync: Event) -> bool:
