@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from mxlint.engine.records import Record
-from mxlint.findings import Assumption, Finding, Span
+from mxlint.findings import Assumption, Edit, Finding, Span
+
+_DEFINITION = re.compile(r"\n*(def |class |import |from |@|\w+ = )")
 
 
 def also_suits(program: str) -> Assumption:
@@ -20,12 +23,18 @@ def with_other_programs(finding: Finding, programs: Mapping[str, Record]) -> Fin
     if fix is None or fix.safety == "safe":
         return finding
     heard = {finding.span.path, finding.script, *(each.program for each in fix.rests_on)}
+    edited = [edit.span for edit in fix.edits if not _only_defines(edit)]
     others = [
         also_suits(path)
         for path, record in sorted(programs.items())
-        if path not in heard and any(_runs(record, edit.span) for edit in fix.edits)
+        if path not in heard and any(_runs(record, span) for span in edited)
     ]
     return finding._replace(fix=fix._replace(rests_on=(*fix.rests_on, *others)))
+
+
+def _only_defines(edit: Edit) -> bool:
+    """A new name at the top level changes nothing for a program that merely imports the file."""
+    return edit.adds_lines and bool(_DEFINITION.match(edit.text))
 
 
 def _runs(record: Record, span: Span) -> bool:

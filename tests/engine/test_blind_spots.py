@@ -114,7 +114,8 @@ def test_an_excluded_data_set_is_not_searched(project, monkeypatch):
 
 def test_an_unsafe_fix_names_other_programs_that_run_its_edits():
     edit = Edit(Span("model.py", 50, 55), "F")
-    fix = Fix("mend", (edit,), (Assumption("luck", "testable", program="train.py"),))
+    helper = Edit(Span("model.py", 30, 30), "\nimport os")
+    fix = Fix("mend", (edit, helper), (Assumption("luck", "testable", program="train.py"),))
     finding = Finding("MX901", Span("train.py", 0, 1), "", "", fix=fix)
     ran = {"train.py": (40, 60), "evaluate.py": (40, 60), "prepare.py": (0, 30)}
     programs = {
