@@ -32,7 +32,7 @@ def _options(text: str) -> tuple[tuple[int, str], ...]:
 _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("parameters", "parameters_2", "symbolic_parameters", "writes"), _names),
     **dict.fromkeys(
-        ("versions", "waits", "traces", "needs_equal_shapes", "is_hybrid", "needs_states"),
+        ("versions", "waits", "traces", "is_hybrid", "needs_states"),
         _versions,
     ),
     **dict.fromkeys(("agrees", "trains_wrongly"), _versions),

@@ -51,8 +51,6 @@ class Row(NamedTuple):
     has_dynamic_shape: bool = False
     keeps_shape: bool = False
     """The result has the shape of the first array, if all arrays given have that shape."""
-    needs_equal_shapes: Versions = NEITHER
-    """Where it broadcasts two arrays, but stops doing so when it is traced."""
     rank: Literal["", "same", "reduces", "+1", "1", "2"] = ""
     """Of the result. "reduces" drops the axes named by `axis`, unless `keepdims` is set."""
     outputs: Literal["", "array", "several"] = ""

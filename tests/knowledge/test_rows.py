@@ -62,8 +62,6 @@ def find(name):
         ("mxnet.np.allclose", "traces", NEITHER),
         ("np:shape", "traces", NEITHER),
         ("nd:__len__", "traces", NEITHER),
-        ("nd:__add__", "needs_equal_shapes", ONE),
-        ("mxnet.nd.broadcast_add", "needs_equal_shapes", NEITHER),
         ("mxnet.nd.contrib.boolean_mask", "has_dynamic_shape", True),
         ("mxnet.gluon.nn.Dense", "traces", BOTH),
         ("mxnet.gluon.nn.Sequential", "is_hybrid", NEITHER),
@@ -95,6 +93,12 @@ def test_every_row_can_be_looked_up_by_its_canonical_name(table):
 @pytest.mark.parametrize("name", ["mxnet.nd.Custom", "mxnet.np.empty", "torch.relu", "nd:nothing"])
 def test_what_was_not_probed_has_no_row(name):
     assert find(name) is None
+
+
+def test_the_test_of_all_pairs_sees_the_known_faults():
+    assert knowledge.stock_layer("mxnet.gluon.nn.Dense").agrees == BOTH
+    assert knowledge.stock_layer("mxnet.gluon.nn.PReLU").trains_wrongly == BOTH
+    assert knowledge.stock_layer("mxnet.gluon.rnn.LSTM").agrees == ONE
 
 
 def test_get_model_is_known_by_the_name_of_the_model():

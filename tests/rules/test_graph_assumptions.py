@@ -97,6 +97,7 @@ CASES = {
     "an untested option": (trained(stock("nn.Dropout(0.5, axes=(1,))")), "testable"),
     "an untested layer": (trained(stock("gluon.contrib.nn.PixelShuffle1D(2)")), "testable"),
     "NumPy arrays on 1.9": ("mx.npx.set_np()\n" + trained(stock(RELU)), "testable"),
+    "a prefix that may clash": (trained(stock('nn.HybridSequential(prefix="part_")')), "testable"),
     "PReLU in training": (trained(stock("nn.PReLU()")), "no fix"),
     "PReLU by option": (trained(stock(f"nn.PReLU() if args.flag else {RELU}")), "no fix"),
     "PReLU in inference": (stock("nn.PReLU()") + INFERENCE, "testable"),

@@ -17,7 +17,6 @@ _KINDS: dict[str, Any] = {"layers": Layer, "pairs": StockLayer, "nets": Layer, "
 _PER_VERSION = (
     "waits",
     "traces",
-    "needs_equal_shapes",
     "is_hybrid",
     "needs_states",
     "agrees",

@@ -303,13 +303,13 @@ def _probe(subject: _Subject, lines: list[str]) -> Iterator[Facts]:
     }
     yield facts
     calls = [each["call"] for each in seen]
+    # Some operators broadcast only arrays; `graphs/symbolic.py` rewrites those.
     unequal = [call for call in calls if call.text == "f(x, row)" and keeps_shape]
     # A value read into Python is frozen, even if these calls happen to give the same one.
     is_excluded = "traces" in declared or (facts["waits"] and not facts["outputs"])
     facts["traces"] = not is_excluded and all(
         _traces(each) for each in calls if each not in unequal
     )
-    facts["needs_equal_shapes"] = facts["traces"] and not all(map(_traces, unequal))
     # An operator waits for its input when it needs the values to size its output.
     facts["has_dynamic_shape"] = facts["waits"] and facts["traces"]
     yield facts

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis.graphs.nets import members
+from mxlint.analysis.graphs.nets import members, parents
 from mxlint.analysis.graphs.parts import layer_of, trace_of
 from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.hazards import Hazard, hazard
@@ -30,6 +30,7 @@ def is_from_zoo(block: Block) -> bool:
 
 def _is_covered(program: Program, block: Block) -> bool:
     major, args = program.version[0], block.origin.args
+    is_nested = block in parents(program)
     added = (each for value in block.added for each in value.options())
     if block.cls or block.is_several or not all(isinstance(each, Block) for each in added):
         return False
@@ -38,7 +39,10 @@ def _is_covered(program: Program, block: Block) -> bool:
     if block.part_of:
         return _is_covered(program, block.part_of)
     if block.api in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL):
-        return args.get(1, "params") is None
+        # A graph, unlike eager code, fails if two of its parts get the same names.
+        prefix = args.get(0, "prefix")
+        may_clash = is_nested and prefix is not None and constant(prefix) not in (None, "")
+        return args.get(1, "params") is None and not may_clash
     layer, stock = layer_of(block), knowledge.stock_layer(block.api)
     if layer is None or major not in layer.traces:
         return False
@@ -46,7 +50,7 @@ def _is_covered(program: Program, block: Block) -> bool:
         return is_from_zoo(block)
     positional = (layer.parameters_2 if major == 2 else None) or layer.parameters
     given = {*positional[: len(args.positional)], *args.keywords}
-    return major in stock.agrees and given.issubset(stock.options)
+    return is_nested and major in stock.agrees and given.issubset(stock.options)
 
 
 def wrong_gradients(program: Program, graph: Block) -> Iterator[Hazard]:

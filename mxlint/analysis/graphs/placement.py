@@ -21,7 +21,6 @@ from mxlint.analysis.values import (
     Unknown,
     Value,
     certain_truth,
-    constant,
 )
 from mxlint.knowledge import net_effects
 
@@ -55,15 +54,6 @@ def _has_other_memory(program: Program) -> bool:
     options += [option_of(each, name) for each in loaders for name in _MEMORY_OPTIONS]
     is_asked_for = any(each and certain_truth(each) is not False for each in options)
     return is_asked_for or any(map(_is_pinned, program.objects))
-
-
-def mixed_devices(program: Program, runs: list[Event]) -> Iterator[Hazard]:
-    """Operators take arrays from `cpu(0)` and `cpu(1)` together, and a graph does not."""
-    numbers = (each.args.get(0, "device_id") for each in program.find("call", "mxnet.cpu"))
-    if any(each is not None and constant(each) != 0 for each in numbers):
-        for run in runs:
-            if len([e for each in run.args.all() for e in each.contents()]) > 1:
-                yield hazard(run, "doubt", "is given all its arrays on one device")
 
 
 def _is_pinned(source: Object) -> bool:

@@ -81,16 +81,10 @@ def _hazards(program: Program, net: Block) -> Iterator[Hazard]:
 def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
     """The uses of the net that owns them are not among this one's."""
     family = net.family()
-    for block in family:
-        given = [e for value in block.origin.args.all() for e in value.contents()]
-        if any(_is_foreign_parameter(each, family) for each in given):
-            yield block.origin
-        for event in program.done_to(block):
-            given = [e for value in event.args.all() for e in value.contents()]
-            if event.name == "share_parameters" or any(
-                _is_foreign_parameter(e, family) for e in given
-            ):
-                yield event
+    for event in (e for block in family for e in (block.origin, *program.done_to(block))):
+        given = (each for value in event.args.all() for each in value.contents())
+        if event.name == "share_parameters" or any(_is_foreign_parameter(e, family) for e in given):
+            yield event
 
 
 def _is_foreign_parameter(value: Value, family: list[Block]) -> bool:

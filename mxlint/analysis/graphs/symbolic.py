@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from mxlint import knowledge
-from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import binding_of, enclosing, is_builtin, parent_of, variable_of
@@ -70,7 +69,7 @@ def hazard_of(program: Program, event: Event, is_new: bool) -> Hazard | None:
         case "method" if on_array:
             return _method(event, is_numpy)
         case "call" if event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx.")):
-            return _function(event, is_new)
+            return _function(event)
         case "call" if event.name == "builtins.len" and is_one_array(event.args.get(0)):
             return hazard(event, "silent", "is always 1 while the net is traced")
         case "call" if event.name == "builtins.sum" and isinstance(event.result, Array):
@@ -177,15 +176,15 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
     return None
 
 
-def _function(event: Event, is_new: bool) -> Hazard | None:
+def _function(event: Event) -> Hazard | None:
     name = event.name.removeprefix("mxnet.").removeprefix("nd.")
     is_on_f = event.receiver is named(knowledge.F)
     operands = event.args.positional
     if name in _BROADCASTING_FUNCTIONS and len(operands) == 2 and _are_arrays(operands):
         operator = f"broadcast_{_BROADCASTING_FUNCTIONS[name]}"
-        if is_new or not is_on_f or name not in _ALSO_SYMBOLIC or _differ_in_shape(operands):
-            return hazard(event, "breaks", "does not broadcast symbols", "namespace", operator)
-        return hazard(event, "doubt", "is given arrays of one shape", "namespace", operator)
+        is_symbolic = is_on_f and name in _ALSO_SYMBOLIC and not _differ_in_shape(operands)
+        effect: Effect = "doubt" if is_symbolic else "breaks"
+        return hazard(event, effect, "does not broadcast symbols", "namespace", operator)
     row = knowledge.function(event.name)
     is_missing = row is not None and row.symbolic_parameters is None
     is_missing |= name.startswith(("sparse.", "np.array", "np.asarray"))
@@ -267,7 +266,7 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
         )
     if event.name not in BROADCASTS:
         return hazard(event, "breaks", "has no symbolic form")
-    if _shape_source(operands[0]) is _shape_source(operands[1]) and _has_one_input(event.node):
+    if _shape_source(operands[0]) is _shape_source(operands[1]):
         return None
     operator = f"broadcast_{BROADCASTS[event.name]}"
     if _differ_in_shape(operands) or evidently_broadcasts(event):
@@ -283,7 +282,7 @@ def _is_residual(operator: Event) -> bool:
     if forward is None or operator.name != "+":
         return False
     inputs = {each for value in forward.args.positional for each in value.each(Array)}
-    left, right = (inputs & set(ancestry(each, forward)) for each in operator.args.positional)
+    left, right = (inputs & set(ancestry(e, forward)) for e in operator.args.positional)
     return bool(left) and left == right
 
 
@@ -303,13 +302,6 @@ def _total(event: Event) -> Hazard:
     if any(_differ_in_shape([terms[0], each]) for each in terms[1:]):
         return hazard(event, "breaks", "does not broadcast symbols")
     return hazard(event, "untried", "adds arrays of one shape")
-
-
-def _has_one_input(node: tree.Node) -> bool:
-    """As in `x * F.sigmoid(x)`. Two names may be one value here and not for the next caller."""
-    inside = list(syntax.walk([node]))
-    names = {each.id for each in inside if isinstance(each, tree.Name) and not _is_namespace(each)}
-    return len(names) == 1 and not any(isinstance(each, tree.Subscript) for each in inside)
 
 
 def is_number(value: Value) -> bool:

@@ -226,8 +226,6 @@ class Trace:
         if not is_plain or helper.node in path or not is_private:
             return None
         handed = [Hazard(helper.node, "breaks", f"`{helper.name}` needs `F`", "pass-namespace")]
-        if helper.owner is None:
-            handed.append(Hazard(helper.node, "doubt", f"no other file calls `{helper.name}`"))
         for call in calls:
             above = self._hand_down(call, (*path, helper.node))
             if above is None or (helper.owner and not _is_on_own_instance(call)):

@@ -70,8 +70,6 @@ def in_any_version(
             return hazard(event, "breaks", "happens only while the net is traced")
         case "call" if name.startswith("sys.std"):
             return hazard(event, "breaks", "happens only while the net is traced")
-        case "call" if name.startswith(("os.", "logging.", "builtins.open")) and not has_arrays:
-            return hazard(event, "doubt", "needs to run only once")
         case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
             return hazard(event, "silent", "no longer changes its `out` array in a graph")
         case "call" if has_dynamic_shape(event):
@@ -87,8 +85,6 @@ def in_any_version(
             return hazard(event, "unseen", "can be traced")
         case "method" if has_arrays and isinstance(receiver, Unknown | Block):
             return hazard(event, "unseen", "can be traced")
-        case "method" if isinstance(receiver, Unknown) and _outlives_call(event):
-            return hazard(event, "doubt", "gives the same on every call")
     return None
 
 
@@ -130,8 +126,6 @@ def in_version_2(program: Program, event: Event) -> Hazard | None:
             return hazard(event, "breaks", "cannot be part of a graph")
         if any(each.each(Array) for each in event.args.all()):
             return hazard(event, "unseen", "can be traced")
-    if event.kind == "index" and event.name == "iteration":
-        return hazard(event, "doubt", "has the same number of rows in every call")
     if event.name.startswith("mxnet.nd."):
         return hazard(event, "unseen", "can be traced")
     if any(2 in row.waits for row in rows_for(event)):

@@ -15,7 +15,6 @@ from mxlint.analysis.graphs.initial_weights import reordered_draws
 from mxlint.analysis.graphs.net_uses import NetUse, entries, is_seen_after, may_use_after, net_uses
 from mxlint.analysis.graphs.nets import holders, members
 from mxlint.analysis.graphs.parts import has_deferred_shape, inner_hazards, trace_of
-from mxlint.analysis.graphs.placement import mixed_devices
 from mxlint.analysis.graphs.state import state_hazards
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
@@ -34,7 +33,6 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
         or order.may_run_after(program, run.node, [start], graph, [(run.frame, run.index)])
     ]
     yield from call_hazards(program, runs)
-    yield from mixed_devices(program, runs)
     yield from state_hazards(program, graph, runs)
     yield from head_hazards(program, graph, runs)
     yield from reordered_draws(program, graph, runs)

@@ -38,8 +38,6 @@ def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard
         if site in sites:
             is_renamed = isinstance(site, tree.Call)
             heed_briefly(plan, list(_shown_names(program, blocks, is_renamed)))
-            if order.unknown_timing(program, site):
-                hazards.append(hazard(site, "untried", "makes only blocks like those analysed"))
     if unknown := [call for call, prefix in pins.items() if prefix is None]:
         renamed = [block for call in unknown for block in conversions(program).blocks[call]]
         if reliance := reliance_on_names(program, renamed):
