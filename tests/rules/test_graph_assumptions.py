@@ -90,6 +90,7 @@ def kind_of(fix):
 RELU, NORM = 'nn.Activation("relu")', "nn.BatchNorm()"
 RESET = "def reset(layer):\n    layer.weight.set_data(nd.ones(1))\nnet.apply(reset)"
 COLLECT = "layers = []\nnet.apply(lambda layer: layers.append(layer))"
+LAYERS = "net = nn.HybridSequential()\nfor _ in range({}):\n    net.add(nn.Dense(4), nn.ELU())"
 CASES = {
     "stock layers": (trained(stock(RELU, NORM)), "safe"),
     "a choice of stock layers": (trained(stock(f"{RELU} if args.flag else nn.ELU()")), "safe"),
@@ -97,6 +98,10 @@ CASES = {
     "an untested option": (trained(stock("nn.Dropout(0.5, axes=(1,))")), "testable"),
     "an untested layer": (trained(stock("gluon.contrib.nn.PixelShuffle1D(2)")), "testable"),
     "NumPy arrays on 1.9": ("mx.npx.set_np()\n" + trained(stock(RELU)), "testable"),
+    "layers by a fixed count": (trained(LAYERS.format("3")), "safe"),
+    "layers by option, perhaps none": (trained(LAYERS.format("args.workers")), "open"),
+    "a helper": ("def twice(h):\n    return h * 2\n" + trained(own("h = twice(h)")), "testable"),
+    "a library's state": (trained(own("h = h * trainer.learning_rate")), "open"),
     "a prefix that may clash": (trained(stock('nn.HybridSequential(prefix="part_")')), "testable"),
     "PReLU in training": (trained(stock("nn.PReLU()")), "no fix"),
     "PReLU by option": (trained(stock(f"nn.PReLU() if args.flag else {RELU}")), "no fix"),

@@ -48,9 +48,11 @@ def _is_covered(program: Program, block: Block) -> bool:
         return False
     if stock is None:
         return is_from_zoo(block)
+    if layer.needs_states and not is_nested:
+        return False  # no tested net passes states
     positional = (layer.parameters_2 if major == 2 else None) or layer.parameters
     given = {*positional[: len(args.positional)], *args.keywords}
-    return is_nested and major in stock.agrees and given.issubset(stock.options)
+    return major in stock.agrees and given.issubset(stock.options)
 
 
 def wrong_gradients(program: Program, graph: Block) -> Iterator[Hazard]:

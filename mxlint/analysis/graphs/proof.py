@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Guard
+from mxlint.analysis.events import Frame, Guard
 from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.graphs.closed_set import outsiders
@@ -14,7 +15,7 @@ from mxlint.analysis.graphs.parts import trace_of
 from mxlint.analysis.graphs.tracing import Trace
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block, Function, Items, certain_truth
+from mxlint.analysis.values import Block, Function, Items, Unknown, certain_truth
 from mxlint.source import tree
 
 _CHOOSES_CODE = "chooses only code that computes the same in a graph"
@@ -57,6 +58,9 @@ def _statements_of(function: tree.Node) -> Iterator[tree.Node]:
 
 def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
     """The choices that another option makes differently, although the same statements run."""
+    is_sequence = graph.api in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL)
+    if is_sequence and not graph.escape and entries(program, graph):
+        yield from _emptiness(program, graph)
     outside = outsiders(program, graph)
     for block in graph.family() if outside else ():
         guards = (each for each in block.origin.frame.chain() if isinstance(each, Guard))
@@ -70,6 +74,26 @@ def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
                     yield hazard(each.origin, "doubt", _CHOOSES_LAYERS)
     for trace in filter(None, dict.fromkeys(trace_of(program, e) for e in graph.family())):
         yield from (hazard(each, "doubt", _CHOOSES_CODE) for each in _choices_in(program, trace))
+
+
+def _emptiness(program: Program, container: Block) -> Iterator[Hazard]:
+    """An empty container passes its input on, and fails as a graph of its own."""
+    shared = set(container.origin.frame.chain())
+    adding = (each for each in program.done_to(container) if each.name in ("add", "register_child"))
+    around = [[frame for frame in each.frame.chain() if frame not in shared] for each in adding]
+    if not around:
+        yield hazard(container.origin, "breaks", "is empty, and a graph cannot be")
+    elif all(any(_may_be_skipped(program, frame) for frame in frames) for frames in around):
+        yield hazard(container.origin, "doubt", "is never empty")
+
+
+def _may_be_skipped(program: Program, frame: Frame) -> bool:
+    if isinstance(frame, Guard):
+        return certain_truth(frame.test) is None
+    sizes = syntax.walk([frame.node.iter]) if isinstance(frame.node, tree.For) else ()
+    given = (e for e in sizes if isinstance(e, tree.Name | tree.Attribute))
+    values = (value for each in given for value in program.values_of(each))
+    return any(isinstance(e, Unknown) or getattr(e, "is_default", False) for e in values)
 
 
 def _is_inside_statement(test: tree.Node) -> bool:

@@ -41,14 +41,19 @@ def _changes(
     """Each with whether it surely writes what is read."""
     owners = program.values_of(read.value) if isinstance(read, tree.Attribute) else []
     others = {each for each in owners if isinstance(each, Block) and each not in family}
-    for target in assignments_to(program, read):
+    targets = assignments_to(program, read)
+    for target in targets:
         given = program.values_of(target.value) if isinstance(target, tree.Attribute) else []
         is_elsewhere = bool(given) and others.issuperset(given)
         is_initial = isinstance(target, tree.Attribute) and is_initialisation(target)
-        if not is_elsewhere and not is_initial:
+        is_defined = isinstance(target, tree.FunctionDef | tree.ClassDef | tree.Alias)
+        if not (is_elsewhere or is_initial or (is_defined and len(targets) == 1)):
             yield target, not any(isinstance(each, Unknown) for each in given)
     values = program.values_of(read)
-    if not all(map(_has_attributes_only, values)):
+    is_called = isinstance(parent_of(read), tree.Call)
+    if not is_called and any(isinstance(each, Member) for each in values):
+        yield read, False  # a library keeps it, as a trainer keeps its learning rate
+    elif not all(map(_has_attributes_only, values)):
         yield from ((each.node, each.is_obstacle) for each in writes_to(program, read))
     elif isinstance(parent_of(read), tree.Attribute):
         yield from ((e.escape, False) for e in values if type(e) is Object and e.escape)
