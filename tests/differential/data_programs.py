@@ -39,6 +39,35 @@ _SHOW_WEIGHTS = """\
 print([round(float(each.data().asnumpy().sum()), 4) for each in net.collect_params().values()])"""
 
 RULES = {
+    "MX301": """
+== skeleton
+def smoothed(row):
+    $work
+    return onp.sort(row)
+rows = onp.random.rand(40, 4).astype("float32")
+dataset = gluon.data.ArrayDataset(rows, onp.arange(40, dtype="float32")).transform_first(smoothed)
+loader = gluon.data.DataLoader(dataset, 8, shuffle=True)
+net = nn.Dense(1, in_units=4)
+net.initialize(mx.init.Normal(1))
+net.hybridize()
+kept = []
+for epoch in range(3):
+    $each_epoch
+    for x, y in loader:
+        print($shown)
+@shown
+loss_fn(net(x), y).asnumpy()
+== plain
+== transform_prints open
+@work
+print(row)
+== data_changes_late open
+@each_epoch
+tidy(rows)
+== batches_are_kept open
+@shown
+kept.append(y)
+""",
     "MX304": """
 == skeleton
 def transform(data, label):
@@ -85,6 +114,23 @@ data * label
 num_workers=1
 @each_epoch
 labels[:] = labels * 2
+""",
+    "MX401": """
+== skeleton
+net = rnn.LSTM(4, input_size=3)
+net.initialize(mx.init.Uniform(0.5))
+def score(count):
+    for number in range(count):
+        print(net(nd.ones((2, 1, 3)) * number).asnumpy().sum())
+score(20)
+$finish
+== plain
+== scored_twice
+@finish
+score(30)
+== unseen_code_gets_the_net open
+@finish
+inspect_weights(net)
 """,
     "MX402": """
 == skeleton
@@ -264,6 +310,29 @@ if os.path.exists("old.states"):
 @before_step
 gluon.utils.clip_global_norm([each.grad() for each in net.collect_params().values()], 1)
 """,
+    "MX406": """
+== skeleton
+net = nn.HybridSequential()
+body = nn.Dense(4, activation="tanh", in_units=4)
+net.add(body, nn.Dense(1, in_units=4))
+net.initialize(mx.init.Normal(0.5))
+body.collect_params().setattr("lr_mult", 0)
+trainer = gluon.Trainer(net.collect_params(), "sgd", {"momentum": 0.9, "wd": 0.1})
+for step in range(20):
+    x = nd.random.normal(shape=(8, 4))
+    $step
+$show_weights
+$finish
+@loss
+loss_fn(net(x), nd.ones(8))
+== plain
+== states_are_saved open
+@finish
+trainer.save_states("trainer.states")
+== unseen_code_may_thaw open
+@before_step
+schedule(net, step)
+""",
     "MX407": """
 == skeleton
 $definitions
@@ -275,7 +344,7 @@ for number in range(300):
 $setup
 for number, sample in enumerate($samples):
     $prepare
-    scores = net($xp.array([row])).asnumpy()
+    $run
     print(number, "%.3f" % scores[0, 0])
     $use
 print(number, row)
@@ -285,6 +354,8 @@ nn.Dense(2, in_units=4)
 onp.random.randn(4).round(2).tolist()
 @samples
 samples
+@run
+scores = net($xp.array([row])).asnumpy()
 @prepare
 row = sample + [0] * (4 - len(sample))
 == plain
@@ -324,6 +395,23 @@ class Centred(gluon.Block):
         return x * 2 - x.mean(axis=0) if args.centre else x
 @net
 Centred()
+== stored_graph_mixes_the_rows
+@options
+parser.add_argument("--centre", action="store_true")
+@argv
+--centre
+@definitions
+data = mx.sym.Variable("data")
+centred = mx.sym.broadcast_sub(data * 2, data.mean(axis=0, keepdims=True))
+graph = centred if args.centre else data * 2
+graph.save("graph.json")
+module = mx.mod.Module(mx.sym.load("graph.json"), label_names=None)
+module.bind([("data", (1, 4))], for_training=False)
+module.init_params()
+os.remove("graph.json")
+@run
+module.forward(mx.io.DataBatch([nd.array([row])]))
+scores = module.get_outputs()[0].asnumpy()
 == preparation_prints open
 @prepare
 row = sample + [0] * (4 - len(sample))

@@ -79,6 +79,8 @@ def test_a_fix_without_open_assumptions_does_no_harm(name, tmp_path, runner_for)
 @pytest.mark.parametrize(
     ("name", "limit", "lower"),
     [
+        ("MX301-plain", ">= 2 ** 30", ">= 2 ** 90"),
+        ("MX407-plain", "size > 10 ** 7", "size > 10"),
         ("MX407-plain", "max_samples=64", "max_samples=7"),
         ("MX409-plain", "max_bytes=2 ** 30", "max_bytes=100"),
         ("MX409-labels_change_late", "max_bytes=2 ** 30", "max_bytes=9000"),
@@ -126,3 +128,10 @@ def test_a_larger_batch_changes_only_the_batch_size(tmp_path, monkeypatch):
     [tweak] = tuning.variants(("MX407",), "", mock.Mock(), mock.Mock())
     [edit] = tweak.edits(SimpleNamespace(path=str(path), text=text))
     assert (edit.span.start, edit.text) == (text.rindex("256"), "1024")
+
+
+def test_verify_asks_for_no_more_workers_than_cores(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "cpu_count", lambda: 3)
+    folder, _ = lay_out("MX301-plain", tmp_path / "case")
+    [found] = checker("MX301-plain", folder).check([folder]).diagnostics
+    assert any("usable_workers(3)" in each.text for each in tuning.within_cores(found.fix).edits)

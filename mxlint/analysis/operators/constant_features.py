@@ -27,9 +27,9 @@ from mxlint.analysis.operators.parameter_uses import gradient_users, uses_of_blo
 from mxlint.analysis.operators.separate_rows import keeps_rows_apart
 from mxlint.analysis.operators.unused_gradients import passes_gradient_on
 from mxlint.analysis.program import Program
-from mxlint.analysis.training import recorded_runs, relatives
+from mxlint.analysis.training import relatives
 from mxlint.analysis.values import Block, Object, constant
-from mxlint.knowledge import data, samples
+from mxlint.knowledge import data, samples, training
 
 
 def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazard]:
@@ -57,8 +57,13 @@ def _other_modes(program: Program, found: FrozenFeatures, block: Block) -> Itera
     if any(getattr(each, "is_default", False) for each in (*options, *fixed)):
         yield hazard(whole.origin, "doubt", "always builds layers that ignore the training mode")
     free = [each for each, given in zip(block.family(), fixed, strict=True) if not given]
-    if recorded_runs(program, relatives(program, block)) and not block.part_of:
-        yield from statistics_updates(program, found.call, free)
+    runs = (each for other in relatives(program, block) for each in program.done_to(other))
+    modes = (each.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode") for each in runs)
+    model = str(constant(options[0])) if options else whole.name
+    if any(modes) and training.random_tail(model) is None:
+        yield from statistics_updates(
+            program, found.call, whole.family() if block.part_of else free
+        )
 
 
 def repeats_every_sample(program: Program, found: FrozenFeatures, loader: Object) -> bool:

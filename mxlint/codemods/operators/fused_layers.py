@@ -6,6 +6,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays
 from mxlint.analysis.operators.options import is_certain
 from mxlint.analysis.operators.recurrences import (
+    Stepping,
     cell_kind,
     is_fused,
     layout_of,
@@ -28,8 +29,10 @@ _OTHER_MASKS = "other, equally random, dropout masks will do"
 def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
     if not isinstance(cell, Block) or not isinstance(call, tree.Call):
         plan.refuse(call, "`FusedRNNCell` draws and stores its weights in another way")
-    plan.assume_until_run(call, "the operator gives the same for the whole sequence")
     stepping = stepped_recurrences(program).get(call)
+    # On arrays the helper checks the shapes. A graph has none to check.
+    if symbolic_namespace(call) or (stepping and (is_fused(cell) or not _is_plain(stepping))):
+        plan.assume_until_run(call, "the operator gives the same for the whole sequence")
     if stepping and is_fused(cell):
         _check_layer(plan, program, cell)
         run_whole_sequence(plan, stepping, None)
@@ -51,6 +54,13 @@ def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
         run_whole_sequence(plan, stepping, unroll)
     else:
         _replace_unroll(plan, call, unroll)
+
+
+def _is_plain(stepping: Stepping) -> bool:
+    """Whether each step gets a part of one array, and the states just as the last one left them."""
+    given, targets = stepping.given, syntax.targets(syntax.statement_of(stepping.run.node))
+    is_part = stepping.iteration.is_target(given) or isinstance(given, tree.Subscript)
+    return is_part and len(targets) == 2 and syntax.is_same_code(targets[1], stepping.state)
 
 
 def _replace_unroll(plan: Plan, call: tree.Call, unroll: str) -> None:
