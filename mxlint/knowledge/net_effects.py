@@ -92,6 +92,10 @@ NET_TAKERS = _table(
     ),
 )
 """Library helpers that are given a net."""
+FUSED_UNROLL = "fused_unroll"
+"""How the helpers of MX402's fix begin. Like `unroll`, they take arrays and symbols alike."""
+THREAD_IDENTITIES = words("threading.current_thread threading.get_ident")
+"""A graph fails for good if two threads make its first call at once."""
 CONTROL_FLOW = words("""
     mxnet.nd.contrib.while_loop mxnet.nd.contrib.cond mxnet.npx.while_loop mxnet.npx.cond
 """)

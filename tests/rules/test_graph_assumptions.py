@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from marked import FIXTURES, lay_out
 
 from mxlint import api
 
@@ -218,3 +219,35 @@ def test_static_shape_is_withheld_from_trained_statistics(call, found):
 
 def test_static_shape_is_given_to_statistics_that_are_only_read(found):
     assert "static_shape=True" in found(stock(NORM) + INFERENCE).fix.edits[0].text
+
+
+SERVER = """
+import threading, flask
+app, nets = flask.Flask(__name__), {{}}
+
+def entry():
+    return nets.setdefault({key}, {{}})
+
+@app.route("/")
+def predict():
+    kept = entry()
+    if "net" not in kept:
+        net = gluon.model_zoo.vision.resnet18_v1(pretrained=True)
+        kept["net"] = net
+    return kept["net"](nd.ones((1, 3, 32, 32))).asnumpy()
+"""
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"), [("0", "open"), ("threading.get_ident()", "testable")]
+)
+def test_a_served_net_must_not_be_traced_by_two_threads(key, expected, found):
+    assert kind_of(found(SERVER.format(key=key)).fix) == expected
+
+
+def test_a_block_can_be_made_hybrid_after_its_cell_is_fused(tmp_path):
+    folder = lay_out(FIXTURES / "MX102/run_unrolled_cell.py", tmp_path / "case")
+    settings = {"no_cache": True, "mxnet_version": "1.9"}
+    assert api.fix([folder], select=["MX402"], unsafe_fixes=True, **settings).fixed == 1
+    [finding] = api.check([folder], select=["MX102"], **settings).diagnostics
+    assert kind_of(finding.fix) == "testable"

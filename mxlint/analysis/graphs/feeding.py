@@ -10,7 +10,8 @@ from mxlint.analysis.values import Array, Value
 def steps_of(program: Program, forward: Activation) -> list[Event]:
     """The child runs and operators of one call of a forward method, in the order that they run."""
     inside = program.events[forward.index : forward.end]
-    return [e for e in inside if e.frame.forward is forward and e.kind in ("run", "call")]
+    own = (each for each in inside if each.frame.forward is forward)
+    return [each for each in own if each.kind in ("run", "call") or each.name == "unroll"]
 
 
 def feeding_order(program: Program, forward: Activation) -> list[Event]:
@@ -39,14 +40,16 @@ def feeding_order(program: Program, forward: Activation) -> list[Event]:
     return list(found)
 
 
-def ancestry(result: Value, forward: Activation) -> list[Value]:
+def ancestry(result: Value, forward: Activation) -> set[Value]:
     """The arrays that a value is computed from inside one call of a forward method."""
-    found: list[Value] = list(result.each(Array))
-    for array in found:
+    pending = result.each(Array)
+    found: set[Value] = set(pending)
+    for array in pending:
         made = array.origin
         is_inside = made is not None and forward.index <= made.index < forward.end
         given = (made.receiver, *made.args.all()) if made and is_inside else ()
-        inputs = (*getattr(array, "alternatives", ()), *given)
-        held = dict.fromkeys(each for value in inputs for each in value.contents())
-        found += [each for each in held if isinstance(each, Array) and each not in found]
+        held = {each for value in (*array.alternatives, *given) for each in value.contents()}
+        fresh = [each for each in held - found if isinstance(each, Array)]
+        found.update(fresh)
+        pending += fresh
     return found

@@ -16,6 +16,7 @@ from mxlint.analysis.flow.bindings import (
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.graphs.net_meanings import Meaning, Role, meaning_of
 from mxlint.analysis.graphs.nets import assignments, holders, members, outlives_its_call
+from mxlint.analysis.graphs.unrolling import is_in_fused_unroll, is_stock_cell
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import (
@@ -27,6 +28,7 @@ from mxlint.analysis.values import (
     Value,
     objects,
 )
+from mxlint.knowledge.net_effects import THREAD_IDENTITIES
 from mxlint.source import tree
 
 _ONLY_LOOKS = ("none", "part", "parameters", "parameter", "name")
@@ -105,18 +107,25 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
 
 def _stays_in_its_call(program: Program, net: Block) -> bool:
     """A server's handler may keep its net in a cache."""
-    names = assignments(program).get(holders(program, net)[-1], ())
+    whole = holders(program, net)[-1]
+    if any(map(outlives_its_call, assignments(program).get(whole, ()))):
+        return False
     is_served = net.origin.frame.root.role not in ("module", "assumed")
-    return not is_served and not any(map(outlives_its_call, names))
+    return not is_served or _is_cached_per_thread(program, whole)
+
+
+def _is_cached_per_thread(program: Program, net: Block) -> bool:
+    """Whether it is only put into dictionaries that a function picks by the running thread."""
+    pickers = (each.frame.activation for each in program.find("call", *THREAD_IDENTITIES))
+    picked = {each for call in pickers for value in call.returned for each in value.options()}
+    stores = [each for each in program.find("set-item") if net in each.args.positional[1:]]
+    return bool(stores) and all(picked.issuperset(each.receiver.options()) for each in stores)
 
 
 def _unrolls_stock_cell(program: Program, use: Use) -> bool:
     """That calls the cell once for each time step."""
     cells = program.values_of(use.node) if (use.kind, use.name) == ("method", "unroll") else []
-    return bool(cells) and all(
-        isinstance(each, Block) and not each.cls and each.api.startswith("mxnet.gluon.rnn.")
-        for each in cells
-    )
+    return bool(cells) and all(map(is_stock_cell, cells))
 
 
 def _visitor_of(program: Program, use: Use) -> Function | None:
@@ -215,6 +224,8 @@ def _follow(program: Program, blocks: list[Block]) -> list[NetUse]:
     for role, node, keys in pending:
         for use in uses_of_elements(program, node, *keys) if keys else uses_of(program, node):
             if (role, use) in found or order.is_unreachable(program, use.site):
+                continue
+            if is_in_fused_unroll(program, use.site):
                 continue
             meaning = meaning_of(program, role, use, blocks)
             found[role, use] = NetUse(meaning, role, use)

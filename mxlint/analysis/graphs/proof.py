@@ -61,7 +61,7 @@ def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
     is_sequence = graph.api in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL)
     if is_sequence and not graph.escape and entries(program, graph):
         yield from _emptiness(program, graph)
-    outside = outsiders(program, graph)
+    outside = set(outsiders(program, graph))
     for block in graph.family() if outside else ():
         guards = (each for each in block.origin.frame.chain() if isinstance(each, Guard))
         for guard in guards:

@@ -36,7 +36,7 @@ def static_shape_hazard(program: Program, net: Value, converted: Sites = ()) -> 
         return hazard(mixed, "doubt", "changes the mode of no queued pass")
     if not isinstance(net, Block):
         return next((hazard(e, "doubt", "trains another net") for e in _trains(program)), None)
-    if not _trains(program) and not net.origin.frame.activation.is_assumed:
+    if not _trains(program) and net.origin.frame.root.role != "assumed":
         return None
     graphs = graphs_in(program, net, converted)
     return next(chain(_hazards(program, net), _varying_uses(program, net, graphs)), None)

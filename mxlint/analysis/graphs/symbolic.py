@@ -282,7 +282,7 @@ def _is_residual(operator: Event) -> bool:
     if forward is None or operator.name != "+":
         return False
     inputs = {each for value in forward.args.positional for each in value.each(Array)}
-    left, right = (inputs & set(ancestry(e, forward)) for e in operator.args.positional)
+    left, right = (inputs & ancestry(e, forward) for e in operator.args.positional)
     return bool(left) and left == right
 
 

@@ -24,6 +24,7 @@ from mxlint.analysis.flow.paths import definitions_reaching
 from mxlint.analysis.graphs import symbolic, understood, untraceable
 from mxlint.analysis.graphs.sizes.rewrites import size_cures
 from mxlint.analysis.graphs.skipped import skipped_events
+from mxlint.analysis.graphs.unrolling import is_fused_unroll, is_in_fused_unroll
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Api, Array, Block, Function, Items, Object, Value, kind_of_class
@@ -287,13 +288,14 @@ def traces(program: Program) -> dict[tree.Node, Trace]:
     found: dict[tree.Node, Trace] = {}
     for activation in program.activations:
         forward = activation.forward.function if activation.forward else None
-        if forward and activation.function:
+        function = activation.function
+        if forward and function and not is_fused_unroll(program, function.node):
             if forward.node not in found:
                 found[forward.node] = Trace(program, forward)
-            found[forward.node].activations[activation.function.node].append(activation)
+            found[forward.node].activations[function.node].append(activation)
     for event in program.events if found else ():
         forward = event.frame.forward.function if event.frame.forward else None
-        if forward:
+        if forward and not is_in_fused_unroll(program, event.node):
             found[forward.node].events.append(event)
     for call in program.calls if found else ():
         forward = call.frame.forward.function if call.frame.forward else None

@@ -10,6 +10,7 @@ from mxlint.analysis.events import Event, Guard, Within
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import binding_of, parent_of, variable_of
 from mxlint.analysis.graphs import symbolic
+from mxlint.analysis.graphs.unrolling import is_stock_cell
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, named
@@ -83,6 +84,8 @@ def in_any_version(
             return hazard(event, effect, "loses its own backward pass in a graph")
         case "run" if not isinstance(receiver, Block):
             return hazard(event, "unseen", "can be traced")
+        case "method" if name == "unroll" and is_symbolic and is_stock_cell(receiver):
+            return hazard(event, "untried", "can be traced")
         case "method" if has_arrays and isinstance(receiver, Unknown | Block):
             return hazard(event, "unseen", "can be traced")
     return None

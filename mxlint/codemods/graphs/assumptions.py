@@ -34,7 +34,7 @@ def rest_on(
     found = list(dict.fromkeys(hazards))
     outside = [each for net in nets for each in outsiders(program, net)]
     untried = [each for each in found if each.is_assumption and each.effect == "untried"]
-    heed_briefly(plan, [each for each in found if not (outside and each in untried)])
+    heed_briefly(plan, [each for each in found if not (outside and each.effect == "untried")])
     plan.affects(each.site for net in nets for each in noticeable_uses(program, net))
     if outside:
         first = next((each for each in outside if each.cls), outside[0])
