@@ -13,6 +13,9 @@ from mxlint.verify.probe.instrument import comprehensions, does_work
 from mxlint.verify.programs import UserProgram
 from mxlint.verify.results import VerifyError
 
+_WRAPPED_SOURCE = 2.5
+"""More than an equal body and target count for, and less than an equal header."""
+
 
 class Line(NamedTuple):
     """In a notebook, lines count through all its cells."""
@@ -178,7 +181,11 @@ def _likeness(old: _Loop, new: _Loop) -> float:
     body = len(old.body & new.body) / max(1, len(old.body | new.body))
     same_target = bool(old.target) and old.target == new.target
     header = 2 * (old.source == new.source) + same_target + 0.5 * bool(old.names & new.names)
-    return header + 2 * body + 0.5 * (old.function == new.function) if header or body > 0.5 else 0
+    same_function = old.function == new.function
+    # Once batched, the old body lies in a helper, but the passes are those of the wrapped source.
+    if same_function and old.names and old.source != new.source and old.source in new.source:
+        header += _WRAPPED_SOURCE * (old.names <= new.names)
+    return header + 2 * body + 0.5 * same_function if header or body > 0.5 else 0
 
 
 @functools.lru_cache(256)

@@ -3,6 +3,8 @@
 import pytest
 
 from mxlint.verify.process import ProgramFailed
+from mxlint.verify.programs import find_program
+from mxlint.verify.sources import match_loops
 
 STATIC = ("Xavier())\n", "Xavier())\nnet.hybridize(static_alloc=True, static_shape=True)\n")
 SCORING = """\
@@ -110,3 +112,14 @@ def test_the_loops_of_module_fit_are_cut(mxnet_python, copy, reference):
     name = copy("kinds/module_classifier.py", *long)
     rehearsal = reference(mxnet_python, name, budget=10).rehearsal
     assert rehearsal.is_finished and len(rehearsal.cuts) == 2
+
+
+def test_a_batched_loop_is_matched_by_its_source_and_not_by_its_moved_body(folder):
+    (folder / "old.py").write_text("for line in lines:\n    ids = parse(line)\n")
+    (folder / "new.py").write_text(
+        "def run(batch):\n    for line in batch:\n        ids = parse(line)\n"
+        "for scores in in_batches(run, lines):\n    print(scores)\n"
+    )
+    old, new = (find_program(name, "python", ()) for name in ("old.py", "new.py"))
+    [match] = match_loops(old, new, [f"loop:1:{old.path}"]).values()
+    assert match.name == f"loop:4:{new.path}"
