@@ -24,8 +24,8 @@ _ARRAYS = mx.np if VERSION == 2 else mx.nd
 _SIDE = 4
 _IDS = -1
 """Stands for the rank of an input that holds indices."""
-_USUAL_RANKS = (2, 4)
-"""A pair that takes neither rows nor images is tried on its first other rank."""
+_IMAGES = 4
+"""The rank that a pair is tried on if it can be, since oneDNN has most kernels for it."""
 
 
 class _Sample(NamedTuple):
@@ -53,14 +53,15 @@ class _Sample(NamedTuple):
         return [*positional, *(str(each.arg) for each in call.keywords)]
 
 
-_HEAD = _Sample("nn.Dense", "f(2)")
+_HEAD = _Sample("nn.Dense", "f(2, use_bias=False)")
 
 
 def _stem(rank: int) -> list[_Sample]:
     """Memory is reused only for what another layer has computed, so a pair is not first."""
-    if rank == 4:
-        return [_Sample("nn.Conv2D", f"f({_SIDE}, 1)")]
-    return [] if rank == _IDS else [_Sample("nn.Dense", f"f({_SIDE}, flatten=False)")]
+    if rank == _IMAGES:
+        return [_Sample("nn.Conv2D", f"f({_SIDE}, 1, use_bias=False)")]
+    dense = _Sample("nn.Dense", f"f({_SIDE}, flatten=False, use_bias=False)")
+    return [] if rank == _IDS else [dense]
 
 
 class _Weights(mx.init.Initializer):
@@ -169,7 +170,7 @@ def _trials_of_pair(first: _Sample, second: _Sample) -> list[_Trial]:
         for rank, shape in between.items()
         if len(shape) in second.ranks and _output_shape(second, shape)
     ]
-    ranks = [each for each in fitting if each in _USUAL_RANKS] or fitting[:1]
+    ranks = [_IMAGES] if _IMAGES in fitting else fitting[:1]
     return [_Trial([*_stem(rank), first, second, _HEAD], rank) for rank in ranks]
 
 
