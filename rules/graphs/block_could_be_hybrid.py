@@ -22,7 +22,9 @@ def check(program: Program) -> Iterator[Claim]:
     MXNet 1.x, `forward(self, x)` becomes `hybrid_forward(self, F, x)`, `nd.` becomes `F.`, the
     block's own parameters arrive as arguments, and arithmetic between arrays needs the
     `broadcast_` operators. The fix does all this, for the plain blocks around and below this one
-    too. Parameter names stay, so old checkpoints load.
+    too. Parameter names stay, so old checkpoints load. The fix is unsafe, as for any forward of
+    your own: `mxlint verify --fix` writes it once a run has gone through every statement of the
+    net's constructors, forward methods and their helpers with the same results.
 
     A graph does not know its input's shape, so `b, t, d = x.shape` has to go. In a `reshape`, the
     fix writes MXNet's codes in place of such sizes: 0 copies an axis, -3 merges two, -4 splits one

@@ -1,11 +1,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from mxlint.analysis.events import Frame
+from mxlint.analysis.events import Frame, Loop
 from mxlint.analysis.graphs.graph_costs import Rebuild, hot_rebuilds
 from mxlint.analysis.program import Program
 from mxlint.codemods.graphs.rebuilds import hoist_rebuilds
 from mxlint.rule import Violation, rule, why_hot
+
+from ._advice import advice_with
 
 
 @rule("MX105", "graph-rebuilt-in-loop", fixable=True)
@@ -31,12 +33,14 @@ def check(program: Program) -> Iterator[Violation]:
         by_cause[rebuild.cause].append(rebuild)
     for cause, rebuilds in by_cause.items():
         fix = hoist_rebuilds(program, rebuilds)
+        advice = "call it once, before the loop"
+        advice = advice_with(fix, advice) if isinstance(cause, Loop) else advice
         for call, _ in rebuilds:
             cost = "copies all weights and drops any graph" if call.name == "cast" else ""
             yield Violation(
                 call,
                 f"`{call.name}` {cost or 'makes the net build its graph again'} at every step",
-                "call it once, before the loop",
+                advice,
                 [why_hot(cause)],
                 fix,
             )

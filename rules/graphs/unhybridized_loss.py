@@ -18,7 +18,8 @@ def check(program: Program) -> Iterator[Violation]:
 
     ## Remedy
 
-    Call `hybridize()` on the loss too.
+    Call `hybridize()` on the loss too. The fix is unsafe until `mxlint verify` has run every call
+    of the loss with the same results.
 
     ## When not to apply it
 
