@@ -70,13 +70,13 @@ def prints_the_same(one: Run, other: Run) -> bool:
     )
 
 
-def score(case: Path, python: str) -> Score:
+def score(case: Path, python: str, flags: list[str]) -> Score:
     with tempfile.TemporaryDirectory() as scratch:
         original = Path(shutil.copytree(case, Path(scratch, "original")))
         fixed = Path(scratch, "fixed")
         shutil.copytree(case, fixed, ignore=shutil.ignore_patterns("expert*"))
         began = time.monotonic()
-        verify = [sys.executable, "-m", "mxlint", "verify", "slow.py", "--fix", "-q"]
+        verify = [sys.executable, "-m", "mxlint", "verify", "slow.py", "--fix", "-q", *flags]
         subprocess.run([*verify, "--python", python], cwd=fixed, stdout=sys.stderr, check=False)
         took = time.monotonic() - began
         scripts = original / "slow.py", original / "expert.py", fixed / "slow.py"
@@ -97,7 +97,9 @@ def main() -> int:
     parser.add_argument("cases", nargs="+", type=Path, help="such as fixtures/gains/untuned/*")
     parser.add_argument("--python", required=True, help="with MXNet 1.9.1, OpenCV and Flask")
     parser.add_argument("--python2", required=True, help="with MXNet 2.0.0b1")
+    parser.add_argument("--unsafe-fixes", action="store_true", help="passed to mxlint")
     args = parser.parse_args()
+    flags = ["--unsafe-fixes"] if args.unsafe_fixes else []
     print("| Program | Reference rewrite | `verify --fix` | Seconds to verify |\n|---|---|---|---|")
     scores = []
     for case in args.cases:
@@ -105,7 +107,7 @@ def main() -> int:
             parser.error(f"{case} holds no slow.py")
         title = (case / "slow.py").read_text().partition("\n")[0]
         python = os.path.abspath(args.python2 if "MXNet 2" in title else args.python)
-        scores.append(found := score(case, python))
+        scores.append(found := score(case, python, flags))
         shown = f"{found.gain:.2f}x" if found.gain else "harmed"
         cells = f"`{case.name}`", f"{found.reference:.2f}x", shown, f"{found.verify_seconds:.0f}"
         print(f"| {' | '.join(cells)} |", flush=True)
