@@ -36,11 +36,11 @@ def measure_speed(code, effect, python, budget):
     report = compare(*pair, python=python, device="cpu", budget=budget, profile=False)
     (result,) = report.results
     is_unexpected = result.verdict == "changed" and not effect["results_differ"]
-    if is_unexpected or result.verdict in ("broke", "not-measured") or result.speedup is None:
+    if is_unexpected or result.verdict in ("broke", "not-measured") or not result.step_speedup:
         raise NoEffect(f"{result.verdict}: {result.reason}")
-    figures = {"verdict": result.verdict, "speedup": rounded(result.speedup)}
-    if result.interval and all(map(math.isfinite, result.interval)):
-        figures["interval"] = [rounded(bound) for bound in result.interval]
+    figures = {"verdict": result.verdict, "speedup": rounded(result.step_speedup)}
+    if result.step_interval and all(map(math.isfinite, result.step_interval)):
+        figures["interval"] = [rounded(bound) for bound in result.step_interval]
     if result.old and result.new:
         figures["step_seconds"] = [rounded(side.step_seconds) for side in (result.old, result.new)]
     return figures
