@@ -11,6 +11,8 @@ from mxlint.verify.results import Measurement, Result, Verdict, VerifyError
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 _START_UP_NOISE = 0.5
 """Seconds by which two start-ups of one program may differ."""
+_TIMING_NOISE = 20
+"""Percent by which an unproven slowdown may exceed the limit, and still pass as noise."""
 
 
 class Gate:
@@ -76,6 +78,9 @@ def _gap(result: Result, max_slowdown: float | None) -> str | None:
         return None
     if result.speedup is None:
         return f"it could not be timed ({result.reason})"
+    slowdown = 100 * (1 / result.speedup - 1)
+    if slowdown > max_slowdown + _TIMING_NOISE:
+        return f"it seems to take {slowdown:.0f}% longer, but the timings are too noisy to prove it"
     if result.has_known_end or not (result.old and result.new):
         return None
     delay = (result.new.start_up_seconds or 0) - (result.old.start_up_seconds or 0)

@@ -72,6 +72,10 @@ class Estimate:
     def is_close_call(self) -> bool:
         return self.verdict == "inconclusive" and self._excludes_one(0.9)
 
+    @property
+    def is_large_but_unproven(self) -> bool:
+        return self.verdict == "inconclusive" and abs(self.log_ratio) > BEYOND_LUCK
+
     def _is_negligible(self, confidence: float) -> bool:
         bounds = self.interval(confidence)
         return bounds is not None and bounds[0] >= 1 - NO_GAIN and bounds[1] <= 1 + NO_GAIN

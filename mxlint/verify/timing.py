@@ -19,6 +19,8 @@ from mxlint.verify.statistics import FEWEST_LAUNCHES, Estimate, estimate
 
 NEGLIGIBLE_START_UP = 0.03
 """Of the job. Start-ups this short may run at the same time, although that slows them."""
+LAUNCHES_FOR_A_LARGE_DIFFERENCE = 5
+"""Timed whatever the budget. On a busy machine, fewer may not prove even a job that doubles."""
 
 GivesUp = Callable[[Estimate, float], bool]
 """Whether to stop before the verdict is clear, given the estimate and the seconds spent."""
@@ -61,6 +63,8 @@ class Stopwatch:
             is_out_of_time = attempt >= 2 and spent + next_cost / 2 > budget
             if current.is_close_call and timed < budget and spent < 2 * budget:
                 is_out_of_time = False  # a close call is not charged for its start-ups
+            if current.is_large_but_unproven and attempt < LAUNCHES_FOR_A_LARGE_DIFFERENCE:
+                is_out_of_time = False
             is_at_limit = self._runner.seconds_left < 1.5 * cost
             if current.is_clear or is_out_of_time or is_at_limit or gives_up(current, spent):
                 break

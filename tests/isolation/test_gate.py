@@ -32,12 +32,17 @@ def measurement(verdict, speedup=None, interval=None, **more):
         (Gate(max_slowdown=20), ("slower", 0.8, (0.7, 0.9)), True),
         (Gate(max_slowdown=26), ("slower", 0.8, (0.7, 0.9)), False),
         (Gate(max_slowdown=5), ("changed", 0.5, (0.4, 0.6)), True),
-        (Gate(max_slowdown=5), ("inconclusive", 0.8, (0.5, 1.3)), False),
+        (Gate(max_slowdown=5), ("inconclusive", 0.85, (0.5, 1.3)), False),
         (Gate(max_slowdown=0), ("faster", 2, (1.9, 2.1)), False),
     ],
 )
 def test_what_fails_the_gate(gate, found, fails):
     assert bool(gate.failures(measurement(*found))) == fails
+
+
+def test_a_large_slowdown_that_is_not_proven_does_not_pass():
+    [why] = Gate(max_slowdown=5).unjudged(measurement("inconclusive", 0.5, (0.2, 1.2)))
+    assert "100% longer" in why
 
 
 @pytest.mark.parametrize(
