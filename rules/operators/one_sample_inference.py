@@ -24,8 +24,11 @@ def check(program: Program) -> Iterator[Violation]:
 
     The samples of a batch that fails run one by one. So samples of another shape still work, and a
     bad one raises its error after all before it are finished. A batch also fails if its input
-    has over 10 million numbers, or if its last sample gives other outputs when it runs alone. That
-    last check is left out where the net's code shows that it treats each row by itself.
+    has over 10 million numbers.
+
+    The net must treat each row of a batch by itself. Where its code does not show that, a batch
+    fails if its last sample gives other outputs alone. For a Module or a `SymbolBlock` it also
+    fails if the graph has an operator that may mix rows. For other nets the assumption is open.
 
     ## When not to apply it
 
