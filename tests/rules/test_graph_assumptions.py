@@ -68,6 +68,10 @@ def trained(net, before="", late="pass", loader=""):
     )
 
 
+def in_prediction(program):
+    return program.replace("record()", "record(train_mode=False)")
+
+
 @pytest.fixture
 def found(tmp_path):
     def only_finding(program, version="1.9"):
@@ -115,6 +119,11 @@ CASES = {
         "import gluoncv\n" + trained("net = gluoncv.model_zoo.get_model(args.name)"),
         "open",
     ),
+    "gradients outside training": (in_prediction(trained(stock("nn.MaxPool2D()"))), "open"),
+    "flags for gradients outside training": (
+        in_prediction(trained(stock("nn.MaxPool2D()"), before="net.hybridize()")),
+        "open",
+    ),
     "an own forward": (trained(own("h = F.relu(h) * self.scale + h")), "testable"),
     "a plain parent": (
         trained(own(members=stock(RELU).replace("net", "self.first"), signature="forward(self, x)"))
@@ -125,6 +134,8 @@ CASES = {
     "two branches": (trained(own("if args.flag:\n    h = -h\nelse:\n    h = h * 2")), "testable"),
     "one branch": (trained(own("if args.flag:\n    h = -h")), "open"),
     "a conditional expression": (trained(own("h = -h if args.flag else h")), "open"),
+    "a slice from a fixed start": (trained(own("h = h[:, 2:] + h[:, -1:]")), "testable"),
+    "a slice that counts back": (trained(own("h = h[:, -args.workers :]")), "open"),
     "an operator by option": (trained(own("h = getattr(F, args.name)(h)")), "open"),
     "an optional layer": (
         trained(

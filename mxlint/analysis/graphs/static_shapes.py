@@ -32,7 +32,7 @@ _RENEWALS = ("new gradients", "new dtype", "new device")
 
 def static_shape_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
     """The first reason why the flag is not known to be sound."""
-    if mixed := _mixed_modes(program):
+    if mixed := mixed_modes(program):
         return hazard(mixed, "doubt", "changes the mode of no queued pass")
     if not isinstance(net, Block):
         return next((hazard(e, "doubt", "trains another net") for e in _trains(program)), None)
@@ -148,7 +148,7 @@ def _has_statistics(program: Program, net: Block) -> bool:
 
 
 @once_per_program
-def _mixed_modes(program: Program) -> Event | None:
+def mixed_modes(program: Program) -> Event | None:
     """A call that sets training mode apart from recording. Queued operators share one mode."""
     for calls, position, usual in (
         (program.find("call", knowledge.RECORD), 0, True),

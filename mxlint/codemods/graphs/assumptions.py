@@ -8,6 +8,7 @@ from mxlint.analysis.graphs.closed_set import outsiders
 from mxlint.analysis.graphs.net_uses import noticeable_uses
 from mxlint.analysis.graphs.parts import inner_hazards
 from mxlint.analysis.graphs.proof import places_to_run, untried_choices
+from mxlint.analysis.graphs.static_shapes import mixed_modes
 from mxlint.analysis.graphs.usage import outer_hazards
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.program import Program, grouped
@@ -35,6 +36,9 @@ def rest_on(
     outside = [each for net in nets for each in outsiders(program, net)]
     untried = [each for each in found if each.is_assumption and each.effect == "untried"]
     heed_briefly(plan, [each for each in found if not (outside and each.effect == "untried")])
+    if mixed := mixed_modes(program):
+        # No tested pair runs so, and under oneDNN pooling then gets gradients that vary.
+        plan.assume(mixed.node, "no gradient of this net is taken outside training mode")
     plan.affects(each.site for net in nets for each in noticeable_uses(program, net))
     if outside:
         first = next((each for each in outside if each.cls), outside[0])

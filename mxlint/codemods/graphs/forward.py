@@ -30,7 +30,9 @@ def cure(plan: Plan, hazards: list[Hazard]) -> None:
     """One edit for each outermost curable hazard; those inside it are part of its text."""
     curable = {each.node: each for each in hazards if each.cure}
     writer = _Writer(plan, curable)
-    for node in curable:
+    for node, found in curable.items():
+        if found.cure == "slice" and _may_start_too_early(node):
+            plan.assume(node, f"{syntax.quoted(node)} never counts back beyond the array's start")
         around = syntax.ancestors(node)
         if isinstance(node, tree.FunctionDef):
             first, is_method = node.params[0], bool(around) and isinstance(around[0], tree.ClassDef)
@@ -38,6 +40,13 @@ def cure(plan: Plan, hazards: list[Hazard]) -> None:
             plan.add(edits.insert(node.module, offset, text))
         elif not any(each in curable and not isinstance(each, tree.FunctionDef) for each in around):
             _rewrite(plan, writer, node, around[0])
+
+
+def _may_start_too_early(node: tree.Node) -> bool:
+    """Python moves such a start to the first element, where the `slice` operator fails."""
+    parts = symbolic.index_parts(node) if isinstance(node, tree.Subscript) else []
+    starts = (each.lower for each in parts if isinstance(each, tree.Slice) and each.lower)
+    return any(start is None or start < -1 for start in map(symbolic.integer_of, starts))
 
 
 def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) -> None:
