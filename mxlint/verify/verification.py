@@ -129,7 +129,9 @@ def _optimise(runner: Runner, editor: Editor, original: Reference, search: Searc
         search.is_out_of_time = True
     except KeyboardInterrupt:
         raise Interrupted(report.measurement("the run was interrupted")) from None
-    return report.measurement("the time limit was reached" if search.is_out_of_time else None)
+    return report.measurement(
+        "too little of the time limit was left" if search.is_out_of_time else None
+    )
 
 
 def _written(measurement: Measurement, editor: Editor, search: Search) -> Measurement:
