@@ -54,7 +54,7 @@ def study(runner: Runner, rehearsal: Rehearsal) -> Breakdown:
     runner.progress("finding where the time goes")
     contender = Contender(rehearsal, pacing.old)
     schedule = plan([contender], contender.steps)
-    task = TakeTurns(contender.clock.name, rehearsal.record.process, {}, {})
+    task = TakeTurns(contender.clock.name, rehearsal.record.process, {}, {}, keeps_own_weights=True)
     try:
         with contextlib.ExitStack() as stack, contextlib.suppress(NoMoreSteps):
             [player] = start_players(stack, runner, [(contender, task)])

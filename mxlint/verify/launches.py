@@ -95,10 +95,19 @@ class Course:
         self._to_the_end = bool(loops) or is_short or pacing.old.name == WHOLE_RUN
         shortenings = shorten(old, new, loops, share, LONGEST_LOOP_SHARE * runner.budget)
         counts = count_passes(runner, old, new, loops)
+        # The weights may decide how much work a step is, as with the boxes that a detector finds.
+        draw_alike = old.record.seeded_draws == new.record.seeded_draws != 0
         self._sides = []
         for each, (cuts, warm_ups), count in zip(self.contenders, shortenings, counts, strict=True):
             process = each.rehearsal.record.process
-            task = TakeTurns(each.clock.name, process, cuts, warm_ups, self._to_the_end)
+            task = TakeTurns(
+                each.clock.name,
+                process,
+                cuts,
+                warm_ups,
+                self._to_the_end,
+                keeps_own_weights=draw_alike,
+            )
             self._sides.append(_Side(each, task, count))
         seen = min(each.clock.steps_seen(each.rehearsal) for each in self.contenders)
         steps = min(each.steps for each in self.contenders)

@@ -113,3 +113,32 @@ def test_preparation_and_rare_saves_are_part_of_the_job(mxnet_python, folder, mo
     assert result.old.start_up_seconds > 2
     assert result.old.job_seconds > 2 + 5000 * 0.002 + 5 * 1
     assert result.new.job_seconds > 5000 * 0.002
+
+
+WORK_BY_WEIGHTS = """\
+import time
+import mxnet as mx
+mx.random.seed(5)
+plain = mx.nd.random.uniform(-1, 1, shape=(1, 2)).asnumpy()
+mx.random.seed(5)
+first, second = (mx.gluon.nn.Dense(1, use_bias=False) for _ in range(2))
+for net in (first, second):
+    net.initialize(mx.init.Uniform(1))
+for net in ({}):
+    net(mx.nd.ones((1, 2)))
+has_plain_weights = any((e.weight.data().asnumpy() == plain).all() for e in (first, second))
+for step in range(8):
+    time.sleep(0.3 * has_plain_weights)
+    print(first(mx.nd.ones((1, 2))).asscalar())
+"""
+
+
+@pytest.mark.parametrize(("order", "is_plain"), [("first, second", True), ("second, first", False)])
+def test_timing_keeps_the_weights_that_both_programs_draw(
+    order, is_plain, mxnet_python, folder, monkeypatch
+):
+    monkeypatch.setattr("mxlint.verify.statistics.Estimate.is_clear", True)
+    (folder / "old.py").write_text(WORK_BY_WEIGHTS.format("first, second"))
+    (folder / "new.py").write_text(WORK_BY_WEIGHTS.format(order))
+    [result] = compare("old.py", "new.py", python=mxnet_python, budget=5, profile=False).results
+    assert (result.old.step_seconds >= 0.3) == is_plain

@@ -20,6 +20,8 @@ class Counters:
     """What the program has done so far, in all its threads."""
 
     operators = samples = updates = work = 0
+    seeded_draws = 0
+    """A checksum of the order in which weights were drawn from a seed that the program set."""
 
 
 class Site:

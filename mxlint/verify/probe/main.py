@@ -73,7 +73,9 @@ class Probe:
         self._stacks = os.open(spec["stacks"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._devices = Devices(spec["device"], self._channel, spec["outside_gpus"])
         task = spec["task"]
-        self._randomness = Randomness(getattr(task, "jitter_seed", 0))
+        self._randomness = Randomness(
+            getattr(task, "jitter_seed", 0), getattr(task, "keeps_own_weights", False)
+        )
         watcher = Recorder if isinstance(task, Rehearse) else Turns
         tuning = os.environ.get(_TUNING, "1")
         self._observer = watcher(task, spec["scratch"], self._channel)

@@ -53,6 +53,8 @@ class TakeTurns(NamedTuple):
     """Go on after the process that makes the steps has ended."""
     counted: Dict[str, float] = {}  # noqa: RUF012
     """If given, take no turns: count the passes of these loops, each for so many seconds."""
+    keeps_own_weights: bool = False
+    """Draw initial weights as a plain run does."""
 
 
 # Orders from the driver.
@@ -278,6 +280,8 @@ class ProcessRecord(NamedTuple):
     prefetch: int
     is_recurrent: bool
     """A recurrent layer was made, so an input's first axis may be time."""
+    seeded_draws: int
+    """See `Counters`; 0 if there were none."""
 
 
 class StoredArray(NamedTuple):

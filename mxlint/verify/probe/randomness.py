@@ -16,6 +16,7 @@ import time
 import zlib
 from typing import Any, Iterator
 
+from .loops import Counters
 from .patching import Function, wrap
 
 SEED = 20170
@@ -34,7 +35,8 @@ def role(name: str) -> str:
 
 
 class Randomness:
-    def __init__(self, jitter_seed: int = 0) -> None:
+    def __init__(self, jitter_seed: int = 0, keeps_own_weights: bool = False) -> None:
+        self._keeps_own_weights = keeps_own_weights
         self._seed, self._jitter_seed = SEED, jitter_seed
         self._counts: collections.Counter[str] = collections.Counter()
         self._module_keys: dict[str, int] = {}
@@ -58,6 +60,8 @@ class Randomness:
         wrap(mx.random, "seed", self._reseed)
         if hasattr(mx, "npx"):
             wrap(mx.npx.random, "seed", self._reseed)
+        if self._keeps_own_weights:
+            return
         wrap(mx.gluon.Parameter, "initialize", self._initialize)
         wrap(mx.gluon.Parameter, "_finish_deferred_init", self._finish_parameter)
         if hasattr(mx, "mod"):
@@ -107,6 +111,8 @@ class Randomness:
 
     @contextlib.contextmanager
     def _own_stream(self, key: int) -> Iterator[None]:
+        if self._seed != SEED:
+            Counters.seeded_draws = zlib.crc32(str(key).encode(), Counters.seeded_draws)
         mx, numpy_random = self._mx, self._numpy.random
         modules = [(mx.random, mx.nd), (mx.nd.random, mx.nd)]
         if hasattr(mx, "np"):

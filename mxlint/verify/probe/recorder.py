@@ -230,6 +230,7 @@ class Recorder(Observer):
             loaded=sorted(self._loaded),
             prefetch=prefetch or (_PREFETCHED_BY_THREADS if self._has_helpers else 0),
             is_recurrent=self._is_recurrent,
+            seeded_draws=Counters.seeded_draws,
         )
         path = os.path.join(self._scratch, f"unfinished-{os.getpid()}")
         with open(path, "w") as file:
