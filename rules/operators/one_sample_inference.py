@@ -26,9 +26,9 @@ def check(program: Program) -> Iterator[Violation]:
     bad one raises its error after all before it are finished. A batch also fails if its input
     has over 10 million numbers.
 
-    The net must treat each row of a batch by itself. Where its code does not show that, a batch
-    fails if its last sample gives other outputs alone. For a Module or a `SymbolBlock` it also
-    fails if the graph has an operator that may mix rows. For other nets the assumption is open.
+    The net must treat each row of a batch by itself, and give one row for it. Where its code does
+    not show that, as with a model that is loaded from a file, the assumption is open. A batch
+    then also fails if its last sample gives other outputs alone, which catches most such nets.
 
     ## When not to apply it
 

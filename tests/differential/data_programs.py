@@ -395,7 +395,7 @@ class Centred(gluon.Block):
         return x * 2 - x.mean(axis=0) if args.centre else x
 @net
 Centred()
-== stored_graph
+== stored_graph open
 @definitions
 stored = nn.HybridSequential()
 stored.add(nn.Dense(8), nn.BatchNorm(), nn.Activation("relu"), nn.Dense(2))
@@ -405,24 +405,14 @@ stored($xp.ones((1, 4)))
 stored.export("model")
 @net
 gluon.SymbolBlock.imports("model-symbol.json", ["data"], "model-0000.params")
-== stored_graph_2 v2
-@definitions
-stored = nn.HybridSequential()
-stored.add(nn.Dense(8), nn.Activation("relu"), nn.Dense(2))
-stored.initialize()
-stored.hybridize()
-stored($xp.ones((1, 4)))
-stored.export("model")
-@net
-gluon.SymbolBlock.imports("model-symbol.json", ["data"], "model-0000.params")
-== last_row_of_a_graph_holds_its_peak guarded
+== last_row_of_a_graph_holds_its_peak open
 @definitions
 data = mx.sym.Variable("data")
 @net
 gluon.SymbolBlock(mx.sym.broadcast_div(data, data.max()), data)
 @sample
 [number + 1.0] * 4
-== stored_graph_mixes_the_rows
+== stored_graph_mixes_the_rows open
 @options
 parser.add_argument("--centre", action="store_true")
 @argv

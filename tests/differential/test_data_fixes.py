@@ -95,6 +95,17 @@ def test_the_results_do_not_depend_on_the_limits(name, limit, lower, tmp_path, r
     assert difference(runner.run(before), runner.run(script.parent)) is None
 
 
+@pytest.mark.parametrize(
+    "piece", ["stored_graph", "stored_graph_mixes_the_rows", "option_mixes_the_rows"]
+)
+def test_the_last_row_shows_a_net_that_plainly_mixes_rows(piece, tmp_path, runner_for):
+    name = f"MX407-{piece}"
+    before, version = lay_out(name, tmp_path / "before")
+    (before / "argv").write_text(CASES[name][1].sections.get("argv", ""))
+    after, runner = fixed_copy(name, before, tmp_path / "after"), runner_for(version)
+    assert difference(runner.run(before), runner.run(after)) is None
+
+
 @pytest.mark.parametrize("name", ["MX409-plain", "MX409-labels_change_late"])
 def test_the_frozen_layers_run_once_for_each_sample(name, tmp_path, runner_for):
     before, version = lay_out(name, tmp_path / "before")

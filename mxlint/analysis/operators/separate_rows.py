@@ -19,13 +19,6 @@ def keeps_rows_apart(program: Program, net: Object) -> bool:
     return all(map(_is_row_wise_step, filter(_builds_graph, program.events)))
 
 
-def is_symbol_graph(net: Object) -> bool:
-    """Whether the net is nothing but a Symbol, whose operators can be listed when it runs."""
-    if isinstance(net, Block):
-        return net.api.startswith(knowledge.SYMBOL_BLOCK) and not net.cls
-    return net.kind == "module"
-
-
 def _builds_graph(event: Event) -> bool:
     makes_symbol = any(each.style == "sym" for each in event.result.each(Array))
     takes_symbol = any(e.style == "sym" for value in event.args.all() for e in value.each(Array))

@@ -28,20 +28,6 @@ def {name}(inputs):
     if len(inputs) > 1 and inputs.size > 10 ** 7:
         raise MemoryError("the batch is too large")
 '''
-CHECK_GRAPH = '''
-def {name}(symbol):
-    """Fail unless each operator of the graph is known to keep the samples of a batch apart."""
-    known = """null Activation BatchNorm Cast Concat Convolution Deconvolution Dropout Embedding
-        Flatten FullyConnected InstanceNorm L2Normalization LRN LayerNorm LeakyReLU Pad Pooling
-        LinearRegressionOutput LogisticRegressionOutput Reshape SoftmaxActivation SoftmaxOutput
-        UpSampling _copy broadcast_add broadcast_div broadcast_mul broadcast_sub clip
-        elemwise_add elemwise_mul elemwise_sub log_softmax relu sigmoid softmax tanh""".split()
-    for node in {loads}(symbol.tojson())["nodes"]:
-        name, options = node["op"], node.get("attrs", {})
-        is_known = name in known or name.endswith("_scalar")
-        if not is_known or "0" in (options.get("axis"), options.get("dim")):
-            raise ValueError(name + " may mix the samples of a batch")
-'''
 CHECK_LAST_ROW = '''
 def {name}(outputs, alone):
     """Fail unless the net gives a batch's last sample the outputs that it gives it alone."""

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import arrays, bindings
 from mxlint.analysis.flow.order import may_follow
 from mxlint.analysis.operators.options import is_certain
 from mxlint.analysis.operators.parameter_uses import unusual_module_uses, weight_changes
-from mxlint.analysis.operators.separate_rows import is_symbol_graph, keeps_rows_apart
+from mxlint.analysis.operators.separate_rows import keeps_rows_apart
 from mxlint.analysis.operators.single_samples import SingleSamples
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -26,49 +24,34 @@ from mxlint.knowledge import training
 from mxlint.source import tree
 
 _INPUTS = ("inputs", "batch_inputs", "more_inputs")
-_SEPARATE_ROWS = "the net treats each row of a batch by itself"
+_SEPARATE_ROWS = "the net treats each row of a batch by itself, and gives one row for it"
 _NEEDS_OLD_SIZE = "this needs the Module's present batch size"
-
-
-class _Checks(NamedTuple):
-    """The names of the helpers that make a batch fail; None for one that is not needed."""
-
-    size: str | None
-    graph: str | None
-    last_row: str | None
 
 
 def plan_run(plan: Plan, program: Program, found: SingleSamples, may_be_large: bool) -> RunBatch:
     iteration, call = found.steps[-1]
     plan.require(iteration.is_fixed(call.func), call.func, "the net differs between samples")
-    checks = _define_checks(plan, program, found, may_be_large)
-    if found.net.kind == "module":
-        return _run_module(plan, program, found, checks)
-    plan.require(isinstance(found.net, Block), call, "an executor is bound to one batch size")
-    return _run_block(plan, program, found, checks)
-
-
-def _define_checks(
-    plan: Plan, program: Program, found: SingleSamples, may_be_large: bool
-) -> _Checks:
-    call, can_check = found.steps[-1].call, found.run.name != "predict"
-    size = graph = last_row = None
-    if may_be_large and can_check:
-        size = define(plan, call, "check_size", batch_helpers.CHECK_SIZE)
-    if keeps_rows_apart(program, found.net):
-        return _Checks(size, graph, last_row)
-    # One row proves nothing for the others: it passes if it holds the batch's maximum.
-    if can_check and is_symbol_graph(found.net):
-        plan.guard(call, _SEPARATE_ROWS)
-        graph = define(plan, call, "check_graph", batch_helpers.CHECK_GRAPH, loads="json.loads")
-    else:
+    check_size = check_row = None
+    if may_be_large and found.run.name != "predict":
+        check_size = define(plan, call, "check_size", batch_helpers.CHECK_SIZE)
+    if not keeps_rows_apart(program, found.net):
+        # The check of one row is no guard: it passes if that row holds the batch's maximum.
         plan.assume(call, _SEPARATE_ROWS)
-    if can_check:
-        last_row = define(plan, call, "check_last_row", batch_helpers.CHECK_LAST_ROW)
-    return _Checks(size, graph, last_row)
+        if found.run.name != "predict":
+            check_row = define(plan, call, "check_last_row", batch_helpers.CHECK_LAST_ROW)
+    if found.net.kind == "module":
+        return _run_module(plan, program, found, check_size, check_row)
+    plan.require(isinstance(found.net, Block), call, "an executor is bound to one batch size")
+    return _run_block(plan, program, found, check_size, check_row)
 
 
-def _run_block(plan: Plan, program: Program, found: SingleSamples, checks: _Checks) -> RunBatch:
+def _run_block(
+    plan: Plan,
+    program: Program,
+    found: SingleSamples,
+    check_size: str | None,
+    check_row: str | None,
+) -> RunBatch:
     iteration, call = found.steps[-1]
     for each in call.args:
         plan.require(not each.star, each, "its arguments cannot be told apart")
@@ -80,20 +63,18 @@ def _run_block(plan: Plan, program: Program, found: SingleSamples, checks: _Chec
         plan.heed(weight_changes(program, net, found.loop))
 
     def run(stacker: Stacker, unstacker: Unstacker) -> bool:
-        longest = 0 if checks.size or checks.last_row else 30
+        longest = 0 if check_size or check_row else 30
         given = [each.value for each in call.args if not iteration.is_fixed(each.value)]
         joined = {
             each: stacker.named(stacker.joined(each).code, *_INPUTS, longest=longest)
             for each in given
         }
-        stacker.lines += [f"{checks.size}({each})" for each in joined.values() if checks.size]
-        if checks.graph:
-            _if_several(stacker, f"{checks.graph}({edits.as_operand(call.func)}._cached_graph[1])")
+        stacker.lines += [f"{check_size}({each})" for each in joined.values() if check_size]
         code = substituted(call, joined)
-        if checks.last_row:
+        if check_row:
             code = stacker.named(code, "outputs", "batch_outputs", longest=0)
             alone = substituted(call, {node: f"{name}[-1:]" for node, name in joined.items()})
-            _if_several(stacker, f"{checks.last_row}({code}, {alone})")
+            _if_several(stacker, f"{check_row}({code}, {alone})")
         unstacker.known[call] = Batched(code, is_several=isinstance(found.run.result, Items))
         return False
 
@@ -105,7 +86,13 @@ def _if_several(stacker: Stacker, *statements: str) -> None:
     stacker.lines += [f"if len({stacker.samples.code}) > 1:", *(step + e for e in statements)]
 
 
-def _run_module(plan: Plan, program: Program, found: SingleSamples, checks: _Checks) -> RunBatch:
+def _run_module(
+    plan: Plan,
+    program: Program,
+    found: SingleSamples,
+    check_size: str | None,
+    check_row: str | None,
+) -> RunBatch:
     call, how = found.steps[-1].call, found.run.name
     if how not in ("forward", "predict") or not isinstance(call.func, tree.Attribute):
         plan.refuse(call, "only `forward` and `predict` can be given a batch")
@@ -113,20 +100,19 @@ def _run_module(plan: Plan, program: Program, found: SingleSamples, checks: _Che
     resize = forward_alone = None
     if _may_have_labels(program):
         resize = define(plan, call, "set_batch_size", batch_helpers.SET_BATCH_SIZE)
-    if checks.last_row:
+    if check_row:
         source, holder = batch_helpers.FORWARD_LAST_ROW, "mxnet.io.DataBatch"
         forward_alone = define(plan, call, "forward_last_row", source, batch_class=holder)
 
     def run(stacker: Stacker, unstacker: Unstacker) -> bool:
         size, given = f"len({stacker.samples.code})", call.args[0].value
-        longest = 0 if checks.size or checks.last_row else 30
+        longest = 0 if check_size or check_row else 30
         inputs = stacker.named(stacker.held(given, size), *_INPUTS, longest=longest)
-        stacker.lines += [f"{checks.size}({inputs}.data[0])"] if checks.size else []
+        stacker.lines += [f"{check_size}({inputs}.data[0])"] if check_size else []
         alone = stacker.names.new("alone", "last_outputs")
-        if checks.last_row:
+        if check_row:
             shrink = [f"{resize}({module}, 1)"] if resize else []
-            run_alone = f"{alone} = {forward_alone}({module}, {inputs})"
-            _if_several(stacker, f"{checks.graph}({module}.symbol)", *shrink, run_alone)
+            _if_several(stacker, *shrink, f"{alone} = {forward_alone}({module}, {inputs})")
         stacker.lines += [f"{resize}({module}, {size})"] if resize else []
         code = substituted(call, {given: inputs})
         if how == "predict":
@@ -134,8 +120,8 @@ def _run_module(plan: Plan, program: Program, found: SingleSamples, checks: _Che
             unstacker.known[call] = Batched(code, is_several=is_several)
             return False
         stacker.lines.append(edits.dedent(code, len(edits.indent_of(stacker.anchor))))
-        if checks.last_row:
-            _if_several(stacker, f"{checks.last_row}({module}.get_outputs(), {alone})")
+        if check_row:
+            _if_several(stacker, f"{check_row}({module}.get_outputs(), {alone})")
         unstacker.known[call] = Batched(code)
         unstacker.known |= {each: Batched(each.text, is_several=True) for each in reads}
         return True
