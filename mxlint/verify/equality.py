@@ -90,6 +90,9 @@ def judge(old: Rehearsal, new: Rehearsal, plan: CutPlan, clock: Clock, twins: Tw
         noise = noise_of(seeds)
     exceeding = list(filter(noise.is_exceeded_by, checks))
     is_certain = any(c.moment.updates <= 1 and noise.is_exceeded_by(c, 10) for c in exceeding)
+    # Where even the first update varies widely, one twin may agree on a parameter by chance.
+    first_update = (c for c in checks if c.kind == PARAMETERS and c.moment.updates == 1)
+    is_certain = is_certain and all(map(noise.allows_comparing, first_update))
     if noise.in_training and any(c.moment.updates for c in exceeding) and not is_certain:
         noise = noise_of([0, 1, 2, 3])
 

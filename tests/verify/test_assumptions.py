@@ -75,5 +75,5 @@ def test_an_open_assumption_is_written_only_when_asked(mxnet_python, folder, uns
     (folder / "train.py").write_text(PRUNING)
     options = {"select": ["MX101"], "budget": 2, "fix": True, "unsafe_fixes": unsafe_fixes}
     [result] = verify("train.py", python=mxnet_python, **options).results
-    assert result.untested == ("train.py:18",) and result.open_assumptions
+    assert result.untested == ("train.py:11", "train.py:18") and result.open_assumptions
     assert ("hybridize" in (folder / "train.py").read_text()) == result.applied == unsafe_fixes

@@ -84,7 +84,7 @@ def test_results_that_vary_by_themselves_are_neither_changed_nor_the_same(
 ):
     noise = (
         "x = nd.random.normal(shape=(16, 4))",
-        "x = nd.array(list(os.urandom(64))).reshape(16, 4)",
+        "x = nd.array(list(os.urandom(64))).reshape(16, 4) / 64 - 2",
     )
     noisy = copy(TOWERS, noise, ("import mxnet as mx", "import os, mxnet as mx"), ("0.05", "1e-6"))
     judgement = proved(mxnet_python, noisy, noisy).judgement
