@@ -269,7 +269,10 @@ class Search:
             whole.blank, diff=self._editor.diff(self._editor.original, self.best)
         )
         change = Proposal(blank, self.best.program)
-        self.combined = run_trial(self._runner, self._original, change).result
+        result = run_trial(self._runner, self._original, change).result
+        # The trial's own list has the guards' other branches too, which need not run.
+        untested = (place for gain in self.gains for place in gain.attempt.result.untested)
+        self.combined = dataclasses.replace(result, untested=tuple(dict.fromkeys(untested)))
         if self.combined.verdict in ("changed", "broke", "slower"):
             for gain in self.gains[1:]:
                 gain.attempt.result = dataclasses.replace(gain.attempt.result, accepted=False)
