@@ -3,6 +3,7 @@
 Hybridizing changes the order in which deferred parameters are drawn. So each parameter draws from
 a NumPy stream of its own, keyed by the program's seed and the parameter's place in the net, and
 the program's own streams are left alone. Values that the program loads are never touched.
+A launch that only takes time may keep the weights of a plain run instead.
 """
 
 import collections
