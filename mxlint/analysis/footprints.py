@@ -7,13 +7,14 @@ from typing import Literal, TypeAlias
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow import arrays, bindings
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.aliases import rows_for, shares_memory_with
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.writes import written_arguments
+from mxlint.analysis.nets.training import recording
 from mxlint.analysis.program import Program
-from mxlint.analysis.training import recording
 from mxlint.analysis.values import Block, Const, Object, constant
 from mxlint.knowledge import data, samples, training
 from mxlint.source import tree
@@ -151,7 +152,7 @@ class Footprint:
             return is_augmented or not isinstance(node, tree.Name | tree.Attribute | tree.Parameter)
         if not any(map(shares_memory_with, self._program.events_at(node))):
             return True
-        operation = arrays.operation_at(self._program, node)
+        operation = operation_at(self._program, node)
         return bool(operation and operation.operand and self._is_own(operation.operand, seen))
 
 

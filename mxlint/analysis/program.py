@@ -20,8 +20,8 @@ from mxlint.analysis.events import (
     ProjectCall,
 )
 from mxlint.analysis.flow.bindings import is_target
-from mxlint.analysis.heat import Heat
 from mxlint.analysis.interpreter.machine import Machine
+from mxlint.analysis.loops.heat import Heat
 from mxlint.analysis.project import Target
 from mxlint.analysis.values import Block, Object, Value, constant
 from mxlint.analysis.version import evident_major, likely_major

@@ -10,6 +10,11 @@ from operator import attrgetter
 from mxlint.source import tree
 from mxlint.source.text import LITERAL
 
+
+def is_async(loop: tree.For) -> bool:
+    return loop.text.startswith("async")
+
+
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _COMPOUND = (tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.Clause)
 _DEFINITIONS = (tree.FunctionDef, tree.ClassDef)

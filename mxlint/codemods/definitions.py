@@ -1,43 +1,100 @@
-"""Define a helper that several fixes in one file may need."""
+"""Define helpers and variables at the top level of the user's file."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
 from itertools import takewhile
 
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.bindings import index_of
-from mxlint.codemods import edits
+from mxlint.analysis.flow.paths import cell_of
+from mxlint.codemods import edits, imports
+from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
+_FIELD = re.compile(r"\{(\w+)\}")
+_BLANK_LINES_AROUND = 2
 
-def define_once(
-    plan: Plan, place: tree.Node, name: str, template: str, needs: Mapping[str, str]
-) -> None:
-    """Put a function or class below the file's imports, by the same edits for every place.
 
-    `needs` maps the template's fields to the APIs that they stand for.
+def define_helper(plan: Plan, place: tree.Node, name: str, template: str, /, **apis: str) -> str:
+    """Put a function or class below the imports, unless an earlier fix has, and give its name.
+
+    The template is indented by four spaces. `{name}` stands for the helper's name, which gets a
+    number if the file uses it already. Each keyword names a field, and the API that fills it.
+    Every place in a file gets the same edits, so several fixes define the helper once.
     """
     module = place.module
-    index = index_of(module)
-    if name in index.names:
-        earlier = index.top.bindings[name].definitions if name in index.top.bindings else []
-        is_helper = len(earlier) == 1 and isinstance(earlier[0], tree.FunctionDef | tree.ClassDef)
-        docstrings = template.split('"""')[1:2]
-        is_helper = is_helper and all(each.split("\n")[0] in earlier[0].text for each in docstrings)
-        plan.require(is_helper, place, f"the file uses the name `{name}` for something else")
-        spelt = {key: edits.spell(earlier[0], api)[0] for key, api in needs.items()}
-        if earlier[0].text.split() != template.format(**spelt).split():
-            plan.assume(earlier[0], f"`{name}` is as an earlier fix wrote it")
+    template = template.strip("\n").replace("    ", edits.indent_step(module))
+    apis = {field: api for field, api in apis.items() if f"{{{field}}}" in template}
+    if earlier := _earlier_helper(module, name, template):
+        spellings = {field: imports.spell(earlier, api)[0] for field, api in apis.items()}
+        expected = _filled(template, name=earlier.name, **spellings)
+        if earlier.text.split() != expected.split():
+            plan.assume(earlier, f"`{earlier.name}` is as an earlier fix wrote it")
+        return earlier.name
+
+    name = Names.in_file(module).new(name)
+    last_import = _last_import(place)
+    following = _statement_after(last_import) if last_import else syntax.placements(place)[-1][0]
+    spellings = {field: plan.spell(following, api) for field, api in apis.items()}
+    lines = _filled(template, name=name, **spellings).split("\n")
+    margin = [""] * _BLANK_LINES_AROUND
+    if last_import:
+        plan.insert_after(last_import, [*margin, *lines])
+        _leave_room_after(plan, last_import)
+    else:
+        plan.insert_before(following, [*lines, *margin])
+    return name
+
+
+def _leave_room_after(plan: Plan, last_import: tree.Node) -> None:
+    """The blank lines below the helpers are an edit of their own, so that helpers share them."""
+    module, next_line = last_import.module, edits.line_end(last_import) + 1
+    if cell_of(last_import) != cell_of(_statement_after(last_import)):
         return
-    last = _last_import(plan, place)
-    following = module.body[syntax.position_in(module.body, last) + 1]
-    source = template.format(**{key: plan.spell(following, api) for key, api in needs.items()})
-    lines = source.replace("    ", edits.indent_step(module)).split("\n")
-    gap = module.text[edits.line_end(last) : following.start]
-    blank_lines = len(gap) - len(gap.lstrip("\n")) - 1
-    plan.insert_after(last, ["", "", *lines, *[""] * max(0, 2 - blank_lines)])
+    start = module.text[next_line : next_line + _BLANK_LINES_AROUND]
+    if missing := _BLANK_LINES_AROUND - (len(start) - len(start.lstrip("\n"))):
+        plan.add(edits.insert(module, next_line, "\n" * missing))
+
+
+def _filled(template: str, /, **fields: str) -> str:
+    """Unlike `str.format`, this leaves the template's other braces alone."""
+    return _FIELD.sub(lambda found: fields.get(found[1], found[0]), template)
+
+
+def _earlier_helper(
+    module: tree.Module, name: str, template: str
+) -> tree.FunctionDef | tree.ClassDef | None:
+    """It has this name, perhaps with a number, and the first line of the template's docstring."""
+    summary = template.split('"""')[1].partition("\n")[0]
+    variables, names = index_of(module).top.bindings, Names()
+    while (candidate := names.new(name)) in index_of(module).names:
+        match variables[candidate].definitions if candidate in variables else []:
+            case [tree.FunctionDef() | tree.ClassDef() as helper] if summary in helper.text:
+                return helper
+    return None
+
+
+def _last_import(place: tree.Node) -> tree.Node | None:
+    """The end of the run of imports that brings in MXNet, or else of the first run."""
+    earlier = imports.top_imports(place.module, place.start)
+    if not earlier:
+        return None
+    body = place.module.body
+    first = next(filter(_imports_mxnet, earlier), earlier[0])
+    return list(takewhile(earlier.__contains__, body[syntax.position_in(body, first) :]))[-1]
+
+
+def _statement_after(statement: tree.Node) -> tree.Node:
+    body = statement.module.body
+    return body[syntax.position_in(body, statement) + 1]
+
+
+def _imports_mxnet(statement: tree.Node) -> bool:
+    aliases = getattr(statement, "names", ())
+    sources = (getattr(statement, "source", alias.name) for alias in aliases)
+    return any(each.partition(".")[0] == "mxnet" for each in sources)
 
 
 def define_global(plan: Plan, place: tree.Node, code: str, *, is_definition: bool = False) -> None:
@@ -52,17 +109,3 @@ def define_global(plan: Plan, place: tree.Node, code: str, *, is_definition: boo
         plan.insert_after(previous, ["", "", code])
     else:
         plan.insert_after(previous, [code] if isinstance(previous, tree.Assign) else ["", code])
-
-
-def _last_import(plan: Plan, place: tree.Node) -> tree.Node:
-    """The end of the run of imports that brings in MXNet, or else of the first run."""
-    body = place.module.body
-    imports = edits.top_imports(place.module, place.start)
-    plan.require(imports, place, "the file has no imports for a helper to follow")
-    first = next(filter(_imports_mxnet, imports), imports[0])
-    return list(takewhile(imports.__contains__, body[syntax.position_in(body, first) :]))[-1]
-
-
-def _imports_mxnet(statement: tree.Node) -> bool:
-    sources = (getattr(statement, "source", e.name) for e in getattr(statement, "names", ()))
-    return any(each.partition(".")[0] == "mxnet" for each in sources)

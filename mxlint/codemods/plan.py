@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Concatenate, NoReturn, ParamSpec
@@ -13,6 +12,8 @@ from mxlint.analysis.flow.bindings import FunctionNode, function_of
 from mxlint.analysis.flow.namespaces import listing_of
 from mxlint.analysis.hazards import Hazard, first_obstacle
 from mxlint.codemods import edits
+from mxlint.codemods.imports import spell
+from mxlint.codemods.names import Names
 from mxlint.findings import Assumption, AssumptionKind, Edit, Fix, Note, Span
 from mxlint.source import tree
 from mxlint.source.text import comments_in
@@ -166,14 +167,14 @@ class Plan:
 
     def spell_waitall(self, place: tree.Node) -> str:
         """Through whichever of `nd` and `npx` is at hand."""
-        spellings = [edits.spell(place, f"mxnet.{each}") for each in ("nd", "npx")]
+        spellings = [spell(place, f"mxnet.{each}") for each in ("nd", "npx")]
         namespace, imports = min(spellings, key=lambda each: (len(each[1]), each[0].count(".")))
         self._add_imports(place, imports)
         return f"{namespace}.waitall"
 
     def spell(self, place: tree.Node, dotted: str) -> str:
         """How code at this place names an API. The import is added if it is missing."""
-        spelling, imports = edits.spell(place, dotted)
+        spelling, imports = spell(place, dotted)
         self._add_imports(place, imports)
         return spelling
 
@@ -193,19 +194,8 @@ class Plan:
     def fresh_name(self, place: tree.Node, wanted: str) -> str:
         """A name that neither the file nor this plan uses."""
         self.adds_variable(place)
-        self._names.append(edits.fresh_name(place.module, wanted, self._names))
+        self._names.append(Names.in_file(place.module, self._names).new(wanted))
         return self._names[-1]
-
-    def add_helper(self, place: tree.Node, source: str) -> None:
-        """Define a function or class before the top-level statement that holds the place.
-
-        The source is indented by four spaces, which become the file's own step.
-        """
-        self._heed_listing(place.module, None)
-        step = edits.indent_step(place.module)
-        lines = source.strip("\n").split("\n")
-        lines = [re.sub("^(    )+", lambda e: step * (len(e[0]) // 4), line) for line in lines]
-        self.insert_before(syntax.placements(place)[-1][0], [*lines, "", ""])
 
     def to_fix(self) -> Fix:
         changes, rests_on = tuple(self._edits), tuple(self._assumptions)

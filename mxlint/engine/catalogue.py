@@ -74,10 +74,10 @@ def load_rules() -> tuple[Rule, ...]:
 
     found: dict[str, Rule] = {}
     for folder in importlib.import_module("mxlint.rules").__path__:
-        for path in sorted(Path(folder).rglob("[a-z]*.py")):
+        for path in sorted(Path(folder).rglob("*.py")):
             parts = path.relative_to(folder).with_suffix("").parts
-            module = importlib.import_module(".".join(("mxlint.rules", *parts)))
-            for value in vars(module).values():
+            name = ".".join(("mxlint.rules", *parts)).removesuffix(".__init__")
+            for value in vars(importlib.import_module(name)).values():
                 if isinstance(value, Rule) and found.setdefault(value.code, value) is not value:
                     raise RuntimeError(f"two rules have the code {value.code}")
     return tuple(found[code] for code in sorted(found))

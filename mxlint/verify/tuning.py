@@ -12,7 +12,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.codemods.operators.batch_helpers import SIZE_KEYWORD
 from mxlint.findings import Assumption, Edit, Fix, Span
 from mxlint.source.document import Document
 from mxlint.verify.clocks import batch_size, choose_pacing
@@ -24,6 +23,7 @@ from mxlint.verify.sources import Line, changed_lines, tree_of
 from mxlint.verify.timing import GivesUp, Stopwatch
 
 BATCHING_RULE, WORKERS_RULE = "MX407", "MX301"
+SIZE_KEYWORD = "max_samples"
 BATCH_FACTOR = 4
 MOST_WORKERS = 16
 _WORKERS_IN_TITLE = re.compile(r"\d+(?= workers)")

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.parts import conversions, trace_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.rule import Claim, rule
 from mxlint.source import tree
 
-from ._conversion import judge
+from ._shared.parts import conversions, trace_of
+from ._shared.plain_blocks import judge
 
 
 @rule("MX102", "block-could-be-hybrid", fixable=True)

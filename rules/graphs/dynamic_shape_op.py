@@ -1,8 +1,44 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.graph_costs import dynamic_shapes
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.nets.hot import hybridizations
 from mxlint.analysis.program import Program
+from mxlint.analysis.tracing.untraceable import has_dynamic_shape
+from mxlint.analysis.values import Block, named
 from mxlint.rule import Violation, note, rule
+
+from ._shared.parts import becomes_graph
+
+_MASKS = knowledge.words("< <= > >= == !=")
+
+
+def dynamic_shapes(program: Program) -> Iterator[tuple[Event, Event]]:
+    """The traced operators whose output shape depends on values, each with the `hybridize`."""
+    calls = hybridizations(program)
+    if not calls:
+        return
+    traced = (each for each in program.find("call") if each.frame.forward)
+    operators = (each for each in traced if has_dynamic_shape(each))
+    for event in (*operators, *filter(_masks, program.find("index"))):
+        forward = event.frame.forward
+        block = forward.receiver if forward else None
+        is_traced = isinstance(block, Block) and block in calls and becomes_graph(program, block)
+        if isinstance(block, Block) and is_traced and not _is_imperative_branch(program, event):
+            yield event, calls[block][-1]
+
+
+def _masks(index: Event) -> bool:
+    made = index.args.positional[0].origin if index.args.positional else None
+    return made is not None and made.kind == "operator" and made.name in _MASKS
+
+
+def _is_imperative_branch(program: Program, event: Event) -> bool:
+    """In 1.x, `mx.nd` operators only run on the untraced side of an `F is nd` test."""
+    is_direct = event.kind == "call" and event.receiver is not named(knowledge.F)
+    return is_direct and event.name.startswith("mxnet.nd.") and program.version < (2, 0)
 
 
 @rule("MX107", "dynamic-shape-op")

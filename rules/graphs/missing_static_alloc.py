@@ -1,17 +1,135 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event
-from mxlint.analysis.graphs.nets import is_loss, switches_on
-from mxlint.analysis.graphs.reuse import calls_with_flags, is_never_reused
+from mxlint.analysis.flow import order, paths
+from mxlint.analysis.flow.attributes import attributes_named
+from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.nets.hot import hybridizations, receiver_of, switches_on
+from mxlint.analysis.nets.structure import holders, is_loss
+from mxlint.analysis.nets.uses import unknown_uses
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block, Unknown, Value
-from mxlint.codemods.graphs.static_flags import STATIC_FLAGS_SINCE, add_static_flags, flags_to_add
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Block, Const, Unknown, Value
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
 from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
-from ._advice import advice_with
+from ._shared.advice import advice_with
+from ._shared.assumptions import rest_on
+from ._shared.closed_set import is_from_zoo, outsiders
+from ._shared.gradient_uses import higher_order_gradients
+from ._shared.reuse import is_all_seen, is_repeated, outer_runs
+from ._shared.static_flags import STATIC_FLAGS_SINCE, choose_flags
+from ._shared.static_shapes import static_alloc_hazard
+
+
+def calls_with_flags(program: Program, call: Event) -> list[Event]:
+    """The calls that give the same net `static_alloc` on every path through this one."""
+    net = call.receiver
+    others = hybridizations(program).get(net, []) if isinstance(net, Block) else []
+    flagged = (each for each in others if "static_alloc" in each.args.keywords)
+    return [each for each in flagged if call.frame.is_inside(each.frame)]
+
+
+def is_never_reused(program: Program, call: Event) -> bool:
+    """Whether the graph is only exported, runs a few times, or is replaced before it runs."""
+    net = call.receiver
+    if not isinstance(net, Block):
+        return _is_only_exported(program, call) or _unknown_net_runs_seldom(program, call)
+    runs = [each for each in outer_runs(program, net) if order.may_follow(each, [call])]
+    for later in calls_with_flags(program, call):
+        if later.index > call.index and not any(run.index < later.index for run in runs):
+            return True
+    if _is_only_exported(program, call) and not calls_with_flags(program, call):
+        # Other nets may share its layers, and have graphs of their own.
+        runs = [each for each in runs if each.receiver in holders(program, net)]
+        runs = [each for each in runs if each.frame.root is call.frame.root or each.frame.loops]
+    if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
+        return True  # it only composes symbols
+    if any(is_repeated(program, run.frame, call.frame) for run in runs):
+        return False
+    is_served = any(run.frame.root is not call.frame.root for run in runs)
+    since = call.index if runs and not call.frame.activation.is_assumed else 0
+    return is_all_seen(program, net, since) or (not is_served and _is_only_exported(program, call))
+
+
+def _unknown_net_runs_seldom(program: Program, call: Event) -> bool:
+    """For a net that other code makes, and that only this function's variable holds."""
+    definitions = paths.definitions_reaching(receiver_of(call))
+    if not definitions or not all(isinstance(each, tree.Name) for each in definitions):
+        return False
+    for use in (use for each in definitions for use in uses_of(program, each)):
+        if use.kind in ("unknown", "argument", "child"):
+            return False
+        is_run = use.kind == "call" or (use.kind == "method" and use.name not in _SETUP)
+        moments = order.moments(program, use.site) if is_run else []
+        if any(is_repeated(program, frame, call.frame) for frame, _ in moments):
+            return False
+    return True
+
+
+_SETUP = ("collect_params", "initialize", "hybridize", "save_parameters", "load_parameters")
+
+
+def _is_only_exported(program: Program, call: Event) -> bool:
+    net = variable_of(receiver_of(call))
+    for export in program.find("method", "export"):
+        is_near = export.frame.activation is call.frame.activation and export.index > call.index
+        if is_near and variable_of(receiver_of(export)) == net:
+            between = program.events[call.index : call.frame.activation.end]
+            return not any(
+                is_net_run(e) and e.frame.loops[len(call.frame.loops) :] for e in between
+            )
+    return False
+
+
+_STATIC_ALLOC_SUITS = "takes no higher-order gradients, and leaves no BatchNorm out of the loss"
+
+
+def flags_to_add(program: Program, call: Event) -> list[str]:
+    """For a call that has none. `static_alloc` alone suits any net of a model zoo."""
+    nets = _nets_of(program, call)
+    flags = choose_flags(program, nets)
+    is_known = all(isinstance(e, Block) and not _is_unprobed_zoo_net(program, e) for e in nets)
+    return flags if flags and is_known else ["static_alloc=True"]
+
+
+def _nets_of(program: Program, call: Event) -> list[Value]:
+    """The call runs for every net that reaches it."""
+    held = program.values_of(receiver_of(call))
+    return [each for each in held if not isinstance(each, Const)] or [call.receiver]
+
+
+def _is_unprobed_zoo_net(program: Program, net: Block) -> bool:
+    outside = outsiders(program, net)
+    return bool(outside) and all(map(is_from_zoo, outside))
+
+
+@planner("add the static flags")
+def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
+    assert isinstance(call.node, tree.Call)
+    nets = _nets_of(program, call)
+    hooks = attributes_named(program, "register_op_hook")
+    for node in (*(e.node for net in nets for e in higher_order_gradients(program, net)), *hooks):
+        plan.refuse(node, f"{quoted(node)} does not work with static allocation")
+    blocks = [each for each in nets if isinstance(each, Block)]
+    # The net already runs as a graph, so code that is out of sight can spoil little.
+    unseen = [e for net in blocks for e in unknown_uses(program, net)]
+    if len(blocks) < len(nets) or any(each.effect != "untried" for each in unseen):
+        plan.assume(call.node, f"the code that mxlint cannot follow {_STATIC_ALLOC_SUITS}")
+    hazards = [each for each in unseen if each.effect == "untried"]
+    hazards += filter(None, (static_alloc_hazard(program, net) for net in blocks))
+    to_prove = [each for each in blocks if not _is_unprobed_zoo_net(program, each)]
+    rest_on(plan, program, to_prove, hazards, "computes the same with static memory")
+    flags = flags_to_add(program, call)
+    plan.add_either(*(edits.add_arguments(call.node, each) for each in (flags, flags[:1])))
 
 
 @rule("MX104", "missing-static-alloc", fixable=True, severity=Severity.SMALL)

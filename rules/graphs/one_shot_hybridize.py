@@ -1,9 +1,58 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.graph_costs import one_shot_hybridizations
-from mxlint.analysis.program import Program
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.order import unknown_timing
+from mxlint.analysis.nets.hot import switches_on
+from mxlint.analysis.nets.structure import parents
+from mxlint.analysis.nets.uses import net_uses
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Block
 from mxlint.findings import Severity
 from mxlint.rule import Claim, Veto, Violation, note, rule
+
+from ._shared.parts import becomes_graph
+
+
+@once_per_program
+def one_shot_hybridizations(program: Program) -> dict[Event, Event]:
+    """Each `hybridize` in a script that then runs the net just once, with that run."""
+    entry = program.entry
+    if entry.is_notebook or program.find("call", *knowledge.CLOCKS):
+        return {}
+    found = {}
+    for call in program.find("method", "hybridize"):
+        net, root = call.receiver, call.frame.root
+        if not isinstance(net, Block) or not switches_on(call) or "backend" in call.args.keywords:
+            continue
+        if call.node.module is not entry or root.role != "module" or call.frame.loops:
+            continue
+        run = _only_run(program, net)
+        if run and run.index > call.index and run.frame.root is root:
+            found[call] = run
+    shared = {call.node for call in program.find("method", "hybridize") if call not in found}
+    return {call: run for call, run in found.items() if call.node not in shared}
+
+
+def _only_run(program: Program, net: Block) -> Event | None:
+    family = net.family()
+    if not becomes_graph(program, net) or net.part_of or net in parents(program):
+        return None
+    if net.api.startswith(knowledge.SYMBOL_BLOCK) or any(each.is_several for each in family):
+        return None
+    if any(e.meaning == "unknown" or e.use.name == "export" for e in net_uses(program, net)):
+        return None
+    done = [event for block in family for event in program.done_to(block)]
+    runs = [event for event in done if event.kind == "run" and not event.frame.forward]
+    if len(runs) != 1 or runs[0].receiver is not net:
+        return None
+    run = runs[0]
+    is_symbolic = any(a.style == "sym" for value in run.args.all() for a in value.each(Array))
+    if run.frame.loops or run.frame.in_data or is_symbolic or unknown_timing(program, run.node):
+        return None
+    return run
 
 
 @rule("MX106", "one-shot-hybridize", default=False, severity=Severity.SMALL)

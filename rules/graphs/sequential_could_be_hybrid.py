@@ -1,13 +1,32 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.parts import conversions, is_lone_layer
-from mxlint.analysis.graphs.reuse import is_only_a_list
+from mxlint.analysis.nets.uses import events_on, net_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.rule import Claim, rule
 from mxlint.source import tree
 
-from ._conversion import judge
+from ._shared.parts import conversions, is_lone_layer
+from ._shared.plain_blocks import judge
+
+
+def is_only_a_list(program: Program, blocks: list[Block]) -> bool:
+    """Whether containers' layers are only ever taken out and used one by one."""
+    used = [event for block in blocks for event in events_on(program, block)]
+    runs = [event for event in used if event.kind == "run" or event.name == "unroll"]
+    is_called = any(
+        e.receiver in blocks or getattr(e.receiver, "part_of", None) in blocks for e in runs
+    )
+    own = (
+        e
+        for block in blocks
+        for e in net_uses(program, block)
+        if block in (program.values_of(e.use.node) or [block])
+    )
+    is_indexed = any(each.use.kind in ("index", "iterate") for each in own)
+    return not is_called and (bool(runs) or is_indexed)
 
 
 @rule("MX103", "sequential-could-be-hybrid", fixable=True)

@@ -1,12 +1,120 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mxlint.analysis import syntax
-from mxlint.analysis.graphs.static_faults import static_faults
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow import order
+from mxlint.analysis.nets.hot import hybridizations, switches_on
+from mxlint.analysis.nets.uses import (
+    NetUse,
+    entries,
+    is_seen_after,
+    may_use_after,
+    net_uses,
+    times_of,
+)
 from mxlint.analysis.program import Program
-from mxlint.codemods.graphs.static_flags import remove_static_shape, wait_for_statistics
+from mxlint.analysis.values import Block, Const, constant
+from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
+
+from ._shared.parts import layer_of
+from ._shared.usage import is_training
+
+
+class StaticFault(NamedTuple):
+    call: Event
+    stale_reads: list[tree.Node]
+    """Statements that save statistics which nothing has waited for."""
+    renewal: tree.Node | None
+    """Code that gives the parameters new gradient arrays between two training passes."""
+
+
+def static_faults(program: Program) -> Iterator[StaticFault]:
+    for call in program.find("method", "hybridize"):
+        net, flag = call.receiver, call.args.keywords.get("static_shape")
+        if not (isinstance(net, Block) and isinstance(flag, Const) and flag.value):
+            continue
+        later = [each for each in hybridizations(program).get(net, ()) if each is not call]
+        runs = [run for run in entries(program, net) if order.is_seen_after(run, [call], net)]
+        training = list(filter(is_training, runs))
+        if not training or not switches_on(call) or any(order.may_follow(e, [call]) for e in later):
+            continue
+        renewal = next(_renewals(program, net, call, training), None)
+        stale = _stale_saves(program, net, training)
+        if renewal or stale:
+            yield StaticFault(call, stale, renewal)
+
+
+def _renewals(
+    program: Program, net: Block, call: Event, training: list[Event]
+) -> Iterator[tree.Node]:
+    for each in net_uses(program, net):
+        if _surely_renews(program, each) and is_seen_after(program, each, net, training):
+            for frame, position in times_of(program, each, net):
+                loops = [loop for loop in frame.loops if loop not in call.frame.loops]
+                if any(
+                    run.index >= position or any(loop in run.frame.loops for loop in loops)
+                    for run in training
+                ):
+                    yield each.site
+
+
+def _surely_renews(program: Program, found: NetUse) -> bool:
+    """A block's own `cast` drops its graph, and a new `grad_req` may equal the old one."""
+    if found.meaning == "new dtype":
+        return found.role == "parameter"
+    flags = (each.args.get(3, "force_reinit") for each in program.events_at(found.site))
+    return found.use.name == "initialize" and any(constant(each) is True for each in flags)
+
+
+def _stale_saves(program: Program, net: Block, training: list[Event]) -> list[tree.Node]:
+    layers = (layer_of(each) for each in net.family())
+    if not any(each and each.has_running_statistics for each in layers):
+        return []
+    found = []
+    for each in net_uses(program, net):
+        is_save = each.meaning == "reads values" and each.use.name.startswith(("save", "export"))
+        is_save = is_save and may_use_after(program, each, net, training)
+        for event in program.events_at(each.site) if is_save else ():
+            last = [run for run in training if run.index < event.index][-1:]
+            if last and not _may_wait_between(program, last[0], event):
+                found.append(syntax.statement_of(each.site))
+    return list(dict.fromkeys(found))
+
+
+def _may_wait_between(program: Program, run: Event, save: Event) -> bool:
+    """After a wait for anything that the pass computes, its statistics are at most a step old."""
+    for event in program.events[run.index : save.index]:
+        is_unseen = event.kind in ("call", "run") and not event.name
+        is_unseen |= event.kind == "method" and event.name == "update"
+        guards = (
+            e for e in event.frame.chain() if isinstance(e, Guard) and not save.frame.is_inside(e)
+        )
+        if (event.kind == "sync" or is_unseen) and not any(map(program.heat.is_rare, guards)):
+            return True
+    return False
+
+
+_RESULTS_CHANGE = "the results that the program has without `static_shape` are the ones wanted"
+_WHY = "# static_shape updates BatchNorm's statistics asynchronously"
+
+
+@planner("wait for BatchNorm's statistics")
+def wait_for_statistics(plan: Plan, statements: list[tree.Node]) -> None:
+    for statement in statements:
+        plan.insert_before(statement, [f"{plan.spell_waitall(statement)}()  {_WHY}"])
+    plan.assume(None, _RESULTS_CHANGE)
+
+
+@planner("remove `static_shape`")
+def remove_static_shape(plan: Plan, call: tree.Call, flag: tree.Argument) -> None:
+    plan.remove_argument(call, flag)
+    plan.assume(None, _RESULTS_CHANGE)
 
 
 @rule("MX111", "static-shape-hazard", fixable=True, severity=Severity.WRONG)

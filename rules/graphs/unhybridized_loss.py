@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.graphs.nets import hot_losses, may_be_hybridized
+from mxlint.analysis.nets.hot import hot_losses, may_be_hybridized
 from mxlint.analysis.program import Program
-from mxlint.codemods.graphs.hybridize import plan_hybridize_loss
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule, why_hot
 
-from ._advice import advice_with
+from ._shared.advice import advice_with
+from ._shared.hybridize import plan_hybridize_loss
 
 
 @rule("MX112", "unhybridized-loss", default=False, fixable=True, severity=Severity.SMALL)

@@ -3,19 +3,19 @@ from collections.abc import Iterator
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import assigned_value, is_target
-from mxlint.analysis.graphs.net_uses import entries
-from mxlint.analysis.graphs.nets import HotNet, hot_nets, may_be_hybridized
-from mxlint.analysis.graphs.parts import conversions, graphs_in, is_lone_layer
-from mxlint.analysis.heat import is_net_run
+from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.nets.hot import HotNet, hot_nets, may_be_hybridized
+from mxlint.analysis.nets.training import events_of_run, has_weights
+from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import last_name
-from mxlint.analysis.training import events_of_run, has_weights
 from mxlint.analysis.values import Block, Unknown, objects, sources_of
-from mxlint.codemods.graphs.hybridize import plan_hybridize
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 from mxlint.source import tree
 
-from ._advice import advice_with
+from ._shared.advice import advice_with
+from ._shared.hybridize import plan_hybridize
+from ._shared.parts import conversions, graphs_in, is_lone_layer
 
 
 @rule("MX101", "unhybridized-net", fixable=True)

@@ -1,10 +1,24 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from mxlint.analysis.input.datasets import stock_loaders
-from mxlint.analysis.input.sharing import sharing_conflict
+from mxlint.analysis.loaders.datasets import has_workers, stock_loaders
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Object
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
+
+from ._shared.sharing import Conflict, gpu_use, is_usual, shared_file, uses_threads
+
+
+def sharing_conflict(program: Program, loader: Object) -> Conflict | None:
+    threads = uses_threads(loader)
+    if threads is None or not has_workers(loader):
+        return None
+    if not threads and (used := gpu_use(program, loader)):
+        return Conflict(used, "gpu") if is_usual(program, loader, used) else None
+    return shared_file(program, loader, threads) if has_workers(loader, 2) else None
+
 
 _WORDING = {
     "threads": (

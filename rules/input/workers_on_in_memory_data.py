@@ -1,11 +1,33 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from mxlint.analysis.input.datasets import stock_loaders, workers_of
-from mxlint.analysis.input.plain_data import is_plain_arrays
+from mxlint.analysis.loaders.changed_data import later_changes
+from mxlint.analysis.loaders.datasets import option_of, stock_loaders, workers_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import constant
-from mxlint.codemods.input.workers import remove_workers
+from mxlint.analysis.values import Items, Object, constant
+from mxlint.codemods.plan import Plan, planner
 from mxlint.rule import Claim, Veto, Violation, note, rule
+
+from ._shared import batches
+from ._shared.plain_data import is_plain_arrays
+from ._shared.workers import set_workers
+
+
+@planner("load in the main process")
+def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[Object]) -> None:
+    for each in set_workers(plan, program, loader, 0, needless):
+        call = each.origin.node
+        plan.require(not option_of(each, "prefetch"), call, "`prefetch` asks for the workers")
+        plan.heed(later_changes(program, each, "the workers miss this change, which would show"))
+        plan.heed(batches.device_dependences(program, each))
+        plan.heed(batches.reading_ahead(program, each))
+        columns = each.wraps.origin.args.positional if each.wraps and each.wraps.origin else []
+        if any(isinstance(column, Items) for column in columns):
+            plan.assume(call, "the items of the data set's lists do not change")
+        if program.version >= (2, 0):
+            # The C++ loader that 2.0 uses for workers has its own shuffle, and casts to float32.
+            plan.assume(call, "the batches may have another order, and integer labels")
 
 
 @rule("MX302", "workers-on-in-memory-data", fixable=True)

@@ -1,12 +1,42 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
-from mxlint.analysis.input.datasets import stock_loaders
-from mxlint.analysis.input.sharing import repeated_draw
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.loaders.datasets import has_workers, sample_events, stock_loaders
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.codemods.input.worker_seeds import reseed_workers
+from mxlint.analysis.values import Object
 from mxlint.findings import Severity
+from mxlint.knowledge import data
 from mxlint.rule import Violation, note, rule
+
+from ._shared.sharing import is_usual, uses_threads
+from ._shared.worker_seeds import reseed_workers
+
+
+def repeated_draw(program: Program, loader: Object) -> Event | None:
+    """A draw in the project's code for a sample that every forked worker makes alike."""
+    if not has_workers(loader, 2) or uses_threads(loader) is not False:
+        return None
+    events = sample_events(program, loader)
+    if any(each.short_name == "seed" for each in events):
+        return None
+    return next((e for e in events if _is_inherited_draw(e) and is_usual(program, loader, e)), None)
+
+
+def _is_inherited_draw(event: Event) -> bool:
+    if event.kind == "method":
+        made = event.receiver.origin
+        return made is not None and made.name in data.GENERATORS and not made.frame.in_data
+    is_reseeded = event.name.startswith("random.") or event.name in data.GENERATORS
+    is_function = event.kind == "call" and event.short_name.islower()
+    is_own = event.name.startswith(("numpy.", "mxnet.nd.", "mxnet.np.", "mxnet.random."))
+    # The same flip or jitter of different images loses little.
+    is_image_operator = ".image." in event.name
+    is_draw = is_function and is_own and knowledge.is_random(event.name)
+    return is_draw and not (is_reseeded or is_image_operator)
 
 
 @rule("MX307", "workers-repeat-draws", fixable=True, severity=Severity.WRONG)

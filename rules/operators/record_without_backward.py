@@ -1,10 +1,65 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis.program import Program
-from mxlint.analysis.training import recorded_inference, takes_gradients
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Frame
+from mxlint.analysis.flow.bindings import index_of
+from mxlint.analysis.interpreter.waits import is_synced
+from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.nets.training import recording
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Object
 from mxlint.findings import Severity
+from mxlint.knowledge import training
 from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
+
+
+@once_per_program
+def takes_gradients(program: Program) -> bool:
+    """Whether any code of the program goes backward, also code that the run does not reach."""
+    return any(
+        "backward" in index.attributes or not index.called.isdisjoint(training.TAKE_GRADIENTS)
+        for index in map(index_of, program.modules)
+    )
+
+
+def recorded_inference(program: Program, record: Event) -> Event | None:
+    """A net's run under this `record()` call, if no unseen code can go backward from it."""
+    root = record.frame.root
+    after = (program.events[index] for index in range(record.index + 1, root.end))
+    runs = (event for event in after if event.frame.root is root and is_net_run(event))
+    run = next(runs, None)
+    scope = recording(run) if run else None
+    if not run or not scope or not syntax.contains(scope.node, record.node):
+        return None
+    if (root, run) in _given_to_unseen_code(program):
+        return None
+    calls = [each for each in run.frame.chain() if isinstance(each, Activation)]
+    returned = (each for call in calls[-2:] for value in call.returned for each in value.contents())
+    may_be_array = any(run in each.sources and not is_synced(each) for each in returned)
+    return None if run.frame.activation.is_assumed and may_be_array else run
+
+
+@once_per_program
+def _given_to_unseen_code(program: Program) -> set[tuple[Activation, Event | Frame]]:
+    """The sources of the values that unseen code gets, each with the root that hands it over."""
+    return {
+        (event.frame.root, source)
+        for event in filter(_is_unseen, program.events)
+        for value in event.args.all()
+        for each in value.contents()
+        if not is_synced(each)
+        for source in each.sources
+    }
+
+
+def _is_unseen(event: Event) -> bool:
+    if event.kind == "run":
+        return not isinstance(event.receiver, Object)
+    library = event.name.partition(".")[0]
+    return event.kind == "call" and library not in knowledge.LIBRARIES and library != "builtins"
 
 
 @rule("MX404", "record-without-backward", severity=Severity.SMALL)

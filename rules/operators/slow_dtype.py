@@ -1,9 +1,82 @@
-from collections.abc import Iterator
+from __future__ import annotations
 
-from mxlint.analysis.operators.dtypes import keeps_to_cpu, odd_types
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint.analysis.arrays.devices import runs_on_cpu
+from mxlint.analysis.arrays.dtypes import dtype_named
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.loops.heat import is_switched_off
+from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Object, Value
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
+
+_SYMBOL_TYPES = [f"mxnet.sym.{name}" for name in ("Cast", "cast", "Variable", "var")]
+_LAYERS = [f"mxnet.sym.{name}" for name in ("FullyConnected", "Convolution")]
+
+
+class Typed(NamedTuple):
+    choice: Event
+    dtype: str
+    work: Event
+    """What then computes in that type."""
+
+
+def odd_types(program: Program) -> Iterator[Typed]:
+    for find in (_nets, _symbols, _arrays):
+        for found in find(program):
+            guards = (each for each in found.choice.frame.chain() if isinstance(each, Guard))
+            if not any(map(is_switched_off, guards)):
+                yield found
+
+
+def _odd_type(value: Value | None) -> str:
+    name = dtype_named(value)
+    return name if name in ("float16", "float64") else ""
+
+
+def _nets(program: Program) -> Iterator[Typed]:
+    casts = [each for each in program.find("method", "cast") if isinstance(each.receiver, Block)]
+    built = [block.origin for block in program.blocks if "dtype" in block.origin.args.keywords]
+    for choice in dict.fromkeys((*casts, *built)):
+        is_cast = choice.kind == "method"
+        net = choice.receiver if is_cast else choice.result
+        dtype = _odd_type(choice.args.get(0 if is_cast else None, "dtype"))
+        if not dtype or not isinstance(net, Block) or (net.cls and not is_cast):
+            continue
+        done = [event for each in holders(program, net) for event in program.done_to(each)]
+        later = sorted((e for e in done if e.index > choice.index), key=lambda e: e.index)
+        until = next((e.index for e in later if e.name == "cast"), len(program.events))
+        runs = [e for e in later if e.kind == "run" and e.index < until]
+        runs = [run for run in runs if run.frame.root.role != "probe"]
+        if runs:
+            yield Typed(choice, dtype, next(filter(program.hot, runs), runs[0]))
+
+
+def _symbols(program: Program) -> Iterator[Typed]:
+    """A cast or an input that goes straight into a layer, in a program that runs a graph."""
+    runs = (run for run in program.find("run") if isinstance(run.receiver, Object))
+    run = next((each for each in runs if not isinstance(each.receiver, Block)), None)
+    for layer in program.find("call", *_LAYERS) if run else ():
+        data = layer.args.get(0, "data")
+        choice = data.origin if data else None
+        if run and choice and choice.name in _SYMBOL_TYPES:
+            position = None if choice.short_name.lower().startswith("var") else 1
+            if dtype := _odd_type(choice.args.get(position, "dtype")):
+                yield Typed(choice, dtype, run)
+
+
+def _arrays(program: Program) -> Iterator[Typed]:
+    """Hot arithmetic on an array that was made in float16."""
+    for work in program.find("operator"):
+        for operand in work.args.positional:
+            choice = operand.origin if isinstance(operand, Array) else None
+            if choice and choice.kind in ("call", "method"):
+                position = 0 if choice.name == "astype" else None
+                if _odd_type(choice.args.get(position, "dtype")) == "float16" and program.hot(work):
+                    yield Typed(choice, "float16", work)
 
 
 @rule("MX403", "slow-dtype")
@@ -47,4 +120,4 @@ def check(program: Program) -> Iterator[Violation]:
 
 def _is_on_cpu(program: Program, role: str) -> bool:
     """The callers of an uncalled function may well bring a GPU."""
-    return (role == "module" or program.target.device == "cpu") and keeps_to_cpu(program)
+    return program.target.device == "cpu" or (role == "module" and runs_on_cpu(program))

@@ -1,1 +1,1 @@
-"""Setup and measurement."""
+"""Setup that is repeated, or that slows what follows."""

@@ -1,15 +1,46 @@
+from __future__ import annotations
+
 from collections.abc import Iterator
 
+from mxlint.analysis.environment import variables
+from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.switches import (
-    always_happens,
-    endless_profilers,
-    installed_monitors,
-    variables,
-)
-from mxlint.analysis.values import constant
+from mxlint.analysis.values import certain_truth, constant
 from mxlint.findings import Severity
 from mxlint.rule import Violation, rule
+
+
+def always_happens(event: Event) -> bool:
+    """Whether every run of the program does this, whatever its options."""
+    guards = (frame for frame in event.frame.chain() if isinstance(frame, Guard))
+    is_certain = all(certain_truth(guard.test) is not None for guard in guards)
+    return is_certain and not event.frame.activation.is_assumed
+
+
+def endless_profilers(program: Program) -> list[Event]:
+    """The starts of the profiler that a hot loop follows, and nothing stops or reads."""
+    switches = program.find("call", "mxnet.profiler.set_state", "mxnet.profiler.profiler_set_state")
+    starts = [each for each in switches if constant(each.args.get(0, "state")) == "run"]
+    ends = ("pause", "dump", "dumps", "dump_profile")
+    if len(starts) < len(switches) or program.find("call", *(f"mxnet.profiler.{e}" for e in ends)):
+        return []
+    return [
+        start
+        for start in starts
+        if any(
+            run.index > start.index and (program.hot(run) or run.name == "fit")
+            for run in program.find("run")
+        )
+    ]
+
+
+def installed_monitors(program: Program) -> list[Event]:
+    """The calls that make a Monitor which every run then trains with."""
+    makers = program.find("call", "mxnet.monitor.Monitor", "mxnet.mon.Monitor")
+    installs = filter(always_happens, program.find("method", "fit", "install_monitor", "install"))
+    used = {value.origin for call in installs for value in (call.receiver, *call.args.all())}
+    return [each for each in makers if each in used]
+
 
 _NO_BULKING = "sends a graph's operators to the engine one by one"
 _COSTS: dict[tuple[str, object], str] = {

@@ -1,8 +1,78 @@
-from collections.abc import Iterator
+from __future__ import annotations
 
-from mxlint.analysis.program import Program
-from mxlint.analysis.setup.kvstores import has_sparse_weights, multi_gpu_stores
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint.analysis.events import Event
+from mxlint.analysis.interpreter.access import present
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Const, Items, Object, Value, constant
 from mxlint.rule import Violation, note, rule
+
+
+class Store(NamedTuple):
+    kind: object
+    """Such as "local"; `...` when unknown."""
+    choice: Event
+    """The call that names the kind, or leaves it to the default."""
+    gpus: Event
+    """The call that makes the GPUs which it serves."""
+    is_implicit: bool
+
+
+def multi_gpu_stores(program: Program) -> list[Store]:
+    """The key-value store of each Module and Trainer that may train on several GPUs."""
+    found = []
+    for call in program.find("method", "fit", "init_optimizer"):
+        module = call.receiver
+        if not isinstance(module, Object) or module.kind != "module" or module.cls:
+            continue
+        first = next(e for e in program.done_to(module) if e.name in ("fit", "init_optimizer"))
+        position = {"Module": 4, "FeedForward": 1}.get(module.name)
+        gpus = _several_gpus(module.origin.args.get(position, "context", "ctx"))
+        if gpus and call is first:
+            given = call.args.get(0 if call.name == "init_optimizer" else 5, "kvstore")
+            found.append(_store(call, given, "local", gpus))
+    trainers = [each for each in program.of_kind("trainer") if each.name == "Trainer"]
+    if trainers and (gpus := _gpus_of_gluon(program)):
+        found += [
+            _store(each.origin, each.origin.args.get(3, "kvstore"), "device", gpus)
+            for each in trainers
+        ]
+    return found
+
+
+def _store(call: Event, given: Value | None, default: str, gpus: Event) -> Store:
+    # Scripts often pass None in its place when there is one device.
+    stores = present(given) if given else []
+    made = stores[0].origin if len(stores) == 1 else None
+    if made and made.name == "mxnet.kv.create":
+        call, given, default = made, made.args.get(0, "name"), "local"
+    return Store(constant(given or Const(default)), call, gpus, given is None)
+
+
+def _gpus_of_gluon(program: Program) -> Event | None:
+    placements = program.find("method", "initialize", "reset_ctx", "reset_device")
+    placements += program.find("call", "mxnet.gluon.utils.split_and_load")
+    lists = (_several_gpus(value) for event in placements for value in event.args.all())
+    return next((gpus for gpus in lists if gpus), None)
+
+
+def _several_gpus(devices: Value | None) -> Event | None:
+    for option in devices.each(Items) if devices else ():
+        gpus = [e.origin for e in option.contents() if isinstance(e, Object) and e.name == "gpu"]
+        if gpus and option.length not in (0, 1):
+            return gpus[0]
+    return None
+
+
+@once_per_program
+def has_sparse_weights(program: Program) -> bool:
+    return any(
+        constant(event.args.keywords.get("stype")) == "row_sparse"
+        or constant(event.args.keywords.get("sparse_grad")) is True
+        for event in program.find("call")
+    )
 
 
 @rule("MX503", "local-kvstore")

@@ -1,8 +1,101 @@
-from collections.abc import Iterator
+from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint.analysis.events import Activation, Event, Frame, Guard
+from mxlint.analysis.flow import paths
+from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.threads import short_lived_runs
+from mxlint.analysis.values import Api, Block, Bound, Function, Object, Value, constant
+from mxlint.knowledge import data
 from mxlint.rule import Violation, note, rule
+from mxlint.source import tree
+
+
+class ThreadedRun(NamedTuple):
+    event: Event
+    node: tree.Node
+    """The call in a handler that leads to the net, or the one that makes the thread."""
+    run: Event
+    maker: tree.Node
+    """What starts a new thread each time."""
+
+
+def short_lived_runs(program: Program) -> Iterator[ThreadedRun]:
+    if server := _threading_server(program):
+        first: dict[Activation, Event] = {}
+        for run in filter(_runs_net, program.find("run")):
+            first.setdefault(run.frame.root, run)
+        for root, run in first.items():
+            if root.role == "handler":
+                calls = [e for e in run.frame.chain(root) if isinstance(e, Activation)]
+                yield ThreadedRun(run, calls[-2].node if calls[1:] else run.node, run, server)
+    for made in program.find("call", *data.THREADS, *data.THREAD_POOLS):
+        cause = _repeater(program, made)
+        for run in _runs_on(program, made)[:1] if cause else ():
+            yield ThreadedRun(made, made.node, run, (cause or made).node)
+
+
+def _runs_net(event: Event) -> bool:
+    return isinstance(event.receiver, Object) and is_net_run(event)
+
+
+def _threading_server(program: Program) -> tree.Node | None:
+    """Flask's own server has threads unless told otherwise, from Flask 1.0 on."""
+    for call in program.find("method", "run"):
+        made, options = call.receiver.origin, call.args.keywords
+        is_threaded = "threaded" not in options or constant(options["threaded"]) is True
+        if made and made.name == "flask.Flask" and is_threaded and not call.args.is_open:
+            return call.node
+    for each in program.objects:
+        bases = each.cls.foreign_bases if each.cls else []
+        if any(isinstance(e, Api) and data.THREADING_SERVERS.fullmatch(e.name) for e in bases):
+            return each.origin.node
+    return next(
+        (e.node for e in program.find("call") if data.THREADING_SERVERS.fullmatch(e.name)), None
+    )
+
+
+def _repeater(program: Program, made: Event) -> Frame | None:
+    """A loop that starts a few workers, to live as long as the program, is none."""
+    guards = (each for each in made.frame.chain() if isinstance(each, Guard))
+    if any(map(program.heat.is_rare, guards)):
+        return None
+    ends = [e.frame for e in _calls_on(program, made, "join", "shutdown", "close")]
+    if made.name in data.THREAD_POOLS:
+        ends += [each.frame for each in _calls_on(program, made) if each.frame.within(made.name)]
+    for loop in program.heat.each_round(made.frame):
+        is_endless = isinstance(loop.node, tree.While) and paths.is_endless(loop.node)
+        is_long = program.heat.kind(loop) not in ("device", "short")
+        if is_long and (is_endless or any(each.is_inside(loop) for each in ends)):
+            return loop
+    return made.frame.root if made.frame.root.role == "handler" else None
+
+
+def _calls_on(program: Program, made: Event, *names: str) -> list[Event]:
+    calls = program.find("method", *names)
+    return [e for e in calls if any(each.origin is made for each in e.receiver.options())]
+
+
+def _runs_on(program: Program, made: Event) -> list[Event]:
+    """The runs of nets in the functions that a thread or a pool is given."""
+    tasks = [made] if made.name in data.THREADS else _calls_on(program, made)
+    found = []
+    for task in tasks:
+        given = [each for value in task.args.all() for each in value.contents()]
+        has_net = any(isinstance(each, Block) for each in given)
+        for function in filter(None, map(_function_in, given)):
+            calls = (each.activation for each in program.calls_of(function.node))
+            events = (event for call in calls if call for event in program.inside(call))
+            found += [e for e in events if _runs_net(e) or (has_net and is_net_run(e))]
+        found += [task for each in task.args.positional[:1] if isinstance(each, Block)]
+    return found
+
+
+def _function_in(value: Value) -> Function | None:
+    callee = value.function if isinstance(value, Bound) else value
+    return callee if isinstance(callee, Function) else None
 
 
 @rule("MX505", "net-on-short-lived-threads")

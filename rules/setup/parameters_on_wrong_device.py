@@ -1,10 +1,130 @@
-from collections.abc import Iterator
+from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays import devices
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.loops.heat import is_net_run, is_switched_off
 from mxlint.analysis.program import Program
-from mxlint.analysis.setup.placements import misplaced_loads
-from mxlint.codemods.setup.placement import load_onto_device
+from mxlint.analysis.values import Array, Block, Const, Items, Value, constant, objects
+from mxlint.codemods import edits
+from mxlint.codemods.imports import move_method
+from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
+from mxlint.source import tree
+
+_PLACES = ("initialize", "reset_ctx", "reset_device", "load", "load_dict", "share_parameters")
+_LOADS = ("load_parameters", "load_params")
+
+
+class MisplacedLoad(NamedTuple):
+    load: Event
+    device: Value
+    evidence: Event
+    """The call that names the GPU."""
+    runs: list[Event]
+
+
+def misplaced_loads(program: Program) -> Iterator[MisplacedLoad]:
+    loads = [(each, each.receiver, 1) for each in program.find("method", *_LOADS)]
+    loads += [(e, e.result, 3) for e in program.find("call", f"{knowledge.SYMBOL_BLOCK}.imports")]
+    for load, net, position in loads:
+        if not isinstance(net, Block) or load.args.get(position, "ctx", "device"):
+            continue
+        if any(isinstance(each, Guard) and is_switched_off(each) for each in load.frame.chain()):
+            continue
+        runs = [each for each in program.done_to(net) if is_net_run(each)]
+        if runs and not _may_be_placed(program, net, load):
+            for device, evidence in _wanted_gpus(program, net, runs):
+                yield MisplacedLoad(load, device, evidence, runs)
+                break
+
+
+def _may_be_placed(program: Program, net: Block, load: Event) -> bool:
+    """Parameters that already have a device keep it when they are loaded."""
+    family = set(net.family())
+    if net.part_of or any(each.escape or _is_pretrained(each) for each in family):
+        return True
+    if any(net in each.children() for each in program.blocks) or devices.default_devices(
+        program, load
+    ):
+        return True
+    for call in program.find("method", *_PLACES, *_LOADS):
+        owner = getattr(call.receiver, "wraps", None) or call.receiver
+        is_placing = call.name not in _LOADS or len(call.args.all()) > 1
+        if call is not load and is_placing and (owner in family or not objects(owner, "block")):
+            return True
+    return False
+
+
+def _is_pretrained(block: Block) -> bool:
+    given = block.origin.args
+    return given.is_open or bool(constant(given.keywords.get("pretrained", Const(False))))
+
+
+def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tuple[Value, Event]]:
+    for run in runs:
+        for array in (
+            e for each in run.args.all() for e in each.contents() if isinstance(e, Array)
+        ):
+            device = devices.device_of(array)
+            if device and devices.is_gpu(program, device):
+                yield device, run
+    for name in ("ctx", "device"):
+        device = net.origin.args.keywords.get(name)
+        if device and devices.is_gpu(program, device):
+            yield device, net.origin
+
+
+@planner("load the parameters onto the GPU")
+def load_onto_device(plan: Plan, program: Program, found: MisplacedLoad) -> None:
+    call = found.load.node
+    if not isinstance(call, tree.Call):
+        plan.refuse(call, "the parameters are not loaded by a plain call")
+    plan.add_arguments(call, [f"ctx={_spell(plan, program, found.device, call)}"])
+    plan.assume(call, "the net is meant to run on that device, and its results are read from there")
+    for run in found.runs:
+        arguments = getattr(run.node, "args", [])
+        plan.require(not any(each.star for each in arguments), run.node, "its inputs are not named")
+        for argument, value in zip(arguments, run.args.all(), strict=False):
+            if not devices.is_on_gpu(program, value):
+                is_single = not found.device.each(Items) and not value.each(Items)
+                plan.require(is_single, argument, "it is not clear where this input should go")
+                device = _spell(plan, program, found.device, argument)
+                moved = f"{edits.as_operand(argument.value)}.{move_method(program)}({device})"
+                plan.replace(argument.value, moved)
+
+
+def _spell(plan: Plan, program: Program, device: Value, place: tree.Node) -> str:
+    """A variable that has the device at this place, or else a call with constant arguments."""
+    options = set(device.options())
+    written = [
+        e for each in options for e in program.expressions_of(each) if e.module is place.module
+    ]
+    written = [each for each in written if set(program.values_of(each)) >= options]
+    written.sort(key=lambda each: (not bindings.variable_of(each), each.start))
+    for candidate in written:
+        names = (each for each in syntax.walk([candidate]) if isinstance(each, tree.Name))
+        if all(_is_known_at(each, place) for each in names):
+            return candidate.text
+    plan.refuse(place, "the device has no name here")
+
+
+def _is_known_at(name: tree.Name, place: tree.Node) -> bool:
+    binding, function = bindings.binding_of(name), bindings.function_of(place)
+    index = bindings.index_of(place.module)
+    anchor = next(
+        each for each in syntax.walk([syntax.statement_of(place)]) if each in index.scopes
+    )
+    if binding is None or index.look_up(name.id, index.scopes[anchor]) is not binding:
+        return False
+    is_outer = binding.scope.runs_in.node is not function
+    return is_outer or all(each.end <= place.start for each in paths.definitions_reaching(name))
 
 
 @rule("MX506", "parameters-on-wrong-device", fixable=True)

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
-from mxlint.analysis.waiting.syncs import describe, serialized_device_loops
 from mxlint.rule import Violation, note, part, rule
+
+from ._shared.syncs import describe, serialized_device_loops
 
 
 @rule("MX202", "sync-in-device-loop")

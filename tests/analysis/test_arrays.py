@@ -1,8 +1,8 @@
-"""Shapes, dtypes and devices, as far as the code shows them."""
+"""Shapes and devices, as far as the code shows them."""
 
 import pytest
 
-from mxlint.analysis.flow import arrays
+from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.interpreter.roots import analyse
 from mxlint.analysis.project import Target
 from mxlint.source import tree
@@ -50,29 +50,3 @@ def ask(question, source):
 )
 def test_shapes(source, shape):
     assert ask(arrays.shape_of, source) == shape
-
-
-@pytest.mark.parametrize(
-    ("source", "dtype"),
-    [
-        ("nd.array(np.zeros(3))[0]", "float32"),
-        ("nd.zeros(3, dtype=np.double).reshape((1, 3))", "float64"),
-        ("x = nd.ones(3).astype('int32')\nx.asnumpy()", "int32"),
-        ("nd.array(nd.ones(3, dtype='float16'))", None),
-        ("nd.ones(3).astype(other.dtype)", None),
-    ],
-)
-def test_dtypes(source, dtype):
-    assert ask(arrays.dtype_of, source) == dtype
-
-
-@pytest.mark.parametrize(
-    ("source", "device"),
-    [
-        ("nd.ones(3, ctx=mx.gpu()) * 2", "mxnet.gpu"),
-        ("nd.ones(3).as_in_context(other.ctx)", None),
-        ("np.ones(3)", None),
-    ],
-)
-def test_devices(source, device):
-    assert ask(arrays.device_of, source) == device

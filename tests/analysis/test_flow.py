@@ -7,8 +7,8 @@ import pytest
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.uses import uses_of
-from mxlint.analysis.flow.variation import depends_on_iteration, variation
 from mxlint.analysis.interpreter.roots import analyse
+from mxlint.analysis.loops.variation import depends_on_iteration, variation
 from mxlint.analysis.project import Target
 from mxlint.source import tree
 from mxlint.source.syntax import fill

@@ -1,0 +1,1 @@
+"""What the code shows about an array: its shape, dtype and device."""

@@ -1,0 +1,74 @@
+"""What operators do to an array's axes, whether their lengths are numbers or unknowns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from mxlint.analysis.arrays.operations import Operation, flag, integers
+from mxlint.analysis.program import Program
+from mxlint.source import tree
+
+Length = TypeVar("Length")
+
+
+def changes_axes(operation: Operation) -> bool:
+    """Whether it reorders, adds or reduces axes, so that `axes_after` may know the result."""
+    return operation.name in ("transpose", "swapaxes", "expand_dims") or _reduces(operation)
+
+
+def axes_after(
+    program: Program, operation: Operation, axes: Sequence[Length], one: Length
+) -> list[Length] | None:
+    """The result's axes, or None if they are unknown. `one` is the length of a new axis."""
+    if _reduces(operation):
+        return _reduced(program, operation, axes, one)
+    rank = len(axes) + (operation.name == "expand_dims")
+    match operation.name, _positions(program, operation.options, rank):
+        case "transpose", [*order]:
+            return [axes[position] for position in order]
+        case "swapaxes", [first, second]:
+            swapped = list(axes)
+            swapped[first], swapped[second] = axes[second], axes[first]
+            return swapped
+        case "expand_dims", [position]:
+            return [*axes[:position], one, *axes[position:]]
+    return None
+
+
+def broadcast_axes(
+    left: Sequence[Length], right: Sequence[Length], one: Length, unknown: Callable[[], Length]
+) -> list[Length]:
+    """The axes of an element-wise operator's result."""
+    rank = max(len(left), len(right))
+    padded = ([one] * (rank - len(axes)) + list(axes) for axes in (left, right))
+    result = []
+    for first, second in zip(*padded, strict=True):
+        if second in (first, one):
+            result.append(first)
+        else:
+            result.append(second if first == one else unknown())
+    return result
+
+
+def _reduces(operation: Operation) -> bool:
+    return operation.row is not None and operation.row.rank == "reduces"
+
+
+def _reduced(
+    program: Program, operation: Operation, axes: Sequence[Length], one: Length
+) -> list[Length] | None:
+    given, keeps_axes = operation.option("axis"), flag(program, operation, "keepdims")
+    reduced = _positions(program, [given], len(axes)) if given else None
+    if reduced is None or keeps_axes is None or operation.option("exclude"):
+        return None
+    if keeps_axes:
+        return [one if position in reduced else length for position, length in enumerate(axes)]
+    return [length for position, length in enumerate(axes) if position not in reduced]
+
+
+def _positions(program: Program, arguments: list[tree.Argument], rank: int) -> list[int] | None:
+    """The axes that these arguments name, counted from the front."""
+    given = integers(program, arguments) or [None]
+    valid = [each % rank for each in given if each is not None and -rank <= each < rank]
+    return valid if len(valid) == len(given) else None

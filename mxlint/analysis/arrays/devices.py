@@ -1,0 +1,89 @@
+"""Which device an array is made on, and whether a program keeps to the CPU."""
+
+from __future__ import annotations
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event, Within
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Object, Unknown, Value, constant, objects
+from mxlint.knowledge import devices as known
+from mxlint.source import tree
+
+
+def is_gpu(program: Program, devices: Value | None) -> bool:
+    """Whether a device, or one in a list, is a GPU on a machine that has one."""
+    return any(_is_gpu(program, each) for each in (devices.contents() if devices else ()))
+
+
+def _is_gpu(program: Program, device: Value) -> bool:
+    if isinstance(device, Unknown):
+        made = device.origin
+        return made is not None and made.short_name in known.GPU_IF_THERE_IS_ONE
+    if not isinstance(device, Object) or device.kind != "device":
+        return False
+    if device.api == "mxnet.current_context":
+        chosen = default_devices(program, device.origin)
+        return any(_is_gpu(program, e) for e in chosen if getattr(e, "api", "") != device.api)
+    given = device.origin.args.get(0, "device_type") if device.api == "mxnet.Context" else None
+    return device.api == "mxnet.gpu" or constant(given) == "gpu"
+
+
+def is_on_gpu(program: Program, value: Value) -> bool:
+    return any(is_gpu(program, device_of(each)) for each in value.contents())
+
+
+def device_of(array: Value) -> Value | None:
+    """Like `Array.device`, but it also knows a device that is passed by position."""
+    if not isinstance(array, Array):
+        return None
+    made = array.origin
+    row = knowledge.function(made.name) if made and made.kind == "call" else None
+    if made and row and "ctx" in row.parameters:
+        return made.args.get(row.parameters.index("ctx"), "ctx", "device") or array.device
+    return array.device
+
+
+def default_devices(program: Program, event: Event) -> list[Value]:
+    """What the program has made the default device by then; nothing if it is still the CPU."""
+    for frame in event.frame.chain():
+        if isinstance(frame, Within) and isinstance(frame.node, tree.With):
+            managers = [each for item in frame.node.items for each in program.values_of(item.value)]
+            if chosen := [e for e in managers if objects(e, "device") or _is_gpu(program, e)]:
+                return chosen
+    earlier = [each for each in default_device_changes(program) if each.index < event.index]
+    return [option for each in earlier for value in each.args.all() for option in value.options()]
+
+
+@once_per_program
+def default_device_changes(program: Program) -> list[Event]:
+    return [*program.find("call", *known.SET_DEFAULT), *program.find("store", "default_ctx")]
+
+
+@once_per_program
+def runs_on_cpu(program: Program) -> bool:
+    """Whether this is a script in which every device that is named is known to be the CPU.
+
+    The setting `device` does not count: a fix must also be right where the code runs next.
+    """
+    if program.uses_gpu or not program.is_script:
+        return False
+    if any(isinstance(run.receiver, Unknown) for run in program.find("run")):
+        return False
+    calls = (*program.find("call"), *program.find("method"))
+    return all(_is_cpu(device) for call in calls for device in _devices_given_to(call))
+
+
+def _devices_given_to(call: Event) -> list[Value]:
+    # A Symbol's `bind` takes a device first, and that of a Module takes shapes.
+    is_module_bind = call.name == "bind" and isinstance(call.receiver, Object)
+    position = None if is_module_bind else known.position_in(call.name)
+    given = [value for name, value in call.args.keywords.items() if name in known.KEYWORDS]
+    if position is not None:
+        given += call.args.positional[position : position + 1]
+    return [device for value in given for device in value.contents()]
+
+
+def _is_cpu(device: Value) -> bool:
+    if isinstance(device, Object):
+        return device.api in known.CPUS or device.kind == "loader"
+    return constant(device) in (None, "cpu")

@@ -1,0 +1,67 @@
+"""Reads of arrays: whether a value is really an array, and of which interface."""
+
+from __future__ import annotations
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.aliases import rows_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Unknown, Value
+from mxlint.source import tree
+
+SCALAR_READS = knowledge.words("asscalar item float int bool") | {"truth test"}
+_NUMPY_STYLE_ONLY = knowledge.NUMPY_STYLE_SYNCS | {"float", "int"}
+
+
+def is_real(program: Program, sync: Event) -> bool:
+    """Whether an MXNet array is read here, and not something that was only taken for one."""
+    if sync.frame.in_data:
+        return False
+    if sync.name in knowledge.EXPLICIT_SYNCS:
+        return True
+    # An `mx.nd` array raises on these, so in a working program the value is something else.
+    is_impossible = sync.name in _NUMPY_STYLE_ONLY and not is_numpy_style(program, sync.receiver)
+    return not is_impossible and not is_guessed(sync.receiver)
+
+
+def is_guessed(value: Value) -> bool:
+    """Whether it is only taken for an array because a forward or a metric is given it."""
+    while (made := value.origin) and made.kind in ("index", "unpack", "operator"):
+        value = _first_array(made)
+    is_computed = any(isinstance(each, Event) and each.kind == "run" for each in value.sources)
+    return isinstance(value, Array) and not (value.origin or value.device or is_computed)
+
+
+def _first_array(made: Event) -> Value:
+    given = (made.receiver, *made.args.all())
+    return next((each for value in given for each in value.each(Array)), Unknown())
+
+
+def is_numpy_style(program: Program, value: Value) -> bool:
+    if program.version >= (2, 0) or program.opts_into_numpy:
+        return True
+    if isinstance(value, Array):
+        return value.style == "np"
+    runs = (each for each in value.sources if isinstance(each, Event) and each.kind == "run")
+    return any(getattr(_first_array(each), "style", "") == "np" for each in runs)
+
+
+def array_read_by(read: tree.Node) -> tree.Node | None:
+    """The `x` of `x.asscalar()` or `float(x)`."""
+    match read:
+        case tree.Call(func=tree.Attribute(value=array), args=[]):
+            return array
+        case tree.Call(args=[tree.Argument(value=array, keyword=None, star="")]):
+            return array
+    return None
+
+
+def is_temporary(program: Program, expression: tree.Node) -> bool:
+    """Whether the expression computes a new array, which no name leads to."""
+    if isinstance(expression, tree.BinOp | tree.Compare):
+        return not program.calls_at(expression)
+    if not isinstance(expression, tree.Call) or syntax.argument(expression, None, "out", "copy"):
+        return False
+    rows = rows_of(program, expression)
+    return bool(rows) and not any(row.aliases_input for row in rows)

@@ -1,1 +1,0 @@
-"""Questions about nets, tracing and cached graphs."""

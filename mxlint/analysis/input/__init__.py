@@ -1,1 +1,0 @@
-"""Questions about loaders, iterators and data sets."""

@@ -1,0 +1,1 @@
+"""Loaders, and the data sets that they read."""

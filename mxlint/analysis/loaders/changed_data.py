@@ -1,0 +1,156 @@
+"""What changes a loader's data once the loader exists. A copy of the data would miss it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Frame, Guard
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.aliases import is_library_buffer
+from mxlint.analysis.flow.assignments import assignments_to
+from mxlint.analysis.flow.bindings import binding_of, is_target, parent_of, variable_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.writes import writes_to
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.loaders.datasets import chain, fetch_of, sample_functions
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Api, Block, Bound, Const, Items, Object, Table, Unknown, Value
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+
+def state_of(loader: Object) -> list[Value]:
+    """The data sets and transforms, and all that they hold."""
+    found: list[Value] = [*(loader.wraps.options() if loader.wraps else ()), *chain(loader.wraps)]
+    seen = set(found)
+    for value in found:
+        held: list[Value] = []
+        if isinstance(value, Object):
+            held = [*value.attributes.values(), *([] if value.cls else value.origin.args.all())]
+            held += value.added if isinstance(value, Block) else []
+        elif isinstance(value, Items | Table):
+            held = value.held()
+        elif isinstance(value, Bound):
+            held = [*value.args, *value.keywords.values()]
+        options = (option for each in held for option in each.options())
+        fresh = [each for each in options if each not in seen and _has_identity(each)]
+        seen.update(fresh)
+        found += fresh
+    return found
+
+
+def _has_identity(value: Value) -> bool:
+    return value.origin is not None if isinstance(value, Unknown) else not isinstance(value, Const)
+
+
+def columns_of(loader: Object) -> list[tree.Node]:
+    """The expressions that give the library's data sets their arrays."""
+    bases = (each for each in chain(loader.wraps) if each.api and not each.cls and not each.wraps)
+    calls = (each.origin.node for each in bases if not data.READS_OWN_FILES.fullmatch(each.api))
+    return [each.value for call in calls if isinstance(call, tree.Call) for each in call.args]
+
+
+def shared_inputs(program: Program, loader: Object) -> list[tree.Node]:
+    """The variables and attributes that the code for one sample shares with other code."""
+    found: list[tree.Node] = []
+    for function in sample_functions(program, loader):
+        for node in syntax.walk([function]):
+            variable = variable_of(node)
+            if variable is None or program.calls_at(parent_of(node) or node):
+                continue
+            if any(isinstance(each, Api) for each in program.values_of(node)):
+                continue
+            home = variable.binding.scope.node
+            is_outer = home is None or not syntax.contains(function, home)
+            if is_outer or (variable.attributes and _is_made_outside(program, node)):
+                found.append(node)
+    return found
+
+
+def _is_made_outside(program: Program, attribute: tree.Node) -> bool:
+    owners = program.values_of(next(attribute.children()))
+    return any(isinstance(each, Object) and not each.origin.frame.in_data for each in owners)
+
+
+def changes_to(program: Program, loader: Object) -> Iterator[Hazard]:
+    """Where the program may change what the samples are made from. The texts are assumptions."""
+    state = set(state_of(loader))
+    wrappers = (*program.of_kind("dataset"), *program.of_kind("loader"))
+    harmless = {each.origin.node for each in wrappers if each.wraps and not each.cls}
+    harmless.update(each.origin.node for each in chain(loader.wraps))
+    harmless.update(each.node for each in program.done_to(loader) if each.kind == "store")
+    for expression in (*columns_of(loader), *shared_inputs(program, loader)):
+        if not is_target(expression) or isinstance(parent_of(expression), tree.AugAssign):
+            yield from (e for e in writes_to(program, expression) if e.node not in harmless)
+    for expression in shared_inputs(program, loader):
+        for target in assignments_to(program, expression):
+            stores = [each for each in program.events_at(target) if each.kind == "store"]
+            is_other_instance = stores and all(_is_stranger(e.receiver, state) for e in stores)
+            if not is_other_instance and (stores or binding_of(target)):
+                yield Hazard(target, "silent", f"{quoted(expression)} is assigned")
+
+
+def _is_stranger(owner: Value, state: set[Value]) -> bool:
+    is_alike = (getattr(each, "cls", None) is getattr(owner, "cls", None) for each in state)
+    return bool(getattr(owner, "cls", None)) and owner not in state and any(is_alike)
+
+
+def is_in_fetch(program: Program, loader: Object, node: tree.Node) -> bool:
+    """Whether the loader itself runs this for each sample."""
+    fetch = fetch_of(program, loader)
+    return any(fetch and frame.is_inside(fetch) for frame, _ in order.moments(program, node))
+
+
+def later_changes(program: Program, loader: Object, consequence: str) -> Iterator[Hazard]:
+    """Obstacles where the data is seen to change after the loader is built, else assumptions."""
+    for found in changes_to(program, loader):
+        node = found.node
+        if found.is_obstacle and _is_seen_later(program, loader, node):
+            yield Hazard(node, "silent", consequence)
+        elif found.is_assumption or order.may_run_after(program, node, [loader.origin], loader):
+            yield hazard(node, "unseen", "leaves the data as it is once the loader is built")
+    for column in columns_of(loader):
+        if any(map(is_library_buffer, program.values_of(column))):
+            yield hazard(column, "unseen", "is not written again once the loader is built")
+    for dataset in chain(loader.wraps):
+        for use in uses_of(program, dataset.origin.node):
+            events = program.events_at(use.site)
+            is_wrapped = any(isinstance(e.result, Object) and e.result.wraps for e in events)
+            if not is_wrapped and use.name not in ("builtins.len", "synsets"):
+                yield hazard(use.site, "unseen", "leaves the data set as it is")
+
+
+def _is_seen_later(program: Program, loader: Object, node: tree.Node) -> bool:
+    built = loader.origin
+    return any(
+        position > built.index
+        and frame.root is built.frame.root
+        and not (frame.in_data or _constructs(frame, built.frame))
+        and not (_is_rebuilt_first(frame, built.frame) or _is_other_branch(frame, built.frame))
+        for frame, position in order.moments(program, node)
+    )
+
+
+def _is_other_branch(frame: Frame, built: Frame) -> bool:
+    taken = {(e.node, e.parent, e.taken) for e in built.chain() if isinstance(e, Guard)}
+    guards = (each for each in frame.chain() if isinstance(each, Guard) and not each.loops)
+    return any((each.node, each.parent, not each.taken) in taken for each in guards)
+
+
+def _constructs(frame: Frame, built: Frame) -> bool:
+    """Whether this is part of another object's constructor, which fills only that object."""
+    calls = (e for e in frame.chain() if isinstance(e, Activation) and not built.is_inside(e))
+    return any(each.function and each.function.name == "__init__" for each in calls)
+
+
+def _is_rebuilt_first(frame: Frame, built: Frame) -> bool:
+    """Whether a second call of the function that builds the loader prepares its own data."""
+    return any(
+        one is not other and one.function and one.function is other.function
+        for one in frame.chain()
+        if isinstance(one, Activation) and not built.is_inside(one)
+        for other in built.chain()
+        if isinstance(other, Activation)
+    )

@@ -1,0 +1,108 @@
+"""What a loader has to do for each sample."""
+
+from __future__ import annotations
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Loop
+from mxlint.analysis.flow.bindings import FunctionNode
+from mxlint.analysis.loops.heat import feeders
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import Object, Value, constant
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+
+def batch_target(
+    program: Program, loop: tree.For | tree.Generator, loader: Object
+) -> tree.Node | None:
+    """The part of a loop's target that gets the loader's batches."""
+    target, source = loop.target, loop.iter
+    while loader not in program.values_of(source):
+        names = {each.name for each in program.events_at(source) if each.kind == "call"}
+        if not isinstance(source, tree.Call) or not source.args:
+            return None
+        if names == {"builtins.enumerate"} and isinstance(target, tree.Collection):
+            target = target.items[-1]
+        elif not names or not names <= data.ELEMENTWISE_WRAPPERS | {"builtins.iter"}:
+            return None
+        source = source.args[0].value
+    return target
+
+
+def chain(datasets: Value | None) -> list[Object]:
+    """A data set and those that it is derived from."""
+    found = datasets.each(Object) if datasets else []
+    for dataset in found:
+        inner = dataset.wraps.each(Object) if dataset.wraps else []
+        found.extend(each for each in inner if each not in found)
+    return found
+
+
+def has_known_data(loader: Object) -> bool:
+    """Whether all of its data sets are the project's, or are known to draw and keep nothing."""
+    datasets = chain(loader.wraps)
+    sources = (e for each in (loader, *datasets) if each.wraps for e in each.wraps.options())
+    return all(isinstance(each, Object) for each in sources) and all(
+        each.cls or each.wraps or data.FIXED_DATASETS.fullmatch(each.api) for each in datasets
+    )
+
+
+def fetch_of(program: Program, feeder: Object) -> Activation | None:
+    """The call that stands for a loader's or an iterator's work on one sample."""
+    return _fetches(program).get(feeder)
+
+
+@once_per_program
+def _fetches(program: Program) -> dict[Value, Activation]:
+    return {each.receiver: each for each in reversed(program.activations) if each.role == "data"}
+
+
+def sample_events(program: Program, feeder: Object) -> list[Event]:
+    """What the project's own code does when a loader or an iterator fetches."""
+    fetch = fetch_of(program, feeder)
+    return program.inside(fetch) if fetch else []
+
+
+def sample_functions(program: Program, feeder: Object) -> list[FunctionNode]:
+    fetch = fetch_of(program, feeder)
+    called = program.frames_in(fetch, Activation) if fetch else []
+    return list(dict.fromkeys(each.function.node for each in called if each.function))
+
+
+def workers_of(loader: Object) -> Value | None:
+    """The `num_workers` argument; None when it is left out."""
+    return option_of(loader, "num_workers")
+
+
+def option_of(loader: Object, name: str) -> Value | None:
+    """A loader's argument; None when it is left out, or given as None."""
+    given = loader.origin.args.get(data.LOADER_PARAMETERS.index(name), name)
+    return None if constant(given) is None else given
+
+
+def written_option(loader: Object, name: str) -> tree.Argument | None:
+    return syntax.argument(loader.origin.node, data.LOADER_PARAMETERS.index(name), name)
+
+
+def stock_loaders(program: Program) -> list[Object]:
+    loaders = program.of_kind("loader")
+    return [each for each in loaders if each.api == knowledge.DATA_LOADER and not each.cls]
+
+
+def passes_over(program: Program, feeder: Object) -> list[Loop]:
+    """The loops that draw batches from a loader or an iterator."""
+    return passes(program).get(feeder, [])
+
+
+@once_per_program
+def passes(program: Program) -> dict[Object, list[Loop]]:
+    return grouped((each, loop) for loop in program.loops for each in set(feeders(loop)))
+
+
+def has_workers(loader: Object, fewest: int = 1) -> bool:
+    """Whether it is known to have at least so many, if only by default."""
+    workers = workers_of(loader)
+    count = constant(workers)
+    is_per_core = workers and workers.origin and workers.origin.short_name == "cpu_count"
+    return bool(is_per_core) or (type(count) is int and count >= fewest)

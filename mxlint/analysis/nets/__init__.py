@@ -1,0 +1,1 @@
+"""Nets: their parts, their uses, and how they run and are trained."""

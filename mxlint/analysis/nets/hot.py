@@ -1,0 +1,159 @@
+"""Which nets run hot, which are hybridized, and where the code names them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.flow.bindings import binding_of
+from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.nets.structure import assignments, is_loss, parents
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.syntax import last_name
+from mxlint.analysis.values import Block, Object, Unknown, Value, constant
+from mxlint.source import tree
+
+
+class HotNet(NamedTuple):
+    block: Block
+    run: Event
+    """Its first hot run."""
+    cause: Frame
+    binding: Event | None
+    """The assignment that names it in the code that runs it."""
+
+
+def switches_on(call: Event) -> bool:
+    """Whether a `hybridize` call may switch the graph on."""
+    return constant(call.args.get(0, "active")) not in (False, 0)
+
+
+@once_per_program
+def hybridizations(program: Program) -> dict[Block, list[Event]]:
+    """For each block that any path hybridizes, itself or through a parent: those calls."""
+    found = defaultdict(list)
+    for call in program.find("method", "hybridize", "optimize_for"):
+        if isinstance(call.receiver, Block) and switches_on(call):
+            for block in call.receiver.family():
+                found[block].append(call)
+    return dict(found)
+
+
+def may_be_hybridized(program: Program, block: Block) -> bool:
+    """Whether the program hybridizes this block, or might where the analysis cannot see it."""
+    if (
+        block in hybridizations(program)
+        or block.escape
+        or block.api.startswith(knowledge.SYMBOL_BLOCK)
+    ):
+        return True
+    if block.cls and block.cls.find("hybridize"):
+        return True
+    if block.part_of and may_be_hybridized(program, block.part_of):
+        return True
+    if any(event.name == "export" for event in program.done_to(block)):
+        return True
+    # A call on something unknown may be on this net, if it goes by one of the net's names.
+    names = {last_name(event.node) for event in assignments(program).get(block, ())}
+    return any(
+        isinstance(call.receiver, Unknown) and last_name(receiver_of(call)) in names
+        for call in program.find("method", "hybridize")
+    )
+
+
+def receiver_of(call: Event) -> tree.Node:
+    """The expression whose method is called."""
+    match call.node:
+        case tree.Call(func=tree.Attribute(value=receiver)):
+            return receiver
+    return call.node
+
+
+def _is_made_by_parent(program: Program, block: Block) -> bool:
+    maker = block.origin.frame.activation.receiver
+    return maker in parents(program).get(block, ())
+
+
+@once_per_program
+def hot_nets(program: Program) -> list[HotNet]:
+    """The top-level nets that are built once and then run hot, hybridized or not."""
+    return [each for each in _hot_blocks(program) if not is_loss(each.block)]
+
+
+def hot_losses(program: Program) -> list[HotNet]:
+    return [each for each in _hot_blocks(program) if is_loss(each.block)]
+
+
+@once_per_program
+def _hot_blocks(program: Program) -> list[HotNet]:
+    found: dict[Block, HotNet] = {}
+    for run in program.find("run"):
+        block = run.receiver
+        if not isinstance(block, Block) or block in found or not is_net_run(run):
+            continue
+        cause = program.hot(run)
+        if cause is None or (block.origin.frame.is_inside(cause) and program.hot(block.origin)):
+            continue
+        if _is_setup(run, cause) or _waits_for_the_user(program, cause):
+            continue
+        if not _is_made_by_parent(program, block):
+            found[block] = HotNet(block, run, cause, binding_for(program, block, run))
+    return list(found.values())
+
+
+def _is_setup(run: Event, cause: Frame) -> bool:
+    """Whether the loop only builds objects, whose constructor runs the net to learn its shapes."""
+    called = (each.activation.function for each in run.frame.chain(cause))
+    own = cause.activation.function
+    return any(each and each is not own and each.name == "__init__" for each in called)
+
+
+def _waits_for_the_user(program: Program, cause: Frame) -> bool:
+    shows = program.find("call", *knowledge.WAITS_FOR_USER)
+    return any(cause in program.heat.each_round(each.frame) for each in shows)
+
+
+def hot_holders(program: Program, blocks: Iterable[Block]) -> list[HotNet]:
+    """The hot nets that are or hold one of these blocks, in order."""
+    found = {net for block in blocks for net in _hot_nets_by_member(program).get(block, ())}
+    return sorted(found, key=lambda net: net.run.index)
+
+
+@once_per_program
+def _hot_nets_by_member(program: Program) -> dict[Block, list[HotNet]]:
+    return grouped((block, net) for net in hot_nets(program) for block in net.block.family())
+
+
+@once_per_program
+def assignments_by_target(program: Program) -> dict[tree.Node, list[Event]]:
+    return grouped((event.node, event) for event in program.find("bind"))
+
+
+@once_per_program
+def _wrappers(program: Program) -> dict[Value, list[Object]]:
+    wrappers = program.of_kind("wrapper")
+    return grouped((net, each) for each in wrappers if each.wraps for net in each.wraps.options())
+
+
+def binding_for(program: Program, made: Object, use: Event) -> Event | None:
+    """The first assignment of an object whose name is still alive at `use`.
+
+    So not a factory's local variable, but its caller's.
+    """
+    holders = [made, *_wrappers(program).get(made, ())]
+    assigned = [event for each in holders for event in assignments(program).get(each, ())]
+    alive = {frame.activation for frame in use.frame.chain()}
+    for event in assigned:
+        if event.frame.activation in alive:
+            return next(e for e in assigned if e.frame.activation is event.frame.activation)
+    keepers = [event.frame.activation for event in assigned if outlives_its_call(event)]
+    return next((event for event in assigned if event.frame.activation in keepers), None)
+
+
+def outlives_its_call(binding: Event) -> bool:
+    variable = binding_of(binding.node)
+    function = binding.frame.activation.function
+    return function is None or variable is None or variable.scope.node is not function.node

@@ -1,0 +1,140 @@
+"""What a program records, trains and takes gradients of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event, Within
+from mxlint.analysis.loops.heat import is_update
+from mxlint.analysis.nets.structure import holders, parts_of
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Block, Object, Value, constant
+from mxlint.knowledge import training
+
+_PAUSE = "mxnet.autograd.pause"
+
+
+def recording(event: Event) -> Within | None:
+    """The `autograd.record()` block that is in force for this event."""
+    scope = event.frame.within(knowledge.RECORD, _PAUSE)
+    return scope if scope and knowledge.RECORD in scope.managers else None
+
+
+@once_per_program
+def updates(program: Program) -> list[Event]:
+    """The recordings, backward passes, optimiser steps and `fit` calls."""
+    found = (*program.find("call", knowledge.RECORD), *program.find("method"))
+    return [event for event in found if event.name == "fit" or is_update(event)]
+
+
+def recorded_runs(program: Program, blocks: Iterable[Block]) -> list[Event]:
+    done = (event for block in blocks for event in program.done_to(block))
+    return [event for event in done if event.kind == "run" and recording(event)]
+
+
+@once_per_program
+def _parameter_uses(program: Program) -> dict[Block, list[Event]]:
+    found: dict[Block, list[Event]] = {}
+    for event in (*program.find("method"), *program.find("store")):
+        used = event.receiver
+        if isinstance(used, Object) and used.kind in ("parameter", "parameters") and used.wraps:
+            for block in used.wraps.each(Block):
+                found.setdefault(block, []).append(event)
+    return found
+
+
+def parameter_uses(program: Program, blocks: Iterable[Block]) -> list[Event]:
+    """The methods called, and the attributes set, on these blocks' parameters."""
+    return [event for block in blocks for event in _parameter_uses(program).get(block, ())]
+
+
+def attribute_set(event: Event, attribute: str) -> Value | None:
+    """The value that `p.attribute = value` or `params.setattr("attribute", value)` gives."""
+    if event.kind == "store":
+        return event.args.get(0) if event.name == attribute else None
+    is_setter = event.name == "setattr" and constant(event.args.get(0, "name")) == attribute
+    return event.args.get(1, "value") if is_setter else None
+
+
+def owners_of(value: Value) -> list[Block] | None:
+    """The blocks that these parameters, or blocks, belong to; None if that is not known."""
+    found: list[Block] = []
+    for each in value.contents():
+        owner = each if isinstance(each, Block) else getattr(each, "wraps", None)
+        if not isinstance(owner, Block):
+            return None
+        found.append(owner)
+    return found
+
+
+@once_per_program
+def grad_req_settings(program: Program) -> list[tuple[Event, Value]]:
+    events = (*program.find("store", "grad_req"), *program.find("method", "setattr"))
+    return [(each, value) for each in events if (value := attribute_set(each, "grad_req"))]
+
+
+def relatives(program: Program, block: Block) -> set[Block]:
+    """The blocks that have parameters in common with this one."""
+    family = set(block.family())
+    parts = (each for whole in family for each in parts_of(program).get(whole, ()))
+    return {*holders(program, block), *family, *parts}
+
+
+def may_concern(program: Program, value: Value, block: Block) -> bool:
+    """Whether these may be some of the block's parameters."""
+    owners = owners_of(value)
+    return owners is None or not relatives(program, block).isdisjoint(owners)
+
+
+def gradient_reads(program: Program, block: Block) -> list[Event]:
+    """The calls that may hand out the gradients of a block's parameters."""
+    reads = program.find("method", "grad", "list_grad")
+    found = [each for each in reads if may_concern(program, each.receiver, block)]
+    return found + program.find("call", "mxnet.autograd.grad")
+
+
+@once_per_program
+def _built_on_parameters(program: Program) -> list[tuple[Block, Value]]:
+    given = ((each, each.origin.args.keywords.get("params")) for each in program.blocks)
+    return [(each, value) for each, value in given if value and constant(value) is not None]
+
+
+def shares_parameters(program: Program, block: Block) -> Event | None:
+    """Where a block is built on another's parameters, if either is related to this one."""
+    for other, given in _built_on_parameters(program):
+        if other in relatives(program, block) or may_concern(program, given, block):
+            return other.origin
+    calls = program.find("method", "share_parameters")
+    return next(
+        (e for e in calls for v in (e.receiver, *e.args.all()) if may_concern(program, v, block)),
+        None,
+    )
+
+
+def has_weights(block: Block) -> bool:
+    return any(training.has_weights(each.api) for each in block.family() if not each.cls)
+
+
+def freezes_symbols(program: Program) -> bool:
+    """Whether a Module has fixed parameters, or a graph stops a gradient."""
+    fixed = (e.origin.args.keywords.get("fixed_param_names") for e in program.of_kind("module"))
+    stops = (f"mxnet.{space}.{name}" for space in ("sym", "nd") for name in training.STOP_GRADIENT)
+    return any(e and constant(e) is not None for e in fixed) or bool(program.find("call", *stops))
+
+
+def events_of_run(program: Program, run: Event) -> Iterator[Event]:
+    """What happens in the forward methods of a whole net's run."""
+    for index in range(run.index + 1, len(program.events)):
+        if program.events[index].frame.forward is None:
+            return
+        yield program.events[index]
+
+
+def layers_of(program: Program, block: Block) -> list[Block]:
+    """A Sequential's children in order; none unless the run has seen each of them added once."""
+    added = [each for each in block.added if isinstance(each, Block)]
+    adds = (each for each in program.done_to(block) if each.name == "add")
+    is_exact = all(each.frame.branch is block.origin.frame.branch for each in adds)
+    is_whole = not block.part_of and len(added) == len(block.added)
+    return added if block.name.endswith("Sequential") and is_exact and is_whole else []

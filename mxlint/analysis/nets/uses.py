@@ -1,0 +1,255 @@
+"""Every use that a program makes of a net, its parts, its holders and its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Frame
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.bindings import function_of, is_builtin, variable_of
+from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
+from mxlint.analysis.hazards import Effect, Hazard, hazard
+from mxlint.analysis.nets.hot import outlives_its_call
+from mxlint.analysis.nets.meanings import Meaning, Role, meaning_of
+from mxlint.analysis.nets.structure import assignments, holders, members
+from mxlint.analysis.nets.unrolling import is_in_fused_unroll, is_stock_cell
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Block, Const, Function, Object, Unknown, Value, objects
+from mxlint.knowledge.net_effects import THREAD_IDENTITIES
+from mxlint.source import tree
+
+_ONLY_LOOKS = ("none", "part", "parameters", "parameter", "name")
+_USED_AS_SEEN = "runs on one thread at a time, and uses the net only as analysed"
+
+
+class NetUse(NamedTuple):
+    meaning: Meaning
+    role: Role
+    use: Use
+
+    @property
+    def site(self) -> tree.Node:
+        return self.use.site
+
+
+def events_on(program: Program, net: Block) -> list[Event]:
+    """All that the run saw done to the net or to a piece of it, in order."""
+    found = (event for block in members(program, net) for event in program.done_to(block))
+    return sorted(found, key=lambda event: event.index)
+
+
+def entries(program: Program, graph: Block) -> list[Event]:
+    """The runs that enter the graph, or a piece of it, from outside."""
+    inside = set(members(program, graph))
+    return [
+        run
+        for run in events_on(program, graph)
+        if run.kind == "run" and not (run.frame.forward and run.frame.forward.receiver in inside)
+    ]
+
+
+def net_uses(program: Program, net: Block) -> list[NetUse]:
+    """The list is complete: where the net gets out of sight, there is an "unknown" use."""
+    known = _known(program)
+    if net not in known:
+        inside = members(program, net)
+        related = dict.fromkeys(above for each in inside for above in holders(program, each))
+        known[net] = _follow(program, list(related))
+    return known[net]
+
+
+@once_per_program
+def _known(program: Program) -> dict[Block, list[NetUse]]:
+    return {}
+
+
+def noticeable_uses(program: Program, net: Block) -> list[NetUse]:
+    """Those that a graph may change, or that may change a graph."""
+    harmless = (*_ONLY_LOOKS, "reads values")
+    return [each for each in net_uses(program, net) if each.meaning not in harmless]
+
+
+def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
+    """What any fix to the net must assume about the code that the analysis cannot follow."""
+    made = net.origin
+    builders = list(order.unseen_entries(program, made.node))
+    # Whoever calls such a builder gets a net of its own, and can do no more than pass options.
+    is_private = _stays_in_its_call(program, net)
+    if net.is_several:
+        yield Hazard(made.node, "doubt", "every net that this code builds is used alike")
+    for caller in builders[:1]:
+        yield hazard(caller, "untried" if is_private else "doubt", _USED_AS_SEEN)
+    if made.frame.activation.is_assumed and not builders:
+        yield Hazard(made.node, "doubt", "the callers of this code only feed the net arrays")
+    for each in net_uses(program, net):
+        if each.meaning == "unknown":
+            is_understood = _visitor_of(program, each.use) or _unrolls_stock_cell(program, each.use)
+            effect: Effect = "untried" if is_understood else "doubt"
+            yield hazard(each.site, effect, "leaves the net as it is, and only feeds it arrays")
+        elif each.meaning not in _ONLY_LOOKS:
+            user = _unseen_user(program, each, net)
+            if user and not (is_private and user in builders):
+                yield hazard(user, "doubt", _USED_AS_SEEN)
+
+
+def _stays_in_its_call(program: Program, net: Block) -> bool:
+    """A server's handler may keep its net in a cache."""
+    whole = holders(program, net)[-1]
+    if any(map(outlives_its_call, assignments(program).get(whole, ()))):
+        return False
+    is_served = net.origin.frame.root.role not in ("module", "assumed")
+    return not is_served or _is_cached_per_thread(program, whole)
+
+
+def _is_cached_per_thread(program: Program, net: Block) -> bool:
+    """Whether it is only put into dictionaries that a function picks by the running thread."""
+    pickers = (each.frame.activation for each in program.find("call", *THREAD_IDENTITIES))
+    picked = {each for call in pickers for value in call.returned for each in value.options()}
+    stores = [each for each in program.find("set-item") if net in each.args.positional[1:]]
+    return bool(stores) and all(picked.issuperset(each.receiver.options()) for each in stores)
+
+
+def _unrolls_stock_cell(program: Program, use: Use) -> bool:
+    """That calls the cell once for each time step."""
+    cells = program.values_of(use.node) if (use.kind, use.name) == ("method", "unroll") else []
+    return bool(cells) and all(map(is_stock_cell, cells))
+
+
+def _visitor_of(program: Program, use: Use) -> Function | None:
+    """The project's function in `net.apply(function)`, whose own uses are followed."""
+    is_apply = use.kind == "method" and use.name == "apply"
+    given = syntax.argument(use.site, 0, "fn") if is_apply else None
+    match program.values_of(given.value) if given else []:
+        case [Function(node=node, decorators=[]) as visitor] if node.params:
+            return None if node.params[0].kind else visitor
+    return None
+
+
+def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | None:
+    """A function that nothing calls counts only if it gets to the net by itself."""
+    seen = program.evaluations_of(found.use.node)
+    made_up = (each.value for each in seen if each.frame.root.is_assumed)
+    is_out_of_reach = bool(seen) and all(isinstance(each, Unknown) for each in made_up)
+    for caller in order.unseen_entries(program, found.site):
+        is_uncalled = isinstance(caller, tree.FunctionDef) and not caller.decorators
+        if not (is_uncalled and is_out_of_reach and program.calls_of(caller)):
+            return caller
+    return None
+
+
+def is_seen_after(program: Program, found: NetUse, net: Block, earlier: list[Event]) -> bool:
+    """Whether the run saw the use happen to this very net after one of the events."""
+    related = {*members(program, net), *holders(program, net)}
+    return not any(each.is_several for each in related) and any(
+        order.is_seen_after_at(each.frame, each.position, earlier, net)
+        for each in program.evaluations_of(found.use.node)
+        for value in each.value.contents()
+        if not isinstance(value, Unknown) and _may_belong(value, related)
+    )
+
+
+def times_of(program: Program, found: NetUse, net: Block) -> list[tuple[Frame, int]]:
+    """When the use was seen to happen to this net, and not to another that the same code serves."""
+    related = {*members(program, net), *holders(program, net)}
+    return [
+        (each.frame, each.position)
+        for each in program.evaluations_of(found.use.node)
+        if any(_may_belong(value, related) for value in each.value.options())
+    ]
+
+
+def _may_belong(value: Value, blocks: set[Block]) -> bool:
+    if isinstance(value, Object) and value.kind in ("parameter", "parameters") and value.wraps:
+        return any(_may_belong(each, blocks) for each in value.wraps.options())
+    return value in blocks if isinstance(value, Block) else not isinstance(value, Const)
+
+
+def may_use_after(program: Program, found: NetUse, net: Block, earlier: list[Event]) -> bool:
+    """Whether the use may happen to this net after one of the events."""
+    times = times_of(program, found, net)
+    seen = program.evaluations_of(found.use.node)
+    if not seen and _is_in_constructor(found.use.node):
+        return False
+    if seen and all(_is_being_built(each.value, each.frame) for each in seen):
+        # Each call works on a block of its own, so it does not matter when others are made.
+        return any(order.is_seen_after_at(frame, at, earlier, net) for frame, at in times)
+    return order.may_run_after(program, found.site, earlier, net, times if seen else None)
+
+
+def _is_in_constructor(node: tree.Node) -> bool:
+    """Whether a constructor gets to this through its own instance."""
+    variable, function = variable_of(node), function_of(node)
+    if variable is None or not isinstance(function, tree.FunctionDef):
+        return False
+    return function.name == "__init__" and variable.binding.definitions == function.params[:1]
+
+
+def _is_being_built(value: Value, frame: Frame) -> bool:
+    call = frame.activation
+    options = value.options()
+    return bool(call.parent) and all(isinstance(e, Block) and _builds(call, e) for e in options)
+
+
+def _builds(call: Activation, block: Block) -> bool:
+    is_constructor = call.function is not None and call.function.name == "__init__"
+    return block.origin.frame.is_inside(call) or (is_constructor and call.receiver is block)
+
+
+_Start: TypeAlias = tuple[Role, tree.Node, tuple[int | None, ...]]
+"""An expression, and the keys that lead from its value to a block or its parameters."""
+
+
+def _follow(program: Program, blocks: list[Block]) -> list[NetUse]:
+    starts: dict[_Start, None] = {}
+    for block in blocks:
+        starts.update(dict.fromkeys(("block", node, ()) for node in _names_of(program, block)))
+        for value in block.attributes.values():
+            for parameter in objects(value, "parameter"):
+                nodes = program.expressions_of(parameter)
+                starts.update(dict.fromkeys(("parameter", node, ()) for node in nodes))
+    pending, found = list(starts), {}
+    for role, node, keys in pending:
+        for use in uses_of_elements(program, node, *keys) if keys else uses_of(program, node):
+            if (role, use) in found or order.is_unreachable(program, use.site):
+                continue
+            if is_in_fused_unroll(program, use.site):
+                continue
+            meaning = meaning_of(program, role, use, blocks)
+            found[role, use] = NetUse(meaning, role, use)
+            if (start := _result_of(program, meaning, use)) and start not in starts:
+                starts[start] = None
+                pending.append(start)
+    return sorted(found.values(), key=lambda each: (each.site.module.path, each.site.start))
+
+
+def _names_of(program: Program, block: Block) -> Iterator[tree.Node]:
+    yield from program.expressions_of(block)
+    yield from (each.node for each in assignments(program).get(block, ()))
+    for cls in block.cls.lineage if block.cls else ():
+        for member in cls.members.values():
+            if isinstance(member, Function) and member.owner and _takes_instance(member):
+                yield member.node.params[0]
+                calls = (e for e in syntax.walk([member.node]) if isinstance(e, tree.Call))
+                yield from (e for e in calls if is_builtin(e.func, "super") and not e.args)
+
+
+def _takes_instance(method: Function) -> bool:
+    return bool(method.node.params) and {"staticmethod", "classmethod"}.isdisjoint(
+        method.decorators
+    )
+
+
+def _result_of(program: Program, meaning: Meaning, use: Use) -> _Start | None:
+    """Where the search goes on, if the use gives more of the net."""
+    if visitor := _visitor_of(program, use):
+        return "block", visitor.node.params[0], ()
+    if meaning == "part":
+        return "block", use.site, ()
+    if meaning == "parameters":
+        return "parameters", use.site, ()
+    if meaning == "parameter":
+        keys = {"values": (None,), "items": (None, 1)}.get(use.name, ())
+        return "parameter", use.site, keys
+    return None

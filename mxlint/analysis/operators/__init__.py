@@ -1,1 +1,0 @@
-"""Questions about operators, data types and gradients."""

@@ -1,0 +1,1 @@
+"""Whether a forward method can be traced into a graph."""

@@ -1,0 +1,48 @@
+"""When `x += y` in a forward method can become `x = x + y`, which a graph can do."""
+
+from __future__ import annotations
+
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.aliases import bases_of, gives_alias, shares_memory_with
+from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Items, Object
+from mxlint.source import tree
+
+
+def has_one_name(program: Program, change: Event, name: tree.Name) -> bool:
+    """Whether only this variable can see the array, so that rebinding it is as good as a write."""
+    start = change.frame.activation.index
+    for array in bases_of(change.receiver.each(Array)):
+        made = array.origin
+        if isinstance(array, Array) and array.alternatives:
+            continue
+        if made is None or made.index < start or isinstance(made.receiver, Items):
+            return False
+        is_parameter = isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
+        if is_parameter or (made.kind != "run" and shares_memory_with(made)):
+            return False
+    for definition in paths.definitions_reaching(name):
+        match parent_of(definition):
+            case tree.AugAssign():
+                pass
+            case tree.Assign(targets=[_], value=tree.Call() | tree.BinOp() | tree.Constant()):
+                pass
+            case _:
+                return False
+        reads = paths.references_reached(definition)
+        if any(_keeps(program, each) and paths.may_reach(each, name) for each in reads):
+            return False
+    return True
+
+
+def _keeps(program: Program, read: tree.Node) -> bool:
+    """Whether this read may give the array, or a view of it, another name."""
+    if isinstance(parent_of(read), tree.AugAssign | tree.Return):
+        return False
+    uses = uses_of(program, read)
+    return not uses or any(
+        use.node is not read or use.kind == "unknown" or gives_alias(program, use) for use in uses
+    )

@@ -1,0 +1,90 @@
+"""The steps of a forward method that a graph may freeze without one run showing it.
+
+MXNet 1.x traces with symbols, which have no sizes or values, so only Python's own results can
+freeze. MXNet 2.0 traces with arrays, so there an operator must be known to keep nothing of them.
+"""
+
+from __future__ import annotations
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.tracing.symbolic import index_parts, integer_of
+from mxlint.analysis.values import Array, Block, Function, Items, Object, Value
+from mxlint.source import tree
+
+_SEE_NO_VALUES = frozenset(
+    f"builtins.{name}"
+    for name in knowledge.words("enumerate isinstance len list reversed sum super tuple zip")
+)
+_LIST_METHODS = ("append", "extend", "insert", "pop", "reverse")
+
+
+def doubt_about(program: Program, event: Event) -> Hazard | None:
+    """For an event of a forward method that has no known hazard."""
+    if event.kind == "run":
+        owner = event.frame.forward.receiver if event.frame.forward else None
+        is_child = isinstance(owner, Block) and _whole(event.receiver) in owner.family()
+        return None if is_child else hazard(event, "doubt", "runs a part of this net")
+    if _is_operator(event):
+        if any(each.each(Function) for each in event.args.all()):
+            return hazard(event, "doubt", "is given only functions that can be traced")
+        if program.version < (2, 0):
+            return hazard(event, "doubt", "gives the same in a graph") if _fails(event) else None
+        return None if _keeps_no_size(event) else hazard(event, "doubt", "keeps no size of a batch")
+    if event.kind in ("call", "method") and not _is_plain_python(event):
+        return hazard(event, "doubt", "gives the same on every call")
+    return None
+
+
+def _whole(block: Value) -> Value:
+    return _whole(block.part_of) if isinstance(block, Block) and block.part_of else block
+
+
+def _is_operator(event: Event) -> bool:
+    if event.kind == "call":
+        return event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx.", "mxnet.sym."))
+    return event.kind in ("method", "index") and isinstance(event.receiver, Array)
+
+
+def _fails(event: Event) -> bool:
+    """Whether some call of its symbolic form was seen to differ."""
+    row = knowledge.function(event.name) or knowledge.method("nd", event.name)
+    return row is not None and row.symbolic_parameters is not None and 1 not in row.traces
+
+
+def _keeps_no_size(event: Event) -> bool:
+    if event.kind == "index":
+        return _is_free_index(event)
+    row = knowledge.function(event.name) or knowledge.method("np", event.name)
+    is_placed = not {"ctx", "device"}.isdisjoint(event.args.keywords)
+    return row is not None and 2 in row.traces and not is_placed
+
+
+def _is_free_index(event: Event) -> bool:
+    """A slice of the first axis keeps the first call's batch size, and so does a negative index."""
+    if not isinstance(event.node, tree.Subscript) or event.name == "iteration":
+        return False
+    first, *rest = index_parts(event.node)
+    is_whole = isinstance(first, tree.Slice) and not any(first.children())
+    is_row = (integer_of(first) or 0) >= 0 and integer_of(first) is not None
+    bounds = (
+        e for part in rest for e in (part.children() if isinstance(part, tree.Slice) else [part])
+    )
+    return (is_whole or is_row) and all(integer_of(each) is not None for each in bounds)
+
+
+def _is_plain_python(call: Event) -> bool:
+    receiver = call.receiver
+    if isinstance(receiver, Function) or call.name in _SEE_NO_VALUES:
+        return True
+    if isinstance(receiver, Items):
+        return call.name in _LIST_METHODS
+    if isinstance(receiver, Object):
+        return receiver.kind == "parameter" and call.name == "data"
+    given = [each for value in call.args.all() for each in value.contents()]
+    rows = rows_for(call)
+    is_plain = not any(isinstance(each, Array | Object) for each in given)
+    return bool(rows) and all(row.is_pure for row in rows) and is_plain

@@ -1,1 +1,0 @@
-"""Questions about waits for the engine."""

@@ -1,1 +1,0 @@
-"""Fixes that make nets run as graphs."""

@@ -1,1 +1,0 @@
-"""Fixes for loaders and the batches that they give."""

@@ -1,0 +1,55 @@
+"""Invent names for new variables and helpers."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Container
+from itertools import chain, count
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings
+from mxlint.source import tree
+
+_BUILTINS = frozenset(dir(builtins))
+
+
+class Names:
+    """Gives out names that are not in use, each of them once."""
+
+    def __init__(self, *in_use: Container[str]) -> None:
+        self._given: set[str] = set()
+        self._in_use = (*in_use, _BUILTINS, self._given)
+
+    @classmethod
+    def in_file(cls, module: tree.Module, *also_in_use: Container[str]) -> Names:
+        """For names that no scope of the file has."""
+        return cls(bindings.index_of(module).names, *also_in_use)
+
+    @classmethod
+    def in_function(cls, place: tree.Node) -> Names:
+        """For variables of the function around this place. Other functions may have them too."""
+        index = bindings.index_of(place.module)
+        function = place if isinstance(place, tree.FunctionDef) else bindings.function_of(place)
+        mentioned = map(bindings.binding_of, syntax.walk([function] if function else []))
+        return cls(index.top.bindings, index.unbound, {each.name for each in mentioned if each})
+
+    def is_free(self, name: str) -> bool:
+        return not any(name in each for each in self._in_use)
+
+    def new(self, *wanted: str) -> str:
+        """The first of these that is free, or else the first with a number."""
+        numbered = (f"{wanted[0]}_{number}" for number in count(2))
+        name = next(filter(self.is_free, chain(wanted, numbered)))
+        self._given.add(name)
+        return name
+
+
+def label_of(node: tree.Node) -> str:
+    """A word for a variable, an attribute or an entry, from which to make a new name."""
+    match node:
+        case tree.Subscript(index=tree.Constant(value=str(key))) if key.isidentifier():
+            return key
+        case tree.Attribute(attr=name) | tree.Name(id=name):
+            return name.strip("_") or "values"
+    inner = (each for each in syntax.walk(node.children()) if isinstance(each, tree.Name))
+    return next(map(label_of, inner), "values")

@@ -1,1 +1,0 @@
-"""The fixes of the rules about operators and gradients."""

@@ -1,1 +1,0 @@
-"""Fixes for setup that is repeated or misplaced, and for timings."""

@@ -1,0 +1,73 @@
+"""Put new code together from pieces of the user's own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from mxlint.analysis import syntax
+from mxlint.codemods import edits
+from mxlint.source import tree
+from mxlint.source.text import LITERAL
+
+
+def dot_of(method: tree.Attribute) -> int:
+    """The offset of the dot, which comes after any parentheses around the owner."""
+    return method.module.text.rindex(".", method.value.end, method.end)
+
+
+def shows_its_code(field: tree.Formatted) -> bool:
+    """Whether this is written `{value=}`, so that an edit would be printed."""
+    return field.module.text[field.value.end : field.end].lstrip(") ").startswith("=")
+
+
+def spliced(node: tree.Node, changes: Mapping[tree.Node, str]) -> str:
+    """The node's code, with other code in place of some nodes in it."""
+    return _spliced_range(node.module, node.start, node.end, changes)
+
+
+def _spliced_range(
+    module: tree.Module, start: int, end: int, changes: Mapping[tree.Node, str]
+) -> str:
+    pieces = []
+    for node in sorted(changes, key=lambda each: (each.start, -each.end)):
+        if start <= node.start and node.end <= end:
+            pieces += [module.text[start : node.start], changes[node]]
+            start = node.end
+    return "".join([*pieces, module.text[start:end]])
+
+
+def with_comments(statement: tree.Node, changes: Mapping[tree.Node, str]) -> str:
+    """A statement with the comments above and beside it, shifted to the left margin."""
+    module, start = statement.module, edits.line_start(statement)
+    block = syntax.placements(statement)[0][1]
+    position = block.index(statement)
+    floor = block[position - 1].end if position else 0
+    while start > floor:
+        above = module.text.rfind("\n", 0, start - 1) + 1
+        if above < floor or not module.text[above:start].lstrip().startswith("#"):
+            break
+        start = above
+    code = _spliced_range(module, start, edits.line_end(statement), changes)
+    return edits.dedent(code.lstrip(), len(edits.indent_of(statement)))
+
+
+def bare(code: str) -> str:
+    """The code on one line and without its comments, to measure or compare."""
+    return " ".join(LITERAL.sub(lambda found: "" if found[0][0] == "#" else found[0], code).split())
+
+
+def indented(lines: Iterable[str], indent: str) -> list[str]:
+    """Each of these may have several lines itself. Those inside strings stay as they are."""
+    pattern = re.compile(rf"({LITERAL.pattern})|\n(?!\n)", re.DOTALL)
+    return [e and indent + pattern.sub(lambda found: found[1] or f"\n{indent}", e) for e in lines]
+
+
+def as_statements(lines: Iterable[str], place: tree.Node) -> str:
+    """The code to put where a statement starts."""
+    return "\n".join(indented(lines, edits.indent_of(place))).lstrip()
+
+
+def operand(node: tree.Node, code: str) -> str:
+    """Code that stands for the node, in parentheses if a method call after it needs them."""
+    return code if edits.as_operand(node) == node.text else f"({code})"

@@ -1,1 +1,0 @@
-"""Fixes for code that waits for the engine too often, or not often enough."""

@@ -1,0 +1,27 @@
+"""Which calls choose a device, and how they are told it."""
+
+from __future__ import annotations
+
+from mxlint.knowledge.lookup import function
+from mxlint.knowledge.rows import words
+
+KEYWORDS = ("ctx", "ctx_list", "context", "device")
+CPUS = words("mxnet.cpu mxnet.current_context")
+"""The current context is a CPU unless the program names another device."""
+SET_DEFAULT = ("mxnet.test_utils.set_default_context", "mxnet.test_utils.set_default_device")
+GPU_IF_THERE_IS_ONE = words("try_gpu try_all_gpus")
+"""The helpers of the book "Dive into Deep Learning"."""
+_POSITIONS = {
+    **dict.fromkeys(words("as_in_context as_in_ctx to_device reset_ctx reset_device"), 0),
+    **dict.fromkeys(words("set_default_context set_default_device Context simple_bind bind"), 0),
+    **dict.fromkeys(words("split_and_load initialize load_parameters load_params"), 1),
+    "Module": 4,
+}
+
+
+def position_in(name: str) -> int | None:
+    """Where the device stands among the arguments of this function or method."""
+    row = function(name)
+    if row and "ctx" in row.parameters:
+        return row.parameters.index("ctx")
+    return _POSITIONS.get(name.rpartition(".")[2])

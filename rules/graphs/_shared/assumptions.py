@@ -1,0 +1,64 @@
+"""Turn the hazards of a graph fix into a few assumptions, each of the right kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.nets.uses import noticeable_uses
+from mxlint.analysis.program import Program, grouped
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Block
+from mxlint.codemods.plan import Plan
+
+from .closed_set import outsiders
+from .parts import inner_hazards
+from .proof import places_to_run, untried_choices
+from .static_shapes import mixed_modes
+from .usage import outer_hazards
+
+
+def graph_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
+    """All that is in the way of running this block as a graph from the event at `since` on."""
+    yield from inner_hazards(program, graph)
+    yield from outer_hazards(program, graph, since)
+    yield from untried_choices(program, graph)
+
+
+def rest_on(
+    plan: Plan,
+    program: Program,
+    nets: Sequence[Block],
+    hazards: Iterable[Hazard],
+    claim: str = "computes the same in a graph",
+) -> None:
+    """Outside the closed set, one testable assumption stands for all that a run can show."""
+    found = list(dict.fromkeys(hazards))
+    outside = [each for net in nets for each in outsiders(program, net)]
+    untried = [each for each in found if each.is_assumption and each.effect == "untried"]
+    heed_briefly(plan, [each for each in found if not (outside and each.effect == "untried")])
+    if mixed := mixed_modes(program):
+        # No tested pair runs so, and under oneDNN pooling then gets gradients that vary.
+        plan.assume(mixed.node, "no gradient of this net is taken outside training mode")
+    plan.affects(each.site for net in nets for each in noticeable_uses(program, net))
+    if outside:
+        first = next((each for each in outside if each.cls), outside[0])
+        subject = first.cls.node if first.cls else first.origin.node
+        places = [each for net in nets for each in places_to_run(program, net)]
+        places += [each.node for each in untried]
+        plan.assume_until_run(subject, f"{quoted(subject)} {claim}", *places)
+
+
+def heed_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
+    """Like `plan.heed`, with one assumption for all the places that need the same claim."""
+    plan.heed(each for each in hazards if each.is_obstacle)
+    assumed = (each for each in dict.fromkeys(hazards) if each.is_assumption)
+    by_claim = grouped(((e.effect, e.text.removeprefix(quoted(e.node))), e) for e in assumed)
+    for first, *others in by_claim.values():
+        text = first.text
+        if others:
+            text += f", here and in {len(others)} more place{'s' * (len(others) > 1)}"
+        if first.effect == "untried":
+            plan.assume_until_run(first.node, text, *(each.node for each in others))
+        else:
+            plan.assume(first.node, text)

@@ -1,0 +1,111 @@
+"""What a graph cannot be given or return: the hazards in the calls of a net."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.assignments import possible_values
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Items, Table, Unknown, Value, constant
+from mxlint.source import tree
+
+from .placement import placement_hazards, unknown_memory
+
+
+def call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
+    layouts: dict[Value, list[set[str]]] = {}
+    for run in runs:
+        arguments = _arguments(program, run)
+        given = [each for values in arguments for value in values for each in value.contents()]
+        if run.args.keywords:
+            yield hazard(run, "breaks", "passes keywords, which a graph does not take")
+        elif any(map(_is_not_array, (e for v in run.args.positional for e in v.contents()))):
+            yield hazard(run, "breaks", "passes something other than arrays")
+        elif not all(isinstance(each, Array) or constant(each) is None for each in given):
+            yield unknown_memory(program, run)
+        layout = [{kind for value in values for kind in _layout(value)} for values in arguments]
+        first = layout if run.args.is_open else layouts.setdefault(run.receiver, layout)
+        if _differ(first, layout):
+            yield hazard(run, "silent", "passes other arguments than the call that is traced")
+        elif run.args.is_open or any(
+            len(a | b) > 1 and not _is_state(a | b) for a, b in zip(first, layout, strict=True)
+        ):
+            yield hazard(run, "doubt", "passes the same number of arrays every time")
+        yield from placement_hazards(program, run, [e for e in given if isinstance(e, Array)])
+        yield from _result_hazards(program, run)
+
+
+def _arguments(program: Program, run: Event) -> list[list[Value]]:
+    """What each argument may be, in later iterations too."""
+    written = run.node.args if isinstance(run.node, tree.Call) else []
+    is_direct = len(written) == len(run.args.positional) and not any(e.star for e in written)
+    caller = run.frame.activation
+    if not is_direct or (caller.role == "forward" and caller.function is None):
+        return [[value] for value in run.args.positional]
+    return [
+        [value, *possible_values(program, argument.value, run.frame)]
+        for value, argument in zip(run.args.positional, written, strict=True)
+    ]
+
+
+def _is_not_array(value: Value) -> bool:
+    if isinstance(value, Unknown):
+        return value.library in ("numpy", "builtins", "math")
+    return not isinstance(value, Array) and constant(value) is not None
+
+
+def _layout(argument: Value) -> Iterator[str]:
+    """What it may be: an "array", a "state", a "list of 2", "None", or "?" if unknown."""
+    for each in argument.options():
+        if isinstance(each, Items) and each.is_exact:
+            yield f"list of {len(each.items)}"
+        elif isinstance(each, Items):
+            is_state = all(map(_is_from_layer, each.items)) and not each.is_filled
+            yield from ("state",) if is_state else ("state", "?")
+        elif isinstance(each, Array):
+            yield "array"
+        else:
+            yield "None" if constant(each) is None else "?"
+
+
+def _is_from_layer(value: Value) -> bool:
+    alternatives = value.alternatives if isinstance(value, Array) else ()
+    if alternatives:
+        return all(map(_is_from_layer, alternatives))
+    return value.origin is not None and value.origin.kind in ("run", "method")
+
+
+def _is_state(kinds: set[str]) -> bool:
+    """A recurrent layer takes and returns the same number of states, or fails without a graph."""
+    return "state" in kinds and kinds.isdisjoint(("?", "array", "None"))
+
+
+def _differ(first: list[set[str]], later: list[set[str]]) -> bool:
+    either = (one | other for one, other in zip(first, later, strict=False))
+    return len(first) != len(later) or any(
+        ("None" in each and each - {"None", "?"}) or len(each - {"array", "state", "?"}) > 1
+        for each in either
+    )
+
+
+def _result_hazards(program: Program, run: Event) -> Iterator[Hazard]:
+    result = run.result
+    held = [item for items in result.each(Items) for item in items.items]
+    has_none = any(constant(each) is None for item in held for each in item.options())
+    if any(map(_is_not_array, result.contents())) or result.each(Table) or has_none:
+        yield hazard(run, "breaks", "returns something other than arrays")
+    yield from _stateless_recurrence(program, run)
+
+
+def _stateless_recurrence(program: Program, run: Event) -> Iterator[Hazard]:
+    """With `mx.np` arrays, such a layer makes its own states, and the graph keeps their size."""
+    is_numpy = program.version >= (2, 0) or program.opts_into_numpy
+    for block in run.receiver.family() if is_numpy and isinstance(run.receiver, Block) else ():
+        layer = knowledge.layer(block.api)
+        calls = program.done_to(block) if layer and layer.needs_states else ()
+        states = (each.args.get(1, "states") for each in calls if each.kind == "run")
+        if any(each is None or constant(each) is None for each in states):
+            yield hazard(block.origin, "breaks", "needs its states passed in to run in a graph")

@@ -1,0 +1,76 @@
+"""The nets that tests cover whole, which are the only ones that are safe to hybridize.
+
+They are MXNet's own layers in its own sequential containers, with the options that the test of
+all pairs sets, and the model zoos' nets that were probed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.structure import members, parents
+from mxlint.analysis.program import Program
+from mxlint.analysis.tracing.traces import Trace
+from mxlint.analysis.values import Array, Block, constant, objects
+
+from .parts import layer_of, trace_of
+
+_WRONG_GRADIENT = "gets a wrong gradient when it is trained in a graph"
+
+
+def outsiders(program: Program, net: Block) -> list[Block]:
+    """The blocks of the net that are not in the closed set."""
+    return [each for each in members(program, net) if not _is_covered(program, each)]
+
+
+def is_from_zoo(block: Block) -> bool:
+    return ".model_zoo." in block.api and not block.cls
+
+
+def _is_covered(program: Program, block: Block) -> bool:
+    major, args = program.version[0], block.origin.args
+    is_nested = block in parents(program)
+    added = (each for value in block.added for each in value.options())
+    if block.cls or block.is_several or not all(isinstance(each, Block) for each in added):
+        return False
+    if args.is_open or (major == 1 and program.opts_into_numpy):
+        return False
+    if block.part_of:
+        return _is_covered(program, block.part_of)
+    if block.api in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL):
+        # A graph, unlike eager code, fails if two of its parts get the same names.
+        prefix = args.get(0, "prefix")
+        may_clash = is_nested and prefix is not None and constant(prefix) not in (None, "")
+        return args.get(1, "params") is None and not may_clash
+    layer, stock = layer_of(block), knowledge.stock_layer(block.api)
+    if layer is None or major not in layer.traces:
+        return False
+    if stock is None:
+        return is_from_zoo(block)
+    if layer.needs_states and not is_nested:
+        return False  # no tested net passes states
+    positional = (layer.parameters_2 if major == 2 else None) or layer.parameters
+    given = {*positional[: len(args.positional)], *args.keywords}
+    return major in stock.agrees and given.issubset(stock.options)
+
+
+def wrong_gradients(program: Program, graph: Block) -> Iterator[Hazard]:
+    """Where MXNet computes wrong gradients for this graph."""
+    if (trace := trace_of(program, graph)) and _returns_parameter(trace):
+        yield hazard(trace.forward.node, "silent", "returns a parameter that no graph trains")
+    for block in graph.family():
+        stock, trace = knowledge.stock_layer(block.api), trace_of(program, block)
+        if stock and program.version[0] in stock.trains_wrongly:
+            yield hazard(block.origin, "silent", _WRONG_GRADIENT)
+        for event in trace.events if trace else ():
+            if constant(event.args.keywords.get("act_type")) == "prelu":
+                yield hazard(event, "silent", _WRONG_GRADIENT)
+
+
+def _returns_parameter(trace: Trace) -> bool:
+    results = (value for call in trace.activations[trace.forward.node] for value in call.returned)
+    arrays = (each for value in results for each in value.contents() if isinstance(each, Array))
+    makers = [each.origin for each in arrays if each.origin]
+    return any(objects(e.result, "parameter") or objects(e.receiver, "parameter") for e in makers)

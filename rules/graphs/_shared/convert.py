@@ -1,0 +1,230 @@
+"""Turn plain Blocks and Sequentials into their hybrid kin."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings, order
+from mxlint.analysis.flow.attributes import attributes_named
+from mxlint.analysis.flow.bindings import binding_of, index_of, parent_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.uses import net_uses
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.tracing.traces import Trace, parameters_of
+from mxlint.analysis.values import Api, Block, Class
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan
+from mxlint.source import tree
+
+from .assumptions import heed_briefly
+from .parts import conversions, trace_of
+from .prefixes import prefixes_to_pin, reliance_on_names
+
+
+def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard]:
+    """Edit class lines, signatures and calls. Gives what else the new classes may upset."""
+    pins = prefixes_to_pin(program, sites)
+    hazards: list[Hazard] = []
+    for site in dict.fromkeys([*sites, *pins]):
+        blocks = conversions(program).blocks[site]
+        if isinstance(site, tree.ClassDef):
+            _class(plan, program, site, blocks)
+            hazards += _class_hazards(program, site, blocks)
+        elif isinstance(site, tree.Call):
+            _sequential(plan, site, site in sites, pins.get(site))
+        if site in sites:
+            is_renamed = isinstance(site, tree.Call)
+            heed_briefly(plan, list(_shown_names(program, blocks, is_renamed)))
+    if unknown := [call for call, prefix in pins.items() if prefix is None]:
+        renamed = [block for call in unknown for block in conversions(program).blocks[call]]
+        if reliance := reliance_on_names(program, renamed):
+            plan.refuse(reliance, f"{quoted(reliance)} relies on parameter names that would change")
+        claim = "nothing relies on `sequential` in parameter names; `save_parameters` does not"
+        plan.assume(unknown[0], claim)
+    return hazards
+
+
+def _hybrid_name(plan: Plan, node: tree.Node, plain: str) -> str:
+    """How to spell the hybrid kin of the class that `node` names."""
+    hybrid = f"Hybrid{plain}"
+    plan.require(
+        syntax.last_name(node) == plain, node, f"{quoted(node)} does not spell out its class"
+    )
+    if isinstance(node, tree.Attribute):
+        return node.text.removesuffix(plain) + hybrid
+    binding, index = binding_of(node), index_of(node.module)
+    if binding is None and "*" in index.imports and hybrid not in index.top.bindings:
+        return hybrid
+    alias = binding.definitions[0] if binding and len(binding.definitions) == 1 else None
+    statement = parent_of(alias) if alias else None
+    if not (binding and alias and isinstance(statement, tree.ImportFrom)):
+        return plan.spell(node, f"mxnet.gluon.nn.{hybrid}")
+    if not statement.source.startswith("mxnet") or index.look_up(hybrid, index.scopes[node]):
+        return plan.spell(node, f"mxnet.gluon.nn.{hybrid}")
+    # Other files may get the plain name through this one.
+    if len(binding.references) == 1 and not node.module.path.endswith("__init__.py"):
+        plan.replace(alias, hybrid)
+    else:
+        plan.add(edits.insert(node.module, alias.end, f", {hybrid}"))
+    return hybrid
+
+
+def _sequential(plan: Plan, call: tree.Call, turns_hybrid: bool, prefix: str | None) -> None:
+    name = _hybrid_name(plan, call.func, "Sequential") if turns_hybrid else call.func.text
+    plan.require(not (prefix and call.args), call, f"{quoted(call)} does not spell out its prefix")
+    if call.args:
+        plan.replace(call.func, name)
+    elif turns_hybrid or prefix:
+        # One edit, so that programs which need different prefixes disagree.
+        quote = edits.usual_quote(call.module)
+        plan.replace(call, f"{name}(prefix={quote}{prefix}{quote})" if prefix else f"{name}()")
+
+
+def _shown_names(program: Program, blocks: list[Block], is_renamed: bool) -> Iterator[Hazard]:
+    """A converted block has another base class, and a container another name too."""
+    for found in (each for block in blocks for each in net_uses(program, block)):
+        site, name = found.site, found.use.name
+        if found.meaning != "name":
+            continue
+        if name == "builtins.isinstance":
+            yield from _type_test_hazards(program, site, blocks)
+        elif is_renamed and name and not set(blocks).isdisjoint(program.values_of(found.use.node)):
+            yield hazard(site, "silent", "would name a `HybridSequential`")
+        elif is_renamed:
+            yield hazard(site, "untried", "may show `HybridSequential` for `Sequential`")
+    # Later containers get other numbers, which their names show.
+    for node in (e for name in ("name", "prefix") for e in attributes_named(program, name)):
+        if is_renamed and any(isinstance(each, Block) for each in program.values_of(node.value)):
+            yield hazard(node, "doubt", "does not depend on the numbers of containers")
+
+
+def _type_test_hazards(program: Program, test: tree.Node, blocks: list[Block]) -> Iterator[Hazard]:
+    for event in program.events_at(test):
+        subject, *kinds = event.args.positional or [event.result]
+        classes = [each for kind in kinds for each in kind.contents()]
+        names = {each.name.rpartition(".")[2] for each in classes if isinstance(each, Api)}
+        is_ours = any(each in blocks for each in subject.options())
+        if is_ours and "Sequential" in names and "HybridSequential" not in names:
+            yield hazard(test, "silent", "would become False")
+        is_known = all(isinstance(each, Api | Class) for each in classes)
+        if not is_known or not names.isdisjoint(("Sequential", "HybridSequential", "HybridBlock")):
+            yield hazard(test, "doubt", "keeps its answer")
+
+
+@once_per_program
+def _heirs(program: Program) -> dict[tree.Node, list[Class]]:
+    """For each class statement, the classes that it makes and those that inherit from them."""
+    return grouped(
+        (node, cls) for cls in program.classes for node in {each.node for each in cls.lineage}
+    )
+
+
+def _class(plan: Plan, program: Program, definition: tree.ClassDef, blocks: list[Block]) -> None:
+    base = next(each.value for each in definition.bases if not each.keyword)
+    hybrid = _hybrid_name(plan, base, "Block")
+    plan.replace(base, hybrid)
+    for node in syntax.walk(definition.body):
+        if (
+            isinstance(node, tree.Attribute)
+            and bindings.imported_name(node.value) == knowledge.BLOCK
+        ):
+            plan.replace(node.value, hybrid)
+    if program.on_other_version():
+        version = "2.0" if program.version >= (2, 0) else "1.x"
+        plan.assume(None, f"the program runs on MXNet {version}; set `mxnet-version` to say so")
+    for trace in dict.fromkeys(trace_of(program, block) for block in blocks):
+        if trace and trace.needs_renaming:
+            _signature(plan, trace, [e for e in blocks if trace_of(program, e) is trace])
+
+
+def _class_hazards(program: Program, site: tree.ClassDef, blocks: list[Block]) -> Iterator[Hazard]:
+    built = {cls for block in blocks if block.cls for cls in block.cls.lineage}
+    for cls in _heirs(program).get(site, ()):
+        if cls not in built and "forward" in cls.members:
+            yield hazard(cls.node, "breaks", "overrides the forward method")
+        elif cls not in built:
+            yield hazard(cls.node, "doubt", "holds only hybrid blocks")
+        yield from _unknown_class_uses(program, cls)
+
+
+def _unknown_class_uses(program: Program, cls: Class) -> Iterator[Hazard]:
+    for use in uses_of(program, cls.node):
+        is_built = use.kind == "call" and program.events_at(use.site)
+        is_base = isinstance(parent_of(use.site), tree.ClassDef)
+        is_known = (
+            is_built or is_base or use.name in ("builtins.isinstance", "__init__", "__name__")
+        )
+        if not is_known and not order.is_unreachable(program, use.site):
+            yield hazard(use.site, "doubt", f"also works with a hybrid `{cls.name}`")
+
+
+def _signature(plan: Plan, trace: Trace, blocks: list[Block]) -> None:
+    forward = trace.forward.node
+    assert isinstance(forward, tree.FunctionDef)
+    _check_clashes(plan, trace, forward)
+    old_name = binding_of(forward)
+    for reference in old_name.references if old_name else ():
+        plan.refuse(reference, "the method is needed under its old name")
+    plan.replace_span(
+        forward, forward.name_start, forward.name_start + len(forward.name), "hybrid_forward"
+    )
+    plan.add(edits.insert(forward.module, forward.params[0].end, ", F"))
+    names = [name for block in blocks for name in parameters_of(block)]
+    is_optional = any(each.default for each in forward.params)
+    text = ""
+    for name in dict.fromkeys([*names, *_declared_parameters(trace)]):
+        is_optional |= not all(_always_has(block, name) for block in blocks)
+        text += f", {name}=None" if is_optional else f", {name}"
+        is_missing = name not in trace.own_parameters and name in trace.names
+        plan.require(not is_missing, forward, f"this program never creates the parameter `{name}`")
+    if text:
+        has_room = not any(each.kind for each in forward.params)
+        plan.require(has_room, forward, "the forward's `*` arguments leave no room for parameters")
+        plan.add(edits.insert(forward.module, forward.params[-1].end, text))
+
+
+def _declared_parameters(trace: Trace) -> list[str]:
+    """Also those in branches of the constructor that this program does not take."""
+    found = []
+    for node in syntax.walk(trace.forward.owner.node.body if trace.forward.owner else []):
+        match node:
+            case tree.Assign(
+                targets=[tree.Attribute(attr=name)],
+                value=tree.Call(
+                    func=tree.Attribute(
+                        value=tree.Attribute(attr="params"), attr="get" | "get_constant"
+                    )
+                ),
+            ):
+                found.append(name)
+    return found
+
+
+def _always_has(block: Block, name: str) -> bool:
+    return name in block.attributes and block.stored_under[name] is block.origin.frame.branch
+
+
+def _check_clashes(plan: Plan, trace: Trace, forward: tree.FunctionDef) -> None:
+    """Names that the new arguments would shadow."""
+    cured = {each.node: each for each in trace.hazards if each.cure}
+    helpers = [each for each in cured if isinstance(each, tree.FunctionDef)]
+    operators = [node for node, each in cured.items() if each.cure == "namespace"]
+    for definition in (forward, *helpers):
+        new = ["F", *(trace.own_parameters if definition is forward else ())]
+        for node in syntax.walk([definition]):
+            name = node.id if isinstance(node, tree.Name) else getattr(node, "name", "")
+            is_rewritten = any(syntax.contains(getattr(e, "func", e), node) for e in operators)
+            if name in new and not is_rewritten and not _is_parameter_alias(node, name, cured):
+                plan.refuse(node, f"the name `{name}` is taken, and `hybrid_forward` needs it")
+
+
+def _is_parameter_alias(node: tree.Node, name: str, cured: dict[tree.Node, Hazard]) -> bool:
+    """`gain = self.gain.data()`, and no other assignment to `gain`."""
+    binding = binding_of(node)
+    values = [bindings.assigned_value(each) for each in binding.definitions] if binding else []
+    found = cured.get(values[0]) if len(values) == 1 and values[0] else None
+    return found is not None and found.cure == "parameter" and found.operator == name

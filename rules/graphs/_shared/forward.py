@@ -1,0 +1,184 @@
+"""Rewrite the parts of a forward method that have a symbolic form."""
+
+from __future__ import annotations
+
+from mxlint.analysis import syntax
+from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.tracing import symbolic
+from mxlint.analysis.tracing.traces import Trace
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan, planner
+from mxlint.source import tree
+from mxlint.source.text import comments_in
+
+from .assumptions import heed_briefly
+from .usage import detach_doubts
+
+_ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
+
+
+@planner("rewrite the forward method so that it traces")
+def make_traceable(plan: Plan, trace: Trace) -> None:
+    """A run cannot compare it with the original, which fails."""
+    forward = trace.forward.node
+    hazards = [each for each in trace.hazards if each.effect != "untried"]
+    heed_briefly(plan, [*hazards, *detach_doubts(hazards)])
+    plan.assume(forward, f"{syntax.quoted(forward)} computes in a graph what it does without one")
+    cure(plan, trace.hazards)
+
+
+def cure(plan: Plan, hazards: list[Hazard]) -> None:
+    """One edit for each outermost curable hazard; those inside it are part of its text."""
+    curable = {each.node: each for each in hazards if each.cure}
+    writer = _Writer(plan, curable)
+    for node, found in curable.items():
+        if found.cure == "slice" and _may_start_too_early(node):
+            plan.assume(node, f"{syntax.quoted(node)} never counts back beyond the array's start")
+        around = syntax.ancestors(node)
+        if isinstance(node, tree.FunctionDef):
+            first, is_method = node.params[0], bool(around) and isinstance(around[0], tree.ClassDef)
+            offset, text = (first.end, ", F") if is_method else (first.start, "F, ")
+            plan.add(edits.insert(node.module, offset, text))
+        elif not any(each in curable and not isinstance(each, tree.FunctionDef) for each in around):
+            _rewrite(plan, writer, node, around[0])
+
+
+def _may_start_too_early(node: tree.Node) -> bool:
+    """Python moves such a start to the first element, where the `slice` operator fails."""
+    parts = symbolic.index_parts(node) if isinstance(node, tree.Subscript) else []
+    starts = (each.lower for each in parts if isinstance(each, tree.Slice) and each.lower)
+    return any(start is None or start < -1 for start in map(symbolic.integer_of, starts))
+
+
+def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) -> None:
+    text = writer.text(node)
+    if not text:
+        plan.delete(node)
+        return
+    match parent:
+        # `gain = self.gain.data()`: the argument already has that name.
+        case tree.Assign(targets=[tree.Name(id=name)]) if name == text:
+            if edits.has_own_lines(parent) and len(syntax.placements(parent)[0][1]) > 1:
+                plan.delete(parent)
+                return
+    plan.replace_span(node, *writer.extent(node, parent), text)
+
+
+class _Writer:
+    def __init__(self, plan: Plan, curable: dict[tree.Node, Hazard]) -> None:
+        self._plan = plan
+        self._curable = curable
+
+    def extent(self, node: tree.Node, parent: tree.Node) -> tuple[int, int]:
+        """The node's span, with the parentheses that an operator no longer needs as a call."""
+        found, text = self._curable.get(node), node.module.text
+        is_operand = isinstance(parent, tree.BinOp | tree.UnaryOp | tree.Attribute)
+        is_wrapped = text[node.start - 1] + text[node.end : node.end + 1] == "()"
+        is_call = found is not None and found.cure == "broadcast"
+        if is_call and is_operand and is_wrapped and parent.start < node.start:
+            return node.start - 1, node.end + 1
+        return node.start, node.end
+
+    def text(self, node: tree.Node) -> str:
+        found = self._curable.get(node)
+        match node:
+            case _ if found is None:
+                return self._between(node, node.start, node.end)
+            case _ if found.cure == "size":
+                return found.operator
+            case tree.BinOp(left=left, right=right) | tree.Compare(left=left, comparators=[right]):
+                return self._call(found.operator, left, right)
+            case tree.AugAssign() if found.cure == "broadcast":
+                return f"{node.target.text} = {self._call(found.operator, node.target, node.value)}"
+            case tree.AugAssign():
+                name = node.target.text
+                return f"{name} = {name} {node.op} {self._atom(node.value)}"
+            case tree.Attribute():
+                return f"{self._atom(node.value)}.transpose()"
+            case tree.Subscript():
+                return self._slice(node)
+            case tree.Call():
+                return self._cured_call(node, found)
+        raise AssertionError(f"no cure for {node!r}")
+
+    def _between(self, node: tree.Node, start: int, end: int) -> str:
+        """A stretch of the node's text, with the children in it rewritten."""
+        source, pieces = node.module.text, []
+        for child in sorted(node.children(), key=lambda child: child.start):
+            first, last = self.extent(child, node)
+            if start <= first and last <= end:
+                pieces += [source[start:first], self.text(child)]
+                start = last
+        return "".join(pieces) + source[start:end]
+
+    def _atom(self, node: tree.Node) -> str:
+        is_atom = isinstance(node, _ATOMS) or node in self._curable
+        return self.text(node) if is_atom else f"({self.text(node)})"
+
+    def _call(self, operator: str, left: tree.Node, right: tree.Node) -> str:
+        gap = left.module.text[left.end : right.start]
+        comments = "".join(f"  {each}" for each in comments_in(gap))
+        separator = f",{comments}\n{edits.indent_of(right)}" if "\n" in gap else ", "
+        return f"F.{operator}({self.text(left)}{separator}{self.text(right)})"
+
+    def _cured_call(self, call: tree.Call, found: Hazard) -> str:
+        func = call.func
+        receiver = func.value if isinstance(func, tree.Attribute) else func
+        match found.cure:
+            case "parameter":
+                return found.operator
+            case "detach":
+                return f"F.{found.operator}({self.text(receiver)})"
+            case "cast":
+                kept = (self.text(each) for each in call.args if each.keyword != "copy")
+                return f"{self.text(func)}({', '.join(kept)})"
+            case "pass-namespace":
+                given = self._between(call, call.args[0].start, call.end) if call.args else ")"
+                return f"{func.text}(F{', ' if call.args else ''}{given}"
+            case "reshape":
+                return self._reshape(call, receiver, found.operator)
+        return f"F.{found.operator}{self._between(call, func.end, call.end)}"
+
+    def _reshape(self, call: tree.Call, receiver: tree.Node, function: str) -> str:
+        array, sizes = symbolic.reshape_parts(call) or (receiver, [])
+        shape = _tuple(tuple(map(self.text, sizes)))
+        if function:
+            return f"{self._plan.spell(call, function)}({self.text(array)}, {shape})"
+        return f"{self._atom(array)}.reshape({shape})"
+
+    def _slice(self, node: tree.Subscript) -> str:
+        bounds, dropped = [], []
+        for axis, part in enumerate(symbolic.index_parts(node)):
+            if isinstance(part, tree.Slice):
+                written = (part.lower, part.upper, part.step)
+                bounds.append([self.text(each) if each else "None" for each in written])
+            else:
+                bounds.append(
+                    [part.text, str((symbolic.integer_of(part) or 0) + 1 or None), "None"]
+                )
+                dropped.append(str(axis))
+        text = f"{self._atom(node.value)}.{_slicing(bounds)}"
+        axes = dropped[0] if len(dropped) == 1 else _tuple(tuple(dropped))
+        return f"{text}.squeeze(axis={axes})" if dropped else text
+
+
+def _slicing(bounds: list[list[str]]) -> str:
+    """The method call that cuts each axis by its start, end and step."""
+    cut = [(axis, each) for axis, each in enumerate(bounds) if set(each) != {"None"}]
+    match cut:
+        # Unlike a slice, `slice_axis` fails on a bound beyond the array's size.
+        case [(axis, [begin, end, "None"])] if {begin, end} <= {"None", "0", "1", "-1"}:
+            return f"slice_axis(axis={axis}, begin={0 if begin == 'None' else begin}, end={end})"
+        case _:
+            arguments = [
+                f"{name}={_tuple(values)}"
+                for name, values in zip(
+                    ("begin", "end", "step"), zip(*bounds, strict=True), strict=True
+                )
+                if name != "step" or set(values) != {"None"}
+            ]
+            return f"slice({', '.join(arguments)})"
+
+
+def _tuple(items: tuple[str, ...]) -> str:
+    return f"({', '.join(items)}{',' if len(items) == 1 else ''})"

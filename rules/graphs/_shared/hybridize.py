@@ -1,0 +1,221 @@
+"""Plan the fixes that make a net run as a graph: what to convert, where to call, which flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Frame
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.bindings import Variable, variable_of
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.hot import (
+    HotNet,
+    assignments_by_target,
+    hot_holders,
+    hybridizations,
+    may_be_hybridized,
+)
+from mxlint.analysis.nets.uses import entries, net_uses, unknown_uses
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Block, Const, Object, Unknown
+from mxlint.codemods import edits
+from mxlint.codemods.plan import Plan, planner
+from mxlint.findings import Fix, Note
+from mxlint.source import tree
+
+from .assumptions import graph_hazards, rest_on
+from .convert import convert
+from .forward import cure
+from .parts import Sites, conversions, graphs_in, site_of, trace_of
+from .static_flags import choose_flags
+
+_SETUP_MEANINGS = (
+    "new structure",
+    "new dtype",
+    "new device",
+    "new gradients",
+    "setting",
+    "summary",
+)
+_SETUP_METHODS = ("initialize", "load_parameters", "load_params", "load_dict", "load")
+
+
+class _Change:
+    """The blocks that one fix turns into graphs, and what may go wrong with them."""
+
+    def __init__(self, plan: Plan, program: Program, converted: Sites = ()) -> None:
+        self.plan, self.program, self.converted = plan, program, converted
+        self._nets: list[Block] = []
+        self.hazards: list[Hazard] = []
+
+    def add_net(self, net: Block, since: int) -> None:
+        """It is hybridized from the event at index `since` on."""
+        self._nets.append(net)
+        self.hazards += unknown_uses(self.program, net)
+        for graph in graphs_in(self.program, net, self.converted):
+            self.hazards += graph_hazards(self.program, graph, since)
+
+    def finish(self) -> None:
+        rest_on(self.plan, self.program, self._nets, self.hazards)
+        cure(self.plan, self.hazards)
+
+
+def _hybridize_alone(plan: Plan, program: Program, net: HotNet) -> None:
+    change = _Change(plan, program)
+    _hybridize(change, net)
+    change.finish()
+
+
+plan_hybridize = planner("hybridize the net")(_hybridize_alone)
+plan_hybridize_loss = planner("hybridize the loss")(_hybridize_alone)
+
+
+def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
+    """The fix that makes a class or a `Sequential()` hybrid, and hybridizes its hot nets."""
+    known = conversions(program)
+    own = known.blocks[site]
+    whole = [
+        needed
+        for net in hot_holders(program, own)
+        for block in net.block.family()
+        if known.can_convert(block) and not set(own).isdisjoint(block.family())
+        for needed in known.needed_by(site_of(block) or site)
+    ]
+    # Where the whole net cannot be converted, this part of it still may.
+    for wanted in (whole, []) if whole else ([],):
+        fix = _convert_and_hybridize(
+            program, list(dict.fromkeys([*known.needed_by(site), *wanted]))
+        )
+        if isinstance(fix, Fix):
+            break
+    return fix
+
+
+@planner("make it hybrid")
+def _convert_and_hybridize(plan: Plan, program: Program, sites: list[tree.Node]) -> None:
+    change = _Change(plan, program, sites)
+    change.hazards += convert(plan, program, sites)
+    blocks = [block for site in sites for block in conversions(program).blocks[site]]
+    below = {child for block in blocks for child in block.family()[1:]}
+    for block in blocks:
+        if block not in below:
+            change.add_net(block, _hybridized_since(program, block))
+            change.hazards += _own_flag_hazards(program, block, sites)
+    for net in hot_holders(program, blocks):
+        if not may_be_hybridized(program, net.block):
+            _hybridize(change, net)
+    change.finish()
+
+
+def _own_flag_hazards(program: Program, block: Block, sites: Sites) -> Iterator[Hazard]:
+    """The program's own options now apply to one graph, where they applied to each layer."""
+    sound = (each.partition("=")[0] for each in choose_flags(program, [block], sites))
+    harmless = {"active", *sound}
+    for call in hybridizations(program).get(block, ()):
+        if call.args.is_open or set(call.args.keywords) - harmless:
+            yield hazard(call, "doubt", "has options that suit the larger graph")
+
+
+def _hybridized_since(program: Program, block: Block) -> int:
+    calls = hybridizations(program).get(block)
+    if calls:
+        return calls[0].index + 1
+    runs = entries(program, block)
+    hot = next((run for run in runs if program.hot(run)), runs[-1] if runs else None)
+    return hot.index if hot else len(program.events)
+
+
+def _hybridize(change: _Change, net: HotNet) -> None:
+    plan, program, converted = change.plan, change.program, change.converted
+    binding, made = net.binding, net.block.origin.node
+    statement = syntax.statement_of(binding.node) if binding else None
+    if binding is None or not isinstance(statement, tree.Assign):
+        plan.refuse(made, f"{quoted(made)} is not assigned to a name of its own")
+    # The new line runs for whatever this statement assigns, on any path and in any call.
+    target, anchor = binding.node, _anchor(program, net, binding, statement)
+    held = program.values_of(target)
+    is_wrapped = any(isinstance(e, Const | Object) and not isinstance(e, Block) for e in held)
+    plan.require(not is_wrapped, target, f"{quoted(target)} does not always hold the net itself")
+    if not all(isinstance(each, Block) for each in held) or variable_of(target) is None:
+        plan.assume(target, f"{quoted(target)} always holds a net")
+    for event in assignments_by_target(program)[target]:
+        since = _index_after(program, anchor, event)
+        for block in event.args.positional[0].each(Block):
+            change.add_net(block, since)
+            change.hazards += _plain_parent_hazards(program, block, converted)
+    flags = choose_flags(program, [each for each in held if isinstance(each, Block)], converted)
+    plan.require(edits.has_own_lines(anchor), anchor, "the net's set-up shares its line")
+    lines = (f"{target.text}.hybridize({', '.join(each)})" for each in (flags, flags[:1]))
+    plan.add_either(*(edits.insert_after(anchor, [line]) for line in lines))
+
+
+def _plain_parent_hazards(program: Program, net: Block, converted: Sites) -> Iterator[Hazard]:
+    """`hybridize` goes down through a plain block, also to children that the run did not see."""
+    traced = {each for graph in graphs_in(program, net, converted) for each in graph.family()}
+    for block in (each for each in net.family() if each not in traced):
+        trace = trace_of(program, block)
+        called = [each.receiver for each in trace.events if each.kind == "run"] if trace else []
+        held = (each for value in (*block.added, *called) for each in value.options())
+        is_listed = block.cls is not None or block.name in knowledge.CONTAINERS
+        if not is_listed or any(isinstance(each, Unknown) for each in held):
+            yield hazard(block.origin, "doubt", "holds no blocks but those that were analysed")
+        if block.cls and block.cls.find("hybridize"):
+            yield hazard(block.origin, "doubt", "is hybridized as any block is")
+
+
+def _seen_from(event: Event, activation: Activation) -> tree.Node | None:
+    return _seen_from_frame(event.node, event.frame, activation)
+
+
+def _seen_from_frame(node: tree.Node, frame: Frame, activation: Activation) -> tree.Node | None:
+    """The code in this call of a function that leads to the node."""
+    inner = frame.activation
+    while inner is not activation:
+        if inner.parent is None:
+            return None
+        node, inner = inner.node, inner.parent.activation
+    return node
+
+
+def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node) -> tree.Node:
+    """The last statement, in the binding's block and before the hot run, that sets the net up."""
+    activation, anchor = binding.frame.activation, statement
+    setup = [
+        _seen_from_frame(each.site, frame, activation)
+        for each in net_uses(program, net.block)
+        if each.meaning in _SETUP_MEANINGS or each.use.name in _SETUP_METHODS
+        for frame, position in order.moments(program, each.site)
+        if binding.index < position <= net.run.index and not frame.forward
+    ]
+    places = [each for each in setup if each and each.module is statement.module]
+    use = _seen_from(net.run, activation)
+    block = syntax.placements(statement)[0][1]
+    last = max((syntax.position_in(block, place) for place in places if place), default=0)
+    name = variable_of(binding.node)
+    for later in block[syntax.position_in(block, statement) + 1 : last + 1]:
+        inside = list(syntax.statements([later]))
+        targets = [variable_of(target) for each in inside for target in syntax.targets(each)]
+        rebinds = any(each and name and _replaces(each, name) for each in targets)
+        leaves = any(isinstance(each, tree.Return) for each in inside)
+        if rebinds or leaves or (use and syntax.contains(later, use)):
+            break
+        if any(place and syntax.contains(later, place) for place in places):
+            anchor = later
+    return anchor
+
+
+def _replaces(target: Variable, name: Variable) -> bool:
+    return target.overlaps(name) and len(target.attributes) <= len(name.attributes)
+
+
+def _index_after(program: Program, anchor: tree.Node, binding: Event) -> int:
+    """The index of the first event after the anchor has run."""
+    activation = binding.frame.activation
+    for index in range(binding.index, activation.end):
+        place = _seen_from(program.events[index], activation)
+        if place and place.module is anchor.module and place.start >= anchor.end:
+            return index
+    return activation.end

@@ -1,0 +1,83 @@
+"""Whether a net runs often enough for a graph, or the tuning of one, to pay."""
+
+from __future__ import annotations
+
+from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.uses import Use
+from mxlint.analysis.nets.structure import holders, members
+from mxlint.analysis.nets.uses import net_uses
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block, Object
+
+
+def runs_seldom(program: Program, block: Block) -> bool:
+    """Whether all runs of a block are in sight, and few: a self-test, a converter, a demo."""
+    runs = outer_runs(program, block)
+    made = holders(program, block)[-1].origin.frame
+    is_few = not any(is_repeated(program, run.frame, made) for run in runs)
+    return is_few and is_all_seen(program, block) and (bool(runs) or _is_used(program, block))
+
+
+def _is_used(program: Program, block: Block) -> bool:
+    """A net that is only defined is there for other code to import."""
+    return any(
+        each.use.name in ("summary", "export", "save_parameters")
+        for each in net_uses(program, block)
+    )
+
+
+def outer_runs(program: Program, block: Block) -> list[Event]:
+    wholes = dict.fromkeys(e for part in members(program, block) for e in holders(program, part))
+    done = (each for whole in wholes for each in program.done_to(whole))
+    return list(
+        dict.fromkeys(each for each in done if each.kind == "run" and not each.frame.forward)
+    )
+
+
+def is_repeated(program: Program, run: Frame, since: Frame) -> bool:
+    loops = (each for each in run.loops if each not in since.loops)
+    is_looped = any(program.heat.kind(each) != "short" for each in loops)
+    is_served = run.root is not since.root and run.root.is_assumed
+    return is_looped or is_served or run.in_data or run.root.role == "handler"
+
+
+def is_all_seen(program: Program, net: Block, since: int = 0) -> bool:
+    """Whether no unseen code may run the net from the event at index `since` on.
+
+    Where a function makes its own net and inputs, it does not matter who calls it.
+    """
+    whole = holders(program, net)[-1]
+    maker = whole.origin.frame.activation
+    if (maker.is_assumed and maker.function is None) or _has_unseen_owner(program, whole):
+        return False
+    for each in net_uses(program, whole):
+        moments = order.moments(program, each.site)
+        if moments and all(index < since and not frame.loops for frame, index in moments):
+            continue
+        frames = [frame for frame, _ in moments]
+        values = program.values_of(each.use.node)
+        is_inside = any(e.forward or e.activation.receiver is whole for e in frames)
+        if each.role != "block" or is_inside or (values and {net, whole}.isdisjoint(values)):
+            continue
+        if each.meaning == "unknown" and _hands_over(each.use) and (values or each.use.is_held):
+            return False
+        if (
+            each.meaning == "run"
+            and not maker.is_assumed
+            and order.unseen_entry(program, each.site)
+        ):
+            return False
+    return True
+
+
+def _has_unseen_owner(program: Program, net: Block) -> bool:
+    """Whether it is an attribute of an object that inherits methods from a class out of sight."""
+    owners = (each.receiver for each in program.find("store") if net in each.args.positional)
+    classes = (each.cls for each in owners if isinstance(each, Object) and not each.kind)
+    bases = (base for cls in classes if cls for base in cls.foreign_bases)
+    return any(getattr(base, "library", "") not in ("builtins", "abc") for base in bases)
+
+
+def _hands_over(use: Use) -> bool:
+    return use.kind != "attribute" and not use.name.startswith("builtins.")

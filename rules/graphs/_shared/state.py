@@ -1,0 +1,86 @@
+"""The Python values that a graph freezes, and the code that may change them between its runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.assignments import assignments_to, is_initialisation
+from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.writes import is_immutable, writes_to
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Block, Bound, Member, Object, Unknown, Value
+from mxlint.source import tree
+
+from .parts import trace_of
+
+
+class StateChange(NamedTuple):
+    read: tree.Node
+    """In a forward method or one of its helpers."""
+    change: tree.Node
+    is_certain: bool
+
+
+def state_changes(program: Program, graph: Block, runs: list[Event]) -> Iterator[StateChange]:
+    family = graph.family()
+    for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in family)):
+        for read in trace.outer_reads if runs else ():
+            for change, is_write in _changes(program, read, family):
+                if change is read or order.may_run_after(program, change, runs, graph):
+                    is_seen = is_write and _is_seen_between(program, change, graph, runs)
+                    yield StateChange(read, change, is_seen)
+
+
+def _changes(
+    program: Program, read: tree.Node, family: list[Block]
+) -> Iterator[tuple[tree.Node, bool]]:
+    """Each with whether it surely writes what is read."""
+    owners = program.values_of(read.value) if isinstance(read, tree.Attribute) else []
+    others = {each for each in owners if isinstance(each, Block) and each not in family}
+    targets = assignments_to(program, read)
+    for target in targets:
+        given = program.values_of(target.value) if isinstance(target, tree.Attribute) else []
+        is_elsewhere = bool(given) and others.issuperset(given)
+        is_initial = isinstance(target, tree.Attribute) and is_initialisation(target)
+        is_defined = isinstance(target, tree.FunctionDef | tree.ClassDef | tree.Alias)
+        if not (is_elsewhere or is_initial or (is_defined and len(targets) == 1)):
+            yield target, not any(isinstance(each, Unknown) for each in given)
+    values = program.values_of(read)
+    is_called = isinstance(parent_of(read), tree.Call)
+    if not is_called and any(isinstance(each, Member) for each in values):
+        yield read, False  # a library keeps it, as a trainer keeps its learning rate
+    elif not all(map(_has_attributes_only, values)):
+        yield from ((each.node, each.is_obstacle) for each in writes_to(program, read))
+    elif isinstance(parent_of(read), tree.Attribute):
+        yield from ((e.escape, False) for e in values if type(e) is Object and e.escape)
+
+
+def _has_attributes_only(value: Value) -> bool:
+    """Each attribute that a forward reads of such an object is a read of its own."""
+    return isinstance(value, Object | Bound | Member) or is_immutable(value)
+
+
+def _is_seen_between(program: Program, change: tree.Node, graph: Block, runs: list[Event]) -> bool:
+    """A change inside a traced method is a hazard of that method, and not counted here."""
+    inside = set(graph.family())
+    return any(
+        order.is_seen_after_at(frame, position, runs, graph)
+        and not (frame.forward and frame.forward.receiver in inside)
+        for frame, position in order.moments(program, change)
+    )
+
+
+def state_hazards(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
+    for read, change, is_certain in state_changes(program, graph, runs):
+        if is_certain:
+            text = f"changes later, and a graph keeps the first {quoted(read)}"
+            yield hazard(change, "silent", text)
+        elif change is read:
+            yield hazard(read, "doubt", "stays the same once the net has run")
+        else:
+            yield hazard(change, "doubt", f"does not change {quoted(read)} once the net has run")

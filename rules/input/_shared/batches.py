@@ -1,0 +1,117 @@
+"""What a program does with a loader's batches, and whether it can tell that workers made them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.aliases import view_uses
+from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
+from mxlint.analysis.flow.writes import is_write
+from mxlint.analysis.hazards import Effect, Hazard, hazard
+from mxlint.analysis.loaders.datasets import option_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Object, constant
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+_SPLIT_AND_LOAD = "mxnet.gluon.utils.split_and_load"
+_WRAPPERS = data.ELEMENTWISE_WRAPPERS | {"builtins.enumerate"}
+
+
+def batch_uses(program: Program, loader: Object) -> list[Use]:
+    """The uses of the batches' arrays, other than taking a batch apart."""
+    pending, found = uses_of_elements(program, loader.origin.node), []
+    seen = set(pending)
+    for use in pending:
+        if use.kind in ("index", "iterate") and not use.is_held:
+            parts = use.site.children() if isinstance(use.site, tree.Collection) else [use.site]
+            fresh = [each for part in parts for each in uses_of(program, part) if each not in seen]
+            seen.update(fresh)
+            pending += fresh
+        else:
+            found.append(use)
+    return found
+
+
+def is_move(use: Use) -> bool:
+    return (use.kind == "method" and use.name in knowledge.MOVES) or use.name == _SPLIT_AND_LOAD
+
+
+def ignores_device(use: Use) -> bool:
+    """Whether the use gives the same wherever the array is."""
+    if use.kind == "attribute":
+        return use.name in ("shape", "size", "ndim", "dtype")
+    return use.name == "builtins.len" or (use.kind == "method" and use.name == "asnumpy")
+
+
+def updates_metric(program: Program, use: Use) -> bool:
+    """One of MXNet's own metrics only reads what it is given."""
+    owners = [each.receiver for each in program.events_at(use.site)]
+    is_stock = all(isinstance(e, Object) and e.kind == "metric" and not e.cls for e in owners)
+    return use.name == "update" and bool(owners) and is_stock
+
+
+def device_dependences(program: Program, loader: Object) -> Iterator[Hazard]:
+    """Workers leave batches in shared memory, so that moving one to the CPU copies it."""
+    uses = batch_uses(program, loader)
+    for use in uses:
+        if use.is_held or not (is_move(use) or ignores_device(use)):
+            may_change = use.is_held or is_write(program, use) is None
+            is_open = may_change and not updates_metric(program, use)
+            effect: Effect = "unseen" if is_open else "untried"
+            yield hazard(use.site, effect, "does the same with a batch in ordinary memory")
+        elif is_move(use):
+            others = [e for e in uses if e is not use and _is_same_array(e, use)]
+            for moved in view_uses(program, [use.site]):
+                writes = is_write(program, moved)
+                if writes and others:
+                    text = "changes a copy of the batch, which would become the batch itself"
+                    yield hazard(moved.site, "silent", text)
+                elif writes is not False:
+                    yield hazard(moved.site, "unseen", "does not rely on getting a copy")
+
+
+def _is_same_array(one: Use, other: Use) -> bool:
+    if one.kind == "attribute" or not isinstance(one.node, tree.Name):
+        return False
+    return paths.definitions_reaching(one.node) == paths.definitions_reaching(other.node)
+
+
+def reading_ahead(program: Program, loader: Object) -> Iterator[Hazard]:
+    """Workers ask for batches early, which can change the order of random draws."""
+    made = loader.origin
+    for name in ("sampler", "batch_sampler"):
+        sampler = option_of(loader, name)
+        if sampler and not (sampler.origin and sampler.origin.name in data.PLAIN_SAMPLERS):
+            yield Hazard(made.node, "unseen", "it does not matter how far the sampler runs ahead")
+    if made.args.is_open or not made.args.keywords.keys() <= set(data.LOADER_PARAMETERS):
+        yield Hazard(made.node, "unseen", "the loader's other options do not need workers")
+    rest = option_of(loader, "last_batch")
+    if rest and (constant(rest) not in ("keep", "discard") or getattr(rest, "is_default", False)):
+        yield Hazard(made.node, "doubt", "it does not matter when a pass leaves its rest over")
+    for use in uses_of(program, made.node):
+        if not (use.kind in ("iterate", "identity", "test") or _is_looped_over(program, use)):
+            yield hazard(use.site, "unseen", "does not depend on when the loader shuffles")
+
+
+def _is_looped_over(program: Program, use: Use) -> bool:
+    """Whether a pass starts and takes its first batch with no other code in between."""
+    if use.name == "builtins.len":
+        return True
+    if use.is_held or use.name not in _WRAPPERS:
+        return False
+    outer = parent_of(use.site)
+    if isinstance(outer, tree.Argument):
+        return all(_is_looped_over(program, each) for each in uses_of(program, use.site))
+    return isinstance(outer, tree.For)
+
+
+def dataset_reads(program: Program, loader: Object) -> Iterator[Hazard]:
+    """A fix that gives the loader another data set keeps only that one's length."""
+    for use in uses_of(program, loader.origin.node):
+        readers = uses_of(program, use.site) if use.name == "_dataset" else []
+        if any(each.name != "builtins.len" for each in readers):
+            yield hazard(use.site, "breaks", "needs the loader's own data set")

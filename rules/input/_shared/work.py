@@ -1,0 +1,98 @@
+"""How much work a loader does for each sample."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint.analysis.events import Activation, Event, Loop
+from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.interpreter.gluon import transform_of
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.loaders.datasets import chain, passes, passes_over, sample_events
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Const, Items, Object, Unknown, Value
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+
+class Work(NamedTuple):
+    """`evidence` is the step that makes a data set work for each sample."""
+
+    evidence: Event | None = None
+    is_in_memory: bool = False
+
+
+def work_of(program: Program, loader: Object) -> Work:
+    datasets = chain(loader.wraps)
+    for dataset in datasets:
+        if transform_of(dataset) or data.READS_FILES.fullmatch(dataset.api):
+            return Work(dataset.origin)
+    events = sample_events(program, loader)
+    if costly := next((event for event in events if is_costly(event)), None):
+        return Work(costly)
+    sources = [loader.wraps, *(each.wraps for each in datasets if not _is_materialised(each))]
+    is_known = all(_holds_rows(each) for value in sources if value for each in value.options())
+    return Work(is_in_memory=is_known and not any(event.kind == "call" for event in events))
+
+
+def is_costly(event: Event) -> bool:
+    """Whether this reads, decodes, or calls a transform that was passed in."""
+    if event.kind == "method":
+        return event.name in data.READING_METHODS or event.name == "decode"
+    if event.kind == "run":
+        return True
+    return event.kind == "call" and (not event.name or bool(data.COSTLY.fullmatch(event.name)))
+
+
+def _is_materialised(dataset: Object) -> bool:
+    return dataset.origin.name.startswith("transform") and not transform_of(dataset)
+
+
+def _holds_rows(value: Value) -> bool:
+    if isinstance(value, Object):
+        return bool(value.cls or value.wraps or data.HOLDS_ROWS.fullmatch(value.api))
+    if isinstance(value, Unknown):
+        return value.library == "numpy"
+    return isinstance(value, Items | Array | Const)
+
+
+def is_little_used(program: Program, loader: Object) -> bool:
+    """Whether the loader's work is a negligible part of the program's."""
+    return is_only_peeked(program, loader) or _is_read_once_beside_epochs(program, loader)
+
+
+def _is_read_once_beside_epochs(program: Program, loader: Object) -> bool:
+    """As a test set is, after the training."""
+    loops = passes_over(program, loader)
+    if loader.escape or not loops or any(map(_is_repeated, loops)):
+        return False
+    is_trained_on = any(program.heat.kind(each) == "training" for each in loops)
+    return not is_trained_on and any(each.root in _training_roots(program) for each in loops)
+
+
+def _is_repeated(loop: Loop) -> bool:
+    return len(loop.loops) > 1
+
+
+@once_per_program
+def _training_roots(program: Program) -> set[Activation]:
+    """Those that train for several epochs."""
+    epochs = (each for each in program.loops if _is_repeated(each))
+    return {each.root for each in epochs if program.heat.kind(each) == "training"}
+
+
+def is_only_peeked(program: Program, loader: Object) -> bool:
+    """Whether the program takes one batch and no more, or loops only over other loaders."""
+    loops = passes_over(program, loader)
+    if loader.escape or not all(loop.always_leaves for loop in loops):
+        return False
+    peeks = [
+        event
+        for event in (*program.find("call", "builtins.next"), *program.find("method", "next"))
+        if any(loader in underlying(each) for each in (event.receiver, *event.args.positional))
+    ]
+    if loops or peeks:
+        return not any(event.frame.loops for event in peeks)
+    is_named = isinstance(parent_of(loader.origin.node), tree.Assign)
+    return is_named and bool(passes(program)) and not uses_of(program, loader.origin.node)

@@ -1,0 +1,137 @@
+"""What a loader's new workers may change, beyond the obstacles that the program is seen to have."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.footprints import Footprint
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.loaders.changed_data import changes_to, is_in_fetch, later_changes, state_of
+from mxlint.analysis.loaders.datasets import (
+    has_known_data,
+    option_of,
+    sample_events,
+    sample_functions,
+)
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Bound, Function, Object, Value
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+from .._shared import batches
+from .._shared.sharing import gpu_use
+
+_SHARED_FILE = "all workers would share this open file, and its position"
+
+
+def fork_obstacles(program: Program, loader: Object) -> Iterator[Hazard]:
+    """Where workers are seen to crash, or to change what the program computes."""
+    yield from _unpicklable(loader)
+    for made in kept_makers(program, loader):
+        if data.OPENS_HANDLE.fullmatch(made.name):
+            yield Hazard(made.node, "silent", _SHARED_FILE)
+        elif made.name in data.GENERATORS:
+            yield Hazard(made.node, "silent", "every worker would repeat this generator's numbers")
+    if used := gpu_use(program, loader):
+        yield Hazard(used.node, "breaks", "a worker cannot use the GPU")
+    yield from _side_effects(program, loader)
+    missed = later_changes(program, loader, "workers keep a copy of the data, so they miss this")
+    yield from (each for each in missed if each.is_obstacle)
+
+
+def _unpicklable(loader: Object) -> Iterator[Hazard]:
+    """The data set is inherited, but the batchify function is sent along with every batch."""
+    given = option_of(loader, "batchify_fn")
+    pending = list(given.contents()) if given else []
+    for value in pending:
+        if isinstance(value, Bound):
+            pending += [each for each in (value.function, *value.args) if each not in pending]
+        elif isinstance(value, Object):
+            pending += [each for each in value.origin.args.all() if each not in pending]
+        elif isinstance(value, Function) and (
+            isinstance(value.node, tree.Lambda) or value.scope.parent
+        ):
+            text = "workers cannot unpickle a lambda or a local `batchify_fn`"
+            yield Hazard(value.node, "breaks", text)
+        elif value.origin and data.OPENS_FILE.fullmatch(value.origin.name):
+            text = "`batchify_fn` holds a file, which cannot be pickled"
+            yield Hazard(value.origin.node, "breaks", text)
+
+
+def kept_makers(program: Program, loader: Object) -> list[Event]:
+    """The calls, made before the workers start, whose results the samples' code holds or uses."""
+    used = (e for event in sample_events(program, loader) for e in event.receiver.options())
+    made = (each.origin for each in (*state_of(loader), *used))
+    return [e for e in dict.fromkeys(made) if e and e.kind == "call" and not e.frame.in_data]
+
+
+def moves_batches_itself(program: Program, loader: Object) -> bool:
+    """Whether `batchify_fn` itself puts the batch on a device, which no worker can do."""
+    given = option_of(loader, "batchify_fn")
+    functions = [each.node for each in given.each(Function)] if given else []
+    calls = (each.func for each in syntax.walk(functions) if isinstance(each, tree.Call))
+    return program.uses_gpu and any(getattr(each, "attr", "") in knowledge.MOVES for each in calls)
+
+
+def _side_effects(program: Program, loader: Object) -> Iterator[Hazard]:
+    for found in changes_to(program, loader):
+        if found.is_obstacle and is_in_fetch(program, loader, found.node):
+            yield Hazard(found.node, "silent", "this change would stay in a worker's copy")
+    for event in sample_events(program, loader):
+        if event.kind == "method" and event.name in data.FILE_METHODS and _is_kept(event):
+            yield Hazard(event.node, "silent", _SHARED_FILE)
+        elif event.name == "builtins.next" and not any(map(_is_made_in_fetch, event.args.all())):
+            yield Hazard(event.node, "silent", "every worker would repeat this iterator's items")
+        elif event.name != "builtins.print" and _writes_file(event):
+            yield Hazard(event.node, "silent", "several workers would write files at once")
+
+
+def _writes_file(event: Event) -> bool:
+    is_log = event.short_name in knowledge.LOG_METHODS
+    return not is_log and event.kind == "call" and any(e.effect == "write" for e in rows_for(event))
+
+
+def _is_kept(call: Event) -> bool:
+    """Whether a method is called on an attribute, and not on something opened for this sample."""
+    match call.node:
+        case tree.Call(func=tree.Attribute(value=tree.Attribute())):
+            return not _is_made_in_fetch(call.receiver)
+    return False
+
+
+def _is_made_in_fetch(value: Value) -> bool:
+    return value.origin is not None and value.origin.frame.in_data
+
+
+def worker_doubts(program: Program, loader: Object) -> Iterator[Hazard]:
+    call = loader.origin.node
+    fetch = Footprint(program, sample_functions(program, loader))
+    effects = (*fetch.doing("writes files", "output", "unknown"), *fetch.rebound)
+    for site in (*effects, *(site for site, _ in fetch.changes)):
+        yield hazard(site, "unseen", "may run in another process")
+    if not has_known_data(loader) or any(later_changes(program, loader, "")):
+        yield Hazard(call, "unseen", "the data set does not change once the loader is built")
+    if option_of(loader, "batchify_fn"):
+        yield Hazard(call, "unseen", "`batchify_fn` may run in another process")
+    if any(batches.reading_ahead(program, loader)):
+        yield Hazard(call, "doubt", "it does not matter how far the workers read ahead")
+    if _may_keep_batches(program, loader):
+        yield Hazard(call, "doubt", "few batches are kept: each holds a file descriptor open")
+
+
+def _may_keep_batches(program: Program, loader: Object) -> bool:
+    held = (use for use in batches.batch_uses(program, loader) if use.is_held)
+    if not all(batches.updates_metric(program, each) for each in held):
+        return True
+    appends = program.find("method", "append", "extend", "add", "put")
+    kept = (e for each in appends for value in each.args.all() for e in value.contents())
+    return any(isinstance(each, Array) and _is_batch(each, loader) for each in kept)
+
+
+def _is_batch(array: Array, loader: Object) -> bool:
+    is_unmoved = array.device is not None and loader in array.device.options()
+    return is_unmoved and (array.origin is None or array.origin.kind in ("index", "unpack"))

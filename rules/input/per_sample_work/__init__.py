@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.loaders.changed_data import columns_of
+from mxlint.analysis.loaders.datasets import has_workers, stock_loaders
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Object
+from mxlint.findings import Severity
+from mxlint.rule import Violation, note, rule
+
+from .._shared.work import is_little_used, work_of
+from .detect import per_sample_work, stacked_rows
+from .fix import take_rows, work_on_batches
+
+_ENOUGH_WORKERS = 4
+
+
+@rule("MX304", "per-sample-work", fixable=True)
+def check(program: Program) -> Iterator[Violation]:
+    """A loader does for each sample what one operator could do for the whole batch.
+
+    An operator call costs tens of microseconds however small its array. A transform that only
+    casts, scales or transposes pays that several times for each sample, and a `DataLoader` over
+    MXNet arrays pays it to cut out each row before it stacks them again, as does
+    `nd.stack(*[array[i] for i in indices])`. For a small net this is most of the step.
+
+    ## Remedy
+
+    Take each batch with one `take`, and apply the transform to all of it. The fix adds a function,
+    `in_memory_loader`, that does both behind a `DataLoader` with the same sampler. The order of the
+    samples stays, and nothing is copied in advance, so later changes to the data still show. It
+    gives the transform's axes and shapes a batch axis, and drops the workers. Where other code also
+    reads single samples, it passes `lazy=False` instead, which assumes that the data never changes.
+    A batch that is stacked by hand becomes one index.
+
+    ## When not to apply it
+
+    When the net takes so long for each sample that loading does not matter. Not reported:
+    transforms that decode, resize, branch or draw random numbers, data sets whose samples may
+    differ in shape, a loader with four workers or more, a loader with workers beside another that
+    has more to do, and a loader that is read once after the training.
+    """
+    works = {loader: per_sample_work(program, loader) for loader in stock_loaders(program)}
+    has_slower = any(work_of(program, each).evidence for each in works if not works[each])
+    for loader, work in works.items():
+        is_hidden = has_workers(loader, 1 if has_slower else _ENOUGH_WORKERS)
+        if not work or is_hidden or is_little_used(program, loader):
+            continue
+        fix = work_on_batches(program, loader)
+        severity = Severity.SMALL if has_workers(loader) else None
+        if work is loader.origin:
+            yield Violation(
+                work,
+                "this loader cuts each sample out of an MXNet array, one operator call at a time",
+                f"take each batch at once, as in `{_first_array(loader)}.take(indices)`, or use "
+                "`mx.io.NDArrayIter`",
+                fix=fix,
+                severity=severity,
+            )
+        else:
+            what = "data set" if work.kind == "new" else "transform"
+            yield Violation(
+                work,
+                f"this {what} runs its operators for each sample, where once a batch would do",
+                _remedy(work),
+                [note(loader.origin, "this loader calls it")],
+                fix,
+                severity=severity,
+            )
+    for rows in stacked_rows(program):
+        yield Violation(
+            rows.event,
+            "this batch is cut out of an MXNet array one row, and one operator call, at a time",
+            f"take the rows at once, with `{rows.array.text}.take(indices)` or a slice",
+            fix=take_rows(program, rows),
+        )
+
+
+def _first_array(loader: Object) -> str:
+    return next((each.text for each in columns_of(loader)[:1] if variable_of(each)), "array")
+
+
+def _remedy(work: Event) -> str:
+    given = syntax.argument(work.node, 0 if work.kind == "method" else None, "fn", "transform")
+    if given is None or not variable_of(given.value):
+        return "apply them to the batch in the loop, or once to the whole data set"
+    arrays = "data" if work.name == "transform_first" else "data, label"
+    return (
+        f"call it on each batch, as in `{arrays} = {given.value.text}({arrays})` with its axes "
+        "moved up by one, or once on the whole data set"
+    )

@@ -1,0 +1,78 @@
+"""Rewrite a transform of one sample so that it takes many along a new first axis."""
+
+from __future__ import annotations
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.bindings import function_of
+from mxlint.analysis.loaders.datasets import sample_events
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Object
+from mxlint.codemods.batch_axis import batch_length, shifted_axis, shifted_order
+from mxlint.codemods.plan import Plan
+from mxlint.knowledge import data
+from mxlint.source import tree
+
+_UNCLEAR = "what this does to a whole batch is not clear"
+
+
+def rearrangements(program: Program, loader: Object) -> list[Event]:
+    """The calls that name axes, which all move up by one."""
+    return [e for e in sample_events(program, loader) if e.short_name in data.REARRANGEMENTS]
+
+
+def add_batch_axis(plan: Plan, call: Event) -> None:
+    node = call.node
+    if not isinstance(node, tree.Call) or any(each.star for each in node.args):
+        plan.refuse(node, _UNCLEAR)
+    given = [each.value for each in node.args[0 if call.kind == "method" else 1 :]]
+    plan.require(given, node, _UNCLEAR)
+    if call.short_name not in ("transpose", "reshape"):
+        for axis in given:
+            plan.replace(axis, str(shifted_axis(_axis(plan, axis))))
+        return
+    is_packed = isinstance(given[0], tree.Collection)
+    plan.require(len(given) == 1 or not any(e.keyword for e in node.args), node, _UNCLEAR)
+    items = list(given[0].children()) if is_packed else given
+    if call.short_name == "transpose":
+        parts = list(map(str, shifted_order(_axis(plan, each) for each in items)))
+    else:
+        plan.require(is_packed or items[1:] or _integer(items[0]), node, _UNCLEAR)
+        parts = [_batch_size(plan, node, items), *(each.text for each in items)]
+    plan.replace_span(node, given[0].start, given[-1].end, f"({', '.join(parts)})")
+
+
+def _integer(node: tree.Node) -> int | None:
+    match node:
+        case tree.Constant(value=int(number)):
+            return number
+        case tree.UnaryOp(op="-", operand=tree.Constant(value=int(number))):
+            return -number
+    return None
+
+
+def _axis(plan: Plan, axis: tree.Node) -> int:
+    number = _integer(axis)
+    if number is None:
+        plan.refuse(axis, _UNCLEAR)
+    return number
+
+
+def _batch_size(plan: Plan, call: tree.Call, sizes: list[tree.Node]) -> str:
+    """The first entry of the new shape."""
+    numbers = list(map(_integer, sizes))
+    # Only `mx.nd` takes codes other than -1, and the sample may be a NumPy array without them.
+    has_codes = any(each is not None and each != -1 and each <= 0 for each in numbers)
+    if (has_codes or None not in numbers) and (
+        code := batch_length(numbers, has_copy_code=has_codes)
+    ):
+        return code
+    function = function_of(call)
+    array = next(call.func.children(), call) if isinstance(call.func, tree.Attribute) else call
+    parameters = [each.name for each in function.params] if function else []
+    named = [e for e in syntax.walk([array, *call.args[:1]]) if isinstance(e, tree.Name)]
+    inputs = [each.id for each in named if each.id in parameters]
+    if isinstance(array, tree.Name) and len(call.args) == 1:
+        return f"len({array.id})"
+    plan.require(inputs and getattr(function, "name", "") != "__getitem__", call, _UNCLEAR)
+    return f"len({inputs[0]})"

@@ -1,0 +1,1 @@
+"""Stopwatches that measure the wrong thing."""

@@ -1,0 +1,112 @@
+"""What a program's stopwatches really measure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.interpreter.standard import STANDARD_LIBRARY
+from mxlint.analysis.loops.heat import is_net_run, is_update
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Block, Object, Unknown, sources_of
+from mxlint.source import tree
+
+_HEAVY_OPERATORS = knowledge.words("""
+    dot batch_dot matmul einsum tensordot gemm gemm2 linalg_gemm linalg_gemm2 Convolution
+    convolution Deconvolution FullyConnected fully_connected RNN rnn sort argsort topk
+""")
+WAITING_METHODS = knowledge.words("""
+    fit score save save_parameters save_params save_checkpoint save_states export get_params
+""")
+_MOST_SPANS = 200
+_NOT_NETS = STANDARD_LIBRARY | knowledge.OTHER_ARRAY_LIBRARIES
+
+
+class Timing(NamedTuple):
+    start: Event
+    stop: Event
+    elapsed: Event
+    """The subtraction of the two."""
+    events: list[Event]
+    """All that happens between them."""
+
+
+@once_per_program
+def timings(program: Program) -> list[Timing]:
+    """The measured spans. One that is only compared with a limit is a deadline, and left out."""
+    found = []
+    for elapsed in program.find("elapsed")[:_MOST_SPANS]:
+        stop, start = (each.origin for each in elapsed.args.positional)
+        if not (start and stop and start.frame.root is stop.frame.root):
+            continue
+        if not any(isinstance(each, tree.Compare) for each in bindings.enclosing(elapsed.node)):
+            events = between(program, start, stop.index)
+            found.append(Timing(start, stop, elapsed, events))
+    return found
+
+
+def between(program: Program, start: Event, end: int) -> list[Event]:
+    span = program.events[start.index + 1 : end]
+    return [event for event in span if event.frame.root is start.frame.root]
+
+
+def queues_work(program: Program, event: Event) -> bool:
+    """Whether this gives the engine enough to do that a stopwatch would notice."""
+    if event.frame.in_data or event.name in WAITING_METHODS:
+        return False
+    if event in _unseen_nets(program):
+        return not event.frame.forward
+    if event.kind == "call":
+        is_ours = event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx."))
+        return is_ours and event.short_name in _HEAVY_OPERATORS and not event.frame.forward
+    return (is_update(event) or is_net_run(event)) and not is_opaque(program, event)
+
+
+@once_per_program
+def _unseen_nets(program: Program) -> set[Event]:
+    """The calls of something passed in, whose results then go to MXNet or are read as arrays."""
+    found: set[Event] = set()
+    for event in program.events:
+        is_ours = (
+            event.kind == "sync" or event.name == "backward" or event.name.startswith("mxnet.")
+        )
+        given = [event.receiver, *event.args.all()] if is_ours else []
+        makers = [each.origin for value in given for each in value.contents()]
+        makers += (e for e in sources_of(given) if isinstance(e, Event))
+        makers += [event] if event.kind == "run" and event.frame.within(knowledge.RECORD) else []
+        found.update(each for each in makers if each and _calls_what_was_passed_in(each))
+    return found
+
+
+def _calls_what_was_passed_in(event: Event) -> bool:
+    callee = event.receiver
+    if event.kind == "method":
+        return isinstance(callee, Object) and event.name in callee.attributes
+    is_unknown = isinstance(callee, Unknown) and callee.library not in _NOT_NETS
+    return event.kind in ("call", "run") and not event.name and is_unknown
+
+
+def is_opaque(program: Program, event: Event) -> bool:
+    """Whether code that the analysis cannot see runs here."""
+    receiver = event.receiver
+    if event in _unseen_nets(program):
+        return False
+    if event.kind == "call":
+        library = event.name.partition(".")[0]
+        return library not in STANDARD_LIBRARY and library not in ("mxnet", "numpy", "tqdm")
+    if event.kind == "run" and isinstance(receiver, Block):
+        is_known = receiver.is_hybrid or receiver.cls or receiver.api.startswith("mxnet.")
+        return not is_known
+    if event.kind == "run" and isinstance(receiver, Object):
+        return "FeedForward" in receiver.api
+    if event.kind == "run":
+        return True
+    is_unknown = isinstance(receiver, Unknown) and receiver.library not in STANDARD_LIBRARY
+    is_plain = (
+        event.name in knowledge.MOVES
+        or event.name in knowledge.LOG_METHODS
+        or event.name == "format"
+    )
+    return event.kind == "method" and is_unknown and not is_plain

@@ -1,0 +1,162 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.interpreter.waits import is_synced
+from mxlint.analysis.loops.heat import is_update
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, sources_of
+from mxlint.codemods import edits
+from mxlint.codemods.imports import spell
+from mxlint.codemods.plan import Plan, planner
+from mxlint.findings import Severity
+from mxlint.rule import Violation, note, rule
+from mxlint.source import tree
+
+from ._shared.timings import WAITING_METHODS, Timing, between, is_opaque, queues_work, timings
+
+
+def _may_wait(program: Program, event: Event) -> bool:
+    if event.frame.in_data:
+        return False
+    if event.kind == "sync" or event.short_name in WAITING_METHODS:
+        return True
+    if event.kind == "call" and event.name.startswith(("numpy.", "pickle.", "mxnet.test_utils.")):
+        return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
+    return is_opaque(program, event)
+
+
+def _unawaited_work(program: Program, timing: Timing) -> Event | None:
+    work = next((event for event in timing.events if queues_work(program, event)), None)
+    if work is None:
+        return None
+    # A span that began before a loop covers its earlier rounds, with the waits at their ends.
+    spanned = [loop for loop in timing.stop.frame.loops if loop not in timing.start.frame.loops]
+    around = [loop for loop in work.frame.loops if loop not in timing.start.frame.loops]
+    later = between(program, work, spanned[0].end if spanned else timing.stop.index)
+    repeated = program.inside(around[0]) if around else []
+    if not any(_may_wait(program, event) for event in (*later, *repeated)):
+        return work
+    return None if spanned or around else _unawaited_update(program, timing)
+
+
+def _unawaited_update(program: Program, timing: Timing) -> Event | None:
+    """A read of the loss waits for the forward pass, but not for the backward pass after it."""
+    updates = [each for each in timing.events if is_update(each) and each.kind == "method"]
+    if not updates or updates[-1].frame.loops != timing.stop.frame.loops:
+        return None
+    first = updates[0]
+    later = between(program, first, timing.stop.index)
+    if any(_may_wait_for(program, each, first) for each in later):
+        return None
+    # Otherwise the next iteration's forward pass waits for it, and the times add up.
+    for loop in timing.stop.frame.loops[-1:]:
+        outside = (
+            e
+            for e in program.inside(loop)
+            if not timing.start.index <= e.index <= timing.stop.index
+        )
+        drains = (
+            e for e in outside if e.kind == "sync" and loop in program.heat.each_round(e.frame)
+        )
+        if not any(_may_wait_for(program, each, first) for each in drains):
+            return None
+    return first
+
+
+def _may_wait_for(program: Program, event: Event, update: Event) -> bool:
+    if event.kind != "sync":
+        return _may_wait(program, event) and not is_update(event) and not is_synced(event.receiver)
+    made = [each for each in sources_of([event.receiver]) if isinstance(each, Event)]
+    is_output = any(each.kind == "run" for each in made)
+    return not is_output or any(each.index > update.index for each in made)
+
+
+def unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
+    """The spans that end while their work is only queued, each with the first of that work."""
+    judged = [(timing, _unawaited_work(program, timing)) for timing in timings(program)]
+    # Whoever reads the same stopwatch again right after a wait means to show the difference.
+    shown = {
+        (timing.start, timing.stop.frame)
+        for timing, work in judged
+        if work is None and any(each.name in ("waitall", "wait_to_read") for each in timing.events)
+    }
+    return [(t, work) for t, work in judged if work and (t.start, t.stop.frame) not in shown]
+
+
+def has_backlog(program: Program, clock: Event) -> bool:
+    """Whether earlier work may still be queued when this clock is read."""
+    for index in range(clock.index - 1, clock.frame.root.index - 1, -1):
+        event = program.events[index]
+        if event.kind == "sync":
+            return False
+        if queues_work(program, event):
+            return True
+    return False
+
+
+@planner("wait for the engine before reading the clock")
+def wait_for_timed_work(plan: Plan, program: Program, timing: Timing) -> None:
+    stop = syntax.statement_of(timing.stop.node)
+    work = (each for each in timing.events if queues_work(program, each))
+    is_own = _can_wait_before(timing.stop) and not any(syntax.contains(stop, e.node) for e in work)
+    plan.require(is_own, stop, "the clock is not read in a statement of its own")
+    if has_backlog(program, timing.start) and _can_wait_before(timing.start):
+        _wait_before(plan, timing.start)
+    _wait_before(plan, timing.stop)
+    plan.assume(timing.stop.node, "this time, which will grow, is meant to include the work")
+    if program.hot(timing.stop):
+        plan.assume(None, "a true timing is worth a wait in every step")
+
+
+def _can_wait_before(clock: Event) -> bool:
+    statement = syntax.statement_of(clock.node)
+    is_deferred = any(
+        isinstance(each, tree.Lambda | tree.Comprehension)
+        for each in bindings.enclosing(clock.node)
+    )
+    return edits.has_own_lines(statement) and not syntax.blocks(statement) and not is_deferred
+
+
+def _wait_before(plan: Plan, clock: Event) -> None:
+    statement = syntax.statement_of(clock.node)
+    spellings = [spell(statement, name) for name in ("mxnet.nd", "mxnet.npx")]
+    namespace, imports = min(spellings, key=lambda each: (len(each[1]), each[0].count(".")))
+    plan.add(*imports)
+    plan.insert_before(statement, [f"{namespace}.waitall()"])
+
+
+@rule("MX601", "timing-without-wait", fixable=True, severity=Severity.WRONG)
+def check(program: Program) -> Iterator[Violation]:
+    """A clock is read while the timed work is only queued.
+
+    MXNet's operators return before they have run. A stopwatch that stops without waiting measures
+    how long Python took to queue the work, and the real cost shows up in whatever waits next. The
+    figure is too small, and points at the wrong part of the program.
+
+    A read waits only for its own array. After `backward()` and `step()`, reading the loss waits for
+    neither of them.
+
+    ## Remedy
+
+    Call `mx.nd.waitall()` before stopping the clock, and before starting it if earlier work may
+    still be queued. The fix does both. It makes the figure true, not the program faster, and is
+    unsafe because the program then prints another time.
+
+    ## When not to apply it
+
+    When the time spent in Python is what you want to know. In a training loop a wait in every step
+    costs some speed: time a few dozen steps at once instead. Spans that wait for their work, or
+    call code that might, are not reported.
+    """
+    for timing, work in unawaited_timings(program):
+        yield Violation(
+            timing.stop,
+            "this clock is read before the timed work has run, so the time is too small",
+            "call `mx.nd.waitall()` before reading the clock",
+            [note(timing.start, "the timing starts here"), note(work, "this only queues work")],
+            wait_for_timed_work(program, timing),
+        )

@@ -1,0 +1,69 @@
+"""Parameters that are frozen by a learning-rate multiplier of 0."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.loops.heat import is_switched_off
+from mxlint.analysis.nets.training import attribute_set, freezes_symbols, updates
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Object, Table, Value, constant
+
+_MULTIPLIERS = ("lr_mult", "__lr_mult__")
+
+
+def _multipliers(event: Event) -> list[Value]:
+    """The learning-rate multipliers that this event sets."""
+    if event.name == "set_lr_mult":
+        tables = [each for value in event.args.all() for each in value.each(Table)]
+        return [each for table in tables for each in table.held()]
+    if value := attribute_set(event, "lr_mult"):
+        return [value]
+    is_ours = event.name.partition(".")[0] in knowledge.LIBRARIES or isinstance(
+        event.receiver, Object
+    )
+    if event.kind == "store" or not is_ours or not event.args.keywords:
+        return []
+    attributes = event.args.keywords.get("attr")
+    tables = attributes.each(Table) if attributes else []
+    given = [*event.args.keywords.items(), *(e for table in tables for e in table.entries.items())]
+    return [value for name, value in given if name in _MULTIPLIERS]
+
+
+def _is_zero(value: Value) -> bool:
+    return constant(value) in (0, "0", "0.", "0.0")
+
+
+def zero_multipliers(program: Program) -> Iterator[tuple[Event, bool]]:
+    """Each setting of `lr_mult` to 0, and whether gradients are then computed for nothing."""
+    events = [*program.find("store"), *program.find("method"), *program.find("call")]
+    settings = {event: values for event in events if (values := _multipliers(event))}
+    stoppers = [each for each in events if constant(attribute_set(each, "grad_req")) == "null"]
+    for event, values in settings.items():
+        guards = (each for each in event.frame.chain() if isinstance(each, Guard))
+        is_zero = any(_is_zero(each) for value in values for each in value.options())
+        if not is_zero or any(map(is_switched_off, guards)):
+            continue
+        is_stopped = (
+            freezes_symbols(program)
+            or constant(event.args.keywords.get("grad_req")) == "null"
+            or any(each.frame.activation is event.frame.activation for each in stoppers)
+        )
+        others = [each for each, given in settings.items() if not all(map(_is_zero, given))]
+        is_thawed = any(_thaws(program, other, event) for other in others)
+        yield event, not is_stopped and not is_thawed
+
+
+def _thaws(program: Program, setting: Event, freeze: Event) -> bool:
+    """Whether another multiplier may replace the 0, once some training has been done."""
+    if setting.kind == "call":
+        return False
+    if setting.frame.root is not freeze.frame.root:
+        return setting.frame.activation.is_assumed
+    return any(
+        freeze.index < update.index < setting.index
+        or any(loop in update.frame.loops for loop in setting.frame.loops)
+        for update in updates(program)
+    )

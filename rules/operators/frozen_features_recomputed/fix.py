@@ -1,0 +1,220 @@
+"""Run frozen layers once for each sample, and train the rest of the net on their outputs."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays.operations import operation_at
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.callees import parameters_for
+from mxlint.analysis.flow.uses import unseen_caller
+from mxlint.analysis.loaders.datasets import batch_target
+from mxlint.analysis.loops.iterations import without_docstring
+from mxlint.analysis.loops.variation import variation
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array
+from mxlint.codemods import edits
+from mxlint.codemods.names import Names
+from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.splicing import indented, spliced, with_comments
+from mxlint.source import tree
+
+from .._shared.options import is_visible_at
+from .._shared.parameter_uses import uses_of_block
+from .._shared.places import name_at, symbolic_namespace
+from .detect import FrozenFeatures
+from .hazards import changing_features, repeats_every_sample
+from .templates import define_cache, define_loader
+
+_COMMENT = "# The frozen layers give the same features in every epoch, so compute them once."
+
+
+class _Setup:
+    """The statements to run before the first epoch."""
+
+    def __init__(self, plan: Plan, program: Program, found: FrozenFeatures) -> None:
+        self.names = Names.in_function(found.epochs.node)
+        self.lines = [_COMMENT]
+        epochs, split = found.epochs.node, found.split
+        self._net = name_at(program, found.net, epochs, epochs.start) or plan.refuse(
+            found.call, "the net has no name before the first epoch"
+        )
+        rest = list(split.rest)
+        if split.cut:
+            rest[0] += "." + _add_method_for_features(plan, split.cut)
+        self.frozen = self._chain(split.frozen, "frozen_layers")
+        self.rest = self._chain(rest, "later_layers")
+
+    def _chain(self, parts: list[str], wanted: str) -> list[str]:
+        """A slice of a Sequential is a new block, so it is made once."""
+        return [
+            self.assign(self._net + each, wanted) if each.endswith("]") else self._net + each
+            for each in parts
+        ]
+
+    def assign(self, code: str, *wanted: str) -> str:
+        self.lines.append(f"{(name := self.names.new(*wanted))} = {code}")
+        return name
+
+
+def _through(blocks: list[str], code: str) -> str:
+    for block in blocks:
+        code = f"{block}({code})"
+    return code
+
+
+def _as_function(blocks: list[str], given: str = "x") -> str:
+    is_plain = len(blocks) == 1 and given == "x"
+    return blocks[0] if is_plain else f"lambda x: {_through(blocks, given)}"
+
+
+@planner("compute the frozen layers' features once")
+def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
+    epochs, call = found.epochs.node, found.call
+    plan.require(isinstance(epochs, tree.For | tree.While), epochs, "this is no plain loop")
+    plan.require(isinstance(found.run.result, Array), call, "it gives more than one array")
+    plan.heed(changing_features(program, found))
+    plan.guard(call, "the features fit in 1 GiB")
+    plan.assume_until_run(call, "the net's two parts compute what the whole net does")
+    plan.affects(each.site for each in uses_of_block(program, found.net))
+    setup = _Setup(plan, program, found)
+    blocks = setup.rest
+    if not _replace_loader(plan, program, found, setup):
+        plan.guard(call, "a sample is the same as in an earlier epoch")
+        is_numpy = program.version >= (2, 0) or program.opts_into_numpy
+        cache = f"{define_cache(plan, epochs, is_numpy)}({_as_function(setup.frozen)})"
+        blocks = [setup.assign(cache, "features_of", "cached_layers"), *blocks]
+    function = bindings.function_of(call)
+    if (
+        function
+        and not syntax.contains(epochs, call)
+        and (caller := unseen_caller(program, function))
+    ):
+        plan.assume(caller, f"only the loop over epochs calls {syntax.quoted(function)}")
+    if syntax.contains(epochs, call) or _is_in_step_function(found):
+        plan.heed(variation(program, call.func, found.epochs, is_number=True))
+        plan.replace(call, _through(blocks, call.args[0].value.text))
+    else:
+        # The function for one epoch or step stays as it is, and is given these in place of the net.
+        given = _argument_behind(plan, program, found, call.func, found.run.frame.activation.node)
+        plan.heed(variation(program, given, found.epochs, is_number=True))
+        plan.replace(given, _as_function(blocks) if blocks else "lambda x: x")
+    plan.insert_before(epochs, setup.lines)
+
+
+def _is_in_step_function(found: FrozenFeatures) -> bool:
+    """Whether the net runs in a function that shares the variables of the loop over epochs."""
+    epochs, call = found.epochs.node, found.call
+    net = bindings.variable_of(call.func)
+    home = bindings.function_of(epochs)
+    is_near = call.module is epochs.module and (home is None or syntax.contains(home, call))
+    is_shared = net is not None and is_visible_at(net.binding, epochs)
+    return is_near and is_shared and not found.iteration.holds(call)
+
+
+def _is_move(program: Program, step: tree.Node) -> bool:
+    operation = operation_at(program, step)
+    return isinstance(step, tree.Name) or bool(operation and operation.name in knowledge.MOVES)
+
+
+def _argument_behind(
+    plan: Plan, program: Program, found: FrozenFeatures, read: tree.Node, call: tree.Node
+) -> tree.Node:
+    """What a call in the loop over epochs passes for a parameter with no other use but `len`."""
+    definitions = paths.definitions_reaching(read) if isinstance(read, tree.Name) else []
+    others = (e for each in definitions for e in paths.references_reached(each) if e is not read)
+    is_sole = all(
+        isinstance(user := next(islice(bindings.enclosing(each), 1, None), None), tree.Call)
+        and bindings.is_builtin(user.func, "len")
+        for each in others
+    )
+    if is_sole and isinstance(call, tree.Call) and syntax.contains(found.epochs.node, call):
+        for argument in call.args:
+            if parameters_for(argument, call, program.calls_at(call)[0]) == definitions:
+                return argument.value
+    plan.refuse(read, "the loop over epochs does not pass this to the function for one epoch")
+
+
+def _add_method_for_features(plan: Plan, cut: tree.Call) -> str:
+    forward = bindings.function_of(cut)
+    if not isinstance(forward, tree.FunctionDef) or not all(map(edits.has_own_lines, forward.body)):
+        plan.refuse(cut, "this forward cannot be copied")
+    name, features = "from_features", Names.in_function(forward).new("features", "frozen_features")
+    is_free = name not in bindings.index_of(cut.module).attributes
+    plan.require(is_free, forward, f"the name `{name}` is taken")
+    statement, statements = bindings.parent_of(cut), without_docstring(forward.body)
+    if statement is statements[0] and isinstance(statement, tree.Assign):
+        target, *others = statement.targets
+        if isinstance(target, tree.Name) and not others:
+            features, statements = target.id, statements[1:]
+    parameters = [forward.params[0].name, features]
+    if space := symbolic_namespace(cut):
+        parameters.append(f"{space}={plan.spell(forward, 'mxnet.nd')}")
+    body = [f'"""The rest of `{forward.name}`, for what `{cut.func.text}` has given."""']
+    body += [with_comments(each, {cut: features}) for each in statements]
+    lines = [
+        f"def {name}({', '.join(parameters)}):",
+        *indented(body, edits.indent_step(cut.module)),
+    ]
+    code = "\n".join(indented(lines, edits.indent_of(forward)))
+    plan.add(edits.insert(cut.module, edits.line_end(forward), f"\n\n{code}"))
+    return name
+
+
+def _replace_loader(plan: Plan, program: Program, found: FrozenFeatures, setup: _Setup) -> bool:
+    """Where the samples are known not to change, they need not even be read again."""
+    source, loader, epochs = found.steps[-1], found.loader, found.epochs.node
+    definitions = paths.definitions_reaching(source) if isinstance(source, tree.Name) else []
+    group = bindings.parent_of(definitions[0]) if definitions else None
+    fields = group.items if isinstance(group, tree.Collection) else []
+    if (
+        not fields[1:]
+        or fields[0] not in definitions
+        or any(type(e) is not tree.Name for e in fields)
+    ):
+        return False
+    moved = _moved(program, found)
+    if not loader or not moved or not repeats_every_sample(program, found, loader):
+        return False
+    loop = found.batches.node
+    if not isinstance(loop, tree.For | tree.Generator):
+        return False
+    named = next((e for e in syntax.walk([loop.iter]) if program.values_of(e) == [loader]), None)
+    if named is None or batch_target(program, loop, loader) is not group:
+        return False
+    if not syntax.contains(epochs, named):
+        named = _argument_behind(plan, program, found, named, found.batches.activation.node)
+    if not bindings.variable_of(named) or not _is_ready(named, epochs):
+        return False
+    if any(variation(program, named, found.epochs, is_number=True)):
+        return False
+    code = f"{define_loader(plan, epochs)}({named.text}, {_as_function(setup.frozen, moved)})"
+    plan.replace(named, setup.assign(code, "feature_loader"))
+    return True
+
+
+def _moved(program: Program, found: FrozenFeatures) -> str | None:
+    """The net's argument for a batch `x`, if the loop only moves that to a device."""
+    code, inner = "x", found.steps[-1]
+    for step in reversed(found.steps[:-1]):
+        if not _is_move(program, step):
+            return None
+        if isinstance(step, tree.Call):
+            if not all(_is_ready(each, found.epochs.node) for each in step.args):
+                return None
+            code = spliced(step, {inner: code})
+        inner = step
+    return code
+
+
+def _is_ready(expression: tree.Node, epochs: tree.Node) -> bool:
+    """Whether its variables have their values before the first epoch, and keep them."""
+    names = (each for each in syntax.walk([expression]) if isinstance(each, tree.Name))
+    return all(
+        is_visible_at(binding, epochs)
+        and binding.name != "x"
+        and not any(syntax.contains(epochs, each) for each in binding.definitions)
+        for binding in filter(None, map(bindings.binding_of, names))
+    )

@@ -1,0 +1,108 @@
+"""What must stay the same over the epochs for kept features, or kept samples, to be right."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.footprints import Footprint
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.interpreter.gluon import forward_of
+from mxlint.analysis.loaders.changed_data import later_changes
+from mxlint.analysis.loaders.datasets import (
+    chain,
+    has_known_data,
+    option_of,
+    sample_functions,
+    workers_of,
+)
+from mxlint.analysis.loaders.draws import draws_of
+from mxlint.analysis.nets.training import relatives
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block, Object, constant
+from mxlint.knowledge import data, samples, training
+
+from .._shared.early_work import ordering_hazards
+from .._shared.gradient_hazards import chosen_by_options, statistics_updates
+from .._shared.parameter_uses import gradient_users, uses_of_block, weight_changes
+from .._shared.separate_rows import keeps_rows_apart
+from .._shared.unused_gradients import passes_gradient_on
+from .detect import FrozenFeatures
+
+
+def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazard]:
+    """Why the frozen layers may give an equal sample other features in a later epoch."""
+    yield from chosen_by_options(program)
+    if passes_gradient_on(program, found.run):
+        yield hazard(found.call, "doubt", "need not give its input a gradient")
+    for block in found.split.blocks:
+        yield from weight_changes(program, block, found.epochs)
+        yield from gradient_users(program, block)
+        yield from _other_modes(program, found, block)
+        if not keeps_rows_apart(program, block):
+            yield Hazard(found.call, "doubt", "the frozen layers treat each row by itself")
+        forwards = [each.node for each in map(forward_of, block.family()) if each]
+        yield from ordering_hazards(found.iteration, [*forwards], [found.epochs.node])
+    for each in uses_of_block(program, found.net) if found.split.rest else ():
+        if each.use.name == "export":
+            yield hazard(each.site, "breaks", "needs a graph of the whole net, which would not run")
+
+
+def _other_modes(program: Program, found: FrozenFeatures, block: Block) -> Iterator[Hazard]:
+    whole = block.part_of or block
+    options = [whole.origin.args.get(0, "name")] if whole.name == "get_model" else []
+    fixed = [each.origin.args.keywords.get("use_global_stats") for each in block.family()]
+    if any(getattr(each, "is_default", False) for each in (*options, *fixed)):
+        yield hazard(whole.origin, "doubt", "always builds layers that ignore the training mode")
+    free = [each for each, given in zip(block.family(), fixed, strict=True) if not given]
+    runs = (each for other in relatives(program, block) for each in program.done_to(other))
+    modes = (each.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode") for each in runs)
+    model = str(constant(options[0])) if options else whole.name
+    if any(modes) and training.random_tail(model) is None:
+        yield from statistics_updates(
+            program, found.call, whole.family() if block.part_of else free
+        )
+
+
+def repeats_every_sample(program: Program, found: FrozenFeatures, loader: Object) -> bool:
+    """Whether it is certain that an index gives the same sample, label and all, in every epoch."""
+    if loader.api != knowledge.DATA_LOADER or loader.cls or option_of(loader, "batchify_fn"):
+        return False
+    if program.version >= (2, 0) and workers_of(loader):
+        return False  # With workers, it may be a loader in C++ that has its own sampler.
+    if any(
+        use.kind in ("attribute", "store", "unknown")
+        for use in uses_of(program, loader.origin.node)
+    ):
+        return False
+    datasets, fetch = chain(loader.wraps), Footprint(program, sample_functions(program, loader))
+    has_effects = fetch.changes or fetch.doing("writes files", "output", "draws", "unknown")
+    if (
+        not has_known_data(loader)
+        or has_effects
+        or fetch.rebound
+        or draws_of(program, loader) != "none"
+    ):
+        return False
+    reads_files = fetch.doing("reads files") or any(
+        data.READS_FILES.fullmatch(each.api) for each in datasets
+    )
+    if reads_files and any(map(_may_write_samples, program.inside(found.epochs))):
+        return False
+    return not any(later_changes(program, loader, ""))
+
+
+def _may_write_samples(event: Event) -> bool:
+    if event.kind not in ("call", "method") or event.frame.in_data:
+        return False
+    if event.name in samples.WRITE_CHECKPOINTS or samples.OUTPUT_FUNCTIONS.fullmatch(event.name):
+        return False
+    if event.kind == "method":
+        return event.name in samples.WRITE_FILES
+    if rows := rows_for(event):
+        return any(row.effect == "write" for row in rows)
+    is_read = event.name == "builtins.open" and constant(event.args.get(1, "mode")) in ("r", "rb")
+    return not is_read and event.name.partition(".")[0] not in (*knowledge.LIBRARIES, "tqdm")

@@ -1,0 +1,156 @@
+"""Whether a loop's samples are all at hand, and have one shape."""
+
+from __future__ import annotations
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays import shapes as arrays
+from mxlint.analysis.arrays.operations import operation_at
+from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.loops.heat import feeders
+from mxlint.analysis.loops.iterations import Step
+from mxlint.analysis.nets.training import events_of_run
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Items, Object, Unknown, Value, constant
+from mxlint.knowledge import samples, shapes
+from mxlint.source import tree
+
+_DEEPEST_OPERAND = 6
+
+
+def could_batch(
+    program: Program, run: Event, loop: Loop, step: Step, inputs: list[tree.Node]
+) -> bool:
+    """The step is the call in the loop's own body; the inputs are the net's."""
+    events = [e for e in program.inside(loop) if loop in program.heat.each_round(e.frame)]
+    if any(each.name in knowledge.CLOCKS or samples.is_interactive(each.name) for each in events):
+        return False
+    if sources := feeders(loop):
+        is_regrouped = program.calls_at(getattr(loop.node, "iter", loop.node))
+        return not is_regrouped and all(map(_yields_single_rows, sources))
+    if not all(_has_one_row(program, each) for each in inputs):
+        return False
+    collections = [*underlying(loop.iterable), *_indexed_collections(program, step)]
+    if any(map(_is_uniform, collections)):
+        return True
+    has_one_shape = (
+        not isinstance(run.receiver, Block)
+        or all(isinstance(size, int) for each in inputs for size in arrays.shape_of(program, each))
+        or any(map(_fixes_size, events))
+        or _starts_with_dense(program, run)
+        or all(_is_regular(program, each) for each in inputs)
+    )
+    return has_one_shape and any(map(_is_listed, collections))
+
+
+def _is_regular(program: Program, node: tree.Node, depth: int = 0) -> bool:
+    """Whether this comes from a padded list, or from a part of a NumPy array."""
+    for origin in origins_of(program, node) if depth < _DEEPEST_OPERAND else ():
+        operation = operation_at(program, origin)
+        match origin:
+            case tree.BinOp(op="+", right=tree.BinOp(op="*", left=tree.Collection())):
+                return True
+            case tree.BinOp(op="+", left=tree.BinOp(op="*", left=tree.Collection())):
+                return True
+            case tree.Call() if operation:
+                if operation.name == "pad" or shapes.shape_position(operation.event.name):
+                    return True
+                inner = operation.operand
+            case tree.Subscript(value=inner) | tree.BinOp(left=inner):
+                pass
+            case tree.Collection(items=[inner]):
+                pass
+            case _:
+                # What a generator yields, or a data set holds, has no expression of its own.
+                values = program.values_of(origin)
+                return any(_is_uniform(each) and not each.origin for each in values)
+        if inner and _is_regular(program, inner, depth + 1):
+            return True
+    return False
+
+
+def _has_one_row(program: Program, node: tree.Node, depth: int = 0) -> bool:
+    """An operand of unknown shape, such as a mean, is taken not to add rows."""
+    if arrays.shape_of(program, node)[:1] == (1,):
+        return True
+
+    def has_such_operand(origin: tree.Node) -> bool:
+        operation = operation_at(program, origin)
+        parts = list(origin.children()) if isinstance(origin, tree.BinOp) else []
+        if operation and operation.operand and arrays.keeps_shape(operation):
+            parts = [operation.operand]
+        return any(_has_one_row(program, each, depth + 1) for each in parts[:1])
+
+    return depth < _DEEPEST_OPERAND and all(map(has_such_operand, origins_of(program, node)))
+
+
+def _fixes_size(event: Event) -> bool:
+    """A size that is worked out from the image keeps its proportions."""
+    if event.kind == "run" and event.name == "Resize" and event.receiver.origin:
+        keeps_ratio = event.receiver.origin.args.get(1, "keep_ratio")
+        return keeps_ratio is None or constant(keeps_ratio) is False
+    if event.short_name not in shapes.FIXED_SIZE:
+        return False
+    given = [each for value in event.args.all()[1:] for each in value.contents()]
+    return event.kind == "run" or not any(isinstance(each, Unknown) for each in given)
+
+
+def _starts_with_dense(program: Program, run: Event) -> bool:
+    """Such a net takes samples of one size only."""
+    runs = (each for each in (run, *events_of_run(program, run)) if each.kind == "run")
+    layers = (each.receiver for each in runs if isinstance(each.receiver, Block))
+    first = next((each for each in layers if not each.cls and not each.added), None)
+    is_flat = first is not None and constant(first.origin.args.get(3, "flatten")) is not False
+    return first is not None and first.name == "Dense" and is_flat
+
+
+def _indexed_collections(program: Program, step: Step) -> list[Value]:
+    """What a loop over positions takes its samples from."""
+    iteration = step.iteration
+    sources = (source for each in step.call.args for source in iteration.sources(each))
+    return [
+        value
+        for node in syntax.walk(sources)
+        if isinstance(node, tree.Subscript) and iteration.is_fixed(node.value)
+        if iteration.varies(node.index)
+        for value in program.values_of(node.value)
+    ]
+
+
+def _yields_single_rows(feeder: Object) -> bool:
+    args = feeder.origin.args
+    if feeder.api == "mxnet.io.NDArrayIter":
+        size = args.get(2, "batch_size")
+        return size is None or constant(size) == 1
+    dataset = feeder.wraps if feeder.api == knowledge.DATA_LOADER else None
+    return dataset is not None and _is_uniform(dataset) and constant(args.get(1, "batch_size")) == 1
+
+
+def _is_uniform(collection: Value) -> bool:
+    """Whether this is all there from the start, and its items have one shape."""
+    made = collection.origin
+    if isinstance(collection, Object):
+        if collection.kind == "dataset" and collection.wraps:
+            return _is_uniform(collection.wraps)
+        rows = collection.origin.args.positional if collection.name == "ArrayDataset" else []
+        is_stock = not collection.cls and samples.has_one_shape(collection.api)
+        return is_stock and all(map(_is_uniform, rows[:1]))
+    if isinstance(collection, Array):
+        return made is not None and made.kind not in ("run", "unpack") and collection.style != "sym"
+    if made and ("allow_pickle" in made.args.keywords or made.short_name in samples.POSITIONS):
+        return False
+    return isinstance(collection, Unknown) and collection.library in ("numpy", "pandas")
+
+
+def _is_listed(collection: Value) -> bool:
+    made = collection.origin
+    if isinstance(collection, Items):
+        is_counted = made is not None and made.short_name in samples.POSITIONS
+        return (
+            is_counted or collection.is_filled or (collection.is_exact and bool(collection.items))
+        )
+    if isinstance(collection, Object):
+        return collection.kind == "dataset"
+    return made is not None and made.name in samples.LISTINGS

@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block
+from mxlint.findings import Fix, Severity
+from mxlint.rule import Claim, Veto, Violation, note, rule, why_hot
+from mxlint.source import tree
+
+from .detect import has_small_input, is_for_inference, is_joined, rnn_runs, weights_still_change
+from .fix import join_weights
+
+
+@rule("MX401", "rnn-param-concat", fixable=True)
+def check(program: Program) -> Iterator[Claim]:
+    """An LSTM, GRU or RNN layer copies all its weights into one array at every call.
+
+    From MXNet 1.3 to 1.9 these layers keep four parameters for each layer and direction, while
+    the `RNN` operator wants one. So every call joins them again, hybridized or not, although in
+    inference they never change. On short sequences and small batches the copy takes far longer
+    than the layer's own work. MXNet 2 keeps one array.
+
+    ## Remedy
+
+    Join the weights once, after they are loaded, and give the operator that constant: all
+    weights, then all biases, each by layer, then direction, then `i2h` before `h2h`. The fix adds
+    a function, `join_rnn_weights`, that gives a layer such a `hybrid_forward`. Outputs stay the
+    same, `save_parameters` writes the same file, and the weights take twice the memory.
+    Hybridizing with `static_alloc` and `static_shape` then gains a little more.
+
+    ## When not to apply it
+
+    While the weights still change: after the join the layer ignores training, loading, `cast`
+    and `reset_ctx`. With long sequences and large batches the copy is a small share of the time.
+    So unless the input is seen to be small, the finding is a small cost, and is made only if it
+    has a fix. Remove the function when you move to MXNet 2.
+    """
+    runs = list(rnn_runs(program))
+    if not runs or not (1, 3) <= program.version < (2, 0):
+        return
+    changing = {each.run.node: each.run for each in runs if weights_still_change(program, each)}
+    for run in changing.values():
+        yield Veto(run, note(run, "no fix: another program runs this while the weights change"))
+    reported: dict[Block, tree.Node] = {}
+    for found in runs:
+        cause = program.hot(found.run)
+        if not cause or found.run.node in changing or found.net.origin.frame.is_inside(cause):
+            continue
+        is_first_site = reported.setdefault(found.net, found.run.node) is found.run.node
+        if is_first_site and is_for_inference(program, found) and not is_joined(program, found):
+            layer, fix = found.layers[0], join_weights(program, found, cause)
+            is_large = has_small_input(program, found)
+            if not is_large and not isinstance(fix, Fix):
+                continue
+            yield Violation(
+                found.run,
+                "every call copies all the recurrent weights into one array again, "
+                "although they no longer change",
+                "join the weights once, and pass that constant to the `RNN` operator",
+                [note(layer.origin, "the recurrent layer is built here"), why_hot(cause)],
+                fix,
+                severity=Severity.LARGE if is_large else Severity.SMALL,
+            )

@@ -1,0 +1,167 @@
+"""Join a net's recurrent weights once, before the code that runs it hot."""
+
+from __future__ import annotations
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.flow.order import is_main_guard, may_follow, top_level_code
+from mxlint.analysis.nets.training import shares_parameters
+from mxlint.analysis.nets.unrolling import layout_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, constant
+from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_helper
+from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge import training
+from mxlint.source import tree
+
+from .._shared.places import before_loops, name_at, path_to
+from .detect import RnnRun, later_weight_uses, touches, writes_in_place
+
+# The layer is changed in place, so that its names, `begin_state` and `save_parameters` still work.
+_JOIN = '''
+def {name}(layer, mode, bidirectional=False, layout="TNC"):
+    """Join a trained layer's weights once. MXNet 1.x joins them again at every call."""
+    if "hybrid_forward" in vars(layer):
+        return
+    params = [p for kind in (".*weight", ".*bias") for p in layer.collect_params(kind).values()]
+    flat = {nd}.concat(*[p.list_data()[0].reshape((-1,)) for p in params], dim=0)
+    layer._params = type(layer.params)(layer.prefix)  # Keep the separate weights out of graphs.
+    joined = layer.params.get_constant("joined", flat)
+    joined.initialize(ctx=params[0].list_ctx())
+    count, _, size = layer.state_info()[0]["shape"]
+
+    def hybrid_forward(F, x, states, **unused):
+        weights = joined.data(x.context) if F is {nd} else joined.var()
+        out = F.RNN(x.swapaxes(0, 1) if layout == "NTC" else x, weights, *states, mode=mode,
+                    state_size=size, num_layers=count // (1 + bidirectional),
+                    bidirectional=bidirectional, state_outputs=True)
+        outputs = out[0].swapaxes(0, 1) if layout == "NTC" else out[0]
+        return outputs if layer.skip_states else (outputs, list(out)[1:])
+
+    layer.hybrid_forward = hybrid_forward
+'''
+_ODD_OPTIONS = ("projection_size", "state_clip_min", "state_clip_max", "use_sequence_length")
+_MOST_PLAIN_POSITIONS = 10
+
+
+@planner("join the recurrent weights once")
+def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> None:
+    used = touches(program, found)
+    _check_layers(plan, program, found)
+    _check_later_uses(plan, program, found, used)
+    done = [each for block in found.related for each in program.done_to(block)]
+    plan.require(_has_shapes(found, [*used, *done], cause), None, _NO_SHAPES)
+    is_served = cause.root.role == "handler" and found.net.origin.frame.root.role == "module"
+    if is_served:
+        statement, net = _after_setup(plan, program, found, used)
+    else:
+        placed = next(before_loops(program, cause, found.net), None)
+        statement, net = placed or plan.refuse(None, _NO_PLACE)
+    if is_served:
+        plan.assume(statement, "nothing trains, loads, casts, copies or moves the net from here on")
+    plan.heed(later_weight_uses(program, found, cause))
+    plan.assume_until_run(found.run.node, "the operator gives the same with the joined weights")
+    plan.affects(each.node for each in done if each.kind == "run")
+    join = define_helper(plan, statement, "join_rnn_weights", _JOIN, nd="mxnet.nd")
+    lines = []
+    for layer in found.layers:
+        path = path_to(program, found.net, layer)
+        plan.require(path is not None, layer.origin.node, "this layer has no name outside its net")
+        lines.append(f"{join}({net}{path}, {', '.join(_options(plan, layer))})")
+    lines += _rebuilt_graph(plan, found, done, net)
+    if is_served:
+        plan.insert_after(statement, lines)
+    else:
+        plan.insert_before(statement, lines)
+
+
+_NO_SHAPES = "the weights have no shapes until the net's first call; give the layers `input_size`"
+_NO_PLACE = "found no place before the hot code where the net has a name"
+
+
+def _check_layers(plan: Plan, program: Program, found: RnnRun) -> None:
+    inputs = (each for value in found.run.args.all() for each in value.each(Array))
+    is_numpy = program.opts_into_numpy or any(each.style == "np" for each in inputs)
+    plan.require(not is_numpy, None, "the net runs on `mx.np` arrays")
+    for layer in found.layers:
+        node, args = layer.origin.node, layer.origin.args
+        plan.require(
+            layer.api.startswith("mxnet."), node, "GluonNLP builds the layers out of sight"
+        )
+        plan.require(not layer.cls, node, "this subclass may compute in its own way")
+        is_odd = args.is_open or len(args.positional) > _MOST_PLAIN_POSITIONS
+        is_odd = is_odd or any(each in args.keywords for each in _ODD_OPTIONS)
+        plan.require(
+            not is_odd, node, "this layer may have a projection, or clip or mask its state"
+        )
+        if shared := shares_parameters(program, layer):
+            plan.refuse(shared.node, "this block shares its parameters with another")
+
+
+def _check_later_uses(plan: Plan, program: Program, found: RnnRun, used: list[Event]) -> None:
+    copies = program.find("call", "copy.copy", "copy.deepcopy", "pickle.dump", "pickle.dumps")
+    events = [each for each in used if each.name not in training.SUIT_JOINED_WEIGHTS]
+    for copy in copies:
+        held = (each for value in copy.args.all() for each in value.contents())
+        if any(path_to(program, e, layer) is not None for e in held for layer in found.layers):
+            events.append(copy)
+    events += [each for node in writes_in_place(program, found) for each in program.events_at(node)]
+    for event in events:
+        is_later = may_follow(event, [found.run], found.net)
+        plan.require(not is_later, event.node, "this needs the separate weights after the join")
+
+
+def _has_shapes(found: RnnRun, used: list[Event], cause: Frame) -> bool:
+    """Whether the weights exist before the hot code: sizes are given, loaded or inferred."""
+    for event in used:
+        loads_all = event.name in training.LOADS and "allow_missing" not in event.args.keywords
+        branch = event.frame.branch
+        is_certain = branch in (None, found.net.origin.frame.branch) or branch in cause.chain()
+        if (loads_all and is_certain) or (event.kind == "run" and event.index < cause.index):
+            return True
+    sizes = (
+        layer.origin.args.get(None if layer.name == "RNN" else 5, "input_size")
+        for layer in found.layers
+    )
+    return all(size is not None and constant(size) != 0 for size in sizes)
+
+
+def _options(plan: Plan, layer: Block) -> list[str]:
+    args, is_plain = layer.origin.args, layer.name == "RNN"
+    given = args.get(2, "activation") if is_plain else None
+    activation = constant(given) if given else "relu"
+    given = args.get(4 + is_plain, "bidirectional")
+    is_two_way, layout = constant(given) if given else False, layout_of(layer)
+    is_known = ... not in (activation, is_two_way, layout)
+    plan.require(is_known, layer.origin.node, "this layer's options are not constants")
+    options = [f'"rnn_{activation}"' if is_plain else f'"{layer.name.lower()}"']
+    options += ["bidirectional=True"] if is_two_way else []
+    return options + ([f'layout="{layout}"'] if layout != "TNC" else [])
+
+
+def _rebuilt_graph(plan: Plan, found: RnnRun, done: list[Event], net: str) -> list[str]:
+    """A graph that is cached already would go on joining the weights."""
+    earlier = [each for each in done if each.index < found.run.index]
+    calls = [each for each in earlier if each.name == "hybridize"]
+    if not calls or not any(each.kind == "run" for each in earlier):
+        return []
+    last = max(calls, key=lambda each: each.index)
+    options = {name: constant(value) for name, value in last.args.keywords.items()}
+    is_plain = not last.args.positional and ... not in options.values()
+    plan.require(is_plain and last.receiver is found.net, last.node, "this graph is cached by then")
+    return [f"{net}.hybridize({', '.join(f'{name}={each!r}' for name, each in options.items())})"]
+
+
+def _after_setup(
+    plan: Plan, program: Program, found: RnnRun, used: list[Event]
+) -> tuple[tree.Node, str]:
+    """A server sets its net up as the module is imported."""
+    root = found.net.origin.frame.root
+    steps = [found.net.origin, *(event for event in used if event.frame.root is root)]
+    last = max(steps, key=lambda event: event.index)
+    statement = syntax.placements(top_level_code(last.node, last.frame))[-1][0]
+    name = name_at(program, found.net, statement, statement.end)
+    if not name or is_main_guard(statement) or not edits.has_own_lines(statement):
+        plan.refuse(None, _NO_PLACE)
+    return statement, name

@@ -1,0 +1,168 @@
+"""Recurrences that run step by step although one fused operator could run them whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays import shapes as arrays
+from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow.bindings import Variable, function_of, variable_of
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.loops.iterations import Iteration, iteration_of
+from mxlint.analysis.nets.unrolling import layout_of
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Block, Unknown, Value, constant
+from mxlint.knowledge import training
+from mxlint.source import tree
+
+
+class Stepping(NamedTuple):
+    """A call that takes one step of a known sequence, and only passes its state on."""
+
+    run: Event
+    loop: Loop
+    iteration: Iteration
+    given: tree.Node
+    state: tree.Node
+
+
+def cell_kind(cell: Value) -> str:
+    """The class of a cell from `gluon.rnn` or `mx.rnn`, or ""."""
+    made = cell.origin
+    if not made or made.kind != "call" or (isinstance(cell, Block) and cell.part_of):
+        return ""
+    return made.short_name if made.name.startswith(("mxnet.gluon.rnn.", "mxnet.rnn.")) else ""
+
+
+def is_fused(layer: Value) -> bool:
+    return isinstance(layer, Block) and layer.api in knowledge.FUSED_RNNS and not layer.cls
+
+
+def _is_fusable(program: Program, value: Value, depth: int = 0) -> bool:
+    """Whether this is a stock cell, or a stack of nothing else."""
+    for cell in value.options():
+        kind = cell_kind(cell)
+        if depth > 3 or not cell.origin:
+            return False
+        if kind in training.CELL_STACKS or kind == "BidirectionalCell":
+            parts = [e for e in _parts(program, cell, cell.origin) if cell_kind(e) != "DropoutCell"]
+            if not parts or not all(_is_fusable(program, each, depth + 1) for each in parts):
+                return False
+        elif kind not in training.FUSED_LAYERS or _has_own_activation(cell.origin):
+            return False
+    return True
+
+
+def _parts(program: Program, stack: Value, made: Event) -> list[Value]:
+    """The cells of `mx.rnn` are not blocks, so the run has not listed their parts."""
+    if isinstance(stack, Block):
+        return stack.added
+    added = [each.args.all() for each in program.find("method", "add") if each.receiver is stack]
+    given = [each for each in made.args.all() if isinstance(each, Unknown) and each.origin]
+    return [*given, *(each for values in added for each in values)]
+
+
+def _has_own_activation(made: Event) -> bool:
+    keywords = made.args.keywords
+    allowed = ("tanh", "relu") if made.short_name == "RNNCell" else ("tanh",)
+    is_odd = "activation" in keywords and constant(keywords["activation"]) not in allowed
+    return is_odd or "recurrent_activation" in keywords
+
+
+def _repeats(program: Program, event: Event) -> bool:
+    """Whether this is part of a model, not a demonstration that runs once."""
+    return bool(event.frame.forward or program.hot(event))
+
+
+def _is_fallback(unroll: Event) -> bool:
+    """Whether its function uses the fused operator where it can, as the fix's helper does."""
+    function = function_of(unroll.node)
+    calls = (
+        each for each in syntax.walk([function] if function else []) if type(each) is tree.Call
+    )
+    return any(
+        syntax.last_name(each) in training.RNN_OPERATORS and syntax.argument(each, None, "mode")
+        for each in calls
+    )
+
+
+def unrolled_cells(program: Program) -> Iterator[Event]:
+    calls = program.find("method", "unroll")
+    mixed = {call.node for call in calls if not _is_fusable(program, call.receiver)}
+    for call in calls:
+        masks = call.args.get(5, "valid_length")
+        is_masked = masks is not None and constant(masks) is not None
+        if call.node in mixed or is_masked or constant(call.args.get(0, "length")) == 1:
+            continue
+        if _is_fallback(call):
+            continue
+        if _repeats(program, call) or not isinstance(call.receiver, Block):
+            yield call
+
+
+@once_per_program
+def stepped_recurrences(program: Program) -> dict[tree.Node, Stepping]:
+    """By their call."""
+    found: dict[tree.Node, Stepping] = {}
+    for run in (*program.find("run"), *program.find("call", "")):
+        loop = run.frame.loops[-1] if run.frame.loops else None
+        if not loop or loop.activation is not run.frame.activation or run.frame.branch is not loop:
+            continue
+        if run.node in found or not (is_fused(run.receiver) or _is_fusable(program, run.receiver)):
+            continue
+        is_repeated = run.frame.forward or len(run.frame.loops) > 1 or loop.activation.function
+        if is_repeated and (stepping := _stepping(program, run, loop)):
+            found[run.node] = stepping
+    return found
+
+
+def _stepping(program: Program, run: Event, loop: Loop) -> Stepping | None:
+    call, iteration = run.node, iteration_of(program, loop.node)
+    given, state = syntax.argument(call, 0, "inputs"), syntax.argument(call, 1, "states")
+    if not isinstance(call, tree.Call) or not iteration or not given or not state:
+        return None
+    if iteration.early_exit or iteration.varies(call.func):
+        return None
+    variables, statement = state_variables(state.value), syntax.statement_of(call)
+    writers = {syntax.statement_of(site) for site, each in iteration.writes if each in variables}
+    if writers != {statement} or iteration.feeds_back(call, given.value):
+        return None
+    if not iteration.varies(given.value):
+        return None
+    if is_fused(run.receiver) and not _is_one_step(program, run.receiver, given.value):
+        return None
+    found = Stepping(run, loop, iteration, given.value, state.value)
+    return found if _walks_known_sequence(found) else None
+
+
+def state_variables(state: tree.Node) -> list[Variable | None]:
+    """The states are one variable, or a list such as `[h, c]`."""
+    parts = state.items if isinstance(state, tree.Collection) else [state]
+    return [variable_of(each) for each in parts]
+
+
+def _is_one_step(program: Program, layer: Value, given: tree.Node) -> bool:
+    axis = 1 if layout_of(layer) == "NTC" else 0
+    return arrays.shape_of(program, given)[axis : axis + 1] == (1,)
+
+
+def _walks_known_sequence(found: Stepping) -> bool:
+    iteration = found.iteration
+    for each in underlying(found.loop.iterable):
+        if isinstance(each, Array) or (each.origin is None and _holds_steps(each)):
+            return True
+    for node in syntax.walk(iteration.sources(found.given)):
+        if isinstance(node, tree.Subscript) and iteration.varies(node.index):
+            if not iteration.varies(node.value):
+                return True
+        elif any(each.short_name == "slice_axis" for each in iteration.program.events_at(node)):
+            return True
+    return False
+
+
+def _holds_steps(sequence: Value) -> bool:
+    pieces = (each.origin for each in sequence.contents() if isinstance(each, Array))
+    return any(made and made.short_name in ("split", "SliceChannel") for made in pieces)

@@ -1,0 +1,122 @@
+"""The functions that run a stock cell's `unroll` as one operator, on the cell's own parameters."""
+
+from __future__ import annotations
+
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Value
+from mxlint.codemods.definitions import define_helper
+from mxlint.codemods.plan import Plan
+from mxlint.knowledge import training
+from mxlint.source import tree
+
+from .detect import cell_kind
+
+_SIGNATURE = 'length, inputs, begin_state=None, layout="NTC", merge_outputs=None'
+_START = '''
+def {name}(cell, {signature}):
+    """Like `cell.unroll`, but with one RNN operator on the cell's own parameters."""
+    modes = {"LSTMCell tanh sigmoid": "lstm", "GRUCell": "gru", "GRUCell tanh sigmoid": "gru",
+             "RNNCell tanh": "rnn_tanh", "RNNCell relu": "rnn_relu"}
+    activations = [getattr(cell, each, "") for each in ("_activation", "_recurrent_activation")]
+    mode = modes.get("{} {} {}".format(type(cell).__name__, *activations).strip())
+    params = [cell.i2h_weight, cell.h2h_weight, cell.i2h_bias, cell.h2h_bias] if mode else []
+    arrange = {cells}._format_sequence
+'''
+# While a weight's shape is deferred, the cell's own call gives it the draws that it had.
+_WITH_NDARRAYS = """\
+    steps, axis, F, batch_size = arrange(length, inputs, layout, True)
+    steps = steps.swapaxes(0, 1) if axis else steps
+    can_fuse = mode and not cell._forward_hooks and "float32" in str(params[0].dtype)
+    if can_fuse and F is {mx}.nd:
+        can_fuse = steps.shape == (length, batch_size, params[0].shape[1])
+    if not can_fuse:
+        return cell.unroll(length, inputs, begin_state, layout, merge_outputs)
+
+    weights = [each.data(steps.context) if F is {mx}.nd else each.var() for each in params]
+    weights = F._internal._rnn_param_concat(*[each.reshape((-1,)) for each in weights], dim=0)
+    states = {cells}._get_begin_state(cell, F, begin_state, steps, batch_size)
+    out = F.RNN(steps, weights, *[each.expand_dims(0) for each in states], mode=mode,
+                state_size=params[1].shape[1], num_layers=1, state_outputs=True)
+    states = [out[1 + i].squeeze(axis=0) for i in range(len(states))]
+    return arrange(length, out[0], layout, bool(merge_outputs), "TNC")[0], states
+"""
+_WITH_NUMPY_ARRAYS = """\
+    steps, axis, batch_size = arrange(length, inputs, layout, True)
+    steps = steps.swapaxes(0, 1) if axis else steps
+    can_fuse = mode and not cell._forward_hooks and steps.dtype == "float32"
+    if not can_fuse or steps.shape != (length, batch_size, params[0].shape[1]):
+        return cell.unroll(length, inputs, begin_state, layout, merge_outputs)
+
+    weights = {mx}.np.concatenate([each.data(steps.device).reshape(-1) for each in params])
+    states = {cells}._get_begin_state(cell, begin_state, steps, batch_size)
+    states = [{mx}.np.expand_dims(each.to_device(steps.device), 0) for each in states]
+    out = {mx}.npx.rnn(steps, weights, *states, mode=mode, state_size=params[1].shape[1],
+                     num_layers=1, state_outputs=True)
+    states = [each.squeeze(axis=0) for each in out[1:]]
+    return arrange(length, out[0], layout, bool(merge_outputs), "TNC")[0], states
+"""
+_STACK = '''
+def {name}(stack, {signature}):
+    """Like `stack.unroll`, with one RNN operator for each of its cells."""
+    states = []
+    for position in range(len(stack)):
+        cell, is_last = stack[position], position == len(stack) - 1
+        given = begin_state and begin_state[len(states):len(states) + len(cell.state_info())]
+        merge = merge_outputs if is_last else None
+        inputs, last = {one}(cell, length, inputs, given, layout, merge)
+        states += last
+    return inputs, states
+'''
+_BOTH_WAYS = '''
+def {name}(pair, {signature}):
+    """Like `unroll` of a BidirectionalCell, with one RNN operator for each direction."""
+    arrange = {cells}._format_sequence
+    steps{namespace} = arrange(length, inputs, "TNC", True, layout){first}
+    left, right = {children}
+    count = len(left.state_info())
+    given = [begin_state[:count], begin_state[count:]] if begin_state else [None, None]
+    ahead, states = {one}(left, length, steps, given[0], "TNC", True)
+    back, more = {one}(right, length, {F}.flip(steps, 0), given[1], "TNC", True)
+    outputs = {join}
+    return arrange(length, outputs, layout, bool(merge_outputs), "TNC")[0], states + more
+'''
+_BOTH_WAYS_WITH_NDARRAYS = {
+    "{namespace}": ", _, F, _",
+    "{first}": "",
+    "{children}": "pair._children.values()",
+    "{F}": "F",
+    "{join}": "F.concat(ahead, F.flip(back, 0), dim=2)",
+}
+_BOTH_WAYS_WITH_NUMPY_ARRAYS = {
+    "{namespace}": "",
+    "{first}": "[0]",
+    "{children}": "pair.l_cell, pair.r_cell",
+    "{F}": "{mx}.np",
+    "{join}": "{mx}.np.concatenate([ahead, {mx}.np.flip(back, 0)], axis=2)",
+}
+
+
+def define_unroll(plan: Plan, program: Program, cells: list[Value], call: tree.Node) -> str:
+    """Define what stands for these cells' `unroll`, and give its name."""
+    kinds = {_structure(each) for each in cells}
+    plan.require(len(kinds) == 1, call, "this runs both single cells and groups of them")
+    is_numpy = program.version >= (2, 0)
+
+    def defined(name: str, source: str, words: dict[str, str]) -> str:
+        for word, code in {**words, "{signature}": _SIGNATURE}.items():
+            source = source.replace(word, code)
+        return define_helper(plan, call, name, source, mx="mxnet", cells="mxnet.gluon.rnn.rnn_cell")
+
+    one = defined("fused_unroll", _START + (_WITH_NUMPY_ARRAYS if is_numpy else _WITH_NDARRAYS), {})
+    if kinds == {"stack"}:
+        return defined("fused_unroll_stack", _STACK, {"{one}": one})
+    if kinds == {"pair"}:
+        words = _BOTH_WAYS_WITH_NUMPY_ARRAYS if is_numpy else _BOTH_WAYS_WITH_NDARRAYS
+        return defined("fused_unroll_both_ways", _BOTH_WAYS, {**words, "{one}": one})
+    return one
+
+
+def _structure(cell: Value) -> str:
+    if cell_kind(cell) in training.CELL_STACKS:
+        return "stack"
+    return "pair" if cell_kind(cell) == "BidirectionalCell" else "cell"

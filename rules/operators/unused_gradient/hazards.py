@@ -1,0 +1,69 @@
+"""What may notice that some gradients are no longer computed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint.analysis.events import Event, Frame, Guard
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.attributes import attributes_named
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.training import events_of_run
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block, Object
+
+from .._shared.parameter_uses import unusual_module_uses, unusual_trainer_uses
+from .._shared.unused_gradients import trainers_of
+from .detect import UnusedGradient, backward_passes
+
+
+def without_gradients(program: Program, found: UnusedGradient) -> list[Block]:
+    """The net's blocks that the backward pass may no longer reach."""
+    whole = (each.block for each in trainers_of(program, found.net) if not each.is_choice)
+    kept = {part for each in whole for part in each.family() if found.why == "partly trained"}
+    return [each for each in found.net.family() if each not in kept]
+
+
+def empty_passes(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
+    """A backward pass fails if it is left with no gradient to compute."""
+    backward = found.backward
+    runs = (each for each in backward_passes(program)[backward] if each.receiver is not found.net)
+    certain = (e for e in runs if backward.frame.is_inside(_branch_of(e)))
+    is_trained = any(trainers_of(program, e) for run in certain for e in run.receiver.each(Block))
+    if found.why != "partly trained" and not is_trained:
+        yield hazard(backward, "doubt", "always has other gradients to compute")
+
+
+def _branch_of(run: Event) -> Frame:
+    """A loop counts as always running."""
+    guards = (each for each in run.frame.chain() if isinstance(each, Guard))
+    return next(guards, run.frame.root)
+
+
+def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
+    """Where a trainer may step before another backward pass has replaced all these gradients."""
+    passes = backward_passes(program)
+    writers = [each for each, runs in passes.items() if any(e.receiver is found.net for e in runs)]
+    for trainer in {each.trainer for each in trainers_of(program, found.net)}:
+        yield from unusual_trainer_uses(program, trainer)
+        for step in (each for each in program.done_to(trainer) if each.name in ("step", "update")):
+            earlier = [each for each in writers if each.index < step.index]
+            last = max(earlier, key=lambda each: each.index, default=None)
+            is_certain = last and (not last.frame.branch or step.frame.is_inside(last.frame.branch))
+            if not last or last.node is found.backward.node or not is_certain:
+                yield hazard(step, "doubt", "always follows another backward pass through the net")
+    for event in events_of_run(program, found.run):
+        branches = (e for e in event.frame.chain(found.run.frame) if isinstance(e, Guard))
+        if branch := next(branches, None):
+            yield hazard(branch.node, "doubt", "runs the same layers for both backward passes")
+
+
+def input_gradient_users(program: Program, bind: Event) -> Iterator[Hazard]:
+    """A callback of `fit` can reach the Module too, so any mention of the method counts."""
+    assert isinstance(bind.receiver, Object)
+    sites = [use.site for use in unusual_module_uses(program, bind.receiver)]
+    for name in ("get_input_grads", "_exec_group"):
+        sites += attributes_named(program, name)
+    for site in sites:
+        if not order.is_unreachable(program, site):
+            yield hazard(site, "unseen", "does not read the gradients of the Module's inputs")

@@ -1,0 +1,126 @@
+"""Functions that compute a constant array from sizes alone, and are called in every step."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Frame, Loop
+from mxlint.analysis.flow import paths
+from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.bindings import assigned_value, is_builtin, parent_of, variable_of
+from mxlint.analysis.flow.writes import is_fixed_value
+from mxlint.analysis.hazards import first_obstacle
+from mxlint.analysis.loops.variation import variation
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Items, Object, Table
+from mxlint.source import tree
+
+from .._shared.caching import inputs_of, is_self
+from .detect import is_only_read, is_traced
+
+_FEWEST_CALLS = 3
+"""Library calls that make a function without a loop worth a cache."""
+_PROPERTIES = ("shape", "context", "ctx", "device", "dtype")
+
+
+class Builder(NamedTuple):
+    call: Activation
+    function: tree.FunctionDef
+    cause: Frame
+
+
+def rebuilt_constants(program: Program) -> list[Builder]:
+    found: list[Builder] = []
+    for call in program.activations:
+        function = call.function.node if call.function and call.role == "call" else None
+        if not isinstance(function, tree.FunctionDef) or function.is_generator:
+            continue
+        if not call.returned or not all(isinstance(each, Array) for each in call.returned):
+            continue
+        cause = program.heat.cause(call)
+        if cause is None or is_traced(call) or any(call.is_inside(e.call) for e in found[-1:]):
+            continue
+        if takes_sizes(program, call.node, cause) and _computes_constant(program, call, cause):
+            found += [Builder(call, function, cause)] if is_only_read(program, call.node) else []
+    return found
+
+
+def takes_sizes(program: Program, call: tree.Node, cause: Frame) -> bool:
+    """Whether each argument is a size, a device or a type, or else a number that stays the same."""
+    if not isinstance(call, tree.Call) or any(each.star for each in call.args):
+        return False
+    return all(is_size(program, each.value, cause) for each in call.args)
+
+
+def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> bool:
+    match node:
+        case tree.Attribute(attr=name) if name in _PROPERTIES:
+            return True
+        case tree.Call() if is_builtin(node.func, "len"):
+            return True
+        case tree.Subscript(value=tree.Attribute(attr="shape")):
+            return True
+        case tree.BinOp() | tree.Collection(kind="tuple"):
+            return all(is_size(program, each, cause, depth) for each in node.children())
+    values = program.values_of(node)
+    if values and all(is_fixed_value(each) and not each.sources for each in values):
+        return isinstance(node, tree.Name) or _stays(program, node, cause)
+    sources = [_source(each) for each in paths.definitions_reaching(node)] if depth < 3 else []
+    return bool(sources) and all(e and is_size(program, e, cause, depth + 1) for e in sources)
+
+
+def _source(definition: tree.Node) -> tree.Node | None:
+    """What a name is assigned, or unpacked from."""
+    group = parent_of(definition)
+    unpacked = assigned_value(group) if isinstance(group, tree.Collection) else None
+    return assigned_value(definition) or unpacked
+
+
+def _stays(program: Program, node: tree.Node, cause: Frame) -> bool:
+    return first_obstacle(variation(program, node, cause)) is None
+
+
+def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool:
+    events = program.inside(call)
+    is_costly = program.frames_in(call, Loop) or (
+        sum(each.kind in ("call", "method") for each in events) >= _FEWEST_CALLS
+    )
+    if not is_costly or not all(map(is_local_work, events)):
+        return False
+    calls = (call, *program.frames_in(call, Activation))
+    for function in {each.function.node for each in calls if each.function}:
+        for node in inputs_of(function):
+            variable = variable_of(node)
+            home = variable.binding.scope.node if variable else None
+            is_own = (
+                home and syntax.contains(function, home) and not (variable and is_self(variable))
+            )
+            if not is_own and not is_fixed_setting(program, node, cause):
+                return False
+    return True
+
+
+def is_unhashable(program: Program, node: tree.Node) -> bool:
+    return any(
+        isinstance(each, Table) or (isinstance(each, Items) and not each.is_tuple)
+        for each in program.values_of(node)
+    )
+
+
+def is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
+    outer = parent_of(node)
+    if isinstance(outer, tree.Call) and outer.func is node:
+        owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []
+        return bool(program.calls_at(outer)) or all(map(is_fixed_value, owners))
+    held = [each for value in program.values_of(node) for each in value.contents()]
+    return all(map(is_fixed_value, held)) and _stays(program, node, cause)
+
+
+def is_local_work(event: Event) -> bool:
+    """With numbers as its only inputs, all that a function can write to in place is its own."""
+    if event.kind in ("call", "method"):
+        rows = rows_for(event)
+        is_device = isinstance(event.result, Object) and event.result.kind == "device"
+        return is_device or (bool(rows) and not any(e.is_random or e.effect for e in rows))
+    return event.kind not in ("run", "store", "new")

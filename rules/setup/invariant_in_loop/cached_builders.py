@@ -1,0 +1,146 @@
+"""Keep what a function builds from its arguments alone."""
+
+from __future__ import annotations
+
+from itertools import count
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow.bindings import is_builtin
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.flow.uses import unseen_caller, uses_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_global, define_helper
+from mxlint.codemods.plan import Plan, planner
+from mxlint.findings import Edit, Span
+from mxlint.source import tree
+from mxlint.source.text import comments_in
+
+from .._shared.caching import cache_hazards
+from .builders import Builder, is_unhashable, takes_sizes
+from .detect import is_only_read
+from .hazards import device_hazards, graphs_may_overlap
+from .inline_tables import InlineTable
+
+_KEPT_RESULTS = 16
+_CACHED = '''\
+def {name}(function):
+    """Keep the result for the last few sets of arguments."""
+    results = {}
+
+    def wrapper(*args, **kwargs):
+        key = args, tuple(sorted(kwargs.items()))
+        result = results.get(key)
+        if result is None:
+            if len(results) >= 16:
+                results.clear()
+            result = results[key] = function(*args, **kwargs)
+        return result
+
+    return wrapper'''
+
+
+@planner("build it once for each size")
+def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
+    function = builder.function
+    calls = [each for each in program.calls_of(function) if not each.is_made_up]
+    for call in dict.fromkeys(each.node for each in calls):
+        is_read = is_only_read(program, call)
+        plan.require(is_read, call, "this caller may change the array, which all would share")
+        _check_key(plan, program, call, [each.value for each in getattr(call, "args", ())])
+        if not takes_sizes(program, call, builder.cause):
+            plan.assume(call, f"the arguments of {quoted(call)} never change in place")
+        plan.affects(each.node for each in uses_of(program, call))
+        if graphs_may_overlap(program):
+            plan.add(edits.insert(call.module, call.end, ".detach()"))
+    if caller := unseen_caller(program, function):
+        plan.assume(caller, f"no other caller of `{function.name}` changes the array")
+    runs = [program.inside(each.activation) for each in calls if each.activation]
+    first = [events[0] for events in runs if events]
+    plan.heed(cache_hazards(program, function.body, first))
+    plan.heed(device_hazards(program, first))
+    decorator = _decorator(plan, program, function)
+    plan.require(edits.starts_own_line(function), function, "the function shares its line")
+    line = f"{edits.indent_of(function)}@{decorator}\n"
+    plan.add(edits.insert(function.module, edits.line_start(function), line))
+
+
+@planner("build it once for each size")
+def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -> None:
+    """Move the code into a function of its sizes, which gets a cache."""
+    place = table.expression
+    first = program.events_at(table.event.node)
+    _check_key(plan, program, place, table.sizes)
+    plan.heed(cache_hazards(program, [*table.statements, place], first, table.sizes))
+    plan.heed(device_hazards(program, first))
+    plan.affects(each.node for each in uses_of(program, place))
+    arguments = {each.text: _parameter_for(each) for each in table.sizes}
+    taken = {e.id for e in syntax.walk([*table.statements, place]) if isinstance(e, tree.Name)}
+    for text, wanted in arguments.items():
+        numbered = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
+        arguments[text] = (
+            text if text.isidentifier() else next(e for e in numbered if e not in taken)
+        )
+        taken.add(arguments[text])
+    step = edits.indent_step(place.module)
+    lines = [
+        f"@{_decorator(plan, program, place)}",
+        f"def {name}({', '.join(arguments.values())}):",
+    ]
+    for part in (*table.statements, place):
+        start = "return " if part is place else ""
+        lines.append(step + edits.moved(part, step, start, _renamed(part, table.sizes, arguments)))
+    define_global(plan, place, "\n".join(lines), is_definition=True)
+    for statement in table.statements:
+        plan.require(edits.has_own_lines(statement), statement, "this statement shares its line")
+        span = Span(place.module.path, edits.line_start(statement), edits.line_end(statement) + 1)
+        plan.add(Edit(span, ""))
+    call = f"{name}({', '.join(arguments)})"
+    if graphs_may_overlap(program) or comments_in(place.text):
+        plan.replace(place, f"{call}.detach()")
+    else:
+        plan.add_either(edits.replace(place, call), edits.replace(place, f"{call}.detach()"))
+
+
+def _check_key(plan: Plan, program: Program, place: tree.Node, sizes: list[tree.Node]) -> None:
+    for size in sizes:
+        plan.require(not is_unhashable(program, size), size, "a list cannot be a cache's key")
+    sources = (each for size in sizes for each in origins_of(program, size))
+    plan.assume_until_run(place, f"the sizes of {quoted(place)} are hashable", *sources)
+
+
+def _parameter_for(size: tree.Node) -> str:
+    name = getattr(size, "attr", "size").strip("_")
+    return "ctx" if name == "context" else name
+
+
+def _renamed(part: tree.Node, sizes: list[tree.Node], names: dict[str, str]) -> str:
+    """The code with parameters for its sizes. A statement keeps the comment beside it."""
+    text = part.module.text
+    end, pieces = edits.line_end(part) if syntax.statement_of(part) is part else part.end, []
+    inside = (each for each in sizes if syntax.contains(part, each))
+    for size in sorted(inside, key=lambda each: -each.start):
+        pieces += [text[size.end : end], names[size.text]]
+        end = size.start
+    return "".join([text[part.start : end], *reversed(pieces)])
+
+
+def _decorator(plan: Plan, program: Program, place: tree.Node) -> str:
+    if _is_python3(program, place.module):
+        home = syntax.placements(place)[-1][0]
+        return f"{plan.spell(home, 'functools.lru_cache')}(maxsize={_KEPT_RESULTS})"
+    return define_helper(plan, place, "cached", _CACHED)
+
+
+def _is_python3(program: Program, module: tree.Module) -> bool:
+    """Python 2 has no `lru_cache`. MXNet 1.6 was the last to run on it."""
+    if module.is_python2:
+        return False
+    if program.version >= (2, 0) or (program.target.version or (0, 0)) >= (1, 7):
+        return True
+    return any(
+        isinstance(each, tree.FString)
+        or (isinstance(each, tree.Call) and is_builtin(each.func, "super") and not each.args)
+        for each in syntax.walk(module.body)
+    )

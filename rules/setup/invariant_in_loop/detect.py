@@ -1,0 +1,158 @@
+"""Which arrays and loss blocks a hot loop makes again and again, the same each time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event, Frame, Loop
+from mxlint.analysis.flow.aliases import view_uses
+from mxlint.analysis.flow.bindings import Variable, binding_of, function_of, parent_of, variable_of
+from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow.writes import is_write
+from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.loops.variation import variation
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Block, Const, Items, Object, Table
+from mxlint.source import tree
+
+from .._shared.caching import inputs_of, is_self
+
+CONSTANT_ARRAYS = [
+    f"mxnet.{style}.{name}"
+    for style in ("nd", "np")
+    for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
+]
+RESHAPES = knowledge.MOVES | {"reshape", "astype", "expand_dims", "transpose"}
+
+
+class Invariant(NamedTuple):
+    event: Event
+    expression: tree.Node
+    """The call, with the reshapes and moves that follow it."""
+    cause: Frame
+    doubts: list[Hazard]
+    """What has to be assumed for it to be the same each time."""
+
+    @property
+    def loop(self) -> Loop | None:
+        """`cause`, if that is a loop in the same function."""
+        is_near = self.cause.activation is self.event.frame.activation
+        return self.cause if is_near and isinstance(self.cause, Loop) else None
+
+    @property
+    def assignment(self) -> tree.Assign | None:
+        """The statement that gives it a name, if one does."""
+        match parent_of(self.expression):
+            case tree.Assign(targets=[tree.Name()]) as statement:
+                return statement
+        return None
+
+    @property
+    def needs_instance(self) -> bool:
+        return any(map(is_self, variables_in(self.expression)))
+
+
+def invariants(program: Program) -> list[Invariant]:
+    losses = [each.origin for each in program.blocks if _is_stock_loss(each)]
+    found = []
+    for event in (*program.find("call", *CONSTANT_ARRAYS), *losses):
+        cause = program.hot(event)
+        if cause is None or is_traced(event.frame) or not isinstance(event.node, tree.Call):
+            continue
+        expression = with_reshapes(event.node)
+        made = Invariant(event, expression, cause, [])
+        if made.loop is None and not all(map(outlives_call, variables_in(expression))):
+            continue
+        made.doubts.extend(_variation(program, made))
+        if all(_is_likely_harmless(program, e) for e in made.doubts) and _is_read(program, made):
+            found.append(made)
+    return found
+
+
+def _is_stock_loss(block: Block) -> bool:
+    return block.api.startswith("mxnet.gluon.loss.") and not block.cls and not block.part_of
+
+
+def is_traced(frame: Frame) -> bool:
+    """A hybrid block's forward runs once it is hybridized, and cannot keep arrays."""
+    block = frame.forward.receiver if frame.forward else None
+    return isinstance(block, Block) and block.is_hybrid is not False
+
+
+def with_reshapes(call: tree.Node) -> tree.Node:
+    method = parent_of(call)
+    outer = parent_of(method) if isinstance(method, tree.Attribute) else None
+    if isinstance(outer, tree.Call) and getattr(method, "attr", "") in RESHAPES:
+        return with_reshapes(outer)
+    return call
+
+
+def variables_in(expression: tree.Node) -> list[Variable]:
+    return list(filter(None, map(variable_of, inputs_of(expression))))
+
+
+def outlives_call(variable: Variable) -> bool:
+    return variable.binding.is_global or (is_self(variable) and bool(variable.attributes))
+
+
+def _variation(program: Program, made: Invariant) -> Iterator[Hazard]:
+    """All arguments are numbers, shapes, types or devices, but for the data of an `array`."""
+    data = syntax.argument(made.event.node, 0, "source_array", "object")
+    call: tree.Node = made.expression
+    while isinstance(call, tree.Call):
+        for each in call.args:
+            values = (e for value in program.values_of(each.value) for e in value.contents())
+            is_data = each is data and made.event.short_name == "array"
+            is_number = not is_data and not any(isinstance(e, Array) for e in values)
+            is_number &= not any(_is_list(program, e) for e in inputs_of(each.value))
+            is_number &= all(map(_is_size, syntax.walk([each.value])))
+            yield from variation(program, each.value, made.cause, is_number=is_number)
+            if is_number:
+                # An unknown value may still be a list that the loop is seen to change.
+                yield from (e for e in variation(program, each.value, made.cause) if e.is_obstacle)
+        if call is made.event.node:
+            library = next(e for e in syntax.walk([call.func]) if not isinstance(e, tree.Attribute))
+            yield from variation(program, library, made.cause, is_number=True)
+            return
+        call = next(call.func.children())
+
+
+def _is_size(node: tree.Node) -> bool:
+    """False for an item of anything but a shape, since its container may change."""
+    return not isinstance(node, tree.Subscript) or getattr(node.value, "attr", "") == "shape"
+
+
+def _is_list(program: Program, variable: tree.Node) -> bool:
+    """A shape may be, or come from, a list or a dictionary, which can change in place."""
+    values = program.values_of(variable)
+    return any(isinstance(e, Table) or (isinstance(e, Items) and not e.is_tuple) for e in values)
+
+
+def _is_likely_harmless(program: Program, found: Hazard) -> bool:
+    """Unknown means quiet, but a setting is taken to stay as it is."""
+    if found.effect != "unseen" or not isinstance(found.node, tree.Attribute):
+        return found.effect == "doubt"
+    owners, values = program.values_of(found.node.value), program.values_of(found.node)
+    is_option = any(isinstance(each, Object) and each.kind == "options" for each in owners)
+    is_literal = bool(values) and all(isinstance(each, Const) for each in values)
+    return (is_option or is_literal) and not program.calls_at(found.node)
+
+
+def _is_read(program: Program, made: Invariant) -> bool:
+    """Whether it is used, and every use leaves it as it is."""
+    binding = binding_of(made.assignment.targets[0]) if made.assignment else None
+    region = made.loop.node if made.loop else function_of(made.expression)
+    if binding and region and sum(syntax.contains(region, e) for e in binding.definitions) > 1:
+        return False
+    if isinstance(made.event.result, Block):
+        uses = uses_of(program, made.expression)
+        return bool(uses) and all(each.kind == "call" for each in uses)
+    return is_only_read(program, made.expression)
+
+
+def is_only_read(program: Program, array: tree.Node) -> bool:
+    uses = view_uses(program, [array])
+    return bool(uses) and all(is_write(program, each) is False for each in uses)

@@ -1,0 +1,230 @@
+"""Which nets are built, loaded or bound anew for each input."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
+from mxlint.analysis.flow.bindings import binding_of, function_of
+from mxlint.analysis.loops.heat import is_net_run, is_update
+from mxlint.analysis.nets.structure import is_loss
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
+from mxlint.source import tree
+
+_CHECKPOINT_READERS = knowledge.words("""
+    mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.model.FeedForward.load
+    mxnet.gluon.SymbolBlock.imports
+""")
+_SAVES = ("save_parameters", "save_params", "save_checkpoint", "export")
+_LOADS = knowledge.words("load_parameters load_params load_dict")
+
+
+class RepeatedSetup(NamedTuple):
+    event: Event
+    node: tree.Node
+    """The call that leads to it from the code that runs the net."""
+    verb: str
+    run: Event
+    cause: Frame
+    steps: list[Event]
+    """All that set this net up, in order."""
+
+
+def repeated_setups(program: Program) -> list[RepeatedSetup]:
+    runs: dict[Frame, list[Event]] = defaultdict(list)
+    for run in program.find("run"):
+        if isinstance(run.receiver, Object) and is_net_run(run) and _repeater(program, run):
+            for frame in run.frame.chain():
+                runs[frame].append(run)
+    steps: dict[Frame, list[Event]] = defaultdict(list)
+    for event in program.events if runs else ():
+        if _verb(event) and (cause := _repeater(program, event)) and cause in runs:
+            steps[cause].append(event)
+    found: dict[tree.Node, RepeatedSetup] = {}
+    for cause, events in steps.items():
+        trains = any(is_update(e) or e.name == "fit" for e in program.inside(cause))
+        if _is_sweep(program, cause, events):
+            continue
+        for run in runs[cause]:
+            own = _steps_for(run, events)
+            for event in _needless_steps(program, cause, own, run):
+                if not trains or _outlives_step(program, cause, event, run):
+                    node = as_seen_from(run, event)
+                    setup = RepeatedSetup(event, node, _verb(event), run, cause, own)
+                    found.setdefault(node, setup)
+    return list(found.values())
+
+
+def _repeater(program: Program, event: Event) -> Frame | None:
+    """What makes this hot, or the loop that hands each input to `predict` as a tiny data set."""
+    if cause := program.hot(event):
+        return cause
+    for loop in program.heat.each_round(event.frame)[:1]:
+        calls = (each for each in event.frame.chain(loop) if isinstance(each, Activation))
+        may_be_cached = any(each.function and each.function.decorators for each in calls)
+        if loop in _loops_wrapping_inputs(program) and not may_be_cached:
+            return loop
+    return None
+
+
+@once_per_program
+def _loops_wrapping_inputs(program: Program) -> set[Loop]:
+    return {
+        loop
+        for run in program.find("run", "predict")
+        for wrapper in objects(run.args.get(0, "X", "eval_data"), "iterator")
+        for loop in wrapper.origin.frame.loops[-1:]
+        if wrapper.name == "NDArrayIter"
+    }
+
+
+def _verb(event: Event) -> str:
+    if event.frame.forward or event.kind not in ("call", "new", "method"):
+        return ""
+    if event.name in _CHECKPOINT_READERS or event.name in _LOADS:
+        return "loaded"
+    if event.kind == "method":
+        return "bound" if event.name in ("bind", "simple_bind") else ""
+    made = [each for each in event.result.contents() if isinstance(each, Block)]
+    return "built" if made and made[0].origin is event and not is_loss(made[0]) else ""
+
+
+def _outlives_step(program: Program, cause: Frame, step: Event, run: Event) -> bool:
+    """Whether a loop that trains is one training, and not a new net's in each iteration."""
+    events = program.inside(cause)
+    if any(each.name == "fit" for each in events) or not isinstance(cause, Loop):
+        return False
+    if any(is_update(each) and each.frame.loops[-1] is not cause for each in events):
+        return False
+    if isinstance(run.receiver, Block):
+        trainers = [e.receiver for e in events if is_update(e) and e.name in ("step", "update")]
+        return bool(trainers) and not any(_is_made_in(cause, each) for each in trainers)
+    return _verb(step) == "bound" and not _is_made_in(cause, step.receiver)
+
+
+def _is_made_in(frame: Frame, value: Value) -> bool:
+    return value.origin is not None and value.origin.frame.is_inside(frame)
+
+
+def rebuilt_trainers(program: Program) -> list[tuple[Event, Loop]]:
+    """Trainers that each take one step, on the parameters of a net that outlives them."""
+    found = []
+    for trainer in program.of_kind("trainer"):
+        made, cause = trainer.origin, program.hot(trainer.origin)
+        steps = [each for each in program.done_to(trainer) if is_update(each)]
+        if not isinstance(cause, Loop) or not steps or cause is not made.frame.loops[-1]:
+            continue
+        nets = [each.wraps for each in objects(made.args.get(0, "params"), "parameters")]
+        is_kept = bool(nets) and not any(each is None or _is_made_in(cause, each) for each in nets)
+        is_once = all(e.frame.loops == made.frame.loops for e in steps)
+        if is_kept and is_once and not _is_conditional(made, steps[0], cause):
+            found.append((made, cause))
+    return found
+
+
+def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
+    """Whether each iteration has a net of its own, from other files or of another size."""
+    events = program.inside(cause)
+    if any(each.short_name in _SAVES for each in events):
+        return True
+    if not isinstance(cause, Loop):
+        return False
+    symbols = [each for each in events if each.name.startswith("mxnet.sym.")]
+    settings = [
+        each
+        for event in (*steps, *symbols)
+        for value in event.args.all()
+        for each in value.contents()
+        if not isinstance(each, Array)
+    ]
+    if cause in sources_of(settings) or any(cause in step.receiver.sources for step in steps):
+        return True
+    feeds = [event for event in events if event.kind in ("run", "set-item")]
+    feeds += [event for event in events if event.name == "mxnet.io.NDArrayIter"]
+    inputs = [value for event in (*feeds, *steps) for value in event.args.all()]
+    is_benchmark = not isinstance(cause.node, tree.While) and program.heat.kind(cause) != "training"
+    return is_benchmark and not _varies(inputs, cause)
+
+
+def _varies(values: list[Value], loop: Loop) -> bool:
+    held = [each for value in values for each in value.contents()]
+    batches = [each for each in held if isinstance(each, Object) and each.kind == "batch"]
+    held += [each for batch in batches for each in batch.attributes["data"].contents()]
+    return loop in sources_of(held)
+
+
+def _steps_for(run: Event, steps: list[Event]) -> list[Event]:
+    net = run.receiver
+    return [
+        step
+        for step in steps
+        if step.index < run.index
+        and (step.receiver is net or step is net.origin or _reads_checkpoint_for(step, net))
+    ]
+
+
+def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event) -> list[Event]:
+    net = run.receiver
+    if not own or _is_kept(program, cause, net):
+        return []
+    if isinstance(net, Block):
+        is_trained = any(_verb(step) == "loaded" or _is_pretrained(step) for step in own)
+        own = own[:1] if is_trained else []
+    return [step for step in own if not _is_conditional(step, run, cause)]
+
+
+def _reads_checkpoint_for(step: Event, net: Value) -> bool:
+    return step.name == "mxnet.model.load_checkpoint" and not isinstance(net, Block)
+
+
+def _is_pretrained(step: Event) -> bool:
+    return bool(constant(step.args.keywords.get("pretrained", Const(False))))
+
+
+def _is_conditional(step: Event, run: Event, cause: Frame) -> bool:
+    """Whether the net can run without this step, as it does after `if not ready:`."""
+    guards = (frame for frame in step.frame.chain(cause) if isinstance(frame, Guard))
+    return any(not run.frame.is_inside(guard) for guard in guards)
+
+
+def _is_kept(program: Program, cause: Frame, net: Value) -> bool:
+    """Whether code that can skip the setup keeps the net for later calls."""
+    for event in program.inside(cause):
+        if event.kind not in ("bind", "store", "set-item"):
+            continue
+        if net not in event.args.positional[-1].contents():
+            continue
+        body = syntax.statements(syntax.scope_body(event.node))
+        if not any(_may_skip(each, event.node, cause) for each in body):
+            continue
+        if event.kind == "bind":
+            binding = binding_of(event.node)
+            if binding and binding.scope.runs_in.node is not function_of(event.node):
+                return True
+        elif not _is_made_in(cause, event.receiver):
+            return True
+    return False
+
+
+def _may_skip(statement: tree.Node, node: tree.Node, cause: Frame) -> bool:
+    """Whether this is a branch around the node, or an early return before it."""
+    if not isinstance(statement, tree.If | tree.Try) or statement.start > node.start:
+        return False
+    if syntax.contains(statement, node):
+        return not syntax.contains(statement, cause.node)
+    return any(isinstance(each, tree.Return) for each in syntax.statements([statement]))
+
+
+def as_seen_from(run: Event, step: Event) -> tree.Node:
+    """A factory is not at fault; the call that repeats it is."""
+    node = step.node
+    for frame in step.frame.chain():
+        if run.frame.is_inside(frame):
+            break
+        if isinstance(frame, Activation):
+            node = frame.node
+    return node

@@ -1,0 +1,123 @@
+"""Why a net that has run before may not behave like one that was just set up."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.aliases import rows_of, view_uses
+from mxlint.analysis.flow.reach import code_run_by
+from mxlint.analysis.flow.uses import Use, uses_of
+from mxlint.analysis.flow.writes import is_immutable, is_write
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Block, Object, constant
+from mxlint.knowledge import loading
+from mxlint.source import tree
+
+from .._shared.caching import cache_hazards, is_self
+
+_UNCHANGED = "does not change what is kept for the next input"
+
+
+def reuse_hazards(
+    program: Program, kept: tree.Node, setup: Container[tree.Node]
+) -> Iterator[Hazard]:
+    """For one thing that the `setup` code gives: a net, or data such as the classes' names."""
+    values = program.values_of(kept)
+    nets = [each for each in values if isinstance(each, Object)]
+    if values and all(map(is_immutable, values)):
+        return
+    for use in uses_of(program, kept) if nets else view_uses(program, [kept]):
+        is_harmless = _only_runs(program, use) if nets else is_write(program, use) is False
+        if use.site not in setup and not is_harmless:
+            yield hazard(use.site, "unseen", _UNCHANGED)
+    for net in nets:
+        family: list[Object] = [*net.family()] if isinstance(net, Block) else [net]
+        runs = [e for each in family for e in program.done_to(each) if e.kind == "run"]
+        for run in runs:
+            if run.frame.within(*loading.TRAINING_SCOPES):
+                yield hazard(run, "doubt", _UNCHANGED)
+        if isinstance(net, Block):
+            yield from _forward_hazards(program, net, runs)
+        else:
+            yield from _module_hazards(program, net, runs)
+
+
+def _only_runs(program: Program, use: Use) -> bool:
+    if use.kind == "method":
+        events = program.events_at(use.site)
+        is_run = bool(events) and all(each.kind == "run" for each in events)
+        return is_run or use.name in loading.RUNS_MODULE
+    if use.kind == "attribute":
+        return use.name in loading.DESCRIBES_NET
+    return use.kind in ("call", "test", "identity")
+
+
+def _forward_hazards(program: Program, net: Block, runs: list[Event]) -> Iterator[Hazard]:
+    forwards = dict.fromkeys(e.function.node for run in runs for e in program.calls_at(run.node))
+    bodies = [e for each in forwards if isinstance(each, tree.FunctionDef) for e in each.body]
+    for node in code_run_by(program, bodies):
+        if _changes_instance(program, node):
+            yield hazard(node, "doubt", _UNCHANGED)
+    family = net.family()
+    switches = [e for each in family for e in program.done_to(each) if e.name == "hybridize"]
+    if not switches:
+        return
+    # A new net was traced for each input. The kept one has the graph of the first.
+    is_recurrent = any(each.api.startswith("mxnet.gluon.rnn.") for each in family)
+    may_freeze_sizes = program.version >= (2, 0) and (bodies or is_recurrent)
+    if may_freeze_sizes or any(each.is_obstacle for each in cache_hazards(program, bodies, runs)):
+        yield hazard(switches[0], "doubt", "makes a graph that suits every input")
+
+
+def _changes_instance(program: Program, node: tree.Node) -> bool:
+    changed = node
+    if isinstance(node, tree.Call) and isinstance(node.func, tree.Attribute):
+        rows, changed = rows_of(program, node), node.func.value
+        is_known = rows or program.calls_at(node) or _runs_net(program, node)
+        if is_known and not any("self" in row.writes for row in rows):
+            return False
+    elif not bindings.is_target(node) or isinstance(node, tree.Name):
+        return False
+    names = (bindings.variable_of(each) for each in syntax.walk([changed]))
+    return any(each and is_self(each) for each in names)
+
+
+def _runs_net(program: Program, call: tree.Call) -> bool:
+    return any(e.kind == "run" and isinstance(e.receiver, Block) for e in program.events_at(call))
+
+
+def _module_hazards(program: Program, module: Object, runs: list[Event]) -> Iterator[Hazard]:
+    """A Module writes the outputs of every run into the same arrays."""
+    if module.kind != "module":
+        yield hazard(runs[0] if runs else module.origin, "unseen", _UNCHANGED)
+        return
+    events = program.done_to(module)
+    binds = (each.args.get(2, "for_training") for each in events if each.name == "bind")
+    is_for_inference = all(constant(each) is False for each in binds)
+    for run in runs:
+        mode = run.args.get(1, "is_train") if run.name == "forward" else None
+        is_default = mode is None and (is_for_inference or run.name != "forward")
+        if run.name not in loading.RUNS_MODULE or not (is_default or constant(mode) is False):
+            yield hazard(run, "doubt", _UNCHANGED)
+    for fetch in (each for each in events if each.name == "get_outputs"):
+        if not _is_used_at_once(program, fetch.node):
+            yield hazard(fetch, "doubt", "is used before the next run overwrites it")
+
+
+def _is_used_at_once(program: Program, outputs: tree.Node) -> bool:
+    """Whether the arrays are done with when the iteration or the call that fetched them ends."""
+    home = paths.loop_of(outputs) or bindings.function_of(outputs)
+    if home is None or any(isinstance(e, tree.Await | tree.Yield) for e in syntax.walk([home])):
+        return False
+    for use in view_uses(program, [outputs]):
+        variable = bindings.variable_of(use.node)
+        is_stored = use.is_held or use.kind in ("unknown", "child")
+        is_shared = variable and (variable.attributes or variable.binding.is_captured)
+        is_earlier = use.site.end <= outputs.start
+        if is_stored or is_shared or is_earlier or not syntax.contains(home, use.site):
+            return False
+    return True

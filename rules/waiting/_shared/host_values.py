@@ -1,0 +1,115 @@
+"""What a loop does with a value that it has read from the engine."""
+
+from __future__ import annotations
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.events import Event, Frame, Loop
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import Array, Items, Object, Table, Unknown, sources_of
+from mxlint.source import tree
+
+_SAVES = knowledge.words("save savez savez_compressed savetxt tofile")
+_LOGS = knowledge.LOG_METHODS | knowledge.words(
+    "print add_scalar add_scalars set_description set_postfix write log_metric"
+)
+COLLECTS = knowledge.words("append extend add insert")
+_COMPUTING_LIBRARIES = knowledge.words("builtins numpy math scipy sklearn collections operator")
+
+
+@once_per_program
+def _events_by_source(program: Program) -> dict[Event, list[Event]]:
+    return grouped(
+        (source, event)
+        for event in program.events
+        for source in sources_of([event.receiver, *event.args.all()])
+        if isinstance(source, Event) and source.kind == "sync"
+    )
+
+
+@once_per_program
+def _frames_by_source(program: Program) -> dict[Event | Loop, list[Frame]]:
+    """The branches that each value decides, and the loops whose length it decides."""
+    decided: list[tuple[Event | Loop, Frame]] = [
+        (source, guard) for guard in program.guards for source in guard.test.sources
+    ]
+    for loop in program.loops:
+        values = [each for each in underlying(loop.iterable) if isinstance(each, Unknown)]
+        decided += ((source, loop) for source in sources_of(values))
+    return grouped(decided)
+
+
+def consumers_of(program: Program, sync: Event) -> list[Event]:
+    """The events that take what a sync read, or something computed from it."""
+    return _events_by_source(program).get(sync, [])
+
+
+def in_every_iteration(program: Program, sync: Event, loop: Loop) -> list[Event]:
+    return [e for e in consumers_of(program, sync) if loop in program.heat.each_round(e.frame)]
+
+
+def is_shown(program: Program, sync: Event, loop: Loop) -> bool:
+    """Whether each iteration prints or logs the value."""
+    return sync.name in ("print", "format") or any(
+        use.short_name in _LOGS for use in in_every_iteration(program, sync, loop)
+    )
+
+
+def is_handed_over(program: Program, sync: Event, loop: Loop) -> bool:
+    """Whether each iteration saves or yields the value, or gives it to another library."""
+    uses = in_every_iteration(program, sync, loop)
+    return any(use.short_name not in _LOGS and _hands_over(use, sync) for use in uses)
+
+
+def _hands_over(use: Event, sync: Event) -> bool:
+    if use.kind == "return":
+        return use.name == "yield"
+    if use.short_name in _SAVES:
+        return True
+    if use.kind == "call":
+        maker = use.receiver.library if isinstance(use.receiver, Unknown) else ""
+        library = use.name.partition(".")[0] or maker
+        is_ours = library in knowledge.LIBRARIES and ".viz." not in use.name
+        return not is_ours and library not in _COMPUTING_LIBRARIES
+    if use.kind != "method" or use.name in COLLECTS or use.name == "format":
+        return False
+    receiver = use.receiver
+    is_own_method = sync in receiver.sources or isinstance(receiver, Array | Items | Table)
+    return not is_own_method and not (isinstance(receiver, Object) and receiver.kind == "metric")
+
+
+def steers(program: Program, sync: Event, loop: Loop) -> bool:
+    """Whether the value decides what the loop does next, as in decoding or a search."""
+    if sync.name in ("truth test", "bool"):
+        return True
+    if any(isinstance(each, tree.Assert) for each in bindings.enclosing(sync.node)):
+        return True
+    frames = _frames_by_source(program).get(sync, ())
+    if any(each.parent and loop in program.heat.each_round(each.parent) for each in frames):
+        return True
+    uses = in_every_iteration(program, sync, loop)
+    is_fed = any(use.kind in ("run", "index") or use.name.endswith(".array") for use in uses)
+    return is_fed or _is_taken_up_later(program, sync, loop, uses)
+
+
+def _is_taken_up_later(program: Program, sync: Event, loop: Loop, uses: list[Event]) -> bool:
+    """Whether the next iteration starts from the value. The abstract run has only one."""
+    if not isinstance(loop.node, tree.For | tree.While):
+        return False
+    reads: list[tree.Node] = []
+    for use in uses:
+        if use.name in COLLECTS and isinstance(use.receiver, Items):
+            held = program.expressions_of(use.receiver)
+            reads += (e for e in held if isinstance(bindings.parent_of(e), tree.Subscript))
+    for statement in syntax.statements(loop.node.body):
+        for target in syntax.targets(statement):
+            if sync in sources_of(program.values_of(target)):
+                carried = (e for e in paths.references_reached(target) if e.start < statement.start)
+                reads += carried if isinstance(target, tree.Name) else ()
+    return any(
+        loop in program.heat.each_round(each.frame)
+        for read in reads
+        for each in program.evaluations_of(read)
+    )

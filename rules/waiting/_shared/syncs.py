@@ -1,0 +1,166 @@
+"""Loops that wait for the engine in every iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays.reads import is_real
+from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.interpreter.iteration import underlying
+from mxlint.analysis.loops.heat import HOT_KINDS, is_net_run, is_switched_off, is_update
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import objects, sources_of
+from mxlint.source import tree
+
+from . import host_values
+
+
+def reads_all_parameters(sync: Event) -> bool:
+    """`each.data().asnumpy()` in a loop over a net's parameters."""
+    made = sync.receiver.origin
+    is_data = made is not None and made.name == "data" and bool(objects(made.receiver, "parameter"))
+    sources = (each for loop in sync.frame.loops[-1:] for each in underlying(loop.iterable))
+    return sync.name == "asnumpy" and is_data and any(objects(e, "parameters") for e in sources)
+
+
+_FROM_NETS = ("data", "grad", "forward")
+_SEARCHES = knowledge.words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
+"""These test after every token whether all sequences have ended."""
+
+
+class SyncingLoop(NamedTuple):
+    loop: Loop
+    syncs: list[Event]
+    """One for each place, in the order in which they run."""
+
+
+@once_per_program
+def serialized_device_loops(program: Program) -> list[SyncingLoop]:
+    """The loops over devices that wait while they still have work to queue."""
+    found = []
+    for step, syncs in syncs_by_loop(program).items():
+        by_loop = grouped((_busy_device_loop(program, each, step), each) for each in syncs)
+        for loop, inner in by_loop.items():
+            # A search on each device waits at every token, which no reordering removes.
+            is_search = any(program.hot(each) is not step for each in inner)
+            if loop and not is_search and not any(map(runs_search, program.inside(loop))):
+                found.append((loop, [e for e in inner if not is_wanted_at_once(program, e, step)]))
+    return list(once_each(found))
+
+
+def once_each(found: list[tuple[Loop, list[Event]]]) -> Iterator[SyncingLoop]:
+    """One entry for each loop in the source. A real caller outranks made-up arguments."""
+    seen = set()
+    for loop, syncs in sorted(found, key=lambda each: each[0].activation.is_assumed):
+        if syncs and loop.node not in seen:
+            seen.add(loop.node)
+            by_place = grouped((each.node, each) for each in syncs)
+            yield SyncingLoop(loop, [events[0] for events in by_place.values()])
+
+
+@once_per_program
+def syncs_by_loop(program: Program) -> dict[Loop, list[Event]]:
+    """The waits for each hot loop's own work that happen in every iteration."""
+    return grouped(
+        (loop, sync)
+        for sync in program.find("sync")
+        if is_real(program, sync)
+        for loop in program.heat.each_round(sync.frame)
+        if program.heat.kind(loop) in HOT_KINDS
+        and not _is_occasional_check(program, loop)
+        and not is_optional(sync, loop)
+        and _waits_for_work(program, sync, loop)
+    )
+
+
+def _is_occasional_check(program: Program, loop: Loop) -> bool:
+    """A validation that runs only every few epochs is a small part of the program's time."""
+    if program.heat.kind(loop) == "training" or not loop.parent:
+        return False
+    every_time = program.heat.each_round(loop.parent)
+    outer = [each for each in loop.loops[:-1] if each not in every_time and not each.always_leaves]
+    return any(program.heat.kind(each) in ("epoch", "training") for each in outer)
+
+
+def is_optional(sync: Event, loop: Loop) -> bool:
+    return any(isinstance(f, Guard) and is_switched_off(f) for f in sync.frame.chain(loop))
+
+
+def _waits_for_work(program: Program, sync: Event, loop: Loop) -> bool:
+    """A read of a label, a constant or the previous step's result holds nothing up."""
+    events = program.inside(loop)
+    if sync.name in ("waitall", "clip_global_norm", "metric"):
+        return any(is_net_run(event) or is_update(event) for event in events)
+    sources, origin = sources_of([sync.receiver]), sync.receiver.origin
+    is_total = origin and origin.short_name in ("mean", "sum") and loop not in sources
+    if is_total and any(is_update(event) and event.index < sync.index for event in events):
+        return True  # a loss that came through a queue or a log, out of the analysis's sight
+    made = [each for each in sources if isinstance(each, Event)]
+    return any(
+        loop.index <= each.index < loop.end and (each.kind == "run" or each.name in _FROM_NETS)
+        for each in made
+    )
+
+
+def is_wanted_at_once(program: Program, sync: Event, loop: Loop) -> bool:
+    is_result_shown = not _trains(program, loop) and host_values.is_shown(program, sync, loop)
+    return (
+        is_result_shown
+        or _serves_a_timer(program, sync, loop)
+        or host_values.is_handed_over(program, sync, loop)
+    )
+
+
+def _trains(program: Program, loop: Loop) -> bool:
+    return any(program.heat.kind(outer) == "training" for outer in loop.loops)
+
+
+def runs_search(event: Event) -> bool:
+    made = event.receiver.origin
+    return event.kind in ("run", "call") and made is not None and made.short_name in _SEARCHES
+
+
+def is_dropped(sync: Event) -> bool:
+    """Whether the statement only waits, and discards what it reads."""
+    statement = syntax.statement_of(sync.node)
+    value = statement.value if isinstance(statement, tree.Expr) else None
+    return sync.node is (value.element if isinstance(value, tree.Comprehension) else value)
+
+
+def _serves_a_timer(program: Program, sync: Event, loop: Loop) -> bool:
+    """A wait whose result is dropped, in a loop that exists to be timed."""
+    if not is_dropped(sync) or sync.name == "clip_global_norm":
+        return False
+    if program.find("call", "timeit.timeit", "timeit.repeat", "timeit.Timer"):
+        return True
+    statement, block = syntax.placements(sync.node)[0]
+    clocks = program.find("call", *knowledge.CLOCKS)
+    following = block[block.index(statement) + 1 :][:1]
+    if any(syntax.contains(each, clock.node) for each in following for clock in clocks):
+        return True
+    is_timed = any(clock.frame.activation is loop.activation for clock in clocks)
+    has_other_reads = any(
+        event.kind == "sync"
+        and (event.name == "metric" or host_values.consumers_of(program, event))
+        for event in program.inside(loop)
+    )
+    return is_timed and not has_other_reads
+
+
+def _busy_device_loop(program: Program, sync: Event, step: Loop) -> Loop | None:
+    for loop in sync.frame.loops[len(step.loops) :]:
+        is_several = program.heat.kind(loop) == "device" and loop.count != 1
+        if is_several and any(is_net_run(each) or is_update(each) for each in program.inside(loop)):
+            return loop
+    return None
+
+
+def describe(sync: Event) -> str:
+    """The sync's name in a message."""
+    phrases = {"truth test": "this truth test", "format": "formatting this array"}
+    phrases |= {"print": "printing this array", "metric": "this metric update"}
+    phrases |= {"float": "converting this array to a number"}
+    return phrases.get(sync.name, f"`{sync.name}()`")

@@ -1,0 +1,47 @@
+"""The variables that become arrays when a loop stops reading the values that it adds up."""
+
+from __future__ import annotations
+
+from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.program import Program
+from mxlint.analysis.values import Array, Const
+from mxlint.source import tree
+
+
+def is_integer(program: Program, node: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:
+    """Whether this is a Python number without a fraction: a constant, a size or a counter."""
+    match node:
+        case tree.Constant(value=int() | float() as number):
+            return number % 1 == 0
+        case tree.BinOp(op="+" | "-" | "*" | "//" | "%"):
+            return all(is_integer(program, each, seen) for each in node.children())
+        case tree.Call(func=func) if bindings.is_builtin(func, "len", "int"):
+            return True
+        case (
+            tree.Subscript(value=tree.Attribute(attr="shape", value=array))
+            | tree.Attribute(attr="size", value=array)
+        ):
+            owners = program.values_of(array)
+            is_sliced = isinstance(getattr(node, "index", None), tree.Slice)
+            return bool(owners) and all(isinstance(e, Array) for e in owners) and not is_sliced
+        case tree.Name():
+            found = [each for each in paths.definitions_reaching(node) if each not in seen]
+            is_defined = bindings.binding_of(node) is not None
+            if is_defined and all(_gives_integer(program, e, (*seen, *found)) for e in found):
+                return True
+    values = program.values_of(node)
+    return bool(values) and all(isinstance(e, Const) and type(e.value) is int for e in values)
+
+
+def _gives_integer(program: Program, definition: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
+    if value := bindings.assigned_value(definition):
+        return is_integer(program, value, seen)
+    match syntax.statement_of(definition):
+        case tree.AugAssign(op="+" | "-" | "*", target=target, value=value) if target is definition:
+            return is_integer(program, value, seen) and is_integer(program, target, seen)
+        case tree.For(target=tree.Collection(items=[first, _]), iter=tree.Call(func=func)):
+            return first is definition and bindings.is_builtin(func, "enumerate")
+        case tree.For(target=target, iter=tree.Call(func=func)):
+            return target is definition and bindings.is_builtin(func, "range", "xrange")
+    return False

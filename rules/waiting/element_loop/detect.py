@@ -1,0 +1,154 @@
+"""Loops in which Python reads or writes an array one element or one row at a time."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays.operations import literal
+from mxlint.analysis.arrays.reads import SCALAR_READS, array_read_by, is_guessed
+from mxlint.analysis.arrays.shapes import indices_of, rank_of
+from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.program import Program, grouped
+from mxlint.analysis.values import Array, Const, Unknown
+from mxlint.source import tree
+
+from .._shared import host_values
+from .._shared.picking import picking_loop, picks_one
+
+_FEW_ELEMENTS = 16
+_HOST_LIBRARIES = ("builtins", "math", "random", "numpy")
+FROM_HOST = ("mxnet.nd.array", "mxnet.np.array")
+
+
+class ElementLoop(NamedTuple):
+    loop: Loop
+    accesses: list[Event]
+    """Syncs and item assignments, one for each place. The first is the one to report."""
+
+
+def element_loops(program: Program) -> list[ElementLoop]:
+    found = [
+        (loop, event)
+        for event in program.find("sync")
+        if (loop := picking_loop(program, event)) and _is_costly_read(program, event, loop)
+    ]
+    found += [
+        (loop, event)
+        for event in program.find("set-item")
+        for loop in program.heat.each_round(event.frame)[:1]
+        if _is_costly_write(program, event, loop)
+    ]
+    # Rows come last: reading them is the lesser fault.
+    found.sort(
+        key=lambda e: (
+            e[0].activation.is_assumed,
+            e[1].kind == "sync" and not reads_element(e[1]),
+            e[1].index,
+        )
+    )
+    loops = []
+    for pairs in grouped((loop.node, (loop, event)) for loop, event in found).values():
+        by_place = grouped((event.node, event) for _, event in pairs)
+        loops.append(ElementLoop(pairs[0][0], [events[0] for events in by_place.values()]))
+    return loops
+
+
+def _is_costly_read(program: Program, sync: Event, loop: Loop) -> bool:
+    is_hot = program.hot(sync) is not None
+    if not reads_element(sync) and not (is_hot and _is_costly_row(program, sync, loop)):
+        return False
+    is_shown = not is_hot and host_values.is_shown(program, sync, loop)
+    return not (
+        is_shown or _is_few(program, loop, sync) or host_values.is_handed_over(program, sync, loop)
+    )
+
+
+def reads_element(sync: Event) -> bool:
+    """Also `int(x[i].asnumpy())`."""
+    outer = bindings.parent_of(sync.node)
+    call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
+    is_number = isinstance(call, tree.Call) and bindings.is_builtin(call.func, "int", "float")
+    return sync.name in SCALAR_READS or is_number
+
+
+def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
+    """The read of a row matters only if the loop does little else with it."""
+    is_certain = not is_guessed(sync.receiver) and all(
+        isinstance(each, Array | Unknown)
+        for each in program.values_of(array_read_by(sync.node) or sync.node)
+    )
+    is_light = not program.frames_in(loop, Loop) and not host_values.steers(program, sync, loop)
+    return sync.name in ("asnumpy", "tolist") and is_certain and is_light
+
+
+def _is_few(program: Program, loop: Loop, access: Event) -> bool:
+    """Whether the loop, with those like it around it, takes a handful of elements."""
+    count = 1
+    for each in program.heat.each_round(loop):
+        if program.heat.kind(each) != "other" or each.activation is not loop.activation:
+            break
+        sources = [getattr(each.node, "iter", each.node)]
+        if each is loop and isinstance(access.node, tree.Call):
+            inner = syntax.walk([access.node])
+            sources += (node.value for node in inner if isinstance(node, tree.Subscript))
+        best = (_count_of_best(program, node, None) for node in sources)
+        count *= each.count or next(filter(None, best), _FEW_ELEMENTS + 1)
+    return count <= _FEW_ELEMENTS
+
+
+def _count_of_best(
+    program: Program, node: tree.Node, limit: tree.Node | None, depth: int = 0
+) -> int | None:
+    """The result of `topk`, or the start of a ranking, holds a few classes. 1 stands for few."""
+    for origin in origins_of(program, node)[:1] if depth < 8 else ():
+        match origin:
+            case tree.Subscript(index=index):
+                limit = index.upper if isinstance(index, tree.Slice) else limit
+                return _count_of_best(program, origin.value, limit, depth + 1)
+            case tree.Call(func=tree.Attribute(attr="topk" | "argsort" as name)):
+                k = syntax.argument(origin, None, "k")
+                count = literal(program, limit or k)
+                return (count if type(count) is int else 1) if limit or name == "topk" else None
+            case tree.Call(func=tree.Attribute(value=owner)) if not origin.args[1:]:
+                return _count_of_best(program, owner, limit, depth + 1)
+            case tree.Call(args=[*_, last]) if bindings.is_builtin(
+                origin.func, "map", "enumerate", "list"
+            ):
+                return _count_of_best(program, last.value, limit, depth + 1)
+    return None
+
+
+def _is_costly_write(program: Program, write: Event, loop: Loop) -> bool:
+    array, value = write.receiver, write.args.positional[1]
+    if not isinstance(array, Array) or is_guessed(array) or write.frame.in_data:
+        return False
+    if program.heat.kind(loop) != "other" or _is_few(program, loop, write):
+        return False
+    made = array.origin
+    is_picked = picks_one(write, loop) or bool(
+        made and made.kind == "index" and picks_one(made, loop)
+    )
+    if not is_picked or not isinstance(write.node, tree.Subscript):
+        return False
+    if not all(isinstance(each, Array) for each in program.values_of(write.node.value)):
+        return False
+    fixed_axes = sum(not isinstance(each, tree.Slice) for each in indices_of(write.node))
+    is_number = isinstance(value, Const) or getattr(value, "library", "") in _HOST_LIBRARIES[:3]
+    is_host_row = getattr(value, "library", "") == "numpy" or (
+        value.origin is not None and value.origin.name in FROM_HOST
+    )
+    is_element = is_number or rank_of(program, write.node.value) == fixed_axes
+    return is_element or (is_host_row and not _does_heavier_work(program, loop))
+
+
+def _does_heavier_work(program: Program, loop: Loop) -> bool:
+    """Beside decoding a picture or running a net, the write of one row costs nothing."""
+    return any(
+        is_net_run(each)
+        or (each.kind == "call" and not each.name.startswith((*_HOST_LIBRARIES, *FROM_HOST)))
+        for each in program.inside(loop)
+    )

@@ -1,0 +1,141 @@
+"""Rewrite what a loop does with its elements, so that NumPy gives the values that MXNet gave."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from mxlint.analysis.arrays import reads as arrays
+from mxlint.analysis.arrays.dtypes import is_new_float32
+from mxlint.analysis.arrays.operations import operation_at
+from mxlint.analysis.arrays.shapes import is_whole, rank_of
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.program import Program
+from mxlint.codemods import edits
+from mxlint.codemods.edits import is_one_line
+from mxlint.codemods.plan import Plan
+from mxlint.codemods.splicing import dot_of
+from mxlint.knowledge.arrays import NUMPY_CONVERSIONS
+from mxlint.source import tree
+
+from .host_arithmetic import HostArithmetic
+from .host_forms import HostForm, indexed_by
+
+
+class HostElements:
+    """`copies` has the name that stands for each mention of a copied array."""
+
+    def __init__(
+        self, plan: Plan, program: Program, forms: list[HostForm], copies: Mapping[tree.Node, str]
+    ) -> None:
+        self._plan, self._program, self._forms, self._copies = plan, program, forms, copies
+        values = (value for each in forms for value in program.values_of(each.start))
+        self._is_nd = not any(arrays.is_numpy_style(program, each) for each in values)
+        self._wrappers: dict[tree.Node, list[tuple[str, str]]] = defaultdict(list)
+        """The text to put before and after a node, innermost first."""
+        self._dropped: set[tree.Node] = set()
+
+    def rewrite(self) -> None:
+        arithmetic = HostArithmetic(self._program, self._forms)
+        self._plan.heed(arithmetic.hazards)
+        for call in arithmetic.skip_nan:
+            self._skip_nan(call)
+        for node, like, keeps_fraction in dict.fromkeys(arithmetic.casts):
+            dtype = f"{self._copies.get(like, like.text)}.dtype"
+            if keeps_fraction:
+                dtype = f"{self._plan.spell(node, 'numpy.result_type')}({dtype}, 1.0)"
+            self._wrappers[node].append((f"{dtype}.type(", ")"))
+        for form in self._forms if self._is_nd else ():
+            for node in form.nodes[1:]:
+                self._drop_idle_index(node)
+        changes = {change: form for form in self._forms for change in form.changes}
+        for (kind, node), form in changes.items():
+            if kind == "index":
+                self._wrappers[node].append(("int(", ")"))
+            elif isinstance(node, tree.Call) and kind == "operator":
+                name = self._program.events_at(node)[0].short_name
+                self._plan.replace(node.func, self._plan.spell(node, f"numpy.{name}"))
+            elif isinstance(node, tree.Call) and kind == "unwrap":
+                self._store_directly(node, form.start)
+            elif isinstance(node, tree.Call) and isinstance(node.func, tree.Attribute):
+                self._drop_read(node, node.func)
+        self._write_wrappers()
+
+    def _skip_nan(self, call: tree.Call) -> None:
+        operation = operation_at(self._program, call)
+        if operation is None or operation.operand is None:
+            self._plan.refuse(call, "this needs an MXNet array")
+        numpy = self._plan.spell(call, "numpy")
+        function, sign = ("fmax", "-") if operation.name == "argmax" else ("fmin", "")
+        self._wrappers[operation.operand].append((f"{numpy}.{function}(", f", {sign}{numpy}.inf)"))
+
+    def _drop_idle_index(self, node: tree.Node) -> None:
+        """An element of an `mx.nd` array can take `[0]` and `[:]` again, and a scalar cannot."""
+        if not isinstance(node, tree.Subscript) or node.value in self._copies:
+            return
+        rank = rank_of(self._program, node.value)
+        is_first = isinstance(node.index, tree.Constant) and node.index.value == 0
+        is_scalar_read = getattr(bindings.parent_of(node), "attr", "") == "asscalar"
+        may_be_element = rank is None and not _is_used_as_row(node.value)
+        is_idle = is_first and (rank == 0 or (may_be_element and is_scalar_read))
+        if is_idle or (is_whole(node.index) and isinstance(node.value, tree.Subscript)):
+            bracket = node.module.text.index("[", node.value.end)
+            self._plan.replace_span(node, bracket, node.end, "")
+            self._dropped.update([node] if rank is None else [])
+
+    def _store_directly(self, call: tree.Call, array: tree.Node) -> None:
+        """`nd.array(row)` rounds to float32, as the store into a float32 array does anyway."""
+        data, *options = call.args
+        is_plain = all(each.keyword in ("ctx", "device") for each in options)
+        if not (is_plain and is_new_float32(self._program, array)):
+            self._wrappers[call].append(("", ".asnumpy()"))
+            return
+        kept: tree.Node = data
+        if isinstance(data.value, tree.Collection) and len(data.value.items) == 1:
+            is_spread = isinstance(data.value.items[0], tree.Starred | tree.Collection)
+            kept = data if is_spread else data.value.items[0]
+        is_bracketed = not is_one_line(kept)
+        self._plan.replace_span(call, call.start, kept.start, "(" if is_bracketed else "")
+        self._plan.replace_span(call, kept.end, call.end, ")" if is_bracketed else "")
+
+    def _drop_read(self, call: tree.Call, method: tree.Attribute) -> None:
+        """An element of an `mx.nd` array has the shape (1,), like a row of one number."""
+        rank, outer = rank_of(self._program, method.value), bindings.parent_of(call)
+        caller = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
+        is_number = bindings.is_builtin(getattr(caller, "func", call), "int", "float")
+        is_number = is_number or getattr(outer, "attr", "") == "item"
+        is_first = isinstance(outer, tree.Subscript) and getattr(outer.index, "value", None) == 0
+        end, text = call.end, ""
+        if method.attr == "asscalar":
+            is_whole_row = method.value in self._dropped
+            text = "" if rank == 0 or (is_number and not is_whole_row) else ".flat[0]"
+        elif is_number or getattr(outer, "attr", "") == "flatten":
+            pass
+        elif outer and is_first and rank == 0:
+            end = outer.end
+        elif rank:
+            # The read gave an array of its own, which the program may keep or change.
+            text = "" if getattr(outer, "attr", "") in NUMPY_CONVERSIONS else ".copy()"
+        else:
+            array = self._plan.spell(call, "numpy.array")
+            self._wrappers[call].insert(0, (f"{array}(", ", ndmin=1)" if self._is_nd else ")"))
+        self._plan.replace_span(call, dot_of(method), end, text)
+
+    def _write_wrappers(self) -> None:
+        """Nested wrappers may start or end at one offset, where they make a single insertion."""
+        before: dict[tuple[tree.Module, int], str] = defaultdict(str)
+        after: dict[tuple[tree.Module, int], str] = defaultdict(str)
+        for node in sorted(self._wrappers, key=lambda each: each.end - each.start):
+            for opening, closing in self._wrappers[node]:
+                before[node.module, node.start] = opening + before[node.module, node.start]
+                after[node.module, node.end] += closing
+        for (module, offset), text in (*after.items(), *before.items()):
+            if text:
+                self._plan.add(edits.insert(module, offset, text))
+
+
+def _is_used_as_row(node: tree.Node) -> bool:
+    """Whether it is a variable that also gets another index than 0."""
+    binding = bindings.binding_of(node)
+    indices = filter(None, map(indexed_by, binding.references if binding else ()))
+    return any(getattr(each, "value", None) != 0 for each in indices)

@@ -1,0 +1,284 @@
+"""Keep a loop's totals in MXNet arrays, and read them only where a number is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays import reads as arrays
+from mxlint.analysis.arrays.devices import runs_on_cpu
+from mxlint.analysis.arrays.dtypes import is_floating
+from mxlint.analysis.arrays.reads import array_read_by
+from mxlint.analysis.arrays.shapes import rank_of
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Array
+from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_helper
+from mxlint.codemods.plan import Plan
+from mxlint.codemods.splicing import shows_its_code, spliced
+from mxlint.source import tree
+
+from .._shared.totals import is_integer
+from .totals import Totals, Update, has_one_axis
+
+
+def unread(read: tree.Node) -> str:
+    """`x.asscalar()` or `float(x)` without the read, ready for a method call."""
+    array = array_read_by(read)
+    assert array is not None
+    return edits.as_operand(array)
+
+
+_ROUNDING = "a total may differ in its last digits"
+_AS_NUMBER = '''\
+def {name}(total):
+    """A total is an array once the loop has added to it."""
+    return {read} if hasattr(total, "asnumpy") else total'''
+
+
+class _Term(NamedTuple):
+    """An expression that now gives an array."""
+
+    text: str
+    was_float64: bool
+    """Otherwise Python computed with it in the precision of the array that was read."""
+
+
+class DeviceTotals:
+    """`reads` are by node: a read, or the call of a helper that now returns its array."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        program: Program,
+        loop: tree.For | tree.While,
+        reads: Mapping[tree.Node, Event],
+    ) -> None:
+        self._plan, self._program, self._loop, self._reads = plan, program, loop, reads
+        self._totals = Totals(program, loop, map(syntax.statement_of, reads))
+        plan.heed(self._totals.hazards)
+        styles = {self._is_numpy_style(each) for each in reads.values()}
+        plan.require(len(styles) == 1, loop, "the loop mixes `mx.nd` and `mx.np` arrays")
+        self._is_numpy = styles.pop()
+        self._is_recorded = any(may_record(program, each) for each in reads.values())
+        self._forms: set[str] = set()
+        """What the reads gave: "numpy" scalars, Python's "float", or whole "array"s."""
+        self.readers = self._totals.readers
+        self._rewrite()
+
+    def _is_numpy_style(self, sync: Event) -> bool:
+        if sync.name == "asnumpy":
+            return arrays.is_numpy_style(self._program, sync.receiver)
+        return sync.name != "asscalar"
+
+    def _rewrite(self) -> None:
+        values = {each: self._value_of(each) for each in self._totals.updates.values()}
+        for statement, value in values.items():
+            self._write_update(statement, value)
+        if self._forms >= {"numpy", "float"}:
+            self._plan.assume(self._loop, "a total may be NumPy's float64 in place of a `float`")
+        for reader in self.readers:
+            self._write_reader(reader)
+
+    def _value_of(self, statement: Update) -> str:
+        if isinstance(statement, tree.Assign):
+            term = self._term(statement.value)
+            if term is None:
+                self._plan.refuse(statement, "this gives the total a number in every iteration")
+            return term.text
+        self._plan.require(statement.op in "+-*/", statement, "this is no sum or product")
+        return self._operands(statement.target, statement.value)[1]
+
+    def _write_update(self, statement: Update, value: str) -> None:
+        if isinstance(statement, tree.AugAssign) and not self._can_update_in_place():
+            name = statement.target.text
+            needs_brackets = isinstance(statement.value, tree.IfExp) or (
+                isinstance(statement.value, tree.BinOp)
+                and (statement.op in "*/" or statement.value.op in "+-")
+            )
+            is_bracketed = needs_brackets or "\n" in value
+            value = f"{name} {statement.op} {f'({value})' if is_bracketed else value}"
+        elif not self._is_recorded:
+            self._plan.replace(statement.value, value)
+            return
+        # Without `detach`, the total would keep every iteration's graph alive.
+        if self._is_recorded:
+            is_array = any(map(self._is_surely_array, syntax.walk([statement.value])))
+            self._plan.require(is_array, statement, "this total may still be a number here")
+            is_call = isinstance(statement, tree.Assign) and isinstance(statement.value, tree.Call)
+            value = f"{value}.detach()" if is_call else f"({value}).detach()"
+        self._plan.replace(statement, f"{syntax.targets(statement)[0].text} = {value}")
+
+    def _is_surely_array(self, node: tree.Node) -> bool:
+        is_new = node in self._totals.operands and not any(
+            each in self._totals.starts for each in paths.definitions_reaching(node)
+        )
+        is_optional = any(isinstance(each, tree.IfExp) for each in bindings.enclosing(node))
+        return (node in self._reads or is_new) and not is_optional
+
+    def _can_update_in_place(self) -> bool:
+        """`+=` fails while autograd records, changes aliases, and cannot broadcast the total."""
+        shares = any(isinstance(each.value, tree.Name | tree.IfExp) for each in self._assignments())
+        read = (arrays.array_read_by(each.node) for each in self._reads.values())
+        is_scalar = all(each and rank_of(self._program, each) == 0 for each in read)
+        return is_scalar and not (self._is_recorded or shares)
+
+    def _assignments(self) -> list[tree.Assign]:
+        return [each for each in self._totals.updates.values() if isinstance(each, tree.Assign)]
+
+    def _term(self, node: tree.Node) -> _Term | None:
+        """None for an expression that stays on the host."""
+        if not any(e in self._reads or e in self._totals.operands for e in syntax.walk([node])):
+            return None
+        if read := self._read(node):
+            return read
+        match node:
+            case tree.Name():
+                return _Term(node.text, self._totals.is_sum(node) or self._is_numpy)
+            case tree.BinOp(op="+" | "-" | "*" | "/"):
+                left, right = self._operands(node.left, node.right)
+                return _Term(spliced(node, {node.left: left, node.right: right}), True)
+            case tree.UnaryOp(op="-", operand=operand) if inner := self._term(operand):
+                return inner._replace(text=spliced(node, {operand: inner.text}))
+            case tree.IfExp() if not self._term(node.test):
+                body, orelse = self._term(node.body), self._term(node.orelse)
+                if body and orelse:
+                    parts = {node.body: body.text, node.orelse: orelse.text}
+                    return _Term(spliced(node, parts), False)
+            case tree.Call(
+                func=func, args=[tree.Argument(value=tree.Comprehension() as terms)]
+            ) if bindings.is_builtin(func, "sum") and terms.kind in ("list", "generator"):
+                if "*" in bindings.index_of(node.module).imports:
+                    self._plan.assume(func, "no `import *` replaces the built-in `sum`")
+                for clause in terms.generators:
+                    self._plan.require(
+                        not self._term(clause), clause, "this needs the value at once"
+                    )
+                if inner := self._term(terms.element):
+                    return _Term(spliced(node, {terms.element: inner.text}), True)
+        self._plan.refuse(node, f"{quoted(node)} needs the value at once")
+
+    def _operands(self, left: tree.Node, right: tree.Node) -> tuple[str, str]:
+        terms = self._term(left), self._term(right)
+        for node, term in zip((left, right), terms, strict=True):
+            if term is None and not is_integer(self._program, node):
+                is_array = any(isinstance(each, Array) for each in self._program.values_of(node))
+                self._plan.require(not is_array, node, "the value goes into another array")
+                self._plan.assume(node, f"{quoted(node)} is a number, and {_ROUNDING}")
+        if all(term and not term.was_float64 for term in terms):
+            self._plan.assume(left, _ROUNDING)
+        return terms[0].text if terms[0] else left.text, terms[1].text if terms[1] else right.text
+
+    def _read(self, node: tree.Node) -> _Term | None:
+        """The array behind a read, also where NumPy or `float` then reduces it to a number."""
+        inner, reduction, form = node, "", "numpy"
+        match node:
+            case tree.Call(func=func, args=[only]) if (
+                bindings.is_builtin(func, "float") and only.value in self._reads
+            ):
+                inner, form = only.value, "float"
+            case tree.Call(func=tree.Attribute(value=owner, attr="item"), args=[]) if (
+                owner in self._reads
+            ):
+                inner, form = owner, "float"
+            case tree.Subscript(value=owner, index=tree.Constant(value=0)):
+                inner, reduction = owner, "[0]"
+            case tree.Call(func=tree.Attribute(value=owner, attr="sum" | "mean" as how), args=[]):
+                inner, reduction = owner, f".{how}()"
+            case tree.Call(args=[only]) if only.value in self._reads:
+                for event in self._program.events_at(node):
+                    if event.name in ("numpy.sum", "numpy.mean"):
+                        inner, reduction = only.value, f".{event.short_name}()"
+        sync = self._reads.get(inner)
+        if sync is None:
+            return None
+        func = getattr(sync.node, "func", sync.node)
+        is_number = sync.name in ("asscalar", "item") or bindings.is_builtin(func, "float")
+        self._plan.require(is_number or sync.name == "asnumpy", inner, "this read cannot be moved")
+        self._plan.require(not (is_number and reduction), node, "this needs the value at once")
+        if sync.name == "asnumpy" and form != "float":
+            form = form if reduction else "array"
+            self._plan.assume(node, f"{quoted(node)} is a single number, and {_ROUNDING}")
+        array = arrays.array_read_by(sync.node) or inner
+        is_certain = all(isinstance(each, Array) for each in self._program.values_of(array))
+        if sync.name != "asscalar" and not is_certain:
+            self._assume_of(array, "is an MXNet array")
+        if sync.name == "asscalar" and not has_one_axis(self._program, array):
+            self._assume_of(array, "has one axis")
+        self._forms.add("float" if sync.name in ("item", "float") else form)
+        is_nested = any(self._term(each) for each in inner.children())
+        self._plan.require(not is_nested, inner, "this array is computed from another read")
+        text = (unread(inner) if inner is sync.node else inner.text) + reduction
+        if not runs_on_cpu(self._program):
+            move = "as_in_ctx" if self._is_numpy else "as_in_context"
+            text += f".{move}({self._plan.spell(node, 'mxnet.cpu')}())"
+        return _Term(f'{text}.astype("float64")', form == "float" or sync.name != "asscalar")
+
+    def _assume_of(self, array: tree.Node, claim: str) -> None:
+        makers = origins_of(self._program, array)
+        self._plan.assume_until_run(array, f"{quoted(array)} {claim}", *makers)
+
+    def _write_reader(self, reader: tree.Name) -> None:
+        name, outer = reader.id, bindings.parent_of(reader)
+        if "array" in self._forms:
+            helper, read = "as_numpy", "total.asnumpy()"
+        elif self._is_numpy:
+            helper, read = "as_float", "total.item()"
+        elif self._forms == {"float"}:
+            helper, read = "as_python_float", "float(total.asscalar())"
+        else:
+            helper, read = "as_number", "total.asscalar()"
+        helper = define_helper(self._plan, reader, helper, _AS_NUMBER.replace("{read}", read))
+        text = f"{helper}({name})"
+        self._check_type(reader)
+        if isinstance(outer, tree.AugAssign) and outer.target is reader:
+            operand = outer.value
+            is_atom = isinstance(operand, tree.Constant)
+            value = operand.text if is_atom else edits.as_operand(operand)
+            is_plain = not any(each in self.readers for each in syntax.walk([operand]))
+            self._plan.require(is_plain, outer, "this statement cannot be rewritten")
+            self._plan.replace(outer, f"{name} = {text} {outer.op} {value}")
+        else:
+            self._plan.replace(reader, text)
+
+    def _check_type(self, reader: tree.Name) -> None:
+        """Once the loop has run, the reader gets a float64. Say so if it got something else."""
+        around = list(bindings.enclosing(reader))
+        for field in (each for each in around if isinstance(each, tree.Formatted)):
+            self._plan.require(not shows_its_code(field), field, "this prints its own code")
+        own = bindings.binding_of(reader)
+        starts = [n for each, n in self._totals.starts.items() if bindings.binding_of(each) is own]
+        read = (arrays.array_read_by(each.node) for each in self._reads.values())
+        adds_floats = all(each and is_floating(self._program, each) for each in read)
+        is_float = adds_floats or all(isinstance(each, float) for each in starts)
+        is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
+        if not self._totals.is_sum(reader) or not (is_float or is_divided):
+            counts = any(map(_needs_integer, around[:2]))
+            self._plan.require(not counts, reader, "this needs an integer")
+            self._plan.assume(reader, f"`{reader.id}` may be a float64 here")
+
+
+def _needs_integer(outer: tree.Node) -> bool:
+    is_range = isinstance(outer, tree.Call) and bindings.is_builtin(outer.func, "range", "xrange")
+    return is_range or isinstance(outer, tree.Subscript | tree.Slice)
+
+
+def may_record(program: Program, sync: Event) -> bool:
+    """Whether autograd may be recording at any of the times that this code runs."""
+    if program.find("call", "mxnet.autograd.set_recording"):
+        return True
+    return any(
+        not managers or any(not name.startswith(_NEVER_RECORD) for name in managers)
+        for event in program.events_at(sync.node)
+        for frame in event.frame.chain()
+        if (managers := getattr(frame, "managers", None)) is not None
+    ) or bool(sync.frame.forward or sync.frame.within(knowledge.RECORD))
+
+
+_NEVER_RECORD = ("builtins.open", "tqdm.", "mxnet.autograd.pause", "mxnet.cpu", "mxnet.gpu")

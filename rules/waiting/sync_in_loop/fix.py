@@ -1,0 +1,167 @@
+"""Turn a loop's waits in every iteration into one wait every few iterations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mxlint import knowledge
+from mxlint.analysis import syntax
+from mxlint.analysis.arrays.reads import array_read_by
+from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.flow import bindings
+from mxlint.analysis.flow.effects import side_effects
+from mxlint.analysis.flow.handlers import handler_around
+from mxlint.analysis.flow.uses import unseen_caller
+from mxlint.analysis.program import Program
+from mxlint.codemods.edits import is_one_line
+from mxlint.codemods.plan import NoFixError, Plan, planner
+from mxlint.findings import Fix, Note
+from mxlint.source import tree
+
+from .._shared import periodic_wait
+from .._shared.delays import hazards_of_running_ahead
+from .._shared.syncs import SyncingLoop, is_dropped
+from .detect import waits_in_every_iteration
+from .device_totals import DeviceTotals
+from .late_reads import read_after_loop
+
+_MOST_SYNCS = 40
+
+
+def defer_syncs(program: Program, found: SyncingLoop) -> Fix | Note:
+    """Totals stay on the device where they can; otherwise the reads move behind the loop."""
+    on_device = _plan(program, found, keeps_totals=True)
+    if _is_exact(on_device):
+        return on_device
+    # Late reads keep the author's own arithmetic, and so every digit and type.
+    collected = _plan(program, found, keeps_totals=False)
+    is_only_way = isinstance(collected, Fix) and not isinstance(on_device, Fix)
+    return collected if _is_exact(collected) or is_only_way else on_device
+
+
+def _is_exact(fix: Fix | Note) -> bool:
+    return isinstance(fix, Fix) and all(each.kind != "open" for each in fix.rests_on)
+
+
+def results_needed_elsewhere(program: Program) -> Iterator[tuple[Event, Note]]:
+    """Reads that a function returns to another file, which expects a number."""
+    for sync in program.find("sync"):
+        call = sync.frame.activation.node
+        is_imported = sync.frame.activation.function and call.module is not sync.node.module
+        if is_imported and isinstance(syntax.statement_of(sync.node), tree.Return):
+            yield sync, NoFixError(call, "this caller expects the value that was read").note
+
+
+@planner("read the values less often")
+def _plan(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: bool) -> None:
+    loop = found.loop.node
+    if not isinstance(loop, tree.For | tree.While):
+        plan.refuse(loop, "the loop is a comprehension")
+    plan.require(len(found.syncs) <= _MOST_SYNCS, loop, "this loop has too many reads")
+    totals: dict[tree.Node, Event] = {}
+    late = []
+    for sync in found.syncs:
+        _check_errors(plan, sync, found.loop)
+        if sync.name == "clip_global_norm":
+            _clip_without_check(plan, program, sync)
+        elif is_dropped(sync):
+            _delete_wait(plan, program, sync, loop)
+        elif sync.frame.activation is not found.loop.activation:
+            totals[_return_array(plan, program, sync, loop)] = sync
+        elif keeps_totals and _assigns_variable(syntax.statement_of(sync.node)):
+            totals[sync.node] = sync
+        else:
+            late.append(sync)
+    readers = DeviceTotals(plan, program, loop, totals).readers if totals else []
+    step = found.loop.parent and program.heat.cause(found.loop.parent)
+    if isinstance(step, Loop):
+        plan.require(not late, loop, "the read would still be in every step of the outer loop")
+        _bound_outer_loop(plan, program, found.loop, step)
+    elif not (late or _keeps_waiting(program, found, list(readers))):
+        periodic_wait.wait_periodically(plan, program, loop)
+    for sync in late:
+        read_after_loop(plan, program, loop, sync)
+    _check_what_relied_on_the_wait(plan, program, found.loop)
+
+
+def _keeps_waiting(program: Program, found: SyncingLoop, readers: list[tree.Node]) -> bool:
+    """Whether a wait that stays, in every iteration or every few, already bounds the queue."""
+    gone = {each.node for each in found.syncs}
+    stays = any(each.node not in gone for each in waits_in_every_iteration(program, found.loop))
+    return stays or periodic_wait.logs_often(program, found.loop, readers)
+
+
+def _bound_outer_loop(plan: Plan, program: Program, inner: Loop, step: Loop) -> None:
+    """A loop over shards or micro-batches is one step of the loop around it, which then waits."""
+    plan.assume(inner.node, "memory holds all that this loop queues")
+    others = (each for each in program.inside(step) if not each.frame.is_inside(inner))
+    is_own = isinstance(step.node, tree.For | tree.While) and step.activation is inner.activation
+    if is_own and not any(each.kind == "sync" and not each.frame.in_data for each in others):
+        assert isinstance(step.node, tree.For | tree.While)
+        periodic_wait.wait_periodically(plan, program, step.node)
+
+
+def _assigns_variable(statement: tree.Node) -> bool:
+    return [type(each) for each in syntax.targets(statement)] == [tree.Name]
+
+
+def _check_errors(plan: Plan, sync: Event, loop: Loop) -> None:
+    """The engine reports an operator's error at the next wait."""
+    handler = handler_around(sync.node, sync.frame)
+    if isinstance(handler, tree.Try) and handler is not handler_around(loop.node, loop):
+        plan.refuse(handler, "the wait lets this `try` catch the engine's errors")
+
+
+def _clip_without_check(plan: Plan, program: Program, sync: Event) -> None:
+    call = sync.node
+    is_possible = (1, 4) <= program.version < (2, 0)
+    plan.require(is_possible, call, "only MXNet 1.4 to 1.9 can clip without waiting")
+    if not is_dropped(sync) or not isinstance(call, tree.Call):
+        plan.refuse(call, "the norm is used, and would become an array")
+    plan.require(sync.args.get(2, "check_isfinite") is None, call, "the check is asked for")
+    plan.add_arguments(call, ["check_isfinite=False"])
+    plan.assume(call, "the warning about an infinite gradient norm is not needed")
+
+
+def _delete_wait(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> None:
+    """The wait goes, with a loop around it that does nothing else."""
+    (statement, block), *outer = syntax.placements(sync.node)
+    plan.require(syntax.contains(loop, statement), statement, "the wait is in another function")
+    if len(block) == 1 and isinstance(outer[0][0], tree.For) and outer[0][0] is not loop:
+        statement = outer[0][0]
+    for each in side_effects(program, [statement]):
+        plan.require(each.node is sync.node, statement, "this statement computes as well as waits")
+    plan.delete(statement)
+    plan.assume(statement, "this wait only limits the memory that queued work takes")
+
+
+def _return_array(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> tree.Node:
+    """A helper that ends in `return loss.mean().asscalar()` leaves the read to its one caller."""
+    statement, function = syntax.statement_of(sync.node), bindings.function_of(sync.node)
+    call, array = sync.frame.activation.node, array_read_by(sync.node)
+    is_result = isinstance(statement, tree.Return) and statement.value is sync.node
+    is_direct = isinstance(call, tree.Call) and syntax.contains(loop, call)
+    if not (is_result and is_direct and array and isinstance(function, tree.FunctionDef)):
+        plan.refuse(sync.node, "this read is in another function than the loop")
+    results = [each for each in syntax.statements(function.body) if isinstance(each, tree.Return)]
+    plan.require(results == function.body[-1:], function, "this function has other results too")
+    for each in program.calls_of(function):
+        plan.require(each.node is call, each.node, "this caller expects the value that was read")
+    for each in program.calls_at(call):
+        plan.require(each.function.node is function, call, "this call may run another function")
+    plan.require(not function.decorators, function, "its decorator expects the value that was read")
+    text = f"({array.text})" if not is_one_line(array) else array.text
+    plan.replace(sync.node, text)
+    claim = f"no other code calls `{function.name}`, which now returns an array"
+    if caller := unseen_caller(program, function):
+        plan.assume(caller, claim)
+    else:
+        plan.assume_until_run(call, claim)
+    return call
+
+
+def _check_what_relied_on_the_wait(plan: Plan, program: Program, loop: Loop) -> None:
+    for event in program.inside(loop):
+        if event.name in knowledge.CLOCKS and loop in program.heat.each_round(event.frame):
+            plan.assume(event.node, "this clock need not be exact for each iteration")
+    plan.heed(hazards_of_running_ahead(program))
