@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import os
+
+# A byte order mark, as PowerShell writes it, comes before these. Any bytes are valid Latin-1.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
 
 def read_text(path: str) -> str:
@@ -11,15 +13,16 @@ def read_text(path: str) -> str:
     if os.path.exists(path) and not os.path.isfile(path):
         raise OSError(0, "not a regular file", path)
     with open(path, "rb") as file:
-        data = file.read()
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
+        text = _decoded(file.read())
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(data: bytes) -> str:
+    if data.isascii():  # The import takes half as long as a check that finds nothing changed.
+        return data.decode()
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
 
 
 def read_if_present(path: str) -> str:

@@ -25,6 +25,19 @@ def test_settings_as_other_tools_save_them(tmp_path, encoding, end):
     assert settings.mxnet_version == (1, 5)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_setting_keeps_its_accents(tmp_path, encoding):
+    (tmp_path / "pyproject.toml").write_text('[tool.mxlint]\nexclude = ["données"]', encoding)
+    assert load_settings(tmp_path).exclude == ("données",)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "gbk", "shift-jis"])
+def test_requirements_as_powershell_and_editors_save_them(tmp_path, encoding, capfd):
+    (tmp_path / "requirements.txt").write_text("# 深度、学\r\nmxnet==1.5.1\r\n", encoding)
+    assert settings_from(tmp_path, "select = ['MX1']").mxnet_version == (1, 5)
+    assert capfd.readouterr().err == ""
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
