@@ -32,6 +32,18 @@ class Severity(str, Enum):
         return self.value
 
 
+Trait = Literal[
+    "about-files",  # it reports on files and comments, and not on speed
+    "costs-in-python",  # sampling the Python stack shows its cost; the engine's work would not show
+    "costs-in-loading",  # its cost is the time that a step waits for data
+    "costs-only-on-gpu",
+    "hybridizes-net",  # its fix hybridizes a whole net
+    "spreads-cost",  # its fix spreads work over more cores, so fixes that remove work go first
+    "tried-if-python-bound",  # opt-in, but worth a trial if most of a step is spent in Python
+]
+"""What `verify` needs to know about a rule."""
+
+
 class Span(NamedTuple):
     """Offsets in code points into the text of the file at the absolute `path`."""
 
@@ -79,6 +91,22 @@ class Assumption(NamedTuple):
     """The file whose analysis needed it. A run of another program does not settle it."""
 
 
+TunableKind = Literal["batch size", "workers"]
+
+
+class Tunable(NamedTuple):
+    """A number that a fix writes, and for which `verify` may measure other values."""
+
+    kind: TunableKind
+    value: int
+    title: str
+    """The title of a change to another value, with the fields `{old}` and `{new}`."""
+    assumption: Assumption
+    """What another value rests on. Its text has the field `{new}`."""
+    places: tuple[tuple[Edit, int], ...] = ()
+    """Each edit that writes the number, with the number's offset in the edit's text."""
+
+
 class Fix(NamedTuple):
     """Edits, perhaps in several files, applied whole or not at all.
 
@@ -95,6 +123,7 @@ class Fix(NamedTuple):
     """Edits that gain less, to be used if another program that runs the code needs them."""
     affected: tuple[Span, ...] = ()
     """The code that is edited, and the code that uses what the edits change."""
+    tunable: Tunable | None = None
 
     @property
     def safety(self) -> str:

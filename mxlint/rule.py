@@ -10,7 +10,7 @@ from typing import TypeAlias
 from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.flow.affected import uses_of_edited_values
 from mxlint.analysis.program import Program
-from mxlint.findings import Finding, Fix, Note, Quiet, Severity, Span
+from mxlint.findings import Finding, Fix, Note, Quiet, Severity, Span, Trait
 from mxlint.source import tree
 
 Place: TypeAlias = Event | Frame | tree.Node
@@ -122,6 +122,7 @@ class Rule:
     fixable: bool
     severity: Severity
     check: Check
+    traits: tuple[Trait, ...] = ()
 
 
 def rule(
@@ -131,12 +132,13 @@ def rule(
     default: bool = True,
     fixable: bool = False,
     severity: Severity = Severity.LARGE,
+    traits: Sequence[Trait] = (),
 ) -> Callable[[Check], Rule]:
     """The function's docstring, in Markdown, is the rule's explanation and its docs page."""
 
     def define(check: Check) -> Rule:
         doc = inspect.cleandoc(check.__doc__ or "")
         summary = " ".join(doc.partition("\n\n")[0].split())
-        return Rule(code, name, summary, doc, default, fixable, severity, check)
+        return Rule(code, name, summary, doc, default, fixable, severity, check, tuple(traits))
 
     return define

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Concatenate, NoReturn, ParamSpec
@@ -14,11 +15,13 @@ from mxlint.analysis.hazards import Hazard, first_obstacle
 from mxlint.codemods import edits
 from mxlint.codemods.imports import spell
 from mxlint.codemods.names import Names
-from mxlint.findings import Assumption, AssumptionKind, Edit, Fix, Note, Span
+from mxlint.findings import Assumption, AssumptionKind, Edit, Fix, Note, Span, Tunable
 from mxlint.source import tree
 from mxlint.source.text import comments_in
 
 _P = ParamSpec("_P")
+_DIGIT_MARK = "\0"
+"""Stands for a digit of a tunable number until the plan is done. No Python source contains it."""
 
 
 class NoFixError(Exception):
@@ -48,6 +51,7 @@ class Plan:
         self._modest: dict[Edit, Edit] = {}
         self._deleted: list[tree.Node] = []
         self._names: list[str] = []
+        self._tunable: Tunable | None = None
 
     def refuse(self, place: tree.Node | None, reason: str) -> NoReturn:
         """The fix is known to be wrong, or cannot be written."""
@@ -197,10 +201,36 @@ class Plan:
         self._names.append(Names.in_file(place.module, self._names).new(wanted))
         return self._names[-1]
 
+    def tunable(self, number: Tunable) -> str:
+        """Text to write in place of the number, so that the fix knows where the number stands."""
+        self._tunable = number
+        return _DIGIT_MARK * len(str(number.value))
+
     def to_fix(self) -> Fix:
         changes, rests_on = tuple(self._edits), tuple(self._assumptions)
         modest = tuple(self._modest.get(each, each) for each in changes if self._modest)
-        return Fix(self.title, changes, rests_on, self.changes_draws, modest, tuple(self._affected))
+        fix = Fix(self.title, changes, rests_on, self.changes_draws, modest, tuple(self._affected))
+        return _with_number(fix, self._tunable) if self._tunable else fix
+
+
+def _with_number(fix: Fix, number: Tunable) -> Fix:
+    """Write the number over its marks, and record where they were."""
+    digits = str(number.value)
+    mark = _DIGIT_MARK * len(digits)
+
+    def written(edit: Edit) -> Edit:
+        return edit._replace(text=edit.text.replace(mark, digits))
+
+    places = tuple(
+        (written(edit), found.start())
+        for edit in fix.edits
+        for found in re.finditer(mark, edit.text)
+    )
+    return fix._replace(
+        edits=tuple(map(written, fix.edits)),
+        modest_edits=tuple(map(written, fix.modest_edits)),
+        tunable=number._replace(places=places),
+    )
 
 
 _SHARED_LINE = "this statement shares its line with other code"

@@ -11,7 +11,7 @@ from mxlint.engine.cache import Cache, code_version
 from mxlint.engine.discovery import Patterns
 from mxlint.engine.errors import UsageError, suggestion
 from mxlint.engine.settings import Settings
-from mxlint.findings import Severity
+from mxlint.findings import Severity, Trait
 
 if TYPE_CHECKING:
     from mxlint.rule import Rule
@@ -31,13 +31,15 @@ class RuleInfo(NamedTuple):
     """Of its findings, unless one says otherwise."""
     speedup: float = 1.0
     """As measured on its example."""
+    traits: tuple[Trait, ...] = ()
 
 
 def _builtin(
     code: str, name: str, summary: str, body: str, *, default: bool, severity: Severity
 ) -> RuleInfo:
+    doc = f"{summary}\n\n{body}"
     return RuleInfo(
-        code, name, summary, f"{summary}\n\n{body}", default, fixable=False, severity=severity
+        code, name, summary, doc, default, fixable=False, severity=severity, traits=("about-files",)
     )
 
 
@@ -91,7 +93,10 @@ def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
     """In the order of their codes, the engine's own two included."""
     if store and (data := store.get("rules", own_version())):
         stored = (RuleInfo(*fields) for fields in json.loads(data))
-        return tuple(rule._replace(severity=Severity(rule.severity)) for rule in stored)
+        return tuple(
+            rule._replace(severity=Severity(rule.severity), traits=tuple(rule.traits))
+            for rule in stored
+        )
     from mxlint.engine.effects import measured_speedup
 
     found = (
@@ -104,6 +109,7 @@ def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
             rule.fixable,
             rule.severity,
             measured_speedup(rule.code),
+            rule.traits,
         )
         for rule in load_rules()
     )

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from mxlint.engine.other_programs import also_suits
-from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Span
+from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Span, Tunable
 
 _Site = tuple[str, Span]
 _DIFFERENT_EDITS = "the programs that use this code need different edits, and each works with all"
@@ -79,8 +79,19 @@ def _agreed(
         tuple(dict.fromkeys(rests_on)),
         changes_draws=any(fix.changes_draws for fix in fixes),
         affected=tuple(dict.fromkeys(span for fix in fixes for span in fix.affected)),
+        tunable=_tunable_of(fixes),
     )
     return first._replace(fix=fix)
+
+
+def _tunable_of(fixes: list[Fix]) -> Tunable | None:
+    """The first fix's tunable number, at all the places where any of the fixes writes it."""
+    tunables = [fix.tunable for fix in fixes if fix.tunable]
+    if not tunables:
+        return None
+    first = tunables[0]
+    places = (place for each in tunables if each.value == first.value for place in each.places)
+    return first._replace(places=tuple(dict.fromkeys(places)))
 
 
 def _assumptions(

@@ -6,7 +6,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from mxlint.engine.snapshot import Snapshot
-from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Severity, Span
+from mxlint.findings import (
+    Assumption,
+    Claims,
+    Edit,
+    Finding,
+    Fix,
+    Note,
+    Quiet,
+    Severity,
+    Span,
+    Tunable,
+)
 
 _Rows = list[Sequence[Any]]
 
@@ -82,13 +93,26 @@ def _note(row: Sequence[Any]) -> Note:
 
 def _fix(row: Sequence[Any]) -> Fix:
     fix = Fix(*row)
-    edits = tuple(Edit(Span(*span), text) for span, text in fix.edits)
-    modest = tuple(Edit(Span(*span), text) for span, text in fix.modest_edits)
-    rests_on = tuple(
-        Assumption(text, kind, _spans(places), program)
-        for text, kind, places, program in fix.rests_on
-    )
-    return Fix(fix.title, edits, rests_on, fix.changes_draws, modest, _spans(fix.affected))
+    edits, modest = tuple(map(_edit, fix.edits)), tuple(map(_edit, fix.modest_edits))
+    rests_on = tuple(map(_assumption, fix.rests_on))
+    affected, tunable = _spans(fix.affected), _tunable(fix.tunable) if fix.tunable else None
+    return Fix(fix.title, edits, rests_on, fix.changes_draws, modest, affected, tunable)
+
+
+def _edit(row: Sequence[Any]) -> Edit:
+    span, text = row
+    return Edit(Span(*span), text)
+
+
+def _assumption(row: Sequence[Any]) -> Assumption:
+    text, kind, places, program = row
+    return Assumption(text, kind, _spans(places), program)
+
+
+def _tunable(row: Sequence[Any]) -> Tunable:
+    kind, value, title, assumption, places = row
+    places = tuple((_edit(edit), offset) for edit, offset in places)
+    return Tunable(kind, value, title, _assumption(assumption), places)
 
 
 def _spans(rows: Sequence[Sequence[Any]]) -> tuple[Span, ...]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
+from mxlint.findings import Trait
 from mxlint.source.document import Position
 from mxlint.verify import gpu
 from mxlint.verify.clocks import choose_pacing, samples_per_step
@@ -28,8 +29,6 @@ TOP_OPERATORS = 6
 TOP_LINES, COLDEST_LINE = 5, 0.02
 STUDIES = 3
 STUDY_SECONDS = 0.4
-# A loader is set up once, and its cost falls in a part of every step.
-_LOADER_RULES = ("MX301", "MX302", "MX303")
 
 
 @dataclass
@@ -38,9 +37,9 @@ class Breakdown:
     shares: dict[Line, float] = field(default_factory=dict)
     """Of the step, for each statement that was sampled, with all that it called."""
 
-    def share_of(self, code: str, statements: Sequence[Line]) -> float | None:
-        """For a finding of this rule at these statements."""
-        if code in _LOADER_RULES and self.profile:
+    def share_of(self, traits: Sequence[Trait], statements: Sequence[Line]) -> float | None:
+        """A finding's share of the step, given its rule's traits and its statements."""
+        if "costs-in-loading" in traits and self.profile:
             return self.profile.data or None
         return next((self.shares[each] for each in statements if each in self.shares), None)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic
-from mxlint.findings import Assumption, Edit, Fix, Span
+from mxlint.findings import Assumption, Edit, Fix, Span, Trait
 from mxlint.fixes.apply import apply_fixes
 from mxlint.fixes.diff import unified_diff
 from mxlint.fixes.write import write_changes
@@ -21,9 +21,9 @@ from mxlint.verify.bare_net import HYBRIDIZE
 from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.results import Result
 from mxlint.verify.sources import Line, line_map, statements_at
-from mxlint.verify.tuning import Tweak, within_cores
+from mxlint.verify.tunables import WrittenNumber, numbers_after
+from mxlint.verify.tuning import within_cores
 
-_ABOUT_FILES = "MX0"
 _MOST_ROUNDS = 8
 
 
@@ -33,6 +33,8 @@ class Edition:
     documents: Mapping[str, Document] = field(default_factory=dict)
     """The files that differ from the user's."""
     fixes: tuple[Fix, ...] = ()
+    numbers: Sequence[WrittenNumber] = ()
+    """The tunable numbers that those fixes wrote."""
 
 
 class Key(NamedTuple):
@@ -49,6 +51,8 @@ class Spot(NamedTuple):
     key: Key
     diagnostic: Diagnostic
     statements: list[Line]
+    traits: tuple[Trait, ...]
+    """The traits of its rule."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,7 @@ class Editor:
         self.extras = frozenset(extras)
         """The checker's codes that the user did not ask for."""
         self._checker = checker
+        self._traits = {rule.code: rule.traits for rule in checker.rules}
         # For a bare net, an unsaved script shows the linter how the net runs.
         self._outline = dict([program.net.outline(program.path)]) if program.net else {}
         self._paths = [*checker.imported_files(program.path), *self._outline]
@@ -101,6 +106,9 @@ class Editor:
         self._outlines: dict[str, Document] = {}
         self.errors: list[str] = []
 
+    def codes_with(self, trait: Trait) -> frozenset[str]:
+        return frozenset(code for code, traits in self._traits.items() if trait in traits)
+
     def spots(self, edition: Edition) -> list[Spot]:
         if edition not in self._spots:
             report = self._checker.check(self._paths, {**self._outline, **edition.documents})
@@ -108,10 +116,11 @@ class Editor:
             for path in self._outline:
                 if document := self._checker.document(path):
                     self._outlines[path] = document
+            about_files = self.codes_with("about-files")
             self._spots[edition] = [
                 self._spot(edition, each)
                 for each in report.diagnostics
-                if not each.code.startswith(_ABOUT_FILES) and each.path not in self._outline
+                if each.code not in about_files and each.path not in self._outline
             ]
         return self._spots[edition]
 
@@ -125,26 +134,26 @@ class Editor:
         found = [Candidate(self.blank(group), tuple(group)) for group in groups]
         net = edition.program.net
         if net and not any(self._hybridizes(fix) for each in found for fix in each.fixes):
-            blank = Result(
-                ("MX101",), shown(edition.program.path), None, HYBRIDIZE, "not-measured", ""
-            )
+            codes = tuple(sorted(self.codes_with("hybridizes-net")))
+            blank = Result(codes, shown(edition.program.path), None, HYBRIDIZE, "not-measured", "")
             found.insert(0, Candidate(blank, ()))
         return found
 
-    def tweaked(self, edition: Edition, tweak: Tweak) -> Candidate | None:
-        """None if the tweak finds nothing to replace."""
-        wanted = {line.path for line in tweak.lines}
+    def documents_at(self, edition: Edition, lines: Iterable[Line]) -> list[Document]:
+        """The checked files that these lines are in."""
+        wanted = {line.path for line in lines}
         paths = [path for path in self._paths if os.path.realpath(path) in wanted]
-        edits = tuple(edit for path in paths for edit in tweak.edits(self._read(edition, path)))
-        if not edits:
-            return None
-        path, origin = edits[0].span.path, self._lines_at(edition, edits[0].span, self.original)[1]
-        blank = self._blank((), tweak.title, path, origin)
-        return Candidate(blank, (), Fix(tweak.title, edits, (tweak.assumption,)))
+        return [self._read(edition, path) for path in paths]
+
+    def tweaked(self, edition: Edition, tweak: Fix) -> Candidate:
+        """A candidate for a change that belongs to no finding."""
+        span = tweak.edits[0].span
+        _, origin = self._lines_at(edition, span, self.original)
+        return Candidate(self._blank((), tweak.title, span.path, origin), (), tweak)
 
     def blank(self, spots: Sequence[Spot]) -> Result:
         """A result to fill in, placed in the user's own file."""
-        (_, origin), first, _ = spots[0]
+        origin, first = spots[0].key.origin, spots[0].diagnostic
         codes = tuple(sorted({spot.key.code for spot in spots}))
         title = first.fix.title if first.fix else first.message
         return self._blank(codes, title, first.path, origin)
@@ -232,7 +241,8 @@ class Editor:
         changed = {path: each for path, each in changed.items() if path not in self._outline}
         replacements = {os.path.realpath(path): each.data or b"" for path, each in changed.items()}
         program = dataclasses.replace(edition.program, replacements=replacements)
-        made = Edition(program, changed, (*edition.fixes, *fixes))
+        numbers = [e for e in numbers_after(edition.numbers, fixes) if e.span.path in changed]
+        made = Edition(program, changed, (*edition.fixes, *fixes), numbers)
         return _hybridized(made) if any(map(self._hybridizes, fixes)) else made
 
     def _hybridizes(self, fix: Fix) -> bool:
@@ -254,7 +264,8 @@ class Editor:
             self._read(self.original, edit.span.path)  # now, so that a later edit is noticed
         line, origin = self._lines_at(edition, diagnostic.finding.span, self.original)
         statements = statements_at(edition.program, [line])
-        return Spot(Key(diagnostic.code, origin), diagnostic, statements)
+        traits = self._traits[diagnostic.code]
+        return Spot(Key(diagnostic.code, origin), diagnostic, statements, traits)
 
     def _lines_at(self, edition: Edition, span: Span, earlier: Edition) -> tuple[Line, Line]:
         """Where the span begins in this edition, and in an earlier one."""

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mxlint.findings import Fix
 from mxlint.verify import tuning
 from mxlint.verify.assumptions import with_assumptions
 from mxlint.verify.breakdown import Breakdown, study
@@ -17,12 +18,11 @@ from mxlint.verify.results import Result
 from mxlint.verify.runner import Runner
 from mxlint.verify.statistics import Estimate
 from mxlint.verify.trial import Outcome, Proposal, run_trial
+from mxlint.verify.tunables import change_numbers
 
 NEGLIGIBLE_SHARE, MOSTLY = 0.01, 0.5
 WORTH_A_RETRY = 1.5
 """After the program has become this much faster, a fix that gained nothing may matter."""
-# The other rules are about work that the engine does while Python is somewhere else.
-_COSTS_IN_PYTHON = ("MX201", "MX204", "MX301", "MX501", "MX504")
 _IDLE, _HARMFUL = ("no-gain", "inconclusive"), ("broke", "changed")
 
 
@@ -90,23 +90,23 @@ class Search:
         self._studied = 1.0, self.best, self.breakdown
         while self._has_time() and (self._try_next() or self._try_again()):
             pass
-        for tweak in list(self._tweaks()):
-            if (candidate := self._editor.tweaked(self.best, tweak)) and self._has_time():
-                self._try(candidate)
+        for tweak in self._tweaks():
+            if self._has_time():
+                self._try(self._editor.tweaked(self.best, tweak))
         if len(self.gains) > 1:
             self._measure_whole()
         if self._tunes and self._runner.seconds_left > self._longest_trial:
             advice = tuning.thread_advice(self._runner, self.reference.rehearsal, self._gives_up)
             self.notes += [advice] if advice else []
 
-    def _tweaks(self) -> Iterator[tuning.Tweak]:
-        """None of them adds or removes a line."""
-        original, best = self._original.rehearsal, self.reference.rehearsal
-        for gain in self.gains:
-            result = gain.attempt.result
-            yield from tuning.variants(result.codes, result.title, original, best)
-        if self._tunes:
-            yield from tuning.fusion(best)
+    def _tweaks(self) -> Iterator[Fix]:
+        """Each is planned when it is asked for, on the best program so far."""
+        for kind, value in list(tuning.values_to_try(self.best.numbers, self.reference.rehearsal)):
+            if numbers := tuning.numbers_to_raise(self.best.numbers, kind, value):
+                yield change_numbers(numbers, value)
+        lines = tuning.fusable_lines(self.reference.rehearsal) if self._tunes else set()
+        if fusion := tuning.fusion(self._editor.documents_at(self.best, lines), lines):
+            yield fusion
 
     def _has_time(self) -> bool:
         """For one more trial, and for measuring all accepted fixes together."""
@@ -150,18 +150,18 @@ class Search:
 
     def _share(self, candidate: Candidate) -> float | None:
         """Of the step, as last studied; None unless the rule's cost shows in that share."""
-        if not all(code.startswith(_COSTS_IN_PYTHON) for code in candidate.blank.codes):
+        if not self._editor.codes_with("costs-in-python").issuperset(candidate.blank.codes):
             return None
         _, edition, breakdown = self._studied
         spots = [spot for spot in self._editor.spots(edition) if spot.key in candidate.keys]
-        shares = [breakdown.share_of(spot.key.code, spot.statements) for spot in spots]
+        shares = [breakdown.share_of(spot.traits, spot.statements) for spot in spots]
         return None if None in shares else min(1.0, sum(filter(None, shares)))
 
     def _promise(self, candidate: Candidate) -> float:
         """The rule's gain on its own example, applied to the share that the code has here."""
         gain = max((spot.diagnostic.finding.gain for spot in candidate.spots), default=2.0)
         share = self._share(candidate) or 0.8
-        if candidate.blank.codes == (tuning.WORKERS_RULE,):
+        if candidate.spots and all("spreads-cost" in spot.traits for spot in candidate.spots):
             share /= 10  # workers only spread a cost that another fix may remove
         return share * (1 - 1 / max(gain, 1.01))
 

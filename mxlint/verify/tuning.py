@@ -5,112 +5,95 @@ Each of them can also lose, so none is a finding.
 
 from __future__ import annotations
 
-import ast
 import dataclasses
 import os
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from mxlint.findings import Assumption, Edit, Fix, Span
+from mxlint.analysis import syntax
+from mxlint.findings import Assumption, Edit, Fix, Span, TunableKind
+from mxlint.source import tree
 from mxlint.source.document import Document
+from mxlint.source.parse import parse
 from mxlint.verify.clocks import batch_size, choose_pacing
 from mxlint.verify.environment import cpu_count
 from mxlint.verify.process import ProgramFailed
 from mxlint.verify.rehearsal import Rehearsal
 from mxlint.verify.runner import Runner
-from mxlint.verify.sources import Line, changed_lines, tree_of
+from mxlint.verify.sources import Line
 from mxlint.verify.timing import GivesUp, Stopwatch
+from mxlint.verify.tunables import WrittenNumber, with_value
 
-BATCHING_RULE, WORKERS_RULE = "MX407", "MX301"
-SIZE_KEYWORD = "max_samples"
 BATCH_FACTOR = 4
 MOST_WORKERS = 16
-_WORKERS_IN_TITLE = re.compile(r"\d+(?= workers)")
-_BEFORE_WORKERS = r"(?<=num_workers=)|(?<=num_workers=usable_workers\()"
+_CORES_PER_THREAD = 4
+_IMAGE_RANK = 4
 _FUSING_VERSIONS = ("1.7.", "1.8.", "1.9.")
-
-
-class Tweak(NamedTuple):
-    """A replacement of one pattern in some lines of the current program."""
-
-    title: str
-    lines: list[Line]
-    pattern: str
-    replacement: str
-    assumption: Assumption
-
-    def edits(self, document: Document) -> Iterator[Edit]:
-        path = os.path.realpath(document.path)
-        for found in re.finditer(self.pattern, document.text):
-            if Line(path, document.text.count("\n", 0, found.start()) + 1) in self.lines:
-                yield Edit(Span(document.path, *found.span()), self.replacement)
+_ONLY_PREDICTS = Assumption(
+    "the net only predicts, on a CPU, and its weights do not change afterwards"
+)
 
 
 def within_cores(fix: Fix) -> Fix:
-    """A fix that adds loader workers, with no more of them than there are cores."""
-    found = _WORKERS_IN_TITLE.search(fix.title)
-    if not found or int(found[0]) <= cpu_count():
-        return fix
-    count, cores = (
-        re.compile(rf"(^|(?<=^usable_workers\()|{_BEFORE_WORKERS}){found[0]}\b"),
-        str(cpu_count()),
-    )
-    return fix._replace(
-        title=_WORKERS_IN_TITLE.sub(cores, fix.title),
-        edits=tuple(edit._replace(text=count.sub(cores, edit.text)) for edit in fix.edits),
-    )
+    """If the fix adds more loader workers than there are cores, it adds one for each core."""
+    if fix.tunable and fix.tunable.kind == "workers" and fix.tunable.value > cpu_count():
+        return with_value(fix, cpu_count())
+    return fix
 
 
-def variants(codes: tuple[str, ...], title: str, old: Rehearsal, new: Rehearsal) -> Iterator[Tweak]:
-    """Other numbers for an accepted fix, in the lines that it wrote."""
-    lines = changed_lines(old.program, new.program, new.paths)
-    if BATCHING_RULE in codes and (size := batch_size(new, "net")) > 1:
-        larger = size * BATCH_FACTOR
-        fits = Assumption(f"{larger} samples fit in memory", "guarded")
-        pattern = rf"(?<=\b{SIZE_KEYWORD}=){size}\b"
-        yield Tweak(
-            f"use batches of {larger} in place of {size}", lines, pattern, str(larger), fits
-        )
-    if WORKERS_RULE in codes and (found := _WORKERS_IN_TITLE.search(title)):
-        most = min(cpu_count(), MOST_WORKERS)
-        for count in sorted({most // 2, most}):
-            if count > int(found[0]):
-                pattern = rf"({_BEFORE_WORKERS})\d+"
-                cores = Assumption(f"the program has {count} cores wherever it runs")
-                yield Tweak(f"load with {count} workers", lines, pattern, str(count), cores)
+def values_to_try(
+    numbers: Sequence[WrittenNumber], rehearsal: Rehearsal
+) -> Iterator[tuple[TunableKind, int]]:
+    """Other values for the numbers that the accepted fixes wrote."""
+    written = dict.fromkeys((each.tunable.kind, each.tunable.value) for each in numbers)
+    for kind, value in written:
+        if kind == "workers":
+            most = min(cpu_count(), MOST_WORKERS)
+            yield from ((kind, count) for count in (most // 2, most) if count > value)
+        elif value == batch_size(rehearsal, "net"):  # larger batches help only if these were full
+            yield kind, value * BATCH_FACTOR
 
 
-def fusion(rehearsal: Rehearsal) -> Iterator[Tweak]:
-    """For hybridized nets that only predict, in a program that never asks for a GPU."""
+def numbers_to_raise(
+    numbers: Sequence[WrittenNumber], kind: TunableKind, value: int
+) -> list[WrittenNumber]:
+    """The numbers for which `values_to_try` gave this value."""
+    of_kind = [each for each in numbers if each.tunable.kind == kind]
+    if kind == "workers":
+        return [each for each in of_kind if each.tunable.value < value]
+    return [each for each in of_kind if each.tunable.value * BATCH_FACTOR == value]
+
+
+def fusable_lines(rehearsal: Rehearsal) -> set[Line]:
+    """Where nets are set up, if the program only predicts on images and never asks for a GPU."""
     record, versions = rehearsal.record, rehearsal.versions
     is_training = rehearsal.updates or any("in training" in each.label for each in record.streams)
-    takes_images = any(len(call.inputs) == 4 for each in record.streams for call in each.calls[:1])
-    if is_training or rehearsal.devices or not takes_images:
-        return
-    if not (versions and versions.has_onednn and versions.mxnet.startswith(_FUSING_VERSIONS)):
-        return
-    used = {Line.parse(each.lines[0]) for each in record.set_ups if each.lines and each.uses}
-    lines = [line for line in sorted(used) if _hybridizes_by_keywords(rehearsal, line)]
-    if lines:
-        yield Tweak(
-            "fuse operators with oneDNN",
-            lines,
-            r"(?<=\.hybridize\()(?=\w)",
-            'backend="MKLDNN", ',
-            Assumption("the net only predicts, on a CPU, and its weights do not change afterwards"),
-        )
+    first_calls = [each.calls[0] for each in record.streams if each.calls]
+    takes_images = any(len(call.inputs) == _IMAGE_RANK for call in first_calls)
+    can_fuse = versions and versions.has_onednn and versions.mxnet.startswith(_FUSING_VERSIONS)
+    if is_training or rehearsal.devices or not takes_images or not can_fuse:
+        return set()
+    return {Line.parse(each.lines[0]) for each in record.set_ups if each.lines and each.uses}
 
 
-def _hybridizes_by_keywords(rehearsal: Rehearsal, line: Line) -> bool:
-    return any(
-        isinstance(node, ast.Call)
-        and node.lineno == line.number
-        and getattr(node.func, "attr", None) == "hybridize"
-        and not node.args
-        and all(each.arg not in ("backend", None) for each in node.keywords)
-        for node in ast.walk(tree_of(rehearsal.program.document(line.path).text))
-    )
+def fusion(documents: Sequence[Document], lines: set[Line]) -> Fix | None:
+    """A fix that asks for the oneDNN backend in the `hybridize` calls on these lines."""
+    edits = []
+    for document in documents:
+        module, path = parse(document), os.path.realpath(document.path)
+        for node in syntax.walk(module.body):
+            if not (isinstance(node, tree.Call) and _can_take_backend(node)):
+                continue
+            if Line(path, module.line_of(node.start)) in lines:
+                start = node.args[0].start
+                edits.append(Edit(Span(document.path, start, start), 'backend="MKLDNN", '))
+    return Fix("fuse operators with oneDNN", tuple(edits), (_ONLY_PREDICTS,)) if edits else None
+
+
+def _can_take_backend(call: tree.Call) -> bool:
+    """It is a `hybridize` call that has keyword arguments only, and no backend among them."""
+    is_hybridize = isinstance(call.func, tree.Attribute) and call.func.attr == "hybridize"
+    keywords = {argument.keyword for argument in call.args}
+    return is_hybridize and bool(keywords) and keywords.isdisjoint(("backend", None))
 
 
 def thread_advice(runner: Runner, rehearsal: Rehearsal, gives_up: GivesUp) -> str | None:
@@ -119,7 +102,7 @@ def thread_advice(runner: Runner, rehearsal: Rehearsal, gives_up: GivesUp) -> st
     pacing = choose_pacing(rehearsal, rehearsal)
     if on_gpu or not pacing or cpu_count() < 2 or "OMP_NUM_THREADS" in os.environ:
         return None
-    threads = "1" if cpu_count() <= 4 else str(cpu_count() // 4)
+    threads = str(max(1, cpu_count() // _CORES_PER_THREAD))
     program = dataclasses.replace(rehearsal.program, variables={"OMP_NUM_THREADS": threads})
     task = rehearsal.task._replace(cuts=rehearsal.cuts)
     limited = dataclasses.replace(rehearsal, program=program, task=task)

@@ -28,10 +28,6 @@ from mxlint.verify.runner import Progress, Runner
 from mxlint.verify.search import Search
 from mxlint.verify.session import DEFAULT_BUDGET, make_runner, with_run_notes
 
-_GPU_ONLY = ("MX202", "MX306", "MX503")
-_EXTRAS = frozenset({"MX112"})
-"""Opt-in rules that gain too seldom to be reported, but are worth a trial if Python is slow."""
-
 
 def verify(
     target: str | os.PathLike[str],
@@ -87,8 +83,10 @@ def verify(
         settings = settings_for(mxnet_version)
         if settings.error:
             raise UsageError(settings.error)
-        chosen = Selection(settings, Checker(settings).rules)  # an unknown code fails early
-        extras = [] if settings.select else sorted(_EXTRAS - chosen.codes - chosen.ignored)
+        rules = Checker(settings).rules
+        chosen = Selection(settings, rules)  # an unknown code fails early
+        optional = {rule.code for rule in rules if "tried-if-python-bound" in rule.traits}
+        extras = [] if settings.select else sorted(optional - chosen.codes - chosen.ignored)
         isolation = Isolation(allow_network, allow_unguarded)
         runner = make_runner(
             device or settings.device or "auto", budget, progress, isolation, time_limit
@@ -204,12 +202,14 @@ class _Reporter:
                 yield self._without_fix(spot)
 
     def _without_fix(self, spot: Spot) -> Result:
-        code, breakdown = spot.key.code, self.search.breakdown
-        share = breakdown.share_of(code, spot.statements)
+        share = self.search.breakdown.share_of(spot.traits, spot.statements)
         reason, notes = "no automatic fix", [note.message for note in spot.diagnostic.notes]
         if spot.statements and spot.statements[0] not in self.original.ran:
             reason, share = reason + ", and its code was never reached", None
-        elif code in _GPU_ONLY and "gpu" not in describe_environment(self.original).device:
+        elif (
+            "costs-only-on-gpu" in spot.traits
+            and "gpu" not in describe_environment(self.original).device
+        ):
             reason += ", and its cost shows only on a GPU"
         elif share is None:
             reason += ", and its code did not run in the steps that were studied"

@@ -9,7 +9,14 @@ from ._shared.advice import advice_with
 from ._shared.hybridize import plan_hybridize_loss
 
 
-@rule("MX112", "unhybridized-loss", default=False, fixable=True, severity=Severity.SMALL)
+@rule(
+    "MX112",
+    "unhybridized-loss",
+    default=False,
+    fixable=True,
+    severity=Severity.SMALL,
+    traits=["tried-if-python-bound"],
+)
 def check(program: Program) -> Iterator[Violation]:
     """A loss runs over and over, and nothing hybridizes it.
 

@@ -18,7 +18,7 @@ from ._shared.hybridize import plan_hybridize
 from ._shared.parts import conversions, graphs_in, is_lone_layer
 
 
-@rule("MX101", "unhybridized-net", fixable=True)
+@rule("MX101", "unhybridized-net", fixable=True, traits=["hybridizes-net"])
 def check(program: Program) -> Iterator[Claim]:
     """A net runs over and over, and nothing hybridizes it.
 

@@ -82,7 +82,7 @@ def _holds_one_batch(program: Program, feeder: Object, loop: Loop) -> bool:
     return wanted in map(variable_of, sizes)
 
 
-@rule("MX303", "loader-rebuilt")
+@rule("MX303", "loader-rebuilt", traits=["costs-in-loading"])
 def check(program: Program) -> Iterator[Violation]:
     """An iterator is built for each batch, or a pool of workers for each epoch.
 

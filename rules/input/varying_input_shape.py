@@ -79,7 +79,7 @@ def _may_fix_size(event: Event) -> bool:
     return bool(data.FIXES_SIZE.fullmatch(event.short_name))
 
 
-@rule("MX306", "varying-input-shape")
+@rule("MX306", "varying-input-shape", traits=["costs-only-on-gpu"])
 def check(program: Program) -> Iterator[Violation]:
     """A convolutional net on a GPU gets images of a new shape in each call.
 

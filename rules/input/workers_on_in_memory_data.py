@@ -16,7 +16,7 @@ from ._shared.workers import set_workers
 
 @planner("load in the main process")
 def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[Object]) -> None:
-    for each in set_workers(plan, program, loader, 0, needless):
+    for each in set_workers(plan, program, loader, "0", needless):
         call = each.origin.node
         plan.require(not option_of(each, "prefetch"), call, "`prefetch` asks for the workers")
         plan.heed(later_changes(program, each, "the workers miss this change, which would show"))
@@ -30,7 +30,7 @@ def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[
             plan.assume(call, "the batches may have another order, and integer labels")
 
 
-@rule("MX302", "workers-on-in-memory-data", fixable=True)
+@rule("MX302", "workers-on-in-memory-data", fixable=True, traits=["costs-in-loading"])
 def check(program: Program) -> Iterator[Claim]:
     """Worker processes load data that is already in memory and needs no work.
 

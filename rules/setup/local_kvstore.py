@@ -75,7 +75,7 @@ def has_sparse_weights(program: Program) -> bool:
     )
 
 
-@rule("MX503", "local-kvstore")
+@rule("MX503", "local-kvstore", traits=["costs-only-on-gpu"])
 def check(program: Program) -> Iterator[Violation]:
     """Training on several GPUs sums its gradients on the CPU.
 

@@ -1,8 +1,6 @@
 """Unless a fix of MX3xx or MX4xx has an open assumption, it suits every input and option."""
 
 import shutil
-from types import SimpleNamespace
-from unittest import mock
 
 import marked
 import pytest
@@ -13,8 +11,6 @@ from trials import write_files
 
 from mxlint.engine.check import Checker
 from mxlint.engine.settings import load_settings
-from mxlint.verify import tuning
-from mxlint.verify.sources import Line
 
 CASES = {f"{code}-{piece.name}": (code, piece, text) for code, piece, text in variations()}
 OPEN = [name for name, (_, piece, _) in CASES.items() if "open" in piece.conditions]
@@ -126,23 +122,3 @@ def test_each_form_of_loop_runs_in_batches(case, tmp_path, runner_for):
         each.write_text(each.read_text().replace(*FALLBACKS["MX407"]))
     outcome = runner_for(version).run(folder, [case.name if case.is_file() else "main.py"])
     assert outcome.status == 0, outcome.errors
-
-
-def test_a_larger_batch_changes_only_the_batch_size(tmp_path, monkeypatch):
-    text = (
-        "x = x.reshape((-1, 256))\nfor y in in_batches(run_batch, rows, max_samples=256):\n  pass\n"
-    )
-    (path := tmp_path / "main.py").write_text(text)
-    lines = [Line(str(path.resolve()), number) for number in (1, 2)]
-    monkeypatch.setattr(tuning, "changed_lines", lambda *programs: lines)
-    monkeypatch.setattr(tuning, "batch_size", lambda *rehearsal: 256)
-    [tweak] = tuning.variants(("MX407",), "", mock.Mock(), mock.Mock())
-    [edit] = tweak.edits(SimpleNamespace(path=str(path), text=text))
-    assert (edit.span.start, edit.text) == (text.rindex("256"), "1024")
-
-
-def test_verify_asks_for_no_more_workers_than_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "cpu_count", lambda: 3)
-    folder, _ = lay_out("MX301-plain", tmp_path / "case")
-    [found] = checker("MX301-plain", folder).check([folder]).diagnostics
-    assert any("usable_workers(3)" in each.text for each in tuning.within_cores(found.fix).edits)

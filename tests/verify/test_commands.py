@@ -50,7 +50,7 @@ def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_pytho
 
 
 def test_batching_between_two_epochs_is_faster(mxnet_python, folder, copy, monkeypatch):
-    monkeypatch.setattr("mxlint.verify.tuning.variants", lambda *args: [])
+    monkeypatch.setattr("mxlint.verify.tuning.values_to_try", lambda *args: [])
     name = copy("kinds/scores_after_each_epoch.py")
     [result] = verify(name, select=["MX407"], python=mxnet_python, budget=15).results
     assert (result.codes, result.verdict) == (("MX407",), "faster")

@@ -15,7 +15,7 @@ from .worker_counts import loaders_by_source, other_uses, source_of
 
 
 def set_workers(
-    plan: Plan, program: Program, loader: Object, count: int, alike: list[Object]
+    plan: Plan, program: Program, loader: Object, count: str, alike: list[Object]
 ) -> list[Object]:
     """Change a number that is given, at its source if possible. Gives the loaders concerned."""
     workers, source = workers_of(loader), source_of(loader)
@@ -29,7 +29,7 @@ def set_workers(
         if not uses or (is_passed_in and not any(map(_computes_with, uses))):
             for use in uses:
                 plan.assume(use.site, f"{quoted(use.site)} may get the new number of workers")
-            plan.replace(source, str(count))
+            plan.replace(source, count)
             return served
         # The loader's own file is a program too, and its fix would change the number at its source.
         homes = (source.module, loader.origin.node.module)
@@ -38,7 +38,7 @@ def set_workers(
         plan.refuse(source or loader.origin.node, "other code uses this number of workers too")
     if not isinstance(argument.value, tree.Name | tree.Attribute | tree.Constant):
         plan.assume(argument, f"{quoted(argument.value)} has no side effect")
-    plan.replace(argument.value, str(count))
+    plan.replace(argument.value, count)
     return [loader]
 
 

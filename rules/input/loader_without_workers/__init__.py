@@ -10,7 +10,12 @@ from .fix import add_workers
 from .hazards import moves_batches_itself
 
 
-@rule("MX301", "loader-without-workers", fixable=True)
+@rule(
+    "MX301",
+    "loader-without-workers",
+    fixable=True,
+    traits=["costs-in-python", "costs-in-loading", "spreads-cost"],
+)
 def check(program: Program) -> Iterator[Claim]:
     """A DataLoader prepares every sample in the training process.
 

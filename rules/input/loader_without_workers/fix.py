@@ -10,6 +10,7 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Function, Object
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
+from mxlint.findings import Assumption, Tunable
 from mxlint.source import tree
 
 from .._shared import batches
@@ -20,7 +21,12 @@ from .._shared.workers import set_workers
 from .batch_moves import move_batches
 from .hazards import fork_obstacles, worker_doubts
 
-_WORKERS = 4
+_WORKERS = Tunable(
+    "workers",
+    4,
+    "load with {new} workers",
+    Assumption("the program has {new} cores wherever it runs"),
+)
 _USABLE_WORKERS = '''\
 def {name}(wanted):
     """No workers where they are not forked, or have too little shared memory for batches."""
@@ -32,25 +38,26 @@ def {name}(wanted):
 _USABLE_WORKERS_NEEDS = {"multiprocessing": "multiprocessing", "os": "os"}
 
 
-@planner(f"Load with {_WORKERS} workers")
+@planner(f"Load with {_WORKERS.value} workers")
 def add_workers(plan: Plan, program: Program, loader: Object, starved: list[Object]) -> None:
     """`starved` lists all loaders that need workers: those that share a 0 are fixed together."""
     call, written = loader.origin.node, written_option(loader, "num_workers")
     is_local = isinstance(written.value, tree.Constant) if written else workers_of(loader) is None
     is_certain = draws_of(program, loader) == "none" and not any(worker_doubts(program, loader))
+    workers = plan.tunable(_WORKERS)
     if is_local and is_certain:
         usable = define_helper(
             plan, call, "usable_workers", _USABLE_WORKERS, **_USABLE_WORKERS_NEEDS
         )
         plan.guard(call, "workers are forked, and have 1 GiB of shared memory")
         plan.assume_until_run(call, "the workers give the same batches")
-        count = f"{usable}({_WORKERS})"
+        count = f"{usable}({workers})"
         if written:
             plan.replace(written.value, count)
         _prepare(plan, program, loader, count)
         return
-    for each in set_workers(plan, program, loader, _WORKERS, starved):
-        _prepare(plan, program, each, str(_WORKERS))
+    for each in set_workers(plan, program, loader, workers, starved):
+        _prepare(plan, program, each, workers)
         _assume_machine(plan, program, each.origin.node)
 
 

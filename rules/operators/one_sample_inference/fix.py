@@ -17,6 +17,7 @@ from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.splicing import as_statements, indented, spliced
+from mxlint.findings import Assumption, Tunable
 from mxlint.knowledge import samples
 from mxlint.source import tree
 
@@ -32,6 +33,8 @@ from .hazards import crash_hazards, drawing_loaders, lazy_sources
 
 _VECTORS, _IMAGES, _OTHER_SAMPLES = 256, 32, 64
 """Batch sizes. Larger ones gain little more, and an image's activations take megabytes."""
+_OTHER_SIZE = "use batches of {new} in place of {old}"
+_FITS_IN_MEMORY = Assumption("{new} samples fit in memory", "guarded")
 
 
 def batch_size(program: Program, found: SingleSamples) -> int:
@@ -80,7 +83,8 @@ def _rewrite_loop(
     helper = define_helper(
         plan, loop, "in_batches", batch_helpers.IN_BATCHES, islice="itertools.islice"
     )
-    results = f"{helper}({function}, {source.over}, {batch_helpers.SIZE_KEYWORD}={size})"
+    limit = plan.tunable(Tunable("batch size", size, _OTHER_SIZE, _FITS_IN_MEMORY))
+    results = f"{helper}({function}, {source.over}, max_samples={limit})"
     early: list[tree.Node] = []
 
     def loop_lines(collect: str) -> list[str]:

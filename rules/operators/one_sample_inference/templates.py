@@ -1,6 +1,5 @@
 """The functions that batched inference adds to a file."""
 
-SIZE_KEYWORD = "max_samples"
 """`verify` finds the batch size by this name when it tries a larger one."""
 
 IN_BATCHES = '''

@@ -15,7 +15,9 @@ from .fix import hoist
 from .inline_tables import inline_tables
 
 
-@rule("MX504", "invariant-in-loop", fixable=True, severity=Severity.SMALL)
+@rule(
+    "MX504", "invariant-in-loop", fixable=True, severity=Severity.SMALL, traits=["costs-in-python"]
+)
 def check(program: Program) -> Iterator[Violation]:
     """A constant array or a loss block is made again in every step.
 

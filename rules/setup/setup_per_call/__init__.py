@@ -10,7 +10,7 @@ from .detect import RepeatedSetup, rebuilt_trainers, repeated_setups
 from .fix import cache_labels, load_once
 
 
-@rule("MX501", "setup-per-call", fixable=True)
+@rule("MX501", "setup-per-call", fixable=True, traits=["costs-in-python"])
 def check(program: Program) -> Iterator[Violation]:
     """A net is built, loaded or bound again for every input, request or training step.
 

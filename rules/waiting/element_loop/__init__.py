@@ -7,7 +7,7 @@ from .detect import element_loops, reads_element
 from .fix import loop_on_host, remedy_as_code
 
 
-@rule("MX204", "element-loop", fixable=True)
+@rule("MX204", "element-loop", fixable=True, traits=["costs-in-python"])
 def check(program: Program) -> Iterator[Violation]:
     """Python reads or writes an MXNet array one element or one row at a time.
 

@@ -11,7 +11,7 @@ from .detect import needlessly_syncing_loops
 from .fix import defer_syncs, results_needed_elsewhere
 
 
-@rule("MX201", "sync-in-loop", fixable=True, severity=Severity.SMALL)
+@rule("MX201", "sync-in-loop", fixable=True, severity=Severity.SMALL, traits=["costs-in-python"])
 def check(program: Program) -> Iterator[Claim]:
     """A loop waits for the engine in every iteration, although no value is needed yet.
 
