@@ -26,7 +26,7 @@ import time
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import Any, NamedTuple
 
 import psutil
@@ -54,6 +54,8 @@ EDITED_LINES = 500
 PATIENCE = 25
 """A run on ten times the code is stopped when it has taken this many times as long."""
 LARGE_FILE_UNITS = 150
+LARGE_PROJECT_FILES = 20_000
+IMPORTS = "import mxnet as mx\nfrom mxnet import gluon\nfrom mxnet.gluon import nn\n"
 UNIT = """
 class Net{n}(nn.Block):
     def __init__(self):
@@ -84,6 +86,7 @@ MEASURES_CPU = False
 class Cost(NamedTuple):
     seconds: float
     megabytes: float = 0.0
+    processor_seconds: float = 0.0
 
 
 def run(command: list[str], folder: Path, limit: float = 900) -> Cost:
@@ -104,9 +107,9 @@ def run(command: list[str], folder: Path, limit: float = 900) -> Cost:
         return Cost(math.inf, math.nan)
     if process.returncode not in (0, 1) or "Traceback" in text:
         sys.exit(f"{command[0]} failed with status {process.returncode}:\n{text[-2000:]}")
-    if MEASURES_CPU:
-        seconds = usage.ru_utime + usage.ru_stime
-    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    processor_seconds = usage.ru_utime + usage.ru_stime
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(processor_seconds if MEASURES_CPU else seconds, megabytes, processor_seconds)
 
 
 def patience(once: Cost) -> float:
@@ -263,7 +266,10 @@ def without_mxnet(scratch: Path) -> None:
 
 
 def growth(name: str, small: Cost, large: Cost) -> None:
-    for what, unit, one, ten in zip(("time", "memory"), ("s", "MB"), small, large, strict=True):
+    for what, unit, one, ten in (
+        ("time", "s", small.seconds, large.seconds),
+        ("memory", "MB", small.megabytes, large.megabytes),
+    ):
         row(f"{name}: {what}", f"{ten:.1f} {unit}", f"once: {one:.1f} {unit}", ten / one)
 
 
@@ -278,11 +284,51 @@ def one_large_file(scratch: Path) -> None:
     costs: list[Cost] = []
     for units in (LARGE_FILE_UNITS, 10 * LARGE_FILE_UNITS):
         project = new_project(scratch / f"large{units}")
-        head = "import mxnet as mx\nfrom mxnet import gluon\nfrom mxnet.gluon import nn\n"
         body = (UNIT.format(n=number) for number in range(units))
-        (project / "large.py").write_text("".join(itertools.chain([head], body)))
+        (project / "large.py").write_text("".join(itertools.chain([IMPORTS], body)))
         costs.append(cold(project, patience(costs[0])) if costs else cold(project))
     growth("One file ten times as long", *costs)
+
+
+def small_file_in_large_project(source: Path, scratch: Path) -> None:
+    """A short library file that one script imports, alone and among copies of the source."""
+    project = new_project(scratch / "monorepo")
+    (project / "small.py").write_text(IMPORTS + UNIT.format(n=0))
+    (project / "script.py").write_text("from small import train0\n\ntrain0([])\n")
+
+    def check() -> Cost:
+        shutil.rmtree(project / ".mxlint_cache", ignore_errors=True)
+        return run([*MXLINT, "small.py"], project)
+
+    [alone] = by_turns(3, check)
+    for number in range(math.ceil(LARGE_PROJECT_FILES / len(list(source.rglob("*.py"))))):
+        copy_sources(source, project / f"copy{number}")
+    [among] = by_turns(3, check)
+    name = f"One short file among {LARGE_PROJECT_FILES:,}, cold"
+    peer = f"alone {alone.seconds:.2f} s"
+    row(name, f"{among.seconds:.2f} s", peer, among.seconds / alone.seconds)
+
+
+def phases(project: Path) -> None:
+    """Print the processor seconds of each phase, in one process. An edit's are the mean of five."""
+
+    def measure(*paths: Path) -> dict[str, float]:
+        command = [sys.executable, Path(__file__).resolve().with_name("phases.py"), *paths]
+        return dict(json.loads(subprocess.check_output(command, cwd=project)))
+
+    shutil.rmtree(project / ".mxlint_cache", ignore_errors=True)
+    whole, edited = measure(), []
+    for path in files_to_edit(project, 5):
+        run(MXLINT, project)
+        path.write_bytes(path.read_bytes() + b"\nedited = True\n")
+        edited.append(measure(path))
+    edit = {name: mean(each[name] for each in edited) for name in whole}
+    print("\n| Processor seconds | Cold | An edit |\n|---|---|---|")
+    for name in whole:
+        print(f"| {name} | {whole[name]:.2f} | {edit[name]:.2f} |")
+    print(f"| In all | {sum(whole.values()):.2f} | {sum(edit.values()):.2f} |")
+    flake8 = run([*PLAIN_FLAKE8, "--jobs", "1"], project)
+    print(f"| flake8, whole project | {flake8.processor_seconds:.2f} | |")
 
 
 def hardware() -> str:
@@ -293,7 +339,7 @@ def hardware() -> str:
 
 
 def main() -> None:
-    parts = ("edits", "stdlib", "many", "large", "torchfix")
+    parts = ("edits", "stdlib", "many", "large", "monorepo", "torchfix", "phases")
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path, help="the unpacked gluoncv wheel")
     parser.add_argument("--rounds", type=int, default=3, help="of the whole-project runs")
@@ -327,10 +373,14 @@ def main() -> None:
             many_files(args.folder, scratch, ours)
         if "large" not in args.skip:
             one_large_file(scratch)
+        if "monorepo" not in args.skip:
+            small_file_in_large_project(args.folder, scratch)
         if torchfix and "torchfix" not in args.skip:
             seconds = run([os.path.abspath(torchfix), "."], project).seconds
             peer, ratio = f"TorchFix {seconds:.1f} s", ours.seconds / seconds
             row("Cold, whole project", f"{ours.seconds:.2f} s", peer, ratio)
+        if "phases" not in args.skip:
+            phases(project)
 
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ class Checker:
             findings = dict(agreed_findings(paths, programs, graph, snapshot))
             edited = _edited_files(findings.values()).difference(paths)
             programs |= self._importers_of(edited, settings, snapshot)
-            blind_spots = BlindSpots(programs, graph, snapshot)
+            blind_spots = BlindSpots(programs, snapshot.graph([*files, *edited]), snapshot)
             found: list[Diagnostic] = []
             for path in paths:
                 own = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +21,7 @@ _NEVER_WALKED = _INSTALLED | {"__pycache__", "node_modules"}
 # A folder with more subfolders than this, and no source file, is a data set.
 _MOST_CODE_FOLDERS = 100
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+_NOT_LITERAL = r"\[.*\]|[*?/!\\\s]"
 
 
 def is_installed(path: str) -> bool:
@@ -37,10 +39,19 @@ class Patterns(NamedTuple):
         if path == self.base or not is_within(path, self.base):
             return None
         relative = path[len(os.path.join(self.base, "")) :] + "/" * is_folder
-        return _compiled(self.lines).check_file(relative).include
+        # Matching is slow, and a usual `.gitignore` has a hundred lines.
+        likely = tuple([line for line, text in _required_texts(self.lines) if text in relative])
+        return _compiled(likely).check_file(relative).include if likely else None
 
 
 @lru_cache(maxsize=256)
+def _required_texts(lines: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each pattern, with a piece of text that is in every path that it matches."""
+    patterns = (line for line in lines if line.strip() and not line.startswith("#"))
+    return [(line, max(re.split(_NOT_LITERAL, line), key=len)) for line in patterns]
+
+
+@lru_cache(maxsize=1024)
 def _compiled(lines: tuple[str, ...]) -> GitIgnoreSpec:
     from pathspec import GitIgnoreSpec
 
@@ -56,6 +67,8 @@ class Discovery:
         self._layout = layout
         self._given = settings
         self.known_settings = {settings.root: settings}
+        self.passed_over: set[str] = set()
+        """The module names of the links, files and folders that a walk has left out."""
         self._walks: dict[str, list[str]] = {}
         self._scopes: dict[str, frozenset[str]] = {}
         self._skipped: dict[str, frozenset[str]] = {}
@@ -157,6 +170,7 @@ class Discovery:
             if listing.problem and not with_skipped:
                 self._unlisted[folder] = listing.problem
             if folder != start and listing.notable & _ENVIRONMENT_MARKS:
+                self.passed_over.add(os.path.basename(folder))
                 continue
             if with_skipped and not listing.sources and len(listing.folders) > _MOST_CODE_FOLDERS:
                 continue
@@ -172,9 +186,14 @@ class Discovery:
                     with_skipped or not _is_hidden(path, False, filters)
                 ):
                     yield path
-            for name in listing.folders - listing.links - _NEVER_WALKED:
+                else:
+                    self.passed_over.add(name.removesuffix(".py"))
+            self.passed_over.update(name.removesuffix(".py") for name in listing.links)
+            for name in listing.folders - listing.links:
                 path = os.path.join(folder, name)
-                if not name.startswith(".") and not _is_hidden(path, True, filters):
+                if name.startswith(".") or name in _NEVER_WALKED or _is_hidden(path, True, filters):
+                    self.passed_over.add(name)
+                else:
                     pending.append(path)
 
     def _gitignore(self, folder: str) -> tuple[Patterns, ...]:

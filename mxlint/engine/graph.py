@@ -37,14 +37,10 @@ class ImportGraph:
             path = pending.pop()
             if path in self._imported:
                 continue
-            imported = self._imported[path] = set()
-            for script in facts(path).scripts:
-                imported.update(filter(None, [resolver.script(path, script)]))
-            for statement in facts(path).imports:
-                found = list(_files_of(statement, path, resolver))
-                imported.update(file for file in found if file.endswith(".py"))
-                if not found and path not in users and names_mxnet(statement):
-                    users.add(path)
+            imported, imports_mxnet = direct_imports(path, facts(path), resolver)
+            self._imported[path] = imported
+            if imports_mxnet:
+                users.add(path)
             for file in imported:
                 self._importers[file].add(path)
             pending.extend(imported)
@@ -58,6 +54,17 @@ class ImportGraph:
     def imported(self, path: str) -> set[str]:
         """The path, and the files that it imports directly or not."""
         return _reachable([path], self._imported)
+
+
+def direct_imports(path: str, facts: Facts, resolver: Resolver) -> tuple[set[str], bool]:
+    """The project's files that this one imports or runs, and whether it imports MXNet."""
+    imported = set(filter(None, (resolver.script(path, script) for script in facts.scripts)))
+    imports_mxnet = False
+    for statement in facts.imports:
+        found = list(_files_of(statement, path, resolver))
+        imported.update(file for file in found if file.endswith(".py"))
+        imports_mxnet = imports_mxnet or (not found and names_mxnet(statement))
+    return imported, imports_mxnet
 
 
 def _files_of(statement: ScannedImport, importer: str, resolver: Resolver) -> Iterator[str]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from mxlint.engine.diagnostics import Place
 from mxlint.engine.discovery import Discovery
-from mxlint.engine.graph import ImportGraph
+from mxlint.engine.graph import ImportGraph, direct_imports
+from mxlint.engine.importers import ImporterSearch
 from mxlint.engine.index import Facts, Index, digest_of, facts_of, stamp_of
 from mxlint.engine.layout import Layout
 from mxlint.engine.resolver import Resolver
@@ -26,6 +27,11 @@ Override = str | bytes | Document
 """An editor's text, a file's bytes, or a document that is already read."""
 
 _NOTEBOOK_CHARACTERS_KEPT = 40_000_000
+# Searching for importers pays in a project of this size, if only a small share of it is checked.
+_LARGE_PROJECT = 1000
+_SMALL_SHARE = 0.1
+# When files are checked one by one, a single graph of the whole project serves them all.
+_MOST_PARTIAL_GRAPHS = 10
 
 
 def open_document(path: str, content: Override | None = None) -> Document | Unreadable:
@@ -52,6 +58,7 @@ class Snapshot:
         self._documents: dict[str, Document | Unreadable] = {}
         self._facts: dict[str, Facts] = {}
         self._graphs: dict[frozenset[frozenset[str]], ImportGraph] = {}
+        self._searches: dict[frozenset[str], ImporterSearch] = {}
         self._room = _NOTEBOOK_CHARACTERS_KEPT
         layout = self._layout = Layout()
         self.discovery = Discovery(layout, settings)
@@ -121,32 +128,50 @@ class Snapshot:
 
     def paths_read(self) -> set[str]:
         """The files and folders that the answers so far have come from, but for settings."""
-        return {*self._facts, *self._layout.paths_read()}
+        return {*self._facts, *self._layout.paths_read()}.union(*self._searches)
 
     def scope(self, path: str) -> frozenset[str]:
         return self.discovery.scope(os.path.dirname(path))
 
     def graph(self, files: Iterable[str]) -> ImportGraph:
-        """Of the files and the projects that they belong to."""
-        parts = set()
+        """Of the files, their importers in their own projects, and all that those import."""
+        by_scope: dict[frozenset[str], list[str]] = {}
         for path in files:
-            scope = self.scope(path)
-            parts.add(scope)
-            if path not in scope:
-                parts.add(frozenset([path]))
-        key = frozenset(parts)
-        if key not in self._graphs:
-            self._graphs[key] = ImportGraph(set().union(*parts), self.facts, self.resolver)
-        return self._graphs[key]
+            by_scope.setdefault(self.scope(path), []).append(path)
+        parts = set()
+        for scope, paths in by_scope.items():
+            parts.add(self._possible_importers(paths, scope))
+            parts.add(frozenset(paths) - scope)
+        return self._graph_of(frozenset(parts))
 
     def skipped_importers(self, path: str) -> set[str]:
         """The excluded or ignored files of the project that import the file, directly or not."""
         skipped = self.discovery.skipped(os.path.dirname(path))
-        key = frozenset([skipped])
-        if key not in self._graphs:
-            self._graphs[key] = ImportGraph(skipped, self.facts, self.resolver)
-        graph = self._graphs[key]
+        graph = self._graph_of(frozenset([self._possible_importers([path], skipped)]))
         return graph.importers([path]) & skipped & graph.programs
+
+    def _graph_of(self, parts: frozenset[frozenset[str]]) -> ImportGraph:
+        if parts not in self._graphs:
+            self._graphs[parts] = ImportGraph(set().union(*parts), self.facts, self.resolver)
+        return self._graphs[parts]
+
+    def _possible_importers(self, paths: list[str], files: frozenset[str]) -> frozenset[str]:
+        """Those of `files` that may import the paths: all of them, unless a search is cheaper."""
+        is_small_share = len(files) >= _LARGE_PROJECT and len(paths) < _SMALL_SHARE * len(files)
+        has_root = self._layout.project_root(os.path.dirname(paths[0])) is not None
+        if not (is_small_share and has_root) or len(self._graphs) > _MOST_PARTIAL_GRAPHS:
+            return files
+        # A chain of imports from an excluded file may pass through files that are not excluded.
+        scope = self.scope(paths[0])
+        searched = scope if files is scope else files | scope
+        if searched not in self._searches:
+            search = ImporterSearch(searched, self.discovery.passed_over, self._imports_of)
+            self._searches[searched] = search
+        self._searches[searched].resolve(self.unsaved)
+        return self._searches[searched].importers(paths)
+
+    def _imports_of(self, path: str) -> set[str]:
+        return direct_imports(path, self.facts(path), self.resolver)[0]
 
     def _path_edits(self, path: str) -> Sequence[str]:
         return self.facts(path).path_edits
