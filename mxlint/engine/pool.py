@@ -50,12 +50,18 @@ def _is_full() -> bool:
 
 
 def run_all(
-    work: Callable[[Item], Answer], items: Sequence[Item], workers: int
+    work: Callable[[Item], Answer],
+    items: Sequence[Item],
+    workers: int,
+    meanwhile: Callable[[], None] | None = None,
 ) -> Iterator[tuple[Item, Answer | Death]]:
-    """Yield results as they come. With one worker, or no way to start any, work in this process."""
+    """Yield results as they come. With one worker, or no way to start any, work in this process.
+
+    With `meanwhile`, even one worker is a process of its own, and this one calls it as it waits.
+    """
     waiting = list(reversed(items))
-    if workers > 1:
-        yield from _run_in_workers(work, waiting, workers)
+    if workers > 1 or meanwhile:
+        yield from _run_in_workers(work, waiting, max(workers, 1), meanwhile)
     while waiting:
         item = waiting.pop()
         _collect_between_items()
@@ -63,7 +69,10 @@ def run_all(
 
 
 def _run_in_workers(
-    work: Callable[[Item], Answer], waiting: list[Item], count: int
+    work: Callable[[Item], Answer],
+    waiting: list[Item],
+    count: int,
+    meanwhile: Callable[[], None] | None,
 ) -> Iterator[tuple[Item, Answer | Death]]:
     import multiprocessing
     from multiprocessing.connection import wait
@@ -94,6 +103,9 @@ def _run_in_workers(
                     hand_out(ours)
             if not busy:
                 return
+            if meanwhile:
+                meanwhile()
+                meanwhile = None
             ready: list[Any] = wait(list(busy))
             for connection in ready:
                 item = busy.pop(connection)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,10 @@ _SKIMMING_SPEEDUP = 8
 def load_analysis() -> None:
     """Import the parser, the analysis and the rules, which a cached answer does not need."""
     importlib.import_module("mxlint.source.lower")
+    _import_rules()
+
+
+def _import_rules() -> None:
     importlib.import_module("mxlint.engine.programs")
     load_rules()
 
@@ -98,11 +103,16 @@ class Scheduler:
             (path, how): snapshot.facts(path).size // (1 if how == "parsed" else _SKIMMING_SPEEDUP)
             for path, how in tasks
         }
+        meanwhile = None
         if FORKS and any(how == "parsed" for _, how in tasks):
-            # The workers of both stages inherit it.
-            importlib.import_module("mxlint.source.lower")
+            if self._jobs > 1 and "mxlint.rule" not in sys.modules:
+                # After an edit, importing is much of the work. A worker imports LibCST meanwhile.
+                meanwhile = _import_rules
+            else:
+                # The workers of both stages inherit it.
+                importlib.import_module("mxlint.source.lower")
         errors = []
-        for (path, how), reading in self._spread("Reading", worker.read, costs):
+        for (path, how), reading in self._spread("Reading", worker.read, costs, meanwhile):
             facts = snapshot.facts(path)
             if isinstance(reading, Death):
                 cause = f"the parser crashed on this file ({reading.cause})"
@@ -121,8 +131,7 @@ class Scheduler:
 
     def _analyse(self, jobs: Sequence[Job], snapshot: Snapshot) -> Iterator[tuple[Job, Record]]:
         # Once here, rather than once in each forked worker.
-        load_rules()
-        importlib.import_module("mxlint.engine.programs")
+        _import_rules()
         costs = {job: snapshot.facts(job.path).size + _IMPORTED_WORK for job in jobs}
         for job, record in self._spread("Analysing", self._worker(snapshot).analyse, costs):
             if isinstance(record, Death):
@@ -146,7 +155,11 @@ class Scheduler:
         return Worker(snapshot, self._trees)
 
     def _spread(
-        self, stage: str, work: Callable[[Item], Answer], costs: Mapping[Item, int]
+        self,
+        stage: str,
+        work: Callable[[Item], Answer],
+        costs: Mapping[Item, int],
+        meanwhile: Callable[[], None] | None = None,
     ) -> Iterator[tuple[Item, Answer | Death]]:
         """Large items go first, so that no worker is left alone with one at the end.
 
@@ -154,7 +167,7 @@ class Scheduler:
         """
         items = sorted(costs, key=lambda item: -(costs[item] // _LARGE_ITEM))
         workers = min(self._jobs, len(items), sum(costs.values()) // _WORK_PER_PROCESS)
-        for done, result in enumerate(run_all(work, items, workers), 1):
+        for done, result in enumerate(run_all(work, items, workers, meanwhile), 1):
             yield result
             if self._progress:
                 self._progress(stage, done, len(items))

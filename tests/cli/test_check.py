@@ -11,7 +11,7 @@ from sarif_pydantic import Sarif
 
 from mxlint import api
 from mxlint.cli import main, progress
-from mxlint.engine import catalogue, worker
+from mxlint.engine import catalogue, pool, worker
 from mxlint.engine.effects import effects
 from mxlint.findings import Severity
 from mxlint.report.summary import by_importance
@@ -280,3 +280,14 @@ def test_equally_severe_findings_rank_by_the_measured_speed_up(mxlint):
         each._replace(finding=each.finding._replace(severity=Severity.LARGE)) for each in found
     ]
     assert [each.code for each in by_importance(equal)] == ["MX101", "MX104"]
+
+
+@pytest.mark.skipif(not pool.FORKS, reason="only a forked worker starts quickly enough")
+def test_after_an_edit_a_worker_parses_while_the_rules_are_imported(mxlint):
+    code = "import sys, mxlint.cli as c; c.main(['check', '-j2']); print('libcst' in sys.modules)"
+    command = [sys.executable, "-c", code]
+    subprocess.run(command, capture_output=True, check=True)
+    Path("train.py").write_text("\n" + SLOW)
+    output = subprocess.check_output(command, text=True)
+    assert "train.py:8" in output
+    assert output.endswith("False\n")
