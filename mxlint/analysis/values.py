@@ -30,7 +30,7 @@ class Value:
 
     def each(self, kind: type[_V]) -> list[_V]:
         """The options of one class."""
-        return [self] if isinstance(self, kind) else []
+        return [option for option in self.options() if isinstance(option, kind)]
 
     def contents(self) -> Iterator[Value]:
         """The options, with lists and dictionaries opened."""
@@ -80,9 +80,6 @@ class Either(Value):
 
     def options(self) -> tuple[Value, ...]:
         return self._options
-
-    def each(self, kind: type[_V]) -> list[_V]:
-        return [option for option in self._options if isinstance(option, kind)]
 
 
 class Array(Value):
@@ -296,9 +293,9 @@ def sources_of(values: Iterable[Value]) -> Sources:
 
 def join(values: Iterable[Value]) -> Value:
     """One value that stands for all of these."""
-    options = {option: None for value in values for option in value.options()}
+    options = list(dict.fromkeys(option for value in values for option in value.options()))
     if len(options) <= 1:
-        return next(iter(options), UNKNOWN)
+        return options[0] if options else UNKNOWN
     arrays = [option for option in options if isinstance(option, Array)]
     unknowns = [option for option in options if isinstance(option, Unknown)]
     kept = {

@@ -9,9 +9,10 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 
-from mxlint.engine.layout import is_within
+from mxlint.engine.layout import ancestors
+from mxlint.engine.resolver import SOURCE_FOLDER
 from mxlint.source.document import Unreadable, is_notebook_path, read_bytes
 
 _REST_OF_IMPORT = re.compile(
@@ -35,7 +36,7 @@ class ImporterSearch:
         self, files: frozenset[str], detours: Iterable[str], imports_of: Callable[[str], set[str]]
     ) -> None:
         self._files, self._imports_of = files, imports_of
-        self._files_by_word: dict[bytes, list[str]] = defaultdict(list)
+        self._files_by_word: dict[bytes, set[str]] = defaultdict(set)
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._resolved: set[str] = set()
         for path in files:
@@ -43,7 +44,7 @@ class ImporterSearch:
             if words is None:
                 self.resolve([path])
             for word in words or ():
-                self._files_by_word[word].append(path)
+                self._files_by_word[word].add(path)
         for name in list(detours):
             if name.isidentifier():
                 self.resolve(self._naming(name))
@@ -72,16 +73,18 @@ class ImporterSearch:
         return frozenset(found)
 
     def _candidates(self, path: str) -> Iterator[str]:
+        """An importer names the module, and each folder around it that the importer is not in."""
         folder, name = os.path.split(path)
-        if name == "__init__.py":
-            yield from self._naming(os.path.basename(folder))
-            # `from . import x` does not name its package.
-            yield from (file for file in self._files if is_within(file, folder))
-        yield from self._naming(name.removesuffix(".py"))
+        naming = self._files if name == "__init__.py" else self._naming(name.removesuffix(".py"))
+        for around in ancestors(folder):
+            prefix = os.path.join(around, "")
+            yield from (file for file in naming if file.startswith(prefix))
+            if os.path.basename(around) != SOURCE_FOLDER:
+                naming = naming & self._naming(os.path.basename(around))
 
-    def _naming(self, name: str) -> Iterable[str]:
+    def _naming(self, name: str) -> Set[str]:
         # The bytes of any other name depend on the importer's encoding.
-        return self._files_by_word.get(name.encode(), ()) if name.isascii() else self._files
+        return self._files_by_word[name.encode()] if name.isascii() else self._files
 
 
 def _words_in_imports(path: str) -> set[bytes] | None:

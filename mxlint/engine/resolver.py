@@ -13,6 +13,8 @@ MXNET_PACKAGES = frozenset(
     {"mxnet", "gluoncv", "gluoncv2", "gluonnlp", "gluonbook", "gluonfr", "gluonar", "d2lzh"}
     | {"mxboard", "mxfusion"}
 )
+SOURCE_FOLDER = "src"
+"""Its modules can be imported from anywhere in the project."""
 # A file of one of these names means the library, unless it lies right beside a script.
 _LIBRARIES = sys.stdlib_module_names | {
     *("cv2", "decord", "horovod", "jax", "keras", "matplotlib", "numpy", "onnx", "pandas", "PIL"),
@@ -102,7 +104,7 @@ class Resolver:
             around = layout.surroundings(folder)
             top = layout.top_package(folder)
             added = [found for edit in edits if (found := self._added_folder(edit, around))]
-            sources = os.path.join(layout.project_root(folder) or around[-1], "src")
+            sources = os.path.join(layout.project_root(folder) or around[-1], SOURCE_FOLDER)
             likely = [folder, *([os.path.dirname(top)] if top else []), *added, *around, sources]
             certain = [] if top else [folder]
             self._searches[key] = _SearchPath(certain, list(dict.fromkeys(likely)), {})

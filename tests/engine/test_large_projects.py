@@ -22,7 +22,7 @@ NOTEBOOK = {
 @pytest.fixture
 def large(project, monkeypatch):
     monkeypatch.setattr(snapshot, "_LARGE_PROJECT", 20)
-    others = {f"other/m{n}.py": f"import mxnet\nimport m{n + 1}\nlib = 1\n" for n in range(20)}
+    others = {f"other/m{n}.py": f"import mxnet\nfrom . import m{n + 1}, lib\n" for n in range(20)}
     return project.write({"pkg/__init__.py": "", "pkg/lib.py": LIBRARY, **others})
 
 
@@ -67,6 +67,11 @@ def test_only_the_file_and_what_it_touches_are_scanned(large, monkeypatch):
 def test_an_importer_counts(large, files):
     assert large.found("pkg/lib.py") == []
     assert large.write(files).found("pkg/lib.py") == ["pkg/lib.py:3 MX901"]
+
+
+def test_an_importer_need_not_name_the_src_folder(large):
+    large.write({"src/tool.py": LIBRARY, "scripts/main.py": "from tool import f\nf(0)"})
+    assert large.found("src/tool.py") == ["src/tool.py:3 MX901"]
 
 
 def test_an_importer_of_a_link_counts(large):

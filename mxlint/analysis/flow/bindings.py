@@ -93,10 +93,6 @@ class FileIndex:
             case tree.Name():
                 self._name(node, scope)
                 return
-            case tree.Constant():
-                return
-            case tree.Argument():
-                pass  # Spares a common node all the tests below.
             case tree.Attribute():
                 self.scopes[node] = scope
                 self.attributes[node.attr].append(node)

@@ -55,8 +55,6 @@ def attribute(machine: Machine, owner: Value, name: str, node: tree.Node) -> Val
 
 def present(value: Value) -> list[Value]:
     """The options that can have attributes or be called: None would raise, so it does not occur."""
-    if not isinstance(value, (Either, Const)):
-        return [value]
     return [each for each in value.options() if constant(each) is not None]
 
 
