@@ -18,9 +18,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from mxlint.verify.comparison import compare
+from mxlint.api import compare, verify
 from mxlint.verify.results import Result
-from mxlint.verify.verification import verify
 
 WORKLOADS = Path(__file__).resolve().parents[1] / "fixtures" / "programs" / "workloads"
 # `inconclusive` is no answer and `no-gain` is one, so they are counted apart.

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import rule_pages
 
+from mxlint.api import compare
 from mxlint.report.text import counted, printable
-from mxlint.verify.comparison import compare
 from mxlint.verify.environment import cpu_count, find_python, processor
 from mxlint.verify.results import VerifyError
 

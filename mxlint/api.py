@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, Any, NamedTuple
 
 from mxlint.engine.check import Checker
 from mxlint.engine.diagnostics import Diagnostic, Report
@@ -13,10 +13,13 @@ from mxlint.engine.settings import starting_settings
 from mxlint.findings import Severity
 from mxlint.fixes.diff import unified_diff
 from mxlint.report.text import relative
-from mxlint.verify.comparison import compare
+from mxlint.verify.comparison import compare_programs
 from mxlint.verify.gate import Gate
+from mxlint.verify.isolation.allowance import Hosts
+from mxlint.verify.launch.runner import Progress
+from mxlint.verify.options import DEFAULT_BUDGET, Options
 from mxlint.verify.results import Interrupted, Measurement, VerifyError
-from mxlint.verify.verification import verify
+from mxlint.verify.verification import verify_program
 
 __all__ = [
     "Diagnostic",
@@ -45,7 +48,7 @@ class FixResult(NamedTuple):
     diff: str
     remaining: Report
     left_alone: dict[str, str]
-    """Why each of these files could not be written. They count in none of the other changes."""
+    """Why each of these files could not be written. The other fields leave them out."""
 
 
 def check(
@@ -88,6 +91,101 @@ def fix(
         checker.check(listed) if left_alone else result.report,
         left_alone,
     )
+
+
+def verify(
+    target: StrPath,
+    arguments: Sequence[str] = (),
+    *,
+    select: Sequence[str] | None = None,
+    ignore: Sequence[str] | None = None,
+    fix: bool = False,
+    unsafe_fixes: bool = False,
+    python: StrPath | None = None,
+    device: str | None = None,
+    budget: float = DEFAULT_BUDGET,
+    module: bool = False,
+    input_shapes: Sequence[Sequence[int]] = (),
+    train: bool = False,
+    mxnet_version: str | None = None,
+    progress: Progress | None = None,
+    stdin: IO[Any] | None = None,
+    time_limit: float | None = None,
+    allow_network: Hosts = False,
+    allow_unguarded: bool = False,
+) -> Measurement:
+    """Run `target` with `arguments`, as it is and with each fix, and give each fix a verdict.
+
+    `target` is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a
+    module's name. With `fix`, the fixes that proved faster and equal are written; those with open
+    assumptions only with `unsafe_fixes`. After `time_limit` seconds, the best result so far is
+    given. `allow_network` is True, or the hosts that the program may reach. `allow_unguarded` runs
+    it even where the kernel cannot protect files. Raises VerifyError if nothing can be measured.
+    """
+    options = Options(
+        arguments=arguments,
+        select=select,
+        ignore=ignore,
+        fix=fix,
+        unsafe_fixes=unsafe_fixes,
+        python=python,
+        device=device,
+        budget=budget,
+        module=module,
+        input_shapes=input_shapes,
+        train=train,
+        mxnet_version=mxnet_version,
+        progress=progress,
+        stdin=stdin,
+        time_limit=time_limit,
+        allow_network=allow_network,
+        allow_unguarded=allow_unguarded,
+    )
+    return verify_program(os.fspath(target), options)
+
+
+def compare(
+    old: StrPath,
+    new: StrPath | None = None,
+    arguments: Sequence[str] = (),
+    *,
+    python: StrPath | None = None,
+    new_python: StrPath | None = None,
+    device: str = "auto",
+    budget: float = DEFAULT_BUDGET,
+    module: bool = False,
+    input_shapes: Sequence[Sequence[int]] = (),
+    train: bool = False,
+    profile: bool = True,
+    progress: Progress | None = None,
+    stdin: IO[Any] | None = None,
+    rev: str | None = None,
+    allow_network: Hosts = False,
+    allow_unguarded: bool = False,
+) -> Measurement:
+    """Run both programs with `arguments`, and say whether `new` is faster and computes the same.
+
+    Each is a script, a notebook, `file.py:builder` with `input_shapes`, or with `module` a module's
+    name. `allow_network` and `allow_unguarded` are as for `verify`. Raises VerifyError if nothing
+    can be measured.
+    """
+    options = Options(
+        arguments=arguments,
+        python=python,
+        new_python=new_python,
+        device=device,
+        budget=budget,
+        module=module,
+        input_shapes=input_shapes,
+        train=train,
+        profile=profile,
+        progress=progress,
+        stdin=stdin,
+        rev=rev,
+        allow_network=allow_network,
+        allow_unguarded=allow_unguarded,
+    )
+    return compare_programs(os.fspath(old), None if new is None else os.fspath(new), options)
 
 
 def _listed(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:

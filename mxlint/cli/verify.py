@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import functools
 import os
 import re
@@ -16,11 +17,11 @@ from mxlint.engine.errors import UsageError
 from mxlint.report.measurement import full, html, json, markdown
 from mxlint.report.text import palette_for, printable
 from mxlint.verify.gate import Gate
-from mxlint.verify.interruptions import interrupt_on_signals
 from mxlint.verify.isolation.allowance import EVERYTHING
-from mxlint.verify.programs import names_program
+from mxlint.verify.launch.interruptions import interrupt_on_signals
+from mxlint.verify.launch.programs import names_program
+from mxlint.verify.options import DEFAULT_BUDGET, Options
 from mxlint.verify.results import Interrupted, Measurement, VerifyError
-from mxlint.verify.session import DEFAULT_BUDGET
 
 _PROGRAM = "a script, a notebook, or FILE.py:BUILDER for a net with no script"
 _ALLOW_NETWORK = "--allow-network"
@@ -153,7 +154,9 @@ def run(args: argparse.Namespace) -> int:
     failures = gate.failures(report)
     for complaint in (*failures, *(f"--fix could not write {path}" for path in report.unwritten)):
         print("mxlint:", printable(complaint), file=sys.stderr)
-    return 2 if report.unwritten or gate.unjudged(report) else 1 if failures else 0
+    if report.unwritten or gate.unjudged(report):
+        return 2
+    return 1 if failures else 0
 
 
 def _show(report: Measurement, args: argparse.Namespace) -> None:
@@ -181,28 +184,36 @@ def _check_page_path(page: Path) -> None:
 
 
 def _measure(args: argparse.Namespace, progress: _Progress) -> Measurement:
-    shared: dict[str, Any] = {
-        "python": args.python,
-        "budget": args.budget,
-        "module": args.module,
-        "input_shapes": args.input_shape,
-        "train": args.train,
-        "progress": progress,
-        "stdin": sys.stdin,
-        "allow_network": args.allow_network,
-        "allow_unguarded": args.allow_unguarded,
-    }
+    options = Options(
+        arguments=args.program_args,
+        python=args.python,
+        module=args.module,
+        input_shapes=args.input_shape,
+        train=args.train,
+        stdin=sys.stdin,
+        device=args.device,
+        budget=args.budget,
+        progress=progress,
+        allow_network=args.allow_network,
+        allow_unguarded=args.allow_unguarded,
+    )
     if args.command == "compare":
-        from mxlint.verify.comparison import compare
+        from mxlint.verify.comparison import compare_programs
 
-        shared |= {"new_python": args.new_python, "device": args.device or "auto"}
-        return compare(args.old, args.new, args.program_args, rev=args.rev, **shared)
-    from mxlint.verify.verification import verify
+        options = dataclasses.replace(options, new_python=args.new_python, rev=args.rev)
+        return compare_programs(args.old, args.new, options)
+    from mxlint.verify.verification import verify_program
 
-    shared |= {"select": args.select, "ignore": args.ignore, "mxnet_version": args.mxnet_version}
-    shared |= {"fix": args.fix and not args.diff, "time_limit": args.time_limit}
-    shared |= {"unsafe_fixes": args.unsafe_fixes}
-    return verify(args.target, args.program_args, device=args.device, **shared)
+    options = dataclasses.replace(
+        options,
+        time_limit=args.time_limit,
+        select=args.select,
+        ignore=args.ignore,
+        mxnet_version=args.mxnet_version,
+        fix=args.fix and not args.diff,
+        unsafe_fixes=args.unsafe_fixes,
+    )
+    return verify_program(args.target, options)
 
 
 class _Progress:

@@ -10,14 +10,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.rehearsal.rehearse import Rehearsal
 from mxlint.verify.results import Environment, VerifyError
 
 _THREAD_VARIABLE = re.compile(r"(OMP|MKL|OPENBLAS|KMP|GOMP)_|MXNET_(?!HOME|GLUON_REPO)")
 
 
 def find_python(python: str | os.PathLike[str] | None) -> str:
-    """Links are not followed: a virtual environment is known by the place of its link."""
+    """The interpreter's path. Following links would lead out of a virtual environment."""
     if python is None:
         return sys.executable
     name = os.path.expanduser(python)

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from typing import get_args
 
 from mxlint.verify.results import Measurement, Result, Verdict, VerifyError
+from mxlint.verify.timing.statistics import LAUNCH_NOISE
 
 VERDICTS: tuple[str, ...] = get_args(Verdict)
 _START_UP_NOISE = 0.5
 """Seconds by which two start-ups of one program may differ."""
-_TIMING_NOISE = 20
+_TIMING_NOISE = 100 * LAUNCH_NOISE
 """Percent by which an unproven slowdown may exceed the limit, and still pass as noise."""
 
 
@@ -38,7 +39,9 @@ class Gate:
     def failures(self, measurement: Measurement) -> list[str]:
         """A sentence for each result that fails or cannot be judged; empty for a pass."""
         faults = [
-            f"{each.title}: {why}" for each in _results(measurement) if (why := self._fault(each))
+            f"{each.title}: {why}"
+            for each in _results(measurement)
+            if (why := self._why_failed(each))
         ]
         return faults + self.unjudged(measurement)
 
@@ -46,28 +49,28 @@ class Gate:
         """A sentence for each result that lacks what the gate needs to pass or fail it."""
         if not self._verdicts and self._max_slowdown is None:
             return []
-        # Of verify's results, only the fixes that were run are the gate's business.
+        # For verify, the gate ignores the findings whose fixes were not run.
         tried = [e for e in _results(measurement) if e.equality or measurement.command == "compare"]
         limit = self._max_slowdown if measurement.command == "compare" else None
         return [
             f"{each.title}: the gate cannot judge it, since {why}"
             for each in tried
-            if not self._fault(each) and (why := _gap(each, limit))
+            if not self._why_failed(each) and (why := _why_unjudged(each, limit))
         ]
 
-    def _fault(self, result: Result) -> str | None:
+    def _why_failed(self, result: Result) -> str | None:
         if result.verdict in self._verdicts:
             return f"the verdict is {result.verdict}"
         # An interval that includes 1 may be noise, and a gate that fails at random gets removed.
         is_slower = result.verdict == "slower" or (result.interval and result.interval[1] < 1)
         if self._max_slowdown is not None and result.speedup and is_slower:
-            slowdown = 100 * (1 / result.speedup - 1)
+            slowdown = _slowdown_percent(result.speedup)
             if slowdown > self._max_slowdown:
                 return f"it takes {slowdown:.1f}% longer, and {self._max_slowdown:g}% is allowed"
         return None
 
 
-def _gap(result: Result, max_slowdown: float | None) -> str | None:
+def _why_unjudged(result: Result, max_slowdown: float | None) -> str | None:
     equality = result.equality
     if result.verdict not in ("changed", "broke"):
         if not (equality and equality.is_same):
@@ -78,7 +81,7 @@ def _gap(result: Result, max_slowdown: float | None) -> str | None:
         return None
     if result.speedup is None:
         return f"it could not be timed ({result.reason})"
-    slowdown = 100 * (1 / result.speedup - 1)
+    slowdown = _slowdown_percent(result.speedup)
     if slowdown > max_slowdown + _TIMING_NOISE:
         return f"it seems to take {slowdown:.0f}% longer, but the timings are too noisy to prove it"
     if result.has_known_end or not (result.old and result.new):
@@ -88,6 +91,10 @@ def _gap(result: Result, max_slowdown: float | None) -> str | None:
     if delay > allowed:
         return f"it starts {delay:.1f} seconds later, and the length of the job is not known"
     return None
+
+
+def _slowdown_percent(speedup: float) -> float:
+    return 100 * (1 / speedup - 1)
 
 
 def _results(measurement: Measurement) -> list[Result]:

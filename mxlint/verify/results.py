@@ -82,8 +82,7 @@ class Equality:
 
     steps: int
     compared: tuple[str, ...]
-    """Which of "printed text", "files", "exit status", "parameters", "outputs", "batches",
-    "values read" and "steps" there were."""
+    """The kinds of evidence, such as "printed text", "files", "parameters" or "outputs"."""
     relative_tolerance: float
     absolute_tolerance: float
     difference: Difference | None = None
@@ -111,7 +110,7 @@ class Failure:
 class Operator:
     name: str
     share: float
-    """Of all operator time, from 0 to 1."""
+    """Its share of all operator time, from 0 to 1."""
     seconds_per_step: float
     calls_per_step: float
 
@@ -125,7 +124,7 @@ class HotLine:
     cell: int | None
     source: str
     share: float
-    """Of the step, from 0 to 1. A line that waits for the engine is charged with the wait."""
+    """Its share of the step, from 0 to 1. This includes its waits for the engine."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +159,7 @@ class Result:
     cell: int | None = None
     """In a notebook, the cell (from 1) that `line` counts in."""
     speedup: float | None = None
-    """Of the whole job: old time over new. The old side has the fixes accepted before this one."""
+    """The old time of the whole job over the new. The old side has the earlier accepted fixes."""
     interval: tuple[float, float] | None = None
     """95% bounds of `speedup`."""
     old: Side | None = None
@@ -183,20 +182,20 @@ class Result:
     untested: tuple[str, ...] = ()
     """Places that are changed, or that use what a fix changes, and that never ran."""
     assumptions: tuple[str, ...] = ()
-    """All that the fix rests on. Those that are neither open nor guarded, this run has settled."""
+    """All that the fix assumes. This run has settled those that are neither open nor guarded."""
     open_assumptions: tuple[str, ...] = ()
     """The fix is accepted with one of these only under `--unsafe-fixes`."""
     guarded_assumptions: tuple[str, ...] = ()
     """The new code checks these, and otherwise does as before."""
     step_speedup: float | None = None
-    """Of one step alone."""
+    """The speed-up of one step alone."""
     step_interval: tuple[float, float] | None = None
     has_known_end: bool = True
     """If not, `speedup` is what the job tends to as it runs longer, and leaves out start-up."""
 
     @property
     def steps_to_repay(self) -> int | None:
-        """Steps until the gain has paid for a dearer first step; None if there is no gain."""
+        """Steps until the gain has paid for a slower first step; None if there is no gain."""
         old, new = self.old, self.new
         if self.verdict != "faster" or old is None or new is None:
             return None
@@ -204,11 +203,6 @@ class Result:
         if old.first_step_seconds is None or new.first_step_seconds is None or saved <= 0:
             return None
         return max(0, math.ceil((new.first_step_seconds - old.first_step_seconds) / saved))
-
-    @property
-    def best_possible_speedup(self) -> float | None:
-        """Always None: a share of the step is no bound, since the engine works meanwhile."""
-        return None
 
 
 @dataclass(frozen=True)

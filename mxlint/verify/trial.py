@@ -6,16 +6,16 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mxlint.verify.clocks import choose_pacing
-from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import UserProgram
-from mxlint.verify.reference import Proof, Reference, original_failed
-from mxlint.verify.rehearsal import Rehearsal
+from mxlint.verify.evidence.reference import Proof, Reference, original_failed
+from mxlint.verify.launch.process import ProgramFailed
+from mxlint.verify.launch.programs import UserProgram
+from mxlint.verify.launch.runner import Runner
+from mxlint.verify.rehearsal.clocks import choose_step_clocks
+from mxlint.verify.rehearsal.rehearse import Rehearsal
+from mxlint.verify.rehearsal.sources import Line, bodies_at, changed_lines, statements_at
 from mxlint.verify.results import Failure, Result
-from mxlint.verify.runner import Runner
-from mxlint.verify.sources import Line, bodies_at, changed_lines, statements_at
-from mxlint.verify.statistics import NO_GAIN, Estimate
-from mxlint.verify.timing import GivesUp, Stopwatch
+from mxlint.verify.timing.statistics import NO_GAIN, Estimate
+from mxlint.verify.timing.stopwatch import GivesUp, Stopwatch
 
 _MAY_FAIL_TOO = (
     "The original was stopped before its end, so it may fail in the same way; "
@@ -28,11 +28,11 @@ _NO_KNOWN_END = (
 
 
 class Proposal(NamedTuple):
-    blank: Result
-    """What to fill in."""
+    unmeasured: Result
+    """The result before any measuring, which the trial fills in."""
     program: UserProgram
     findings: Sequence[Line] = ()
-    """For a fix, the statements of the reference that it is about."""
+    """For a fix, the statements of its findings in the reference program."""
     changes_draws: bool = False
     is_fix: bool = False
 
@@ -46,9 +46,12 @@ def run_trial(
     runner: Runner, reference: Reference, proposal: Proposal, gives_up: GivesUp | None = None
 ) -> Outcome:
     """With `gives_up`, only a gain is of interest, so a program with other results is not timed."""
-    blank, label = proposal.blank, ", ".join(proposal.blank.codes) or proposal.blank.title
+    unmeasured, label = (
+        proposal.unmeasured,
+        ", ".join(proposal.unmeasured.codes) or proposal.unmeasured.title,
+    )
     if proposal.findings and not any(line in reference.rehearsal.ran for line in proposal.findings):
-        return Outcome(never_ran(blank, "its code was never reached", reference.rehearsal))
+        return Outcome(never_ran(unmeasured, "its code was never reached", reference.rehearsal))
     runner.progress(f"{label}: comparing results")
     try:
         proof = reference.prove(proposal.program)
@@ -59,9 +62,11 @@ def run_trial(
         if failed.program is reference.program:
             raise original_failed(failed) from None
         reason = f"the new program fails: {failed.failure.message}"
-        broken = dataclasses.replace(blank, verdict="broke", reason=reason, failure=failed.failure)
+        broken = dataclasses.replace(
+            unmeasured, verdict="broke", reason=reason, failure=failed.failure
+        )
         if not reference.rehearsal.is_finished:
-            broken = dataclasses.replace(broken, notes=(*blank.notes, _MAY_FAIL_TOO))
+            broken = dataclasses.replace(broken, notes=(*unmeasured.notes, _MAY_FAIL_TOO))
         return Outcome(broken)
 
 
@@ -74,25 +79,26 @@ def _judge_and_time(
     edited = statements_at(new.program, changed)
     affected = edited or bodies_at(new.program, changed)
     if proposal.is_fix and not difference and (why := _why_unused(new, affected)):
-        return never_ran(proposal.blank, why, new)
+        return never_ran(proposal.unmeasured, why, new)
     is_same = not (difference or judgement.doubt)
     result = dataclasses.replace(
-        proposal.blank,
+        proposal.unmeasured,
         equality=dataclasses.replace(judgement.equality, is_same=is_same),
         untested=tuple(new.program.place(*line) for line in edited if line not in new.ran),
-        notes=(*proposal.blank.notes, *judgement.notes, *_shortcuts(old)),
+        notes=(*proposal.unmeasured.notes, *judgement.notes, *_notes_on_cuts(old)),
     )
-    pacing = choose_pacing(old, new)
+    is_rejected = bool(difference) and not proposal.changes_draws
+
+    def stops_early(estimate: Estimate, spent: float) -> bool:
+        return is_rejected or bool(gives_up and gives_up(estimate, spent))
+
+    step_clocks = choose_step_clocks(old, new)
     estimate = None
-    if pacing and (not difference or proposal.changes_draws or not gives_up):
-        stopwatch = Stopwatch(runner, old, new, pacing, proof.plan.partners)
-        is_rejected = bool(difference) and not proposal.changes_draws
-        estimate = stopwatch.run(
-            label, lambda *so_far: is_rejected or bool(gives_up and gives_up(*so_far))
-        )
-        if estimate:
+    if step_clocks and not (is_rejected and gives_up):
+        stopwatch = Stopwatch(runner, old, new, step_clocks, proof.plan.matching_loops)
+        if estimate := stopwatch.run(label, stops_early):
             result = stopwatch.with_figures(result, estimate)
-            notes = pacing.describe(old), None if result.has_known_end else _NO_KNOWN_END
+            notes = step_clocks.describe(old), None if result.has_known_end else _NO_KNOWN_END
             result = dataclasses.replace(result, notes=(*result.notes, *filter(None, notes)))
     if difference:
         reason = f"{difference.what} differs"
@@ -107,7 +113,7 @@ def _judge_and_time(
     return _with_verdict(result, estimate, judgement.doubt)
 
 
-def _uses(new: Rehearsal, edited: Sequence[Line]) -> list[list[float]]:
+def _times_of_use(new: Rehearsal, edited: Sequence[Line]) -> list[list[float]]:
     """For each net or loader that the edited statements set up, when it was first and last used."""
     return [
         set_up.uses
@@ -119,25 +125,26 @@ def _uses(new: Rehearsal, edited: Sequence[Line]) -> list[list[float]]:
 def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
     if edited and not any(line in new.ran for line in edited):
         return "the code that it changes never ran"
-    uses = _uses(new, edited)
+    uses = _times_of_use(new, edited)
     return "the net or loader that it changes never ran" if uses and not any(uses) else None
 
 
-def _shortcuts(rehearsal: Rehearsal) -> list[str]:
+def _notes_on_cuts(rehearsal: Rehearsal) -> list[str]:
+    """Notes on what the rehearsal left out."""
     if not rehearsal.is_finished:
         return [
             "The end was not reached, so files were not compared; a larger --budget goes further."
         ]
     places = [rehearsal.program.place(*Line.parse(name)) for name in rehearsal.cuts]
-    return [f"Results were compared with the loops at {', '.join(places)} cut short."] * bool(
-        places
-    )
+    if not places:
+        return []
+    return [f"Results were compared with the loops at {', '.join(places)} cut short."]
 
 
-def never_ran(blank: Result, reason: str, rehearsal: Rehearsal) -> Result:
+def never_ran(unmeasured: Result, reason: str, rehearsal: Rehearsal) -> Result:
     if not rehearsal.is_finished:
         reason += " before the program was stopped; a larger --budget looks further"
-    return dataclasses.replace(blank, verdict="not-measured", reason=reason)
+    return dataclasses.replace(unmeasured, verdict="not-measured", reason=reason)
 
 
 def _with_verdict(result: Result, estimate: Estimate, doubt: str | None) -> Result:

@@ -15,9 +15,9 @@ import pytest
 
 import mxlint.verify.probe
 from mxlint.verify.isolation.policy import Isolation
+from mxlint.verify.launch.process import answers, launch
+from mxlint.verify.launch.programs import find_program
 from mxlint.verify.probe.messages import Rehearse
-from mxlint.verify.process import answers, launch
-from mxlint.verify.programs import find_program
 
 PROBE = Path(mxlint.verify.probe.__file__).parent
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "isolation"

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from mxlint.api import VerifyError, compare
-from mxlint.verify.piped_input import PipedInput
+from mxlint.verify.launch.piped_input import PipedInput
 
 
 @pytest.fixture

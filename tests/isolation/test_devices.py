@@ -9,16 +9,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from mxlint.verify import gpu
-from mxlint.verify.comparison import compare
-from mxlint.verify.leftovers import remove_shared_memory
+from mxlint.api import compare
+from mxlint.verify.launch import gpu
+from mxlint.verify.launch.cleanup import remove_shared_memory
+from mxlint.verify.launch.process import ProgramFailed
+from mxlint.verify.launch.programs import find_program
+from mxlint.verify.launch.runner import Runner
 from mxlint.verify.probe import cuda
 from mxlint.verify.probe.messages import DeviceUsed, Rehearse
-from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import find_program
-from mxlint.verify.rehearsal import rehearse
+from mxlint.verify.rehearsal.rehearse import rehearse
 from mxlint.verify.results import VerifyError
-from mxlint.verify.runner import Runner
 
 
 @pytest.fixture

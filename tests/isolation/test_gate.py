@@ -8,9 +8,9 @@ import pytest
 
 from mxlint.api import Gate, Measurement, VerifyError
 from mxlint.cli import main
-from mxlint.verify.programs import find_program
+from mxlint.verify.launch.git_revisions import at_revision
+from mxlint.verify.launch.programs import find_program
 from mxlint.verify.results import Environment, Equality, Result
-from mxlint.verify.revisions import at_revision
 
 ENVIRONMENT = Environment("python", "3.11", "1.9.1", "1.23", "cpu(0)", "CPU", 2, "Linux")
 

@@ -218,8 +218,8 @@ def test_an_unprivileged_user_is_kept_off_the_network(programs, services, requir
             os.chown(path, 65534, 65534)
         driver = """import sys
 from mxlint.verify.probe.messages import Rehearse
-from mxlint.verify.process import answers, launch
-from mxlint.verify.programs import find_program
+from mxlint.verify.launch.process import answers, launch
+from mxlint.verify.launch.programs import find_program
 for name in ("reaches_out.py", "own_servers.py"):
     program = find_program(name, sys.executable, sys.argv[1:])
     with launch(program, "cpu", 120, Rehearse({}, 60)) as process:

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import find_program
-from mxlint.verify.reference import Reference
+from mxlint.verify.evidence.reference import Reference
+from mxlint.verify.launch.process import ProgramFailed
+from mxlint.verify.launch.programs import find_program
+from mxlint.verify.launch.runner import Runner
 from mxlint.verify.results import VerifyError
-from mxlint.verify.runner import Runner
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the guard needs Linux")
 
@@ -107,7 +107,7 @@ def test_a_download_is_an_error(program, runner, registry, before):
     ids=["sleeping", "spinning", "in a thread"],
 )
 def test_endless_retries_after_the_work_are_ended(program, runner, monkeypatch, retries):
-    monkeypatch.setattr("mxlint.verify.process.RETRYING_SILENCE", 1)
+    monkeypatch.setattr("mxlint.verify.launch.process.RETRYING_SILENCE", 1)
     monkeypatch.setattr("mxlint.verify.isolation.guard.ENDLESS_ATTEMPTS", 200)
     rehearsal = Reference.of(runner, program(WORK + retries)).rehearsal
     assert rehearsal.is_finished and rehearsal.ending.files

@@ -10,17 +10,25 @@ from mxlint import api
 from mxlint.cli import main
 
 RELEASED = json.loads((PROJECT.parent / "interface.json").read_text())
+REMOVED = {
+    # It was always null. `share_of_step` remains.
+    "Measurement.combined.best_possible_speedup",
+    "Measurement.results.best_possible_speedup",
+    "compare.results.best_possible_speedup",
+}
+"""Removed on purpose. CHANGELOG.md gives the upgrade step for each."""
 
 
 @pytest.mark.parametrize("part", PARTS)
-def test_nothing_is_renamed_or_removed(part):
+def test_nothing_is_renamed_or_removed_by_accident(part):
     # The docs show a fix's fields by name only.
     promised = {each for each in RELEASED[part] if ".finding.fix[" not in each}
-    assert promised - set(PARTS[part]()) == set()
+    assert promised - set(PARTS[part]()) == promised & REMOVED
 
 
 def test_a_measurement_keeps_its_json_keys(mxnet_python):
-    assert set(RELEASED["measurement"]) - set(measurement_keys(mxnet_python)) == set()
+    promised = set(RELEASED["measurement"])
+    assert promised - set(measurement_keys(mxnet_python)) == promised & REMOVED
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from mxlint.verify.programs import find_program
-from mxlint.verify.reference import Reference
-from mxlint.verify.runner import Runner
-from mxlint.verify.statistics import Estimate
+from mxlint.verify.evidence.reference import Reference
+from mxlint.verify.launch.programs import find_program
+from mxlint.verify.launch.runner import Runner
+from mxlint.verify.timing.statistics import Estimate
 
 PROGRAMS = Path(__file__).parents[2] / "fixtures" / "programs"
 

@@ -2,11 +2,11 @@
 
 import pytest
 
+from mxlint.api import verify
 from mxlint.findings import Assumption
-from mxlint.verify.assumptions import Grounds, with_assumptions
+from mxlint.verify.rehearsal.sources import Line
 from mxlint.verify.results import Equality, Result
-from mxlint.verify.sources import Line
-from mxlint.verify.verification import verify
+from mxlint.verify.search.assumptions import Preconditions, with_assumptions
 
 PROGRAM = """\
 import helper, sibling, mxnet as mx
@@ -25,8 +25,8 @@ def test_a_run_settles_only_what_it_has_tested(mxnet_python, folder, reference):
 
     def left_open(*assumptions, affected=(), is_same=True):
         equality = Equality(1, ("printed text",), 0, 0, is_same=is_same)
-        blank = Result((), "train.py", 2, "", "faster", "", equality=equality)
-        result = with_assumptions(blank, Grounds(assumptions, affected), old)
+        unmeasured = Result((), "train.py", 2, "", "faster", "", equality=equality)
+        result = with_assumptions(unmeasured, Preconditions(assumptions, affected), old)
         assert set(result.open_assumptions) <= set(result.assumptions)
         return list(result.open_assumptions)
 

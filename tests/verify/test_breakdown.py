@@ -1,6 +1,6 @@
 import pytest
 
-from mxlint.verify.breakdown import operator_label
+from mxlint.verify.timing.breakdown import operator_label
 
 
 @pytest.mark.parametrize(

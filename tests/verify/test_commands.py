@@ -1,4 +1,4 @@
-"""verify and compare from end to end. A verdict on speed is asserted only for a large gain."""
+"""verify and compare from end to end. A verdict on speed is asserted only if sleeps decide it."""
 
 import dataclasses
 import json
@@ -9,12 +9,11 @@ import sys
 
 import pytest
 
+from mxlint.api import compare, verify
 from mxlint.cli import main
-from mxlint.verify.comparison import compare
-from mxlint.verify.process import OutOfTime
+from mxlint.verify.launch.process import OutOfTime
 from mxlint.verify.results import Interrupted
-from mxlint.verify.statistics import Estimate
-from mxlint.verify.verification import verify
+from mxlint.verify.timing.statistics import Estimate
 
 EQUAL = ("faster", "slower", "no-gain", "inconclusive")
 
@@ -49,11 +48,31 @@ def test_an_endless_destructive_gpu_script_is_measured_and_untouched(mxnet_pytho
     assert "ran on the CPU" in report["notes"][0]
 
 
-def test_batching_between_two_epochs_is_faster(mxnet_python, folder, copy, monkeypatch):
-    monkeypatch.setattr("mxlint.verify.tuning.values_to_try", lambda *args: [])
+@pytest.mark.usefixtures("everything_is_faster")
+def test_batching_between_two_epochs_is_compared_and_timed(mxnet_python, copy, monkeypatch):
+    monkeypatch.setattr("mxlint.verify.search.tuning.values_to_try", lambda *args: [])
     name = copy("kinds/scores_after_each_epoch.py")
     [result] = verify(name, select=["MX407"], python=mxnet_python, budget=15).results
-    assert (result.codes, result.verdict) == (("MX407",), "faster")
+    assert result.codes == ("MX407",) and "in_batches(" in result.diff
+    assert result.equality.is_same and result.pairs > 0
+
+
+SLEEPS = """\
+import time
+import mxnet as mx
+net = mx.gluon.nn.Dense(1)
+net.initialize()
+for step in range(100000):
+    time.sleep({})
+    print(net(mx.nd.ones((1, 2))).asscalar())
+"""
+
+
+def test_a_program_without_the_long_sleep_is_faster(mxnet_python, folder):
+    (folder / "old.py").write_text(SLEEPS.format(0.3))
+    (folder / "new.py").write_text(SLEEPS.format(0.001))
+    [result] = compare("old.py", "new.py", python=mxnet_python, profile=False).results
+    assert result.verdict == "faster"
 
 
 def test_a_fix_to_a_class_that_is_never_built_is_not_timed(mxnet_python, folder):
@@ -100,6 +119,19 @@ def test_fixes_in_an_imported_module_are_combined(mxnet_python, folder, copy):
     assert report.combined.equality.difference is None
     assert report.combined.diff.count(".hybridize(") >= 2
     assert report.written == ("package/phases.py",)
+
+
+@pytest.mark.usefixtures("everything_is_faster")
+def test_combined_fixes_leave_untested_what_each_of_them_does(mxnet_python, folder, copy):
+    name = copy("kinds/two_phases.py", ("request < 0", "request >= 0"), ("(150)", "(40)"))
+    text = (
+        folder / name
+    ).read_text() + "if request < 0:\n    deep.inspect()\n    spare.inspect()\n"
+    (folder / name).write_text(text)
+    report = verify(name, select=["MX101"], python=mxnet_python, unsafe_fixes=True)
+    first, second = (result.untested for result in report.results)
+    assert first and second and set(first).isdisjoint(second)
+    assert report.combined.untested == first + second
 
 
 def test_fixes_that_gain_nothing_alone_are_tried_together(mxnet_python, folder, copy, monkeypatch):
@@ -171,7 +203,7 @@ def test_findings_with_no_fix_get_their_share(mxnet_python, copy):
     unfixable = ("x[i] * 2", "nd.relu(x[i]) * 2")
     report = verify(copy("kinds/elements.py", unfixable), select=["MX204"], python=mxnet_python)
     [result] = report.results
-    assert (result.verdict, result.best_possible_speedup) == ("not-measured", None)
+    assert result.verdict == "not-measured"
     assert 0 < result.share_of_step <= 1
     assert report.profile.lines[0].source == "doubled[i] = nd.relu(x[i]) * 2"
     profile = report.profile
@@ -192,12 +224,13 @@ def test_sides_that_need_one_port_run_in_sequence(mxnet_python, folder, programs
     assert "one after the other" in report.notes[0]
 
 
-def test_a_two_hundredth_of_the_net_calls_is_faster(mxnet_python, copy):
+@pytest.mark.usefixtures("everything_is_faster")
+def test_a_step_has_the_same_samples_however_they_are_batched(mxnet_python, copy):
     source = "kinds/scoring_job.py"
     by_row = "np.array([net(nd.array(row[None]))[0].asscalar() for row in rows])"
     batched = copy(source, (by_row, "net(nd.array(rows)).asnumpy()[:, 0]"))
     [result] = compare(copy(source), batched, python=mxnet_python, profile=False).results
-    assert result.verdict == "faster"
+    assert result.equality.is_same
     assert {"printed text", "files"} <= set(result.equality.compared)
     for side in (result.old, result.new):
         assert side.samples_per_second * side.step_seconds == pytest.approx(200)
@@ -232,7 +265,7 @@ def test_the_loss_is_tried_where_python_is_slow(
     mxnet_python, copy, monkeypatch, least_share, ignore, codes
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setattr("mxlint.verify.search.MOSTLY", least_share)
+    monkeypatch.setattr("mxlint.verify.search.strategy.PYTHON_BOUND_SHARE", least_share)
     report = verify(copy("../MX112/pair/slow.py"), python=mxnet_python, budget=2, ignore=ignore)
     assert [each.codes for each in report.results] == codes
     assert ("loss_fn.hybridize(" in report.diff) == bool(codes)

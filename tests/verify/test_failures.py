@@ -10,14 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from mxlint.api import compare, verify
 from mxlint.cli import main
-from mxlint.verify.comparison import compare
+from mxlint.verify.launch.process import ProgramFailed, answers, launch
+from mxlint.verify.launch.process_tree import ProcessTree
+from mxlint.verify.launch.programs import find_program
 from mxlint.verify.probe.messages import Rehearse
-from mxlint.verify.process import ProgramFailed, answers, launch
-from mxlint.verify.process_tree import ProcessTree
-from mxlint.verify.programs import find_program
 from mxlint.verify.results import VerifyError
-from mxlint.verify.verification import verify
 
 
 def processes_in(folder):
@@ -57,7 +56,7 @@ def test_a_failing_original_names_its_line(mxnet_python, folder, line, message):
 
 
 def test_a_hang_names_its_line(mxnet_python, folder, monkeypatch):
-    monkeypatch.setattr("mxlint.verify.process.IMPORT_SECONDS", 0)
+    monkeypatch.setattr("mxlint.verify.launch.process.IMPORT_SECONDS", 0)
     (folder / "hängt 停.py").write_text(
         "import time\nopen('/dev/stderr', 'w').write('!')\ntime.sleep(999)\n"
     )

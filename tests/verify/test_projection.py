@@ -2,12 +2,12 @@
 
 import pytest
 
-from mxlint.verify.comparison import compare
-from mxlint.verify.lengths import count_passes
+from mxlint.api import compare
+from mxlint.verify.launch.runner import Runner
 from mxlint.verify.probe.messages import Count, Occasion, ShortRun
-from mxlint.verify.projection import Window, has_end, projected, stretches_of
-from mxlint.verify.runner import Runner
-from mxlint.verify.shortening import Partners
+from mxlint.verify.timing.loop_lengths import count_iterations
+from mxlint.verify.timing.projection import Window, has_end, projected, weighted_windows
+from mxlint.verify.timing.shortening import LoopPair
 
 
 def run(loop, began, ended, length):
@@ -16,8 +16,8 @@ def run(loop, began, ended, length):
 
 
 def job(seconds, *events, counts=(), beyond=1):
-    stretches = stretches_of(events, {each.loop: each for each in counts}, beyond)
-    return projected(Window(0, seconds), stretches)
+    weighted = weighted_windows(events, {each.loop: each for each in counts}, beyond)
+    return projected(Window(0, seconds), weighted)
 
 
 def test_start_up_and_saving_count_once_and_passes_by_their_number():
@@ -82,8 +82,8 @@ while True:
 def test_the_passes_of_loops_without_a_length_are_counted(mxnet_python, folder, reference):
     (folder / "loops.py").write_text(LOOPS)
     old = reference(mxnet_python, "loops.py", budget=10).rehearsal
-    loops = [Partners(name, name, cut, cut) for name, cut in old.cuts.items()]
-    counts, _ = count_passes(Runner("auto", 10, print), old, old, loops)
+    loops = [LoopPair(name, name, cut, cut) for name, cut in old.cuts.items()]
+    counts, _ = count_iterations(Runner("auto", 40, print), old, old, loops)
     found = [each.passes if each.is_exact else None for each in counts.values()]
     assert found == [300, pytest.approx(1000, abs=1), 5000, 800, None]
 
@@ -105,7 +105,7 @@ for step in range(5000):
 
 def test_preparation_and_rare_saves_are_part_of_the_job(mxnet_python, folder, monkeypatch):
     """A sleep is never too short, so these bounds hold on any machine."""
-    monkeypatch.setattr("mxlint.verify.statistics.Estimate.is_clear", True)
+    monkeypatch.setattr("mxlint.verify.timing.statistics.Estimate.is_clear", True)
     (folder / "old.py").write_text(JOB.format(2, 1))
     (folder / "new.py").write_text(JOB.format(0, 0))
     [result] = compare("old.py", "new.py", python=mxnet_python, budget=5, profile=False).results
@@ -113,6 +113,34 @@ def test_preparation_and_rare_saves_are_part_of_the_job(mxnet_python, folder, mo
     assert result.old.start_up_seconds > 2
     assert result.old.job_seconds > 2 + 5000 * 0.002 + 5 * 1
     assert result.new.job_seconds > 5000 * 0.002
+
+
+SCORES_BETWEEN_EPOCHS = """\
+import time
+import mxnet as mx
+net = mx.gluon.nn.Dense(1)
+net.initialize()
+trainer = mx.gluon.Trainer(net.collect_params(), "sgd")
+for epoch in range(100):
+    for step in range(10):
+        with mx.autograd.record():
+            loss = net(mx.nd.ones((4, 2))).square()
+        loss.backward()
+        trainer.step(4)
+    for row in range(2000):
+        time.sleep({})
+        score = net(mx.nd.ones((1, 2))).asscalar()
+    print(score)
+"""
+
+
+def test_scoring_between_two_epochs_counts_for_every_epoch(mxnet_python, folder, monkeypatch):
+    """A sleep is never too short, so this bound holds on any machine."""
+    monkeypatch.setattr("mxlint.verify.timing.statistics.Estimate.is_clear", True)
+    (folder / "old.py").write_text(SCORES_BETWEEN_EPOCHS.format(0.01))
+    (folder / "new.py").write_text(SCORES_BETWEEN_EPOCHS.format(0))
+    [result] = compare("old.py", "new.py", python=mxnet_python, budget=10, profile=False).results
+    assert result.old.job_seconds > 100 * 2000 * 0.01
 
 
 WORK_BY_WEIGHTS = """\
@@ -137,7 +165,7 @@ for step in range(8):
 def test_timing_keeps_the_weights_that_both_programs_draw(
     order, is_plain, mxnet_python, folder, monkeypatch
 ):
-    monkeypatch.setattr("mxlint.verify.statistics.Estimate.is_clear", True)
+    monkeypatch.setattr("mxlint.verify.timing.statistics.Estimate.is_clear", True)
     (folder / "old.py").write_text(WORK_BY_WEIGHTS.format("first, second"))
     (folder / "new.py").write_text(WORK_BY_WEIGHTS.format(order))
     [result] = compare("old.py", "new.py", python=mxnet_python, budget=5, profile=False).results

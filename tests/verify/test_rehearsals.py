@@ -2,9 +2,9 @@
 
 import pytest
 
-from mxlint.verify.process import ProgramFailed
-from mxlint.verify.programs import find_program
-from mxlint.verify.sources import match_loops
+from mxlint.verify.launch.process import ProgramFailed
+from mxlint.verify.launch.programs import find_program
+from mxlint.verify.rehearsal.loop_matching import match_loops
 
 STATIC = ("Xavier())\n", "Xavier())\nnet.hybridize(static_alloc=True, static_shape=True)\n")
 SCORING = """\

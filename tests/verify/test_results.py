@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from mxlint.verify.clocks import Clock, choose_pacing
+from mxlint.verify.rehearsal.clocks import Clock, choose_step_clocks
 
 TOWERS = "workloads/two_towers.py"
 HYBRIDIZE = ("x = nd.random", "net.hybridize()\nx = nd.random")
 
 
 def pacing_of(proof):
-    return choose_pacing(proof.old, proof.new)
+    return choose_step_clocks(proof.old, proof.new)
 
 
 def is_same(proof):

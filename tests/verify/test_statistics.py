@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from mxlint.verify.schedule import Schedule
-from mxlint.verify.statistics import estimate, t_quantile
+from mxlint.verify.timing.schedule import Schedule
+from mxlint.verify.timing.statistics import estimate, t_quantile
 
 
 def simulate(rng, speedup, launch_spread, launches):
@@ -69,6 +69,6 @@ def test_a_disturbance_is_mended_and_a_recurring_cost_is_kept():
 @pytest.mark.parametrize("available", [2, 3, 10, 60])
 def test_turns_fit_into_a_short_program(available):
     schedule = Schedule(available, warm_up=(available - 1) // 5)
-    schedule.settle([0.001])
+    schedule.choose_turn_length([0.001])
     assert schedule.steps >= 1
     assert 1 + schedule.warm_up + int(schedule.most_turns) * schedule.steps <= available

@@ -13,11 +13,11 @@ from mxlint.engine.records import finding_from
 from mxlint.engine.settings import load_settings
 from mxlint.findings import Edit, Fix, Span
 from mxlint.source.document import document_from_text
-from mxlint.verify import tuning
-from mxlint.verify.editions import Editor
-from mxlint.verify.programs import find_program
-from mxlint.verify.sources import Line
-from mxlint.verify.tunables import change_numbers
+from mxlint.verify.launch.programs import find_program
+from mxlint.verify.rehearsal.sources import Line
+from mxlint.verify.search import tuning
+from mxlint.verify.search.tunables import change_numbers
+from mxlint.verify.search.variants import Editor
 
 SCORING = """\
 import mxnet as mx
@@ -50,18 +50,18 @@ def fixed(folder):
         settings = load_settings(program.path, select=[code], no_cache=True)
         editor = Editor(program, Checker(settings, jobs=1), ())
         [candidate] = editor.candidates(editor.original)
-        return editor, candidate, editor.apply(editor.original, candidate).edition
+        return editor, candidate, editor.apply(editor.original, candidate).variant
 
     return fix
 
 
-def text_of(edition):
-    [document] = edition.documents.values()
+def text_of(variant):
+    [document] = variant.documents.values()
     return document.text
 
 
-def changed(editor, edition, fix):
-    return editor.apply(edition, editor.tweaked(edition, fix)).edition
+def changed(editor, variant, fix):
+    return editor.apply(variant, editor.tweaked(variant, fix)).variant
 
 
 def test_a_larger_batch_changes_only_the_size_that_the_fix_wrote(fixed, folder):
@@ -86,7 +86,7 @@ def test_a_number_that_a_later_fix_overwrites_is_not_tuned(fixed):
 def test_a_fix_asks_for_no_more_workers_than_cores(fixed, monkeypatch):
     monkeypatch.setattr(tuning, "cpu_count", lambda: 3)
     _, candidate, loading = fixed(LOADING, "MX301")
-    assert candidate.blank.title == "Load with 3 workers"
+    assert candidate.unmeasured.title == "Load with 3 workers"
     assert "batch_size=4, num_workers=usable_workers(3))" in text_of(loading)
     assert "dict(num_workers=4)" in text_of(loading)
     assert not list(tuning.values_to_try(loading.numbers, None))
@@ -106,7 +106,7 @@ def test_more_workers_are_tried_one_count_after_the_other(fixed, monkeypatch):
 
 def test_a_tunable_number_survives_the_cache(fixed):
     _, candidate, _ = fixed(SCORING, "MX407")
-    finding = candidate.spots[0].diagnostic.finding
+    finding = candidate.findings[0].diagnostic.finding
     assert finding.fix.tunable.places
     assert finding_from(json.loads(json.dumps(finding))) == finding
 

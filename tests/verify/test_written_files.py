@@ -1,6 +1,6 @@
 """Written files are compared in full: whole numbers and text exactly, floats within rounding."""
 
-from mxlint.verify.evidence.observable import compare_endings
+from mxlint.verify.evidence.files import compare_endings
 
 SOURCE = "kinds/many_formats.py"
 ROUNDED = ("rounding = 1", "rounding = 1 + 1e-6")

@@ -42,10 +42,12 @@ def _overview(report: Measurement, paint: Palette) -> Iterator[str]:
         rows.append((subject, where, *gains, verdict, wording.writing(report, result)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for index, row in enumerate(rows):
-        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        cells[2:4] = row[2].rjust(widths[2]), row[3].rjust(widths[3])
-        if style := _VERDICT_STYLES.get(row[4]):
-            cells[4] = paint(style, row[4]) + cells[4][len(row[4]) :]
+        subject, where, job, step, verdict, written = row
+        padding = " " * (widths[4] - len(verdict))
+        if style := _VERDICT_STYLES.get(verdict):
+            verdict = paint(style, verdict)
+        cells = [subject.ljust(widths[0]), where.ljust(widths[1])]
+        cells += [job.rjust(widths[2]), step.rjust(widths[3]), verdict + padding, written]
         line = f"  {'  '.join(cells)}".rstrip()
         yield line if index else paint("dim", line)
 
@@ -85,7 +87,8 @@ def _profile(profile: Profile, paint: Palette) -> Iterator[str]:
     if lines := wording.hot_lines(profile):
         width = max(len(place) for _, place, _ in lines)
         yield ""
-        yield from (printable(f"  {a:>4}  {b:<{width}}  {c}") for a, b, c in lines)
+        for percent, place, source in lines:
+            yield printable(f"  {percent:>4}  {place:<{width}}  {source}")
         yield ""
     yield from _facts(
         [wording.Fact(row[0], row[1]) for row in wording.figures(profile.side)], paint

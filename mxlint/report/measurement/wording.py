@@ -22,6 +22,8 @@ from mxlint.verify.results import (
 INPUT_BOUND = "The program mostly waits for data, so no hybridizing will help it."
 OPERATOR_HEADINGS = ("operator", "share", "time per step", "calls per step")
 _LONG_SECONDS = 120
+_MOST_UNTESTED_NAMED = 5
+_LONGEST_SOURCE = 100
 
 
 class Fact(NamedTuple):
@@ -104,6 +106,7 @@ def diff_lines(result: Result) -> Iterator[tuple[str, str]]:
     lines = result.diff.replace("\r\n", "\n").rstrip("\n").split("\n") if result.diff else []
     for index, line in enumerate(lines):
         kind = {"+": "added", "-": "removed", "@": "hunk"}.get(line[:1], "context")
+        # A file's header is "---", "+++" and then a hunk. A changed line may begin like that too.
         starts = "".join(each[:3] for each in lines[max(0, index - 1) : index + 3])
         if line.startswith(("--- ", "+++ ")) and "---+++@@ " in starts:
             kind = "file"
@@ -141,8 +144,10 @@ def figures(*sides: Side | None) -> list[tuple[str, ...]]:
 def untested(result: Result) -> str:
     if not result.untested or result.verdict in ("changed", "broke"):
         return ""
-    more = f" and {len(result.untested) - 5} more" if len(result.untested) > 5 else ""
-    places = ", ".join(result.untested[:5]) + more
+    others = len(result.untested) - _MOST_UNTESTED_NAMED
+    places = ", ".join(result.untested[:_MOST_UNTESTED_NAMED])
+    if others > 0:
+        places += f" and {others} more"
     return f"Not fully tested: {places} never ran, and would run changed code or use its objects."
 
 
@@ -220,7 +225,7 @@ def time_split(profile: Profile) -> list[tuple[str, float, str]]:
 
 def hot_lines(profile: Profile) -> list[tuple[str, str, str]]:
     """The share of the step, the place and the source of each hot line."""
-    return [(percent(it.share), place(it), it.source[:100]) for it in profile.lines]
+    return [(percent(it.share), place(it), it.source[:_LONGEST_SOURCE]) for it in profile.lines]
 
 
 def operators(profile: Profile) -> list[tuple[str, ...]]:

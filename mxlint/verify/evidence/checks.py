@@ -6,10 +6,13 @@ import math
 from typing import NamedTuple
 
 from mxlint.verify.probe.messages import Fingerprint
+from mxlint.verify.rehearsal.rehearse import Rehearsal
 
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-6
 SMALLEST_SIZE = ABSOLUTE_TOLERANCE / RELATIVE_TOLERANCE
+"""Errors are relative to a value's size, or to this if the value is smaller."""
 COARSE_SLACK = 20
+"""Half precision may differ this many times as much."""
 
 OUTPUTS, PARAMETERS, TEXT, FILES = "outputs", "parameters", "printed text", "files"
 BATCHES, READS, STEPS, STATUS = "batches", "values read", "steps", "exit status"
@@ -17,7 +20,7 @@ BATCHES, READS, STEPS, STATUS = "batches", "values read", "steps", "exit status"
 
 class Distance(NamedTuple):
     error: float
-    """Relative to the values' size; infinite if they differ in form."""
+    """Relative to the values' size; infinite if they differ in shape or cannot be subtracted."""
     old: str = ""
     new: str = ""
 
@@ -30,11 +33,15 @@ class Moment(NamedTuple):
 
 
 class Check(NamedTuple):
+    """The comparison of one old value with one new value."""
+
     kind: str
+    """The kind of evidence, as reports list it."""
     subject: object
     """Checks of one subject, such as one parameter or one printed column, share their noise."""
     moment: Moment
     what: str
+    """Names the value in a report, which says "... differs"."""
     distance: Distance
     tolerance: float = RELATIVE_TOLERANCE
     is_result: bool = True
@@ -66,3 +73,7 @@ def relative_error(old: float, new: float, size: float) -> float:
     if math.isfinite(old) and math.isfinite(new):
         return abs(old - new) / max(size, abs(old))
     return 0.0 if repr(old) == repr(new) else math.inf
+
+
+def at_end(rehearsal: Rehearsal) -> Moment:
+    return Moment(rehearsal.record.end, rehearsal.updates)

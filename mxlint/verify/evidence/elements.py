@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-import mmap
 import operator
 import struct
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from mxlint.verify.evidence.checks import (
@@ -19,9 +17,8 @@ from mxlint.verify.evidence.checks import (
     relative_error,
 )
 from mxlint.verify.probe.messages import StoredArray
+from mxlint.verify.rehearsal.rehearse import Values
 
-Values = bytes | mmap.mmap
-"""What the probe's `ValueWriter` wrote."""
 _CHUNK = 1 << 14
 
 
@@ -42,15 +39,9 @@ class _Chunks(NamedTuple):
 
     def distance(self, error: float, index: int) -> Distance:
         place = self.start + index
-        return Distance(error, *(f"{side[index]:.9g} at element {place}" for side in self[1:]))
-
-
-def open_values(path: Path) -> Values:
-    """Mapped, so the values outlast the scratch folder and leave nothing behind."""
-    if not path.exists() or not path.stat().st_size:
-        return b""
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return Distance(
+            error, *(f"{side[index]:.9g} at element {place}" for side in (self.old, self.new))
+        )
 
 
 def between_elements(old: Elements, new: Elements) -> tuple[Distance, float]:
@@ -81,10 +72,12 @@ def _numbers(data: bytes, array: StoredArray) -> Sequence[float]:
 
 
 def _share_that_differs(chunks: Iterator[_Chunks], count: int) -> Distance:
-    """A share, so that a few classes which vary by themselves excuse no wholesale change."""
+    """The share of differing integers: if a few vary between runs, many differing still counts."""
     differing, first = 0, Distance(0.0)
     for chunk in chunks:
-        indices = list(itertools.compress(itertools.count(), map(operator.ne, *chunk[1:])))
+        indices = list(
+            itertools.compress(itertools.count(), map(operator.ne, chunk.old, chunk.new))
+        )
         if indices and not differing:
             first = chunk.distance(0.0, indices[0])
         differing += len(indices)
@@ -98,7 +91,7 @@ def _worst_element(chunks: Iterator[_Chunks], size: float) -> Distance:
         if math.isfinite(sum(gaps)) and max(gaps) <= worst.error * size:
             continue
         least = worst.error * size
-        suspects = [index for index, gap in enumerate(gaps) if not gap <= least]
+        suspects = [index for index, gap in enumerate(gaps) if not gap <= least]  # NaN too
         for index in suspects:
             error = relative_error(chunk.old[index], chunk.new[index], size)
             if error > worst.error:
@@ -107,7 +100,7 @@ def _worst_element(chunks: Iterator[_Chunks], size: float) -> Distance:
 
 
 def _between_pictures(chunks: Iterator[_Chunks], old: StoredArray) -> Distance:
-    """Rounding moves a few pixels a little. It moves none far, and not all of them."""
+    """Rounding changes a few pixels slightly, so both the mean and the largest gap are limited."""
     total, widest, worst = 0.0, 0.0, Distance(0.0)
     for chunk in chunks:
         gaps = list(map(abs, map(operator.sub, chunk.old, chunk.new)))

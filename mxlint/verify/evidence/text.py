@@ -1,4 +1,4 @@
-"""Compares lines of text by value, apart from what is about the run and not its results."""
+"""Compares lines of text by value, ignoring times, speeds and addresses."""
 
 from __future__ import annotations
 
@@ -37,6 +37,10 @@ _TIME_AFTER = re.compile(
 )
 _LINES_AT_ONCE = 5000
 _LONGEST_SHOWN = 200
+_LABEL_LENGTH = 40
+"""How far before a number a word such as "elapsed" is looked for."""
+_ROUNDING_MARGIN = 1.01
+"""Slightly more than one last digit, since the difference is computed in floats."""
 _FEWEST_COUNTS, _LARGEST_COUNT = 3, 1 << 24
 """A column of whole numbers holds classes or ids, even if they are printed as `7.0`."""
 
@@ -72,7 +76,7 @@ def _parse(line: TextLine) -> _Parsed:
 
 
 def _is_timing(text: str, number: re.Match[str]) -> bool:
-    before = text[max(0, number.start() - 40) : number.start()]
+    before = text[max(0, number.start() - _LABEL_LENGTH) : number.start()]
     return bool(_TIME_BEFORE.search(before) or _TIME_AFTER.match(text, number.end()))
 
 
@@ -85,9 +89,9 @@ def compare_lines(
     for start in range(0, len(old), _LINES_AT_ONCE):
         mine, theirs = (side[start : start + _LINES_AT_ONCE] for side in (old, new))
         if not start:
-            yield from _compare_stretch(kind, place, mine, theirs)
+            yield from _compare_block(kind, place, mine, theirs)
         elif [line.text for line in mine] != [line.text for line in theirs]:
-            yield from _worst_of_each_subject(_compare_stretch(kind, place, mine, theirs))
+            yield from _worst_of_each_subject(_compare_block(kind, place, mine, theirs))
     if old or new:
         extra = new[len(old)].text[:_LONGEST_SHOWN] if len(new) > len(old) else None
         distance = Distance(0.0) if extra is None else Distance(math.inf, "(nothing)", extra)
@@ -96,15 +100,15 @@ def compare_lines(
 
 
 def _worst_of_each_subject(checks: Iterable[Check]) -> Iterable[Check]:
-    """A check for every number of a long text would fill the memory."""
+    """Keep one check for each subject: one for every number of a long text would fill memory."""
     ascending = sorted(checks, key=lambda check: check.distance.error - check.tolerance)
     return {check.subject: check for check in ascending}.values()
 
 
-def _compare_stretch(
+def _compare_block(
     kind: str, place: str, mine: Sequence[TextLine], theirs: Sequence[TextLine]
 ) -> Iterator[Check]:
-    """Lines of one form are paired in order, so one that comes and goes upsets no others."""
+    """Lines of one form are paired in order, so an extra line does not shift the others."""
     old, new = list(map(_parse, mine)), list(map(_parse, theirs))
     old_forms, new_forms = _by_form(old), _by_form(new)
     for form, lines in old_forms.items():
@@ -127,7 +131,7 @@ def _compare_stretch(
 def _compare_numbers(
     kind: str, place: str, old: Sequence[_Parsed], new: Sequence[_Parsed]
 ) -> Iterator[Check]:
-    """Of lines that have one form."""
+    """Compare the numbers in lines that are otherwise the same."""
     columns = [_Column(each) for each in zip(*(line.numbers for line in old), strict=False)]
     for line, other in zip(old, new, strict=False):
         cells = zip(columns, line.numbers, other.numbers, strict=False)
@@ -157,7 +161,7 @@ class _Column:
 
     def __init__(self, numbers: Sequence[str | None]) -> None:
         values = [value for each in numbers if each and math.isfinite(value := float(each))]
-        # A value near zero carries the rounding of its larger fellows.
+        # A value near zero has as much rounding error as the column's larger values.
         self._size = max(median(map(abs, values or [0])), SMALLEST_SIZE)
         is_counter = values == sorted(values) or values == sorted(values, reverse=True)
         self.is_result = any(_has_fraction(each or "") for each in numbers) or not is_counter
@@ -175,12 +179,10 @@ class _Column:
 
     def _beyond_rounding(self, old: str, new: str) -> float:
         error = relative_error(float(old), float(new), self._size)
-        rounding = 1.01 * min(_last_digit(old), _last_digit(new))
-        return (
-            max(0.0, error - rounding / max(self._size, abs(float(old))))
-            if error < math.inf
-            else error
-        )
+        rounding = _ROUNDING_MARGIN * min(_last_digit(old), _last_digit(new))
+        if error == math.inf:
+            return error
+        return max(0.0, error - rounding / max(self._size, abs(float(old))))
 
 
 def _is_count(value: float) -> bool:
@@ -194,5 +196,5 @@ def _has_fraction(number: str) -> bool:
 def _last_digit(number: str) -> float:
     digits, _, exponent = number.partition("e")
     decimals = len(digits.partition(".")[2])
-    # Rounding may flip a printed digit, but with fewer than two that is no longer a detail.
+    # Rounding may change the last digit. With under two decimals, that is too much to excuse.
     return float(f"1e{int(exponent or 0) - decimals}") if decimals > 1 else 0.0

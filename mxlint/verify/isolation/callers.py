@@ -16,7 +16,7 @@ from mxlint.verify.probe.fileview.notices import TRACES
 from mxlint.verify.probe.fileview.seccomp import CALLS
 from mxlint.verify.probe.instrument import is_user_file
 from mxlint.verify.probe.network import LINE_VARIABLE, TRACE_SIGNAL
-from mxlint.verify.sources import Line
+from mxlint.verify.rehearsal.sources import Line
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")

@@ -18,11 +18,11 @@ from mxlint.verify.isolation.refusals import ENDLESS_ATTEMPTS, NAME_SERVER, Refu
 from mxlint.verify.isolation.sockets import Sockets
 from mxlint.verify.isolation.supervisor import Judge, Supervisor
 from mxlint.verify.isolation.variables import put_trackers_offline, remove_proxies
-from mxlint.verify.leftovers import read_lines
+from mxlint.verify.launch.cleanup import read_lines
+from mxlint.verify.launch.programs import UserProgram, shown
 from mxlint.verify.probe import stops
 from mxlint.verify.probe.confinement import Confinement
 from mxlint.verify.probe.fileview.notices import GIVE_UP, KIND, STOP
-from mxlint.verify.programs import UserProgram, shown
 from mxlint.verify.results import Failure
 
 _MOST_HINTS = 3

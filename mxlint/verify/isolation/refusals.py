@@ -17,7 +17,7 @@ from mxlint.verify.isolation.callers import Callers
 from mxlint.verify.isolation.calls import Call
 from mxlint.verify.probe.fileview.notices import LAST_REFUSAL, LOOKUPS
 from mxlint.verify.probe.network import REFUSAL
-from mxlint.verify.sources import Line
+from mxlint.verify.rehearsal.sources import Line
 
 NAME_SERVER = "a name server"
 ENDLESS_ATTEMPTS = 3000

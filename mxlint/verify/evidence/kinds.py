@@ -1,0 +1,27 @@
+"""Every kind of evidence that two runs are compared by. docs/adding-evidence.md adds one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from mxlint.verify.evidence import calls, files, parameters, printed
+from mxlint.verify.evidence.checks import Check
+from mxlint.verify.rehearsal.rehearse import Rehearsal
+
+Comparison = Callable[[Rehearsal, Rehearsal], Iterable[Check]]
+"""Takes the old and the new rehearsal, and gives a check for each pair of values."""
+
+COMPARISONS: tuple[Comparison, ...] = (
+    calls.compare_outputs,
+    parameters.compare_parameters,
+    printed.compare_printed,
+    files.compare_endings,
+)
+"""These are always used."""
+
+FALLBACKS: tuple[Comparison, ...] = (
+    calls.compare_output_rows,
+    calls.compare_values_read,
+    calls.compare_batch_rows,
+)
+"""For a program that shows no result, the first of these that finds something is used too."""

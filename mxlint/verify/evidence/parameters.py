@@ -1,0 +1,94 @@
+"""Compares the parameters that two programs train."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mxlint.verify.evidence.checks import (
+    PARAMETERS,
+    Check,
+    Distance,
+    Moment,
+    between_arrays,
+    relative_error,
+)
+from mxlint.verify.probe.messages import Fingerprint, Model
+from mxlint.verify.rehearsal.rehearse import Rehearsal
+
+# An update far smaller than its weight is mostly rounding, so errors are relative to this share.
+UPDATE_FLOOR = 1e-3
+_SMALLEST_UPDATE = 1e-5
+
+
+def compare_parameters(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
+    both_finished = old.is_finished and new.is_finished
+    models = zip(old.record.models, new.record.models, strict=False)
+    for number, (mine, theirs) in enumerate(models):
+        # With other numbers of updates, only the final parameters can be expected to agree.
+        only_at_end = both_finished and mine.updates != theirs.updates
+        pairs = _pairs(mine, theirs)
+        for when in mine.snapshots:
+            if when in theirs.snapshots and (when == "end" or not only_at_end):
+                yield from _compare_snapshots(number, mine, theirs, when, pairs)
+
+
+def _compare_snapshots(
+    number: int, old: Model, new: Model, when: str, pairs: list[tuple[int, int]]
+) -> Iterator[Check]:
+    snapshot = old.snapshots[when]
+    moment = Moment(snapshot.time, snapshot.updates)
+    for index, new_index in pairs:
+        a, b = snapshot.arrays[index], new.snapshots[when].arrays[new_index]
+        if a is None or b is None:
+            continue
+        name, subject = old.names[index], (number, index)
+        is_unique = "_" in name or " " in name  # a bare `weight` needs its number
+        what = f"parameter {name}" if is_unique else f"parameter {name} {index + 1}"
+        if when == "first":
+            initial = old.snapshots["0"].arrays[index]
+            floor = UPDATE_FLOOR * initial.scale if initial else 0
+            yield from _first_update(subject, moment._replace(updates=1), what, a, b, floor)
+        else:
+            distance = between_arrays(a, b)
+            yield Check(PARAMETERS, subject, moment, what, distance, is_result=when != "0")
+
+
+def _first_update(
+    subject: object, moment: Moment, what: str, old: Fingerprint, new: Fingerprint, floor: float
+) -> Iterator[Check]:
+    """Also compares the update's size, which shows another learning rate despite noisy elements."""
+    what = f"first update of {what}"
+    yield Check(PARAMETERS, (subject, "first"), moment, what, between_arrays(old, new, floor))
+    if not old.is_coarse:
+        error = relative_error(old.scale, new.scale, max(floor, _SMALLEST_UPDATE))
+        distance = Distance(error, f"size {old.scale:.6g}", f"size {new.scale:.6g}")
+        yield Check(PARAMETERS, (subject, "size"), moment, what, distance)
+
+
+def _pairs(old: Model, new: Model) -> list[tuple[int, int]]:
+    """Names change with the blocks' classes, so parameters of one shape are paired in order.
+
+    Where one side has more of a shape, only those that started out equal are paired.
+    """
+    pairs: list[tuple[int, int]] = []
+    theirs = _by_shape(new)
+    for shape, indices in _by_shape(old).items():
+        if len(indices) == len(theirs[shape]):
+            pairs += zip(indices, theirs[shape], strict=True)
+            continue
+        for index in indices:
+            start = old.snapshots["0"].arrays[index]
+            for other in theirs[shape] if start and len(set(start.values)) > 1 else ():
+                if start == new.snapshots["0"].arrays[other]:
+                    pairs.append((index, other))
+    return pairs
+
+
+def _by_shape(model: Model) -> defaultdict[tuple[int, ...], list[int]]:
+    groups = defaultdict(list)
+    for index in range(len(model.names)):
+        marks = (snapshot.arrays[index] for snapshot in model.snapshots.values())
+        if mark := next(filter(None, marks), None):
+            groups[tuple(mark.shape)].append(index)
+    return groups

@@ -1,0 +1,222 @@
+"""Untimed runs to the program's end, which show its results and what can count as its step."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import json
+import math
+import mmap
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mxlint.verify.isolation.guard import Stop
+from mxlint.verify.launch.process import Answer, Process, ProgramFailed, answers
+from mxlint.verify.launch.programs import UserProgram
+from mxlint.verify.launch.runner import Runner
+from mxlint.verify.probe import messages
+from mxlint.verify.probe.cutting import JOURNAL
+from mxlint.verify.probe.messages import Cut, Ended, ProcessRecord, Rehearse, Versions
+from mxlint.verify.probe.recorder import RECORDS
+from mxlint.verify.probe.values import VALUES
+from mxlint.verify.rehearsal.sources import Line, text_of, tree_of
+from mxlint.verify.results import Failure, VerifyError
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsal:
+    program: UserProgram
+    task: Rehearse
+    versions: Versions | None
+    """None if the program never imported MXNet."""
+    devices: list[messages.DeviceUsed]
+    ending: Ended
+    record: ProcessRecord
+    """The record of the busiest process, with the printed lines and read files of all."""
+    ran: dict[Line, float]
+    """When each statement first ran."""
+    values: Values
+    """The elements of the arrays in `ending.files`."""
+    stop: Stop | None = None
+    """Set if a refused connection ended the program after its work. That counts as finished."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.ending.is_finished
+
+    @property
+    def reached_end(self) -> bool:
+        """It finished, and no refused connection took it out of a loop with iterations left."""
+        last_work = max((ticks[-1] for ticks in self.record.ticks.values() if ticks), default=0)
+        loops = self.record.loops.values()
+        last_loops = (loop for loop in loops if (loop.first_end or math.inf) >= last_work)
+        has_iterations_left = any(
+            not loop.cut and loop.passes < (loop.lengths[0] or 0) for loop in last_loops
+        )
+        return self.is_finished and not (self.stop and has_iterations_left)
+
+    @property
+    def cuts(self) -> dict[str, Cut]:
+        """The loops that were really shortened."""
+        return {name: loop.cut for name, loop in self.record.loops.items() if loop.cut}
+
+    @property
+    def is_whole(self) -> bool:
+        """The program ran just as it does for its user."""
+        return self.is_finished and not self.cuts
+
+    @property
+    def paths(self) -> set[str]:
+        """The user's files that took part."""
+        return {line.path for line in self.ran} | set(self.program.replacements)
+
+    @property
+    def samples(self) -> int:
+        """Rows given to nets."""
+        return sum(stream.samples for stream in self.record.streams if stream.source == "net")
+
+    @property
+    def updates(self) -> int:
+        return self.record.counts.get("update", 0)
+
+    @property
+    def work_began(self) -> float:
+        times = [stream.calls[0].time for stream in self.record.streams if stream.calls]
+        times += [
+            ticks[0] for name, ticks in self.record.ticks.items() if ticks and name != "print"
+        ]
+        return min(times, default=self.record.end)
+
+    @property
+    def seconds(self) -> float:
+        return self.record.end - min(self.ran.values(), default=self.record.end)
+
+    def ticks_by(self, clock: str, time: float = math.inf) -> int:
+        return bisect_right(self.record.ticks.get(clock, ()), time)
+
+
+class FailedAfterCuts(ProgramFailed):
+    """The program may have failed only because these loops were cut, in this order."""
+
+    def __init__(self, failed: ProgramFailed, loops: list[str]) -> None:
+        super().__init__(failed.program, failed.failure)
+        self.loops = loops
+
+
+def rehearse(runner: Runner, program: UserProgram, tasks: Sequence[Rehearse]) -> list[Rehearsal]:
+    """One rehearsal for each task, side by side if that works. Raises ProgramFailed."""
+
+    def all_of_them() -> list[Rehearsal]:
+        groups = [[task] for task in tasks] if runner.in_sequence else [tasks]
+        return [each for group in groups for each in _side_by_side(runner, program, group)]
+
+    try:
+        return runner.together_or_in_sequence(all_of_them) if len(tasks) > 1 else all_of_them()
+    except ProgramFailed as failed:
+        if not (failed.lacks_algorithm and runner.enforces_determinism):
+            raise
+    # cuDNN found no algorithm, either because tuning is off or because it must be deterministic.
+    # Its error does not say which, so first allow tuning, and then drop determinism too.
+    limits = runner.keeps_tuning, runner.enforces_determinism
+    runner.keeps_tuning, runner.enforces_determinism = True, not runner.keeps_tuning
+    try:
+        return rehearse(runner, program, tasks)
+    except ProgramFailed as failed:
+        if failed.lacks_algorithm:
+            runner.keeps_tuning, runner.enforces_determinism = limits
+        raise
+
+
+def _side_by_side(
+    runner: Runner, program: UserProgram, tasks: Sequence[Rehearse]
+) -> list[Rehearsal]:
+    tasks = [task._replace(enforces_determinism=runner.enforces_determinism) for task in tasks]
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(runner.launch(program, task)) for task in tasks]
+        try:
+            endings = answers(processes)
+        except ProgramFailed as failed:
+            cut = [key for key in _journal(processes[0].scratch) if key.startswith("loop:")]
+            raise (FailedAfterCuts(failed, cut) if cut else failed) from None
+        return list(map(_rehearsal, tasks, processes, endings))
+
+
+def _rehearsal(task: Rehearse, process: Process, ending: Answer) -> Rehearsal:
+    assert isinstance(ending, Ended)
+    records: list[ProcessRecord] = [
+        json.loads(path.read_text(), object_hook=messages.decode)
+        for path in sorted(process.scratch.glob(RECORDS + "*"))
+    ]
+    record = max(records, key=lambda each: (each.work, each.operators))._replace(
+        printed=[line for each in records for line in each.printed],
+        loaded=[path for each in records for path in each.loaded],
+    )
+    journal = _journal(process.scratch)
+    ran = {Line.parse(key): time for key, time in journal.items() if not key.startswith("loop:")}
+    rehearsal = Rehearsal(
+        process.program,
+        task,
+        process.versions,
+        process.devices,
+        ending,
+        record,
+        ran,
+        open_values(process.scratch / VALUES),
+        process.stop,
+    )
+    if process.guard.was_refused and not _has_worked(rehearsal):
+        raise _refused_before_work(process)
+    if process.stop:
+        process.guard.note_stop(process.stop)
+    return rehearsal
+
+
+def _has_worked(rehearsal: Rehearsal) -> bool:
+    """Whether a program that was refused a connection still did its main work."""
+    record, program = rehearsal.record, rehearsal.program
+    if not rehearsal.stop:
+        return bool(record.work or record.operators)
+    if any(count > 1 for clock, count in record.counts.items() if clock != "print"):
+        return True
+    # One call of a net is the whole job of some programs. Others only set its shapes with it.
+    last_line = max(
+        (line.number for line in rehearsal.ran if line.path == program.entry), default=0
+    )
+    has_loop_left = any(
+        isinstance(node, ast.For | ast.While) and (node.end_lineno or 0) >= last_line
+        for node in ast.walk(tree_of(text_of(program, program.entry)))
+    )
+    return bool(record.work) and not has_loop_left
+
+
+def _refused_before_work(process: Process) -> VerifyError:
+    failure = process.stop.failure if process.stop else Failure("it ended without running MXNet")
+    details = ProgramFailed(process.program, process.guard.with_hints(failure)).details()
+    place = f" at {failure.path}:{failure.line}" if failure.path else ""
+    return VerifyError(
+        f"{process.program.name} needs the network before it can be measured, and stopped{place}: "
+        f"{failure.message}{details}\nIf it downloads something, you can fetch that beforehand."
+    )
+
+
+def _journal(scratch: Path) -> dict[str, float]:
+    """When each statement first ran, and when each loop was first cut."""
+    first: dict[str, float] = {}
+    with contextlib.suppress(OSError, ValueError):  # it may be absent, or end in half a line
+        for line in (scratch / JOURNAL).read_text().splitlines():
+            first.setdefault(*json.loads(line))
+    return first
+
+
+Values = bytes | mmap.mmap
+"""What the probe's `ValueWriter` wrote."""
+
+
+def open_values(path: Path) -> Values:
+    """Map the file into memory, so that its values can be read after the scratch folder is gone."""
+    if not path.exists() or not path.stat().st_size:
+        return b""
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,0 +1,327 @@
+"""The program with some fixes made in memory, and the fixes that could be made next."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mxlint.engine.check import Checker
+from mxlint.engine.diagnostics import Diagnostic
+from mxlint.findings import Assumption, Edit, Fix, Span, Trait
+from mxlint.fixes.apply import apply_fixes
+from mxlint.fixes.diff import unified_diff
+from mxlint.fixes.write import write_changes
+from mxlint.source.document import Document, Position
+from mxlint.verify.launch.bare_net import HYBRIDIZE
+from mxlint.verify.launch.programs import UserProgram, shown
+from mxlint.verify.rehearsal.sources import Line, line_map, statements_at
+from mxlint.verify.results import Result
+from mxlint.verify.search.assumptions import Preconditions
+from mxlint.verify.search.tunables import WrittenNumber, numbers_after
+from mxlint.verify.search.tuning import within_cores
+
+_MOST_ATTEMPTS = 8
+"""How often overlapping fixes are planned again and applied."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """The user's program with some fixes made in memory."""
+
+    program: UserProgram
+    documents: Mapping[str, Document] = field(default_factory=dict)
+    """The files that differ from the user's."""
+    fixes: tuple[Fix, ...] = ()
+    numbers: Sequence[WrittenNumber] = ()
+    """The tunable numbers that those fixes wrote."""
+
+
+class FindingKey(NamedTuple):
+    """Identifies a finding from one variant to the next."""
+
+    code: str
+    origin: Line
+    """Its line in the user's own file."""
+
+
+class TrackedFinding(NamedTuple):
+    """A finding in one variant, with the key that identifies it in the others."""
+
+    key: FindingKey
+    diagnostic: Diagnostic
+    statements: list[Line]
+    traits: tuple[Trait, ...]
+    """The traits of its rule."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Fixes that are measured, and written, as one."""
+
+    unmeasured: Result
+    findings: tuple[TrackedFinding, ...]
+    tweak: Fix | None = None
+    """A change that belongs to no finding."""
+
+    @property
+    def keys(self) -> frozenset[FindingKey]:
+        if self.tweak:
+            return frozenset(
+                [
+                    FindingKey(
+                        self.tweak.title, Line(self.unmeasured.path, self.unmeasured.line or 0)
+                    )
+                ]
+            )
+        return frozenset(finding.key for finding in self.findings)
+
+    @property
+    def fixes(self) -> list[Fix]:
+        return list(
+            dict.fromkeys(fix for finding in self.findings if (fix := finding.diagnostic.fix))
+        )
+
+    @property
+    def statements(self) -> list[Line]:
+        return [statement for finding in self.findings for statement in finding.statements]
+
+
+class Applied(NamedTuple):
+    """The outcome of making a candidate's fixes."""
+
+    variant: Variant
+    preconditions: Preconditions
+    notes: list[str]
+
+
+class Unfixable(Exception):
+    """Why a candidate's edits cannot be made."""
+
+
+class Editor:
+    """Finds the fixes for a variant, and makes new variants from them."""
+
+    def __init__(self, program: UserProgram, checker: Checker, extras: Sequence[str]) -> None:
+        self.original = Variant(program)
+        self.extras = frozenset(extras)
+        """The checker's codes that the user did not ask for."""
+        self._checker = checker
+        self._traits = {rule.code: rule.traits for rule in checker.rules}
+        # For a bare net, an unsaved script shows the linter how the net runs.
+        self._outline = dict([program.net.outline(program.path)]) if program.net else {}
+        self._paths = [*checker.imported_files(program.path), *self._outline]
+        self._originals: dict[str, Document] = {}
+        self._findings: dict[Variant, list[TrackedFinding]] = {}
+        self._outlines: dict[str, Document] = {}
+        self.errors: list[str] = []
+
+    def codes_with(self, trait: Trait) -> frozenset[str]:
+        return frozenset(code for code, traits in self._traits.items() if trait in traits)
+
+    def findings(self, variant: Variant) -> list[TrackedFinding]:
+        if variant not in self._findings:
+            report = self._checker.check(self._paths, {**self._outline, **variant.documents})
+            self.errors += [error for error in report.errors if error not in self.errors]
+            for path in self._outline:
+                if document := self._checker.document(path):
+                    self._outlines[path] = document
+            about_files = self.codes_with("about-files")
+            self._findings[variant] = [
+                self._track(variant, each)
+                for each in report.diagnostics
+                if each.code not in about_files and each.path not in self._outline
+            ]
+        return self._findings[variant]
+
+    def candidates(self, variant: Variant) -> list[Candidate]:
+        """Findings are one candidate if they share a fix, or if one rule's edits overlap."""
+        groups: list[list[TrackedFinding]] = []
+        for finding in (each for each in self.findings(variant) if each.diagnostic.fix):
+            tied = [group for group in groups if any(_go_together(finding, each) for each in group)]
+            groups = [group for group in groups if all(group is not other for other in tied)]
+            groups.append([*(each for group in tied for each in group), finding])
+        found = [Candidate(self.unmeasured_result(group), tuple(group)) for group in groups]
+        net = variant.program.net
+        if net and not any(self._hybridizes(fix) for each in found for fix in each.fixes):
+            codes = tuple(sorted(self.codes_with("hybridizes-net")))
+            unmeasured = Result(
+                codes, shown(variant.program.path), None, HYBRIDIZE, "not-measured", ""
+            )
+            found.insert(0, Candidate(unmeasured, ()))
+        return found
+
+    def documents_at(self, variant: Variant, lines: Iterable[Line]) -> list[Document]:
+        """The checked files that these lines are in."""
+        wanted = {line.path for line in lines}
+        paths = [path for path in self._paths if os.path.realpath(path) in wanted]
+        return [self._read(variant, path) for path in paths]
+
+    def tweaked(self, variant: Variant, tweak: Fix) -> Candidate:
+        """A candidate for a change that belongs to no finding."""
+        span = tweak.edits[0].span
+        _, origin = self._lines_at(variant, span, self.original)
+        return Candidate(self._result_at((), tweak.title, span.path, origin), (), tweak)
+
+    def unmeasured_result(self, findings: Sequence[TrackedFinding]) -> Result:
+        """A result to fill in, placed in the user's own file."""
+        origin, first = findings[0].key.origin, findings[0].diagnostic
+        codes = tuple(sorted({finding.key.code for finding in findings}))
+        title = first.fix.title if first.fix else first.message
+        return self._result_at(codes, title, first.path, origin)
+
+    def _result_at(self, codes: tuple[str, ...], title: str, path: str, origin: Line) -> Result:
+        document = self._read(self.original, path)
+        place = document.position(document.offset(Position(origin.number)))
+        return Result(codes, shown(path), place.line, title, "not-measured", "", place.cell)
+
+    def apply(self, variant: Variant, candidate: Candidate) -> Applied:
+        """Make all of the candidate's fixes. Raises Unfixable.
+
+        Where fixes overlap, one is made, and the others are planned again on the result.
+        """
+        fixed, waiting, notes = variant, list(candidate.findings), []
+        made: list[tuple[Fix, Variant]] = []
+        if candidate.tweak:
+            outcome = apply_fixes([candidate.tweak], functools.partial(self._read, variant))
+            fixed = self._with_fixes(variant, outcome.documents, outcome.applied)
+            made.append((candidate.tweak, variant))
+        elif not waiting:
+            fixed = _hybridized(variant)
+        for _ in range(_MOST_ATTEMPTS if waiting else 0):
+            fixes = list(
+                dict.fromkeys(fix for finding in waiting if (fix := finding.diagnostic.fix))
+            )
+            outcome = apply_fixes(fixes, functools.partial(self._read, fixed))
+            if not outcome.applied:
+                if fixed is variant:
+                    raise Unfixable(outcome.refused[0][1])
+                break
+            made += [(fix, fixed) for fix in outcome.applied]
+            fixed = self._with_fixes(fixed, outcome.documents, outcome.applied)
+            left = {
+                finding.key for finding in waiting if finding.diagnostic.fix not in outcome.applied
+            }
+            waiting = (
+                [finding for finding in self.findings(fixed) if finding.key in left] if left else []
+            )
+            if not any(finding.diagnostic.fix for finding in waiting):
+                break
+        for finding in waiting:
+            place = self.original.program.place(*finding.key.origin)
+            notes.append(
+                f"{finding.key.code} at {place} is left out: its edits overlap another fix."
+            )
+        if fixed.program == variant.program:
+            raise Unfixable("it changes nothing")
+        if fixed.program.net != variant.program.net:
+            notes.append(
+                f"Measured with `{HYBRIDIZE}`, which is yours to add where the net is used."
+            )
+        return Applied(fixed, self._preconditions(variant, made), notes)
+
+    def _preconditions(self, base: Variant, made: list[tuple[Fix, Variant]]) -> Preconditions:
+        """Each fix comes with the variant that it was planned on, which its spans refer to."""
+
+        def lines(spans: Iterable[Span], planned_on: Variant) -> list[Line]:
+            in_files = (span for span in spans if span.path not in self._outline)
+            return [self._lines_at(planned_on, span, base)[1] for span in in_files]
+
+        assumptions = [
+            (self._as_run(each), lines(each.places, planned_on))
+            for fix, planned_on in made
+            for each in fix.rests_on
+        ]
+        affected = [line for fix, planned_on in made for line in lines(fix.affected, planned_on)]
+        return Preconditions(assumptions, affected)
+
+    def _as_run(self, assumption: Assumption) -> Assumption:
+        """A bare net's outline stands for the script that is really run."""
+        is_outline = assumption.program in self._outline
+        return assumption._replace(program="") if is_outline else assumption
+
+    def diff(self, old: Variant, new: Variant) -> str:
+        return "".join(
+            unified_diff(self._read(old, path), document, shown(path))
+            for path, document in sorted(new.documents.items())
+            if old.documents.get(path) is not document
+        )
+
+    def write(self, variant: Variant) -> dict[str, str]:
+        """Save all of the variant's files or none; give the reason for each one left alone."""
+        old = {path: self._read(self.original, path) for path in variant.documents}
+        # Each fix was proved on top of the ones before it, so they are written as one.
+        whole = Fix("", tuple(edit for fix in variant.fixes for edit in fix.edits))
+        return write_changes(old, variant.documents, [whole])
+
+    def _with_fixes(
+        self, variant: Variant, documents: Mapping[str, Document], fixes: list[Fix]
+    ) -> Variant:
+        changed = {**variant.documents, **documents}
+        changed = {path: each for path, each in changed.items() if path not in self._outline}
+        replacements = {os.path.realpath(path): each.data or b"" for path, each in changed.items()}
+        program = dataclasses.replace(variant.program, replacements=replacements)
+        numbers = [e for e in numbers_after(variant.numbers, fixes) if e.span.path in changed]
+        made = Variant(program, changed, (*variant.fixes, *fixes), numbers)
+        return _hybridized(made) if any(map(self._hybridizes, fixes)) else made
+
+    def _hybridizes(self, fix: Fix) -> bool:
+        """Any fix that edits a bare net's outline hybridizes the net."""
+        return any(edit.span.path in self._outline for edit in fix.edits)
+
+    def _read(self, variant: Variant, path: str) -> Document:
+        if document := variant.documents.get(path) or self._outlines.get(path):
+            return document
+        if path not in self._originals:
+            self._originals[path] = self.original.program.document(path)
+        return self._originals[path]
+
+    def _track(self, variant: Variant, diagnostic: Diagnostic) -> TrackedFinding:
+        if diagnostic.fix:
+            finding = diagnostic.finding._replace(fix=within_cores(diagnostic.fix))
+            diagnostic = diagnostic._replace(finding=finding)
+        for edit in _edits(diagnostic):
+            self._read(self.original, edit.span.path)  # so that writing notices if it changes later
+        line, origin = self._lines_at(variant, diagnostic.finding.span, self.original)
+        statements = statements_at(variant.program, [line])
+        traits = self._traits[diagnostic.code]
+        return TrackedFinding(FindingKey(diagnostic.code, origin), diagnostic, statements, traits)
+
+    def _lines_at(self, variant: Variant, span: Span, earlier: Variant) -> tuple[Line, Line]:
+        """Where the span begins in this variant, and in an earlier one."""
+        text, path = self._read(variant, span.path).text, os.path.realpath(span.path)
+        number = text.count("\n", 0, span.start) + 1
+        origin = line_map(self._read(earlier, span.path).text, text).origin(number)
+        return Line(path, number), Line(path, origin)
+
+
+def combine(candidates: Iterable[Candidate], title: str) -> Candidate:
+    first, *_ = candidates = list(candidates)
+    codes = tuple(sorted({code for each in candidates for code in each.unmeasured.codes}))
+    unmeasured = dataclasses.replace(first.unmeasured, codes=codes, title=title)
+    return Candidate(unmeasured, tuple(finding for each in candidates for finding in each.findings))
+
+
+def _hybridized(variant: Variant) -> Variant:
+    assert variant.program.net
+    net = dataclasses.replace(variant.program.net, hybridize=True)
+    return dataclasses.replace(variant, program=dataclasses.replace(variant.program, net=net))
+
+
+def _edits(diagnostic: Diagnostic) -> tuple[Edit, ...]:
+    return diagnostic.fix.edits if diagnostic.fix else ()
+
+
+def _go_together(first: TrackedFinding, second: TrackedFinding) -> bool:
+    mine, theirs = _edits(first.diagnostic), _edits(second.diagnostic)
+    if first.key == second.key or set(mine) == set(theirs):
+        return True
+    return first.key.code == second.key.code and any(_overlap(a, b) for a in mine for b in theirs)
+
+
+def _overlap(a: Edit, b: Edit) -> bool:
+    overlaps = a.span.start < b.span.end and b.span.start < a.span.end
+    return a == b or (a.span.path == b.span.path and overlaps)

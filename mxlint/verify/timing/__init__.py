@@ -1,0 +1,1 @@
+"""Times two programs in alternating turns, and projects the times to the whole job."""

@@ -1,0 +1,90 @@
+"""Plans the turns of a timed launch: how many steps warm up, and how many make a turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mxlint.verify.probe.messages import WHOLE_RUN
+from mxlint.verify.rehearsal.clocks import Clock
+from mxlint.verify.rehearsal.rehearse import Rehearsal
+
+TURN_SECONDS = 0.05
+"""How long a turn of the slower program should take."""
+SHORTEST_TURN_SECONDS, LONGEST_TURN_SECONDS = 0.01, 0.5
+"""A turn grows until the faster program takes the first time, or the slower one the second."""
+FEWEST_TURNS = 5
+WARM_UP_SECONDS = 0.1
+LONGEST_PREFETCH_SECONDS = 1.0
+"""The warm-up uses up the prefetched batches, but for no longer than this."""
+SLOW_STEP_SECONDS = 0.5
+"""A program with slower steps warms up for one step, and any other for at least two."""
+_SHORTEST_STEP_SECONDS = 1e-7
+
+
+class TimedProgram(NamedTuple):
+    """One of the programs that are timed."""
+
+    rehearsal: Rehearsal
+    clock: Clock
+
+    @property
+    def steps(self) -> float:
+        """The steps of the whole job; infinite if the rehearsal did not run all of them."""
+        return self.clock.steps_seen(self.rehearsal) if self.rehearsal.is_whole else math.inf
+
+    @property
+    def step_seconds(self) -> float:
+        """The mean over the second half of the rehearsal, when the program had warmed up."""
+        ticks = self.rehearsal.record.ticks[self.clock.name]
+        later = ticks[(len(ticks) - 1) // 2 :]
+        tick_seconds = (later[-1] - later[0]) / max(1, len(later) - 1)
+        return max(tick_seconds * self.clock.stride, _SHORTEST_STEP_SECONDS)
+
+    @property
+    def seconds_after_steps(self) -> float:
+        """From the last step to the end of the rehearsal; 0 if that was not seen."""
+        record, name = self.rehearsal.record, self.clock.name
+        ticks = record.ticks.get(name, [])
+        is_known = self.rehearsal.is_whole and ticks and len(ticks) == record.counts[name]
+        return record.end - ticks[-1] if is_known else 0.0
+
+
+@dataclass
+class Schedule:
+    """Step counts that every launch and both sides follow."""
+
+    available: float
+    """The steps of a launch."""
+    warm_up: int
+    steps: int = 0
+    """The steps of a turn; 0 until the first warm-up has shown how long a step takes."""
+
+    def choose_turn_length(self, step_seconds: Sequence[float]) -> None:
+        """`step_seconds` has each program's time for one step."""
+        slower, faster = max(step_seconds), min(step_seconds)
+        long_enough = min(SHORTEST_TURN_SECONDS / faster, LONGEST_TURN_SECONDS / slower)
+        wanted = math.ceil(max(TURN_SECONDS / slower, long_enough))
+        self.steps = max(1, int(min(wanted, self._timed_steps / FEWEST_TURNS)))
+
+    @property
+    def most_turns(self) -> float:
+        return max(1, self._timed_steps / self.steps)
+
+    @property
+    def _timed_steps(self) -> float:
+        """All but the first step and the warm-up."""
+        return self.available - 1 - self.warm_up
+
+
+def plan_schedule(timed_programs: Sequence[TimedProgram], available: float) -> Schedule:
+    if timed_programs[0].clock.name == WHOLE_RUN:
+        return Schedule(1, warm_up=0, steps=1)
+    step_seconds = max(each.step_seconds for each in timed_programs)
+    prefetch = max(each.rehearsal.record.prefetch for each in timed_programs)
+    fewest = 2 if step_seconds < SLOW_STEP_SECONDS else 1
+    prefetched = min(prefetch, LONGEST_PREFETCH_SECONDS / step_seconds)
+    wanted = max(WARM_UP_SECONDS / step_seconds, fewest, prefetched)
+    return Schedule(available, warm_up=int(min(wanted, (available - 1) / FEWEST_TURNS)))
