@@ -68,7 +68,8 @@ class Checker:
         self._selections: dict[Settings, Selection] = {}
         self._earlier_texts = EarlierTexts()
         self._index = Index(cache)
-        self._scheduler = Scheduler(cache, self._index, jobs or core_count(), progress)
+        self._processes = jobs or core_count()
+        self._scheduler = Scheduler(cache, self._index, self._processes, progress)
         self._snapshot: Snapshot | None = None
 
     def check(self, paths: Paths, overrides: Mapping[str, Override] | None = None) -> Report:
@@ -160,7 +161,7 @@ class Checker:
     def _snapshot_with(self, overrides: Mapping[str, Document | Unreadable]) -> Snapshot:
         last = self._snapshot
         if self._watch or not last or last.unsaved or last.is_outdated or last.differs(overrides):
-            last = self._snapshot = Snapshot(self.settings, self._index)
+            last = self._snapshot = Snapshot(self.settings, self._index, self._processes)
         last.lay_over(overrides)
         return last
 

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 
 from mxlint.engine.layout import ancestors
+from mxlint.engine.pool import Death, run_all
 from mxlint.engine.resolver import SOURCE_FOLDER
 from mxlint.source.document import Unreadable, is_notebook_path, read_bytes
 
@@ -22,6 +23,7 @@ _REST_OF_IMPORT = re.compile(
     """,
     re.VERBOSE,
 )
+_FILES_PER_BATCH = 1000
 _CONTINUATIONS = (b"\\", b"\\\r")
 _ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
@@ -33,17 +35,21 @@ class ImporterSearch:
     """
 
     def __init__(
-        self, files: frozenset[str], detours: Iterable[str], imports_of: Callable[[str], set[str]]
+        self,
+        files: frozenset[str],
+        detours: Iterable[str],
+        imports_of: Callable[[str], set[str]],
+        jobs: int,
     ) -> None:
         self._files, self._imports_of = files, imports_of
         self._files_by_word: dict[bytes, set[str]] = defaultdict(set)
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._resolved: set[str] = set()
-        for path in files:
-            words = _words_in_imports(path)
+        for path, words in _read_all(sorted(files), jobs):
             if words is None:
                 self.resolve([path])
-            for word in words or ():
+                continue
+            for word in words.split():
                 self._files_by_word[word].add(path)
         for name in list(detours):
             if name.isidentifier():
@@ -87,14 +93,25 @@ class ImporterSearch:
         return self._files_by_word[name.encode()] if name.isascii() else self._files
 
 
-def _words_in_imports(path: str) -> set[bytes] | None:
+def _read_all(paths: list[str], jobs: int) -> Iterator[tuple[str, bytes | None]]:
+    starts = range(0, len(paths), _FILES_PER_BATCH)
+    batches = [tuple(paths[start : start + _FILES_PER_BATCH]) for start in starts]
+    for batch, words in run_all(_read_batch, batches, min(jobs, len(batches))):
+        yield from dict.fromkeys(batch).items() if isinstance(words, Death) else words.items()
+
+
+def _read_batch(paths: tuple[str, ...]) -> dict[str, bytes | None]:
+    return {path: _words_in_imports(path) for path in paths}
+
+
+def _words_in_imports(path: str) -> bytes | None:
     """At least the words of the file's import statements; None if bytes alone cannot tell."""
     if is_notebook_path(path):
         return None
     try:
         data = read_bytes(path)
     except Unreadable:
-        return set()
+        return b""
     last_import = data.rfind(b"import")
     is_wide_encoding = b"\0" in data
     if is_wide_encoding or data.find(b"sys.path", 0, last_import + 1) >= 0:
@@ -107,4 +124,4 @@ def _words_in_imports(path: str) -> set[bytes] | None:
             start = data.rfind(b"\n", end, start)
         statements.append(data[max(start, end) : rest.end()])
         end = rest.end()
-    return set(b" ".join(statements).translate(_ONLY_WORDS).split())
+    return b" ".join(statements).translate(_ONLY_WORDS)

@@ -53,8 +53,8 @@ def open_document(path: str, content: Override | None = None) -> Document | Unre
 class Snapshot:
     """Each file is read when it is first needed. Later changes on disk are not seen."""
 
-    def __init__(self, settings: Settings, index: Index) -> None:
-        self._index = index
+    def __init__(self, settings: Settings, index: Index, jobs: int = 1) -> None:
+        self._index, self._jobs = index, jobs
         self._documents: dict[str, Document | Unreadable] = {}
         self._facts: dict[str, Facts] = {}
         self._graphs: dict[frozenset[frozenset[str]], ImportGraph] = {}
@@ -165,8 +165,9 @@ class Snapshot:
         scope = self.scope(paths[0])
         searched = scope if files is scope else files | scope
         if searched not in self._searches:
-            search = ImporterSearch(searched, self.discovery.passed_over, self._imports_of)
-            self._searches[searched] = search
+            self._searches[searched] = ImporterSearch(
+                searched, self.discovery.passed_over, self._imports_of, self._jobs
+            )
         self._searches[searched].resolve(self.unsaved)
         return self._searches[searched].importers(paths)
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from mxlint.engine import discovery, snapshot
+from mxlint.engine import discovery, importers, snapshot
 from mxlint.engine.discovery import Patterns
 
 LIBRARY = "import mxnet as mx\ndef f(x):\n    mx.toy(x)\n"
@@ -67,6 +67,12 @@ def test_only_the_file_and_what_it_touches_are_scanned(large, monkeypatch):
 def test_an_importer_counts(large, files):
     assert large.found("pkg/lib.py") == []
     assert large.write(files).found("pkg/lib.py") == ["pkg/lib.py:3 MX901"]
+
+
+def test_workers_share_the_search(large, monkeypatch):
+    monkeypatch.setattr(importers, "_FILES_PER_BATCH", 5)
+    large.write({"main.py": "from zoo import f\nf(0)", "zoo.py": "from pkg.lib import f"})
+    assert large.found("pkg/lib.py", jobs=2) == ["pkg/lib.py:3 MX901"]
 
 
 def test_an_importer_need_not_name_the_src_folder(large):
