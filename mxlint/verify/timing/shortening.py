@@ -102,7 +102,7 @@ def _needs(rehearsal: Rehearsal, name: str, cut: Cut, share: float, longest: flo
     wanted = math.ceil((cut.passes + cut.keeps_last) * share)
     least_warm_up = max(1, int(wanted * WARM_UP_SHARE))
     # Until all its regular code runs, as when a replay buffer fills, a loop is still warming up.
-    warm_up = max(least_warm_up, *(e for e in regular if e < cut.passes))
+    warm_up = max([least_warm_up, *(each for each in regular if each < cut.passes)])
     affordable = int(longest * record.passes / max(record.seconds, 1e-9))
     is_epoch = record.updates_per_pass > 1 or cut.passes <= FEWEST_TIMED_ITERATIONS
     fewest = (
