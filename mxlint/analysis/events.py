@@ -42,7 +42,7 @@ NO_ARGUMENTS = Arguments([])
 Kind: TypeAlias = Literal[
     "call",  # a library's function or class; name: its dotted name ("" if the callee is unknown)
     "method",  # a method that the project does not define; name: the method
-    "new",  # an instance of a project's class; name: the class
+    "new",  # an instance of a project's class; receiver: the class
     "run",  # a block, Module or executor (or an unknown callee, given arrays) computes
     "sync",  # Python waits for the engine; name: how; receiver: what it waits for
     "operator",  # arithmetic or comparison on an array; name: the operator; args: the operands
@@ -84,6 +84,11 @@ class Event:
     @property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    @property
+    def called(self) -> str:
+        """`name`, unless that is a variable's or an attribute's, which the user may have chosen."""
+        return "" if self.kind in ("bind", "store", "attribute") else self.name
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name} {self.node!r}>"

@@ -243,7 +243,8 @@ class Object(Value):
 
     @property
     def name(self) -> str:
-        return self.cls.name if self.cls else self.api.rpartition(".")[2]
+        """The library's class. A project's class has none: its name says nothing about it."""
+        return "" if self.cls else self.api.rpartition(".")[2]
 
 
 class Block(Object):

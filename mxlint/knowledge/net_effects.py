@@ -92,8 +92,6 @@ NET_TAKERS = _table(
     ),
 )
 """Library helpers that are given a net."""
-FUSED_UNROLL = "fused_unroll"
-"""How the helpers of MX402's fix begin. Like `unroll`, they take arrays and symbols alike."""
 THREAD_IDENTITIES = words("threading.current_thread threading.get_ident")
 """A graph fails for good if two threads make its first call at once."""
 CONTROL_FLOW = words("""

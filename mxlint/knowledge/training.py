@@ -51,6 +51,8 @@ LABELLED_OUTPUTS = words("""
 
 FUSED_LAYERS = {"RNNCell": "RNN", "LSTMCell": "LSTM", "GRUCell": "GRU"}
 RNN_OPERATORS = words("RNN rnn")
+JOINS_RNN_WEIGHTS = "_rnn_param_concat"
+UNROLL_PARAMETERS = ("length", "inputs", "begin_state", "layout", "merge_outputs")
 UNUSUAL_BACKWARD_OPTIONS = words("retain_graph create_graph train_mode")
 """The fused operator goes backward once, after a forward pass in training mode."""
 SUIT_JOINED_WEIGHTS = words("""
@@ -75,6 +77,11 @@ def may_keep_statistics(block: str) -> bool:
     if _WHOLE_NETS.search(block):
         return random_tail(block.rpartition(".")[2]) is None
     return found is not None and found.has_running_statistics
+
+
+def names_loss(block: str) -> bool:
+    """Whether a library's class is a loss."""
+    return ".loss." in block or block.endswith(("Loss", "Losses", "Criterion"))
 
 
 def names_kind_of_parameter(text: str) -> bool:

@@ -10,7 +10,8 @@ from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.nets.hot import hybridizations, receiver_of, switches_on
-from mxlint.analysis.nets.structure import holders, is_loss
+from mxlint.analysis.nets.losses import is_stock_loss
+from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.nets.uses import unknown_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -192,4 +193,4 @@ def _is_bare(call: Event, written: tree.Call) -> bool:
 
 def _is_small(net: Value) -> bool:
     """MXNet's own losses are a few operators, with next to no memory to plan."""
-    return isinstance(net, Block) and is_loss(net) and net.api.startswith("mxnet.") and not net.cls
+    return is_stock_loss(net)

@@ -1,15 +1,14 @@
 from collections.abc import Iterator
 
-from mxlint.analysis.events import Event
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.bindings import assigned_value, is_target
-from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.nets.hot import HotNet, hot_nets, may_be_hybridized
-from mxlint.analysis.nets.training import events_of_run, has_weights
+from mxlint.analysis.nets.losses import comes_from_net, is_weightless
+from mxlint.analysis.nets.training import events_of_run
 from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import last_name
-from mxlint.analysis.values import Block, Unknown, objects, sources_of
+from mxlint.analysis.values import Block, Unknown
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 from mxlint.source import tree
 
@@ -96,11 +95,8 @@ def _must_stay_imperative(program: Program, net: HotNet) -> bool:
 
 def _only_decodes(net: HotNet) -> bool:
     """A block without weights that reads another net's output is a small part of the step."""
-    earlier = (each for each in sources_of(net.run.args.all()) if isinstance(each, Event))
-    is_fed = any(is_net_run(each) and each.receiver is not net.block for each in earlier)
-    family = net.block.family()
-    has_own = any(objects(e, "parameter") for each in family for e in each.attributes.values())
-    return is_fed and not has_own and not has_weights(net.block)
+    is_fed = any(comes_from_net(each, net.block) for each in net.run.args.all())
+    return is_fed and is_weightless(net.block)
 
 
 def _only_wraps_graphs(program: Program, block: Block) -> bool:

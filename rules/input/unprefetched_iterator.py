@@ -71,7 +71,7 @@ def check(program: Program) -> Iterator[Violation]:
             for training in training_fed_by(program, iterator):
                 yield Violation(
                     training,
-                    f"training waits while `{iterator.name}` reads and decodes each batch",
+                    f"training waits while `{(iterator.cls or iterator).name}` reads and decodes each batch",
                     "use `mx.io.ImageRecordIter` or a `DataLoader` with workers, "
                     "or wrap it in `mx.io.PrefetchingIter`",
                     [note(work, "this works on each sample in the training thread")],

@@ -82,7 +82,8 @@ def unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
     shown = {
         (timing.start, timing.stop.frame)
         for timing, work in judged
-        if work is None and any(each.name in ("waitall", "wait_to_read") for each in timing.events)
+        if work is None
+        and any(each.called in ("waitall", "wait_to_read") for each in timing.events)
     }
     return [(t, work) for t, work in judged if work and (t.start, t.stop.frame) not in shown]
 

@@ -48,7 +48,7 @@ def _nets(program: Program) -> Iterator[Typed]:
             continue
         done = [event for each in holders(program, net) for event in program.done_to(each)]
         later = sorted((e for e in done if e.index > choice.index), key=lambda e: e.index)
-        until = next((e.index for e in later if e.name == "cast"), len(program.events))
+        until = next((e.index for e in later if e.called == "cast"), len(program.events))
         runs = [e for e in later if e.kind == "run" and e.index < until]
         runs = [run for run in runs if run.frame.root.role != "probe"]
         if runs:

@@ -27,7 +27,7 @@ def multi_gpu_stores(program: Program) -> list[Store]:
         module = call.receiver
         if not isinstance(module, Object) or module.kind != "module" or module.cls:
             continue
-        first = next(e for e in program.done_to(module) if e.name in ("fit", "init_optimizer"))
+        first = next(e for e in program.done_to(module) if e.called in ("fit", "init_optimizer"))
         position = {"Module": 4, "FeedForward": 1}.get(module.name)
         gpus = _several_gpus(module.origin.args.get(position, "context", "ctx"))
         if gpus and call is first:

@@ -26,7 +26,7 @@ def hot_round_trips(program: Program) -> list[RoundTrip]:
         reads = [
             each
             for each in sources_of([data])
-            if isinstance(each, Event) and each.name == "asnumpy" and each.frame.is_inside(cause)
+            if isinstance(each, Event) and each.called == "asnumpy" and each.frame.is_inside(cause)
         ]
         if reads:
             out = max(reads, key=lambda each: each.index)

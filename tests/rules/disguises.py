@@ -7,7 +7,12 @@ import itertools
 import keyword
 import re
 import tokenize
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
+
+from mxlint import knowledge
+from mxlint.knowledge.data import HANDLER_NAMES
 
 PROVOCATIONS = [
     "import pytest",
@@ -36,6 +41,16 @@ PROVOCATIONS = [
 PRAGMAS = ["noqa: E501", "type: ignore", "pylint: disable=invalid-name", "pragma: no cover"]
 MISLEADING = """net model loss total label ctx gpu is_train batch epoch step trainer loader
     debug args unused tmp constant metric params grads test_data val_loss hidden timer F pending"""
+MISLEADING_CLASSES = """ClassifierWithLoss Criterion MySequential Sequential HybridSequential Dense
+    Embedding Conv2D HybridLambda BatchNorm DataLoader NDArrayIter PrefetchingIter Trainer Resize
+    Compose LSTM SimpleDataset TestModel Lock"""
+MISLEADING_MEMBERS = """net model loss fit step update add export save data grad cast bind score
+    predict backward_pass test_net eval_net demo_net train benchmark fused_unroll load_model
+    save_model split resize waitall asnumpy try_gpu states"""
+PROTOCOLS = """forward hybrid_forward backward handle inference preprocess postprocess model_fn
+    reset iter_next getdata getlabel provide_data provide_label create_operator infer_shape
+    list_arguments list_outputs run sum_metric num_inst on_message post put"""
+"""Members that a library calls or reads, besides those that mxlint's knowledge lists."""
 LABEL = re.compile(r"remark_\d+_")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -153,3 +168,97 @@ def _rename(node, names):
         body = node.body if isinstance(node.body, list) else [node.body]
     for child in ast.iter_child_nodes(node):
         _rename(child, inner if child in body else names)
+
+
+def with_new_definitions(texts, rng, misleading):
+    """Rename the classes, functions, methods and attributes that a project defines, in all files.
+
+    A misleading name may be a library's, a variable's, or that of another class's attribute.
+    """
+    trees = {name: ast.parse(text) for name, text in texts.items()}
+    nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    fixed = _fixed_definitions(
+        nodes, {part for name in texts for part in name.with_suffix("").parts}
+    )
+    taken = {word for text in texts.values() for word in re.findall(r"\w+", text)}
+    numbers = itertools.count()
+
+    def new_names(old, pool, unusable):
+        free = sorted(set(pool.split()) - unusable) if misleading else []
+        rng.shuffle(free)
+        found = {name: free.pop() if free else f"d{next(numbers)}" for name in sorted(old)}
+        unusable.update(found.values())
+        return found
+
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    functions = {node.name for node in nodes if isinstance(node, _FUNCTIONS)}
+    names = new_names({each.name for each in classes} - fixed, MISLEADING_CLASSES, taken)
+    names |= new_names(functions - fixed, MISLEADING_MEMBERS, taken)
+    for node in nodes:
+        for field in ("id", "arg", "attr", "name"):
+            if getattr(node, field, None) in names:
+                setattr(node, field, names[getattr(node, field)])
+
+    members = {node.attr for node in attributes} | functions | set(names.values())
+    members |= {node.id for cls in classes for node in _class_variables(cls)}
+    stored = {e.attr for e in attributes if _is_on_self(e) and isinstance(e.ctx, ast.Store)}
+    stored -= fixed | functions | {e.id for cls in classes for e in _class_variables(cls)}
+    stored -= set(names.values())
+    private = []
+    for cls in classes:
+        is_alone = not any(isinstance(e, ast.Name) for each in classes for e in each.bases)
+        own = [e for e in ast.walk(cls) if isinstance(e, ast.Attribute) and _is_on_self(e)]
+        if is_alone:
+            private.append((own, stored - {e.attr for e in attributes if e not in own}))
+    shared = stored.difference(*(old for _, old in private))
+    renamings = [(attributes, new_names(shared, MISLEADING_MEMBERS, members))]
+    renamings += [(own, new_names(old, MISLEADING_MEMBERS, set(members))) for own, old in private]
+    for places, new in renamings:
+        for node in places:
+            node.attr = new.get(node.attr, node.attr)
+    return {name: ast.unparse(tree) + "\n" for name, tree in trees.items()}
+
+
+def _is_on_self(attribute):
+    return getattr(attribute.value, "id", "") == "self"
+
+
+def _class_variables(cls):
+    members = (each for each in cls.body if not isinstance(each, _FUNCTIONS))
+    return [each for member in members for each in ast.walk(member) if isinstance(each, ast.Name)]
+
+
+def _fixed_definitions(nodes, modules):
+    """Names that a library fixes, or that the program also looks up in some other way."""
+    fixed = {*dir(builtins), *PROTOCOLS.split(), *modules}
+    for node in nodes:
+        match node:
+            case ast.Constant(value=str(text)):
+                fixed.update(re.findall(r"\w+", text.replace("-", "_")), re.findall(r"\w+", text))
+                fixed.add(text.lstrip("-").replace("-", "_"))
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                fixed.update(names)
+            case ast.keyword(arg=name) | ast.alias(asname=str(name)):
+                fixed.add(name)
+            case ast.Import(names=aliases):
+                fixed.update(part for each in aliases for part in each.name.split("."))
+            case ast.ImportFrom(level=0, module=module) if module.split(".")[0] not in modules:
+                fixed.update(each.name for each in node.names)
+            case ast.Attribute(attr=name) if name in _library_words() or name.startswith("__"):
+                fixed.add(name)
+            case ast.ClassDef(body=body):
+                methods = {each.name for each in body if isinstance(each, _FUNCTIONS)}
+                fixed |= methods & _library_words() | {e for e in methods if e.startswith("_")}
+            case ast.FunctionDef(name="hybrid_forward", args=parameters):
+                fixed.update(each.arg for each in parameters.args)
+            case ast.FunctionDef(name=name) if name in HANDLER_NAMES:
+                fixed.add(name)
+    return fixed
+
+
+@cache
+def _library_words():
+    folder = Path(knowledge.__file__).parent
+    texts = (path.read_text() for path in (*folder.glob("*.py"), *folder.glob("tables/*")))
+    return {word for text in texts for word in re.findall(r"\w+", text)}

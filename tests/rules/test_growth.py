@@ -75,3 +75,16 @@ def test_steps_grow_in_line_with_the_file(layout):
     (small, few), (large, many) = steps_and_fixes(layout(8)), steps_and_fixes(layout(40))
     assert many == 5 * few >= 5 * 8 * 4
     assert large < 5.1 * small
+
+
+def nested_nets(count):
+    wrap = "net{next} = nn.HybridSequential()\nnet{next}.add(net{n}, net{n})\n"
+    nets = "".join(wrap.format(n=number, next=number + 1) for number in range(count))
+    return f"net0 = nn.Dense(1)\n{nets}for step in range(10000):\n    net{count}(mx.nd.ones(1))\n"
+
+
+def test_steps_grow_in_line_with_nets_within_each_other():
+    steps_and_fixes(nested_nets(1))
+    (small, few), (large, many) = (steps_and_fixes(nested_nets(count)) for count in (60, 300))
+    assert many == few > 0
+    assert large < 5.1 * small

@@ -1,4 +1,4 @@
-"""Programs that could make the analysis run away are checked and fixed under a cap."""
+"""Programs that could make the analysis run away are checked and fixed under a cap on work and memory."""
 
 import resource
 import subprocess
@@ -84,10 +84,27 @@ PROJECTS = {
     },
 }
 
+COUNTED = """
+import itertools, os, sys, threading
+from mxlint.cli import main
+
+calls = itertools.count()
+
+def count(*_):
+    if next(calls) > 30_000_000:
+        print("too many calls", file=sys.stderr, flush=True)
+        os._exit(3)
+
+threading.settrace(count)
+sys.settrace(count)
+status = main(sys.argv[1:])
+print(next(calls), "calls", file=sys.stderr)
+sys.exit(status)
+"""
+
 
 def cap():
     resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
-    resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 
 
 @pytest.mark.parametrize("name", [*PROGRAMS, *PROJECTS])
@@ -97,11 +114,12 @@ def test_it_ends_and_the_rest_of_the_file_is_still_fixed(name, tmp_path):
         (tmp_path / path).write_text(text)
     (tmp_path / "pyproject.toml").touch()
     done = subprocess.run(
-        [sys.executable, "-m", "mxlint", "check", "--diff", "--unsafe-fixes", "--jobs", "1"],
+        [sys.executable, "-c", COUNTED, "check", "--diff", "--unsafe-fixes", "--jobs", "1"],
         cwd=tmp_path,
         capture_output=True,
         text=True,
         preexec_fn=cap,
     )
+    print(done.stderr[-20:])
     assert done.returncode == 1, done.stderr
     assert "+net.hybridize(" in done.stdout

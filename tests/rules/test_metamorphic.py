@@ -1,13 +1,14 @@
-"""Comments decide nothing, and no fix is safe because of how a variable is spelt.
+"""Comments decide nothing, and neither do the names that the user chose.
 
 `-k MX201` selects one rule's fixtures. A failure names the folder that holds the changed source.
 """
 
+import itertools
 import random
 import re
 
 import pytest
-from disguises import LABEL, bare_code, with_comments, with_new_names
+from disguises import LABEL, bare_code, with_comments, with_new_definitions, with_new_names
 from marked import CASES, MARK, case_id, sources
 
 from mxlint.engine.check import Checker
@@ -75,20 +76,21 @@ def test_comments_change_no_finding_and_no_fix(case, tmp_path):
 
 
 @each_case
-def test_new_names_make_no_fix_safe(case, tmp_path):
-    def safe_fixes(texts, folder):
-        return {
-            (each.path.removeprefix(str(folder)), each.line)
-            for each in checked(case, texts, folder)[0]
-            if each.fix and each.fix.safety == "safe"
-        }
+def test_new_names_change_no_finding_and_make_no_fix_safe(case, tmp_path):
+    def findings_and_safe_fixes(texts, folder):
+        found = checked(case, texts, folder)[0]
+        places = [(each.path.removeprefix(str(folder)), each.line) for each in found]
+        is_safe = (each.fix and each.fix.safety == "safe" for each in found)
+        return places, set(itertools.compress(places, is_safe))
 
     rng = random.Random(case_id(case))
     texts = {name: bare_code(text) for name, text in texts_of(case).items()}
-    expected = safe_fixes(texts, tmp_path / "plain")
+    expected, expected_safe = findings_and_safe_fixes(texts, tmp_path / "plain")
     for style in ("meaningless", "misleading"):
-        renamed = {}
-        for name, text in texts.items():
-            others = "\n".join(texts[each] for each in texts if each != name)
+        renamed = with_new_definitions(texts, rng, style == "misleading")
+        for name, text in renamed.items():
+            others = "\n".join(renamed[each] for each in renamed if each != name)
             renamed[name] = with_new_names(text, rng, style == "misleading", others)
-        assert not safe_fixes(renamed, tmp_path / style) - expected, f"see {tmp_path / style}"
+        found, safe = findings_and_safe_fixes(renamed, tmp_path / style)
+        assert found == expected, f"see {tmp_path / style}"
+        assert safe <= expected_safe, f"see {tmp_path / style}"

@@ -120,7 +120,7 @@ def call(machine: Machine, callee: Value, args: Arguments, node: tree.Node) -> V
 
 
 def instantiate(machine: Machine, cls: Class, args: Arguments, node: tree.Node) -> Value:
-    event = machine.record("new", cls.name, node, cls, args)
+    event = machine.record("new", "class", node, cls, args)
     kind, base = kind_of_class(cls)
     if kind == "block":
         is_hybrid = knowledge.is_hybrid(base) if base else True

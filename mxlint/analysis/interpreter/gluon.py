@@ -44,7 +44,7 @@ def output_of(event: Event, inputs: list[Value]) -> Array:
 
 
 def run_block(machine: Machine, block: Block, args: Arguments, node: tree.Node) -> Value:
-    event = machine.record("run", block.name, node, block, args)
+    event = machine.record("run", "Block" if block.cls else block.name, node, block, args)
     output = output_of(event, args.all())
     event.result = output
     if forward := forward_of(block):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mxlint.analysis.events import Activation, Arguments, Role
-from mxlint.analysis.flow.bindings import index_of
+from mxlint.analysis.flow.bindings import binding_of, index_of, parent_of
 from mxlint.analysis.interpreter import access, calls, gluon, names, statements
 from mxlint.analysis.interpreter.expressions import EXPRESSIONS
 from mxlint.analysis.interpreter.machine import Machine
@@ -157,7 +157,17 @@ def _probe(machine: Machine, block: Block, forward: Function) -> None:
     for parameter in forward.node.params[2 if forward.name == "hybrid_forward" else 1 :]:
         if parameter.kind or parameter.default or parameter.name in block.attributes:
             break
-        is_states = parameter.name.endswith("states")
+        is_states = bool(inputs) and _is_taken_apart(parameter)
         array = Items([Array()], is_exact=False) if is_states else Array()
         inputs.append(named("mxnet.nd") if parameter.name == "F" else array)
     gluon.run_forward(machine, block, forward, Arguments(inputs, is_open=True), forward.node)
+
+
+def _is_taken_apart(parameter: tree.Parameter) -> bool:
+    """Whether a forward unpacks it or picks items by number, as it does a list of states."""
+    binding = binding_of(parameter)
+    for read in binding.references if binding else ():
+        match parent_of(read):
+            case tree.Assign(targets=[tree.Tuple()]) | tree.Subscript(index=tree.Constant()):
+                return True
+    return False

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Frame
-from mxlint.analysis.flow.bindings import binding_of
+from mxlint.analysis.flow.bindings import assigned_value, binding_of
+from mxlint.analysis.flow.paths import definitions_reaching
 from mxlint.analysis.loops.heat import is_net_run
-from mxlint.analysis.nets.structure import assignments, is_loss, parents
+from mxlint.analysis.nets.losses import is_loss
+from mxlint.analysis.nets.structure import assignments, parents
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.syntax import last_name
 from mxlint.analysis.values import Block, Object, Unknown, Value, constant
 from mxlint.source import tree
 
@@ -54,14 +55,44 @@ def may_be_hybridized(program: Program, block: Block) -> bool:
         return True
     if block.part_of and may_be_hybridized(program, block.part_of):
         return True
-    if any(event.name == "export" for event in program.done_to(block)):
+    if any(event.called == "export" for event in program.done_to(block)):
         return True
-    # A call on something unknown may be on this net, if it goes by one of the net's names.
-    names = {last_name(event.node) for event in assignments(program).get(block, ())}
+    unknown = (e for e in program.find("method", "hybridize") if isinstance(e.receiver, Unknown))
     return any(
-        isinstance(call.receiver, Unknown) and last_name(receiver_of(call)) in names
-        for call in program.find("method", "hybridize")
+        _may_be_same_place(program, receiver_of(call), assigned.node)
+        for call in unknown
+        for assigned in assignments(program).get(block, ())
     )
+
+
+def _may_be_same_place(program: Program, read: tree.Node, target: tree.Node) -> bool:
+    """Whether an expression may give what was assigned to the target."""
+    match read, target:
+        case tree.Name(), tree.Name():
+            return binding_of(read) is binding_of(target)
+        case tree.Attribute() as one, tree.Attribute() as other if one.attr == other.attr:
+            return _may_be_same_object(program, one.value, other.value)
+        case tree.Subscript() as item, tree.Subscript() as other_item:
+            return _may_be_same_object(program, item.value, other_item.value)
+    return False
+
+
+def _may_be_same_object(program: Program, read: tree.Node, holder: tree.Node) -> bool:
+    """An unknown call can give back only an object that unseen code has got hold of."""
+    known = program.values_of(holder)
+    is_out = any(isinstance(e, Unknown) or (isinstance(e, Object) and e.escape) for e in known)
+    return any(
+        each in known
+        or (isinstance(each, Unknown) and (is_out or not _is_from_call(program, read)))
+        for each in program.values_of(read)
+    )
+
+
+def _is_from_call(program: Program, read: tree.Node) -> bool:
+    """Whether a variable holds only results of code outside the project."""
+    definitions = definitions_reaching(read) if isinstance(read, tree.Name) else []
+    values = [assigned_value(each) for each in definitions] or [read]
+    return all(isinstance(each, tree.Call) and not program.calls_at(each) for each in values)
 
 
 def receiver_of(call: Event) -> tree.Node:
@@ -80,11 +111,11 @@ def _is_made_by_parent(program: Program, block: Block) -> bool:
 @once_per_program
 def hot_nets(program: Program) -> list[HotNet]:
     """The top-level nets that are built once and then run hot, hybridized or not."""
-    return [each for each in _hot_blocks(program) if not is_loss(each.block)]
+    return [each for each in _hot_blocks(program) if not is_loss(program, each.block)]
 
 
 def hot_losses(program: Program) -> list[HotNet]:
-    return [each for each in _hot_blocks(program) if is_loss(each.block)]
+    return [each for each in _hot_blocks(program) if is_loss(program, each.block)]
 
 
 @once_per_program

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program, grouped, once_per_program
@@ -26,21 +27,43 @@ def parts_of(program: Program) -> dict[Block, list[Block]]:
 
 def members(program: Program, net: Block) -> list[Block]:
     """The net, the blocks below it, and the pieces that the program takes out of those."""
-    found = dict.fromkeys(net.family())
-    pending = list(found)
-    for block in pending:
-        fresh = [part for part in parts_of(program).get(block, ()) if part not in found]
-        found.update(dict.fromkeys(fresh))
-        pending += fresh
-    return pending
+    known = _members(program)
+    if net not in known:
+        known[net] = _closure(net.family(), lambda each: parts_of(program).get(each, ()))
+    return known[net]
 
 
-def holders(program: Program, block: Block) -> list[Block]:
-    """This block and all blocks above it."""
-    found = [block]
-    for each in found:
-        above = [*parents(program).get(each, ()), *([each.part_of] if each.part_of else [])]
-        found.extend(parent for parent in above if parent not in found)
+@once_per_program
+def _members(program: Program) -> dict[Block, list[Block]]:
+    return {}
+
+
+def holders(program: Program, *blocks: Block) -> list[Block]:
+    """These blocks and all blocks above them."""
+    above = parents(program)
+    return _closure(blocks, lambda each: (*above.get(each, ()), *filter(None, [each.part_of])))
+
+
+def relatives(program: Program, block: Block) -> set[Block]:
+    """The blocks that have parameters in common with this one: its members and its holders."""
+    known = _relatives(program)
+    if block not in known:
+        known[block] = {*members(program, block), *holders(program, block)}
+    return known[block]
+
+
+@once_per_program
+def _relatives(program: Program) -> dict[Block, set[Block]]:
+    return {}
+
+
+def _closure(start: Iterable[Block], step: Callable[[Block], Iterable[Block]]) -> list[Block]:
+    found = list(start)
+    seen = set(found)
+    for block in found:
+        fresh = [each for each in dict.fromkeys(step(block)) if each not in seen]
+        seen.update(fresh)
+        found += fresh
     return found
 
 
@@ -52,7 +75,3 @@ def assignments(program: Program) -> dict[Value, list[Event]]:
         for each in event.args.positional[0].each(Object):
             found[each].append(event)
     return dict(found)
-
-
-def is_loss(block: Block) -> bool:
-    return ".loss." in block.api or block.name.endswith(("Loss", "Losses", "Criterion"))

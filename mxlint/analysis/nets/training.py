@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Within
 from mxlint.analysis.loops.heat import is_update
-from mxlint.analysis.nets.structure import holders, parts_of
+from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Object, Value, constant
 from mxlint.knowledge import training
@@ -74,13 +74,6 @@ def grad_req_settings(program: Program) -> list[tuple[Event, Value]]:
     return [(each, value) for each in events if (value := attribute_set(each, "grad_req"))]
 
 
-def relatives(program: Program, block: Block) -> set[Block]:
-    """The blocks that have parameters in common with this one."""
-    family = set(block.family())
-    parts = (each for whole in family for each in parts_of(program).get(whole, ()))
-    return {*holders(program, block), *family, *parts}
-
-
 def may_concern(program: Program, value: Value, block: Block) -> bool:
     """Whether these may be some of the block's parameters."""
     owners = owners_of(value)
@@ -134,7 +127,7 @@ def events_of_run(program: Program, run: Event) -> Iterator[Event]:
 def layers_of(program: Program, block: Block) -> list[Block]:
     """A Sequential's children in order; none unless the run has seen each of them added once."""
     added = [each for each in block.added if isinstance(each, Block)]
-    adds = (each for each in program.done_to(block) if each.name == "add")
+    adds = (each for each in program.done_to(block) if each.called == "add")
     is_exact = all(each.frame.branch is block.origin.frame.branch for each in adds)
     is_whole = not block.part_of and len(added) == len(block.added)
     return added if block.name.endswith("Sequential") and is_exact and is_whole else []

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from mxlint.analysis.flow.bindings import function_of
-from mxlint.analysis.program import Program
+from collections.abc import Iterable
+
+from mxlint.analysis.flow.attributes import attributes_named
+from mxlint.analysis.flow.bindings import function_of, parent_of
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Value, constant
-from mxlint.knowledge.net_effects import FUSED_UNROLL
+from mxlint.knowledge.training import JOINS_RNN_WEIGHTS, UNROLL_PARAMETERS
 from mxlint.source import tree
 
 
@@ -22,8 +25,25 @@ def is_stock_cell(value: Value) -> bool:
 
 def is_fused_unroll(program: Program, function: tree.Node | None) -> bool:
     """It is judged as a library's function is, by a run. Its form for `mx.np` reads shapes."""
-    is_helper = isinstance(function, tree.FunctionDef) and function.name.startswith(FUSED_UNROLL)
+    is_helper = function in _fused_unrolls(program)
     return is_helper and program.version < (2, 0) and not program.opts_into_numpy
+
+
+@once_per_program
+def _fused_unrolls(program: Program) -> set[tree.Node]:
+    """The helpers of MX402's fix: the one that joins a cell's weights, and those that call it."""
+    joining = _like_unroll(attributes_named(program, JOINS_RNN_WEIGHTS))
+    return joining | _like_unroll(call.node for each in joining for call in program.calls_of(each))
+
+
+def _like_unroll(places: Iterable[tree.Node]) -> set[tree.Node]:
+    """The plain functions around these places that take a cell and the arguments of `unroll`."""
+    return {
+        function
+        for function in map(function_of, places)
+        if function and isinstance(parent_of(function), tree.Module)
+        if tuple(each.name for each in function.params[1:]) == UNROLL_PARAMETERS
+    }
 
 
 def is_in_fused_unroll(program: Program, node: tree.Node) -> bool:

@@ -13,7 +13,7 @@ from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.nets.hot import outlives_its_call
 from mxlint.analysis.nets.meanings import Meaning, Role, meaning_of
-from mxlint.analysis.nets.structure import assignments, holders, members
+from mxlint.analysis.nets.structure import assignments, holders, members, relatives
 from mxlint.analysis.nets.unrolling import is_in_fused_unroll, is_stock_cell
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Const, Function, Object, Unknown, Value, objects
@@ -54,9 +54,7 @@ def net_uses(program: Program, net: Block) -> list[NetUse]:
     """The list is complete: where the net gets out of sight, there is an "unknown" use."""
     known = _known(program)
     if net not in known:
-        inside = members(program, net)
-        related = dict.fromkeys(above for each in inside for above in holders(program, each))
-        known[net] = _follow(program, list(related))
+        known[net] = _follow(program, holders(program, *members(program, net)))
     return known[net]
 
 
@@ -141,7 +139,7 @@ def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | Non
 
 def is_seen_after(program: Program, found: NetUse, net: Block, earlier: list[Event]) -> bool:
     """Whether the run saw the use happen to this very net after one of the events."""
-    related = {*members(program, net), *holders(program, net)}
+    related = relatives(program, net)
     return not any(each.is_several for each in related) and any(
         order.is_seen_after_at(each.frame, each.position, earlier, net)
         for each in program.evaluations_of(found.use.node)
@@ -152,7 +150,7 @@ def is_seen_after(program: Program, found: NetUse, net: Block, earlier: list[Eve
 
 def times_of(program: Program, found: NetUse, net: Block) -> list[tuple[Frame, int]]:
     """When the use was seen to happen to this net, and not to another that the same code serves."""
-    related = {*members(program, net), *holders(program, net)}
+    related = relatives(program, net)
     return [
         (each.frame, each.position)
         for each in program.evaluations_of(found.use.node)

@@ -43,7 +43,7 @@ def numbered_containers(program: Program) -> list[list[Numbered]]:
         is_known = is_certain and not block.is_several
         number = next_numbers.get((owner, block.api), 0) if is_known else None
         next_numbers[owner, block.api] = None if number is None else number + 1
-        names_children = any(event.name == "name_scope" for event in program.done_to(block))
+        names_children = any(event.called == "name_scope" for event in program.done_to(block))
         found[owner].append(Numbered(block, number, names_children))
     return list(found.values())
 

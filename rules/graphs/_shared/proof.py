@@ -80,7 +80,9 @@ def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
 def _emptiness(program: Program, container: Block) -> Iterator[Hazard]:
     """An empty container passes its input on, and fails as a graph of its own."""
     shared = set(container.origin.frame.chain())
-    adding = (each for each in program.done_to(container) if each.name in ("add", "register_child"))
+    adding = (
+        each for each in program.done_to(container) if each.called in ("add", "register_child")
+    )
     around = [[frame for frame in each.frame.chain() if frame not in shared] for each in adding]
     if not around:
         yield hazard(container.origin, "breaks", "is empty, and a graph cannot be")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow.bindings import parent_of
+from mxlint.analysis.flow.bindings import parent_of, variable_of
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block
+from mxlint.analysis.values import Block, Value
 from mxlint.source import tree
 
 from .parts import graphs_in
@@ -27,14 +27,15 @@ def graphs_that_run(program: Program, net: Block) -> list[Block]:
     return found
 
 
-def share_a_switch(call: Event, found: Hazard) -> bool:
+def share_a_switch(program: Program, call: Event, found: Hazard) -> bool:
     """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`."""
-    return not _switches(call.node).isdisjoint(_switches(found.node))
+    return not _switches(program, call.node).isdisjoint(_switches(program, found.node))
 
 
-def _switches(node: tree.Node) -> set[str]:
+def _switches(program: Program, node: tree.Node) -> set[Value]:
+    """The values of the variables that are tested on the way to the node."""
     tests = [each.test for each in syntax.ancestors(node) if isinstance(each, tree.If)]
     parts = (
         e for e in syntax.walk(tests) if not isinstance(parent_of(e), tree.Attribute | tree.Call)
     )
-    return {syntax.last_name(each).strip("_") for each in parts} - {""}
+    return {value for each in parts if variable_of(each) for value in program.values_of(each)}

@@ -9,7 +9,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
-from mxlint.analysis.nets.structure import holders, members
+from mxlint.analysis.nets.structure import holders, relatives
 from mxlint.analysis.nets.uses import NetUse, entries, is_seen_after, may_use_after, net_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, constant
@@ -62,7 +62,7 @@ def detach_doubts(hazards: list[Hazard]) -> Iterator[Hazard]:
 def _concerns(program: Program, found: NetUse, graph: Block) -> bool:
     """The list of uses also covers the graph's siblings, which it reaches through their parent."""
     values = program.values_of(found.use.node) if found.role == "block" else []
-    related = {*members(program, graph), *holders(program, graph)}
+    related = relatives(program, graph)
     return not values or any(not isinstance(e, Block) or e in related for e in values)
 
 
@@ -81,7 +81,7 @@ def _judge(
 
     since = [start]
     values = program.values_of(found.use.node)
-    is_inner = found.role != "block" or any(each not in holders(program, graph) for each in values)
+    is_inner = found.role != "block" or not set(values).issubset(holders(program, graph))
     match found.meaning:
         case "copy":
             return after(runs, "breaks", "fails on a hybridized net that has run") or after(
@@ -125,7 +125,7 @@ def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterato
     if trace is None:
         return
     is_fatal = trace.is_symbolic and any(map(has_deferred_shape, graph.family()))
-    is_fatal &= not any(event.name.startswith("load_") for event in program.done_to(graph))
+    is_fatal &= not any(event.called.startswith("load_") for event in program.done_to(graph))
     for run in (each for each in runs if is_fatal and each.receiver is graph):
         for parameter, value in zip(trace.inputs, run.args.positional, strict=False):
             binding = binding_of(parameter)

@@ -7,7 +7,7 @@ from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.loaders.datasets import passes_over
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.loops.variation import depends_on_iteration
-from mxlint.analysis.nets.structure import is_loss
+from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object
 from mxlint.source import tree
@@ -35,5 +35,5 @@ def _only_counts(loop: Loop) -> bool:
 
 def _runs_new_net(program: Program, loop: Loop) -> bool:
     runs = filter(is_net_run, program.inside(loop))
-    nets = (each for run in runs for each in run.receiver.each(Block) if not is_loss(each))
+    nets = (each for run in runs for each in run.receiver.each(Block) if not is_loss(program, each))
     return any(each.origin.frame.is_inside(loop) for each in nets)

@@ -9,12 +9,12 @@ from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal, operation_at
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.nets.training import (
     gradient_reads,
     layers_of,
     owners_of,
     recording,
-    relatives,
     shares_parameters,
 )
 from mxlint.analysis.program import Program, once_per_program
@@ -41,7 +41,7 @@ def trained_blocks(program: Program) -> list[Trained] | None:
             return None
         collections = [each for each in given.contents() if isinstance(each, Object)]
         for collection in collections:
-            updates = (e for e in program.done_to(collection) if e.name == "update")
+            updates = (e for e in program.done_to(collection) if e.called == "update")
             for more in (value for each in updates for value in each.args.all()):
                 if not owners_of(more):
                     return None

@@ -143,7 +143,7 @@ def _optimiser(made: Event, args: Arguments, position: int | None) -> Optimiser:
 
 def _is_tied(program: Program, layer: Block) -> bool:
     """Whether another layer gets its weight, or the loss is computed with it."""
-    uses = (each for each in parameter_uses(program, [layer]) if each.name == "data")
+    uses = (each for each in parameter_uses(program, [layer]) if each.called == "data")
     if any(each.frame.forward or each.frame.within("mxnet.autograd.record") for each in uses):
         return True
     return layer in _lenders(program)
@@ -172,7 +172,7 @@ def _module_training(program: Program, made: Event) -> tuple[Event, Optimiser] |
         return None
     for update in updates(program):
         if isinstance(update.receiver, Object) and update.name in ("fit", "update"):
-            setups = (e for e in program.done_to(update.receiver) if e.name == "init_optimizer")
+            setups = (e for e in program.done_to(update.receiver) if e.called == "init_optimizer")
             chooser = next(setups, update)
             return update, _optimiser(chooser, chooser.args, None if chooser is update else 1)
     return None

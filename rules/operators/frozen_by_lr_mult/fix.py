@@ -6,7 +6,8 @@ from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings
-from mxlint.analysis.nets.training import gradient_reads, owners_of, recorded_runs, relatives
+from mxlint.analysis.nets.structure import relatives
+from mxlint.analysis.nets.training import gradient_reads, owners_of, recorded_runs
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Table, constant

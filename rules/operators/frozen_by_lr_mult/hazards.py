@@ -31,5 +31,5 @@ def freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> I
                 yield hazard(found.site, "doubt", "does not concern the frozen parameters")
     for trainer in program.of_kind("trainer"):
         yield from unusual_trainer_uses(program, trainer)
-        for save in (each for each in program.done_to(trainer) if each.name == "save_states"):
+        for save in (each for each in program.done_to(trainer) if each.called == "save_states"):
             yield hazard(save, "doubt", "need not save a state for the frozen parameters")

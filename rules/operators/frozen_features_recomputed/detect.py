@@ -16,7 +16,7 @@ from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.loops.heat import feeders, is_net_run
 from mxlint.analysis.loops.iterations import Iteration, iteration_of, without_docstring
-from mxlint.analysis.nets.structure import holders
+from mxlint.analysis.nets.structure import holders, relatives
 from mxlint.analysis.nets.training import (
     events_of_run,
     grad_req_settings,
@@ -25,7 +25,6 @@ from mxlint.analysis.nets.training import (
     may_concern,
     parameter_uses,
     recording,
-    relatives,
 )
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object, constant
@@ -149,7 +148,7 @@ class _Splitter:
         done = (each for one in holders(program, block) for each in program.done_to(one))
         writes = (*training.LOADS, "set_data", "initialize", "cast")
         return is_frozen(program, block) and not any(
-            each.name in writes and each.frame.is_inside(self._epochs)
+            each.called in writes and each.frame.is_inside(self._epochs)
             for each in (*done, *parameter_uses(program, related))
         )
 

@@ -20,7 +20,7 @@ from mxlint.analysis.loaders.datasets import (
     workers_of,
 )
 from mxlint.analysis.loaders.draws import draws_of
-from mxlint.analysis.nets.training import relatives
+from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import data, samples, training

@@ -156,7 +156,7 @@ def _check_module(plan: Plan, program: Program, found: SingleSamples) -> list[tr
 
 def _may_be_training(program: Program, found: SingleSamples) -> bool:
     """Without `is_train`, `forward` trains if the Module is bound for that, as it is by default."""
-    binds = [each.node for each in program.done_to(found.net) if each.name in ("bind", "fit")]
+    binds = [each.node for each in program.done_to(found.net) if each.called in ("bind", "fit")]
     switches = [syntax.argument(each, 2, "for_training") for each in binds]
     if given := syntax.argument(found.run.node, 1, "is_train"):
         switches = [given]

@@ -14,7 +14,7 @@ from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loops.heat import feeders, is_net_run
 from mxlint.analysis.loops.iterations import Iteration, Step, iteration_of, stores_attribute
-from mxlint.analysis.nets.structure import is_loss
+from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.nets.training import events_of_run, recording
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object
@@ -61,7 +61,7 @@ def _is_inference(program: Program, run: Event, net: Object, loop: Loop) -> bool
         return False
     if recording(run) or run.frame.within("mxnet.autograd.train_mode"):
         return False
-    if isinstance(net, Block) and is_loss(net):
+    if isinstance(net, Block) and is_loss(program, net):
         return False
     return run.frame.loops[-1] is loop and (loop.count or _FEWEST_SAMPLES) >= _FEWEST_SAMPLES
 

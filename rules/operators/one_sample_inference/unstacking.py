@@ -8,7 +8,7 @@ from keyword import iskeyword
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal, operation_at
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.nets.structure import is_loss
+from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.values import Block
 from mxlint.codemods.splicing import bare, operand, spliced, with_comments
 from mxlint.source import tree
@@ -189,7 +189,7 @@ class Unstacker:
         are_apart = all(isinstance(e, Block) and keeps_rows_apart(self._program, e) for e in nets)
         if not are_apart or len(changes) < len(given):
             return None
-        rank = 1 if all(isinstance(each, Block) and is_loss(each) for each in nets) else 2
+        rank = 1 if all(map(is_stock_loss, nets)) else 2
         return Batched(spliced(node, changes), rank=rank) if changes else None
 
 

@@ -100,7 +100,7 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
         is_setup = step.frame.root is found.net.origin.frame.root
         if may_follow(step, [found.run], found.net) or (is_uncalled and not is_setup):
             return True
-    writes = (event for event in touches(program, found) if event.name in _WRITES)
+    writes = (event for event in touches(program, found) if event.called in _WRITES)
     return cause is not None and (
         any(program.hot(event) is cause for event in writes)
         or any(runs_during(program, each, cause) for each in writes_in_place(program, found))
@@ -109,7 +109,7 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
 
 def writes_in_place(program: Program, found: RnnRun) -> list[tree.Node]:
     """The assignments into arrays that come from the weights."""
-    reads = (each.node for each in touches(program, found) if each.name in ("data", "list_data"))
+    reads = (each.node for each in touches(program, found) if each.called in ("data", "list_data"))
     return [use.site for use in view_uses(program, reads) if is_write(program, use)]
 
 
@@ -133,7 +133,7 @@ def later_weight_uses(program: Program, found: RnnRun, cause: Frame) -> Iterator
 
 def is_for_inference(program: Program, found: RnnRun) -> bool:
     """Unseen callers may train a net that an uncalled function runs, unless it comes trained."""
-    is_loaded = any(event.name in training.LOADS for event in touches(program, found))
+    is_loaded = any(event.called in training.LOADS for event in touches(program, found))
     return is_loaded or found.run.frame.root.role != "assumed"
 
 

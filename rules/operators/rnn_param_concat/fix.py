@@ -143,7 +143,7 @@ def _options(plan: Plan, layer: Block) -> list[str]:
 def _rebuilt_graph(plan: Plan, found: RnnRun, done: list[Event], net: str) -> list[str]:
     """A graph that is cached already would go on joining the weights."""
     earlier = [each for each in done if each.index < found.run.index]
-    calls = [each for each in earlier if each.name == "hybridize"]
+    calls = [each for each in earlier if each.called == "hybridize"]
     if not calls or not any(each.kind == "run" for each in earlier):
         return []
     last = max(calls, key=lambda each: each.index)

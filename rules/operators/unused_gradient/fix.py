@@ -5,7 +5,8 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.loops.heat import is_net_run
-from mxlint.analysis.nets.training import recorded_runs, recording, relatives
+from mxlint.analysis.nets.structure import relatives
+from mxlint.analysis.nets.training import recorded_runs, recording
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Items
 from mxlint.codemods import edits

@@ -46,7 +46,9 @@ def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Haz
     writers = [each for each, runs in passes.items() if any(e.receiver is found.net for e in runs)]
     for trainer in {each.trainer for each in trainers_of(program, found.net)}:
         yield from unusual_trainer_uses(program, trainer)
-        for step in (each for each in program.done_to(trainer) if each.name in ("step", "update")):
+        for step in (
+            each for each in program.done_to(trainer) if each.called in ("step", "update")
+        ):
             earlier = [each for each in writers if each.index < step.index]
             last = max(earlier, key=lambda each: each.index, default=None)
             is_certain = last and (not last.frame.branch or step.frame.is_inside(last.frame.branch))

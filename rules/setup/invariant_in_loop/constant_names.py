@@ -8,7 +8,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import index_of, parent_of
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.nets.structure import is_loss
+from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.codemods.names import Names
@@ -88,6 +88,6 @@ def _parameter(program: Program, argument: tree.Argument, call: tree.Call) -> st
     ]
     names += [e for row in rows_of(program, call) for e in row.parameters[position : position + 1]]
     blocks = [e.receiver for e in program.events_at(call) if isinstance(e.receiver, Block)]
-    names += ["targets" if is_loss(each) else "fixed_input" for each in blocks]
+    names += ["targets" if is_loss(program, each) else "fixed_input" for each in blocks]
     telling = (each for each in names if each.isidentifier() and each not in _VAGUE_PARAMETERS)
     return next(telling, "weights" if getattr(call.func, "attr", "") == "dot" else "table")

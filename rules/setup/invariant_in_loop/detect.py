@@ -14,6 +14,7 @@ from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.loops.variation import variation
+from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Items, Object, Table
 from mxlint.source import tree
@@ -56,7 +57,7 @@ class Invariant(NamedTuple):
 
 
 def invariants(program: Program) -> list[Invariant]:
-    losses = [each.origin for each in program.blocks if _is_stock_loss(each)]
+    losses = [each.origin for each in program.blocks if is_stock_loss(each)]
     found = []
     for event in (*program.find("call", *CONSTANT_ARRAYS), *losses):
         cause = program.hot(event)
@@ -70,10 +71,6 @@ def invariants(program: Program) -> list[Invariant]:
         if all(_is_likely_harmless(program, e) for e in made.doubts) and _is_read(program, made):
             found.append(made)
     return found
-
-
-def _is_stock_loss(block: Block) -> bool:
-    return block.api.startswith("mxnet.gluon.loss.") and not block.cls and not block.part_of
 
 
 def is_traced(frame: Frame) -> bool:

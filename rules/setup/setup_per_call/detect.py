@@ -10,7 +10,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.bindings import binding_of, function_of
 from mxlint.analysis.loops.heat import is_net_run, is_update
-from mxlint.analysis.nets.structure import is_loss
+from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
 from mxlint.source import tree
@@ -42,11 +42,11 @@ def repeated_setups(program: Program) -> list[RepeatedSetup]:
                 runs[frame].append(run)
     steps: dict[Frame, list[Event]] = defaultdict(list)
     for event in program.events if runs else ():
-        if _verb(event) and (cause := _repeater(program, event)) and cause in runs:
+        if _verb(program, event) and (cause := _repeater(program, event)) and cause in runs:
             steps[cause].append(event)
     found: dict[tree.Node, RepeatedSetup] = {}
     for cause, events in steps.items():
-        trains = any(is_update(e) or e.name == "fit" for e in program.inside(cause))
+        trains = any(is_update(e) or e.called == "fit" for e in program.inside(cause))
         if _is_sweep(program, cause, events):
             continue
         for run in runs[cause]:
@@ -54,7 +54,7 @@ def repeated_setups(program: Program) -> list[RepeatedSetup]:
             for event in _needless_steps(program, cause, own, run):
                 if not trains or _outlives_step(program, cause, event, run):
                     node = as_seen_from(run, event)
-                    setup = RepeatedSetup(event, node, _verb(event), run, cause, own)
+                    setup = RepeatedSetup(event, node, _verb(program, event), run, cause, own)
                     found.setdefault(node, setup)
     return list(found.values())
 
@@ -82,7 +82,7 @@ def _loops_wrapping_inputs(program: Program) -> set[Loop]:
     }
 
 
-def _verb(event: Event) -> str:
+def _verb(program: Program, event: Event) -> str:
     if event.frame.forward or event.kind not in ("call", "new", "method"):
         return ""
     if event.name in _CHECKPOINT_READERS or event.name in _LOADS:
@@ -90,20 +90,20 @@ def _verb(event: Event) -> str:
     if event.kind == "method":
         return "bound" if event.name in ("bind", "simple_bind") else ""
     made = [each for each in event.result.contents() if isinstance(each, Block)]
-    return "built" if made and made[0].origin is event and not is_loss(made[0]) else ""
+    return "built" if made and made[0].origin is event and not is_loss(program, made[0]) else ""
 
 
 def _outlives_step(program: Program, cause: Frame, step: Event, run: Event) -> bool:
     """Whether a loop that trains is one training, and not a new net's in each iteration."""
     events = program.inside(cause)
-    if any(each.name == "fit" for each in events) or not isinstance(cause, Loop):
+    if any(each.called == "fit" for each in events) or not isinstance(cause, Loop):
         return False
     if any(is_update(each) and each.frame.loops[-1] is not cause for each in events):
         return False
     if isinstance(run.receiver, Block):
-        trainers = [e.receiver for e in events if is_update(e) and e.name in ("step", "update")]
+        trainers = [e.receiver for e in events if is_update(e) and e.called in ("step", "update")]
         return bool(trainers) and not any(_is_made_in(cause, each) for each in trainers)
-    return _verb(step) == "bound" and not _is_made_in(cause, step.receiver)
+    return _verb(program, step) == "bound" and not _is_made_in(cause, step.receiver)
 
 
 def _is_made_in(frame: Frame, value: Value) -> bool:
@@ -172,7 +172,7 @@ def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event
     if not own or _is_kept(program, cause, net):
         return []
     if isinstance(net, Block):
-        is_trained = any(_verb(step) == "loaded" or _is_pretrained(step) for step in own)
+        is_trained = any(_verb(program, step) == "loaded" or _is_pretrained(step) for step in own)
         own = own[:1] if is_trained else []
     return [step for step in own if not _is_conditional(step, run, cause)]
 

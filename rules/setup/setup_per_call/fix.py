@@ -62,7 +62,7 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
     for event in program.done_to(setup.run.receiver):
         node = as_seen_from(setup.run, event)
         is_inside = any(syntax.contains(each, node) for each in code.parts)
-        if event.name in _ALTERS_NET and event.frame.is_inside(setup.cause):
+        if event.called in _ALTERS_NET and event.frame.is_inside(setup.cause):
             plan.require(is_inside, event.node, "this would add to the same net in every call")
     inputs, last = SetupInputs(program, setup, code), code.parts[-1]
     is_expression = syntax.statement_of(last) is not last

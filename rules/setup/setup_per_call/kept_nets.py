@@ -63,7 +63,7 @@ def _forward_hazards(program: Program, net: Block, runs: list[Event]) -> Iterato
         if _changes_instance(program, node):
             yield hazard(node, "doubt", _UNCHANGED)
     family = net.family()
-    switches = [e for each in family for e in program.done_to(each) if e.name == "hybridize"]
+    switches = [e for each in family for e in program.done_to(each) if e.called == "hybridize"]
     if not switches:
         return
     # A new net was traced for each input. The kept one has the graph of the first.
@@ -96,14 +96,14 @@ def _module_hazards(program: Program, module: Object, runs: list[Event]) -> Iter
         yield hazard(runs[0] if runs else module.origin, "unseen", _UNCHANGED)
         return
     events = program.done_to(module)
-    binds = (each.args.get(2, "for_training") for each in events if each.name == "bind")
+    binds = (each.args.get(2, "for_training") for each in events if each.called == "bind")
     is_for_inference = all(constant(each) is False for each in binds)
     for run in runs:
         mode = run.args.get(1, "is_train") if run.name == "forward" else None
         is_default = mode is None and (is_for_inference or run.name != "forward")
         if run.name not in loading.RUNS_MODULE or not (is_default or constant(mode) is False):
             yield hazard(run, "doubt", _UNCHANGED)
-    for fetch in (each for each in events if each.name == "get_outputs"):
+    for fetch in (each for each in events if each.called == "get_outputs"):
         if not _is_used_at_once(program, fetch.node):
             yield hazard(fetch, "doubt", "is used before the next run overwrites it")
 

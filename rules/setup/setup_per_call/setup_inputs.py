@@ -147,7 +147,7 @@ class SetupInputs:
     def _draws(self) -> Iterator[Hazard]:
         """Weights that are drawn and then overwritten still move the random stream on."""
         program = self._program
-        draws = [each for each in self._events if each.name in loading.DRAWS_WEIGHTS]
+        draws = [each for each in self._events if each.called in loading.DRAWS_WEIGHTS]
         partial = [e for e in self._events if e.args.keywords.get("allow_missing") is not None]
         partial += [e for e in self.reads if e.kind == "method" and e.args.positional[2:]]
         nets = (each.receiver for each in self.reads if isinstance(each.receiver, Block))

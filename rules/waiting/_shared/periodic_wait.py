@@ -50,7 +50,7 @@ def logs_often(program: Program, loop: Loop, reads: list[tree.Node]) -> bool:
             ):
                 steps = [constant(each) for each in program.values_of(interval)]
                 is_short = all(type(each) is int and each <= _LONGEST_INTERVAL for each in steps)
-                waits = [e.node for e in program.inside(guard) if e.name == "waitall"]
+                waits = [e.node for e in program.inside(guard) if e.called == "waitall"]
                 has_wait = any(syntax.statement_of(e) in guard.body for e in (*reads, *waits))
                 if steps and is_short and has_wait:
                     return True

@@ -168,7 +168,7 @@ class HostForm:
 
     def _stored(self, value: tree.Node) -> bool:
         events = self._program.events_at(value)
-        if isinstance(value, tree.Call) and events and all(e.name in FROM_HOST for e in events):
+        if isinstance(value, tree.Call) and events and all(e.called in FROM_HOST for e in events):
             if not value.args or value.args[0].keyword or value.args[0].star:
                 return False
             self.changes.append(Change("unwrap", value))

@@ -56,7 +56,9 @@ def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
 
 def _is_trained(program: Program, owner: Value, loop: Loop) -> bool:
     """Whether an object that was passed in is used like a Module."""
-    steps = (each for each in program.inside(loop) if each.name in ("forward_backward", "backward"))
+    steps = (
+        each for each in program.inside(loop) if each.called in ("forward_backward", "backward")
+    )
     return (
         isinstance(owner, Unknown) and not owner.library and any(e.receiver is owner for e in steps)
     )
@@ -144,4 +146,4 @@ def _is_temporary(program: Program, folder: tree.Node) -> bool:
 
 def _calls(program: Program, node: tree.Node, names: frozenset[str] | set[str]) -> bool:
     events = program.events_at(node)
-    return bool(events) and all(each.name in names for each in events)
+    return bool(events) and all(each.called in names for each in events)
