@@ -50,6 +50,37 @@ _UNPROBED_ARRAY_METHODS = words("""
     reshape_view slice_assign slice_assign_scalar
 """)
 
+FROM_HOST = ("mxnet.nd.array", "mxnet.np.array")
+ARRAY_MODULES = ("mxnet.nd.", "mxnet.np.", "mxnet.npx.")
+OPERATOR_MODULES = (*ARRAY_MODULES, "mxnet.sym.")
+OWN_GENERATOR_MODULES = ("numpy.", "mxnet.nd.", "mxnet.np.", "mxnet.random.")
+SPLITS = words("split split_v2 SliceChannel")
+SORTS = words("topk sort argsort")
+MOVE_AXES = words("transpose swapaxes expand_dims")
+REARRANGE_AXES = words("reshape squeeze transpose")
+REDUCTION_OPTIONS = words("axis keepdims exclude")
+SIZE_READS = words("len shape size")
+LAYOUT_PROPERTIES = words("shape size ndim dtype")
+SLICE_BOUNDS = ("begin", "end", "step")
+SHAPE_AND_PLACE = words("shape context ctx device dtype")
+CONSTANT_ARRAYS = [
+    f"mxnet.{style}.{name}"
+    for style in ("nd", "np")
+    for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
+]
+RESHAPES = MOVES | {"reshape", "astype", "expand_dims", "transpose"}
+KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
+JOINS = words("""
+    mxnet.nd.concat mxnet.nd.Concat mxnet.nd.concatenate mxnet.np.concatenate mxnet.np.vstack
+    mxnet.np.hstack mxnet.np.dstack
+""")
+HEAVY_OPERATORS = words("""
+    dot batch_dot matmul einsum tensordot gemm gemm2 linalg_gemm linalg_gemm2 Convolution
+    convolution Deconvolution FullyConnected fully_connected RNN rnn sort argsort topk
+""")
+VAGUE_PARAMETERS = ("data", "lhs", "rhs", "x", "y", "a", "b", "x1", "x2", "src", "other")
+"""Names of parameters that say nothing about the argument."""
+
 
 @cache
 def gives_array(name: str) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from mxlint.knowledge.devices import MOVES_BATCH
+from mxlint.knowledge.gluon import CONTAINERS
 from mxlint.knowledge.rows import words
 
 ARRAY_DATASET = "mxnet.gluon.data.ArrayDataset"
@@ -92,3 +94,13 @@ CASTS = words("astype cast float32 float64 int32 int64")
 REARRANGEMENTS = words("transpose swapaxes moveaxis reshape flatten expand_dims")
 BATCH_TRANSFORMS = words("to_tensor normalize color_normalize Cast ToTensor Normalize")
 """Image operators and transform blocks that take a batch as they take one image."""
+
+MEMORY_OPTIONS = ("num_workers", "pin_memory")
+WORKER_OPTIONS = ("num_workers", "prefetch", "thread_pool", "timeout", "try_nopython")
+BATCHABLE = CASTS | REARRANGEMENTS | BATCH_TRANSFORMS | CONTAINERS
+MAKES_BATCH = words("""
+    mxnet.nd.array mxnet.np.array mxnet.io.NDArrayIter mxnet.image.imread mxnet.image.imdecode
+""")
+RECEIVES_INPUT = words("read recv retrieve next get_frame")
+LOADS_BATCH = MOVES_BATCH | words("array next imread imdecode")
+STOCK_FEEDERS = words("DataLoader NDArrayIter")

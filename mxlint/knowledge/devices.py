@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mxlint.knowledge.arrays import MOVES
 from mxlint.knowledge.lookup import function
 from mxlint.knowledge.rows import words
 
@@ -17,6 +18,13 @@ _POSITIONS = {
     **dict.fromkeys(words("split_and_load initialize load_parameters load_params"), 1),
     "Module": 4,
 }
+
+PLACE_PARAMETERS = words("""
+    initialize reset_ctx reset_device load load_dict share_parameters
+""")
+DEVICE_KEYWORDS = words("ctx device")
+"""Those that the functions which make arrays take."""
+MOVES_BATCH = MOVES | {"split_and_load"}
 
 
 def position_in(name: str) -> int | None:

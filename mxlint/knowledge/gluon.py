@@ -13,6 +13,28 @@ _UNPROBED_PLAIN_BLOCKS = words("""
 """)
 _MAYBE_PLAIN = re.compile(r"gluon(cv|nlp)\..*(Target|Sampler|Scorer|Sparse|Cache|SegEval)\w*")
 
+STATIC_FLAGS_SINCE = (1, 3)
+ADDS_CHILD = words("add register_child")
+NEVER_RUN_NET = ("collect_params", "initialize", "hybridize", "save_parameters", "load_parameters")
+ALTERS_NET = ADDS_CHILD | words("register_forward_hook register_forward_pre_hook")
+FORWARDS = ("forward", "hybrid_forward")
+INSPECT_NET = words("summary export save_parameters")
+CONVERTED_CLASSES = words("Sequential HybridSequential HybridBlock")
+SPECIAL_BLOCK_METHODS = ("__call__", "__setattr__", "__getattr__", "__getattribute__", "hybridize")
+OPTIONS_WITHOUT_STRUCTURE = ("ctx", "root", "pretrained", "pretrained_base", "classes", "prefix")
+LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
+DETECTORS = ("ssd", "yolo", "rcnn", "center_net", "centernet")
+"""Parts of the names of GluonCV's detectors."""
+_NEVER = (99, 0)
+HYBRIDIZE_OPTIONS = {
+    **dict.fromkeys(("active", "inline_limit"), ((0, 0), _NEVER)),
+    **dict.fromkeys(("forward_bulk_size", "backward_bulk_size"), ((0, 0), _NEVER)),
+    **dict.fromkeys(("static_alloc", "static_shape"), (STATIC_FLAGS_SINCE, _NEVER)),
+    **dict.fromkeys(("backend", "backend_opts", "clear"), ((1, 7), (2, 0))),
+    "partition_if_dynamic": ((2, 0), _NEVER),
+}
+"""The first version that has each option, and the first that has it no more."""
+
 
 def is_hybrid(name: str) -> bool | None:
     """Whether a library's block is hybrid in every version. Without a row, it is a guess."""

@@ -43,3 +43,12 @@ RUNS_MODULE = words("forward predict iter_predict score get_outputs")
 DESCRIBES_NET = words("classes name output_names output_shapes data_names data_shapes")
 TRAINING_SCOPES = ("mxnet.autograd.record", "mxnet.autograd.train_mode")
 TEMPORARY_FOLDERS = words("tempfile.mkdtemp tempfile.TemporaryDirectory")
+
+SAVES_WEIGHTS = words("save_parameters save_params save_checkpoint")
+SAVES_NET = SAVES_WEIGHTS | {"export"}
+LOADS_WEIGHTS = words("load_parameters load_params")
+LOADS_BLOCK = LOADS_WEIGHTS | {"load_dict"}
+CHECKPOINT_READERS = words("""
+    mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.model.FeedForward.load
+    mxnet.gluon.SymbolBlock.imports
+""")

@@ -114,3 +114,5 @@ FINITE_SLOPES = words("""
     max mean relu reshape sigmoid slice slice_axis softmax split squeeze stack sum tanh transpose
 """)
 """Operators whose gradient is finite wherever their input is."""
+
+LAYERS_WITH_PARAMETERS = (*INPUT_SIZES, "Embedding", "PReLU")

@@ -20,6 +20,25 @@ HARMLESS_DECORATORS = words("""
 """They add no code that sees the arguments or the result."""
 CACHING_DECORATORS = words("cache lru_cache cached_property cached")
 
+SAVES_NUMPY_ARRAY = words("save savez savez_compressed savetxt tofile")
+RANGES = ("range", "xrange")
+COUNTING_RANGES = (*RANGES, "trange")
+COLLECTS = words("append extend add insert")
+"""Methods that put something into a list or a set."""
+LOGS = LOG_METHODS | words(
+    "print add_scalar add_scalars set_description set_postfix write log_metric"
+)
+COMPUTING_LIBRARIES = words("builtins numpy math scipy sklearn collections operator")
+LIST_METHODS = ("append", "extend", "insert", "pop", "reverse")
+ROBUST_SUMMARIES = words("median percentile quantile min amin sorted sort pop")
+HAND_ON_ITEMS = words("""
+    builtins.enumerate builtins.zip builtins.list builtins.reversed
+""")
+NUMBER_LIBRARIES = words("builtins math numpy")
+TABLE_LIBRARIES = words("numpy pandas sklearn")
+READ_MODES = words("r rb rt")
+SCALAR_LIBRARIES = ("builtins", "math", "random")
+
 
 def is_host_random(name: str) -> bool:
     return name.startswith(("random.", "numpy.random.")) and not name.endswith(".seed")

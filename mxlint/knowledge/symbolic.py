@@ -8,3 +8,10 @@ BINDS = words("bind simple_bind _bind _simple_bind")
 """Methods of a Symbol that give an executor."""
 MODULE_RUNS = words("forward forward_backward predict iter_predict score fit")
 """Methods of a Module or an executor that run its net."""
+
+WHOLE_PASSES = ("fit", "score")
+RUNS_OVER_ITERATOR = (*WHOLE_PASSES, "predict")
+STARTS_OPTIMISER = words("fit init_optimizer")
+READS_MODULE = ("update_metric", "get_outputs")
+SYMBOLS_WITH_DTYPE = [f"mxnet.sym.{name}" for name in ("Cast", "cast", "Variable", "var")]
+HEAVY_SYMBOLS = [f"mxnet.sym.{name}" for name in ("FullyConnected", "Convolution")]

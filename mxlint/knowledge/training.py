@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from mxlint.knowledge.loading import LOADS_BLOCK
 from mxlint.knowledge.lookup import layer
 from mxlint.knowledge.rows import words
 
@@ -35,7 +36,7 @@ GIVE_WEIGHTS = words("data list_data row_sparse_data")
 STATISTICS_OPERATORS = words("BatchNorm batch_norm SyncBatchNorm")
 STOP_GRADIENT = words("detach BlockGrad stop_gradient")
 TAKE_GRADIENTS = words("backward forward_backward grad Trainer")
-LOADS = words("load_parameters load_params load_dict load")
+LOADS = LOADS_BLOCK | {"load"}
 CHANGE_BLOCKS = LOADS | words("""
     initialize set_data cast reset_ctx reset_device add register_child share_parameters
     builtins.setattr
@@ -62,6 +63,20 @@ CELL_STACKS = words("SequentialRNNCell HybridSequentialRNNCell")
 _ZOO_RNNS = re.compile(r"(standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN")
 _WHOLE_NETS = re.compile(r"model_zoo|model_provider|gluonnlp\.model|SymbolBlock")
 _ZOO_TAILS = ((r"squeezenet1[._][01]", 1), (r"alexnet|vgg\d+", 3))
+
+GIVE_FIRST_WEIGHTS = LOADS | {"initialize"}
+WRITE_WEIGHTS = GIVE_FIRST_WEIGHTS | {"set_data"}
+STEPS = words("step update")
+BACKWARD_PASSES = words("backward forward_backward")
+TRAINING_METHODS = STEPS | BACKWARD_PASSES
+CHECK_GRADIENTS = ("clip_grad_global_norm", "scale_loss")
+"""GluonNLP's clipping and AMP's loss scaling test in every step whether gradients are finite."""
+UNUSUAL_RNN_OPTIONS = ("projection_size", "state_clip_min", "state_clip_max", "use_sequence_length")
+RATE_MULTIPLIERS = ("lr_mult", "__lr_mult__")
+INFERENCE_SCOPES = words("mxnet.autograd.predict_mode mxnet.autograd.pause")
+FREEZING_MEMBERS = words("lr_mult setattr grad_req")
+NEVER_RECORD = ("builtins.open", "tqdm.", "mxnet.autograd.pause", "mxnet.cpu", "mxnet.gpu")
+"""How the names of context managers begin that start no recording."""
 
 
 def has_weights(block: str) -> bool:

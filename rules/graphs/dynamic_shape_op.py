@@ -12,7 +12,7 @@ from mxlint.rule import Violation, note, rule
 
 from ._shared.parts import becomes_graph
 
-_MASKS = knowledge.words("< <= > >= == !=")
+_MASKS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 def dynamic_shapes(program: Program) -> Iterator[tuple[Event, Event]]:

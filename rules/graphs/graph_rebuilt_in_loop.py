@@ -14,6 +14,7 @@ from mxlint.analysis.nets.uses import entries, unknown_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Unknown, constant
 from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge.gluon import ADDS_CHILD
 from mxlint.rule import Violation, rule, why_hot
 from mxlint.source import tree
 
@@ -96,7 +97,7 @@ def _check_position(plan: Plan, program: Program, call: Event, loop: Loop) -> No
     done = [e for e in program.inside(loop) if e.receiver in family and e is not call]
     is_repeated = any(e.kind == "method" and e.name == call.name for e in done)
     plan.require(not is_repeated, place, f"the loop also calls `{call.name}` elsewhere")
-    is_changed = any(e.kind == "store" or e.name in ("add", "register_child") for e in done)
+    is_changed = any(e.kind == "store" or e.name in ADDS_CHILD for e in done)
     plan.require(not is_changed, place, "the loop changes the net, and only a new graph shows that")
     runs = [e for e in done if e.kind == "run" and e.receiver is call.receiver]
     plan.require(runs, place, "the loop does not visibly run this net")

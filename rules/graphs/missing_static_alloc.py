@@ -19,6 +19,7 @@ from mxlint.analysis.values import Block, Const, Unknown, Value
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
+from mxlint.knowledge.gluon import NEVER_RUN_NET, STATIC_FLAGS_SINCE
 from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
@@ -27,7 +28,7 @@ from ._shared.assumptions import rest_on
 from ._shared.closed_set import is_from_zoo, outsiders
 from ._shared.gradient_uses import higher_order_gradients
 from ._shared.reuse import is_all_seen, is_repeated, outer_runs
-from ._shared.static_flags import STATIC_FLAGS_SINCE, choose_flags
+from ._shared.static_flags import choose_flags
 from ._shared.static_shapes import static_alloc_hazard
 
 
@@ -69,14 +70,11 @@ def _unknown_net_runs_seldom(program: Program, call: Event) -> bool:
     for use in (use for each in definitions for use in uses_of(program, each)):
         if use.kind in ("unknown", "argument", "child"):
             return False
-        is_run = use.kind == "call" or (use.kind == "method" and use.name not in _SETUP)
+        is_run = use.kind == "call" or (use.kind == "method" and use.name not in NEVER_RUN_NET)
         moments = order.moments(program, use.site) if is_run else []
         if any(is_repeated(program, frame, call.frame) for frame, _ in moments):
             return False
     return True
-
-
-_SETUP = ("collect_params", "initialize", "hybridize", "save_parameters", "load_parameters")
 
 
 def _is_only_exported(program: Program, call: Event) -> bool:

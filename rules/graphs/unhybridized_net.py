@@ -9,6 +9,7 @@ from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import last_name
 from mxlint.analysis.values import Block, Unknown
+from mxlint.knowledge.gluon import FORWARDS
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 from mxlint.source import tree
 
@@ -84,7 +85,7 @@ def check(program: Program) -> Iterator[Claim]:
 
 def _must_stay_imperative(program: Program, net: HotNet) -> bool:
     """Whether its forward needs the values of arrays, or may be replaced while the program runs."""
-    names = (e for name in ("forward", "hybrid_forward") for e in attributes_named(program, name))
+    names = (e for name in FORWARDS for e in attributes_named(program, name))
     values = (assigned_value(each) for each in names if is_target(each))
     is_patched = any(isinstance(e, tree.Call) and last_name(e) == "MethodType" for e in values)
     inside = events_of_run(program, net.run) if net.block.is_hybrid else ()

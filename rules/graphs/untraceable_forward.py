@@ -15,9 +15,11 @@ from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.tracing.symbolic import integer_of
 from mxlint.analysis.tracing.traces import Trace, traces
-from mxlint.analysis.tracing.untraceable import MODE_TESTS
 from mxlint.analysis.values import Block, Function, constant, sources_of
 from mxlint.findings import Severity
+from mxlint.knowledge.arrays import SIZE_READS
+from mxlint.knowledge.devices import DEVICE_KEYWORDS
+from mxlint.knowledge.tracing import MODE_TESTS
 from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
@@ -77,7 +79,7 @@ def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
     is_retraced = _is_traced_again(program, graph, runs)
     for read, change, is_certain in () if is_retraced else state_changes(program, graph, runs):
         # A device that changes moves the numbers, and leaves them as they are.
-        is_device = getattr(parent_of(read), "keyword", None) in ("ctx", "device")
+        is_device = getattr(parent_of(read), "keyword", None) in DEVICE_KEYWORDS
         if is_certain and not is_device and not _may_assign_a_child(program, change):
             yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
     for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
@@ -129,7 +131,7 @@ def _stops_gradients(trace: Trace, found: Hazard) -> bool:
 
 
 def _is_size(found: Hazard) -> bool:
-    return syntax.last_name(found.node) in ("len", "shape", "size")
+    return syntax.last_name(found.node) in SIZE_READS
 
 
 def _is_batch_size(found: Hazard) -> bool:

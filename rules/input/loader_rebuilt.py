@@ -10,6 +10,7 @@ from mxlint.analysis.loaders.datasets import passes_over, workers_of
 from mxlint.analysis.loops.variation import depends_on_iteration
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, constant, objects
+from mxlint.knowledge.data import STOCK_FEEDERS
 from mxlint.rule import Violation, note, rule, why_hot
 from mxlint.source import tree
 
@@ -19,7 +20,7 @@ from ._shared.rebuilt_loaders import epoch_loop_around
 def batch_loop_around(program: Program, feeder: Object) -> Frame | None:
     """The loop or handler that builds this for each batch or sample."""
     made = feeder.origin
-    if feeder.cls or feeder.name not in ("DataLoader", "NDArrayIter"):
+    if feeder.cls or feeder.name not in STOCK_FEEDERS:
         return None
     if (cause := program.hot(made)) and not _holds_whole_pass(program, feeder, cause):
         return cause

@@ -68,10 +68,11 @@ def check(program: Program) -> Iterator[Violation]:
     """
     for iterator in program.of_kind("iterator"):
         if work := decoding_step(program, iterator):
+            name = (iterator.cls or iterator).name
             for training in training_fed_by(program, iterator):
                 yield Violation(
                     training,
-                    f"training waits while `{(iterator.cls or iterator).name}` reads and decodes each batch",
+                    f"training waits while `{name}` reads and decodes each batch",
                     "use `mx.io.ImageRecordIter` or a `DataLoader` with workers, "
                     "or wrap it in `mx.io.PrefetchingIter`",
                     [note(work, "this works on each sample in the training thread")],

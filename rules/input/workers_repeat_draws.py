@@ -10,6 +10,7 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Object
 from mxlint.findings import Severity
 from mxlint.knowledge import data
+from mxlint.knowledge.arrays import OWN_GENERATOR_MODULES
 from mxlint.rule import Violation, note, rule
 
 from ._shared.sharing import is_usual, uses_threads
@@ -32,7 +33,7 @@ def _is_inherited_draw(event: Event) -> bool:
         return made is not None and made.name in data.GENERATORS and not made.frame.in_data
     is_reseeded = event.name.startswith("random.") or event.name in data.GENERATORS
     is_function = event.kind == "call" and event.short_name.islower()
-    is_own = event.name.startswith(("numpy.", "mxnet.nd.", "mxnet.np.", "mxnet.random."))
+    is_own = event.name.startswith(OWN_GENERATOR_MODULES)
     # The same flip or jitter of different images loses little.
     is_image_operator = ".image." in event.name
     is_draw = is_function and is_own and knowledge.is_random(event.name)

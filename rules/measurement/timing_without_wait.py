@@ -13,10 +13,11 @@ from mxlint.codemods import edits
 from mxlint.codemods.imports import spell
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
+from mxlint.knowledge.waiting import BARE_WAITS, READING_FUNCTIONS, WAITING_METHODS
 from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
 
-from ._shared.timings import WAITING_METHODS, Timing, between, is_opaque, queues_work, timings
+from ._shared.timings import Timing, between, is_opaque, queues_work, timings
 
 
 def _may_wait(program: Program, event: Event) -> bool:
@@ -24,7 +25,7 @@ def _may_wait(program: Program, event: Event) -> bool:
         return False
     if event.kind == "sync" or event.short_name in WAITING_METHODS:
         return True
-    if event.kind == "call" and event.name.startswith(("numpy.", "pickle.", "mxnet.test_utils.")):
+    if event.kind == "call" and event.name.startswith(READING_FUNCTIONS):
         return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
     return is_opaque(program, event)
 
@@ -82,8 +83,7 @@ def unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
     shown = {
         (timing.start, timing.stop.frame)
         for timing, work in judged
-        if work is None
-        and any(each.called in ("waitall", "wait_to_read") for each in timing.events)
+        if work is None and any(each.called in BARE_WAITS for each in timing.events)
     }
     return [(t, work) for t, work in judged if work and (t.start, t.stop.frame) not in shown]
 

@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.loops.heat import feeders, is_net_run, is_update
@@ -11,12 +10,12 @@ from mxlint.analysis.nets.hot import switches_on
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, sources_of
 from mxlint.findings import Severity
+from mxlint.knowledge.python import ROBUST_SUMMARIES
 from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
 
 from ._shared.timings import Timing, is_opaque, queues_work, timings
 
-_ROBUST_SUMMARIES = knowledge.words("median percentile quantile min amin sorted sort pop")
 _DILUTING_ITERATIONS = 1000
 
 
@@ -105,7 +104,7 @@ def _counts_every_round(timing: Timing, loop: Loop) -> bool:
         return False
     return not any(
         (isinstance(node, tree.Slice) and node.lower)
-        or _called_name(node) in _ROBUST_SUMMARIES
+        or _called_name(node) in ROBUST_SUMMARIES
         or (isinstance(node, tree.If) and syntax.contains(loop.node, node))
         for node in syntax.walk(syntax.scope_body(statement))
         if node.start > loop.node.start

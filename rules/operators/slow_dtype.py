@@ -11,10 +11,8 @@ from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Object, Value
 from mxlint.findings import Severity
+from mxlint.knowledge.symbolic import HEAVY_SYMBOLS, RUNS_OVER_ITERATOR, SYMBOLS_WITH_DTYPE
 from mxlint.rule import Violation, note, rule
-
-_SYMBOL_TYPES = [f"mxnet.sym.{name}" for name in ("Cast", "cast", "Variable", "var")]
-_LAYERS = [f"mxnet.sym.{name}" for name in ("FullyConnected", "Convolution")]
 
 
 class Typed(NamedTuple):
@@ -59,10 +57,10 @@ def _symbols(program: Program) -> Iterator[Typed]:
     """A cast or an input that goes straight into a layer, in a program that runs a graph."""
     runs = (run for run in program.find("run") if isinstance(run.receiver, Object))
     run = next((each for each in runs if not isinstance(each.receiver, Block)), None)
-    for layer in program.find("call", *_LAYERS) if run else ():
+    for layer in program.find("call", *HEAVY_SYMBOLS) if run else ():
         data = layer.args.get(0, "data")
         choice = data.origin if data else None
-        if run and choice and choice.name in _SYMBOL_TYPES:
+        if run and choice and choice.name in SYMBOLS_WITH_DTYPE:
             position = None if choice.short_name.lower().startswith("var") else 1
             if dtype := _odd_type(choice.args.get(position, "dtype")):
                 yield Typed(choice, dtype, run)
@@ -100,7 +98,7 @@ def check(program: Program) -> Iterator[Violation]:
     """
     for choice, dtype, work in odd_types(program):
         notes = [note(work, f"this computes in {dtype}")]
-        if dtype == "float64" and (program.hot(work) or work.name in ("fit", "score", "predict")):
+        if dtype == "float64" and (program.hot(work) or work.name in RUNS_OVER_ITERATOR):
             yield Violation(
                 choice,
                 "the net computes in float64, which moves twice the bytes and has slower kernels",

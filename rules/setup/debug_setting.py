@@ -7,6 +7,7 @@ from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import certain_truth, constant
 from mxlint.findings import Severity
+from mxlint.knowledge.waiting import PROFILER_ENDS
 from mxlint.rule import Violation, rule
 
 
@@ -21,8 +22,9 @@ def endless_profilers(program: Program) -> list[Event]:
     """The starts of the profiler that a hot loop follows, and nothing stops or reads."""
     switches = program.find("call", "mxnet.profiler.set_state", "mxnet.profiler.profiler_set_state")
     starts = [each for each in switches if constant(each.args.get(0, "state")) == "run"]
-    ends = ("pause", "dump", "dumps", "dump_profile")
-    if len(starts) < len(switches) or program.find("call", *(f"mxnet.profiler.{e}" for e in ends)):
+    if len(starts) < len(switches) or program.find(
+        "call", *(f"mxnet.profiler.{e}" for e in PROFILER_ENDS)
+    ):
         return []
     return [
         start

@@ -7,6 +7,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.interpreter.access import present
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Const, Items, Object, Value, constant
+from mxlint.knowledge.symbolic import STARTS_OPTIMISER
 from mxlint.rule import Violation, note, rule
 
 
@@ -27,7 +28,7 @@ def multi_gpu_stores(program: Program) -> list[Store]:
         module = call.receiver
         if not isinstance(module, Object) or module.kind != "module" or module.cls:
             continue
-        first = next(e for e in program.done_to(module) if e.called in ("fit", "init_optimizer"))
+        first = next(e for e in program.done_to(module) if e.called in STARTS_OPTIMISER)
         position = {"Module": 4, "FeedForward": 1}.get(module.name)
         gpus = _several_gpus(module.origin.args.get(position, "context", "ctx"))
         if gpus and call is first:

@@ -15,11 +15,10 @@ from mxlint.codemods import edits
 from mxlint.codemods.imports import move_method
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
+from mxlint.knowledge.devices import DEVICE_KEYWORDS, PLACE_PARAMETERS
+from mxlint.knowledge.loading import LOADS_WEIGHTS
 from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
-
-_PLACES = ("initialize", "reset_ctx", "reset_device", "load", "load_dict", "share_parameters")
-_LOADS = ("load_parameters", "load_params")
 
 
 class MisplacedLoad(NamedTuple):
@@ -31,7 +30,7 @@ class MisplacedLoad(NamedTuple):
 
 
 def misplaced_loads(program: Program) -> Iterator[MisplacedLoad]:
-    loads = [(each, each.receiver, 1) for each in program.find("method", *_LOADS)]
+    loads = [(each, each.receiver, 1) for each in program.find("method", *LOADS_WEIGHTS)]
     loads += [(e, e.result, 3) for e in program.find("call", f"{knowledge.SYMBOL_BLOCK}.imports")]
     for load, net, position in loads:
         if not isinstance(net, Block) or load.args.get(position, "ctx", "device"):
@@ -54,9 +53,9 @@ def _may_be_placed(program: Program, net: Block, load: Event) -> bool:
         program, load
     ):
         return True
-    for call in program.find("method", *_PLACES, *_LOADS):
+    for call in program.find("method", *PLACE_PARAMETERS, *LOADS_WEIGHTS):
         owner = getattr(call.receiver, "wraps", None) or call.receiver
-        is_placing = call.name not in _LOADS or len(call.args.all()) > 1
+        is_placing = call.name not in LOADS_WEIGHTS or len(call.args.all()) > 1
         if call is not load and is_placing and (owner in family or not objects(owner, "block")):
             return True
     return False
@@ -75,7 +74,7 @@ def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tu
             device = devices.device_of(array)
             if device and devices.is_gpu(program, device):
                 yield device, run
-    for name in ("ctx", "device"):
+    for name in DEVICE_KEYWORDS:
         device = net.origin.args.keywords.get(name)
         if device and devices.is_gpu(program, device):
             yield device, net.origin

@@ -14,20 +14,10 @@ from mxlint.analysis.values import Array, Items, Value
 from mxlint.codemods import edits
 from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge.waiting import WALK_ANY_ARRAY, WALK_NDARRAY
 from mxlint.rule import Violation, rule
 from mxlint.source import tree
 
-_CONVERTS = frozenset(
-    f"numpy.{name}" for name in knowledge.words("array asarray asanyarray ascontiguousarray")
-) | {"pandas.DataFrame", "pandas.Series"}
-_CONVERTS_ND = frozenset(
-    f"numpy.{name}"
-    for name in knowledge.words("""
-        concatenate vstack hstack stack append unique exp log sqrt abs dot save savetxt median
-        array_equal bincount count_nonzero where
-    """)
-)
-"""These hand an `mx.np` array to MXNet's own function, and take only an `mx.nd` array apart."""
 _FEW_ROWS = 8
 
 
@@ -40,9 +30,9 @@ class WalkedArray(NamedTuple):
 def walked_arrays(program: Program) -> Iterator[WalkedArray]:
     seen = set()
     for call in program.find("call"):
-        is_sum, is_converted = call.name == "builtins.sum", call.name in _CONVERTS
+        is_sum, is_converted = call.name == "builtins.sum", call.name in WALK_ANY_ARRAY
         is_learner = call.name.startswith("sklearn.")
-        if not (is_sum or is_converted or is_learner or call.name in _CONVERTS_ND):
+        if not (is_sum or is_converted or is_learner or call.name in WALK_NDARRAY):
             continue
         if not isinstance(call.node, tree.Call) or call.node in seen:
             continue
@@ -52,7 +42,7 @@ def walked_arrays(program: Program) -> Iterator[WalkedArray]:
         for node in given[:1] if is_sum or is_converted else given:
             values = program.values_of(node)
             arrays = values if is_sum else [e for value in values for e in _elements(value)]
-            is_dispatched = call.name in _CONVERTS_ND and any(
+            is_dispatched = call.name in WALK_NDARRAY and any(
                 is_numpy_style(program, each) for each in arrays
             )
             if arrays and all(map(_is_certain, arrays)) and not is_dispatched:

@@ -1,4 +1,4 @@
-"""Programs that could make the analysis run away are checked and fixed under a cap on work and memory."""
+"""Programs that could make the analysis run away are fixed within a cap on calls and memory."""
 
 import resource
 import subprocess

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from mxlint.analysis.arrays.operations import Operation, flag, integers
 from mxlint.analysis.program import Program
+from mxlint.knowledge.arrays import MOVE_AXES
 from mxlint.source import tree
 
 Length = TypeVar("Length")
@@ -14,7 +15,7 @@ Length = TypeVar("Length")
 
 def changes_axes(operation: Operation) -> bool:
     """Whether it reorders, adds or reduces axes, so that `axes_after` may know the result."""
-    return operation.name in ("transpose", "swapaxes", "expand_dims") or _reduces(operation)
+    return operation.name in MOVE_AXES or _reduces(operation)
 
 
 def axes_after(

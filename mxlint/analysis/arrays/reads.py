@@ -8,10 +8,8 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Unknown, Value
+from mxlint.knowledge.waiting import NUMPY_STYLE_READS
 from mxlint.source import tree
-
-SCALAR_READS = knowledge.words("asscalar item float int bool") | {"truth test"}
-_NUMPY_STYLE_ONLY = knowledge.NUMPY_STYLE_SYNCS | {"float", "int"}
 
 
 def is_real(program: Program, sync: Event) -> bool:
@@ -21,7 +19,7 @@ def is_real(program: Program, sync: Event) -> bool:
     if sync.name in knowledge.EXPLICIT_SYNCS:
         return True
     # An `mx.nd` array raises on these, so in a working program the value is something else.
-    is_impossible = sync.name in _NUMPY_STYLE_ONLY and not is_numpy_style(program, sync.receiver)
+    is_impossible = sync.name in NUMPY_STYLE_READS and not is_numpy_style(program, sync.receiver)
     return not is_impossible and not is_guessed(sync.receiver)
 
 

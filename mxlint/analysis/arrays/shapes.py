@@ -13,6 +13,8 @@ from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Api, Items
 from mxlint.knowledge import shapes
+from mxlint.knowledge.arrays import REDUCTION_OPTIONS
+from mxlint.knowledge.python import COUNTING_RANGES
 from mxlint.source import tree
 
 Shape: TypeAlias = tuple[int | EllipsisType | None, ...]
@@ -141,7 +143,7 @@ def _is_integer(program: Program, index: tree.Node) -> bool:
 def range_of(program: Program, iterable: tree.Node) -> tree.Call | None:
     """The expression, if it is a call of `range` or of one of its kind."""
     operation = operation_at(program, iterable)
-    is_range = operation and operation.name in ("range", "xrange", "trange")
+    is_range = operation and operation.name in COUNTING_RANGES
     return operation.call if operation and is_range else None
 
 
@@ -161,7 +163,7 @@ def _result(program: Program, operation: Operation) -> Shape:
         first = shape_of(program, operation.operand)[:1]
         return (1 if first == (1,) else None, None)
     is_reduction = row and row.rank == "reduces" and row.row_wise == "axis"
-    if is_reduction and not any(map(operation.option, ("axis", "keepdims", "exclude"))):
+    if is_reduction and not any(map(operation.option, REDUCTION_OPTIONS)):
         return ()
     if changes_axes(operation):
         return _with_changed_axes(program, operation, shape_of(program, operation.operand))

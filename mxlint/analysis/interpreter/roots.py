@@ -168,6 +168,6 @@ def _is_taken_apart(parameter: tree.Parameter) -> bool:
     binding = binding_of(parameter)
     for read in binding.references if binding else ():
         match parent_of(read):
-            case tree.Assign(targets=[tree.Tuple()]) | tree.Subscript(index=tree.Constant()):
+            case tree.Assign(targets=[tree.Collection()]) | tree.Subscript(index=tree.Constant()):
                 return True
     return False

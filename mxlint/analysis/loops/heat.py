@@ -20,6 +20,8 @@ from mxlint.analysis.values import (
     Value,
     sources_of,
 )
+from mxlint.knowledge.symbolic import WHOLE_PASSES
+from mxlint.knowledge.training import BACKWARD_PASSES, TRAINING_METHODS
 from mxlint.source import tree
 
 LoopKind: TypeAlias = Literal[
@@ -33,7 +35,6 @@ LoopKind: TypeAlias = Literal[
 ]
 HOT_KINDS = ("training", "data", "inference")
 _FEW_ROUNDS = 4
-_WHOLE_PASSES = ("fit", "score")
 
 
 def is_update(event: Event) -> bool:
@@ -44,12 +45,11 @@ def is_update(event: Event) -> bool:
         return False
     receiver = event.receiver
     if isinstance(receiver, Object):
-        steps = ("step", "update", "backward", "forward_backward")
-        return receiver.kind in ("trainer", "module", "executor") and event.name in steps
+        return receiver.kind in ("trainer", "module", "executor") and event.name in TRAINING_METHODS
     is_foreign = (
         isinstance(receiver, Unknown) and receiver.library in knowledge.OTHER_ARRAY_LIBRARIES
     )
-    return event.name in ("backward", "forward_backward") and not is_foreign
+    return event.name in BACKWARD_PASSES and not is_foreign
 
 
 def is_net_run(event: Event) -> bool:
@@ -256,7 +256,7 @@ class Heat:
                 updating.update(with_gradients.intersection(self._stepping(event.frame)[:1]))
             elif is_net_run(event):
                 stepping = self._stepping(event.frame)
-                is_pass = event.name in _WHOLE_PASSES or any(
+                is_pass = event.name in WHOLE_PASSES or any(
                     each.kind == "iterator" and not _wraps_item(each, event.frame.loops[-1])
                     for value in event.args.all()
                     for each in value.each(Object)

@@ -14,6 +14,7 @@ from mxlint.analysis.flow.bindings import Variable, variable_of
 from mxlint.analysis.flow.writes import written_arguments
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Unknown
+from mxlint.knowledge.training import INFERENCE_SCOPES
 from mxlint.source import tree
 
 
@@ -193,9 +194,10 @@ class Iteration:
 def _only_predicts(program: Program, statement: tree.Node) -> bool:
     items = statement.items if isinstance(statement, tree.With) else []
     events = [event for item in items for event in program.events_at(item.value)]
-    names = ("mxnet.autograd.predict_mode", "mxnet.autograd.pause")
     return bool(events) and all(
-        each.name in names and not each.args.all() and not each.frame.within(knowledge.RECORD)
+        each.name in INFERENCE_SCOPES
+        and not each.args.all()
+        and not each.frame.within(knowledge.RECORD)
         for each in events
     )
 

@@ -11,7 +11,9 @@ from mxlint.analysis.flow.uses import Use, uses_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Function, Member, Object, Value, constant, objects
 from mxlint.knowledge import net_effects
+from mxlint.knowledge.gluon import ADDS_CHILD
 from mxlint.knowledge.net_effects import NetEffect
+from mxlint.knowledge.python import HAND_ON_ITEMS
 from mxlint.source import tree
 
 Role: TypeAlias = Literal["block", "parameters", "parameter"]
@@ -145,7 +147,7 @@ def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
             return "none" if _is_only_trained(program, use.site) else "unknown"
         is_listed = role == "parameters" or not name.startswith("builtins.")
         return net_effects.PARAMETER_TAKERS.get(name, "unknown") if is_listed else "unknown"
-    if name in ("add", "register_child") and all(isinstance(e.receiver, Block) for e in events):
+    if name in ADDS_CHILD and all(isinstance(e.receiver, Block) for e in events):
         return "new structure"
     if name in ("builtins.isinstance", "builtins.type"):
         return "name"
@@ -153,7 +155,7 @@ def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
         return "none"
     if name == "builtins.hasattr":
         return "none"
-    if name in ("builtins.enumerate", "builtins.zip", "builtins.list", "builtins.reversed"):
+    if name in HAND_ON_ITEMS:
         return "none" if _goes_to_loop(use.site) else "unknown"
     is_container = knowledge.kind_of(name) == "block" and name.startswith("mxnet.")
     return "none" if is_container else "unknown"

@@ -41,7 +41,7 @@ def _like_unroll(places: Iterable[tree.Node]) -> set[tree.Node]:
     return {
         function
         for function in map(function_of, places)
-        if function and isinstance(parent_of(function), tree.Module)
+        if function and not isinstance(parent_of(function), tree.ClassDef)
         if tuple(each.name for each in function.params[1:]) == UNROLL_PARAMETERS
     }
 

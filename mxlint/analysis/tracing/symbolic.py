@@ -11,42 +11,17 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.feeding import ancestry
 from mxlint.analysis.tracing.rebinding import has_one_name
 from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant, named
+from mxlint.knowledge.arrays import ARRAY_MODULES
+from mxlint.knowledge.python import NUMBER_LIBRARIES
+from mxlint.knowledge.tracing import (
+    ALSO_SYMBOLIC,
+    ARRAY_ONLY,
+    BROADCASTING_FUNCTIONS,
+    BROADCASTS,
+    SEVERAL_OUTPUTS,
+    WITHOUT_SYMBOL,
+)
 from mxlint.source import tree
-
-ARRAY_ONLY = knowledge.ARRAY_PROPERTIES | knowledge.words("""
-    T grad attach_grad copyto tostype writable slice_assign slice_assign_scalar asnumpy asscalar
-    as_in_context as_in_ctx to_device backward copy detach wait_to_read
-""")
-BROADCASTS = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "/": "div",
-    "%": "mod",
-    "**": "power",
-    "==": "equal",
-    "!=": "not_equal",
-    ">": "greater",
-    ">=": "greater_equal",
-    "<": "lesser",
-    "<=": "lesser_equal",
-}
-_BROADCASTING_FUNCTIONS = {
-    "subtract": "sub",
-    "multiply": "mul",
-    "divide": "div",
-    "true_divide": "div",
-    "modulo": "mod",
-    **{
-        name: name
-        for name in knowledge.words("""
-            add power maximum minimum equal not_equal greater greater_equal lesser lesser_equal
-            logical_and logical_or logical_xor
-        """)
-    },
-}
-_ALSO_SYMBOLIC = knowledge.words("power maximum minimum")
-_SEVERAL_OUTPUTS = ("unroll", "begin_state", "Custom", "foreach", "while_loop", "cond")
 
 
 def hazard_of(program: Program, event: Event, is_new: bool) -> Hazard | None:
@@ -59,7 +34,7 @@ def hazard_of(program: Program, event: Event, is_new: bool) -> Hazard | None:
             return _property(event, is_numpy)
         case "method" if on_array:
             return _method(event, is_numpy)
-        case "call" if event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx.")):
+        case "call" if event.name.startswith(ARRAY_MODULES):
             return _function(event)
         case "call" if event.name == "builtins.len" and is_one_array(event.args.get(0)):
             return hazard(event, "silent", "is always 1 while the net is traced")
@@ -106,7 +81,7 @@ def is_one_array(value: Value | None) -> bool:
     is_split = "split" in made.short_name  # the run gives a list for a split with several outputs
     has_several = any(row.outputs == "several" for row in rows_for(made))
     has_several &= not (is_split and made.result is value)
-    return not has_several and made.short_name not in _SEVERAL_OUTPUTS
+    return not has_several and made.short_name not in SEVERAL_OUTPUTS
 
 
 def _property(event: Event, is_numpy: bool) -> Hazard | None:
@@ -171,15 +146,15 @@ def _function(event: Event) -> Hazard | None:
     name = event.name.removeprefix("mxnet.").removeprefix("nd.")
     is_on_f = event.receiver is named(knowledge.F)
     operands = event.args.positional
-    if name in _BROADCASTING_FUNCTIONS and len(operands) == 2 and _are_arrays(operands):
-        operator = f"broadcast_{_BROADCASTING_FUNCTIONS[name]}"
-        is_symbolic = is_on_f and name in _ALSO_SYMBOLIC and not _differ_in_shape(operands)
+    if name in BROADCASTING_FUNCTIONS and len(operands) == 2 and _are_arrays(operands):
+        operator = f"broadcast_{BROADCASTING_FUNCTIONS[name]}"
+        is_symbolic = is_on_f and name in ALSO_SYMBOLIC and not _differ_in_shape(operands)
         effect: Effect = "doubt" if is_symbolic else "breaks"
         return hazard(event, effect, "does not broadcast symbols", "namespace", operator)
     row = knowledge.function(event.name)
     is_missing = row is not None and row.symbolic_parameters is None
-    is_missing |= name.startswith(("sparse.", "np.array", "np.asarray"))
-    if is_missing or (name in _BROADCASTING_FUNCTIONS and name not in _ALSO_SYMBOLIC):
+    is_missing |= name.startswith(WITHOUT_SYMBOL)
+    if is_missing or (name in BROADCASTING_FUNCTIONS and name not in ALSO_SYMBOLIC):
         return hazard(event, "breaks", "has no symbolic form")
     if not {"ctx", "stype"}.isdisjoint(event.args.keywords) and not is_on_f:
         return hazard(event, "breaks", "places an array, which a graph cannot do")
@@ -198,7 +173,7 @@ def _fits_symbolic_form(row: knowledge.Row, call: Event) -> bool:
     for position, (own, other) in enumerate(zip(row.parameters[:count], symbolic, strict=False)):
         if own.startswith("*") and other.startswith("*"):
             break
-        if own != other and not (position < 2 and call.short_name in _ALSO_SYMBOLIC):
+        if own != other and not (position < 2 and call.short_name in ALSO_SYMBOLIC):
             return False
     else:
         if count > len(symbolic):
@@ -297,8 +272,7 @@ def _total(event: Event) -> Hazard:
 
 def is_number(value: Value) -> bool:
     return all(
-        isinstance(each, Const)
-        or (isinstance(each, Unknown) and each.library in ("builtins", "math", "numpy"))
+        isinstance(each, Const) or (isinstance(each, Unknown) and each.library in NUMBER_LIBRARIES)
         for each in value.options()
     )
 

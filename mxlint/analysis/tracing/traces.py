@@ -28,6 +28,8 @@ from mxlint.analysis.tracing import symbolic, understood, untraceable
 from mxlint.analysis.tracing.sizes.rewrites import size_cures
 from mxlint.analysis.tracing.skipped import skipped_events
 from mxlint.analysis.values import Api, Array, Block, Function, Items, Object, Value, kind_of_class
+from mxlint.knowledge.arrays import SPLITS
+from mxlint.knowledge.tracing import ARRAY_ONLY
 from mxlint.source import tree
 
 
@@ -184,7 +186,7 @@ class Trace:
         return binding is not None and binding.definitions == self.forward.node.params[:1]
 
     def _needs_array(self, node: tree.Attribute) -> bool:
-        if node.attr not in symbolic.ARRAY_ONLY or node.attr == "copy":
+        if node.attr not in ARRAY_ONLY or node.attr == "copy":
             return False
         variable = variable_of(node)
         first = variable.binding.definitions[0] if variable else None
@@ -260,8 +262,7 @@ def _is_on_own_instance(call: tree.Node) -> bool:
 def _is_split(node: tree.Node) -> bool:
     definitions = definitions_reaching(node) if isinstance(node, tree.Name) else []
     values = [assigned_value(each) for each in definitions] or [node]
-    names = ("split", "split_v2", "SliceChannel")
-    return any(isinstance(each, tree.Call) and syntax.last_name(each) in names for each in values)
+    return any(isinstance(each, tree.Call) and syntax.last_name(each) in SPLITS for each in values)
 
 
 def _needs_list(use: tree.Node, operand: tree.Node) -> bool:

@@ -13,13 +13,11 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.symbolic import index_parts, integer_of
 from mxlint.analysis.values import Array, Block, Function, Items, Object, Value
+from mxlint.knowledge.arrays import OPERATOR_MODULES
+from mxlint.knowledge.devices import DEVICE_KEYWORDS
+from mxlint.knowledge.python import LIST_METHODS
+from mxlint.knowledge.tracing import SEE_NO_VALUES
 from mxlint.source import tree
-
-_SEE_NO_VALUES = frozenset(
-    f"builtins.{name}"
-    for name in knowledge.words("enumerate isinstance len list reversed sum super tuple zip")
-)
-_LIST_METHODS = ("append", "extend", "insert", "pop", "reverse")
 
 
 def doubt_about(program: Program, event: Event) -> Hazard | None:
@@ -45,7 +43,7 @@ def _whole(block: Value) -> Value:
 
 def _is_operator(event: Event) -> bool:
     if event.kind == "call":
-        return event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx.", "mxnet.sym."))
+        return event.name.startswith(OPERATOR_MODULES)
     return event.kind in ("method", "index") and isinstance(event.receiver, Array)
 
 
@@ -59,7 +57,7 @@ def _keeps_no_size(event: Event) -> bool:
     if event.kind == "index":
         return _is_free_index(event)
     row = knowledge.function(event.name) or knowledge.method("np", event.name)
-    is_placed = not {"ctx", "device"}.isdisjoint(event.args.keywords)
+    is_placed = not DEVICE_KEYWORDS.isdisjoint(event.args.keywords)
     return row is not None and 2 in row.traces and not is_placed
 
 
@@ -78,10 +76,10 @@ def _is_free_index(event: Event) -> bool:
 
 def _is_plain_python(call: Event) -> bool:
     receiver = call.receiver
-    if isinstance(receiver, Function) or call.name in _SEE_NO_VALUES:
+    if isinstance(receiver, Function) or call.name in SEE_NO_VALUES:
         return True
     if isinstance(receiver, Items):
-        return call.name in _LIST_METHODS
+        return call.name in LIST_METHODS
     if isinstance(receiver, Object):
         return receiver.kind == "parameter" and call.name == "data"
     given = [each for value in call.args.all() for each in value.contents()]

@@ -15,15 +15,8 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.tracing import symbolic
 from mxlint.analysis.values import Api, Array, Block, Function, Object, Unknown, named
 from mxlint.knowledge.net_effects import CONTROL_FLOW
+from mxlint.knowledge.tracing import ARRAY_KINDS, MODE_SCOPES, MODE_TESTS, TRACEABLE
 from mxlint.source import tree
-
-MODE_TESTS = knowledge.words("mxnet.autograd.is_training mxnet.autograd.is_recording")
-_MODE_SCOPES = knowledge.words("pause record train_mode predict_mode")
-_ARRAY_KINDS = (knowledge.F, "mxnet.nd.NDArray", "mxnet.sym.Symbol", "mxnet.np.ndarray")
-_TRACEABLE = (
-    *("mxnet.nd.", "mxnet.np.", "mxnet.npx.", "mxnet.sym."),
-    *("builtins.", "itertools.", "collections.", "functools."),
-)
 
 
 def in_any_version(
@@ -77,7 +70,7 @@ def in_any_version(
             return hazard(event, "breaks", "has an output shape that a graph cannot plan for")
         case "call" if has_arrays and name.partition(".")[0] in knowledge.OTHER_ARRAY_LIBRARIES:
             return hazard(event, "breaks", "computes outside MXNet")
-        case "call" if has_arrays and not name.startswith(_TRACEABLE):
+        case "call" if has_arrays and not name.startswith(TRACEABLE):
             return hazard(event, "unseen", "can be traced")
         case "run" if isinstance(receiver, Object) and receiver.kind == "function":
             effect: Effect = "breaks" if is_symbolic else "silent"
@@ -154,7 +147,7 @@ def _tells_symbols_apart(program: Program, test: tree.Node) -> bool:
     for node in syntax.walk([test]):
         is_called_on = isinstance(outer := parent_of(node), tree.Attribute) and outer.attr[0] != "_"
         names = {each.name for each in program.values_of(node) if isinstance(each, Api)}
-        if not is_called_on and not names.isdisjoint(_ARRAY_KINDS):
+        if not is_called_on and not names.isdisjoint(ARRAY_KINDS):
             return True
     return False
 
@@ -163,7 +156,7 @@ def _mode_scope(event: Event) -> tree.Node | None:
     for frame in _frames_in_forward(event):
         if isinstance(frame, Within) and isinstance(frame.node, tree.With):
             names = (name.removeprefix("mxnet.autograd.") for name in frame.managers)
-            if not _MODE_SCOPES.isdisjoint(names):
+            if not MODE_SCOPES.isdisjoint(names):
                 return frame.node.items[0].value
     return None
 

@@ -10,6 +10,7 @@ from mxlint.analysis.flow.assignments import possible_values
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Items, Table, Unknown, Value, constant
+from mxlint.knowledge.python import NUMBER_LIBRARIES
 from mxlint.source import tree
 
 from .placement import placement_hazards, unknown_memory
@@ -53,7 +54,7 @@ def _arguments(program: Program, run: Event) -> list[list[Value]]:
 
 def _is_not_array(value: Value) -> bool:
     if isinstance(value, Unknown):
-        return value.library in ("numpy", "builtins", "math")
+        return value.library in NUMBER_LIBRARIES
     return not isinstance(value, Array) and constant(value) is not None
 
 

@@ -18,6 +18,7 @@ from mxlint.analysis.tracing.traces import Trace, parameters_of
 from mxlint.analysis.values import Api, Block, Class
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
+from mxlint.knowledge.gluon import CONVERTED_CLASSES
 from mxlint.source import tree
 
 from .assumptions import heed_briefly
@@ -111,7 +112,7 @@ def _type_test_hazards(program: Program, test: tree.Node, blocks: list[Block]) -
         if is_ours and "Sequential" in names and "HybridSequential" not in names:
             yield hazard(test, "silent", "would become False")
         is_known = all(isinstance(each, Api | Class) for each in classes)
-        if not is_known or not names.isdisjoint(("Sequential", "HybridSequential", "HybridBlock")):
+        if not is_known or not names.isdisjoint(CONVERTED_CLASSES):
             yield hazard(test, "doubt", "keeps its answer")
 
 

@@ -8,6 +8,7 @@ from mxlint.analysis.tracing import symbolic
 from mxlint.analysis.tracing.traces import Trace
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge.arrays import SLICE_BOUNDS
 from mxlint.source import tree
 from mxlint.source.text import comments_in
 
@@ -172,9 +173,7 @@ def _slicing(bounds: list[list[str]]) -> str:
         case _:
             arguments = [
                 f"{name}={_tuple(values)}"
-                for name, values in zip(
-                    ("begin", "end", "step"), zip(*bounds, strict=True), strict=True
-                )
+                for name, values in zip(SLICE_BOUNDS, zip(*bounds, strict=True), strict=True)
                 if name != "step" or set(values) != {"None"}
             ]
             return f"slice({', '.join(arguments)})"

@@ -23,6 +23,7 @@ from mxlint.analysis.values import (
     sources_of,
 )
 from mxlint.knowledge.net_effects import FINITE_SLOPES
+from mxlint.knowledge.training import STOP_GRADIENT
 from mxlint.source import tree
 
 from .parts import trace_of
@@ -226,9 +227,6 @@ def _feeds(output: Value, head: Value, run: Event, known: dict[Value, bool]) -> 
         and made.index > run.index
         and (isinstance(head, Array) or made.short_name == "scale_loss")
     ):
-        inputs = () if made.short_name in _STOP_GRADIENTS else (made.receiver, *made.args.all())
+        inputs = () if made.short_name in STOP_GRADIENT else (made.receiver, *made.args.all())
         known[head] = any(_feeds(output, each, run, known) for each in inputs)
     return known[head]
-
-
-_STOP_GRADIENTS = ("detach", "stop_gradient", "BlockGrad")

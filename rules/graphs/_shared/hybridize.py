@@ -24,6 +24,7 @@ from mxlint.analysis.values import Block, Const, Object, Unknown
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Fix, Note
+from mxlint.knowledge.training import GIVE_FIRST_WEIGHTS
 from mxlint.source import tree
 
 from .assumptions import graph_hazards, rest_on
@@ -40,7 +41,6 @@ _SETUP_MEANINGS = (
     "setting",
     "summary",
 )
-_SETUP_METHODS = ("initialize", "load_parameters", "load_params", "load_dict", "load")
 
 
 class _Change:
@@ -186,7 +186,7 @@ def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node)
     setup = [
         _seen_from_frame(each.site, frame, activation)
         for each in net_uses(program, net.block)
-        if each.meaning in _SETUP_MEANINGS or each.use.name in _SETUP_METHODS
+        if each.meaning in _SETUP_MEANINGS or each.use.name in GIVE_FIRST_WEIGHTS
         for frame, position in order.moments(program, each.site)
         if binding.index < position <= net.run.index and not frame.forward
     ]

@@ -13,19 +13,15 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.nets.structure import parents
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.tracing import symbolic
 from mxlint.analysis.tracing.traces import Trace, traces
 from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, Table, constant, named
-from mxlint.knowledge.net_effects import INPUT_SIZES
+from mxlint.knowledge.gluon import LAYER_PACKAGES, OPTIONS_WITHOUT_STRUCTURE, SPECIAL_BLOCK_METHODS
+from mxlint.knowledge.net_effects import INPUT_SIZES, LAYERS_WITH_PARAMETERS
+from mxlint.knowledge.tracing import ARRAY_ONLY
 from mxlint.source import tree
 
 Sites = Collection[tree.Node]
 """Class definitions and `Sequential()` calls that a fix makes hybrid."""
-
-_SPECIAL_METHODS = ("__call__", "__setattr__", "__getattr__", "__getattribute__", "hybridize")
-_NOT_STRUCTURE = ("ctx", "root", "pretrained", "pretrained_base", "classes", "prefix")
-_WITH_PARAMETERS = (*INPUT_SIZES, "Embedding", "PReLU")
-_LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
 
 
 def trace_of(program: Program, block: Block) -> Trace | None:
@@ -69,7 +65,7 @@ def graphs_in(program: Program, net: Block, converted: Sites = ()) -> list[Block
 def is_lone_layer(block: Block) -> bool:
     """Whether this is a library's layer of an operator or two. Recurrent ones have many."""
     is_whole = not block.cls and not block.part_of and block.name not in knowledge.CONTAINERS
-    return is_whole and block.api.startswith(_LAYER_PACKAGES)
+    return is_whole and block.api.startswith(LAYER_PACKAGES)
 
 
 def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
@@ -103,7 +99,9 @@ def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
         yield hazard(made, "unseen", "is a HybridBlock")
     elif not trace and block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, ""):
         yield from _layer_hazards(program, block)
-    if block.cls and (any(map(block.cls.find, _SPECIAL_METHODS)) or block.cls.foreign_bases[1:]):
+    if block.cls and (
+        any(map(block.cls.find, SPECIAL_BLOCK_METHODS)) or block.cls.foreign_bases[1:]
+    ):
         yield hazard(made, "doubt", "is called and hybridized as any block is")
     for cls in block.cls.lineage if block.cls else ():
         for decorator in unknown_decorators(cls.node):
@@ -160,7 +158,10 @@ def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
 
 def _depends_on_options(block: Block) -> bool:
     args = block.origin.args
-    given = [*args.positional, *(v for k, v in args.keywords.items() if k not in _NOT_STRUCTURE)]
+    given = [
+        *args.positional,
+        *(v for k, v in args.keywords.items() if k not in OPTIONS_WITHOUT_STRUCTURE),
+    ]
     is_fixed = (
         (isinstance(each, Const) and not each.is_default) or isinstance(each, Api | Block)
         for value in given
@@ -183,7 +184,7 @@ def _lambda_hazards(block: Block) -> Iterator[Hazard]:
             yield hazard(node, "doubt", "stays the same once the net has run")
         elif isinstance(node, tree.IfExp | tree.If | tree.BoolOp):
             yield hazard(node, "doubt", "can be traced")
-        if isinstance(node, tree.Attribute) and node.attr in symbolic.ARRAY_ONLY:
+        if isinstance(node, tree.Attribute) and node.attr in ARRAY_ONLY:
             yield hazard(node, "breaks", "is not known while the net is traced")
         elif isinstance(node, tree.Call) and _is_eager(imported_name(node.func)):
             yield hazard(node, "breaks", "computes outside the graph")
@@ -218,7 +219,7 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
     }
     for name, value in block.attributes.items():
         for child in value.each(Block):
-            if not any(each.name in _WITH_PARAMETERS for each in child.family()):
+            if not any(each.name in LAYERS_WITH_PARAMETERS for each in child.family()):
                 continue
             is_indirect = not trace.names.isdisjoint(("getattr", "_children"))
             if child not in reachable and not is_indirect:

@@ -15,9 +15,10 @@ from mxlint.analysis.loaders.datasets import option_of, workers_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Object, Unknown, Value, certain_truth
 from mxlint.knowledge import net_effects
+from mxlint.knowledge.arrays import KEEP_MEMORY_KIND
+from mxlint.knowledge.data import MEMORY_OPTIONS
+from mxlint.knowledge.devices import DEVICE_KEYWORDS
 
-_KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
-_MEMORY_OPTIONS = ("num_workers", "pin_memory")
 _ADVICE = "move them with `as_in_context` first"
 
 
@@ -41,9 +42,9 @@ def unknown_memory(program: Program, run: Event) -> Hazard:
 @once_per_program
 def _has_other_memory(program: Program) -> bool:
     calls = (*program.find("call"), *program.find("new"), *program.find("method"))
-    options = [each.args.keywords.get(name) for each in calls for name in _MEMORY_OPTIONS]
+    options = [each.args.keywords.get(name) for each in calls for name in MEMORY_OPTIONS]
     loaders = program.of_kind("loader")
-    options += [option_of(each, name) for each in loaders for name in _MEMORY_OPTIONS]
+    options += [option_of(each, name) for each in loaders for name in MEMORY_OPTIONS]
     is_asked_for = any(each and certain_truth(each) is not False for each in options)
     return is_asked_for or any(map(_is_pinned, program.objects))
 
@@ -98,7 +99,7 @@ def _same_memory(made: Event) -> list[Value]:
         return []
     if made.kind == "run":
         return shares_memory_with(made) if isinstance(made.receiver, Block) else []
-    if made.kind == "method" and (made.name in _KEEP_MEMORY_KIND or not rows_for(made)):
+    if made.kind == "method" and (made.name in KEEP_MEMORY_KIND or not rows_for(made)):
         return [] if isinstance(made.receiver, Object) else [made.receiver]
     bases = shares_memory_with(made)
     return bases[:1] if made.kind != "call" else [each for each in bases if each.each(Array)]
@@ -109,7 +110,7 @@ def _named_device(array: Array, made: Event | None) -> Iterator[Value]:
         yield from array.device.options() if array.device else [Unknown()]
     elif (
         made.name in knowledge.MOVES
-        or not {"ctx", "device"}.isdisjoint(made.args.keywords)
+        or not DEVICE_KEYWORDS.isdisjoint(made.args.keywords)
         or made.short_name in ("split_and_load", "array")
     ):
         # A device that the program names and the analysis cannot work out is where the net is.

@@ -14,6 +14,7 @@ from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.traces import Trace
 from mxlint.analysis.values import Block, Function, Items, Unknown, certain_truth
+from mxlint.knowledge.gluon import ADDS_CHILD
 from mxlint.source import tree
 
 from .closed_set import outsiders
@@ -80,9 +81,7 @@ def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
 def _emptiness(program: Program, container: Block) -> Iterator[Hazard]:
     """An empty container passes its input on, and fails as a graph of its own."""
     shared = set(container.origin.frame.chain())
-    adding = (
-        each for each in program.done_to(container) if each.called in ("add", "register_child")
-    )
+    adding = (each for each in program.done_to(container) if each.called in ADDS_CHILD)
     around = [[frame for frame in each.frame.chain() if frame not in shared] for each in adding]
     if not around:
         yield hazard(container.origin, "breaks", "is empty, and a graph cannot be")

@@ -9,6 +9,7 @@ from mxlint.analysis.nets.structure import holders, members
 from mxlint.analysis.nets.uses import net_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object
+from mxlint.knowledge.gluon import INSPECT_NET
 
 
 def runs_seldom(program: Program, block: Block) -> bool:
@@ -21,10 +22,7 @@ def runs_seldom(program: Program, block: Block) -> bool:
 
 def _is_used(program: Program, block: Block) -> bool:
     """A net that is only defined is there for other code to import."""
-    return any(
-        each.use.name in ("summary", "export", "save_parameters")
-        for each in net_uses(program, block)
-    )
+    return any(each.use.name in INSPECT_NET for each in net_uses(program, block))
 
 
 def outer_runs(program: Program, block: Block) -> list[Event]:

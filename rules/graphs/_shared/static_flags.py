@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Value
+from mxlint.knowledge.gluon import STATIC_FLAGS_SINCE
 
 from .parts import Sites
 from .static_shapes import static_alloc_hazard, static_shape_hazard
-
-STATIC_FLAGS_SINCE = (1, 3)
 
 
 def choose_flags(program: Program, nets: Sequence[Value], converted: Sites = ()) -> list[str]:

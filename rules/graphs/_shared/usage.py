@@ -13,6 +13,7 @@ from mxlint.analysis.nets.structure import holders, relatives
 from mxlint.analysis.nets.uses import NetUse, entries, is_seen_after, may_use_after, net_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, constant
+from mxlint.knowledge.gluon import DETECTORS, FORWARDS
 
 from .calling import call_hazards
 from .closed_set import wrong_gradients
@@ -20,8 +21,6 @@ from .gradient_uses import head_hazards, higher_order_gradients
 from .initial_weights import reordered_draws
 from .parts import has_deferred_shape, inner_hazards, trace_of
 from .state import state_hazards
-
-_DETECTORS = ("ssd", "yolo", "rcnn", "center_net", "centernet")
 
 
 def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
@@ -114,7 +113,7 @@ def _setting(program: Program, found: NetUse) -> tuple[Effect, str] | None:
     name = found.use.name
     owners = program.values_of(found.use.node)
     is_own = bool(owners) and all(isinstance(e, Block) and trace_of(program, e) for e in owners)
-    if name in ("forward", "hybrid_forward") or (name.startswith("_") and not is_own):
+    if name in FORWARDS or (name.startswith("_") and not is_own):
         return "silent", "changes later, and a graph keeps its first value"
     return None if is_own else ("doubt", "is not read by the net")
 
@@ -137,7 +136,7 @@ def _is_detector(net: Block) -> bool:
     """GluonCV's detectors ask `autograd.is_training()` what to return."""
     name = f"{net.api} {constant(net.origin.args.get(0, 'name'))}".lower()
     is_whole = net.api.startswith("gluoncv.") and not net.part_of
-    return is_whole and any(each in name for each in _DETECTORS)
+    return is_whole and any(each in name for each in DETECTORS)
 
 
 def is_training(run: Event) -> bool:

@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.program import Program
 from mxlint.findings import Severity
+from mxlint.knowledge.gluon import HYBRIDIZE_OPTIONS
 from mxlint.rule import Violation, rule
 from mxlint.source import tree
 
-from .detect import VERSIONS, Mistake, mistakes, unsound_static_shape
+from .detect import Mistake, mistakes, unsound_static_shape
 from .fix import mend
 
 
@@ -56,7 +57,7 @@ def _describe(mistake: Mistake, version: tuple[int, int]) -> tuple[str, str]:
             effect = "is silently ignored" if (1, 9) <= version < (2, 0) else "fails"
             advice = f"spell it `{mistake.meant}`" if mistake.meant else "remove it"
             return f"`hybridize` has no option `{name}`, so this {effect}", advice
-    first, gone = (".".join(map(str, each)) for each in VERSIONS[name])
+    first, gone = (".".join(map(str, each)) for each in HYBRIDIZE_OPTIONS[name])
     target = ".".join(map(str, version))
     if mistake.kind == "too new":
         return f"`{name}` needs MXNet {first}, and the target is {target}", "remove it, or upgrade"

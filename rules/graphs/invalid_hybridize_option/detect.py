@@ -11,24 +11,10 @@ from mxlint.analysis.hazards import Hazard
 from mxlint.analysis.nets.hot import switches_on
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
+from mxlint.knowledge.gluon import HYBRIDIZE_OPTIONS
 from mxlint.source import tree
 
 from .._shared.static_shapes import static_shape_hazard
-
-_NEVER = (99, 0)
-VERSIONS = {
-    "active": ((0, 0), _NEVER),
-    "inline_limit": ((0, 0), _NEVER),
-    "forward_bulk_size": ((0, 0), _NEVER),
-    "backward_bulk_size": ((0, 0), _NEVER),
-    "static_alloc": ((1, 3), _NEVER),
-    "static_shape": ((1, 3), _NEVER),
-    "backend": ((1, 7), (2, 0)),
-    "backend_opts": ((1, 7), (2, 0)),
-    "clear": ((1, 7), (2, 0)),
-    "partition_if_dynamic": ((2, 0), _NEVER),
-}
-"""The first version that has each option, and the first that no longer does."""
 
 
 class Mistake(NamedTuple):
@@ -68,12 +54,12 @@ def _keyword_mistake(program: Program, call: Event, argument: tree.Argument) -> 
     name, version = argument.keyword, program.target.version
     if not name:
         return None
-    if name in VERSIONS:
-        first, gone = VERSIONS[name]
+    if name in HYBRIDIZE_OPTIONS:
+        first, gone = HYBRIDIZE_OPTIONS[name]
         if version is None or first <= version < gone:
             return None
         return Mistake("too new" if version < first else "removed", argument)
-    close = get_close_matches(name.lower(), VERSIONS, n=1, cutoff=0.75)
+    close = get_close_matches(name.lower(), HYBRIDIZE_OPTIONS, n=1, cutoff=0.75)
     if "backend" in call.args.keywords and not (close and close[0].startswith("static")):
         return None  # any other keyword is an option for the backend
     return Mistake("unknown", argument, close[0] if close else "")

@@ -15,6 +15,7 @@ from mxlint.analysis.loaders.datasets import option_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, constant
 from mxlint.knowledge import data
+from mxlint.knowledge.arrays import LAYOUT_PROPERTIES
 from mxlint.source import tree
 
 _SPLIT_AND_LOAD = "mxnet.gluon.utils.split_and_load"
@@ -43,7 +44,7 @@ def is_move(use: Use) -> bool:
 def ignores_device(use: Use) -> bool:
     """Whether the use gives the same wherever the array is."""
     if use.kind == "attribute":
-        return use.name in ("shape", "size", "ndim", "dtype")
+        return use.name in LAYOUT_PROPERTIES
     return use.name == "builtins.len" or (use.kind == "method" and use.name == "asnumpy")
 
 

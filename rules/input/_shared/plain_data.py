@@ -5,6 +5,7 @@ from __future__ import annotations
 from mxlint.analysis.loaders.datasets import option_of
 from mxlint.analysis.values import Array, Items, Object, Unknown, Value
 from mxlint.knowledge import data
+from mxlint.knowledge.python import TABLE_LIBRARIES
 
 
 def is_plain_arrays(loader: Object) -> bool:
@@ -22,5 +23,5 @@ def is_array(column: Value) -> bool:
     if isinstance(column, Unknown):
         made = column.origin
         is_mapped = made and (made.short_name == "memmap" or "mmap_mode" in made.args.keywords)
-        return column.library in ("numpy", "pandas", "sklearn") and not is_mapped
+        return column.library in TABLE_LIBRARIES and not is_mapped
     return isinstance(column, Array)

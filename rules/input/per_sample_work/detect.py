@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.flow.bindings import binding_of, variable_of
@@ -15,11 +14,10 @@ from mxlint.analysis.loaders.datasets import chain, fetch_of, option_of, sample_
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Function, Object, Value, constant
 from mxlint.knowledge import data
+from mxlint.knowledge.data import BATCHABLE
 from mxlint.source import tree
 
 from .._shared.plain_data import is_array, is_plain_arrays
-
-_BATCHABLE = data.CASTS | data.REARRANGEMENTS | data.BATCH_TRANSFORMS | knowledge.CONTAINERS
 
 
 def row_reads(program: Program, dataset: Object) -> list[tree.Subscript] | None:
@@ -86,7 +84,7 @@ def _has_mxnet_rows(loader: Object) -> bool:
 
 def _is_visible(transform: Value) -> bool:
     if isinstance(transform, Block):
-        is_stock = not transform.cls and transform.name in _BATCHABLE
+        is_stock = not transform.cls and transform.name in BATCHABLE
         return is_stock and all(map(_is_visible, transform.added))
     return isinstance(transform, Function)
 
@@ -103,7 +101,7 @@ def _is_batchable(event: Event) -> bool:
         given = syntax.argument(event.node, 0)
         is_literal = all(isinstance(e, Const) for v in event.args.all()[:1] for e in v.contents())
         return given is not None and (is_literal or not isinstance(given.value, tree.Collection))
-    return event.kind in ("call", "method", "run") and event.short_name in _BATCHABLE
+    return event.kind in ("call", "method", "run") and event.short_name in BATCHABLE
 
 
 _FEWEST_ROWS = 8

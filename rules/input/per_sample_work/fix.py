@@ -23,6 +23,7 @@ from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Fix, Note
 from mxlint.knowledge import data
+from mxlint.knowledge.data import WORKER_OPTIONS
 from mxlint.source import tree
 
 from .._shared import batches
@@ -71,7 +72,6 @@ def {name}(dataset, *args, **kwargs):
         return [as_array(each) for each in batch] if isinstance(batch, tuple) else as_array(batch)
 
     return {loader}(range(len(dataset)), *args, batchify_fn=fetch, **kwargs)'''
-_WORKER_OPTIONS = ("num_workers", "prefetch", "thread_pool", "timeout", "try_nopython")
 _SAME_FOR_BATCH = "the data set and its transform give the same for a whole batch"
 _NOW_SEEN = "the workers miss this change, which would show"
 _MISSED = "a copy of the data would miss this change"
@@ -190,7 +190,7 @@ def _replace_loader(plan: Plan, program: Program, loader: Object) -> None:
     is_aligned = call.args[0] not in later and any(len(edits.indent_of(e)) == column for e in later)
     kept = ""
     for before, each in zip(call.args, call.args[1:], strict=False):
-        if each.keyword not in (*_WORKER_OPTIONS, "batchify_fn"):
+        if each.keyword not in (*WORKER_OPTIONS, "batchify_fn"):
             kept += text[before.end : each.end]
     if is_aligned:
         kept = edits.shift(kept, len(helper) - len(call.func.text))

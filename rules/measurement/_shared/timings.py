@@ -11,15 +11,10 @@ from mxlint.analysis.interpreter.standard import STANDARD_LIBRARY
 from mxlint.analysis.loops.heat import is_net_run, is_update
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Object, Unknown, sources_of
+from mxlint.knowledge.arrays import ARRAY_MODULES, HEAVY_OPERATORS
+from mxlint.knowledge.waiting import NEVER_QUEUE_UNSEEN, WAITING_METHODS
 from mxlint.source import tree
 
-_HEAVY_OPERATORS = knowledge.words("""
-    dot batch_dot matmul einsum tensordot gemm gemm2 linalg_gemm linalg_gemm2 Convolution
-    convolution Deconvolution FullyConnected fully_connected RNN rnn sort argsort topk
-""")
-WAITING_METHODS = knowledge.words("""
-    fit score save save_parameters save_params save_checkpoint save_states export get_params
-""")
 _MOST_SPANS = 200
 _NOT_NETS = STANDARD_LIBRARY | knowledge.OTHER_ARRAY_LIBRARIES
 
@@ -59,8 +54,8 @@ def queues_work(program: Program, event: Event) -> bool:
     if event in _unseen_nets(program):
         return not event.frame.forward
     if event.kind == "call":
-        is_ours = event.name.startswith(("mxnet.nd.", "mxnet.np.", "mxnet.npx."))
-        return is_ours and event.short_name in _HEAVY_OPERATORS and not event.frame.forward
+        is_ours = event.name.startswith(ARRAY_MODULES)
+        return is_ours and event.short_name in HEAVY_OPERATORS and not event.frame.forward
     return (is_update(event) or is_net_run(event)) and not is_opaque(program, event)
 
 
@@ -95,7 +90,7 @@ def is_opaque(program: Program, event: Event) -> bool:
         return False
     if event.kind == "call":
         library = event.name.partition(".")[0]
-        return library not in STANDARD_LIBRARY and library not in ("mxnet", "numpy", "tqdm")
+        return library not in STANDARD_LIBRARY and library not in NEVER_QUEUE_UNSEEN
     if event.kind == "run" and isinstance(receiver, Block):
         is_known = receiver.is_hybrid or receiver.cls or receiver.api.startswith("mxnet.")
         return not is_known

@@ -12,6 +12,7 @@ from mxlint.analysis.loops.iterations import Iteration
 from mxlint.analysis.values import Array
 from mxlint.codemods.batch_axis import batch_length, shifted_axis, shifted_order
 from mxlint.codemods.splicing import operand, spliced
+from mxlint.knowledge.arrays import REARRANGE_AXES, SORTS
 from mxlint.source import tree
 
 _ARITHMETIC = ("+", "-", "*", "/", "**", "%", "<", "<=", ">", ">=", "==", "!=")
@@ -104,7 +105,7 @@ def _applied(
     same = whole._replace(code=spliced(call, {subject: whole.code}))
     if operation.option("out") or operation.option("exclude"):
         return None
-    if operation.name in ("reshape", "squeeze", "transpose"):
+    if operation.name in REARRANGE_AXES:
         return _rearranged(iteration, operation, subject, whole)
     if operation.name == "dot":
         return same if not whole.is_row and not operation.option("transpose_a") else None
@@ -117,7 +118,7 @@ def _applied(
         return same if is_elementwise or not whole.is_row else None
     given = operation.option("axis")
     axis = literal(program, given) if given else row.default_axis
-    if operation.name in ("topk", "sort", "argsort") and not given:
+    if operation.name in SORTS and not given:
         axis = -1
     if row.outputs != "array" and literal(program, operation.option("ret_typ")) == "both":
         return None

@@ -16,6 +16,7 @@ from mxlint.codemods import edits
 from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.splicing import bare, operand, spliced
+from mxlint.knowledge.arrays import FROM_HOST
 from mxlint.source import tree
 
 from . import row_wise
@@ -238,7 +239,7 @@ class Stacker:
     def _converted(self, node: tree.Node) -> tree.Node | None:
         """The data on the host that `nd.array(data)` copies."""
         operation = operation_at(self.iteration.program, node)
-        if not operation or operation.event.name not in ("mxnet.nd.array", "mxnet.np.array"):
+        if not operation or operation.event.name not in FROM_HOST:
             return None
         source = row_wise.varying_operand(self.iteration, node)
         values = self.iteration.program.values_of(source) if source else []

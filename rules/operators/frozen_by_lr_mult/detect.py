@@ -10,8 +10,7 @@ from mxlint.analysis.loops.heat import is_switched_off
 from mxlint.analysis.nets.training import attribute_set, freezes_symbols, updates
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Table, Value, constant
-
-_MULTIPLIERS = ("lr_mult", "__lr_mult__")
+from mxlint.knowledge.training import RATE_MULTIPLIERS
 
 
 def _multipliers(event: Event) -> list[Value]:
@@ -29,7 +28,7 @@ def _multipliers(event: Event) -> list[Value]:
     attributes = event.args.keywords.get("attr")
     tables = attributes.each(Table) if attributes else []
     given = [*event.args.keywords.items(), *(e for table in tables for e in table.entries.items())]
-    return [value for name, value in given if name in _MULTIPLIERS]
+    return [value for name, value in given if name in RATE_MULTIPLIERS]
 
 
 def _is_zero(value: Value) -> bool:

@@ -8,6 +8,7 @@ from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
+from mxlint.knowledge.training import FREEZING_MEMBERS
 
 from .._shared.gradient_hazards import statistics_updates
 from .._shared.options import choosing_option
@@ -27,7 +28,7 @@ def freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> I
     for block in owners:
         yield from gradient_users(program, block)
         for found in uses_of_block(program, block):
-            if found.use.name in ("lr_mult", "setattr", "grad_req") and found.site is not node:
+            if found.use.name in FREEZING_MEMBERS and found.site is not node:
                 yield hazard(found.site, "doubt", "does not concern the frozen parameters")
     for trainer in program.of_kind("trainer"):
         yield from unusual_trainer_uses(program, trainer)

@@ -24,6 +24,7 @@ from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import data, samples, training
+from mxlint.knowledge.python import READ_MODES
 
 from .._shared.early_work import ordering_hazards
 from .._shared.gradient_hazards import chosen_by_options, statistics_updates
@@ -104,5 +105,5 @@ def _may_write_samples(event: Event) -> bool:
         return event.name in samples.WRITE_FILES
     if rows := rows_for(event):
         return any(row.effect == "write" for row in rows)
-    is_read = event.name == "builtins.open" and constant(event.args.get(1, "mode")) in ("r", "rb")
+    is_read = event.name == "builtins.open" and constant(event.args.get(1, "mode")) in READ_MODES
     return not is_read and event.name.partition(".")[0] not in (*knowledge.LIBRARIES, "tqdm")

@@ -11,6 +11,7 @@ from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.values import Block
 from mxlint.codemods.splicing import bare, operand, spliced, with_comments
+from mxlint.knowledge.waiting import ELEMENT_READS
 from mxlint.source import tree
 
 from .._shared import row_wise
@@ -134,7 +135,7 @@ class Unstacker:
             if operation.name == "asnumpy" and not (is_first_row and whole.is_row):
                 is_row = whole.is_row or is_first_row
                 return self._hoist(code, hint) + ("" if is_row else "[:, None]")
-            if operation.name in ("asscalar", "item") and not is_first_row:
+            if operation.name in ELEMENT_READS and not is_first_row:
                 code += "" if whole.rank == 1 else ".ravel()"
                 return self._hoist(code + (".tolist()" if operation.name == "item" else ""), hint)
         whole = self._batched(node)

@@ -26,13 +26,13 @@ from mxlint.analysis.nets.uses import may_use_after
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Member, Object, constant
 from mxlint.knowledge import training
+from mxlint.knowledge.training import WRITE_WEIGHTS
 from mxlint.source import tree
 
 from .._shared.parameter_uses import uses_of_block
 
 _FEW_STEPS = 64
 """Time steps times samples."""
-_WRITES = training.LOADS | {"set_data", "initialize"}
 
 
 class RnnRun(NamedTuple):
@@ -100,7 +100,7 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
         is_setup = step.frame.root is found.net.origin.frame.root
         if may_follow(step, [found.run], found.net) or (is_uncalled and not is_setup):
             return True
-    writes = (event for event in touches(program, found) if event.called in _WRITES)
+    writes = (event for event in touches(program, found) if event.called in WRITE_WEIGHTS)
     return cause is not None and (
         any(program.hot(event) is cause for event in writes)
         or any(runs_during(program, each, cause) for each in writes_in_place(program, found))

@@ -13,6 +13,7 @@ from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
+from mxlint.knowledge.training import UNUSUAL_RNN_OPTIONS
 from mxlint.source import tree
 
 from .._shared.places import before_loops, name_at, path_to
@@ -41,7 +42,6 @@ def {name}(layer, mode, bidirectional=False, layout="TNC"):
 
     layer.hybrid_forward = hybrid_forward
 '''
-_ODD_OPTIONS = ("projection_size", "state_clip_min", "state_clip_max", "use_sequence_length")
 _MOST_PLAIN_POSITIONS = 10
 
 
@@ -91,7 +91,7 @@ def _check_layers(plan: Plan, program: Program, found: RnnRun) -> None:
         )
         plan.require(not layer.cls, node, "this subclass may compute in its own way")
         is_odd = args.is_open or len(args.positional) > _MOST_PLAIN_POSITIONS
-        is_odd = is_odd or any(each in args.keywords for each in _ODD_OPTIONS)
+        is_odd = is_odd or any(each in args.keywords for each in UNUSUAL_RNN_OPTIONS)
         plan.require(
             not is_odd, node, "this layer may have a projection, or clip or mask its state"
         )

@@ -11,6 +11,7 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.training import events_of_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object
+from mxlint.knowledge.training import STEPS
 
 from .._shared.parameter_uses import unusual_module_uses, unusual_trainer_uses
 from .._shared.unused_gradients import trainers_of
@@ -46,9 +47,7 @@ def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Haz
     writers = [each for each, runs in passes.items() if any(e.receiver is found.net for e in runs)]
     for trainer in {each.trainer for each in trainers_of(program, found.net)}:
         yield from unusual_trainer_uses(program, trainer)
-        for step in (
-            each for each in program.done_to(trainer) if each.called in ("step", "update")
-        ):
+        for step in (each for each in program.done_to(trainer) if each.called in STEPS):
             earlier = [each for each in writers if each.index < step.index]
             last = max(earlier, key=lambda each: each.index, default=None)
             is_certain = last and (not last.frame.branch or step.frame.is_inside(last.frame.branch))

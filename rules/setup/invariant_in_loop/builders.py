@@ -14,6 +14,7 @@ from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Items, Object, Table
+from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
 from .._shared.caching import inputs_of, is_self
@@ -21,7 +22,6 @@ from .detect import is_only_read, is_traced
 
 _FEWEST_CALLS = 3
 """Library calls that make a function without a loop worth a cache."""
-_PROPERTIES = ("shape", "context", "ctx", "device", "dtype")
 
 
 class Builder(NamedTuple):
@@ -55,7 +55,7 @@ def takes_sizes(program: Program, call: tree.Node, cause: Frame) -> bool:
 
 def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> bool:
     match node:
-        case tree.Attribute(attr=name) if name in _PROPERTIES:
+        case tree.Attribute(attr=name) if name in SHAPE_AND_PLACE:
             return True
         case tree.Call() if is_builtin(node.func, "len"):
             return True

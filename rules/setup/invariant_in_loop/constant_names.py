@@ -12,6 +12,7 @@ from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.codemods.names import Names
+from mxlint.knowledge.arrays import VAGUE_PARAMETERS
 from mxlint.source import tree
 
 from .detect import Invariant
@@ -25,7 +26,6 @@ _BY_MAKER = {
     "linspace": "grid",
 }
 _BY_OPERATOR = {"+": "shift", "-": "offset", "*": "scale", "/": "divisor", "**": "exponent"}
-_VAGUE_PARAMETERS = ("data", "lhs", "rhs", "x", "y", "a", "b", "x1", "x2", "src", "other")
 
 
 def names_for(program: Program, found: list[Invariant]) -> dict[tree.Node, str]:
@@ -89,5 +89,5 @@ def _parameter(program: Program, argument: tree.Argument, call: tree.Call) -> st
     names += [e for row in rows_of(program, call) for e in row.parameters[position : position + 1]]
     blocks = [e.receiver for e in program.events_at(call) if isinstance(e.receiver, Block)]
     names += ["targets" if is_loss(program, each) else "fixed_input" for each in blocks]
-    telling = (each for each in names if each.isidentifier() and each not in _VAGUE_PARAMETERS)
+    telling = (each for each in names if each.isidentifier() and each not in VAGUE_PARAMETERS)
     return next(telling, "weights" if getattr(call.func, "attr", "") == "dot" else "table")

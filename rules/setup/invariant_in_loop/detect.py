@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.flow.aliases import view_uses
@@ -17,16 +16,10 @@ from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Items, Object, Table
+from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
 
 from .._shared.caching import inputs_of, is_self
-
-CONSTANT_ARRAYS = [
-    f"mxnet.{style}.{name}"
-    for style in ("nd", "np")
-    for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
-]
-RESHAPES = knowledge.MOVES | {"reshape", "astype", "expand_dims", "transpose"}
 
 
 class Invariant(NamedTuple):

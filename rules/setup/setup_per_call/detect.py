@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.bindings import binding_of, function_of
@@ -13,14 +12,9 @@ from mxlint.analysis.loops.heat import is_net_run, is_update
 from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
+from mxlint.knowledge.loading import CHECKPOINT_READERS, LOADS_BLOCK, SAVES_NET
+from mxlint.knowledge.training import STEPS
 from mxlint.source import tree
-
-_CHECKPOINT_READERS = knowledge.words("""
-    mxnet.model.load_checkpoint mxnet.mod.Module.load mxnet.model.FeedForward.load
-    mxnet.gluon.SymbolBlock.imports
-""")
-_SAVES = ("save_parameters", "save_params", "save_checkpoint", "export")
-_LOADS = knowledge.words("load_parameters load_params load_dict")
 
 
 class RepeatedSetup(NamedTuple):
@@ -85,7 +79,7 @@ def _loops_wrapping_inputs(program: Program) -> set[Loop]:
 def _verb(program: Program, event: Event) -> str:
     if event.frame.forward or event.kind not in ("call", "new", "method"):
         return ""
-    if event.name in _CHECKPOINT_READERS or event.name in _LOADS:
+    if event.name in CHECKPOINT_READERS or event.name in LOADS_BLOCK:
         return "loaded"
     if event.kind == "method":
         return "bound" if event.name in ("bind", "simple_bind") else ""
@@ -101,7 +95,7 @@ def _outlives_step(program: Program, cause: Frame, step: Event, run: Event) -> b
     if any(is_update(each) and each.frame.loops[-1] is not cause for each in events):
         return False
     if isinstance(run.receiver, Block):
-        trainers = [e.receiver for e in events if is_update(e) and e.called in ("step", "update")]
+        trainers = [e.receiver for e in events if is_update(e) and e.called in STEPS]
         return bool(trainers) and not any(_is_made_in(cause, each) for each in trainers)
     return _verb(program, step) == "bound" and not _is_made_in(cause, step.receiver)
 
@@ -129,7 +123,7 @@ def rebuilt_trainers(program: Program) -> list[tuple[Event, Loop]]:
 def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
     """Whether each iteration has a net of its own, from other files or of another size."""
     events = program.inside(cause)
-    if any(each.short_name in _SAVES for each in events):
+    if any(each.short_name in SAVES_NET for each in events):
         return True
     if not isinstance(cause, Loop):
         return False

@@ -13,6 +13,7 @@ from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global, define_helper
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Edit, Span
+from mxlint.knowledge.gluon import ALTERS_NET
 from mxlint.knowledge.loading import FILES_READ
 from mxlint.source import tree
 
@@ -24,7 +25,6 @@ from .rebinding import keep_executor
 from .setup_code import SetupCode, setup_code
 from .setup_inputs import SetupInputs
 
-_ALTERS_NET = ("add", "register_child", "register_forward_hook", "register_forward_pre_hook")
 _CACHE_ENTRY = '''\
 def {name}(cache, settings=(), files=()):
     """A dictionary to keep a net in. It is empty again once one of the files has changed."""
@@ -62,7 +62,7 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
     for event in program.done_to(setup.run.receiver):
         node = as_seen_from(setup.run, event)
         is_inside = any(syntax.contains(each, node) for each in code.parts)
-        if event.called in _ALTERS_NET and event.frame.is_inside(setup.cause):
+        if event.called in ALTERS_NET and event.frame.is_inside(setup.cause):
             plan.require(is_inside, event.node, "this would add to the same net in every call")
     inputs, last = SetupInputs(program, setup, code), code.parts[-1]
     is_expression = syntax.statement_of(last) is not last

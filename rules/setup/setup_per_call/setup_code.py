@@ -14,6 +14,7 @@ from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Api, Array, Object, Unknown
 from mxlint.knowledge import data
+from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
 from .._shared.caching import inputs_of
@@ -165,7 +166,7 @@ def key_for(node: tree.Node) -> tree.Node:
 
 def _is_size(key: tree.Node) -> bool:
     names = (getattr(each, "attr", "") for each in syntax.walk([key]))
-    return isinstance(key, tree.Call) or not {"shape", "context", "dtype"}.isdisjoint(names)
+    return isinstance(key, tree.Call) or not SHAPE_AND_PLACE.isdisjoint(names)
 
 
 def _is_input(program: Program, key: tree.Node, events: list[Event], cause: Frame) -> bool:

@@ -17,6 +17,7 @@ from mxlint.analysis.loops.variation import changes_after
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import UNKNOWN, Array, Block, Object, constant
 from mxlint.knowledge import loading
+from mxlint.knowledge.python import READ_MODES
 from mxlint.source import tree
 
 from .._shared.caching import is_self
@@ -117,7 +118,7 @@ class SetupInputs:
         owner, rows = event.receiver, rows_for(event)
         if event in self.reads:
             mode = event.args.get(1, "mode") if event.name == "builtins.open" else None
-            return mode is None or constant(mode) in ("r", "rb", "rt")
+            return mode is None or constant(mode) in READ_MODES
         if event.kind == "run" or event.name in loading.DRAWS_WEIGHTS:
             return isinstance(owner, Object)
         if event.name in loading.READS_OPEN_FILE:

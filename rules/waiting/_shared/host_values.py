@@ -9,14 +9,8 @@ from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Items, Object, Table, Unknown, sources_of
+from mxlint.knowledge.python import COLLECTS, COMPUTING_LIBRARIES, LOGS, SAVES_NUMPY_ARRAY
 from mxlint.source import tree
-
-_SAVES = knowledge.words("save savez savez_compressed savetxt tofile")
-_LOGS = knowledge.LOG_METHODS | knowledge.words(
-    "print add_scalar add_scalars set_description set_postfix write log_metric"
-)
-COLLECTS = knowledge.words("append extend add insert")
-_COMPUTING_LIBRARIES = knowledge.words("builtins numpy math scipy sklearn collections operator")
 
 
 @once_per_program
@@ -53,26 +47,26 @@ def in_every_iteration(program: Program, sync: Event, loop: Loop) -> list[Event]
 def is_shown(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether each iteration prints or logs the value."""
     return sync.name in ("print", "format") or any(
-        use.short_name in _LOGS for use in in_every_iteration(program, sync, loop)
+        use.short_name in LOGS for use in in_every_iteration(program, sync, loop)
     )
 
 
 def is_handed_over(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether each iteration saves or yields the value, or gives it to another library."""
     uses = in_every_iteration(program, sync, loop)
-    return any(use.short_name not in _LOGS and _hands_over(use, sync) for use in uses)
+    return any(use.short_name not in LOGS and _hands_over(use, sync) for use in uses)
 
 
 def _hands_over(use: Event, sync: Event) -> bool:
     if use.kind == "return":
         return use.name == "yield"
-    if use.short_name in _SAVES:
+    if use.short_name in SAVES_NUMPY_ARRAY:
         return True
     if use.kind == "call":
         maker = use.receiver.library if isinstance(use.receiver, Unknown) else ""
         library = use.name.partition(".")[0] or maker
         is_ours = library in knowledge.LIBRARIES and ".viz." not in use.name
-        return not is_ours and library not in _COMPUTING_LIBRARIES
+        return not is_ours and library not in COMPUTING_LIBRARIES
     if use.kind != "method" or use.name in COLLECTS or use.name == "format":
         return False
     receiver = use.receiver

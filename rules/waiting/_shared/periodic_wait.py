@@ -10,6 +10,7 @@ from mxlint.analysis.syntax import is_async
 from mxlint.analysis.values import constant, objects
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge.python import RANGES
 from mxlint.source import tree
 
 from .delays import hazards_of_a_new_wait, runs_of
@@ -107,7 +108,7 @@ def _own_counter(loop: tree.For | tree.While) -> tree.Name | None:
         ) if bindings.is_builtin(func, "enumerate"):
             pass
         case tree.For(target=tree.Name() as own, iter=tree.Call(func=func, args=given)) if (
-            bindings.is_builtin(func, "range", "xrange")
+            bindings.is_builtin(func, *RANGES)
             and len(given) < 3
             and not any(each.star for each in given)
         ):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
-from mxlint.analysis.arrays.reads import SCALAR_READS, is_real
+from mxlint.analysis.arrays.reads import is_real
 from mxlint.analysis.arrays.shapes import indices_of
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Items, Unknown, Value, sources_of
+from mxlint.knowledge.waiting import SCALAR_READS
 from mxlint.source import tree
 
 

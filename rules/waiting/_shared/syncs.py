@@ -13,6 +13,7 @@ from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.loops.heat import HOT_KINDS, is_net_run, is_switched_off, is_update
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import objects, sources_of
+from mxlint.knowledge.waiting import FROM_NETS, SEARCHES
 from mxlint.source import tree
 
 from . import host_values
@@ -24,11 +25,6 @@ def reads_all_parameters(sync: Event) -> bool:
     is_data = made is not None and made.name == "data" and bool(objects(made.receiver, "parameter"))
     sources = (each for loop in sync.frame.loops[-1:] for each in underlying(loop.iterable))
     return sync.name == "asnumpy" and is_data and any(objects(e, "parameters") for e in sources)
-
-
-_FROM_NETS = ("data", "grad", "forward")
-_SEARCHES = knowledge.words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
-"""These test after every token whether all sequences have ended."""
 
 
 class SyncingLoop(NamedTuple):
@@ -100,7 +96,7 @@ def _waits_for_work(program: Program, sync: Event, loop: Loop) -> bool:
         return True  # a loss that came through a queue or a log, out of the analysis's sight
     made = [each for each in sources if isinstance(each, Event)]
     return any(
-        loop.index <= each.index < loop.end and (each.kind == "run" or each.name in _FROM_NETS)
+        loop.index <= each.index < loop.end and (each.kind == "run" or each.name in FROM_NETS)
         for each in made
     )
 
@@ -120,7 +116,7 @@ def _trains(program: Program, loop: Loop) -> bool:
 
 def runs_search(event: Event) -> bool:
     made = event.receiver.origin
-    return event.kind in ("run", "call") and made is not None and made.short_name in _SEARCHES
+    return event.kind in ("run", "call") and made is not None and made.short_name in SEARCHES
 
 
 def is_dropped(sync: Event) -> bool:

@@ -6,6 +6,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Const
+from mxlint.knowledge.python import RANGES
 from mxlint.source import tree
 
 
@@ -43,5 +44,5 @@ def _gives_integer(program: Program, definition: tree.Node, seen: tuple[tree.Nod
         case tree.For(target=tree.Collection(items=[first, _]), iter=tree.Call(func=func)):
             return first is definition and bindings.is_builtin(func, "enumerate")
         case tree.For(target=target, iter=tree.Call(func=func)):
-            return target is definition and bindings.is_builtin(func, "range", "xrange")
+            return target is definition and bindings.is_builtin(func, *RANGES)
     return False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
-from mxlint.analysis.arrays.reads import SCALAR_READS, array_read_by, is_guessed
+from mxlint.analysis.arrays.reads import array_read_by, is_guessed
 from mxlint.analysis.arrays.shapes import indices_of, rank_of
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
@@ -14,14 +14,15 @@ from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.values import Array, Const, Unknown
+from mxlint.knowledge.arrays import FROM_HOST
+from mxlint.knowledge.python import SCALAR_LIBRARIES
+from mxlint.knowledge.waiting import SCALAR_READS, WHOLE_READS
 from mxlint.source import tree
 
 from .._shared import host_values
 from .._shared.picking import picking_loop, picks_one
 
 _FEW_ELEMENTS = 16
-_HOST_LIBRARIES = ("builtins", "math", "random", "numpy")
-FROM_HOST = ("mxnet.nd.array", "mxnet.np.array")
 
 
 class ElementLoop(NamedTuple):
@@ -82,7 +83,7 @@ def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
         for each in program.values_of(array_read_by(sync.node) or sync.node)
     )
     is_light = not program.frames_in(loop, Loop) and not host_values.steers(program, sync, loop)
-    return sync.name in ("asnumpy", "tolist") and is_certain and is_light
+    return sync.name in WHOLE_READS and is_certain and is_light
 
 
 def _is_few(program: Program, loop: Loop, access: Event) -> bool:
@@ -137,7 +138,7 @@ def _is_costly_write(program: Program, write: Event, loop: Loop) -> bool:
     if not all(isinstance(each, Array) for each in program.values_of(write.node.value)):
         return False
     fixed_axes = sum(not isinstance(each, tree.Slice) for each in indices_of(write.node))
-    is_number = isinstance(value, Const) or getattr(value, "library", "") in _HOST_LIBRARIES[:3]
+    is_number = isinstance(value, Const) or getattr(value, "library", "") in SCALAR_LIBRARIES
     is_host_row = getattr(value, "library", "") == "numpy" or (
         value.origin is not None and value.origin.name in FROM_HOST
     )
@@ -149,6 +150,9 @@ def _does_heavier_work(program: Program, loop: Loop) -> bool:
     """Beside decoding a picture or running a net, the write of one row costs nothing."""
     return any(
         is_net_run(each)
-        or (each.kind == "call" and not each.name.startswith((*_HOST_LIBRARIES, *FROM_HOST)))
+        or (
+            each.kind == "call"
+            and not each.name.startswith((*SCALAR_LIBRARIES, "numpy", *FROM_HOST))
+        )
         for each in program.inside(loop)
     )

@@ -16,6 +16,7 @@ from mxlint.codemods.edits import is_one_line
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.splicing import dot_of
 from mxlint.knowledge.arrays import NUMPY_CONVERSIONS
+from mxlint.knowledge.devices import DEVICE_KEYWORDS
 from mxlint.source import tree
 
 from .host_arithmetic import HostArithmetic
@@ -86,7 +87,7 @@ class HostElements:
     def _store_directly(self, call: tree.Call, array: tree.Node) -> None:
         """`nd.array(row)` rounds to float32, as the store into a float32 array does anyway."""
         data, *options = call.args
-        is_plain = all(each.keyword in ("ctx", "device") for each in options)
+        is_plain = all(each.keyword in DEVICE_KEYWORDS for each in options)
         if not (is_plain and is_new_float32(self._program, array)):
             self._wrappers[call].append(("", ".asnumpy()"))
             return

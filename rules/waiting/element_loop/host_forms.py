@@ -16,12 +16,10 @@ from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Const, Items
-from mxlint.knowledge.arrays import REDUCTIONS, SAME_IN_NUMPY
+from mxlint.knowledge.arrays import FROM_HOST, REDUCTIONS, SAME_IN_NUMPY
+from mxlint.knowledge.waiting import ELEMENT_READS, NDARRAY_READS
 from mxlint.source import tree
 
-from .detect import FROM_HOST
-
-_READS = knowledge.words("asscalar asnumpy")
 _TESTS = tree.If | tree.While | tree.Assert | tree.Generator
 
 
@@ -144,7 +142,7 @@ class HostForm:
         outer = bindings.parent_of(pick)
         # As an index, an array keeps its axis, which any other use of the result may show.
         is_passed_on = isinstance(outer, tree.Subscript | tree.Assign) and outer.value is pick
-        is_final = not is_passed_on and getattr(outer, "attr", "item") in ("asscalar", "item")
+        is_final = not is_passed_on and getattr(outer, "attr", "item") in ELEMENT_READS
         return is_final and not has_slice and not rank_of(self._program, node)
 
     def _target(self, node: tree.Node, outer: tree.Node | None) -> bool:
@@ -182,9 +180,9 @@ class HostForm:
         if not isinstance(call, tree.Call):
             is_element = rank_of(self._program, attribute.value) == 0
             return attribute.attr == "size" or (attribute.attr == "shape" and not is_element)
-        if attribute.attr in _READS | knowledge.NUMPY_STYLE_SYNCS:
+        if attribute.attr in NDARRAY_READS | knowledge.NUMPY_STYLE_SYNCS:
             self.ends.append(call)
-            self.changes += [Change("read", call)] if attribute.attr in _READS else []
+            self.changes += [Change("read", call)] if attribute.attr in NDARRAY_READS else []
             return True
         is_plain = all(each.keyword == "axis" for each in call.args)
         return attribute.attr in REDUCTIONS and is_plain and self._go(call)

@@ -12,12 +12,9 @@ from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, named
+from mxlint.knowledge.arrays import JOINS
 from mxlint.source import tree
 
-_JOINS = knowledge.words("""
-    mxnet.nd.concat mxnet.nd.Concat mxnet.nd.concatenate mxnet.np.concatenate mxnet.np.vstack
-    mxnet.np.hstack mxnet.np.dstack
-""")
 _FEW_ITERATIONS = 16
 
 
@@ -43,7 +40,7 @@ class Growth(NamedTuple):
 
 
 def growing_arrays(program: Program) -> Iterator[Growth]:
-    for event in program.find("call", *_JOINS):
+    for event in program.find("call", *JOINS):
         loop = event.frame.loops[-1] if event.frame.loops else None
         if loop is None or loop.activation is not event.frame.activation:
             continue

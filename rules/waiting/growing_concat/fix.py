@@ -14,6 +14,7 @@ from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
 from mxlint.codemods.names import label_of
 from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge.python import RANGES
 from mxlint.source import tree
 
 from .._shared.delays import delay_hazards, hazards_of_keeping, runs_of
@@ -144,7 +145,7 @@ def _starts_empty(growth: Growth, statement: tree.Node, test: tree.Node, is_true
     match loop, test:
         case tree.For(iter=tree.Call(func=func, args=[_])), tree.Compare(
             ops=[op], comparators=[tree.Constant(value=0)]
-        ) if bindings.is_builtin(func, "enumerate", "range", "xrange"):
+        ) if bindings.is_builtin(func, "enumerate", *RANGES):
             is_counter = paths.definitions_reaching(test.left) == syntax.targets(loop)[:1]
             skips = any(getattr(each, "kind", "") == "continue" for each in paths.jumps_of(loop))
             is_first = op == "==" if is_true else op in (">", "!=")

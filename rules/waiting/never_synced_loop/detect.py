@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.reads import array_read_by
 from mxlint.analysis.arrays.shapes import shape_of
@@ -12,15 +11,12 @@ from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.loops.heat import HOT_KINDS, feeders, is_net_run, is_update
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Items, Object, Unknown, Value, objects, sources_of
+from mxlint.knowledge.data import MAKES_BATCH, RECEIVES_INPUT
+from mxlint.knowledge.devices import MOVES_BATCH
+from mxlint.knowledge.waiting import NEVER_WAIT, ON_THE_DEVICE, SHOW_RESULTS
 from mxlint.source import tree
 
 _FEWEST_ITERATIONS = 200
-_ON_THE_DEVICE = knowledge.words("""
-    backward forward forward_backward step update allreduce_grads zero_grad set_learning_rate append
-    extend add reset next attach_grad collect_params values items data grad list_grad get_outputs
-    begin_state detach copy copyto astype reshape transpose mean sum format
-""")
-_NEVER_WAIT = knowledge.words("mxnet builtins math time random itertools logging numpy tqdm os sys")
 
 
 def never_waiting_loops(program: Program) -> list[tuple[Loop, bool]]:
@@ -116,19 +112,13 @@ def _takes_batches(program: Program, loop: Loop, events: list[Event]) -> bool:
     for event in events:
         given = [event.receiver, *event.args.all()]
         varies = loop in sources_of(given)
-        if event.name in _MAKES_BATCH:
+        if event.name in MAKES_BATCH:
             is_fresh = any(each.origin in events for each in given[1:2])
             if varies or is_fresh or _comes_from_call(given[1:2], events):
                 return True
-        elif event.short_name in _MOVES and varies and not is_range:
+        elif event.short_name in MOVES_BATCH and varies and not is_range:
             return True
     return False
-
-
-_MOVES = knowledge.MOVES | {"split_and_load"}
-_MAKES_BATCH = knowledge.words("""
-    mxnet.nd.array mxnet.np.array mxnet.io.NDArrayIter mxnet.image.imread mxnet.image.imdecode
-""")
 
 
 def _is_generated(program: Program, loop: Loop) -> bool:
@@ -148,10 +138,7 @@ def _is_generated(program: Program, loop: Loop) -> bool:
 def _comes_from_call(data: list[Value], events: list[Event]) -> bool:
     """Whether the data may be what a camera, a socket or a file gave in this iteration."""
     is_foreign = any(isinstance(each, Unknown) for each in data)
-    return is_foreign and any(e.kind == "method" and e.name in _RECEIVES for e in events)
-
-
-_RECEIVES = knowledge.words("read recv retrieve next get_frame")
+    return is_foreign and any(e.kind == "method" and e.name in RECEIVES_INPUT for e in events)
 
 
 def _may_wait(event: Event, loop: Loop) -> bool:
@@ -163,17 +150,14 @@ def _may_wait(event: Event, loop: Loop) -> bool:
     if event.kind == "call":
         if event.name.startswith("mxnet.") and any(w in event.name for w in ("amp.", "DataLoader")):
             return True
-        is_known = event.name.partition(".")[0] in _NEVER_WAIT and "save" not in event.name
+        is_known = event.name.partition(".")[0] in NEVER_WAIT and "save" not in event.name
         takes_results = any(_is_computed(each) for each in given)
-        return takes_results if event.name.startswith(_SHOWS) or not is_known else False
+        return takes_results if event.name.startswith(SHOW_RESULTS) or not is_known else False
     if event.kind != "method" or isinstance(event.receiver, Array | Items) or is_update(event):
         return False
     if isinstance(event.receiver, Object):
         return event.receiver.kind == "metric" or event.name.startswith(("save", "export", "get_p"))
-    return event.name not in _ON_THE_DEVICE - {"update", "add"} and any(map(_is_computed, given))
-
-
-_SHOWS = ("builtins.print", "builtins.float", "logging.", "numpy.")
+    return event.name not in ON_THE_DEVICE - {"update", "add"} and any(map(_is_computed, given))
 
 
 def _is_computed(value: Value) -> bool:

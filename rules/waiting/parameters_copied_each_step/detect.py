@@ -17,14 +17,12 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loops.heat import feeders, is_switched_off
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Items, Table, Unknown, Value, constant, objects
-from mxlint.knowledge.loading import TEMPORARY_FOLDERS
+from mxlint.knowledge.loading import LOADS_WEIGHTS, SAVES_WEIGHTS, TEMPORARY_FOLDERS
+from mxlint.knowledge.symbolic import READS_MODULE
+from mxlint.knowledge.training import BACKWARD_PASSES
 from mxlint.source import tree
 
 from .._shared.syncs import reads_all_parameters
-
-_SAVES = ("save_parameters", "save_params", "save_checkpoint")
-_READS_MODULE = ("update_metric", "get_outputs")
-_LOADS = ("load_parameters", "load_params")
 
 
 class ParameterCopy(NamedTuple):
@@ -36,7 +34,7 @@ class ParameterCopy(NamedTuple):
 
 def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
     reads = filter(reads_all_parameters, program.find("sync", "asnumpy"))
-    for event in (*program.find("method", "get_params", *_SAVES), *reads):
+    for event in (*program.find("method", "get_params", *SAVES_WEIGHTS), *reads):
         loop, owner = program.hot(event), event.receiver
         if not isinstance(loop, Loop) or program.heat.kind(loop) != "training":
             continue
@@ -48,7 +46,7 @@ def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
         )
         if is_conditional or not (is_ours or _is_trained(program, owner, loop)):
             continue
-        load = _load_after(program, event, loop) if event.name in _SAVES else None
+        load = _load_after(program, event, loop) if event.name in SAVES_WEIGHTS else None
         # Without batches, a step is an epoch, and a checkpoint for each is intended.
         if load or feeders(loop) or loop.loops[:-1]:
             yield ParameterCopy(event, loop, load)
@@ -56,9 +54,7 @@ def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
 
 def _is_trained(program: Program, owner: Value, loop: Loop) -> bool:
     """Whether an object that was passed in is used like a Module."""
-    steps = (
-        each for each in program.inside(loop) if each.called in ("forward_backward", "backward")
-    )
+    steps = (each for each in program.inside(loop) if each.called in BACKWARD_PASSES)
     return (
         isinstance(owner, Unknown) and not owner.library and any(e.receiver is owner for e in steps)
     )
@@ -67,7 +63,7 @@ def _is_trained(program: Program, owner: Value, loop: Loop) -> bool:
 def _load_after(program: Program, save: Event, loop: Loop) -> Event | None:
     path = save.args.get(0, "filename", "fname")
     for event in program.inside(loop):
-        if event.index > save.index and event.kind == "method" and event.name in _LOADS:
+        if event.index > save.index and event.kind == "method" and event.name in LOADS_WEIGHTS:
             other = event.args.get(0, "filename", "fname")
             if other is path or constant(other) == constant(path) is not ...:
                 return event
@@ -119,7 +115,7 @@ def _only_reports(event: Event) -> bool:
     owner = event.receiver
     is_bookkeeping = isinstance(owner, Items | Table) or bool(objects(owner, "metric"))
     is_read = event.kind == "sync" and event.name != "clip_global_norm"
-    return is_bookkeeping or is_read or only_shows(event) or event.name in _READS_MODULE
+    return is_bookkeeping or is_read or only_shows(event) or event.name in READS_MODULE
 
 
 def is_private_file(program: Program, save: Event, load: Event) -> bool:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mxlint import knowledge
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Unknown, constant, objects, sources_of
+from mxlint.knowledge.data import LOADS_BATCH
+from mxlint.knowledge.training import CHECK_GRADIENTS
+from mxlint.knowledge.waiting import BARE_WAITS, READS_WEIGHTS, SUMMARIES, WHOLE_READS
 
 from .._shared import host_values
-from .._shared.host_values import COLLECTS, in_every_iteration
+from .._shared.host_values import in_every_iteration
 from .._shared.picking import picking_loop
 from .._shared.syncs import (
     SyncingLoop,
@@ -24,27 +26,16 @@ from .._shared.syncs import (
     syncs_by_loop,
 )
 
-_SUMMARIES = COLLECTS | knowledge.words(
-    "sum mean max min item float int abs sqrt len list tolist flatten ravel"
-)
-
 
 def is_processed(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether each iteration works on a whole array in NumPy, beyond adding up or collecting it."""
-    return sync.name in ("asnumpy", "tolist") and any(
-        (use.kind not in ("augment", "return", "format") and use.short_name not in _SUMMARIES)
+    return sync.name in WHOLE_READS and any(
+        (use.kind not in ("augment", "return", "format") and use.short_name not in SUMMARIES)
         or any(
             e not in sync.frame.loops and e in sources_of(use.args.all()) for e in use.frame.loops
         )
         for use in in_every_iteration(program, sync, loop)
     )
-
-
-BARE_WAITS = ("waitall", "wait_to_read")
-_LOADS = knowledge.MOVES | knowledge.words("array next imread imdecode split_and_load")
-_SAVES = knowledge.words("save_parameters save_params save_checkpoint export get_params")
-_CHECK_GRADIENTS = ("clip_grad_global_norm", "scale_loss")
-"""GluonNLP's clipping and AMP's loss scaling test in every step whether gradients are finite."""
 
 
 def needlessly_syncing_loops(program: Program) -> Iterator[SyncingLoop]:
@@ -73,7 +64,8 @@ def _only_bounds_the_queue(program: Program, syncs: list[Event], loop: Loop) -> 
         return False
     own = (each for each in program.inside(loop) if not each.frame.forward)
     has_input = any(
-        each.short_name in _LOADS or (each.kind == "index" and loop in sources_of(each.args.all()))
+        each.short_name in LOADS_BATCH
+        or (each.kind == "index" and loop in sources_of(each.args.all()))
         for each in own
     )
     is_last = all(e.name == "waitall" and not _splits_step(program, e, loop) for e in syncs)
@@ -99,8 +91,8 @@ def _waits_in_other_ways(program: Program, loop: Loop) -> bool:
     for event in program.inside(loop):
         is_unseen = event.kind == "method" and isinstance(event.receiver, Unknown)
         is_metric = is_unseen and event.name in ("update", "update_metric") and _takes_output(event)
-        is_save = event.kind == "method" and event.name in _SAVES
-        is_checked = event.kind == "call" and event.short_name in _CHECK_GRADIENTS
+        is_save = event.kind == "method" and event.name in READS_WEIGHTS
+        is_checked = event.kind == "call" and event.short_name in CHECK_GRADIENTS
         is_checked &= constant(event.args.get(None, "check_isfinite")) is not False
         is_wait = (
             is_metric or is_save or is_checked or runs_search(event) or event.kind == "elapsed"

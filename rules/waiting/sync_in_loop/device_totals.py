@@ -22,6 +22,9 @@ from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.splicing import shows_its_code, spliced
+from mxlint.knowledge.python import RANGES
+from mxlint.knowledge.training import NEVER_RECORD
+from mxlint.knowledge.waiting import ELEMENT_READS
 from mxlint.source import tree
 
 from .._shared.totals import is_integer
@@ -199,7 +202,7 @@ class DeviceTotals:
         if sync is None:
             return None
         func = getattr(sync.node, "func", sync.node)
-        is_number = sync.name in ("asscalar", "item") or bindings.is_builtin(func, "float")
+        is_number = sync.name in ELEMENT_READS or bindings.is_builtin(func, "float")
         self._plan.require(is_number or sync.name == "asnumpy", inner, "this read cannot be moved")
         self._plan.require(not (is_number and reduction), node, "this needs the value at once")
         if sync.name == "asnumpy" and form != "float":
@@ -265,7 +268,7 @@ class DeviceTotals:
 
 
 def _needs_integer(outer: tree.Node) -> bool:
-    is_range = isinstance(outer, tree.Call) and bindings.is_builtin(outer.func, "range", "xrange")
+    is_range = isinstance(outer, tree.Call) and bindings.is_builtin(outer.func, *RANGES)
     return is_range or isinstance(outer, tree.Subscript | tree.Slice)
 
 
@@ -274,11 +277,8 @@ def may_record(program: Program, sync: Event) -> bool:
     if program.find("call", "mxnet.autograd.set_recording"):
         return True
     return any(
-        not managers or any(not name.startswith(_NEVER_RECORD) for name in managers)
+        not managers or any(not name.startswith(NEVER_RECORD) for name in managers)
         for event in program.events_at(sync.node)
         for frame in event.frame.chain()
         if (managers := getattr(frame, "managers", None)) is not None
     ) or bool(sync.frame.forward or sync.frame.within(knowledge.RECORD))
-
-
-_NEVER_RECORD = ("builtins.open", "tqdm.", "mxnet.autograd.pause", "mxnet.cpu", "mxnet.gpu")

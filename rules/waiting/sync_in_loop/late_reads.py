@@ -21,6 +21,7 @@ from mxlint.codemods import edits
 from mxlint.codemods.names import label_of
 from mxlint.codemods.plan import Plan
 from mxlint.codemods.splicing import spliced
+from mxlint.knowledge.waiting import SCALAR_READS
 from mxlint.source import tree
 
 from .._shared.delays import delay_hazards, runs_of
@@ -99,7 +100,7 @@ def _result_of(plan: Plan, statement: tree.Node) -> tree.Node:
 
 def _is_number(result: tree.Node, statement: tree.Node, sync: Event) -> bool:
     """Whether `+=` makes a new number here, and changes no list or array in place."""
-    if getattr(statement, "target", None) is not result or sync.name not in arrays.SCALAR_READS:
+    if getattr(statement, "target", None) is not result or sync.name not in SCALAR_READS:
         return False
     others = [each for each in paths.definitions_reaching(result) if each is not result]
     return bool(others) and all(type(bindings.assigned_value(e)) is tree.Constant for e in others)
@@ -139,7 +140,7 @@ def _operand_hazards(
 def _kept(plan: Plan, program: Program, sync: Event, array: tree.Node) -> str:
     """The array in a form that keeps its value, no graph and no device memory until it is read."""
     calls = ".detach()" if may_record(program, sync) else ""
-    if sync.name not in arrays.SCALAR_READS and not runs_on_cpu(program):
+    if sync.name not in SCALAR_READS and not runs_on_cpu(program):
         calls += f".copyto({plan.spell(array, 'mxnet.cpu')}())"
     elif not arrays.is_temporary(program, array):
         calls += ".copy()"

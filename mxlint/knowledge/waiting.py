@@ -1,0 +1,44 @@
+"""Which calls make Python wait for the engine, and what is done with the results."""
+
+from __future__ import annotations
+
+from mxlint.knowledge.arrays import NUMPY_STYLE_SYNCS
+from mxlint.knowledge.loading import SAVES_NET
+from mxlint.knowledge.python import COLLECTS
+from mxlint.knowledge.rows import words
+
+SCALAR_READS = words("asscalar item float int bool") | {"truth test"}
+NUMPY_STYLE_READS = NUMPY_STYLE_SYNCS | {"float", "int"}
+BARE_WAITS = ("waitall", "wait_to_read")
+ELEMENT_READS = words("asscalar item")
+WHOLE_READS = words("asnumpy tolist")
+NDARRAY_READS = words("asscalar asnumpy")
+READS_WEIGHTS = SAVES_NET | {"get_params"}
+WAITING_METHODS = READS_WEIGHTS | words("fit score save save_states")
+SUMMARIES = COLLECTS | words(
+    "sum mean max min item float int abs sqrt len list tolist flatten ravel"
+)
+FROM_NETS = ("data", "grad", "forward")
+SEARCHES = words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
+"""These test after every token whether all sequences have ended."""
+WALK_ANY_ARRAY = frozenset(
+    f"numpy.{name}" for name in words("array asarray asanyarray ascontiguousarray")
+) | {"pandas.DataFrame", "pandas.Series"}
+WALK_NDARRAY = frozenset(
+    f"numpy.{name}"
+    for name in words("""
+        concatenate vstack hstack stack append unique exp log sqrt abs dot save savetxt median
+        array_equal bincount count_nonzero where
+    """)
+)
+"""These hand an `mx.np` array to MXNet's own function, and take only an `mx.nd` array apart."""
+ON_THE_DEVICE = words("""
+    backward forward forward_backward step update allreduce_grads zero_grad set_learning_rate append
+    extend add reset next attach_grad collect_params values items data grad list_grad get_outputs
+    begin_state detach copy copyto astype reshape transpose mean sum format
+""")
+NEVER_WAIT = words("mxnet builtins math time random itertools logging numpy tqdm os sys")
+SHOW_RESULTS = ("builtins.print", "builtins.float", "logging.", "numpy.")
+READING_FUNCTIONS = ("numpy.", "pickle.", "mxnet.test_utils.")
+PROFILER_ENDS = ("pause", "dump", "dumps", "dump_profile")
+NEVER_QUEUE_UNSEEN = words("mxnet numpy tqdm")
