@@ -42,3 +42,6 @@ SHOW_RESULTS = ("builtins.print", "builtins.float", "logging.", "numpy.")
 READING_FUNCTIONS = ("numpy.", "pickle.", "mxnet.test_utils.")
 PROFILER_ENDS = ("pause", "dump", "dumps", "dump_profile")
 NEVER_QUEUE_UNSEEN = words("mxnet numpy tqdm")
+WAIT_FOR_WHOLE_STEP = words("waitall clip_global_norm metric")
+READ_NO_ELEMENT = words("wait_to_read save metric")
+"""Two groups of sync events, by their names. "metric" is a metric's `update`."""

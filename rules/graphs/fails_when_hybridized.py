@@ -63,7 +63,7 @@ def _has_fallback(run: Event) -> bool:
 
 
 def _fails(program: Program, trace: Trace, block: Block, found: Hazard, call: Event) -> bool:
-    if found.effect != "breaks" or share_a_switch(program, call, found):
+    if found.effect != "breaks" or share_a_switch(program, call, block, found):
         return False
     if trace.is_symbolic and trace.forward.name != "hybrid_forward":
         return False

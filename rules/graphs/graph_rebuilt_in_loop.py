@@ -18,10 +18,9 @@ from mxlint.knowledge.gluon import ADDS_CHILD
 from mxlint.rule import Violation, rule, why_hot
 from mxlint.source import tree
 
-from ._shared.advice import advice_with
-from ._shared.assumptions import graph_hazards, rest_on
+from ._shared.assumptions import advice_with, graph_hazards, rest_on
 from ._shared.parts import graphs_in
-from ._shared.static_shapes import static_shape_hazard
+from ._shared.static_flags import static_shape_hazard
 
 
 class Rebuild(NamedTuple):

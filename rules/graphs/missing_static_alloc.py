@@ -23,13 +23,11 @@ from mxlint.knowledge.gluon import NEVER_RUN_NET, STATIC_FLAGS_SINCE
 from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
-from ._shared.advice import advice_with
-from ._shared.assumptions import rest_on
+from ._shared.assumptions import advice_with, rest_on
 from ._shared.closed_set import is_from_zoo, outsiders
 from ._shared.gradient_uses import higher_order_gradients
 from ._shared.reuse import is_all_seen, is_repeated, outer_runs
-from ._shared.static_flags import choose_flags
-from ._shared.static_shapes import static_alloc_hazard
+from ._shared.static_flags import choose_flags, static_alloc_hazard
 
 
 def calls_with_flags(program: Program, call: Event) -> list[Event]:

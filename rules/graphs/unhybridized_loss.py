@@ -5,7 +5,7 @@ from mxlint.analysis.program import Program
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule, why_hot
 
-from ._shared.advice import advice_with
+from ._shared.assumptions import advice_with
 from ._shared.hybridize import plan_hybridize_loss
 
 

@@ -13,7 +13,7 @@ from mxlint.knowledge.gluon import FORWARDS
 from mxlint.rule import Claim, Violation, note, rule, why_hot
 from mxlint.source import tree
 
-from ._shared.advice import advice_with
+from ._shared.assumptions import advice_with
 from ._shared.hybridize import plan_hybridize
 from ._shared.parts import conversions, graphs_in, is_lone_layer
 

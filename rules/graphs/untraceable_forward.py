@@ -87,7 +87,7 @@ def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
         for found in trace.hazards:
             if found.effect != "silent" or _stops_gradients(trace, found):
                 continue
-            if share_a_switch(program, call, found):
+            if share_a_switch(program, call, graph, found):
                 continue
             if found.node in mode_tests and trace.is_symbolic:
                 if not is_retraced and (switch := usage.mode_switch(runs)):

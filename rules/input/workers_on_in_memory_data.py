@@ -3,14 +3,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis.loaders.changed_data import later_changes
-from mxlint.analysis.loaders.datasets import option_of, stock_loaders, workers_of
+from mxlint.analysis.loaders.datasets import is_plain_arrays, option_of, stock_loaders, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Items, Object, constant
 from mxlint.codemods.plan import Plan, planner
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
 from ._shared import batches
-from ._shared.plain_data import is_plain_arrays
 from ._shared.workers import set_workers
 
 

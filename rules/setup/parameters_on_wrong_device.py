@@ -74,7 +74,7 @@ def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tu
             device = devices.device_of(array)
             if device and devices.is_gpu(program, device):
                 yield device, run
-    for name in DEVICE_KEYWORDS:
+    for name in sorted(DEVICE_KEYWORDS):
         device = net.origin.args.keywords.get(name)
         if device and devices.is_gpu(program, device):
             yield device, net.origin

@@ -18,7 +18,8 @@ def is_list_of_api_names(node):
         return ast.unparse(node.func) in ("words", "knowledge.words")
     items = node.elts if isinstance(node, ast.Tuple | ast.List | ast.Set) else []
     texts = [str(each.value) for each in items if isinstance(each, ast.Constant)]
-    return sum(each.rpartition(".")[2] in API_NAMES for each in texts if each) >= 3
+    names = (each.rpartition(".")[2] for each in texts)
+    return sum(each.isidentifier() and each in API_NAMES for each in names) >= 3
 
 
 def test_rules_and_codemods_hold_no_list_of_api_names():

@@ -120,6 +120,6 @@ def test_it_ends_and_the_rest_of_the_file_is_still_fixed(name, tmp_path):
         text=True,
         preexec_fn=cap,
     )
-    print(done.stderr[-20:])
+    print("CALLS", name, done.stderr[-20:])
     assert done.returncode == 1, done.stderr
     assert "+net.hybridize(" in done.stdout

@@ -8,8 +8,9 @@ from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow.bindings import FunctionNode
 from mxlint.analysis.loops.heat import feeders
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.values import Object, Value, constant
+from mxlint.analysis.values import Array, Items, Object, Unknown, Value, constant
 from mxlint.knowledge import data
+from mxlint.knowledge.python import TABLE_LIBRARIES
 from mxlint.source import tree
 
 
@@ -106,3 +107,22 @@ def has_workers(loader: Object, fewest: int = 1) -> bool:
     count = constant(workers)
     is_per_core = workers and workers.origin and workers.origin.short_name == "cpu_count"
     return bool(is_per_core) or (type(count) is int and count >= fewest)
+
+
+def is_plain_arrays(loader: Object) -> bool:
+    """Whether the loader only picks rows from arrays, and stacks them in the usual way."""
+    dataset = loader.wraps
+    if not isinstance(dataset, Object) or dataset.api != data.ARRAY_DATASET or dataset.cls:
+        return False
+    columns = dataset.origin.args.positional
+    is_in_memory = all(isinstance(each, Items) or is_array(each) for each in columns)
+    return option_of(loader, "batchify_fn") is None and bool(columns) and is_in_memory
+
+
+def is_array(column: Value) -> bool:
+    """Whether it is an array in memory, of MXNet or of NumPy."""
+    if isinstance(column, Unknown):
+        made = column.origin
+        is_mapped = made and (made.short_name == "memmap" or "mmap_mode" in made.args.keywords)
+        return column.library in TABLE_LIBRARIES and not is_mapped
+    return isinstance(column, Array)

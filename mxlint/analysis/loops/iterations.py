@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import Variable, variable_of
+from mxlint.analysis.flow.effects import impurity
 from mxlint.analysis.flow.writes import written_arguments
-from mxlint.analysis.program import Program
+from mxlint.analysis.hazards import first_obstacle
+from mxlint.analysis.loops.variation import inputs_of, variables_in, variation
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Object, Unknown
 from mxlint.knowledge.training import INFERENCE_SCOPES
 from mxlint.source import tree
@@ -23,16 +27,6 @@ class Step(NamedTuple):
 
     iteration: Iteration
     call: tree.Call
-
-
-def variables_in(node: tree.Node) -> Iterator[tuple[tree.Node, Variable]]:
-    """Each variable that the code reads, with as many of its attributes as are written."""
-    variable = variable_of(node)
-    if variable is None:
-        for child in node.children():
-            yield from variables_in(child)
-    elif not bindings.is_target(node) or isinstance(bindings.parent_of(node), tree.AugAssign):
-        yield node, variable
 
 
 def overlap(first: Iterable[Variable], second: Iterable[Variable]) -> bool:
@@ -120,15 +114,13 @@ class Iteration:
         """The expression, and the code in the body that it is computed from in any iteration."""
         found = [expression]
         for node in found:
-            for read, variable in variables_in(node):
-                fresh = (
-                    part for site in self._writers(read, variable) for part in self._feed(site)
-                )
+            for read in inputs_of(node):
+                fresh = (part for site in self._writers(read) for part in self._feed(site))
                 found += [each for each in dict.fromkeys(fresh) if each not in found]
         return found
 
-    def _writers(self, read: tree.Node, variable: Variable) -> Iterator[tree.Node]:
-        definitions = paths.definitions_reaching(root_of(read))
+    def _writers(self, read: tree.Node) -> Iterator[tree.Node]:
+        definitions, variables = paths.definitions_reaching(root_of(read)), variables_in(read)
         is_fresh = all(
             each in self.targets or (self.holds(each) and each.start < read.start)
             for each in definitions
@@ -137,7 +129,7 @@ class Iteration:
             if isinstance(site, tree.Name):
                 if site in definitions:
                     yield site
-            elif written.overlaps(variable) and (site.start < read.start or not is_fresh):
+            elif overlap([written], variables) and (site.start < read.start or not is_fresh):
                 yield site
 
     def _feed(self, site: tree.Node) -> Iterator[tree.Node]:
@@ -167,16 +159,22 @@ class Iteration:
         return any(
             not set(paths.definitions_reaching(root_of(read))).isdisjoint(self.targets)
             for source in self.sources(expression)
-            for read, _ in variables_in(source)
+            for read in inputs_of(source)
         )
 
     def is_fixed(self, expression: tree.Node) -> bool:
-        """Whether this is the same in every iteration, and can be computed before the body."""
+        """Whether this is the same in every iteration, and can be computed before the body.
+
+        The body must not feed it, and `variation` must see no change, also in what the body calls.
+        """
         if self.varies(expression) or self.sources(expression)[1:]:
             return False
         calls = (each for each in syntax.walk([expression]) if isinstance(each, tree.Call))
-        rows = (rows_of(self.program, each) for each in calls)
-        return all(found and all(row.is_pure for row in found) for found in rows)
+        if any(any(impurity(self.program, each)) for each in calls):
+            return False
+        loops = _loops_by_node(self.program).get(self.node, ())
+        reasons = (e for loop in loops for e in variation(self.program, expression, loop))
+        return first_obstacle(reasons) is None
 
     def feeds_back(self, call: tree.Node, given: tree.Node) -> bool:
         """Whether this input of a call is computed from the call's earlier results."""
@@ -189,6 +187,11 @@ class Iteration:
         if isinstance(statement, tree.Assign) and statement.targets == found:
             return statement if statement in self.body else None
         return None
+
+
+@once_per_program
+def _loops_by_node(program: Program) -> dict[tree.Node, list[Loop]]:
+    return grouped((loop.node, loop) for loop in program.loops)
 
 
 def _only_predicts(program: Program, statement: tree.Node) -> bool:

@@ -11,15 +11,40 @@ from mxlint.analysis.flow import bindings, order
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.assignments import assignments_to, is_initialisation
 from mxlint.analysis.flow.attributes import attributes_named
-from mxlint.analysis.flow.bindings import binding_of
+from mxlint.analysis.flow.bindings import Variable, binding_of, variable_of
 from mxlint.analysis.flow.effects import impurity
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_library_state, is_write, writes_during, writes_to
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import UNKNOWN, Member, Object, Table, Unknown, Value, sources_of
+from mxlint.analysis.values import (
+    UNKNOWN,
+    Array,
+    Items,
+    Member,
+    Object,
+    Table,
+    Unknown,
+    Value,
+    sources_of,
+)
 from mxlint.source import tree
+
+
+def inputs_of(code: tree.Node) -> list[tree.Node]:
+    """The variables that code reads, each with as many of its attributes as are written."""
+    return [each for each in syntax.walk([code]) if variable_of(each) and _is_read_whole(each)]
+
+
+def _is_read_whole(variable: tree.Node) -> bool:
+    outer = bindings.parent_of(variable)
+    is_read = not bindings.is_target(variable) or isinstance(outer, tree.AugAssign)
+    return is_read and not isinstance(outer, tree.Attribute)
+
+
+def variables_in(*nodes: tree.Node) -> list[Variable]:
+    return [variable for node in nodes for e in inputs_of(node) if (variable := variable_of(e))]
 
 
 def variation(
@@ -49,6 +74,51 @@ def variation(
         case _:
             for part in expression.children():
                 yield from variation(program, part, loop, is_number=is_number)
+
+
+def variation_of_array(
+    program: Program, made: Event, expression: tree.Node, loop: Frame
+) -> Iterator[Hazard]:
+    """`variation` of a call that makes an array, with the methods that `expression` calls on it.
+
+    All arguments are numbers, shapes, types or devices, but for the data of an `array`.
+    """
+    data = syntax.argument(made.node, 0, "source_array", "object")
+    call = expression
+    while isinstance(call, tree.Call):
+        for each in call.args:
+            is_data = each is data and made.short_name == "array"
+            found = variation(program, each.value, loop)
+            if not is_data and _is_number(program, each.value):
+                yield from variation(program, each.value, loop, is_number=True)
+                # An unknown value may still be a list that the loop is seen to change.
+                found = (reason for reason in found if reason.is_obstacle)
+            yield from found
+        if call is made.node:
+            library = next(e for e in syntax.walk([call.func]) if not isinstance(e, tree.Attribute))
+            yield from variation(program, library, loop, is_number=True)
+            return
+        call = next(call.func.children())
+
+
+def _is_number(program: Program, argument: tree.Node) -> bool:
+    values = (each for value in program.values_of(argument) for each in value.contents())
+    return (
+        not any(isinstance(each, Array) for each in values)
+        and not any(_is_list(program, each) for each in inputs_of(argument))
+        and all(map(_is_size, syntax.walk([argument])))
+    )
+
+
+def _is_size(node: tree.Node) -> bool:
+    """False for an item of anything but a shape, since its container may change."""
+    return not isinstance(node, tree.Subscript) or getattr(node.value, "attr", "") == "shape"
+
+
+def _is_list(program: Program, variable: tree.Node) -> bool:
+    """A shape may be, or come from, a list or a dictionary, which can change in place."""
+    values = program.values_of(variable)
+    return any(isinstance(e, Table) or (isinstance(e, Items) and not e.is_tuple) for e in values)
 
 
 def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iterator[Hazard]:

@@ -13,8 +13,10 @@ from mxlint.analysis.flow.paths import definitions_reaching
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.nets.structure import assignments, parents
+from mxlint.analysis.nets.training import recorded_runs
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Block, Object, Unknown, Value, constant
+from mxlint.knowledge.training import names_loss
 from mxlint.source import tree
 
 
@@ -115,7 +117,9 @@ def hot_nets(program: Program) -> list[HotNet]:
 
 
 def hot_losses(program: Program) -> list[HotNet]:
-    return [each for each in _hot_blocks(program) if is_loss(program, each.block)]
+    """A project's block that is never recorded may as well decode or clip a net's output."""
+    losses = (each for each in _hot_blocks(program) if is_loss(program, each.block))
+    return [e for e in losses if names_loss(e.block.api) or recorded_runs(program, [e.block])]
 
 
 @once_per_program

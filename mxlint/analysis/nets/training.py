@@ -131,3 +131,32 @@ def layers_of(program: Program, block: Block) -> list[Block]:
     is_exact = all(each.frame.branch is block.origin.frame.branch for each in adds)
     is_whole = not block.part_of and len(added) == len(block.added)
     return added if block.name.endswith("Sequential") and is_exact and is_whole else []
+
+
+@once_per_program
+def backward_passes(program: Program) -> list[Event]:
+    calls = program.find("call", "mxnet.autograd.backward", "mxnet.autograd.grad")
+    return sorted([*program.find("method", "backward"), *calls], key=lambda each: each.index)
+
+
+@once_per_program
+def mixed_modes(program: Program) -> Event | None:
+    """A call that sets training mode apart from recording. Queued operators share one mode."""
+    for calls, position, usual in (
+        (program.find("call", knowledge.RECORD), 0, True),
+        (program.find("call", "mxnet.autograd.pause"), 0, False),
+        (backward_passes(program), None, True),
+    ):
+        for call in calls:
+            flag = call.args.get(position, "train_mode")
+            if flag is not None and constant(flag) is not usual:
+                return call
+    setters = program.find("call", "mxnet.autograd.train_mode", "mxnet.autograd.set_training")
+    predicting = program.find("call", "mxnet.autograd.predict_mode")
+    recorded = [each for each in predicting if each.frame.within(knowledge.RECORD)]
+    mixed = (
+        run
+        for run in (program.find("run") if predicting else ())
+        if run.frame.within(knowledge.RECORD) and run.frame.within("mxnet.autograd.predict_mode")
+    )
+    return next(iter([*setters, *recorded, *mixed]), None)

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.nets.training import mixed_modes
 from mxlint.analysis.nets.uses import noticeable_uses
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block
 from mxlint.codemods.plan import Plan
+from mxlint.findings import Fix, Note
 
 from .closed_set import outsiders
 from .parts import inner_hazards
 from .proof import places_to_run, untried_choices
-from .static_shapes import mixed_modes
 from .usage import outer_hazards
 
 
@@ -62,3 +63,10 @@ def heed_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
             plan.assume_until_run(first.node, text, *(each.node for each in others))
         else:
             plan.assume(first.node, text)
+
+
+def advice_with(fix: Fix | Note, advice: str) -> str:
+    """No help text advises what its fix withholds."""
+    if isinstance(fix, Fix):
+        return advice
+    return f"remove the obstacle in the last note; only then {advice}"

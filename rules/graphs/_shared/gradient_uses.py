@@ -10,6 +10,7 @@ from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.aliases import bases_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.training import backward_passes
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import (
     Array,
@@ -64,12 +65,6 @@ def _may_be_weights(call: Event) -> bool:
         made and isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
         for made in makers
     )
-
-
-@once_per_program
-def backward_passes(program: Program) -> list[Event]:
-    calls = program.find("call", "mxnet.autograd.backward", "mxnet.autograd.grad")
-    return sorted([*program.find("method", "backward"), *calls], key=lambda each: each.index)
 
 
 def heads_of(backward: Event) -> Value:

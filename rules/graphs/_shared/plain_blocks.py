@@ -8,7 +8,7 @@ from mxlint.analysis.program import Program
 from mxlint.rule import Claim, Veto, Violation, note, why_hot
 from mxlint.source import tree
 
-from .advice import advice_with
+from .assumptions import advice_with
 from .hybridize import plan_conversion
 from .parts import conversions
 from .reuse import runs_seldom

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
-from mxlint.analysis.flow.bindings import parent_of, variable_of
+from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.loops.variation import inputs_of
 from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Value
@@ -27,15 +28,22 @@ def graphs_that_run(program: Program, net: Block) -> list[Block]:
     return found
 
 
-def share_a_switch(program: Program, call: Event, found: Hazard) -> bool:
-    """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`."""
-    return not _switches(program, call.node).isdisjoint(_switches(program, found.node))
+def share_a_switch(program: Program, call: Event, graph: Block, found: Hazard) -> bool:
+    """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`.
+
+    The switch may also have chosen, in an earlier `if`, how the block is built.
+    """
+    at_call, at_hazard = _tests_around(call.node), _tests_around(found.node)
+    at_build = [each for each in _tests_around(graph.origin.node) if each not in at_call]
+    others = _tested_values(program, at_hazard + at_build) if at_hazard else set()
+    return not others.isdisjoint(_tested_values(program, at_call))
 
 
-def _switches(program: Program, node: tree.Node) -> set[Value]:
-    """The values of the variables that are tested on the way to the node."""
-    tests = [each.test for each in syntax.ancestors(node) if isinstance(each, tree.If)]
-    parts = (
-        e for e in syntax.walk(tests) if not isinstance(parent_of(e), tree.Attribute | tree.Call)
-    )
-    return {value for each in parts if variable_of(each) for value in program.values_of(each)}
+def _tests_around(node: tree.Node) -> list[tree.Node]:
+    return [each.test for each in syntax.ancestors(node) if isinstance(each, tree.If)]
+
+
+def _tested_values(program: Program, tests: list[tree.Node]) -> set[Value]:
+    read = (each for test in tests for each in inputs_of(test))
+    variables = (each for each in read if getattr(parent_of(each), "func", None) is not each)
+    return {value for each in variables for value in program.values_of(each)}

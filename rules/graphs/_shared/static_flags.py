@@ -1,15 +1,31 @@
-"""Choose the static flags for a `hybridize` call."""
+"""When the static flags are sound.
+
+A graph with `static_shape` goes on writing to the gradient arrays that it first saw, and the engine
+does not know that it writes BatchNorm's statistics, so nothing that reads them waits.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
-from mxlint.analysis.program import Program
-from mxlint.analysis.values import Value
+from mxlint import knowledge
+from mxlint.analysis.events import Event
+from mxlint.analysis.flow import order
+from mxlint.analysis.flow.aliases import view_uses
+from mxlint.analysis.flow.uses import Use
+from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.training import backward_passes, mixed_modes
+from mxlint.analysis.nets.uses import NetUse, entries, may_use_after, net_uses, unknown_uses
+from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.values import Block, Object, Value
 from mxlint.knowledge.gluon import STATIC_FLAGS_SINCE
 
-from .parts import Sites
-from .static_shapes import static_alloc_hazard, static_shape_hazard
+from .gradient_uses import idle_output, own_gradient_arrays, varying_use
+from .parts import Sites, graphs_in, layer_of, trace_of
+from .usage import is_training
+
+_RENEWALS = ("new gradients", "new dtype", "new device")
 
 
 def choose_flags(program: Program, nets: Sequence[Value], converted: Sites = ()) -> list[str]:
@@ -21,3 +37,120 @@ def choose_flags(program: Program, nets: Sequence[Value], converted: Sites = ())
     if any(static_shape_hazard(program, net, converted) for net in nets):
         return ["static_alloc=True"]
     return ["static_alloc=True", "static_shape=True"]
+
+
+def static_shape_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
+    """The first reason why the flag is not known to be sound."""
+    if mixed := mixed_modes(program):
+        return hazard(mixed, "doubt", "changes the mode of no queued pass")
+    if not isinstance(net, Block):
+        return next((hazard(e, "doubt", "trains another net") for e in _trains(program)), None)
+    if not _trains(program) and net.origin.frame.root.role != "assumed":
+        return None
+    graphs = graphs_in(program, net, converted)
+    return next(chain(_hazards(program, net), _varying_uses(program, net, graphs)), None)
+
+
+def static_alloc_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
+    """A static backward pass also runs through unused outputs, and updates their statistics."""
+    for graph in graphs_in(program, net, converted) if isinstance(net, Block) else ():
+        if _has_statistics(program, graph) and (
+            run := idle_output(program, entries(program, graph))
+        ):
+            return hazard(run, "doubt", "has no output with a BatchNorm that the loss leaves out")
+    return None
+
+
+@once_per_program
+def _trains(program: Program) -> list[Event]:
+    """Code that was not followed may train too, so an unknown call with arrays counts."""
+    calls = program.find("call", knowledge.RECORD, "mxnet.autograd.set_recording")
+    helpers = [each for each in program.find("method") if each.name in ("fit", "step")]
+    unseen = [each.origin for each in program.blocks if each.escape]
+    return [*calls, *helpers, *backward_passes(program), *unseen]
+
+
+def _hazards(program: Program, net: Block) -> Iterator[Hazard]:
+    runs = entries(program, net)
+    for run in filter(is_training, runs) if _has_statistics(program, net) else ():
+        yield hazard(run, "silent", "trains a BatchNorm, which `static_shape` would save stale")
+    yield from unknown_uses(program, net)
+    for event in own_gradient_arrays(program, net):
+        yield hazard(event, "doubt", "keeps no gradient of this net's parameters")
+    for each in net_uses(program, net):
+        if each.meaning in _RENEWALS and may_use_after(program, each, net, runs):
+            yield hazard(each.site, "doubt", "gives the net no new gradient arrays")
+    for shared in _borrowed_parameters(program, net):
+        yield hazard(shared, "doubt", "shares parameters with a net that is never trained")
+    for trace in filter(None, (trace_of(program, each) for each in net.family())):
+        custom = (each for each in trace.events if each.short_name == "Custom")
+        yield from (hazard(each, "doubt", "works in a static graph") for each in custom)
+
+
+def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
+    """The uses of the net that owns them are not among this one's."""
+    family = net.family()
+    for event in (e for block in family for e in (block.origin, *program.done_to(block))):
+        given = (each for value in event.args.all() for each in value.contents())
+        if event.name == "share_parameters" or any(_is_foreign_parameter(e, family) for e in given):
+            yield event
+
+
+def _is_foreign_parameter(value: Value, family: list[Block]) -> bool:
+    is_parameter = isinstance(value, Object) and value.kind in ("parameter", "parameters")
+    return is_parameter and isinstance(value, Object) and value.wraps not in (None, *family)
+
+
+def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator[Hazard]:
+    """A parameter that is used twice has its gradient summed in a temporary array.
+
+    The graph keeps writing to that one when a later step uses the parameter once.
+    """
+    for graph in graphs:
+        runs = entries(program, graph)
+        if run := varying_use(program, runs):
+            yield hazard(run, "doubt", "runs once for every backward pass")
+        recorded = (each for each in runs if each.frame.within(knowledge.RECORD))
+        if caller := next(
+            filter(None, (order.unknown_timing(program, e.node) for e in recorded)), None
+        ):
+            yield hazard(caller, "doubt", "runs the net once for every backward pass")
+    for each in _value_uses(program, net):
+        frames = [frame for frame, _ in order.moments(program, each.site)]
+        is_recorded = any(e.within(knowledge.RECORD) and not e.forward for e in frames)
+        if is_recorded or (each.use.kind in ("unknown", "child")):
+            yield hazard(each.site, "doubt", "does not put the parameters into a loss")
+
+
+def _value_uses(program: Program, net: Block) -> list[NetUse]:
+    """The reads of the parameters' values. `data()` gives the live array, so its uses count too."""
+    found = []
+    for each in net_uses(program, net):
+        if each.meaning == "reads values":
+            found.append(each)
+            if each.role == "parameter":
+                later = view_uses(program, [each.site])
+                found += [each._replace(use=use) for use in later if not _is_about_shape(use)]
+    return found
+
+
+def _is_about_shape(use: Use) -> bool:
+    return use.kind == "attribute" and use.name in knowledge.ARRAY_PROPERTIES
+
+
+def _has_statistics(program: Program, net: Block) -> bool:
+    """Whether the net may hold a BatchNorm."""
+    for block in net.family():
+        trace, layer = trace_of(program, block), layer_of(block)
+        if trace:
+            names = (each.short_name.lower().replace("_", "") for each in trace.events)
+            is_open = any(each.effect == "unseen" for each in trace.hazards)
+            if is_open or any("batchnorm" in each for each in names):
+                return True
+        elif block.api.startswith("gluonnlp."):
+            continue  # none of its models has one
+        elif layer is None or layer.has_running_statistics or "Lambda" in block.name:
+            return True
+        if not all(isinstance(each, Block) for value in block.added for each in value.options()):
+            return True
+    return False

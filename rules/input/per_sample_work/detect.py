@@ -10,14 +10,19 @@ from mxlint.analysis.events import Event, Guard, Loop
 from mxlint.analysis.flow.bindings import binding_of, variable_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.interpreter.gluon import transform_of
-from mxlint.analysis.loaders.datasets import chain, fetch_of, option_of, sample_events
+from mxlint.analysis.loaders.datasets import (
+    chain,
+    fetch_of,
+    is_array,
+    is_plain_arrays,
+    option_of,
+    sample_events,
+)
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Function, Object, Value, constant
 from mxlint.knowledge import data
 from mxlint.knowledge.data import BATCHABLE
 from mxlint.source import tree
-
-from .._shared.plain_data import is_array, is_plain_arrays
 
 
 def row_reads(program: Program, dataset: Object) -> list[tree.Subscript] | None:

@@ -10,6 +10,7 @@ from mxlint.analysis.interpreter.gluon import transform_of
 from mxlint.analysis.loaders.changed_data import later_changes
 from mxlint.analysis.loaders.datasets import (
     chain,
+    is_array,
     sample_events,
     sample_functions,
     stock_loaders,
@@ -27,7 +28,6 @@ from mxlint.knowledge.data import WORKER_OPTIONS
 from mxlint.source import tree
 
 from .._shared import batches
-from .._shared.plain_data import is_array
 from .batch_transforms import add_batch_axis, rearrangements
 from .detect import StackedRows, per_sample_work, row_reads
 

@@ -9,7 +9,8 @@ from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.arrays.operations import literal, operation_at
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import is_target
-from mxlint.analysis.loops.iterations import Iteration, overlap, variables_in
+from mxlint.analysis.loops.iterations import Iteration, overlap
+from mxlint.analysis.loops.variation import variables_in
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
@@ -363,7 +364,7 @@ class Stacker:
             for each in self.iteration.body
             if statement.start < each.start < self.anchor.start and each not in self.moved
         ]
-        read = (variable for _, variable in variables_in(statement.value))
+        read = variables_in(statement.value)
         return not overlap(read, self.iteration.written_in(between))
 
 

@@ -146,7 +146,7 @@ class _Splitter:
     def _keeps_weights(self, block: Block) -> bool:
         program, related = self._program, relatives(self._program, block)
         done = (each for one in holders(program, block) for each in program.done_to(one))
-        writes = (*training.LOADS, "set_data", "initialize", "cast")
+        writes = training.WRITE_WEIGHTS | {"cast"}
         return is_frozen(program, block) and not any(
             each.called in writes and each.frame.is_inside(self._epochs)
             for each in (*done, *parameter_uses(program, related))

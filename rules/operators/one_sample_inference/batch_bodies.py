@@ -8,7 +8,8 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import Variable
-from mxlint.analysis.loops.iterations import Iteration, Step, overlap, variables_in
+from mxlint.analysis.loops.iterations import Iteration, Step, overlap
+from mxlint.analysis.loops.variation import variables_in
 from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
 from mxlint.codemods.names import Names
@@ -90,10 +91,6 @@ def _is_bare_tuple(target: str) -> bool:
     return "," in target and not (target[0] in "([" and target[-1] in ")]")
 
 
-def _read_in(nodes: list[tree.Node]) -> list[Variable]:
-    return [variable for node in nodes for _, variable in variables_in(node)]
-
-
 def _skips(iteration: Iteration, statement: tree.Node) -> bool:
     loop = iteration.node
     jumps = paths.jumps_of(loop) if isinstance(loop, tree.For) else ()
@@ -103,11 +100,11 @@ def _skips(iteration: Iteration, statement: tree.Node) -> bool:
 def _preparation(stacker: Stacker) -> list[tree.Node]:
     """The statements that must still run for each sample before the net does."""
     iteration, found = stacker.iteration, []
-    needed, later_writes, may_skip = _read_in(stacker.leaves), list[Variable](), False
+    needed, later_writes, may_skip = variables_in(*stacker.leaves), list[Variable](), False
     for statement in reversed(iteration.body[: iteration.body.index(stacker.anchor)]):
         if statement in stacker.moved:
             continue
-        read, written = _read_in([statement]), iteration.written_in([statement])
+        read, written = variables_in(statement), iteration.written_in([statement])
         may_skip = may_skip or _skips(iteration, statement)
         if may_skip or overlap(written, needed) or overlap([*read, *written], later_writes):
             found.append(statement)
@@ -136,7 +133,7 @@ def _check_order(
     """A batch's samples are all prepared before the first one's result is used."""
     early = [*before, *leaves]
     for first, second in ((before, [*leaves, *after]), (after, early)):
-        others = [*_read_in(second), *iteration.written_in(second)]
+        others = [*variables_in(*second), *iteration.written_in(second)]
         for site, variable in iteration.writes:
             if not any(syntax.contains(each, site) for each in first):
                 continue

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.loops.iterations import Iteration, Step, overlap, variables_in
+from mxlint.analysis.loops.iterations import Iteration, Step, overlap
+from mxlint.analysis.loops.variation import inputs_of, variables_in
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Block
@@ -56,7 +57,7 @@ def run_in_batches(plan: Plan, program: Program, found: SingleSamples) -> None:
     plan.assume_until_run(found.run.node, "the code around the net gives the same for a batch")
     run = plan_run(plan, program, found, may_be_large=size != _VECTORS)
     early = [found.run.node, *filters, *lazy_sources(program, found.loop)]
-    early += [read for read, _ in variables_in(getattr(found.loop.node, "iter", found.run.node))]
+    early += inputs_of(getattr(found.loop.node, "iter", found.run.node))
     for outer, inner in reversed(list(zip(found.steps, found.steps[1:], strict=False))):
         run, moved = add_batch_function(plan, program, outer, inner, run)
         early += moved
@@ -201,7 +202,7 @@ def _source_of_samples(
     if not isinstance(loop, tree.For | tree.Generator):
         plan.refuse(loop, "this loop does not go over a collection")
     over, target = edits.as_operand(loop.iter), loop.target.text
-    collections = [variable for _, variable in variables_in(loop.iter)]
+    collections = variables_in(loop.iter)
     for site, changed in iteration.writes:
         is_item = changed.binding in map(bindings.binding_of, iteration.targets)
         is_changed = not is_item and overlap([changed], collections)
@@ -221,7 +222,7 @@ def _source_of_samples(
 
 
 def _check_filters(plan: Plan, iteration: Iteration, filters: list[tree.Node]) -> None:
-    tested = [variable for test in filters for _, variable in variables_in(test)]
+    tested = variables_in(*filters)
     for site, changed in iteration.writes:
         is_item = changed.binding in map(bindings.binding_of, iteration.targets)
         is_tested = not is_item and overlap([changed], tested)

@@ -7,7 +7,8 @@ from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.arrays.operations import literal, operation_at
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.loops.heat import is_update
-from mxlint.analysis.loops.iterations import Iteration, overlap, variables_in
+from mxlint.analysis.loops.iterations import Iteration, overlap
+from mxlint.analysis.loops.variation import inputs_of, variables_in
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block
 from mxlint.codemods import edits
@@ -209,10 +210,10 @@ def _check_rest(
     for update in filter(is_update, program.inside(found.loop)):
         plan.refuse(update.node, "the weights are trained between the steps")
     states = [e for e in state_variables(found.state) if e and e != bindings.variable_of(output)]
-    for read, variable in (each for node in rest for each in variables_in(node)):
-        is_state = overlap([variable], states)
+    for read in (each for node in rest for each in inputs_of(node)):
+        is_state = overlap(variables_in(read), states)
         plan.require(not is_state, read, "the fused layer gives only the last step's states")
-    needed = (variable for leaf in leaves for _, variable in variables_in(leaf))
+    needed = variables_in(*leaves)
     is_prepared = overlap(needed, found.iteration.written_in(rest))
     plan.require(not is_prepared, found.given, "each step's input takes several statements")
 

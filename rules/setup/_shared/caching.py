@@ -52,12 +52,6 @@ def _stores_outside(node: tree.Node) -> bool:
     return is_declaration or (isinstance(node, tree.Attribute) and is_target(node))
 
 
-def inputs_of(expression: tree.Node) -> list[tree.Node]:
-    """The variables that an expression reads, each with all its attributes."""
-    named = (each for each in syntax.walk([expression]) if variable_of(each))
-    return [each for each in named if not isinstance(parent_of(each), tree.Attribute)]
-
-
 def is_self(variable: Variable) -> bool:
     """Whether it starts at a method's first parameter."""
     method = variable.binding.scope.node

@@ -8,16 +8,22 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.aliases import rows_for
-from mxlint.analysis.flow.bindings import assigned_value, is_builtin, parent_of, variable_of
+from mxlint.analysis.flow.bindings import (
+    assigned_value,
+    is_builtin,
+    is_target,
+    parent_of,
+    variable_of,
+)
 from mxlint.analysis.flow.writes import is_fixed_value
 from mxlint.analysis.hazards import first_obstacle
-from mxlint.analysis.loops.variation import variation
+from mxlint.analysis.loops.variation import inputs_of, variation
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Items, Object, Table
 from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
-from .._shared.caching import inputs_of, is_self
+from .._shared.caching import is_self
 from .detect import is_only_read, is_traced
 
 _FEWEST_CALLS = 3
@@ -90,7 +96,8 @@ def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool
         return False
     calls = (call, *program.frames_in(call, Activation))
     for function in {each.function.node for each in calls if each.function}:
-        for node in inputs_of(function):
+        targets = filter(is_target, filter(variable_of, syntax.walk([function])))
+        for node in (*inputs_of(function), *targets):
             variable = variable_of(node)
             home = variable.binding.scope.node if variable else None
             is_own = (

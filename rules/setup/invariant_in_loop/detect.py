@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.flow.aliases import view_uses
-from mxlint.analysis.flow.bindings import Variable, binding_of, function_of, parent_of, variable_of
+from mxlint.analysis.flow.bindings import Variable, binding_of, function_of, parent_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Hazard
-from mxlint.analysis.loops.variation import variation
+from mxlint.analysis.loops.variation import variables_in, variation_of_array
 from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Const, Items, Object, Table
+from mxlint.analysis.values import Block, Const, Object
 from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
 
-from .._shared.caching import inputs_of, is_self
+from .._shared.caching import is_self
 
 
 class Invariant(NamedTuple):
@@ -60,7 +59,7 @@ def invariants(program: Program) -> list[Invariant]:
         made = Invariant(event, expression, cause, [])
         if made.loop is None and not all(map(outlives_call, variables_in(expression))):
             continue
-        made.doubts.extend(_variation(program, made))
+        made.doubts.extend(variation_of_array(program, event, expression, cause))
         if all(_is_likely_harmless(program, e) for e in made.doubts) and _is_read(program, made):
             found.append(made)
     return found
@@ -80,45 +79,8 @@ def with_reshapes(call: tree.Node) -> tree.Node:
     return call
 
 
-def variables_in(expression: tree.Node) -> list[Variable]:
-    return list(filter(None, map(variable_of, inputs_of(expression))))
-
-
 def outlives_call(variable: Variable) -> bool:
     return variable.binding.is_global or (is_self(variable) and bool(variable.attributes))
-
-
-def _variation(program: Program, made: Invariant) -> Iterator[Hazard]:
-    """All arguments are numbers, shapes, types or devices, but for the data of an `array`."""
-    data = syntax.argument(made.event.node, 0, "source_array", "object")
-    call: tree.Node = made.expression
-    while isinstance(call, tree.Call):
-        for each in call.args:
-            values = (e for value in program.values_of(each.value) for e in value.contents())
-            is_data = each is data and made.event.short_name == "array"
-            is_number = not is_data and not any(isinstance(e, Array) for e in values)
-            is_number &= not any(_is_list(program, e) for e in inputs_of(each.value))
-            is_number &= all(map(_is_size, syntax.walk([each.value])))
-            yield from variation(program, each.value, made.cause, is_number=is_number)
-            if is_number:
-                # An unknown value may still be a list that the loop is seen to change.
-                yield from (e for e in variation(program, each.value, made.cause) if e.is_obstacle)
-        if call is made.event.node:
-            library = next(e for e in syntax.walk([call.func]) if not isinstance(e, tree.Attribute))
-            yield from variation(program, library, made.cause, is_number=True)
-            return
-        call = next(call.func.children())
-
-
-def _is_size(node: tree.Node) -> bool:
-    """False for an item of anything but a shape, since its container may change."""
-    return not isinstance(node, tree.Subscript) or getattr(node.value, "attr", "") == "shape"
-
-
-def _is_list(program: Program, variable: tree.Node) -> bool:
-    """A shape may be, or come from, a list or a dictionary, which can change in place."""
-    values = program.values_of(variable)
-    return any(isinstance(e, Table) or (isinstance(e, Items) and not e.is_tuple) for e in values)
 
 
 def _is_likely_harmless(program: Program, found: Hazard) -> bool:

@@ -21,7 +21,7 @@ from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_immutable
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.loops.hoisting import hoisting_hazards
-from mxlint.analysis.loops.variation import changes_after
+from mxlint.analysis.loops.variation import changes_after, inputs_of, variables_in
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Api, Array, Const, Unknown
@@ -32,8 +32,8 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge.python import UNPICKLERS
 from mxlint.source import tree
 
-from .._shared.caching import inputs_of, is_self
-from .detect import Invariant, variables_in
+from .._shared.caching import is_self
+from .detect import Invariant
 from .hazards import device_hazards, graphs_may_overlap
 
 _VALID_WITHOUT_ITERATIONS = "is also valid when the loop has no iterations"

@@ -10,12 +10,12 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.bindings import Binding, binding_of, is_target, parent_of
+from mxlint.analysis.loops.variation import inputs_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
 
-from .._shared.caching import inputs_of
 from .builders import is_fixed_setting, is_local_work, is_size
 from .detect import is_only_read, is_traced
 

@@ -11,13 +11,13 @@ from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.bindings import Variable, is_target, parent_of, variable_of
 from mxlint.analysis.flow.writes import is_immutable, writes_during
 from mxlint.analysis.hazards import first_obstacle
+from mxlint.analysis.loops.variation import inputs_of, variables_in
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Api, Array, Object, Unknown
 from mxlint.knowledge import data
 from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
-from .._shared.caching import inputs_of
 from .detect import RepeatedSetup, as_seen_from
 
 _SIMPLE = (tree.Assign, tree.Expr, tree.If, tree.With, tree.For)
@@ -75,7 +75,7 @@ def _slice(
     parts: list[tree.Node] = []
     for statement in statements:
         own = list(filter(None, map(variable_of, _targets(parts))))
-        read = filter(None, map(variable_of, inputs_of(statement)))
+        read = [*variables_in(statement), *filter(None, map(variable_of, _targets([statement])))]
         is_step = any(syntax.contains(statement, each) for each in steps)
         touches_net = any(
             setup.run.receiver in (each.receiver, getattr(each.receiver, "wraps", None))
@@ -131,7 +131,7 @@ def _is_setup(program: Program, setup: RepeatedSetup, part: tree.Node, own: list
     own = [*own, *filter(None, map(variable_of, _targets([part])))]
     for node in inputs_of(part):
         variable = variable_of(node)
-        if is_target(node) or not variable or any(_starts_with(variable, each) for each in own):
+        if not variable or any(_starts_with(variable, each) for each in own):
             continue
         if any(syntax.contains(part, each) for each in variable.binding.definitions):
             continue

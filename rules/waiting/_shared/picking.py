@@ -9,13 +9,13 @@ from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Items, Unknown, Value, sources_of
-from mxlint.knowledge.waiting import SCALAR_READS
+from mxlint.knowledge.waiting import READ_NO_ELEMENT, SCALAR_READS
 from mxlint.source import tree
 
 
 def picking_loop(program: Program, sync: Event) -> Loop | None:
     """The loop that picks one row or element of an array for this sync to read."""
-    if sync.name in ("wait_to_read", "save", "metric") or not is_real(program, sync):
+    if sync.name in READ_NO_ELEMENT or not is_real(program, sync):
         return None
     for loop in program.heat.each_round(sync.frame):
         if program.heat.kind(loop) == "other" and loop in sync.receiver.sources:

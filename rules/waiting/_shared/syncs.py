@@ -13,7 +13,7 @@ from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.loops.heat import HOT_KINDS, is_net_run, is_switched_off, is_update
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import objects, sources_of
-from mxlint.knowledge.waiting import FROM_NETS, SEARCHES
+from mxlint.knowledge.waiting import FROM_NETS, SEARCHES, WAIT_FOR_WHOLE_STEP
 from mxlint.source import tree
 
 from . import host_values
@@ -88,7 +88,7 @@ def is_optional(sync: Event, loop: Loop) -> bool:
 def _waits_for_work(program: Program, sync: Event, loop: Loop) -> bool:
     """A read of a label, a constant or the previous step's result holds nothing up."""
     events = program.inside(loop)
-    if sync.name in ("waitall", "clip_global_norm", "metric"):
+    if sync.name in WAIT_FOR_WHOLE_STEP:
         return any(is_net_run(event) or is_update(event) for event in events)
     sources, origin = sources_of([sync.receiver]), sync.receiver.origin
     is_total = origin and origin.short_name in ("mean", "sum") and loop not in sources
