@@ -97,9 +97,7 @@ def count(*_):
 
 threading.settrace(count)
 sys.settrace(count)
-status = main(sys.argv[1:])
-print(next(calls), "calls", file=sys.stderr)
-sys.exit(status)
+sys.exit(main(sys.argv[1:]))
 """
 
 
@@ -120,6 +118,5 @@ def test_it_ends_and_the_rest_of_the_file_is_still_fixed(name, tmp_path):
         text=True,
         preexec_fn=cap,
     )
-    print("CALLS", name, done.stderr[-20:])
     assert done.returncode == 1, done.stderr
     assert "+net.hybridize(" in done.stdout
