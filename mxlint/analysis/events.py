@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from mxlint.analysis.values import UNKNOWN, Function, Value
+from mxlint.analysis.values import UNKNOWN, Function, Object, Value
 from mxlint.source import tree
 
 
@@ -88,7 +88,9 @@ class Event:
     @property
     def called(self) -> str:
         """`name`, unless that is a variable's or an attribute's, which the user may have chosen."""
-        return "" if self.kind in ("bind", "store", "attribute") else self.name
+        is_stored = isinstance(self.receiver, Object) and self.name in self.receiver.attributes
+        is_chosen = self.kind in ("bind", "store", "attribute") or is_stored
+        return "" if is_chosen else self.name
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name} {self.node!r}>"

@@ -23,7 +23,7 @@ from ._shared.timings import Timing, between, is_opaque, queues_work, timings
 def _may_wait(program: Program, event: Event) -> bool:
     if event.frame.in_data:
         return False
-    if event.kind == "sync" or event.short_name in WAITING_METHODS:
+    if event.kind == "sync" or event.called.rpartition(".")[2] in WAITING_METHODS:
         return True
     if event.kind == "call" and event.name.startswith(READING_FUNCTIONS):
         return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())

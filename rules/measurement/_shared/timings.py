@@ -49,7 +49,7 @@ def between(program: Program, start: Event, end: int) -> list[Event]:
 
 def queues_work(program: Program, event: Event) -> bool:
     """Whether this gives the engine enough to do that a stopwatch would notice."""
-    if event.frame.in_data or event.name in WAITING_METHODS:
+    if event.frame.in_data or event.called in WAITING_METHODS:
         return False
     if event in _unseen_nets(program):
         return not event.frame.forward
