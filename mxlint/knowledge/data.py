@@ -92,6 +92,7 @@ WAITS_FOR_VIEWER = words("matplotlib.pyplot.show cv2.waitKey")
 
 CASTS = words("astype cast float32 float64 int32 int64")
 REARRANGEMENTS = words("transpose swapaxes moveaxis reshape flatten expand_dims")
+MAKE_FLOATS = words("to_tensor normalize")
 BATCH_TRANSFORMS = words("to_tensor normalize color_normalize Cast ToTensor Normalize")
 """Image operators and transform blocks that take a batch as they take one image."""
 

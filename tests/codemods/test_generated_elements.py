@@ -34,11 +34,15 @@ DATA = [
     "xp.array(TENTHS, dtype='float64')",
     "xp.array(TENTHS, dtype='float16')",
     "xp.array(COUNTS, dtype='int32')",
+    "xp.array(COUNTS * 85, dtype='uint8')",
+    "xp.array(COUNTS * 1e8)",
 ]
 # `x` has two axes and `v` one. `c` holds positions, and `out` is to be written.
 STEPS = [
     "if v[i] >= limit:\n    found.append(i)",
     "if x[i, 1] == 0.1 or not x[i][2] > 0.5:\n    found.append(i)",
+    "code = 99999999\nif v[i] == code or x[i, 1] >= code * 2 + 3:\n    found.append(i)",
+    "if v[i] == -1 or x[i, 1] == 341:\n    found.append(i)",
     "if v[i].{item}() >= limit:\n    found.append(i)",
     "found.append(v[i].{item}() * 3)",
     "found.append(x[i][0].{item}() * x[i][1].{item}())",
@@ -125,6 +129,6 @@ def test_elements_keep_their_values(version, xp, item, tmp_path, runner_for):
     assert not wrong, "\n".join(wrong)
     for number in working:
         assert json.loads(after[number]) != "fails", fixed[number]
-        if "int32" not in cases[number].splitlines()[2]:
+        if "int" not in cases[number].splitlines()[2]:
             wanted = pytest.approx(numbers(before[number]), rel=5e-3, abs=1e-3, nan_ok=True)
             assert numbers(after[number]) == wanted, fixed[number]

@@ -71,7 +71,7 @@ kept.append(y)
     "MX304": """
 == skeleton
 def transform(data, label):
-    return $transformed, label
+    return $transformed, $label
 $setup
 rows = onp.random.rand(40, 2, 3).astype("float32")
 labels = onp.random.rand(40).astype("float32")
@@ -85,6 +85,8 @@ for epoch in range(3):
 gluon.data.ArrayDataset(images, labels).transform(transform)
 @transformed
 data.transpose((1, 0)) / 2
+@label
+label
 @sampling
 shuffle=True
 == transposed
@@ -92,6 +94,20 @@ shuffle=True
 == no_transform v2
 @dataset
 gluon.data.ArrayDataset(images, labels)
+== labels_may_overflow open
+@options
+parser.add_argument("--centre", type=int, default=0)
+@label
+((label - args.centre) / 50).astype("float32")
+== labels_cast_first
+@options
+parser.add_argument("--centre", type=int, default=0)
+@dataset
+gluon.data.ArrayDataset(images, onp.arange(40, dtype="uint8")).transform(transform)
+@label
+(label.astype("float32") - args.centre).astype("float32")
+@argv
+--centre 30
 == rest_rolled_over
 @sampling
 last_batch="rollover"
@@ -101,11 +117,11 @@ images[:] = images + epoch
 labels[:] = labels[::-1] * 2
 == transform_changes_later
 @setup
-scale = 1
+scale = 1.0
 @transformed
 data * scale
 @each_epoch
-scale = epoch + 1
+scale = 2.5
 == fields_are_mixed open
 @transformed
 data * label

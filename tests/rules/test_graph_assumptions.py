@@ -125,6 +125,7 @@ CASES = {
         "open",
     ),
     "an own forward": (trained(own("h = F.relu(h) * self.scale + h")), "testable"),
+    "a sum of several arrays": (trained(own("h = sum([h, self.first(x)])")), "open"),
     "a plain parent": (
         trained(own(members=stock(RELU).replace("net", "self.first"), signature="forward(self, x)"))
         .replace("nn.HybridBlock", "nn.Block")
@@ -184,6 +185,12 @@ def test_kind(case, found):
     program, expected = CASES[case]
     fix = found(program).fix
     assert kind_of(fix) == expected, fix and fix.assumptions
+
+
+def test_a_residual_sum_broadcasts_as_it_did(found):
+    fix = found(trained(own("h = h + F.slice_axis(x, 1, 0, args.workers)"))).fix
+    assert kind_of(fix) == "testable"
+    assert any("broadcast_add" in each.text for each in fix.edits)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import binding_of, enclosing, is_builtin, parent_of, variable_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
-from mxlint.analysis.tracing.feeding import ancestry
 from mxlint.analysis.tracing.rebinding import has_one_name
 from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant, named
 from mxlint.knowledge.arrays import ARRAY_MODULES
@@ -24,8 +23,7 @@ from mxlint.knowledge.tracing import (
 from mxlint.source import tree
 
 
-def hazard_of(program: Program, event: Event, is_new: bool) -> Hazard | None:
-    """`is_new` says that the code was not written with Symbols in mind."""
+def hazard_of(program: Program, event: Event) -> Hazard | None:
     on_array, is_numpy = isinstance(event.receiver, Array), program.opts_into_numpy
     if (event.kind in ("index", "unpack") or event.name == "builtins.len") and _expects_list(event):
         return hazard(event, "unseen", "is reached only with a list")
@@ -41,7 +39,7 @@ def hazard_of(program: Program, event: Event, is_new: bool) -> Hazard | None:
         case "call" if event.name == "builtins.sum" and isinstance(event.result, Array):
             return None if is_numpy else _total(event)
         case "operator" if not is_numpy and not isinstance(event.node, tree.AugAssign):
-            return _operator(event, is_new)
+            return _operator(event)
         case "augment" if isinstance(event.result, Array):
             return in_place(program, event, is_numpy)
         case "index" | "unpack":
@@ -129,7 +127,7 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
     if is_numpy or not isinstance(call, tree.Call):
         return None
     if event.name == "broadcast_to":
-        return hazard(event, "untried", "adds no axis, which only an array's method can")
+        return hazard(event, "doubt", "adds no axis, which only an array's method can")
     if event.name == "astype" and "copy" in event.args.keywords:
         return hazard(event, "breaks", "needs an array", "cast")
     if event.name == "reshape" and sum(not each.keyword for each in call.args) > 1:
@@ -220,16 +218,13 @@ def _differ_in_shape(operands: list[Value]) -> bool:
     return kind(operands[0]) != kind(operands[1])
 
 
-def _operator(event: Event, is_new: bool) -> Hazard | None:
+def _operator(event: Event) -> Hazard | None:
     operands = event.args.positional
     if not any(each.each(Array) for each in operands):
         return None
     if not _are_arrays(operands):
-        return (
-            None
-            if any(map(is_number, operands))
-            else hazard(event, "untried", "needs no broadcasting")
-        )
+        has_number = any(map(is_number, operands))
+        return None if has_number else hazard(event, "doubt", "needs no broadcasting")
     if event.name not in BROADCASTS:
         return hazard(event, "breaks", "has no symbolic form")
     if _shape_source(operands[0]) is _shape_source(operands[1]):
@@ -237,19 +232,8 @@ def _operator(event: Event, is_new: bool) -> Hazard | None:
     operator = f"broadcast_{BROADCASTS[event.name]}"
     if _differ_in_shape(operands) or evidently_broadcasts(event):
         return hazard(event, "breaks", "does not broadcast symbols", "broadcast", operator)
-    if not is_new and _is_residual(event):
-        return hazard(event, "untried", "needs no broadcasting")
+    # One run cannot show that the shapes always agree: another option may make an axis 1 long.
     return hazard(event, "doubt", "needs no broadcasting", "broadcast", operator)
-
-
-def _is_residual(operator: Event) -> bool:
-    """A sum of two things that come from the same inputs has the batch axis on both sides."""
-    forward = operator.frame.forward
-    if forward is None or operator.name != "+":
-        return False
-    inputs = {each for value in forward.args.positional for each in value.each(Array)}
-    left, right = (inputs & ancestry(e, forward) for e in operator.args.positional)
-    return bool(left) and left == right
 
 
 def evidently_broadcasts(operator: Event) -> bool:
@@ -267,7 +251,7 @@ def _total(event: Event) -> Hazard:
     terms = [each for items in event.args.positional[0].each(Items) for each in items.items]
     if any(_differ_in_shape([terms[0], each]) for each in terms[1:]):
         return hazard(event, "breaks", "does not broadcast symbols")
-    return hazard(event, "untried", "adds arrays of one shape")
+    return hazard(event, "doubt", "adds arrays of one shape")
 
 
 def is_number(value: Value) -> bool:
@@ -284,7 +268,7 @@ def in_place(program: Program, event: Event, is_numpy: bool) -> Hazard:
         return hazard(event, "breaks", text)
     if not has_one_name(program, event, statement.target):
         return hazard(event, "breaks", text)
-    operator = None if is_numpy else _operator(event, is_new=True)
+    operator = None if is_numpy else _operator(event)
     if operator and operator.cure:
         return hazard(event, "breaks", text, "broadcast", operator.operator)
     if operator and operator.is_obstacle:

@@ -147,9 +147,7 @@ class Trace:
             return hazard(test, "unseen", "leads to the same results on both sides")
         found = untraceable.in_any_version(event, self.is_symbolic, self._was_followed)
         if found is None and self.is_symbolic:
-            found = untraceable.in_version_1(event) or symbolic.hazard_of(
-                program, event, self.needs_renaming
-            )
+            found = untraceable.in_version_1(event) or symbolic.hazard_of(program, event)
         if found and found.cure == "namespace" and not untraceable.is_named_outright(event):
             return found._replace(cure="")
         return found or (None if self.is_symbolic else untraceable.in_version_2(program, event))

@@ -33,7 +33,8 @@ def check(program: Program) -> Iterator[Violation]:
     samples stays, and nothing is copied in advance, so later changes to the data still show. It
     gives the transform's axes and shapes a batch axis, and drops the workers. Where other code also
     reads single samples, it passes `lazy=False` instead, which assumes that the data never changes.
-    A batch that is stacked by hand becomes one index.
+    A batch that is stacked by hand becomes one index. Where the transform computes with what may be
+    integers, an assumption stays open: NumPy widens one `uint8` label, and wraps an array around.
 
     ## When not to apply it
 

@@ -30,6 +30,7 @@ from mxlint.source import tree
 from .._shared import batches
 from .batch_transforms import add_batch_axis, rearrangements
 from .detect import StackedRows, per_sample_work, row_reads
+from .hazards import integer_overflows
 
 
 @planner("take the rows in one call")
@@ -98,6 +99,7 @@ def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
         _replace_loader(plan, program, each)
         steps = (event.node for event in sample_events(program, each))
         plan.assume_until_run(each.origin.node, _SAME_FOR_BATCH, *steps)
+        plan.heed(integer_overflows(program, each))
         plan.affects(use.site for use in uses_of(program, each.origin.node))
         plan.heed(batches.dataset_reads(program, each))
 

@@ -24,6 +24,7 @@ from .._shared.totals import is_integer
 from .host_forms import HostForm, is_index
 
 _LARGEST_FLOAT16 = 65504
+_IN_INT8_AND_UINT8 = range(128)
 _ROUNDING = "may be rounded as NumPy does"
 
 
@@ -90,8 +91,7 @@ class HostArithmetic:
         sides = list(node.children())
         is_position = any(self._name_of(each) in POSITIONS for each in sides)
         for side in sides:
-            is_whole = is_integer(self._program, side) or is_position
-            if side not in self._hosts and not is_whole and not self._is_exact(side):
+            if side not in self._hosts and not is_position and not self._is_exact(side):
                 self._cast_number(side, node)
         self._keep_dtype(node)
 
@@ -144,19 +144,20 @@ class HostArithmetic:
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
 
     def _is_exact(self, node: tree.Node) -> bool:
-        """Whether it is a literal that every floating-point dtype holds without rounding."""
+        """Whether it is a literal that every dtype which the array may have holds as it is."""
         values = self._program.values_of(node)
         literals = [e.value for e in values if isinstance(e, Const) and not e.is_default]
         is_written = isinstance(node, tree.Constant) or bindings.is_target(node)
         is_fixed = is_written and bool(values) and len(literals) == len(values)
-        return is_fixed and all(_fits_float16(each, self._are_floats) for each in literals)
+        return is_fixed and all(_fits_every_dtype(each, self._are_floats) for each in literals)
 
 
-def _fits_float16(number: object, allows_fraction: bool) -> bool:
+def _fits_every_dtype(number: object, are_floats: bool) -> bool:
     if not isinstance(number, int | float) or abs(number) > _LARGEST_FLOAT16:
         return False
-    is_held = struct.unpack("e", struct.pack("e", number)) == (number,)
-    return is_held and (allows_fraction or number % 1 == 0)
+    if are_floats:
+        return struct.unpack("e", struct.pack("e", number)) == (number,)
+    return number in _IN_INT8_AND_UINT8
 
 
 def _ignores_dtype(node: tree.Node) -> bool:
