@@ -90,7 +90,7 @@ class Plan:
         """
         self._affected.update(dict.fromkeys(map(_start_of, places)))
 
-    def heed(self, hazards: Iterable[Hazard]) -> None:
+    def account_for(self, hazards: Iterable[Hazard]) -> None:
         """Refuse at an obstacle, and assume away what the analysis could not rule out."""
         found = list(hazards)
         if obstacle := first_obstacle(found):
@@ -185,13 +185,13 @@ class Plan:
     def _add_imports(self, place: tree.Node, imports: list[Edit]) -> None:
         self.add(*imports)
         if imports:
-            self._heed_listing(place.module, None)
+            self._account_for_listing(place.module, None)
 
     def adds_variable(self, place: tree.Node) -> None:
         """Say that the scope around this place gets a variable, or gets one earlier."""
-        self._heed_listing(place.module, function_of(place))
+        self._account_for_listing(place.module, function_of(place))
 
-    def _heed_listing(self, module: tree.Module, function: FunctionNode | None) -> None:
+    def _account_for_listing(self, module: tree.Module, function: FunctionNode | None) -> None:
         if listing := listing_of(module, function):
             self.assume(listing, f"a new variable in {syntax.quoted(listing)} does no harm")
 

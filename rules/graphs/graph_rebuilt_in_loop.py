@@ -90,8 +90,8 @@ def _check_position(plan: Plan, program: Program, call: Event, loop: Loop) -> No
     plan.require(is_alone, place, "the call is part of a larger statement")
     plan.require(call.name != "optimize_for", place, "the call needs a value from inside the loop")
     for part in (receiver_of(call), *(each.value for each in getattr(place, "args", ()))):
-        plan.heed(variation(program, part, loop, is_number=True))
-    plan.heed(hoisting_hazards(program, statement, loop))
+        plan.account_for(variation(program, part, loop, is_number=True))
+    plan.account_for(hoisting_hazards(program, statement, loop))
     family = call.receiver.family() if isinstance(call.receiver, Block) else [call.receiver]
     done = [e for e in program.inside(loop) if e.receiver in family and e is not call]
     is_repeated = any(e.kind == "method" and e.name == call.name for e in done)

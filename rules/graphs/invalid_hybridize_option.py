@@ -105,7 +105,7 @@ def mend(plan: Plan, program: Program, event: Event, mistake: Mistake) -> None:
             "without its backend the net would run another graph",
         )
         plan.title = f"remove `{name}`"
-        plan.heed(side_effects(program, [argument]))
+        plan.account_for(side_effects(program, [argument]))
         plan.remove_argument(call, argument)
 
 

@@ -18,9 +18,11 @@ def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[
     for each in set_workers(plan, program, loader, "0", needless):
         call = each.origin.node
         plan.require(not option_of(each, "prefetch"), call, "`prefetch` asks for the workers")
-        plan.heed(later_changes(program, each, "the workers miss this change, which would show"))
-        plan.heed(batches.device_dependences(program, each))
-        plan.heed(batches.reading_ahead(program, each))
+        plan.account_for(
+            later_changes(program, each, "the workers miss this change, which would show")
+        )
+        plan.account_for(batches.device_dependences(program, each))
+        plan.account_for(batches.reading_ahead(program, each))
         columns = each.wraps.origin.args.positional if each.wraps and each.wraps.origin else []
         if any(isinstance(column, Items) for column in columns):
             plan.assume(call, "the items of the data set's lists do not change")

@@ -37,7 +37,9 @@ def rest_on(
     found = list(dict.fromkeys(hazards))
     outside = [each for net in nets for each in outsiders(program, net)]
     untried = [each for each in found if each.is_assumption and each.effect == "untried"]
-    heed_briefly(plan, [each for each in found if not (outside and each.effect == "untried")])
+    account_for_briefly(
+        plan, [each for each in found if not (outside and each.effect == "untried")]
+    )
     if mixed := mixed_modes(program):
         # No tested pair runs so, and under oneDNN pooling then gets gradients that vary.
         plan.assume(mixed.node, "no gradient of this net is taken outside training mode")
@@ -50,9 +52,9 @@ def rest_on(
         plan.assume_until_run(subject, f"{quoted(subject)} {claim}", *places)
 
 
-def heed_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
-    """Like `plan.heed`, with one assumption for all the places that need the same claim."""
-    plan.heed(each for each in hazards if each.is_obstacle)
+def account_for_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
+    """Like `plan.account_for`, with one assumption for all the places that need the same claim."""
+    plan.account_for(each for each in hazards if each.is_obstacle)
     assumed = (each for each in dict.fromkeys(hazards) if each.is_assumption)
     by_claim = grouped(((e.effect, e.text.removeprefix(quoted(e.node))), e) for e in assumed)
     for first, *others in by_claim.values():

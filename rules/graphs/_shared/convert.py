@@ -21,7 +21,7 @@ from mxlint.codemods.plan import Plan
 from mxlint.knowledge.gluon import CONVERTED_CLASSES
 from mxlint.source import tree
 
-from .assumptions import heed_briefly
+from .assumptions import account_for_briefly
 from .parts import conversions, trace_of
 from .prefixes import prefixes_to_pin, reliance_on_names
 
@@ -39,7 +39,7 @@ def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard
             _sequential(plan, site, site in sites, pins.get(site))
         if site in sites:
             is_renamed = isinstance(site, tree.Call)
-            heed_briefly(plan, list(_shown_names(program, blocks, is_renamed)))
+            account_for_briefly(plan, list(_shown_names(program, blocks, is_renamed)))
     if unknown := [call for call, prefix in pins.items() if prefix is None]:
         renamed = [block for call in unknown for block in conversions(program).blocks[call]]
         if reliance := reliance_on_names(program, renamed):

@@ -12,7 +12,7 @@ from mxlint.knowledge.arrays import SLICE_BOUNDS
 from mxlint.source import tree
 from mxlint.source.text import comments_in
 
-from .assumptions import heed_briefly
+from .assumptions import account_for_briefly
 from .usage import detach_doubts
 
 _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
@@ -23,7 +23,7 @@ def make_traceable(plan: Plan, trace: Trace) -> None:
     """A run cannot compare it with the original, which fails."""
     forward = trace.forward.node
     hazards = [each for each in trace.hazards if each.effect != "untried"]
-    heed_briefly(plan, [*hazards, *detach_doubts(hazards)])
+    account_for_briefly(plan, [*hazards, *detach_doubts(hazards)])
     plan.assume(forward, f"{syntax.quoted(forward)} computes in a graph what it does without one")
     cure(plan, trace.hazards)
 

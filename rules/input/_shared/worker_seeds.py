@@ -43,7 +43,7 @@ def seed_each_worker(plan: Plan, program: Program, loader: Object) -> None:
     given = written_option(loader, "dataset")
     if given is None:
         plan.refuse(loader.origin.node, "the data set that needs seeds is not written in the call")
-    plan.heed(dataset_reads(program, loader))
+    plan.account_for(dataset_reads(program, loader))
     wrapper = define_helper(plan, given, "SeededPerWorker", _CLASS, **_NEEDS)
     plan.replace(given.value, f"{wrapper}({given.value.text})")
     plan.changes_draws = True

@@ -66,12 +66,12 @@ def _prepare(plan: Plan, program: Program, loader: Object, count: str) -> None:
     call = loader.origin.node
     if not isinstance(call, tree.Call):
         plan.refuse(call, "the loader is not built by a plain call")
-    plan.heed(fork_obstacles(program, loader))
+    plan.account_for(fork_obstacles(program, loader))
     if uses_threads(loader) is not False and (shared := shared_file(program, loader, True)):
         plan.refuse(shared.event.node, "the threads would share this open file, and its position")
     if loop := program.hot(loader.origin) or epoch_loop_around(program, loader):
         plan.refuse(loop.node, "each iteration would start new workers; build the loader once")
-    plan.heed(worker_doubts(program, loader))
+    plan.account_for(worker_doubts(program, loader))
     plan.affects(use.site for use in batches.batch_uses(program, loader))
     draws = draws_of(program, loader)
     if draws == "repeated":

@@ -91,17 +91,17 @@ def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
     for each in group:
         _require_slicing(plan, program, each)
         if _may_have_workers(each):
-            plan.heed(later_changes(program, each, _NOW_SEEN))
-            plan.heed(batches.device_dependences(program, each))
-            plan.heed(batches.reading_ahead(program, each))
+            plan.account_for(later_changes(program, each, _NOW_SEEN))
+            plan.account_for(batches.device_dependences(program, each))
+            plan.account_for(batches.reading_ahead(program, each))
         for call in rearrangements(program, each):
             add_batch_axis(plan, call)
         _replace_loader(plan, program, each)
         steps = (event.node for event in sample_events(program, each))
         plan.assume_until_run(each.origin.node, _SAME_FOR_BATCH, *steps)
-        plan.heed(integer_overflows(program, each))
+        plan.account_for(integer_overflows(program, each))
         plan.affects(use.site for use in uses_of(program, each.origin.node))
-        plan.heed(batches.dataset_reads(program, each))
+        plan.account_for(batches.dataset_reads(program, each))
 
 
 def _may_have_workers(loader: Object) -> bool:
@@ -223,6 +223,6 @@ def _transform_eagerly(plan: Plan, program: Program, loader: Object) -> None:
     call = made.node if made and made.kind == "method" else None
     if not isinstance(call, tree.Call) or len(call.args) > 1:
         plan.refuse(call, "the transform is not added by `transform` or `transform_first`")
-    plan.heed(each for each in later_changes(program, loader, _MISSED) if each.is_obstacle)
+    plan.account_for(each for each in later_changes(program, loader, _MISSED) if each.is_obstacle)
     plan.assume(call, "the data does not change later, and its transformed copy fits in memory")
     plan.add_arguments(call, ["lazy=False"])

@@ -38,7 +38,7 @@ def _make_sparse(plan: Plan, program: Program, found: DenseEmbedding) -> None:
     layers = [each.result for each in program.events_at(call) if isinstance(each.result, Block)]
     conditions: list[str] = []
     for layer in layers:
-        plan.heed(sparse_hazards(program, layer))
+        plan.account_for(sparse_hazards(program, layer))
         conditions += _conditions(plan, program, layer)
         _clip_indices(plan, program, layer, found.rows)
     if not layers:

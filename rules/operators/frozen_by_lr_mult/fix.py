@@ -28,7 +28,7 @@ def freeze_properly(plan: Plan, program: Program, setting: Event) -> None:
         _fix_in_module(plan, program, setting)
         return
     owners = owners_of(setting.receiver) or []
-    plan.heed(freezing_hazards(program, setting, owners))
+    plan.account_for(freezing_hazards(program, setting, owners))
     plan.assume_until_run(node, SAME_GRADIENTS)
     related = (each for block in owners for each in relatives(program, block))
     plan.affects(each.node for each in recorded_runs(program, related))

@@ -75,7 +75,7 @@ def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
     epochs, call = found.epochs.node, found.call
     plan.require(isinstance(epochs, tree.For | tree.While), epochs, "this is no plain loop")
     plan.require(isinstance(found.run.result, Array), call, "it gives more than one array")
-    plan.heed(changing_features(program, found))
+    plan.account_for(changing_features(program, found))
     plan.guard(call, "the features fit in 1 GiB")
     plan.assume_until_run(call, "the net's two parts compute what the whole net does")
     plan.affects(each.site for each in uses_of_block(program, found.net))
@@ -94,12 +94,12 @@ def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
     ):
         plan.assume(caller, f"only the loop over epochs calls {syntax.quoted(function)}")
     if syntax.contains(epochs, call) or _is_in_step_function(found):
-        plan.heed(variation(program, call.func, found.epochs, is_number=True))
+        plan.account_for(variation(program, call.func, found.epochs, is_number=True))
         plan.replace(call, _through(blocks, call.args[0].value.text))
     else:
         # The function for one epoch or step stays as it is, and is given these in place of the net.
         given = _argument_behind(plan, program, found, call.func, found.run.frame.activation.node)
-        plan.heed(variation(program, given, found.epochs, is_number=True))
+        plan.account_for(variation(program, given, found.epochs, is_number=True))
         plan.replace(given, _as_function(blocks) if blocks else "lambda x: x")
     plan.insert_before(epochs, setup.lines)
 

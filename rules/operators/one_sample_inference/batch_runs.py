@@ -63,7 +63,7 @@ def _run_block(
         plan.require(is_array != is_shared, each, "this argument cannot be given for each sample")
     nets = (each.receiver for each in program.inside(found.loop) if each.kind == "run")
     for net in dict.fromkeys(each for each in nets if isinstance(each, Block)):
-        plan.heed(weight_changes(program, net, found.loop))
+        plan.account_for(weight_changes(program, net, found.loop))
 
     def run(stacker: Stacker, unstacker: Unstacker) -> bool:
         longest = 0 if check_size or check_row else 30

@@ -52,7 +52,7 @@ def batch_size(program: Program, found: SingleSamples) -> int:
 def run_in_batches(plan: Plan, program: Program, found: SingleSamples) -> None:
     size = batch_size(program, found)
     step, filters = _without_filter(found.steps[0])
-    plan.heed(mixes_samples(program, found))
+    plan.account_for(mixes_samples(program, found))
     plan.guard(found.run.node, "the samples of a batch have one shape, and fit in memory")
     plan.assume_until_run(found.run.node, "the code around the net gives the same for a batch")
     run = plan_run(plan, program, found, may_be_large=size != _VECTORS)
@@ -62,10 +62,10 @@ def run_in_batches(plan: Plan, program: Program, found: SingleSamples) -> None:
         run, moved = add_batch_function(plan, program, outer, inner, run)
         early += moved
     early += _rewrite_loop(plan, program, step, filters, size, run)
-    plan.heed(optional_batch_sizes(program, found, early))
-    plan.heed(crash_hazards(found.steps, early))
-    plan.heed(drawing_loaders(program, found.loop))
-    plan.heed(ordering_hazards(found.steps[0].iteration, early, step.iteration.body))
+    plan.account_for(optional_batch_sizes(program, found, early))
+    plan.account_for(crash_hazards(found.steps, early))
+    plan.account_for(drawing_loaders(program, found.loop))
+    plan.account_for(ordering_hazards(found.steps[0].iteration, early, step.iteration.body))
 
 
 def _rewrite_loop(

@@ -60,7 +60,7 @@ def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> N
         statement, net = placed or plan.refuse(None, _NO_PLACE)
     if is_served:
         plan.assume(statement, "nothing trains, loads, casts, copies or moves the net from here on")
-    plan.heed(later_weight_uses(program, found, cause))
+    plan.account_for(later_weight_uses(program, found, cause))
     plan.assume_until_run(found.run.node, "the operator gives the same with the joined weights")
     plan.affects(each.node for each in done if each.kind == "run")
     join = define_helper(plan, statement, "join_rnn_weights", _JOIN, nd="mxnet.nd")

@@ -131,7 +131,7 @@ def run_whole_sequence(plan: Plan, found: Stepping, unroll: str | None) -> None:
     _check_rest(plan, found, output, stacker.leaves, rest)
     collector = _collector(plan, program, loop, output, rest) if unroll else None
     if rest and not collector:
-        plan.heed(ordering_hazards(iteration, stacker.leaves, rest))
+        plan.account_for(ordering_hazards(iteration, stacker.leaves, rest))
     outputs = collector or names.new("outputs", "all_outputs")
     if unroll:
         length = _length(program, loop, steps)

@@ -27,13 +27,13 @@ _MOST_NAMED_PARTS = 3
 @planner("compute no gradients for the layers that are not trained")
 def skip_gradients(plan: Plan, program: Program, found: UnusedGradient) -> None:
     net, run = found.net, found.run
-    plan.heed(gradient_users(program, net))
+    plan.account_for(gradient_users(program, net))
     plan.assume_until_run(found.backward.node, SAME_GRADIENTS, run.node)
-    plan.heed(statistics_updates(program, run.node, without_gradients(program, found)))
-    plan.heed(chosen_by_options(program))
-    plan.heed(empty_passes(program, found))
+    plan.account_for(statistics_updates(program, run.node, without_gradients(program, found)))
+    plan.account_for(chosen_by_options(program))
+    plan.account_for(empty_passes(program, found))
     if found.why == "overwritten":
-        plan.heed(surviving_gradients(program, found))
+        plan.account_for(surviving_gradients(program, found))
     if found.why != "partly trained" and (cuts := _cuts(program, found)):
         plan.title = "detach the output that needs no gradient"
         for each in cuts:
@@ -128,5 +128,5 @@ def skip_input_gradients(plan: Plan, program: Program, call: Event) -> None:
     given = syntax.argument(call.node, 3, "inputs_need_grad")
     if not given or not isinstance(given.value, tree.Constant):
         plan.refuse(call.node, "the option is set elsewhere")
-    plan.heed(input_gradient_users(program, call))
+    plan.account_for(input_gradient_users(program, call))
     plan.replace(given.value, "False")

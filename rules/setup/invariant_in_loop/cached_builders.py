@@ -58,8 +58,8 @@ def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
         plan.assume(caller, f"no other caller of `{function.name}` changes the array")
     runs = [program.inside(each.activation) for each in calls if each.activation]
     first = [events[0] for events in runs if events]
-    plan.heed(cache_hazards(program, function.body, first))
-    plan.heed(device_hazards(program, first))
+    plan.account_for(cache_hazards(program, function.body, first))
+    plan.account_for(device_hazards(program, first))
     decorator = _decorator(plan, program, function)
     plan.require(edits.starts_own_line(function), function, "the function shares its line")
     line = f"{edits.indent_of(function)}@{decorator}\n"
@@ -72,8 +72,8 @@ def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -
     place = table.expression
     first = program.events_at(table.event.node)
     _check_key(plan, program, place, table.sizes)
-    plan.heed(cache_hazards(program, [*table.statements, place], first, table.sizes))
-    plan.heed(device_hazards(program, first))
+    plan.account_for(cache_hazards(program, [*table.statements, place], first, table.sizes))
+    plan.account_for(device_hazards(program, first))
     plan.affects(each.node for each in uses_of(program, place))
     arguments = {each.text: _parameter_for(each) for each in table.sizes}
     taken = {e.id for e in syntax.walk([*table.statements, place]) if isinstance(e, tree.Name)}

@@ -41,14 +41,14 @@ _VALID_WITHOUT_ITERATIONS = "is also valid when the loop has no iterations"
 
 @planner("make it once")
 def hoist(plan: Plan, program: Program, made: Invariant, names: dict[tree.Node, str]) -> None:
-    plan.heed(made.doubts)
+    plan.account_for(made.doubts)
     plan.affects(each.node for each in uses_of(program, made.expression))
     is_array = isinstance(made.event.result, Array)
     detach = ".detach()" if is_array and graphs_may_overlap(program) else ""
     if made.loop:
         _before_loop(plan, program, made, made.loop, names.get(made.expression), detach)
         return
-    plan.heed(_hazards_of_making_at_start(program, made))
+    plan.account_for(_hazards_of_making_at_start(program, made))
     move = _into_constructor if made.needs_instance else _to_top_level
     name = move(plan, program, made, names[made.expression])
     target = made.assignment.targets[0] if made.assignment else None
@@ -106,8 +106,8 @@ def _before_loop(
     is_in_class = any(isinstance(e, tree.ClassDef) for e in syntax.ancestors(anchor)[:1])
     plan.require(not is_in_class, anchor, "its name would become an attribute of the class")
     statement = None if detach else made.assignment
-    plan.heed(hoisting_hazards(program, statement or made.expression, loop))
-    plan.heed(_early_evaluation(program, made, loop, anchor))
+    plan.account_for(hoisting_hazards(program, statement or made.expression, loop))
+    plan.account_for(_early_evaluation(program, made, loop, anchor))
     if statement:
         plan.move_before(statement, anchor)
     else:

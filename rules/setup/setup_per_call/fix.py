@@ -69,9 +69,9 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
     if not (is_expression or code.outputs):
         _skip_later_calls(plan, code, inputs, label)
         return
-    plan.heed(inputs.hazards())
+    plan.account_for(inputs.hazards())
     for kept in code.outputs or [last]:
-        plan.heed(reuse_hazards(program, kept, inputs.code))
+        plan.account_for(reuse_hazards(program, kept, inputs.code))
         plan.affects(each.node for each in uses_of(program, kept))
     look_up, entry = _look_up(plan, program, inputs, code, label)
     slot, test = f'{entry}["net"]', f'if "net" not in {entry}:'

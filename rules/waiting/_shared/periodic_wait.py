@@ -30,7 +30,7 @@ def wait_periodically(plan: Plan, program: Program, loop: tree.For | tree.While)
     for run in runs_of(program, loop):
         in_operator = any(objects(e.activation.receiver, "custom-op") for e in run.chain())
         plan.require(not in_operator, loop, "`waitall()` inside an operator would never return")
-    plan.heed(hazards_of_a_new_wait(program))
+    plan.account_for(hazards_of_a_new_wait(program))
     counter = _counter(plan, loop)
     waitall = plan.spell(loop, "mxnet.nd.waitall")
     lines = [f"{counter} += 1"] if isinstance(loop, tree.While) else []

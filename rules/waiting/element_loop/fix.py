@@ -61,7 +61,7 @@ def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
     copies: dict[tree.Node, str] = {}
     for group in _by_array(forms):
         array = group[0].start
-        plan.heed(scope.hazards(group, hosts))
+        plan.account_for(scope.hazards(group, hosts))
         claim = f"{quoted(array)} is one dense MXNet array, with an axis for each index"
         plan.assume_until_run(array, claim, *origins_of(program, array))
         if len(group) == 1 and _is_iterated(array, region) and not group[0].writes:

@@ -38,7 +38,7 @@ class HostElements:
 
     def rewrite(self) -> None:
         arithmetic = HostArithmetic(self._program, self._forms)
-        self._plan.heed(arithmetic.hazards)
+        self._plan.account_for(arithmetic.hazards)
         for call in arithmetic.skip_nan:
             self._skip_nan(call)
         for node, like, keeps_fraction in dict.fromkeys(arithmetic.casts):

@@ -37,13 +37,13 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
     plan.require(first or growth.assignment.value is call, call, "not every iteration joins")
     for each in syntax.walk(pieces):
         plan.require(variable_of(each) != variable_of(start), each, "this piece needs the array")
-    plan.heed(delay_hazards(program, loop, growth.target, [statement]))
+    plan.account_for(delay_hazards(program, loop, growth.target, [statement]))
     is_spread = call.args[0].value is start
     options = call.args[len(growth.operands) if is_spread else 1 :]
     plan.require(not syntax.argument(call, None, "out"), call, "the join writes into an array")
     for option in options:
         for run in runs_of(program, loop):
-            plan.heed(variation(program, option.value, run, is_number=True))
+            plan.account_for(variation(program, option.value, run, is_number=True))
     if first:
         plan.require(_starts_empty(growth, *first), statement, f"`{name}` may already hold pieces")
         if not is_temporary(program, pieces[0]):
@@ -54,7 +54,7 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
         _check_start(plan, program, growth)
 
     parts = plan.fresh_name(loop, f"{label_of(growth.target)}_parts")
-    plan.heed(each for piece in pieces for each in hazards_of_keeping(program, piece))
+    plan.account_for(each for piece in pieces for each in hazards_of_keeping(program, piece))
     kept = [_kept(program, each) for each in pieces]
     plan.insert_before(loop, [f"{parts} = [{'' if first else name}]"])
     add = f"append({kept[0]})" if len(kept) == 1 else f"extend([{', '.join(kept)}])"
@@ -95,7 +95,7 @@ def _check_start(plan: Plan, program: Program, growth: Growth) -> None:
         if value is None:
             plan.assume(definition, f"the loop does not change the first {quoted(start)} in place")
         elif not is_temporary(program, value):
-            plan.heed(writes_during(program, value, growth.frame))
+            plan.account_for(writes_during(program, value, growth.frame))
 
 
 def _first_piece_branch(growth: Growth) -> tuple[tree.Node, tree.Node, bool] | None:

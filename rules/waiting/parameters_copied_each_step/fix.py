@@ -45,7 +45,7 @@ def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> 
     inner = [e for e in reads if syntax.contains(loop, e) and syntax.statement_of(e) not in moved]
     branches = _rare_branches(plan, program, found, inner)
     for target in targets:
-        plan.heed(delay_hazards(program, loop, target, [*moved, *inner]))
+        plan.account_for(delay_hazards(program, loop, target, [*moved, *inner]))
     for branch in branches:
         plan.insert_before(branch, _lines(moved[:1], branch))
     for each in moved:
@@ -57,7 +57,7 @@ def avoid_parameter_copy(plan: Plan, program: Program, found: ParameterCopy) -> 
         plan.require(not is_endless or any(paths.jumps_of(loop)), loop, "this loop never ends")
         plan.insert_after(loop, _lines(moved, loop))
     if targets:
-        plan.heed(late_fetch_hazards(program, found, moved))
+        plan.account_for(late_fetch_hazards(program, found, moved))
         plan.assume_until_run(statement, "the parameters do not change between here and their use")
         plan.affects(each.node for target in targets for each in uses_of(program, target))
     else:

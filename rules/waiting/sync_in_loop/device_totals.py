@@ -65,7 +65,7 @@ class DeviceTotals:
     ) -> None:
         self._plan, self._program, self._loop, self._reads = plan, program, loop, reads
         self._totals = Totals(program, loop, map(syntax.statement_of, reads))
-        plan.heed(self._totals.hazards)
+        plan.account_for(self._totals.hazards)
         styles = {self._is_numpy_style(each) for each in reads.values()}
         plan.require(len(styles) == 1, loop, "the loop mixes `mx.nd` and `mx.np` arrays")
         self._is_numpy = styles.pop()

@@ -164,4 +164,4 @@ def _check_what_relied_on_the_wait(plan: Plan, program: Program, loop: Loop) -> 
     for event in program.inside(loop):
         if event.name in knowledge.CLOCKS and loop in program.heat.each_round(event.frame):
             plan.assume(event.node, "this clock need not be exact for each iteration")
-    plan.heed(hazards_of_running_ahead(program))
+    plan.account_for(hazards_of_running_ahead(program))

@@ -44,9 +44,9 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
     for statement, result in zip(moved, results, strict=True):
         in_place = not isinstance(statement, tree.Assign) or result not in statement.targets
         in_place = in_place and not _is_number(result, statement, sync)
-        plan.heed(delay_hazards(program, loop, result, moved, in_place=in_place))
+        plan.account_for(delay_hazards(program, loop, result, moved, in_place=in_place))
         for part in statement.children():
-            plan.heed(_operand_hazards(program, loop, part, sync, results))
+            plan.account_for(_operand_hazards(program, loop, part, sync, results))
     is_used = any(variable_of(each) in map(variable_of, results) for each in syntax.walk([array]))
     plan.require(not is_used, array, "this array depends on the result that would be late")
     if sync.name != "asscalar" and not all(isinstance(e, Array) for e in program.values_of(array)):
