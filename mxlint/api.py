@@ -76,7 +76,7 @@ def fix(
     jobs: int | None = 1,
     **settings: object,
 ) -> FixResult:
-    """Make the safe fixes, or with `unsafe_fixes=True` all of them. See `check`."""
+    """Make the safe fixes, or all with `unsafe_fixes=True`. Other arguments are as for `check`."""
     listed = _listed(paths)
     checker = _checker(listed, config, jobs, settings)
     result = checker.fix(listed)

@@ -71,7 +71,7 @@ def _checker(settings: Settings) -> Checker:
 
 
 def _lost_in_parsing(path: str, regenerated: bytes) -> bool:
-    """LibCST drops a few characters, such as the space in `except E :`, and then saves the file."""
+    """Whether LibCST dropped characters from the file, such as the space in `except E :`."""
     try:
         original = read_bytes(path)
         return original != regenerated and cst.parse_module(original).bytes == regenerated

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mxlint.engine.snapshot import Snapshot
 
 FAILURE = "MX000"
-"""Stands for what makes `mxlint check` exit with status 2; an exception would abort flake8."""
+"""The code for a usage error or an internal error. Raising an exception would abort flake8."""
 
 
 class Plugin:
@@ -89,7 +89,7 @@ class _Project:
         return Snapshot(self._settings, Index(Cache(root, is_lazy=True)))
 
     def may_have_findings(self, path: str, text: str) -> bool:
-        """Judged by imports alone, so a project without MXNet gets no parsing and no cache."""
+        """Whether the file may reach MXNet. Only imports are read: no parsing, and no cache."""
         from mxlint.engine.graph import names_mxnet
         from mxlint.engine.scan import imports_in
 

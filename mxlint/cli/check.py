@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     atexit.register(gc.freeze)
     with without_collector():
         status = _Command(args).run()
-        # Move all objects to the oldest generation, so that the next collection skips them.
+        # This pair moves all objects to the oldest generation, which most collections skip.
         gc.freeze()
         gc.unfreeze()
     return status
@@ -54,8 +54,8 @@ class _Command:
             self.stdin[self.paths[0]] = sys.stdin.buffer.read()
         self.paths = self.paths or ["."]
         self.settings = settings_of(args, self.paths[0])
-        self.progress = ProgressLine()
-        self.is_for_people = self.settings.output_format in ("full", "concise")
+        self.progress = ProgressLine(args.quiet)
+        self.is_text_format = self.settings.output_format in ("full", "concise")
         if args.statistics and self.settings.output_format in ("sarif", "github"):
             raise UsageError("--statistics works with the formats full, concise and json")
         if args.write_baseline is not None and (args.fix or args.diff):
@@ -68,7 +68,7 @@ class _Command:
             jobs=args.jobs,
             noqa=not args.ignore_noqa,
             baselines=args.write_baseline is None,
-            progress=None if args.quiet else self.progress,
+            progress=self.progress.count_files,
         )
         try:
             if args.write_baseline is not None:
@@ -85,15 +85,17 @@ class _Command:
 
     def _write_baseline(self, checker: Checker) -> int:
         report = checker.check(self.paths, self.stdin)
-        # After a bug in mxlint, findings may be missing.
+        # Write nothing after an internal error, because findings may be missing.
         if set(report.errors) <= set(report.bad_settings):
             for path, part in sorted(self._by_baseline(report, checker).items()):
                 baseline.write_baseline(part, path)
-                self._say(f"Wrote {counted(len(part.diagnostics), 'finding')} to {relative(path)}.")
-        return self._status(report, fails=False)
+                self._tell_user(
+                    f"Wrote {counted(len(part.diagnostics), 'finding')} to {relative(path)}."
+                )
+        return self._exit_status(report, fails=False)
 
     def _by_baseline(self, report: Report, checker: Checker) -> dict[str, Report]:
-        """Each project's findings go to the baseline that it reads."""
+        """Split the report by the path of the baseline file that each project reads."""
         if self.args.write_baseline:
             return {os.path.abspath(self.args.write_baseline): report}
         default = os.path.join(self.settings.root, baseline.DEFAULT_NAME)
@@ -122,16 +124,19 @@ class _Command:
                 sys.stdout.buffer.write(patch_bytes(fixed.old[path], new, relative(path)))
         left = fixed.report.diagnostics
         unsafe = sum(1 for each in left if each.fix and each.fix.safety == "unsafe")
-        self._say(
+        self._tell_user(
             f"Would fix {counted(fixed.counts.total(), 'finding')} in "
             f"{counted(len(fixed.new), 'file')}, leaving {len(left)}"
             + (f"; `--unsafe-fixes` adds {unsafe}." if unsafe else ".")
         )
-        return self._status(fixed.report, fails=bool(fixed.new) or _fails(fixed.report, checker))
+        return self._exit_status(
+            fixed.report, fails=bool(fixed.new) or _fails(fixed.report, checker)
+        )
 
     def _fix(self, checker: Checker) -> int:
         fixed = checker.fix(self.paths, self.stdin)
-        for path, data in self.stdin.items():
+        if self.stdin:
+            [(path, data)] = self.stdin.items()
             new = fixed.new.get(path)
             sys.stdout.buffer.write(new.data if new and new.data is not None else data)
             return self._finish(fixed.report, checker, sys.stderr, fixed.counts.total())
@@ -148,13 +153,13 @@ class _Command:
     ) -> int:
         self.progress.clear()
         stream.write(self._rendered(report, checker, stream))
-        if self.is_for_people and not self.args.quiet:
+        if self.is_text_format and not self.args.quiet:
             lines = list(summary.totals(report, fixed))
             if self.settings.output_format == "full" and not self.args.statistics:
                 lines += summary.advice(report.diagnostics, palette_for(stream, self.args.color))
             print(*lines, sep="\n", file=stream)
         stream.flush()
-        return self._status(report, fails=_fails(report, checker))
+        return self._exit_status(report, fails=_fails(report, checker))
 
     def _rendered(self, report: Report, checker: Checker, stream: TextIO) -> str:
         diagnostics, output_format = report.diagnostics, self.settings.output_format
@@ -171,7 +176,8 @@ class _Command:
         render = full.render if output_format == "full" else concise.render
         return render(diagnostics, palette_for(stream, self.args.color))
 
-    def _status(self, report: Report, *, fails: bool) -> int:
+    def _exit_status(self, report: Report, *, fails: bool) -> int:
+        """Print the report's warnings and errors, and return the exit status."""
         self.progress.clear()
         for label, messages in (("warning", report.warnings), ("error", report.errors)):
             for message in messages[:_MESSAGES_SHOWN]:
@@ -180,7 +186,7 @@ class _Command:
                 print(f"mxlint: and {counted(more, f'more {label}')}", file=sys.stderr)
         return 2 if report.errors else int(fails and not self.args.exit_zero)
 
-    def _say(self, text: str) -> None:
+    def _tell_user(self, text: str) -> None:
         self.progress.clear()
         if not self.args.quiet:
             sys.stdout.flush()

@@ -52,34 +52,25 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
 
     add = parser.add_argument_group("speed").add_argument
     add("--no-cache", action="store_true", default=None, help="neither read nor write the cache")
-    add("-j", "--jobs", type=_count, metavar="N", help="processes to use (default: one a core)")
+    add(
+        "-j",
+        "--jobs",
+        type=_positive_integer,
+        metavar="N",
+        help="processes to use (default: one a core)",
+    )
 
 
-def _count(text: str) -> int:
+def _positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
     return int(text)
 
 
 def settings_of(args: argparse.Namespace, start: str) -> Settings:
-    def patterns(values: list[str] | None) -> list[str] | None:
-        return values and [pattern for value in values for pattern in value.split(",")]
-
-    return starting_settings(
-        start,
-        config=args.config,
-        select=args.select,
-        extend_select=args.extend_select,
-        ignore=args.ignore,
-        exclude=patterns(args.exclude),
-        extend_exclude=patterns(args.extend_exclude),
-        force_exclude=args.force_exclude,
-        respect_gitignore=args.respect_gitignore,
-        mxnet_version=args.mxnet_version,
-        device=args.device,
-        unsafe_fixes=args.unsafe_fixes,
-        baseline=args.baseline,
-        output_format=args.output_format,
-        fail_on=args.fail_on,
-        no_cache=args.no_cache,
-    )
+    """The settings for the path `start`. Each flag overrides the setting of the same name."""
+    flags = {name: value for name, value in vars(args).items() if name in Settings._fields}
+    for name in ("exclude", "extend_exclude"):
+        if flags[name]:
+            flags[name] = ",".join(flags[name]).split(",")
+    return starting_settings(start, **flags)

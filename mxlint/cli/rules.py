@@ -27,10 +27,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         width = max(len(rule.name) for rule in rules)
         for rule in rules:
-            marks = " ".join(["fix"] * rule.fixable + ["opt-in"] * (not rule.default))
-            print(
-                f"{rule.code}  {rule.name:{width}}  {rule.severity!s}  {marks:10}  {rule.summary}"
-            )
+            marks = f"{'fix' if rule.fixable else ''} {'' if rule.default else 'opt-in'}".strip()
+            name = rule.name.ljust(width)
+            print(f"{rule.code}  {name}  {rule.severity!s}  {marks:10}  {rule.summary}")
     return 0
 
 

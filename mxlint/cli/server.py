@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
 def run(args: argparse.Namespace) -> int:
     if find_spec("pygls") is None:
         raise UsageError("the language server needs pygls: pip install 'pygls>=2,<4'")
-    from mxlint.lsp import serve
+    from mxlint.lsp.server import serve
 
     serve()
     return 0

@@ -7,12 +7,12 @@ import dataclasses
 import functools
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from mxlint.cli.progress import ProgressLine
 from mxlint.engine.errors import UsageError
 from mxlint.report.measurement import full, html, json, markdown
 from mxlint.report.text import palette_for, printable
@@ -103,11 +103,13 @@ def add_arguments(parser: argparse.ArgumentParser, command: str) -> None:
     add("--html", metavar="FILE", help="also write the report as one page")
     add("-q", "--quiet", action="store_true", help="show no progress")
     for name in ("parse_args", "parse_intermixed_args"):
-        setattr(parser, name, functools.partial(_parse, getattr(parser, name)))
+        setattr(
+            parser, name, functools.partial(_parse_with_bare_allow_network, getattr(parser, name))
+        )
 
 
-def _parse(parse: Callable[..., Any], words: list[str], *rest: Any) -> Any:
-    """argparse would take the program that follows a bare `--allow-network` for a host."""
+def _parse_with_bare_allow_network(parse: Callable[..., Any], words: list[str], *rest: Any) -> Any:
+    """Parse, but keep argparse from reading `--allow-network train.py` as a host `train.py`."""
     words = list(words)
     has_modules = not {"-m", "--module"}.isdisjoint(words)
     for index, word in enumerate(words[:-1]):
@@ -135,7 +137,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         _check_page_path(Path(args.html))
     interrupt_on_signals()
-    progress = _Progress(args.quiet)
+    progress = ProgressLine(args.quiet)
     try:
         try:
             gate = Gate(args.fail_on, args.max_slowdown)
@@ -160,7 +162,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(report: Measurement, args: argparse.Namespace) -> None:
-    """With `--diff`, standard output is the patch alone."""
+    """Print the report. With `--diff`, it goes to stderr and stdout has only the patch."""
     stream = sys.stdout
     if args.command == "verify" and args.diff:
         lines = report.diff.split("\n")
@@ -183,57 +185,20 @@ def _check_page_path(page: Path) -> None:
         raise UsageError(f"--html {page}: no file can be written there")
 
 
-def _measure(args: argparse.Namespace, progress: _Progress) -> Measurement:
+def _measure(args: argparse.Namespace, progress: ProgressLine) -> Measurement:
+    # Most flags set the option of the same name.
+    names = {field.name for field in dataclasses.fields(Options)}
     options = Options(
         arguments=args.program_args,
-        python=args.python,
-        module=args.module,
         input_shapes=args.input_shape,
-        train=args.train,
         stdin=sys.stdin,
-        device=args.device,
-        budget=args.budget,
-        progress=progress,
-        allow_network=args.allow_network,
-        allow_unguarded=args.allow_unguarded,
+        progress=progress.show,
+        **{name: value for name, value in vars(args).items() if name in names},
     )
     if args.command == "compare":
         from mxlint.verify.comparison import compare_programs
 
-        options = dataclasses.replace(options, new_python=args.new_python, rev=args.rev)
         return compare_programs(args.old, args.new, options)
     from mxlint.verify.verification import verify_program
 
-    options = dataclasses.replace(
-        options,
-        time_limit=args.time_limit,
-        select=args.select,
-        ignore=args.ignore,
-        mxnet_version=args.mxnet_version,
-        fix=args.fix and not args.diff,
-        unsafe_fixes=args.unsafe_fixes,
-    )
-    return verify_program(args.target, options)
-
-
-class _Progress:
-    """One line that is rewritten on a terminal. Nothing animates: it would disturb the timing."""
-
-    def __init__(self, is_quiet: bool) -> None:
-        self._is_quiet = is_quiet
-        self._rewrites = not is_quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-
-    def __call__(self, message: str) -> None:
-        if self._rewrites:
-            self._write(f"\r{printable(message)[: shutil.get_terminal_size().columns - 1]}\x1b[K")
-        elif not self._is_quiet:
-            self._write(f"mxlint: {printable(message)}\n")
-
-    def clear(self) -> None:
-        if self._rewrites:
-            self._write("\r\x1b[K")
-
-    @staticmethod
-    def _write(text: str) -> None:
-        sys.stderr.write(text)
-        sys.stderr.flush()
+    return verify_program(args.target, dataclasses.replace(options, fix=args.fix and not args.diff))

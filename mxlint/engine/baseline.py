@@ -16,13 +16,14 @@ _VERSION = 1
 _SOURCE_SUFFIXES = (".py", ".pyi", ".pyw", ".pyx", ".ipynb")
 
 _Key = tuple[str, str, str]
+"""A relative path, a rule's code and the text of a line."""
 
 
 def new_findings(diagnostics: Sequence[Diagnostic], path: str) -> list[Diagnostic]:
-    """Those that the baseline at `path` does not cover.
+    """The diagnostics that the baseline at `path` does not cover.
 
-    An entry also covers a finding that has its line as a note. So it outlives a release in which
-    the rule reports a loop, say, in place of each call in it.
+    An entry also covers a finding that has the entry's line as a note. That keeps the baseline
+    valid if a later release reports a whole loop, say, in place of each call in it.
     """
     counts = _read(path)
     covered: dict[_Key, set[Place]] = defaultdict(set)
@@ -34,11 +35,13 @@ def new_findings(diagnostics: Sequence[Diagnostic], path: str) -> list[Diagnosti
         return place in covered[key]
 
     unmatched = [each for each in diagnostics if not is_covered(each.code, each.place)]
-    return [
-        each
-        for each in unmatched
-        if not sum(is_covered(each.code, note.place) for note in each.notes if note.place)
-    ]
+    new = []
+    for diagnostic in unmatched:
+        # `is_covered` uses up an entry, so call it for every note.
+        places = [note.place for note in diagnostic.notes if note.place]
+        if not sum(is_covered(diagnostic.code, place) for place in places):
+            new.append(diagnostic)
+    return new
 
 
 def write_baseline(report: Report, path: str) -> None:
@@ -57,13 +60,11 @@ def _other_entries(path: str, checked: Iterable[str]) -> Counter[_Key]:
     if not os.path.exists(path) or (os.path.isfile(path) and not os.path.getsize(path)):
         return Counter()
     names = {_relative(file, path) for file in checked}
-    return Counter(
-        {
-            key: count
-            for key, count in _read(path).items()
-            if key[0] not in names and os.path.exists(os.path.join(os.path.dirname(path), key[0]))
-        }
-    )
+    kept: Counter[_Key] = Counter()
+    for (file, code, source), count in _read(path).items():
+        if file not in names and os.path.exists(os.path.join(os.path.dirname(path), file)):
+            kept[file, code, source] = count
+    return kept
 
 
 def _write(path: str, counts: Counter[_Key]) -> None:
@@ -85,7 +86,7 @@ def _relative(file: str, baseline: str) -> str:
 
 
 def _key(code: str, place: Place, baseline: str) -> _Key:
-    """Indenting a line, spacing it anew or changing its comment or quotes keeps its key."""
+    """The key ignores the line's whitespace, its comment and its kind of quotes."""
     source = place.source.partition("#")[0].replace("'", '"')
     return _relative(place.path, baseline), code, "".join(source.split())[:200]
 
@@ -101,10 +102,8 @@ def _read(path: str) -> Counter[_Key]:
                 "delete it and run `mxlint check --write-baseline`"
             )
         for entry in findings:
-            key, count = (
-                (str(entry["path"]), str(entry["code"]), str(entry["source"])),
-                entry["count"],
-            )
+            key = str(entry["path"]), str(entry["code"]), str(entry["source"])
+            count = entry["count"]
             if not isinstance(count, int):
                 raise ValueError(f"a count for {key[0]} is {count!r}, not a whole number")
             counts[key] += count

@@ -15,10 +15,10 @@ from mxlint.findings import Assumption, Finding, Note, Span
 class _BlindSpot(NamedTuple):
     span: Span
     reason: str
-    """Completes "the file ..."."""
+    """Why it was not analysed, such as "is excluded"."""
     cell: int | None = None
     codes: tuple[str, ...] | None = None
-    """The rules that are blind to it; None for all."""
+    """The rules that failed to analyse this code; None for all."""
 
 
 class BlindSpots:
@@ -39,7 +39,7 @@ class BlindSpots:
         spots = {
             spot.span: spot
             for path in sorted(paths)
-            for spot in self._users_of(path)
+            for spot in self._spots_using(path)
             if spot.codes is None or finding.code in spot.codes
         }
         if not spots:
@@ -57,7 +57,7 @@ class BlindSpots:
             fix=fix._replace(rests_on=(*fix.rests_on, Assumption(assumption))),
         )
 
-    def _users_of(self, path: str) -> list[_BlindSpot]:
+    def _spots_using(self, path: str) -> list[_BlindSpot]:
         if path not in self._by_path:
             importers = self._graph.importers([path]) & self._snapshot.scope(path)
             spots = [spot for user in sorted({path, *importers}) for spot in self._spots_in(user)]

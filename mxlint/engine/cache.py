@@ -14,7 +14,7 @@ FOLDER_NAME = ".mxlint_cache"
 _TAG = "CACHEDIR.TAG"
 _TAG_TEXT = b"Signature: 8a477f597d28d172789f06886806bc55\n"
 _SEAL_SIZE = 32
-_CAREFULLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_SAFE_OPEN_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
 
 def digest(data: bytes) -> str:
@@ -41,7 +41,7 @@ def code_version(*packages: str) -> str:
 
 
 class Cache:
-    """Each entry is sealed with its name, its version and a secret of this very folder.
+    """Each entry starts with a seal: a hash of its name, version, data and the folder's secret.
 
     The secret is the inode and the change time of the folder's tag file. Neither Git nor an
     archive can set those, so entries that came with a repository are never read. A damaged or
@@ -71,7 +71,7 @@ class Cache:
         if self._secret is None:
             return None
         try:
-            with open(os.open(self._path(name), os.O_RDONLY | _CAREFULLY), "rb") as file:
+            with open(os.open(self._path(name), os.O_RDONLY | _SAFE_OPEN_FLAGS), "rb") as file:
                 if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     return None
                 seal, data = file.read(_SEAL_SIZE), file.read()
@@ -80,7 +80,7 @@ class Cache:
         return data if seal == self._seal(name, version, data) else None
 
     def put(self, name: str, version: str, data: bytes) -> None:
-        """A name holds one version at a time, so the cache does not grow with each edit."""
+        """A new version of an entry replaces the old one, so edits do not grow the cache."""
         if self._waiting is not None:
             self._waiting[name] = version, data
         if self._secret is None:
@@ -106,7 +106,7 @@ class Cache:
 
 
 def _open_folder(folder: str) -> bytes | None:
-    """Make the folder if need be, and give its secret."""
+    """Create the folder if need be. Returns its secret, or None if it cannot be trusted."""
     with contextlib.suppress(OSError):
         os.mkdir(folder)
     if os.path.islink(folder):

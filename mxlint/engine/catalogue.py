@@ -28,9 +28,9 @@ class RuleInfo(NamedTuple):
     default: bool
     fixable: bool
     severity: Severity = Severity.LARGE
-    """Of its findings, unless one says otherwise."""
+    """The default severity of its findings."""
     speedup: float = 1.0
-    """As measured on its example."""
+    """The speed-up that was measured on the rule's example."""
     traits: tuple[Trait, ...] = ()
 
 
@@ -90,7 +90,7 @@ def own_version() -> str:
 
 
 def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
-    """In the order of their codes, the engine's own two included."""
+    """Every rule's description, sorted by code. It includes the engine's MX001 and MX002."""
     if store and (data := store.get("rules", own_version())):
         stored = (RuleInfo(*fields) for fields in json.loads(data))
         return tuple(
@@ -120,20 +120,20 @@ def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
 
 
 def find_rule(word: str, rules: Sequence[RuleInfo]) -> RuleInfo:
-    """By code or by name."""
+    """The rule whose code or name is `word`. Raises UsageError if there is none."""
     for rule in rules:
         if word.upper() == rule.code or word.lower() == rule.name:
             return rule
-    raise UsageError(_unknown(word, rules))
+    raise UsageError(_unknown_rule_message(word, rules))
 
 
-def _unknown(word: str, rules: Sequence[RuleInfo]) -> str:
+def _unknown_rule_message(word: str, rules: Sequence[RuleInfo]) -> str:
     known = [text for rule in rules for text in (rule.code, rule.name)]
     return f"unknown rule {word!r}{suggestion(word, known) or '; `mxlint rules` lists them'}"
 
 
 class Selection:
-    """The codes that some settings switch on. Raises UsageError for one that does not exist."""
+    """The rules that the settings switch on. Raises UsageError for an unknown code."""
 
     def __init__(self, settings: Settings, rules: Sequence[RuleInfo]) -> None:
         self._settings, self._rules = settings, rules
@@ -158,13 +158,13 @@ class Selection:
         return self.codes.difference(*ignored)
 
     def _apply(self, codes: set[str], on: Iterable[str], off: Iterable[str]) -> None:
-        """The longer prefix wins; `ignore` wins a tie."""
+        """Switch `codes` on and off. In a conflict the longer prefix wins, and `off` wins a tie."""
         added, removed = self._matching(on, adding=True), self._matching(off, adding=False)
         codes.update(added)
         codes.difference_update(code for code in removed if removed[code] >= added.get(code, 0))
 
     def _matching(self, words: Iterable[str], *, adding: bool) -> dict[str, int]:
-        """Each code that the words stand for, with the length of its longest prefix among them."""
+        """Each code that the words match, with the length of the longest prefix that does."""
         found: dict[str, int] = {}
         names = {rule.name: rule.code for rule in self._rules}
         for word in words:
@@ -173,8 +173,9 @@ class Selection:
             if not rules:
                 file = self._settings.file
                 where = f"{file}: " if file and word not in self._from_flags else ""
-                raise UsageError(where + _unknown(word, self._rules))
+                raise UsageError(where + _unknown_rule_message(word, self._rules))
             for rule in rules:
+                # A partial prefix, such as MX1, does not switch on an opt-in rule.
                 if rule.default or not adding or prefix in ("", rule.code):
                     found[rule.code] = max(len(prefix), found.get(rule.code, 0))
         return found

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mxlint.engine import last_report
-from mxlint.engine.agreement import agreed_findings
 from mxlint.engine.baseline import new_findings
 from mxlint.engine.blind_spots import BlindSpots
 from mxlint.engine.cache import Cache
@@ -19,6 +18,7 @@ from mxlint.engine.discovery import is_installed
 from mxlint.engine.errors import UsageError
 from mxlint.engine.graph import ImportGraph
 from mxlint.engine.index import Index, Problem
+from mxlint.engine.merge import agreed_findings
 from mxlint.engine.noqa import Suppressions
 from mxlint.engine.other_programs import with_other_programs
 from mxlint.engine.pool import core_count
@@ -75,7 +75,7 @@ class Checker:
     def check(self, paths: Paths, overrides: Mapping[str, Override] | None = None) -> Report:
         """Check files and folders. `overrides` stand in for what their paths hold on disk."""
         absolute = [os.path.abspath(path) for path in paths]
-        documents = _opened(overrides or {})
+        documents = _open_overrides(overrides or {})
         with without_collector():
             for _ in range(_ATTEMPTS):
                 snapshot = self._snapshot_with(documents)
@@ -99,12 +99,14 @@ class Checker:
     def preview(self, path: str, overrides: Mapping[str, Override]) -> list[Diagnostic] | None:
         """A quick first answer for a file with many importers; None if `check` is about as quick.
 
-        Only the file itself is analysed. Its importers count with what they said when they last
-        ran. The findings have no fixes.
+        Only the file itself is analysed. Its importers' claims come from their last analysis.
+        The findings have no fixes.
         """
-        documents = _opened(overrides)
+        documents = _open_overrides(overrides)
         snapshot = self._snapshot_with(documents)
-        groups, _ = self._groups(snapshot.discovery.named([path], documents)[0], snapshot)
+        groups, _ = self._files_by_settings(
+            snapshot.discovery.named([path], documents)[0], snapshot
+        )
         document = snapshot.document(path)
         if not groups or not isinstance(document, Document):
             return None
@@ -121,7 +123,7 @@ class Checker:
             if (record := self._scheduler.last_record(job))
         }
         programs = self._earlier_texts.moved(document, last)
-        findings = dict(agreed_findings([path], programs, graph, snapshot)).get(path, [])
+        findings = agreed_findings([path], programs, graph, snapshot).get(path, [])
         codes = self._selection(settings).codes_for(path)
         found = self._diagnostics(path, findings, problems[path], codes, False, snapshot)
         return self._not_in_baseline(list(found), settings)
@@ -154,13 +156,19 @@ class Checker:
         return document if isinstance(document, Document) else None
 
     def settings_for(self, path: str) -> Settings:
-        """Those of the project that the file is in."""
+        """The settings of the project that the file is in."""
         snapshot = self._snapshot or self._snapshot_with({})
         return snapshot.discovery.settings(os.path.dirname(os.path.abspath(path)))
 
     def _snapshot_with(self, overrides: Mapping[str, Document | Unreadable]) -> Snapshot:
         last = self._snapshot
-        if self._watch or not last or last.unsaved or last.is_outdated or last.differs(overrides):
+        if (
+            self._watch
+            or not last
+            or last.unsaved
+            or last.is_outdated
+            or last.differing_paths(overrides)
+        ):
             last = self._snapshot = Snapshot(self.settings, self._index, self._processes)
         last.lay_over(overrides)
         return last
@@ -172,12 +180,12 @@ class Checker:
             self._selections[settings] = Selection(settings, self.rules)
         return self._selections[settings]
 
-    def _groups(
+    def _files_by_settings(
         self, files: list[str], snapshot: Snapshot
     ) -> tuple[dict[Settings, list[str]], list[str]]:
-        """The files by their settings, and what is wrong with the settings of those left out.
+        """Group the files by their settings. Also returns an error for each group with bad ones.
 
-        Raises UsageError if that leaves nothing to check.
+        Groups with bad settings are left out. Raises UsageError if no group remains.
         """
         groups: dict[Settings, list[str]] = defaultdict(list)
         for path in files:
@@ -194,14 +202,15 @@ class Checker:
         return groups, failures
 
     def _check(self, named: list[str], unsaved: Collection[str], snapshot: Snapshot) -> Report:
+        """Check `named` once. Files with different settings are judged in separate groups."""
         files, unlisted = snapshot.discovery.named(named, unsaved)
-        groups, bad_settings = self._groups(files, snapshot)
+        groups, bad_settings = self._files_by_settings(files, snapshot)
         files = sorted(path for paths in groups.values() for path in paths)
         graph = snapshot.graph(files)
         jobs = {each: self._jobs(paths, each, graph, snapshot) for each, paths in groups.items()}
-        ways = {path: "parsed" if path in graph.programs else "skimmed" for path in files}
+        modes = {path: "parsed" if path in graph.programs else "skimmed" for path in files}
         every_job = dict.fromkeys(job for group in jobs.values() for job in group)
-        problems, records, errors = self._scheduler.run(snapshot, ways, every_job)
+        problems, records, errors = self._scheduler.run(snapshot, modes, every_job)
 
         diagnostics: list[Diagnostic] = []
         warnings = [f"cannot list {folder}: {cause}" for folder, cause in unlisted]
@@ -210,14 +219,14 @@ class Checker:
             selection = self._selection(settings)
             warnings += misplaced_settings(settings)
             if UNREADABLE_FILE.code not in selection.codes | selection.ignored:
-                unread = (path for path in paths if problems[path])
-                warnings += [
-                    f"{path} was not checked in full: {problems[path][0][0]}" for path in unread
-                ]
+                for path in paths:
+                    if problems[path]:
+                        cause, *_ = problems[path][0]
+                        warnings.append(f"{path} was not checked in full: {cause}")
             programs = {job.path: records[job] for job in jobs[settings]}
-            findings = dict(agreed_findings(paths, programs, graph, snapshot))
+            findings = agreed_findings(paths, programs, graph, snapshot)
             edited = _edited_files(findings.values()).difference(paths)
-            programs |= self._importers_of(edited, settings, snapshot)
+            programs |= self._records_of_importers(edited, settings, snapshot)
             blind_spots = BlindSpots(programs, snapshot.graph([*files, *edited]), snapshot)
             found: list[Diagnostic] = []
             for path in paths:
@@ -256,11 +265,11 @@ class Checker:
         is_complete: bool,
         snapshot: Snapshot,
     ) -> Iterator[Diagnostic]:
-        """`is_complete` says that no finding is missing, so that an unused `noqa` can be told."""
+        """Unused `noqa` comments are reported only if `is_complete`: no finding is missing."""
         kept = self._unsuppressed(path, findings, codes, is_complete and not problems, snapshot)
-        yield from (self._placed(finding, snapshot) for finding in kept)
+        yield from (self._diagnostic_for(finding, snapshot) for finding in kept)
         if UNREADABLE_FILE.code in codes:
-            yield from (_unreadable(path, problem, snapshot) for problem in problems)
+            yield from (_unreadable_diagnostic(path, problem, snapshot) for problem in problems)
 
     def _jobs(
         self, files: Sequence[str], settings: Settings, graph: ImportGraph, snapshot: Snapshot
@@ -274,16 +283,15 @@ class Checker:
         programs = sorted(graph.importers(files) & graph.programs & scope)
         return [Job(path, codes, settings.mxnet_version, device) for path in programs]
 
-    def _importers_of(
+    def _records_of_importers(
         self, files: Collection[str], settings: Settings, snapshot: Snapshot
     ) -> dict[str, Record]:
-        """A fix's safety must not depend on whether the other files that it edits were named."""
+        """Analyse the importers of files that a fix edits, as they bear on the fix's safety."""
         if not files:
             return {}
         jobs = self._jobs(sorted(files), settings, snapshot.graph(files), snapshot)
-        return {
-            job.path: record for job, record in self._scheduler.run(snapshot, {}, jobs)[1].items()
-        }
+        _, records, _ = self._scheduler.run(snapshot, {}, jobs)
+        return {job.path: record for job, record in records.items()}
 
     def _unsuppressed(
         self,
@@ -303,18 +311,21 @@ class Checker:
         for finding in findings:
             spans = [finding.span, *(note.span for note in finding.notes if note.is_part)]
             starts = [span.start for span in spans if span and span.path == path]
-            # Every directive is asked, so that none of them counts as unused.
-            if not sum(comments.hides(finding.code, start) for start in starts):
+            # `hides` marks a directive as used, so call it for every place.
+            hidden = [comments.hides(finding.code, start) for start in starts]
+            if not any(hidden):
                 yield finding
-        for directive, code in list(comments.unused()) if wants_unused else ():
-            meant = {known for known in self._rules_by_code if known.startswith(code)}
-            is_judged = meant <= codes and UNUSED_NOQA.code not in meant
-            if is_judged and not comments.names(UNUSED_NOQA.code, directive.start):
-                why = "hides nothing here" if meant else "is no rule of mxlint"
+        if not wants_unused:
+            return
+        for directive, code in comments.unused():
+            matching = {known for known in self._rules_by_code if known.startswith(code)}
+            did_rules_run = matching <= codes and UNUSED_NOQA.code not in matching
+            if did_rules_run and not comments.names(UNUSED_NOQA.code, directive.start):
+                why = "hides nothing here" if matching else "is no rule of mxlint"
                 span = Span(path, directive.start, directive.end)
                 yield _own_finding(UNUSED_NOQA, span, f"{code} {why}", f"remove {code} from it")
 
-    def _placed(self, finding: Finding, snapshot: Snapshot) -> Diagnostic:
+    def _diagnostic_for(self, finding: Finding, snapshot: Snapshot) -> Diagnostic:
         notes = tuple(
             PlacedNote(note.text, note.span and snapshot.place(note.span)) for note in finding.notes
         )
@@ -323,7 +334,7 @@ class Checker:
         return Diagnostic(rule.name, snapshot.place(finding.span), notes, ranked)
 
 
-def _opened(overrides: Mapping[str, Override]) -> dict[str, Document | Unreadable]:
+def _open_overrides(overrides: Mapping[str, Override]) -> dict[str, Document | Unreadable]:
     return {
         os.path.abspath(path): open_document(os.path.abspath(path), content)
         for path, content in overrides.items()
@@ -339,7 +350,7 @@ def _own_finding(rule: RuleInfo, span: Span, message: str, advice: str) -> Findi
     return Finding(rule.code, span, message, advice, severity=rule.severity)
 
 
-def _unreadable(path: str, problem: Problem, snapshot: Snapshot) -> Diagnostic:
+def _unreadable_diagnostic(path: str, problem: Problem, snapshot: Snapshot) -> Diagnostic:
     cause, line, column, cell, offset = problem
     span = Span(path, offset, offset)
     place = snapshot.place(span)

@@ -51,7 +51,7 @@ class Diagnostic(NamedTuple):
 
     @property
     def path(self) -> str:
-        """Absolute."""
+        """An absolute path."""
         return self.place.path
 
     @property
@@ -73,9 +73,9 @@ class Report(NamedTuple):
     files: list[str]
     """The files that were checked."""
     errors: list[str]
-    """Bugs in mxlint, and `bad_settings`. Findings that they did not touch are still reported."""
+    """Messages about bugs in mxlint and about bad settings. Other findings are still reported."""
     warnings: list[str]
     baselined: int = 0
     """How many findings the baseline hid."""
     bad_settings: tuple[str, ...] = ()
-    """Why some of several projects were not checked."""
+    """For each project that was skipped, the error in its settings. These are in `errors` too."""

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from mxlint.engine.errors import UsageError
-from mxlint.engine.layout import Layout, is_within
+from mxlint.engine.layout import ENVIRONMENT_MARKS, Layout, is_within
 from mxlint.engine.settings import Settings, settings_at
 from mxlint.engine.textfiles import read_if_present
 
@@ -20,7 +20,6 @@ _INSTALLED = frozenset({"__pypackages__", "site-packages", "dist-packages"})
 _NEVER_WALKED = _INSTALLED | {"__pycache__", "node_modules"}
 # A folder with more subfolders than this, and no source file, is a data set.
 _MOST_CODE_FOLDERS = 100
-_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _NOT_LITERAL = r"\[.*\]|[*?/!\\\s]"
 
 
@@ -39,7 +38,7 @@ class Patterns(NamedTuple):
         if path == self.base or not is_within(path, self.base):
             return None
         relative = path[len(os.path.join(self.base, "")) :] + "/" * is_folder
-        # Matching is slow, and a usual `.gitignore` has a hundred lines.
+        # Matching is slow, so try only the patterns whose literal text is in the path.
         likely = tuple([line for line, text in _required_texts(self.lines) if text in relative])
         return _compiled(likely).check_file(relative).include if likely else None
 
@@ -65,10 +64,10 @@ def _compiled(lines: tuple[str, ...]) -> GitIgnoreSpec:
 class Discovery:
     def __init__(self, layout: Layout, settings: Settings) -> None:
         self._layout = layout
-        self._given = settings
+        self._starting_settings = settings
         self.known_settings = {settings.root: settings}
         self.passed_over: set[str] = set()
-        """The module names of the links, files and folders that a walk has left out."""
+        """The paths of the links, files and folders that a walk has left out."""
         self._walks: dict[str, list[str]] = {}
         self._scopes: dict[str, frozenset[str]] = {}
         self._skipped: dict[str, frozenset[str]] = {}
@@ -76,19 +75,18 @@ class Discovery:
         self._unlisted: dict[str, str] = {}
 
     def settings(self, folder: str) -> Settings:
-        """A file of another project gets that project's settings, under the same flags."""
+        """The settings of the folder's own project, with this run's flags applied."""
         folder = self._layout.project_root(folder) or folder
         if folder not in self.known_settings:
-            given = self._given
-            self.known_settings[folder] = settings_at(
-                folder, self._layout, given.config, given.flags
-            )
+            start = self._starting_settings
+            settings = settings_at(folder, self._layout, start.config, start.flags)
+            self.known_settings[folder] = settings
         return self.known_settings[folder]
 
     def named(
         self, paths: Sequence[str], unsaved: Collection[str]
     ) -> tuple[list[str], list[tuple[str, str]]]:
-        """The files that the paths stand for, and the folders that could not be read, with why."""
+        """The files that the paths stand for, and each unreadable folder with the reason."""
         files: set[str] = set()
         for path in paths:
             is_folder = path not in unsaved and os.path.isdir(path)
@@ -105,7 +103,7 @@ class Discovery:
         return sorted(files), unlisted
 
     def scope(self, folder: str) -> frozenset[str]:
-        """The files whose use of a file in this folder counts."""
+        """The files that count as possible importers of a file in this folder."""
         layout = self._layout
         root = layout.project_root(folder)
         key = root or layout.top_package(folder) or folder
@@ -138,14 +136,18 @@ class Discovery:
 
     def _excludes(self, settings: Settings) -> list[Patterns]:
         """A flag's patterns may start at the working directory or the project, or be absolute."""
-        typed = (settings.flag("exclude") or ()) + (settings.flag("extend_exclude") or ())
-        written = tuple(x for x in settings.exclude + settings.extend_exclude if x not in typed)
-        found = [Patterns(settings.base, written)]
-        if typed:
-            absolute = tuple(line for line in typed if line.startswith("/"))
-            found += [Patterns(base, typed) for base in (os.getcwd(), self._given.root)]
-            found.append(Patterns(os.sep, absolute))
-        return [patterns for patterns in found if patterns.lines]
+        from_flags = (settings.flag("exclude") or ()) + (settings.flag("extend_exclude") or ())
+        from_file = tuple(
+            line for line in settings.exclude + settings.extend_exclude if line not in from_flags
+        )
+        filters = [Patterns(settings.base, from_file)]
+        if from_flags:
+            absolute = tuple(line for line in from_flags if line.startswith("/"))
+            filters += [
+                Patterns(base, from_flags) for base in (os.getcwd(), self._starting_settings.root)
+            ]
+            filters.append(Patterns(os.sep, absolute))
+        return [patterns for patterns in filters if patterns.lines]
 
     def _walk(self, start: str) -> list[str]:
         if start not in self._walks:
@@ -155,6 +157,7 @@ class Discovery:
         return self._walks[start]
 
     def _is_alias(self, path: str, files: Collection[str]) -> bool:
+        """Whether the path is a link to another of the files, or an editor's lock file."""
         folder, name = os.path.split(path)
         if name not in self._layout.listing(folder).links:
             return False
@@ -169,8 +172,8 @@ class Discovery:
             listing = self._layout.listing(folder)
             if listing.problem and not with_skipped:
                 self._unlisted[folder] = listing.problem
-            if folder != start and listing.notable & _ENVIRONMENT_MARKS:
-                self.passed_over.add(os.path.basename(folder))
+            if folder != start and listing.notable & ENVIRONMENT_MARKS:
+                self.passed_over.add(folder)
                 continue
             if with_skipped and not listing.sources and len(listing.folders) > _MOST_CODE_FOLDERS:
                 continue
@@ -179,20 +182,19 @@ class Discovery:
                 settings = self.settings(start)
             ignores = self._gitignore(folder) if settings.respect_gitignore else ()
             excludes = [] if with_skipped else self._excludes(settings)
-            filters = [_sparing(each, start) for each in (*excludes, *ignores)]
+            filters = [_without_patterns_hiding(each, start) for each in (*excludes, *ignores)]
             for name in listing.sources:
                 path = os.path.join(folder, name)
-                if not name.startswith("._") and (
-                    with_skipped or not _is_hidden(path, False, filters)
-                ):
-                    yield path
+                is_macos_metadata = name.startswith("._")
+                if is_macos_metadata or (not with_skipped and _is_hidden(path, False, filters)):
+                    self.passed_over.add(path)
                 else:
-                    self.passed_over.add(name.removesuffix(".py"))
-            self.passed_over.update(name.removesuffix(".py") for name in listing.links)
+                    yield path
+            self.passed_over.update(os.path.join(folder, name) for name in listing.links)
             for name in listing.folders - listing.links:
                 path = os.path.join(folder, name)
                 if name.startswith(".") or name in _NEVER_WALKED or _is_hidden(path, True, filters):
-                    self.passed_over.add(name)
+                    self.passed_over.add(path)
                 else:
                     pending.append(path)
 
@@ -212,12 +214,13 @@ class Discovery:
 
 
 @lru_cache(maxsize=256)
-def _sparing(patterns: Patterns, folder: str) -> Patterns:
+def _without_patterns_hiding(patterns: Patterns, folder: str) -> Patterns:
     """Drop the patterns that would hide the whole folder, since the user named it."""
     if not patterns.verdict(folder, True):
         return patterns
     base, lines = patterns
-    return Patterns(base, tuple(x for x in lines if not Patterns(base, (x,)).verdict(folder, True)))
+    kept = (line for line in lines if not Patterns(base, (line,)).verdict(folder, True))
+    return Patterns(base, tuple(kept))
 
 
 def _is_hidden(path: str, is_folder: bool, filters: list[Patterns]) -> bool:

@@ -17,7 +17,7 @@ class EffectFigures(TypedDict, total=False):
     speedup: float
     interval: list[float]
     step_seconds: list[float]
-    """Of the slow and the fast program, as is `printed`."""
+    """This and `printed` have two items: for the slow program, then for the fast one."""
     printed: list[str]
 
 
@@ -29,13 +29,13 @@ class RuleEffect(TypedDict):
     results_differ: str
     """Why the remedy changes results, if it does by design."""
     digest: str
-    """Of the two programs, so that a measurement does not outlive them."""
+    """A hash of the two programs, which shows when the measurement is out of date."""
     measured: EffectFigures | None
 
 
 @cache
 def effects() -> dict[str, RuleEffect]:
-    """By code."""
+    """Each rule's measured effect, by the rule's code."""
     found: dict[str, RuleEffect] = json.loads((files("mxlint.rules") / EFFECTS_FILE).read_bytes())
     return found
 

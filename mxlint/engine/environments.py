@@ -7,41 +7,39 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from mxlint.engine.layout import Layout
+from mxlint.engine.layout import ENVIRONMENT_MARKS, Layout
 from mxlint.engine.requirements import DISTRIBUTION, Version
+from mxlint.engine.textfiles import names_in
 
 # The name of a distribution's metadata folder holds its name and version.
 _METADATA = rf"(?i){DISTRIBUTION}-(\d+)\.(\d+).*\.(?:dist-info|egg-info|egg)"
 
 
 def installed_version(folders: Iterable[str], layout: Layout) -> Version | None:
-    """In the environments directly inside `folders` if they agree, else in the active one."""
-    inside = (
+    """The version in the virtual environments subfolders `folders`, or else in the active one."""
+    subfolders = (
         os.path.join(folder, name) for folder in folders for name in layout.listing(folder).folders
     )
-    own = {version for path in inside if _is_environment(path) for version in _versions_in(path)}
-    if len(own) == 1:
-        return own.pop()
+    local = {
+        version for path in subfolders if _is_environment(path) for version in _versions_in(path)
+    }
+    if len(local) == 1:
+        return local.pop()
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix
-    found = set(_versions_in(active))
-    return found.pop() if len(found) == 1 else None
+    versions = set(_versions_in(active))
+    return versions.pop() if len(versions) == 1 else None
 
 
 def _is_environment(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in ENVIRONMENT_MARKS)
 
 
 def _versions_in(prefix: str) -> Iterator[Version]:
     library = os.path.join(prefix, "lib")
-    pythons = [os.path.join(library, name) for name in _names(library) if name.startswith("python")]
+    pythons = [
+        os.path.join(library, name) for name in names_in(library) if name.startswith("python")
+    ]
     for folder in (os.path.join(prefix, "Lib"), *pythons):
-        for name in _names(os.path.join(folder, "site-packages")):
+        for name in names_in(os.path.join(folder, "site-packages")):
             if name[:5].lower() == "mxnet" and (match := re.fullmatch(_METADATA, name)):
                 yield int(match[1]), int(match[2])
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

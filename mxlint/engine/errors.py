@@ -10,7 +10,7 @@ class UsageError(Exception):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, if any is near."""
+    """Text such as "; did you mean 'check'?" to end a message with; empty if nothing is close."""
     import difflib
 
     spellings = {name.lower(): name for name in known}

@@ -21,13 +21,13 @@ Wanted = Callable[[Diagnostic], bool]
 _Kind = tuple[str, str]
 """A path and a code."""
 
-# A fix may expose another finding. Give up after this many passes without fewer fixes to make.
-_PATIENCE = 6
+# A fix may expose another finding. Give up if the number of fixes left fails to fall this often.
+_MOST_STALLED_ITERATIONS = 6
 
 
 class Fixed(NamedTuple):
     report: Report
-    """What is left. Its places are in the new text."""
+    """The findings that remain, with their places in the new text."""
     old: dict[str, Document]
     new: dict[str, Document]
     """The files that changed, by path."""
@@ -52,17 +52,17 @@ def fix_until_settled(
     endless: set[_Kind] = set()
 
     def is_allowed(diagnostic: Diagnostic) -> bool:
-        takes_risks = (
+        allows_unsafe = (
             checker.settings_for(diagnostic.path).unsafe_fixes if unsafe is None else unsafe
         )
         return (
             diagnostic.fix is not None
-            and (takes_risks or diagnostic.fix.safety == "safe")
+            and (allows_unsafe or diagnostic.fix.safety == "safe")
             and _kind(diagnostic) not in endless
             and (wanted is None or wanted(diagnostic))
         )
 
-    while isinstance(outcome := _rounds(checker, paths, overrides, is_allowed), set):
+    while isinstance(outcome := _fix_repeatedly(checker, paths, overrides, is_allowed), set):
         endless |= outcome
     errors = [
         f"internal error in rule {code} on {path}: its fix never settles, so it was not made"
@@ -71,10 +71,10 @@ def fix_until_settled(
     return outcome._replace(report=outcome.report._replace(errors=outcome.report.errors + errors))
 
 
-def _rounds(
+def _fix_repeatedly(
     checker: Checker, paths: Paths, overrides: Mapping[str, Override], is_allowed: Wanted
 ) -> Fixed | set[_Kind]:
-    """The result, or the kinds of finding that come back however often they are fixed."""
+    """Check and fix until no fix is left. If that never ends, return the findings that recur."""
     old: dict[str, Document] = {}
     new: dict[str, Document] = {}
     applied: list[Fix] = []
@@ -101,8 +101,9 @@ def _rounds(
             return Fixed(report._replace(diagnostics=left), old, new, applied, counts)
         made = set(result.applied)
         mended = Counter(_kind(each) for each, fix in candidates if fix in made)
-        fewest, stalls = (len(fixes), 0) if len(fixes) < fewest else (fewest, stalls + 1)
-        if stalls == _PATIENCE:
+        stalls = 0 if len(fixes) < fewest else stalls + 1
+        fewest = min(fewest, len(fixes))
+        if stalls == _MOST_STALLED_ITERATIONS:
             return set(mended)
         old = {path: read(path) for path in result.documents} | old
         new |= result.documents

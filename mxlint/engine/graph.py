@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def names_mxnet(statement: ScannedImport) -> bool:
-    """Whether the statement, unless it means a project file, imports MXNet or a package on it."""
+    """Whether the statement names MXNet, or a package that is built on MXNet."""
     level, name, members = statement
     top, _, rest = name.partition(".")
     inner = [rest.partition(".")[0]] if rest else members or ()
@@ -24,7 +24,7 @@ def names_mxnet(statement: ScannedImport) -> bool:
 
 
 class ImportGraph:
-    """The files that it is given, and all that they import."""
+    """The imports between `files` and all that they import, directly or not."""
 
     def __init__(
         self, files: Iterable[str], facts: Callable[[str], Facts], resolver: Resolver

@@ -10,6 +10,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
+from functools import partial
 
 from mxlint.engine.layout import ancestors
 from mxlint.engine.pool import Death, run_all
@@ -29,15 +30,17 @@ _ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
 
 
 class ImporterSearch:
-    """Searches `files`. Each is read once, when the search is made.
+    """Searches `files`, which lie in the project at `root`. Each file is read once, at the start.
 
-    An import may also lead through a link or an excluded folder, whose names are `detours`.
+    `unsearched` holds the project's links and its excluded files and folders. A chain of imports
+    may lead through them, so every file that may import one has its imports resolved.
     """
 
     def __init__(
         self,
+        root: str,
         files: frozenset[str],
-        detours: Iterable[str],
+        unsearched: Set[str],
         imports_of: Callable[[str], set[str]],
         jobs: int,
     ) -> None:
@@ -45,18 +48,17 @@ class ImporterSearch:
         self._files_by_word: dict[bytes, set[str]] = defaultdict(set)
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._resolved: set[str] = set()
-        for path, words in _read_all(sorted(files), jobs):
+        for path, words in _read_all(root, sorted(files), jobs):
             if words is None:
                 self.resolve([path])
                 continue
             for word in words.split():
                 self._files_by_word[word].add(path)
-        for name in list(detours):
-            if name.isidentifier():
-                self.resolve(self._naming(name))
+        for path in unsearched - files:
+            self.resolve(self._candidates(path))
 
     def resolve(self, paths: Iterable[str]) -> None:
-        """Note what these files import. What lies outside the searched files is followed too."""
+        """Record what these files import, and follow any import that leaves the searched files."""
         pending = list(paths)
         while pending:
             path = pending.pop()
@@ -79,43 +81,48 @@ class ImporterSearch:
         return frozenset(found)
 
     def _candidates(self, path: str) -> Iterator[str]:
-        """An importer names the module, and each folder around it that the importer is not in."""
+        """The files that may import the module or folder at `path`.
+
+        To import `a/b/c.py`, a file in `a/b` must name `c`, and a file elsewhere in `a` must name
+        `b` and `c`. No import has to name an `__init__.py` or the `src` folder.
+        """
         folder, name = os.path.split(path)
-        naming = self._files if name == "__init__.py" else self._naming(name.removesuffix(".py"))
+        is_implicit = name in ("__init__.py", SOURCE_FOLDER)
+        candidates = self._files if is_implicit else self._files_naming(name.removesuffix(".py"))
         for around in ancestors(folder):
             prefix = os.path.join(around, "")
-            yield from (file for file in naming if file.startswith(prefix))
+            yield from (file for file in candidates if file.startswith(prefix))
             if os.path.basename(around) != SOURCE_FOLDER:
-                naming = naming & self._naming(os.path.basename(around))
+                candidates = candidates & self._files_naming(os.path.basename(around))
 
-    def _naming(self, name: str) -> Set[str]:
-        # The bytes of any other name depend on the importer's encoding.
+    def _files_naming(self, name: str) -> Set[str]:
+        # The bytes of a non-ASCII name depend on the importer's encoding, so any file may have it.
         return self._files_by_word[name.encode()] if name.isascii() else self._files
 
 
-def _read_all(paths: list[str], jobs: int) -> Iterator[tuple[str, bytes | None]]:
+def _read_all(root: str, paths: list[str], jobs: int) -> Iterator[tuple[str, bytes | None]]:
     starts = range(0, len(paths), _FILES_PER_BATCH)
     batches = [tuple(paths[start : start + _FILES_PER_BATCH]) for start in starts]
-    for batch, words in run_all(_read_batch, batches, min(jobs, len(batches))):
+    for batch, words in run_all(partial(_read_batch, root), batches, min(jobs, len(batches))):
         yield from dict.fromkeys(batch).items() if isinstance(words, Death) else words.items()
 
 
-def _read_batch(paths: tuple[str, ...]) -> dict[str, bytes | None]:
-    return {path: _words_in_imports(path) for path in paths}
+def _read_batch(root: str, paths: tuple[str, ...]) -> dict[str, bytes | None]:
+    return {path: _words_in_imports(path, root) for path in paths}
 
 
-def _words_in_imports(path: str) -> bytes | None:
-    """At least the words of the file's import statements; None if bytes alone cannot tell."""
+def _words_in_imports(path: str, root: str) -> bytes | None:
+    """The words in the file's import statements; None if its imports must be resolved instead."""
     if is_notebook_path(path):
         return None
     try:
         data = read_bytes(path)
     except Unreadable:
         return b""
-    last_import = data.rfind(b"import")
     is_wide_encoding = b"\0" in data
-    if is_wide_encoding or data.find(b"sys.path", 0, last_import + 1) >= 0:
+    if is_wide_encoding or b"sys.path" in data:
         return None
+    last_import = data.rfind(b"import")
     statements = []
     end = 0
     while end <= last_import and (rest := _REST_OF_IMPORT.search(data, end)):
@@ -124,4 +131,9 @@ def _words_in_imports(path: str) -> bytes | None:
             start = data.rfind(b"\n", end, start)
         statements.append(data[max(start, end) : rest.end()])
         end = rest.end()
-    return b" ".join(statements).translate(_ONLY_WORDS)
+    code = b" ".join(statements)
+    # `from .. import x` in the root folder leaves the project, and `x` may import the project.
+    dots_that_leave_root = b"." * (path.count(os.sep) - root.count(os.sep) + 1)
+    if dots_that_leave_root in code.translate(None, b" \t\r\n\\"):
+        return None
+    return code.translate(_ONLY_WORDS)

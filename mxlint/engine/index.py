@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Some file systems round times to two seconds, so a second write may not change them.
 _SETTLING_NS = 2_000_000_000
+_INDEXING_PACKAGES = ("mxlint.source", "mxlint.engine")
 
 Problem = tuple[str, int, int, int | None, int]
 """The cause, line, column, cell and offset of something unreadable."""
@@ -25,7 +26,7 @@ Problem = tuple[str, int, int, int | None, int]
 
 class Facts(NamedTuple):
     digest: str
-    """Of the text; empty if there is none."""
+    """A hash of the file's text; empty if the file is unreadable."""
     size: int
     imports: Sequence[ScannedImport]
     path_edits: Sequence[str]
@@ -81,9 +82,9 @@ def _likely_imports(path: str) -> list[ScannedImport]:
 
 
 def stamp_of(path: str, since: int | None = None) -> str | None:
-    """Changes whenever the file does. None if it cannot be relied on for that.
+    """A string that changes whenever the file does; None if the file is missing or too new.
 
-    With `since`, also None if the file has changed after that time.
+    With `since`, a time in nanoseconds, it is also None if the file changed after that time.
     """
     try:
         status = os.stat(path)
@@ -101,13 +102,9 @@ class Index:
         self.is_dirty = False
         self._next_save = 0.0
 
-    @property
-    def _version(self) -> str:
-        return code_version("mxlint.source", "mxlint.engine")
-
     @cached_property
     def _entries(self) -> dict[str, tuple[str | None, Facts]]:
-        stored = json.loads(self._cache.get("index", self._version) or "{}")
+        stored = json.loads(self._cache.get("index", code_version(*_INDEXING_PACKAGES)) or "{}")
         return {path: (stamp, Facts(*fields)) for path, (stamp, fields) in stored.items()}
 
     def get(self, path: str) -> tuple[str | None, Facts | None]:
@@ -122,9 +119,9 @@ class Index:
         self._entries.pop(path, None)
 
     def save(self) -> None:
-        """Checking a project file by file must not write the whole index for each of them."""
+        """Save, unless that would take over 2% of the time, as when files are checked singly."""
         if self.is_dirty and (start := time.monotonic()) >= self._next_save:
             kept = {path: entry for path, entry in self._entries.items() if os.path.exists(path)}
-            self._cache.put("index", self._version, json.dumps(kept).encode())
+            self._cache.put("index", code_version(*_INDEXING_PACKAGES), json.dumps(kept).encode())
             self.is_dirty = False
             self._next_save = start + 50 * (time.monotonic() - start)

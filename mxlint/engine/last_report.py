@@ -22,14 +22,14 @@ _NAME = "last report"
 
 
 def recall(cache: Cache, request: object, snapshot: Snapshot) -> Report | None:
-    """The report of the same request, if it would come out the same."""
+    """The last report, if it was for the same request and none of its inputs has changed."""
     data = cache.get(_NAME, _version(request))
     if data is None:
         return None
     stamps, settings, (diagnostics, files, _, warnings, baselined, _) = json.loads(data)
     if any(stamp_of(path) != stamp for path, stamp in stamps.items()):
         return None
-    if any(_described(folder, snapshot) != text for folder, text in settings.items()):
+    if any(_settings_as_text(folder, snapshot) != text for folder, text in settings.items()):
         return None
     return Report(list(map(_diagnostic, diagnostics)), files, [], warnings, baselined)
 
@@ -37,7 +37,7 @@ def recall(cache: Cache, request: object, snapshot: Snapshot) -> Report | None:
 def remember(
     cache: Cache, request: object, report: Report, snapshot: Snapshot, started: int
 ) -> None:
-    """`started` is when the check began: a file that changed later may have been read before."""
+    """Store the report, unless one of its files changed after the check `started`."""
     if report.errors or not cache.is_usable:
         return
     projects = snapshot.discovery.known_settings
@@ -47,7 +47,7 @@ def remember(
         stamps[path] = stamp_of(path, started)
         if stamps[path] is None:
             return
-    settings = {folder: _described(folder, snapshot) for folder in list(projects)}
+    settings = {folder: _settings_as_text(folder, snapshot) for folder in list(projects)}
     cache.put(_NAME, _version(request), json.dumps([stamps, settings, report]).encode())
 
 
@@ -55,7 +55,7 @@ def _version(request: object) -> str:
     return own_version() + ascii((request, os.getcwd()))
 
 
-def _described(folder: str, snapshot: Snapshot) -> str:
+def _settings_as_text(folder: str, snapshot: Snapshot) -> str:
     settings = snapshot.discovery.settings(folder)
     return ascii((settings, misplaced_settings(settings)))
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
-SOURCE_SUFFIXES = (".py", ".ipynb")
-_MARKERS = frozenset({"pyproject.toml", "setup.py", ".git"})
-_NOTABLE = _MARKERS | {".gitignore", "pyvenv.cfg", "conda-meta"}
-_LOOSE_LEVELS = 2
+_SOURCE_SUFFIXES = (".py", ".ipynb")
+_PROJECT_MARKS = frozenset({"pyproject.toml", "setup.py", ".git"})
+ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+_NOTABLE = _PROJECT_MARKS | ENVIRONMENT_MARKS | {".gitignore"}
+_LEVELS_ABOVE_WITHOUT_PROJECT = 2
 
 
 class Listing(NamedTuple):
@@ -34,10 +36,6 @@ def ancestors(path: str) -> tuple[str, ...]:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
-
-
-def folder_of(path: str) -> str:
-    return path if os.path.isdir(path) else os.path.dirname(path)
 
 
 class Layout:
@@ -75,7 +73,7 @@ class Layout:
         return "__init__.py" in self.listing(folder).sources
 
     def is_shared(self, folder: str) -> bool:
-        """Whether it is a home or temporary folder, or above one, and so no project."""
+        """Whether this is a home or temporary folder, or above one. These are never projects."""
         return folder in self._shared or len(ancestors(folder)) == 1
 
     def project_root(self, folder: str) -> str | None:
@@ -91,7 +89,7 @@ class Layout:
         return self._roots[folder]
 
     def _is_root(self, folder: str) -> bool:
-        markers = self.listing(folder).notable & _MARKERS
+        markers = self.listing(folder).notable & _PROJECT_MARKS
         # A subpackage's setup.py builds an extension, or is just a module of that name.
         is_inner = markers == {"setup.py"} and self.is_package(folder)
         return bool(markers) and not (is_inner and self.is_package(os.path.dirname(folder)))
@@ -106,17 +104,12 @@ class Layout:
         return top
 
     def surroundings(self, folder: str) -> list[str]:
-        """The folder and those above it that belong with it, nearest first."""
+        """The folder and its parents, up to the project's root or else a few levels up."""
         chain = ancestors(folder)
         if root := self.project_root(folder):
             return list(chain[: chain.index(root) + 1])
-        last = chain.index(self.top_package(folder) or folder) + _LOOSE_LEVELS
-        found = [folder]
-        for above in chain[1 : last + 1]:
-            if self.is_shared(above):
-                break
-            found.append(above)
-        return found
+        last = chain.index(self.top_package(folder) or folder) + _LEVELS_ABOVE_WITHOUT_PROJECT
+        return [folder, *takewhile(lambda above: not self.is_shared(above), chain[1 : last + 1])]
 
 
 def _list(folder: str) -> Listing:
@@ -130,7 +123,7 @@ def _list(folder: str) -> Listing:
                     notable.add(name)
                 if _is_folder(entry):
                     folders.add(name)
-                elif name.lower().endswith(SOURCE_SUFFIXES):
+                elif name.lower().endswith(_SOURCE_SUFFIXES):
                     sources.add(name)
                 else:
                     continue

@@ -1,13 +1,16 @@
-"""Merge what several programs say about the same code into one finding a place."""
+"""Merge what several programs say about the same code into one finding for each place."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from mxlint.engine.graph import ImportGraph
 from mxlint.engine.other_programs import also_suits
+from mxlint.engine.records import Record
+from mxlint.engine.snapshot import Snapshot
 from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Span, Tunable
 
 _Site = tuple[str, Span]
@@ -26,8 +29,32 @@ _ByProgram = dict[int, list[Finding]]
 """The findings at one site, by the index of their program."""
 
 
+def agreed_findings(
+    files: Sequence[str], programs: Mapping[str, Record], graph: ImportGraph, snapshot: Snapshot
+) -> dict[str, list[Finding]]:
+    """Each file's findings, merged from the file itself and its importers, and no other program."""
+    claimants: dict[str, list[str]] = defaultdict(list)
+    with_findings: set[str] = set()
+    for program, record in programs.items():
+        with_findings.update(record.findings, record.assumed)
+        for path in {*record.findings, *record.assumed, *record.quiet, *record.ran}:
+            claimants[path].append(program)
+    findings = {}
+    for path in with_findings.intersection(files):
+        users = {path}
+        if claimants[path] != [path]:
+            users |= graph.importers([path]) & snapshot.scope(path)
+        claims = [
+            ProgramClaims(programs[name].claims_in(path), programs[name].loaded, name)
+            for name in claimants[path]
+            if name in users
+        ]
+        findings[path] = merge(claims)
+    return findings
+
+
 def merge(programs: Sequence[ProgramClaims]) -> list[Finding]:
-    """Pass the programs in the order of their paths: the first most severe wording is kept."""
+    """`programs` must be sorted by path: of equally severe findings, the first gives the text."""
     called: dict[_Site, _ByProgram] = defaultdict(dict)
     assumed: dict[_Site, _ByProgram] = defaultdict(dict)
     objections: dict[_Site, list[Quiet]] = defaultdict(list)
@@ -38,21 +65,23 @@ def merge(programs: Sequence[ProgramClaims]) -> list[Finding]:
         for quiet in claims.quiet:
             objections[quiet.code, quiet.span].append(quiet)
     merged = [
-        _agreed(by_program, objections[site], programs)
+        _merged_finding(by_program, objections[site], programs)
         for site, by_program in {**assumed, **called}.items()
         if all(quiet.obstacle or quiet.assumption for quiet in objections[site])
     ]
     return sorted(merged, key=lambda finding: (finding.span, finding.code))
 
 
-def _agreed(
+def _merged_finding(
     by_program: _ByProgram, objections: list[Quiet], programs: Sequence[ProgramClaims]
 ) -> Finding:
-    """A fix must suit every program that runs the code."""
+    """One finding for one site. It keeps a fix only if that suits every program."""
     findings = [finding for group in by_program.values() for finding in group]
-    if _disagree([each.fix for each in findings if each.fix], _edits_of(findings)):
-        by_program = {key: list(map(_modest, group)) for key, group in by_program.items()}
-        findings = list(map(_modest, findings))
+    if _edits_conflict(findings):
+        by_program = {
+            key: list(map(_with_modest_edits, group)) for key, group in by_program.items()
+        }
+        findings = list(map(_with_modest_edits, findings))
     findings.sort(key=lambda finding: -finding.severity.rank)
     first = findings[0]
     for finding in findings:
@@ -63,14 +92,14 @@ def _agreed(
     fixes = [finding.fix for finding in findings if finding.fix]
     edits = _edits_of(findings)
     obstacles = [quiet.obstacle for quiet in objections if quiet.obstacle]
-    if not obstacles and _disagree(fixes, edits):
+    if not obstacles and _edits_conflict(findings):
         obstacles = [Note(None, "no fix: the callers of this code need different ones")]
     if obstacles:
         return first._replace(fix=None, notes=(*first.notes, obstacles[0]))
-    rests_on = [Assumption(quiet.assumption) for quiet in objections if quiet.assumption]
-    rests_on[:0] = _assumptions(by_program, edits, programs)
+    rests_on = list(_assumptions(by_program, edits, programs))
+    rests_on += [Assumption(quiet.assumption) for quiet in objections if quiet.assumption]
     for index, other in enumerate(programs):
-        runs_it = any(each.start <= first.span.start < each.end for each in other.claims.ran)
+        runs_it = any(span.start <= first.span.start < span.end for span in other.claims.ran)
         if runs_it and index not in by_program:
             rests_on.append(also_suits(other.path))
     fix = Fix(
@@ -101,26 +130,29 @@ def _assumptions(
         program = programs[index]
         for fix in filter(None, (finding.fix for finding in group)):
             yield from (each._replace(program=program.path) for each in fix.rests_on)
-        # A program has judged only its own edits. Another's are harmless in files it does not use.
+        # Other programs' edits are a risk to this program only in the files that it uses.
         unjudged = set(edits).difference(_edits_of(group))
         if any(edit.span.path in program.files for edit in unjudged):
             yield Assumption(_DIFFERENT_EDITS)
 
 
-def _modest(finding: Finding) -> Finding:
+def _with_modest_edits(finding: Finding) -> Finding:
     fix = finding.fix
     return finding._replace(fix=fix and fix._replace(edits=fix.modest_edits or fix.edits))
 
 
 def _edits_of(findings: Iterable[Finding]) -> tuple[Edit, ...]:
-    return tuple(dict.fromkeys(edit for each in findings if each.fix for edit in each.fix.edits))
+    fixes = (finding.fix for finding in findings if finding.fix)
+    return tuple(dict.fromkeys(edit for fix in fixes for edit in fix.edits))
 
 
-def _disagree(fixes: list[Fix], edits: tuple[Edit, ...]) -> bool:
-    for left, right in pairwise(sorted(edits)):
+def _edits_conflict(findings: list[Finding]) -> bool:
+    """Whether two edits overlap that do not come from one and the same fix."""
+    fixes = [finding.fix for finding in findings if finding.fix]
+    for left, right in pairwise(sorted(_edits_of(findings))):
         overlap = left.span.path == right.span.path and right.span.start < left.span.end
-        if (overlap or left.span == right.span) and not any(
-            left in fix.edits and right in fix.edits for fix in fixes
-        ):
-            return True
+        if overlap or left.span == right.span:
+            has_both = (left in fix.edits and right in fix.edits for fix in fixes)
+            if not any(has_both):
+                return True
     return False

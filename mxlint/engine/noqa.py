@@ -7,10 +7,10 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-# Compiled only for a text that holds a directive.
-_TOKEN = r"""(?x) (?P<comment>\#.*) | \\\n
-    | '''(?:[^'\\]|\\[\s\S]|'(?!''))*(?:''')? | \"\"\"(?:[^"\\]|\\[\s\S]|"(?!""))*(?:\"\"\")?
-    | '(?:[^'\\\n]|\\[\s\S])*'? | "(?:[^"\\\n]|\\[\s\S])*"? | (?P<newline>\n)"""
+from mxlint.source.text import LITERAL
+
+# These patterns are not compiled here, because most files have no `noqa` comment.
+_TOKEN = rf"(?s){LITERAL.pattern}|\\\n|\n"
 _DIRECTIVE = (
     r"(?i)#[ \t]*(?P<file>(?:mxlint|flake8)[ \t]*[:=][ \t]*)?noqa\b"
     r"(?:[ \t]*:[ \t]*(?P<codes>(?:[A-Z]+[0-9]+\b[, \t]*)+))?"
@@ -21,10 +21,7 @@ class Directive(NamedTuple):
     start: int
     end: int
     codes: tuple[str, ...]
-    """Codes or prefixes. With none, it hides everything."""
-
-    def hides(self, code: str) -> bool:
-        return not self.codes or code.startswith(self.codes)
+    """Codes or prefixes. A directive without any hides every code."""
 
 
 class Suppressions:
@@ -34,7 +31,7 @@ class Suppressions:
         self._whole_file: list[Directive] = []
         self._by_line: dict[int, list[Directive]] = {}
         self._line_ends: list[int] = []
-        """A backslash or a string that goes on over several lines joins them into one."""
+        """Lines that are joined by a backslash or a multi-line string count as one line."""
         self._used: set[tuple[Directive, str]] = set()
         if "noqa" in text.lower():
             self._read(text)
@@ -42,9 +39,9 @@ class Suppressions:
     def _read(self, text: str) -> None:
         directives = re.compile(_DIRECTIVE)
         for token in re.finditer(_TOKEN, text):
-            if token["newline"]:
+            if token[0] == "\n":
                 self._line_ends.append(token.start())
-            elif token["comment"]:
+            elif token[0].startswith("#"):
                 for match in directives.finditer(text, *token.span()):
                     codes = tuple(re.findall(r"\w+", (match["codes"] or "").upper()))
                     end = match.start() + len(match[0].rstrip(", \t"))
@@ -61,11 +58,14 @@ class Suppressions:
         return any(code in directive.codes for directive in self._at(offset))
 
     def hides(self, code: str, offset: int) -> bool:
-        hiding = [each for each in self._at(offset) if each.hides(code)]
-        self._used.update(
-            (each, named) for each in hiding for named in each.codes if code.startswith(named)
-        )
-        return bool(hiding)
+        """Whether a directive hides the code at this offset. Those that do are marked as used."""
+        is_hidden = False
+        for directive in self._at(offset):
+            prefixes = [prefix for prefix in directive.codes if code.startswith(prefix)]
+            self._used.update((directive, prefix) for prefix in prefixes)
+            if prefixes or not directive.codes:
+                is_hidden = True
+        return is_hidden
 
     def unused(self) -> Iterator[tuple[Directive, str]]:
         """Each of mxlint's codes that has hidden nothing so far, with its directive."""

@@ -1,4 +1,4 @@
-"""Programs that run code which a fix edits, and that had no say in the fix."""
+"""Extend an unsafe fix's assumptions to the other programs that run the code it edits."""
 
 from __future__ import annotations
 
@@ -18,16 +18,16 @@ def also_suits(program: str) -> Assumption:
 
 
 def with_other_programs(finding: Finding, programs: Mapping[str, Record]) -> Finding:
-    """What an unsafe fix assumes of its own program, it assumes of all that run its edits."""
+    """The finding, whose fix, if unsafe, also assumes that it suits each of those programs."""
     fix = finding.fix
     if fix is None or fix.safety == "safe":
         return finding
-    heard = {finding.span.path, finding.script, *(each.program for each in fix.rests_on)}
+    consulted = {finding.span.path, finding.script, *(each.program for each in fix.rests_on)}
     edited = [edit.span for edit in fix.edits if not _only_defines(edit)]
     others = [
         also_suits(path)
         for path, record in sorted(programs.items())
-        if path not in heard and any(_runs(record, span) for span in edited)
+        if path not in consulted and any(_runs(record, span) for span in edited)
     ]
     return finding._replace(fix=fix._replace(rests_on=(*fix.rests_on, *others)))
 
@@ -38,5 +38,5 @@ def _only_defines(edit: Edit) -> bool:
 
 
 def _runs(record: Record, span: Span) -> bool:
-    stretches = (record.ran or {}).get(span.path, ())
+    stretches = record.ran.get(span.path, ())
     return any(start <= span.start <= end for start, end in stretches)

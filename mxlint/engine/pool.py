@@ -33,19 +33,10 @@ class Death(NamedTuple):
 def core_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
-    return min(os.cpu_count() or 1, 60)  # Windows cannot wait on more.
+    return min(os.cpu_count() or 1, 60)  # Windows cannot wait on more processes at once.
 
 
-def _collect_between_items() -> None:
-    """Trees live long, and the collector would walk them again and again; so it is off.
-
-    Between items all that an analysis made is garbage, and young: one pass frees it.
-    """
-    if _is_full():
-        gc.collect(0)
-
-
-def _is_full() -> bool:
+def _has_much_garbage() -> bool:
     return gc.get_count()[0] > _OBJECTS_PER_COLLECTION
 
 
@@ -57,14 +48,16 @@ def run_all(
 ) -> Iterator[tuple[Item, Answer | Death]]:
     """Yield results as they come. With one worker, or no way to start any, work in this process.
 
-    With `meanwhile`, even one worker is a process of its own, and this one calls it as it waits.
+    With `meanwhile`, at least one worker is started, and this process calls it while it waits.
     """
     waiting = list(reversed(items))
     if workers > 1 or meanwhile:
         yield from _run_in_workers(work, waiting, max(workers, 1), meanwhile)
     while waiting:
         item = waiting.pop()
-        _collect_between_items()
+        # Automatic collection is off. The last item's garbage is all in the youngest generation.
+        if _has_much_garbage():
+            gc.collect(0)
         yield item, work(item)
 
 
@@ -92,7 +85,7 @@ def _run_in_workers(
 
     try:
         while True:
-            with contextlib.suppress(OSError):  # Out of processes: go on with those there are.
+            with contextlib.suppress(OSError):  # If no more can start, use the running ones.
                 while waiting and len(busy) < count:
                     ours, theirs = context.Pipe()
                     inherited = [*processes, ours] if FORKS else []
@@ -150,5 +143,5 @@ def _serve(work: Callable[[Any], Any], connection: Connection, inherited: list[C
     with contextlib.suppress(EOFError, ConnectionError), without_collector():
         while True:
             answer = work(connection.recv())
-            # A new process takes over from a full one, which is cheaper than collecting garbage.
-            connection.send((answer, _is_full()))
+            # A worker with much garbage is replaced, which is cheaper than collecting it.
+            connection.send((answer, _has_much_garbage()))

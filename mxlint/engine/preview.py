@@ -19,7 +19,7 @@ class EarlierTexts:
         self._texts: dict[str, dict[str, str]] = {}
 
     def moved(self, document: Document, records: Mapping[str, Record]) -> dict[str, Record]:
-        """The records' claims about the document, at today's offsets and without fixes."""
+        """The records' claims about the document, moved to its new offsets and without fixes."""
         path = document.path
         wanted = {record.loaded[path] for record in records.values() if path in record.loaded}
         texts = {
@@ -42,7 +42,7 @@ def _common_length(first: str, second: str) -> int:
 
 
 class _Change:
-    """Two texts of a file, taken to differ in one stretch."""
+    """An edit to a file, seen as one changed stretch between a common start and a common end."""
 
     def __init__(self, path: str, old: str, new: str) -> None:
         self._path = path
@@ -54,25 +54,27 @@ class _Change:
         """Claims inside the changed stretch are dropped."""
         claims = record.claims_in(self._path)
         quiet = [
-            each._replace(span=span) for each in claims.quiet if (span := self._span(each.span))
+            each._replace(span=span)
+            for each in claims.quiet
+            if (span := self._moved_span(each.span))
         ]
         return record._replace(
-            findings=by_path(self._findings(claims.findings)),
-            assumed=by_path(self._findings(claims.assumed)),
+            findings=by_path(self._moved_findings(claims.findings)),
+            assumed=by_path(self._moved_findings(claims.assumed)),
             quiet=by_path(quiet),
         )
 
-    def _findings(self, findings: tuple[Finding, ...]) -> list[Finding]:
+    def _moved_findings(self, findings: tuple[Finding, ...]) -> list[Finding]:
         return [
-            each._replace(span=span, notes=tuple(map(self._note, each.notes)), fix=None)
+            each._replace(span=span, notes=tuple(map(self._moved_note, each.notes)), fix=None)
             for each in findings
-            if (span := self._span(each.span))
+            if (span := self._moved_span(each.span))
         ]
 
-    def _note(self, note: Note) -> Note:
-        return note._replace(span=note.span and self._span(note.span))
+    def _moved_note(self, note: Note) -> Note:
+        return note._replace(span=note.span and self._moved_span(note.span))
 
-    def _span(self, span: Span) -> Span | None:
+    def _moved_span(self, span: Span) -> Span | None:
         if span.path != self._path or span.end <= self._start:
             return span
         if span.start >= self._end:

@@ -28,44 +28,47 @@ def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[R
     errors: dict[str, str] = {}
     for rule in rules:
         try:
-            said = [(each, each.claim(rule, program)) for each in rule.check(program)]
+            results = [(each, each.claim(rule, program)) for each in rule.check(program)]
             if other_version:
-                quiet += _version_doubts(rule, [claim for _, claim in said], other_version)
+                quiet += _version_assumptions(rule, [claim for _, claim in results], other_version)
         except Exception as error:
             errors[rule.code] = f"internal error in rule {rule.code} on {entry.path}: {error!r}"
             continue
-        for statement, claim in said:
+        for result, claim in results:
             if isinstance(claim, Quiet):
                 quiet.append(claim)
             else:
-                (assumed if statement.is_assumed else findings).append(claim)
+                (assumed if result.is_assumed else findings).append(claim)
     return Claims(
-        _unique(findings),
-        _unique(assumed),
-        _unique(quiet),
+        _deduplicated(findings),
+        _deduplicated(assumed),
+        _deduplicated(quiet),
         tuple(errors.values()),
         tuple(errors),
         ran=_code_run(program),
     )
 
 
-def _version_doubts(rule: Rule, claims: list[Finding | Quiet], other: Program) -> list[Quiet]:
-    """Where the version is open, a fix is safe only if the other one gets the same safe fix."""
-    safe = [e for e in claims if isinstance(e, Finding) and e.fix and e.fix.safety == "safe"]
+def _version_assumptions(rule: Rule, claims: list[Finding | Quiet], other: Program) -> list[Quiet]:
+    """Make each safe fix unsafe that differs in `other`: the program on the other MXNet version."""
+    findings = [claim for claim in claims if isinstance(claim, Finding)]
+    safe = [finding for finding in findings if finding.fix and finding.fix.safety == "safe"]
     if not safe:
         return []
-    there = (each.claim(rule, other) for each in rule.check(other))
-    fixes = {_rewrite(each) for each in there if isinstance(each, Finding)}
+    other_claims = (result.claim(rule, other) for result in rule.check(other))
+    other_fixes = {_place_and_fix(claim) for claim in other_claims if isinstance(claim, Finding)}
+    differing = [finding for finding in safe if _place_and_fix(finding) not in other_fixes]
     guess = "1.x" if other.version >= (2, 0) else "2.0"
     assumption = f"the program runs on MXNet {guess}; set `mxnet-version` to say so"
-    return [Quiet(e.code, e.span, None, assumption) for e in safe if _rewrite(e) not in fixes]
+    return [Quiet(finding.code, finding.span, None, assumption) for finding in differing]
 
 
-def _rewrite(finding: Finding) -> tuple[Span, Fix | None]:
+def _place_and_fix(finding: Finding) -> tuple[Span, Fix | None]:
     return finding.span, finding.fix and finding.fix._replace(affected=())
 
 
 def _code_run(program: Program) -> tuple[Span, ...]:
+    """The functions that the program calls, and the top-level statements of its imports."""
     called: list[tree.Node] = [
         call.function.node
         for call in program.calls
@@ -81,5 +84,5 @@ def _code_run(program: Program) -> tuple[Span, ...]:
     return tuple(Span(each.module.path, each.start, each.end) for each in dict.fromkeys(called))
 
 
-def _unique(items: list[_T]) -> tuple[_T, ...]:
+def _deduplicated(items: list[_T]) -> tuple[_T, ...]:
     return tuple(dict.fromkeys(items))

@@ -42,12 +42,12 @@ class Record(NamedTuple):
     quiet: dict[str, _Rows]
     errors: Sequence[str]
     failed_codes: Sequence[str]
+    ran: dict[str, _Rows]
+    """For each file, the start and end offsets of the code that the program runs."""
     skipped: str | None = None
-    ran: dict[str, _Rows] | None = None
-    """For each file, the start and end of what `Claims.ran` lists."""
 
     def holds(self, snapshot: Snapshot) -> bool:
-        """Whether running the program again would get the same answers, and so the same claims."""
+        """Whether the program's files and imports are unchanged, so that its claims still stand."""
         resolve, submodule = snapshot.resolver.resolve, snapshot.resolver.submodule
         return (
             all(snapshot.facts(path).digest == digest for path, digest in self.loaded.items())
@@ -60,7 +60,7 @@ class Record(NamedTuple):
             tuple(map(finding_from, self.findings.get(path, ()))),
             tuple(map(finding_from, self.assumed.get(path, ()))),
             tuple(map(_quiet, self.quiet.get(path, ()))),
-            ran=tuple(Span(path, *ends) for ends in (self.ran or {}).get(path, ())),
+            ran=tuple(Span(path, *ends) for ends in self.ran.get(path, ())),
         )
 
 

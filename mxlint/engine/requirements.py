@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from mxlint.engine.textfiles import read_if_present
+from mxlint.engine.textfiles import names_in, read_if_present
 
 _FILE = r".*requirements.*\.(txt|in)|environment.*\.ya?ml|pyproject\.toml|setup\.(py|cfg)|Pipfile"
 DISTRIBUTION = r"mxnet(?:[-_](?:cu\d+\w*?|mkl|native|gpu|cpu))*"
@@ -28,10 +28,7 @@ Version = tuple[int, int]
 
 def required_version(folder: str) -> Version | None:
     """The oldest version that the folder's requirement files pin or cap MXNet at."""
-    try:
-        names = sorted(name for name in os.listdir(folder) if re.fullmatch(_FILE, name))
-    except OSError:
-        return None
+    names = [name for name in names_in(folder) if re.fullmatch(_FILE, name)]
     versions = []
     for name in names:
         text = read_if_present(os.path.join(folder, name))
@@ -44,7 +41,7 @@ def required_version(folder: str) -> Version | None:
 
 
 def _newest_allowed(written: str) -> Version | None:
-    """None if both 1.9 and 2.0 are allowed: a lower bound alone says nothing."""
+    """The newest release that a requirement allows; None if it allows both 1.9 and 2.0."""
     from packaging.specifiers import SpecifierSet
     from packaging.version import parse
 
@@ -52,7 +49,7 @@ def _newest_allowed(written: str) -> Version | None:
     # A pin may name a post-release or a nightly build.
     named = [text for operator, text in clauses if operator in ("==", ">=") and "*" not in text]
     try:
-        specifiers = SpecifierSet(",".join(_standard(*clause) for clause in clauses))
+        specifiers = SpecifierSet(",".join(_as_pep440(*clause) for clause in clauses))
         releases = map(parse, [*_RELEASES.split(), *named])
         allowed = {(each.major, each.minor) for each in specifiers.filter(releases, True)}
     except ValueError:
@@ -60,8 +57,8 @@ def _newest_allowed(written: str) -> Version | None:
     return None if allowed >= {(1, 9), (2, 0)} else max(allowed, default=None)
 
 
-def _standard(operator: str, version: str) -> str:
-    """A clause of conda or Poetry as PEP 440 spells it."""
+def _as_pep440(operator: str, version: str) -> str:
+    """Translate a clause of conda or Poetry: `^1.5` becomes `>=1.5,==1.*`."""
     numbers = version.rstrip(".*").split(".")
     if operator in ("^", "~"):
         series = ".".join(numbers[: 1 if operator == "^" else 2])

@@ -14,8 +14,8 @@ MXNET_PACKAGES = frozenset(
     | {"mxboard", "mxfusion"}
 )
 SOURCE_FOLDER = "src"
-"""Its modules can be imported from anywhere in the project."""
-# A file of one of these names means the library, unless it lies right beside a script.
+"""The modules in this folder can be imported from anywhere in the project."""
+# An import of one of these means the library, unless a file of that name is beside the script.
 _LIBRARIES = sys.stdlib_module_names | {
     *("cv2", "decord", "horovod", "jax", "keras", "matplotlib", "numpy", "onnx", "pandas", "PIL"),
     *("scipy", "sklearn", "tensorflow", "torch", "torchvision", "tqdm", "tvm", "yaml"),
@@ -26,7 +26,7 @@ class _SearchPath(NamedTuple):
     certain: list[str]
     """The folders that surely are on the importer's `sys.path`."""
     likely: list[str]
-    """All that may be."""
+    """The folders that may be on it, best first."""
     tops: dict[str, list[str]]
     """What a top-level name may mean on this path, best first. Filled in when asked."""
 
@@ -50,8 +50,7 @@ class Resolver:
     def resolve(self, importer: str, name: str, level: int) -> str | None:
         key = importer, name, level
         if key not in self._answers:
-            find = self._relative(*key) if level else self._absolute(importer, name)
-            self._answers[key] = find
+            self._answers[key] = self._relative(*key) if level else self._absolute(importer, name)
         return self._answers[key]
 
     def submodule(self, package: str, name: str) -> str | None:
@@ -76,7 +75,7 @@ class Resolver:
         if parts[0] == "mxnet":
             return None
         namespace = None
-        for top in self._tops(importer, parts[0]):
+        for top in self._top_level_candidates(importer, parts[0]):
             found = self._descend(top, parts[1:])
             if not found or (found == importer and not found.endswith("__init__.py")):
                 continue
@@ -86,7 +85,7 @@ class Resolver:
                 namespace = namespace or found
         return namespace
 
-    def _tops(self, importer: str, name: str) -> list[str]:
+    def _top_level_candidates(self, importer: str, name: str) -> list[str]:
         if importer not in self._importers:
             self._importers[importer] = self._search_path(importer)
         certain, likely, tops = self._importers[importer]
@@ -111,7 +110,7 @@ class Resolver:
         return self._searches[key]
 
     def _added_folder(self, edit: str, around: list[str]) -> str | None:
-        """A relative entry starts at the working directory, which may be any folder around."""
+        """The folder that a `sys.path` entry means, if it is relative to any folder `around`."""
         for start in around:
             folder = os.path.normpath(os.path.join(start, edit))
             is_allowed = not os.path.isabs(edit) or is_within(folder, around[-1])
@@ -129,7 +128,7 @@ class Resolver:
         listing = self._layout.listing(folder)
 
         def located(entry: str) -> str:
-            # Following links to their end keeps a loop of them from making endless new paths.
+            # Resolve links, or a link to a parent folder would give endless new paths.
             path = os.path.join(folder, entry)
             return os.path.realpath(path) if entry in listing.links else path
 

@@ -61,21 +61,23 @@ def imports_in(text: str) -> list[ScannedImport]:
         if (before := _BEFORE.search(line)) and (after := _AFTER.match(text, keyword.end())):
             listed = re.sub(r"#.*", "", after["wrapped"] or after["plain"] or "")
             matches = map(_DOTTED.match, listed.split(","))
-            names = tuple(_squeezed(match[1]) for match in matches if match)
+            names = tuple(_without_spaces(match[1]) for match in matches if match)
             if before["dots"] is None:
                 found.extend((0, name, None) for name in names)
             else:
-                found.append((before["dots"].count("."), _squeezed(before["name"] or ""), names))
+                found.append(
+                    (before["dots"].count("."), _without_spaces(before["name"] or ""), names)
+                )
     return list(dict.fromkeys(found))
 
 
 def imports_in_bytes(data: bytes) -> list[ScannedImport]:
-    """What a file may import that cannot be decoded, or a notebook whose JSON is broken."""
+    """The likely imports of a file that cannot be decoded, or of a notebook with broken JSON."""
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     return imports_in(re.sub(r'\\n|["\r]', "\n", text))
 
 
-def _squeezed(name: str) -> str:
+def _without_spaces(name: str) -> str:
     return "".join(name.split())
 
 
@@ -87,7 +89,7 @@ def path_edits_in(text: str) -> list[str]:
     folders = []
     for edit in islice(_PATH_EDIT.finditer(text), _MOST_PATH_EDITS):
         for expression in _expressions(text, edit.end()):
-            folders.append(_folder(_expanded(expression, text)))
+            folders.append(_folder_meant_by(_with_variables_expanded(expression, text)))
     return list(dict.fromkeys(folders))
 
 
@@ -106,8 +108,8 @@ def _expressions(text: str, start: int) -> Iterator[str]:
             begin = offset + 1
 
 
-def _expanded(expression: str, text: str) -> str:
-    """Replace variables by what is assigned to them."""
+def _with_variables_expanded(expression: str, text: str) -> str:
+    """Replace each variable by the expression assigned to it, up to three levels deep."""
 
     def value(name: re.Match[str]) -> str:
         assigned = name[1] and re.search(rf"(?m)^[ \t]*{name[1]}[ \t]*=(?!=)", text)
@@ -119,7 +121,8 @@ def _expanded(expression: str, text: str) -> str:
     return expression
 
 
-def _folder(expression: str) -> str:
+def _folder_meant_by(expression: str) -> str:
+    """Guess the folder: `join(dirname(__file__), '..', 'lib')` gives `./../lib`."""
     steps = sum(int(index or 0) + 1 for index in _STEP_UP.findall(expression))
     steps -= "__file__" in expression
     parts = [

@@ -24,7 +24,7 @@ StageProgress = Callable[[str, int, int], None]
 
 # Starting a worker process pays off from this many characters of source.
 _WORK_PER_PROCESS = 30_000 if FORKS else 300_000
-# A short program still runs the code that it imports.
+# Added to each program's size, to allow for the code that it imports.
 _IMPORTED_WORK = 15_000
 _LARGE_ITEM = 50_000
 _SKIMMING_SPEEDUP = 8
@@ -54,14 +54,17 @@ class Scheduler:
     def run(
         self, snapshot: Snapshot, files: Mapping[str, str], jobs: Iterable[Job]
     ) -> tuple[dict[str, list[Problem]], dict[Job, Record], list[str]]:
-        """Give the problems of `files`, each read as its value says, the records, and errors."""
-        known = {job: self._known_record(job, snapshot) for job in jobs}
+        """Read `files` and run `jobs`. Returns each file's problems, the records, and errors.
+
+        `files` maps each path to "parsed", or to "skimmed" for a syntax check alone.
+        """
+        known = {job: self._current_record(job, snapshot) for job in jobs}
         if known:
-            # Not sooner: a project without MXNet gets no cache folder.
+            # Only now, because a project without MXNet should get no cache folder.
             self._cache.create()
         stale = [job for job, record in known.items() if record is None]
-        ways = {**files, **{job.path: "parsed" for job in stale}}
-        unread = [task for task in ways.items() if self._problems(*task, snapshot) is None]
+        modes = {**files, **{job.path: "parsed" for job in stale}}
+        unread = [task for task in modes.items() if self._problems(*task, snapshot) is None]
         errors = self._read(unread, snapshot) if unread else []
         records = {job: record for job, record in known.items() if record}
         if stale:
@@ -72,12 +75,13 @@ class Scheduler:
         return problems, records, errors
 
     def _problems(self, path: str, how: str, snapshot: Snapshot) -> list[Problem] | None:
+        """What is unreadable in the file; None if it has not been read in this way yet."""
         facts = snapshot.facts(path)
-        digest, problems = self._crashed.get(path, (None, None))
-        return problems if digest == facts.digest else facts.problems.get(how)
+        crashed_digest, crash = self._crashed.get(path, (None, None))
+        return crash if crashed_digest == facts.digest else facts.problems.get(how)
 
     def last_record(self, job: Job) -> Record | None:
-        """What the program gave when it last ran, which may be out of date."""
+        """The record of the program's last analysis, which may be out of date."""
         if job not in self._records and (record := self._stored_record(job)):
             self._records[job] = record
         return self._records.get(job)
@@ -86,7 +90,7 @@ class Scheduler:
         data = self._cache.get(repr(job), own_version())
         return Record(*json.loads(data)) if data else None
 
-    def _known_record(self, job: Job, snapshot: Snapshot) -> Record | None:
+    def _current_record(self, job: Job, snapshot: Snapshot) -> Record | None:
         record = self._records.get(job)
         if record and self._confirmed.get(job) is snapshot:
             return record
@@ -106,13 +110,13 @@ class Scheduler:
         meanwhile = None
         if FORKS and any(how == "parsed" for _, how in tasks):
             if self._jobs > 1 and "mxlint.rule" not in sys.modules:
-                # After an edit, importing is much of the work. A worker imports LibCST meanwhile.
+                # Imports are slow, so import the rules here while a worker imports LibCST.
                 meanwhile = _import_rules
             else:
-                # The workers of both stages inherit it.
+                # Import LibCST once here, and every forked worker inherits it.
                 importlib.import_module("mxlint.source.lower")
         errors = []
-        for (path, how), reading in self._spread("Reading", worker.read, costs, meanwhile):
+        for (path, how), reading in self._run_stage("Reading", worker.read, costs, meanwhile):
             facts = snapshot.facts(path)
             if isinstance(reading, Death):
                 cause = f"the parser crashed on this file ({reading.cause})"
@@ -130,21 +134,21 @@ class Scheduler:
         return sorted(errors)
 
     def _analyse(self, jobs: Sequence[Job], snapshot: Snapshot) -> Iterator[tuple[Job, Record]]:
-        # Once here, rather than once in each forked worker.
+        # Import the rules once here, rather than in each forked worker.
         _import_rules()
         costs = {job: snapshot.facts(job.path).size + _IMPORTED_WORK for job in jobs}
-        for job, record in self._spread("Analysing", self._worker(snapshot).analyse, costs):
+        for job, record in self._run_stage("Analysing", self._worker(snapshot).analyse, costs):
             if isinstance(record, Death):
                 error = f"internal error: the analysis of {job.path} died ({record.cause})"
-                yield job, Record({}, [], [], {}, {}, {}, [error], job.codes)
+                yield job, Record({}, [], [], {}, {}, {}, [error], job.codes, {})
                 continue
             for path, digest in record.loaded.items():
                 snapshot.confirm(path, digest)
             # A worker process may have read folders that this one has not.
             snapshot.is_outdated |= not record.holds(snapshot)
             self._records[job], self._confirmed[job] = record, snapshot
-            passing = snapshot.unsaved | self._crashed.keys()
-            if not record.errors and passing.isdisjoint(record.loaded):
+            temporary = snapshot.unsaved | self._crashed.keys()
+            if not record.errors and temporary.isdisjoint(record.loaded):
                 self._cache.put(repr(job), own_version(), json.dumps(record).encode())
             yield job, record
 
@@ -154,7 +158,7 @@ class Scheduler:
         self._trees = self._trees or Trees(self._cache)
         return Worker(snapshot, self._trees)
 
-    def _spread(
+    def _run_stage(
         self,
         stage: str,
         work: Callable[[Item], Answer],

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from mxlint.engine.environments import installed_version
 from mxlint.engine.errors import UsageError, suggestion
-from mxlint.engine.layout import Layout, ancestors, folder_of
+from mxlint.engine.layout import Layout, ancestors
 from mxlint.engine.requirements import required_version
 from mxlint.engine.textfiles import read_if_present, read_text
 from mxlint.findings import Severity
 
 OUTPUT_FORMATS = ("full", "concise", "json", "sarif", "github")
+_TABLE_SPELLINGS = ("tool.mxlint", "tools.mxlint", "mxlint.mxlint")
 _SECTION = r"(?im)^[ \t]*\[[ \t]*(?:tool[:.])?mxlint\b"
 
 
@@ -43,9 +44,9 @@ class Settings(NamedTuple):
     """The lowest severity that makes `check` exit with 1."""
     no_cache: bool = False
     config: str | None = None
-    """The settings file that was asked for, which then holds for every project."""
+    """The file given with `--config`. It applies to every project."""
     flags: tuple[tuple[str, Any], ...] = ()
-    """What the caller overrode. It also holds for files of other projects."""
+    """The settings that the caller overrode. They apply to files of other projects too."""
     error: str | None = None
     """Why the project's settings cannot be used. The other fields then hold only the flags."""
 
@@ -60,7 +61,7 @@ class Settings(NamedTuple):
 def load_settings(
     start: str | os.PathLike[str] = ".", *, config: str | None = None, **flags: object
 ) -> Settings:
-    """The settings for the file or folder `start`. Raises UsageError. See `starting_settings`."""
+    """Like `starting_settings`, but also raises UsageError for a bad settings file."""
     settings = starting_settings(start, config=config, **flags)
     if settings.error:
         raise UsageError(settings.error)
@@ -73,12 +74,14 @@ def starting_settings(
     """The settings of a run that may span projects. Raises UsageError only for a bad flag.
 
     `flags` are settings by their Python names, such as `select=["MX1"]`, `mxnet_version="1.9"`
-    or `no_cache=True`; None means not given.
+    or `no_cache=True`; None means not set_flags.
     """
-    given = {name: value for name, value in flags.items() if value is not None}
-    checked = _validated(given, os.getcwd(), lambda key: f"--{key}")
+    set_flags = {name: value for name, value in flags.items() if value is not None}
+    checked = _validated(set_flags, os.getcwd(), lambda key: f"--{key}")
     config = config and os.path.abspath(config)
-    return settings_at(folder_of(os.path.abspath(start)), Layout(), config, tuple(checked.items()))
+    path = os.path.abspath(start)
+    folder = path if os.path.isdir(path) else os.path.dirname(path)
+    return settings_at(folder, Layout(), config, tuple(checked.items()))
 
 
 def settings_at(
@@ -86,8 +89,9 @@ def settings_at(
 ) -> Settings:
     project = layout.project_root(folder)
     top = layout.top_package(folder)
-    beside = top and os.path.dirname(top)
-    root = project or (beside if beside and not layout.is_shared(beside) else top or folder)
+    root = project or top or folder
+    if not project and top and not layout.is_shared(os.path.dirname(top)):
+        root = os.path.dirname(top)
     try:
         file, table = (config, _named_table(config)) if config else _nearest_table(folder, layout)
         values = _validated(table, os.path.dirname(file or ""), lambda key: f"{file}: {key}")
@@ -109,11 +113,8 @@ def misplaced_settings(settings: Settings) -> list[str]:
     for name in ("setup.cfg", "tox.ini", ".flake8", "mxlint.toml", ".mxlint.toml"):
         path = os.path.join(settings.root, name)
         text = read_if_present(path)
-        if (
-            text
-            and path != settings.config
-            and (name.endswith(".toml") or re.search(_SECTION, text))
-        ):
+        has_settings = text and (name.endswith(".toml") or re.search(_SECTION, text))
+        if has_settings and path != settings.config:
             warnings.append(
                 f"{path}: mxlint does not read its settings here; "
                 "move them to [tool.mxlint] in pyproject.toml"
@@ -143,10 +144,10 @@ def _named_table(path: str) -> Mapping[str, object]:
 
 def _own_table(document: Mapping[str, Any], path: str) -> Mapping[str, object]:
     for name, tools in document.items():
-        for tool in ["mxlint"] if name == "mxlint" else tools if isinstance(tools, dict) else ():
-            is_misplaced = name.lower() in ("tool", "tools", "mxlint") and tool.lower() == "mxlint"
-            if is_misplaced and (name, tool) != ("tool", "mxlint"):
-                raise UsageError(f"{path}: the settings' table must be spelled [tool.mxlint]")
+        headers = [f"{name}.{tool}" for tool in tools] if isinstance(tools, dict) else []
+        spellings = {header for header in headers if header.lower() in _TABLE_SPELLINGS}
+        if name == "mxlint" or spellings - {"tool.mxlint"}:
+            raise UsageError(f"{path}: the settings' table must be spelled [tool.mxlint]")
     tools = document.get("tool")
     table = tools.get("mxlint", {}) if isinstance(tools, dict) else {}
     if not isinstance(table, dict):
@@ -206,7 +207,7 @@ def _codes(value: object) -> tuple[str, ...]:
 
 
 def _pattern(text: str) -> str:
-    """Also as Windows and shells spell paths."""
+    """Turn `.\\a\\b` or `./a/b` into the pattern `/a/b`."""
     text = text.strip().replace("\\", "/")
     return text[1:] if text.startswith("./") else text
 
@@ -236,7 +237,8 @@ def _version(value: object) -> tuple[int, int]:
     if not match:
         raise ValueError('an MXNet version such as "1.9" or "2.0"')
     major, minor = int(match[1]), match[2] or ""
-    return major, int(minor) if minor.isdigit() else 9 if major == 1 else 0
+    newest_minor = 9 if major == 1 else 0
+    return major, int(minor) if minor.isdigit() else newest_minor
 
 
 def _device(value: object) -> str | None:
@@ -282,5 +284,5 @@ _READERS: dict[str, Callable[[object], object]] = {
     "fail-on": _severity,
     "no-cache": _boolean,
 }
-# What ruff and flake8 call these.
+# The names that ruff and flake8 use, with mxlint's name for the same setting.
 _KNOWN_ELSEWHERE = {"target-version": "mxnet-version", "extend-ignore": "ignore"}

@@ -44,7 +44,7 @@ def open_document(path: str, content: Override | None = None) -> Document | Unre
         return read_document(path, content)
 
     try:
-        # Each cell's syntax check needs a deep stack: make one for them all.
+        # Each cell's syntax check needs a deep stack, so start one such thread for all cells.
         return run_deep(read) if is_notebook_path(path) else read()
     except Unreadable as error:
         return error.with_traceback(None)
@@ -59,7 +59,7 @@ class Snapshot:
         self._facts: dict[str, Facts] = {}
         self._graphs: dict[frozenset[frozenset[str]], ImportGraph] = {}
         self._searches: dict[frozenset[str], ImporterSearch] = {}
-        self._room = _NOTEBOOK_CHARACTERS_KEPT
+        self._notebook_room = _NOTEBOOK_CHARACTERS_KEPT
         layout = self._layout = Layout()
         self.discovery = Discovery(layout, settings)
         self.resolver = Resolver(layout, self._path_edits)
@@ -68,7 +68,7 @@ class Snapshot:
         self.is_outdated = False
         """A file turned out to have changed since it was first looked at."""
 
-    def differs(self, overrides: Mapping[str, Document | Unreadable]) -> set[str]:
+    def differing_paths(self, overrides: Mapping[str, Document | Unreadable]) -> set[str]:
         return {
             path
             for path, document in overrides.items()
@@ -76,8 +76,8 @@ class Snapshot:
         }
 
     def lay_over(self, overrides: Mapping[str, Document | Unreadable]) -> None:
-        """Text that differs from the disk's must be laid over before anything else is asked."""
-        for path in self.differs(overrides):
+        """Use the overrides in place of the files on disk. Call this before any other method."""
+        for path in self.differing_paths(overrides):
             self.unsaved.add(path)
             self._facts[path] = facts_of(path, overrides[path], None)
         self._documents.update(overrides)
@@ -88,20 +88,20 @@ class Snapshot:
             known_stamp, facts = self._index.get(path)
             if facts is None or stamp is None or stamp != known_stamp:
                 document = open_document(path)
-                self._keep_if_costly(document)
+                self._keep_if_notebook(document)
                 facts = facts_of(path, document, facts)
                 self._index.put(path, stamp, facts)
             self._facts[path] = facts
         return self._facts[path]
 
-    def _keep_if_costly(self, document: Document | Unreadable) -> None:
-        """Reading a notebook parses its cells, but its outputs can make it large."""
-        if isinstance(document, Document) and document.is_notebook and self._room > 0:
-            self._room -= len(document.raw)
+    def _keep_if_notebook(self, document: Document | Unreadable) -> None:
+        """Notebooks are slow to read again, so keep them, up to a limit on their total size."""
+        if isinstance(document, Document) and document.is_notebook and self._notebook_room > 0:
+            self._notebook_room -= len(document.raw)
             self._documents.setdefault(document.path, document)
 
     def read(self, path: str) -> Document | Unreadable:
-        """Like `document`, without keeping it."""
+        """The file's document. Unlike `document`, this does not keep it in memory."""
         return self._documents.get(path) or open_document(path)
 
     def document(self, path: str) -> Document | Unreadable:
@@ -111,7 +111,7 @@ class Snapshot:
         return self._documents[path]
 
     def confirm(self, path: str, digest: str) -> None:
-        """Note the digest that a later reading of the file gave."""
+        """Mark the snapshot as outdated if a later read of the file gave another digest."""
         if digest != self.facts(path).digest:
             self._index.forget(path)
             self.is_outdated = True
@@ -127,14 +127,14 @@ class Snapshot:
         return Place(span.path, *start[:2], *end[:2], start.cell, source, file_line)
 
     def paths_read(self) -> set[str]:
-        """The files and folders that the answers so far have come from, but for settings."""
+        """The files and folders that this snapshot has read, apart from settings files."""
         return {*self._facts, *self._layout.paths_read()}.union(*self._searches)
 
     def scope(self, path: str) -> frozenset[str]:
         return self.discovery.scope(os.path.dirname(path))
 
     def graph(self, files: Iterable[str]) -> ImportGraph:
-        """Of the files, their importers in their own projects, and all that those import."""
+        """The import graph of the files, of their importers, and of all that those import."""
         by_scope: dict[frozenset[str], list[str]] = {}
         for path in files:
             by_scope.setdefault(self.scope(path), []).append(path)
@@ -158,15 +158,18 @@ class Snapshot:
     def _possible_importers(self, paths: list[str], files: frozenset[str]) -> frozenset[str]:
         """Those of `files` that may import the paths: all of them, unless a search is cheaper."""
         is_small_share = len(files) >= _LARGE_PROJECT and len(paths) < _SMALL_SHARE * len(files)
-        has_root = self._layout.project_root(os.path.dirname(paths[0])) is not None
-        if not (is_small_share and has_root) or len(self._graphs) > _MOST_PARTIAL_GRAPHS:
+        if not is_small_share or len(self._graphs) > _MOST_PARTIAL_GRAPHS:
+            return files
+        root = self._layout.project_root(os.path.dirname(paths[0]))
+        # If the root is a package, any import may mean a file beside it, which is not searched.
+        if root is None or self._layout.is_package(root):
             return files
         # A chain of imports from an excluded file may pass through files that are not excluded.
         scope = self.scope(paths[0])
         searched = scope if files is scope else files | scope
         if searched not in self._searches:
             self._searches[searched] = ImporterSearch(
-                searched, self.discovery.passed_over, self._imports_of, self._jobs
+                root, searched, self.discovery.passed_over, self._imports_of, self._jobs
             )
         self._searches[searched].resolve(self.unsaved)
         return self._searches[searched].importers(paths)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-# A byte order mark, as PowerShell writes it, comes before these. Any bytes are valid Latin-1.
+# Tried in order if a file has no byte order mark. The last one, Latin-1, accepts any bytes.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
 
@@ -18,7 +18,7 @@ def read_text(path: str) -> str:
 
 
 def _decoded(data: bytes) -> str:
-    if data.isascii():  # The import takes half as long as a check that finds nothing changed.
+    if data.isascii():  # Importing bs4 would add half again to the time of a cached check.
         return data.decode()
     from bs4 import UnicodeDammit
 
@@ -30,3 +30,10 @@ def read_if_present(path: str) -> str:
         return read_text(path)
     except OSError:
         return ""
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Trees take some 25 bytes for each character of source.
 _MOST_CHARACTERS_HELD = 8_000_000
-# LibCST's own trees take ten times that.
+# LibCST's own trees take some 250 bytes for each character.
 _MOST_CHARACTERS_REUSED = 200_000
 
 
@@ -48,7 +48,7 @@ class Trees:
         self._characters = 0
         self._process = os.getpid()
         self._pieces: Pieces = {}
-        """Of the unsaved text that was parsed last: the next one is likely an edit of it."""
+        """LibCST's trees for the unsaved text parsed last, to reuse after the next edit."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker gets no trees: they are too deep to send."""
@@ -59,17 +59,22 @@ class Trees:
             path: entry for path, entry in self.modules.items() if isinstance(entry[1], Unreadable)
         }
 
+    def packed_tree(self, path: str, digest: str) -> bytes | None:
+        packed_digest, data = self.packed.get(path, ("", None))
+        return data if packed_digest == digest else None
+
     def trim(self) -> None:
         """Bound the memory of a large project. Unpacking a tree again is cheap."""
         if self._characters > _MOST_CHARACTERS_HELD:
-            for path, (digest, tree) in () if self._cache.is_usable else self.modules.items():
-                if isinstance(tree, Module) and self.packed.get(path, ("",))[0] != digest:
-                    self.packed[path] = digest, serial.dump(tree)
+            if not self._cache.is_usable:
+                for path, (digest, tree) in self.modules.items():
+                    if isinstance(tree, Module) and not self.packed_tree(path, digest):
+                        self.packed[path] = digest, serial.dump(tree)
             self.modules, self._characters = self._failures(), 0
             gc.collect()
 
     def get(self, path: str, snapshot: Snapshot) -> tuple[str, Module | Unreadable]:
-        """The tree, and the digest of the text that it was made from."""
+        """The digest of the file's text, and its tree or the reason why it has none."""
         known = self.modules.get(path)
         if known is None or known[0] != snapshot.facts(path).digest:
             document = snapshot.read(path)
@@ -87,8 +92,7 @@ class Trees:
     def _tree(self, document: Document, digest: str, is_saved: bool) -> Module:
         path = document.path
         name, version = f"tree {path}", self._version + digest
-        packed_digest, packed = self.packed.get(path, ("", b""))
-        if data := packed if packed_digest == digest else self._cache.get(name, version):
+        if data := self.packed_tree(path, digest) or self._cache.get(name, version):
             with contextlib.suppress(ValueError):
                 return serial.load(data, path, document.text)
         is_edited = not is_saved and len(document.text) < _MOST_CHARACTERS_REUSED
@@ -122,8 +126,8 @@ class Worker(NamedTuple):
             digest, tree = self.trees.get(path, self.snapshot)
             if isinstance(tree, Unreadable):
                 problems.append(tree)
-            elif self.trees.packed.get(path, ("",))[0] == digest:
-                packed = self.trees.packed[path][1]
+            else:
+                packed = self.trees.packed_tree(path, digest)
         else:
             try:
                 check_syntax(document)
@@ -151,8 +155,8 @@ class Worker(NamedTuple):
             by_path(claims.quiet),
             claims.errors,
             claims.failed_codes,
-            claims.skipped,
             ran,
+            claims.skipped,
         )
 
 

@@ -1,8 +1,9 @@
-"""One pass of fixing, in memory."""
+"""Apply one set of fixes to documents in memory."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from mxlint.findings import Edit, Fix
@@ -11,8 +12,8 @@ from mxlint.fixes.rewrite import EditRefused, rewrite
 from mxlint.source.document import Document, Unreadable
 
 
-class Round(NamedTuple):
-    """The outcome of one pass. A fix in neither list conflicts with one that was applied."""
+class Outcome(NamedTuple):
+    """A fix that is neither applied nor refused conflicts with one that was applied."""
 
     documents: dict[str, Document]
     """The files that changed, by path. Each one's `data` holds its new bytes."""
@@ -21,7 +22,7 @@ class Round(NamedTuple):
     """Fixes that cannot be made even alone, with the reason."""
 
 
-def apply_fixes(fixes: Sequence[Fix], read: Callable[[str], Document]) -> Round:
+def apply_fixes(fixes: Sequence[Fix], read: Callable[[str], Document]) -> Outcome:
     """Apply as many fixes as possible, each whole or not at all. In a conflict, the earlier wins.
 
     `read` gives the document that the fixes were planned on.
@@ -31,23 +32,17 @@ def apply_fixes(fixes: Sequence[Fix], read: Callable[[str], Document]) -> Round:
     while waiting and not applier.applied:
         chosen = choose(waiting)
         applier.add(chosen)
-        refused = set(chosen)
-        waiting = [fix for fix in waiting if fix not in refused]
-    return Round(applier.outcome(applier.applied), applier.applied, applier.refused)
+        tried = set(chosen)
+        waiting = [fix for fix in waiting if fix not in tried]
+    return Outcome(applier.changed_documents(applier.applied), applier.applied, applier.refused)
 
 
 class _Applier:
     def __init__(self, read: Callable[[str], Document]) -> None:
-        self.read = read
+        self.original = cache(read)
         self.applied: list[Fix] = []
         self.refused: list[tuple[Fix, str]] = []
-        self.originals: dict[str, Document] = {}
         self.rewritten: dict[tuple[Edit, ...], Document] = {}
-
-    def original(self, path: str) -> Document:
-        if path not in self.originals:
-            self.originals[path] = self.read(path)
-        return self.originals[path]
 
     def is_well_formed(self, fix: Fix) -> bool:
         try:
@@ -60,7 +55,7 @@ class _Applier:
             return False
         return True
 
-    def outcome(self, fixes: list[Fix]) -> dict[str, Document]:
+    def changed_documents(self, fixes: list[Fix]) -> dict[str, Document]:
         documents = {}
         for path, edits in edits_by_path(fixes).items():
             if edits not in self.rewritten:
@@ -71,7 +66,7 @@ class _Applier:
 
     def obstacle(self, fixes: list[Fix]) -> str | None:
         try:
-            self.outcome(fixes)
+            self.changed_documents(fixes)
         except (EditRefused, Unreadable) as error:
             return str(error)
         return None

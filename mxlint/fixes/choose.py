@@ -1,4 +1,4 @@
-"""Which fixes can be made together, and the edits that this takes."""
+"""Choose fixes whose edits do not conflict."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from mxlint.findings import Edit, Fix, Span
 
 
 def choose(fixes: Iterable[Fix]) -> list[Fix]:
-    """Each fix that conflicts with no earlier chosen one. The rest wait for the next pass."""
+    """The fixes that conflict with no earlier chosen fix. The rest wait for the next iteration."""
     chosen = _ChosenEdits()
     return [fix for fix in fixes if chosen.add(fix)]
 
@@ -44,7 +44,7 @@ class _ChosenEdits:
 
     def _fits(self, span: Span, texts: list[str]) -> bool:
         if (planned := self.texts.get(span)) is not None:
-            # Different texts at one place have no known order, so the later fix waits a pass.
+            # Different texts at one place have no known order, so the later fix must wait.
             return set(texts) <= set(planned) or set(planned) <= set(texts)
         spans = self.spans[span.path]
         index = bisect_left(spans, span)
@@ -52,12 +52,13 @@ class _ChosenEdits:
 
 
 def contradicts_itself(fix: Fix) -> bool:
+    """Whether edits of the fix overlap, end before they start, or replace one span twice."""
     wanted = _texts_by_span(fix)
+    for span, texts in wanted.items():
+        if span.start > span.end or (span.start < span.end and len(texts) > 1):
+            return True
     spans = sorted(wanted)
-    return any(map(_overlap, spans, spans[1:])) or any(
-        span.start > span.end or (span.start < span.end and len(texts) > 1)
-        for span, texts in wanted.items()
-    )
+    return any(map(_overlap, spans, spans[1:]))
 
 
 def _overlap(first: Span, second: Span) -> bool:

@@ -11,7 +11,7 @@ from mxlint.source.text import normalise
 
 
 def unified_diff(old: Document, new: Document, name: str) -> str:
-    """A source file's diff keeps its line ends, so `patch` takes it. A notebook's is by cell."""
+    """A diff that keeps the file's line ends, for `patch`. A notebook gets one for each cell."""
     if not old.is_notebook:
         mark = "\ufeff" if old.encoding.mark else ""
         return _diff(mark + old.raw, mark + new.raw, name)
@@ -22,7 +22,7 @@ def unified_diff(old: Document, new: Document, name: str) -> str:
 
 
 def readable_diff(old: Document, new: Document, name: str) -> str:
-    """For a terminal: line by line, whatever ends the file's lines."""
+    """A diff for a terminal, with every line end turned into a line feed."""
     if old.is_notebook:
         return unified_diff(old, new, name)
     return _diff(normalise(old.raw), normalise(new.raw), name)
@@ -55,5 +55,5 @@ def _diff(old: str, new: str, name: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """Split as `patch` does: to it, a lone carriage return ends no line."""
+    """Split at line feeds only, as `patch` does."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)

@@ -50,10 +50,10 @@ def _check_compiles(old: Document, new: Document) -> None:
 
 
 def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
-    """Edit text that has its own line ends; `base` is where it starts in the edits' offsets."""
+    """Apply the edits to `raw` and keep its line ends. `base` is the offset at which it starts."""
     ends = list(_LINE_END.finditer(raw))
-    is_open = bool(raw) and raw[-1] not in "\r\n"
-    if is_open:
+    lacks_final_line_end = bool(raw) and raw[-1] not in "\r\n"
+    if lacks_final_line_end:
         raw += ends[-1][0] if ends else "\n"
         ends = list(_LINE_END.finditer(raw))
     feeds = [feed.start() for feed in re.finditer("\n", normalise(raw))]
@@ -72,11 +72,11 @@ def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
         parts += [raw[position:start], text.replace("\n", line_end)]
         position = locate(span.end - base)[0]
     result = _join([*parts, raw[position:]])
-    return re.sub(r"(?:\r\n?|\n)\Z", "", result, count=1) if is_open else result
+    return re.sub(r"(?:\r\n?|\n)\Z", "", result, count=1) if lacks_final_line_end else result
 
 
 def _join(parts: list[str]) -> str:
-    """A lone CR and a following LF are two line ends, and must not merge into one."""
+    """Join the parts without merging a lone CR and a following LF into one line end."""
     joined: list[str] = []
     for part in filter(None, parts):
         is_merging = joined and joined[-1][-1] == "\r" and part[0] == "\n"
@@ -94,7 +94,7 @@ def _edit_cells(document: Document, edits: Sequence[Edit]) -> str:
             if document.text[start:end] != document.source[start:end]:
                 raise EditRefused("an edit would replace an IPython magic")
         sources[cell.location] = splice(cell.raw, inside, cell.start)
-        if starts_with_cell_magic(cell.raw) > starts_with_cell_magic(sources[cell.location]):
+        if starts_with_cell_magic(cell.raw) and not starts_with_cell_magic(sources[cell.location]):
             raise EditRefused("an edit would move a cell magic off the first line")
     return replace_sources(document.raw, sources)
 

@@ -57,7 +57,7 @@ def replace_file(path: str, data: bytes) -> None:
 def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
     """Write all temporary copies first, so that a full disk shows before any file is replaced."""
     fixed: dict[str, str] = {}
-    spares: dict[str, str] = {}
+    backups: dict[str, str] = {}
     replaced: list[str] = []
     with _signals_held(), contextlib.ExitStack() as cleanup:
         try:
@@ -66,7 +66,7 @@ def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
                     raise _LeftAlone(path, "it is read-only")
                 fixed[path] = _stage(path, after, cleanup)
                 if len(changes) > 1:
-                    spares[path] = _stage(path, before, cleanup)
+                    backups[path] = _stage(path, before, cleanup)
             for path, (before, _) in changes.items():
                 with open(path, "rb") as file:
                     if file.read() != before:
@@ -74,8 +74,8 @@ def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
                 _commit(fixed[path], path)
                 replaced.append(path)
         except BaseException as error:
-            for done in spares.keys() & replaced:
-                _commit(spares[done], done)
+            for done in backups.keys() & replaced:
+                _commit(backups[done], done)
             if isinstance(error, OSError):
                 reason = (error.strerror or str(error)).lower()
                 raise _LeftAlone(path, f"it could not be written: {reason}") from None
@@ -102,7 +102,7 @@ def _signals_held() -> Iterator[None]:
 
 
 def _stage(path: str, data: bytes, cleanup: contextlib.ExitStack) -> str:
-    """A finished copy beside the real file, with its permissions and, if allowed, its owner."""
+    """Write `data` to a temporary file beside `path`, with the same permissions and owner."""
     target = os.path.realpath(path)
     staged = os.path.join(os.path.dirname(target), f".mxlint-{os.urandom(6).hex()}.tmp")
     exists = os.path.exists(target)
@@ -116,13 +116,13 @@ def _stage(path: str, data: bytes, cleanup: contextlib.ExitStack) -> str:
         if hasattr(os, "chown"):
             with contextlib.suppress(OSError):
                 os.chown(staged, *_owner(target))
-        shutil.copystat(target, staged)  # Access control lists too.
+        shutil.copystat(target, staged)  # This also copies access control lists.
         os.utime(staged)
     return staged
 
 
 def _commit(staged: str, path: str) -> None:
-    """Rename the copy over the file, unless that would give it another owner or group."""
+    """Rename the staged file over `path`. If that would change the owner, overwrite in place."""
     target = os.path.realpath(path)
     if not os.path.exists(target) or _owner(staged) == _owner(target):
         os.replace(staged, target)

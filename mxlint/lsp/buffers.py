@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lsprotocol import types
@@ -19,7 +19,7 @@ class Buffer(NamedTuple):
     version: int
     text: str
     cells: tuple[Buffer, ...] | None = None
-    """For a notebook that is sent cell by cell. Its `text` is then JSON that holds these."""
+    """A notebook's cells, if the editor sends them singly. `text` is then the notebook's JSON."""
 
     @property
     def parts(self) -> tuple[Buffer, ...]:
@@ -28,7 +28,7 @@ class Buffer(NamedTuple):
 
 
 Buffers = Mapping[str, Buffer]
-"""By path."""
+"""The open buffers, by path."""
 
 
 def path_of(uri: str) -> str | None:
@@ -38,7 +38,7 @@ def path_of(uri: str) -> str | None:
 
 
 def is_checkable(path: str, text: str) -> bool:
-    """Some editors show a notebook as a script or as Markdown, under the notebook's own name."""
+    """False for a notebook that the editor shows as a script or as Markdown, not as JSON."""
     return not is_notebook_path(path) or text.lstrip("\ufeff \r\n").startswith("{")
 
 
@@ -79,14 +79,10 @@ class NotebookCells:
 
     def buffer(self, notebook: types.NotebookDocument) -> Buffer:
         cells, listed = [], []
-        for cell, kind in self._kinds(notebook):
-            cells.append(cell)
-            listed.append({"cell_type": kind, "source": cell.text})
-        return Buffer(notebook.uri, notebook.version, json.dumps({"cells": listed}), tuple(cells))
-
-    def _kinds(self, notebook: types.NotebookDocument) -> Iterator[tuple[Buffer, str]]:
         for cell in notebook.cells:
-            if cell.document in self._cells:
+            if buffer := self._cells.get(cell.document):
                 is_code = cell.kind == types.NotebookCellKind.Code
                 is_python = is_code and cell.document not in self._not_python
-                yield self._cells[cell.document], "code" if is_python else "raw"
+                cells.append(buffer)
+                listed.append({"cell_type": "code" if is_python else "raw", "source": buffer.text})
+        return Buffer(notebook.uri, notebook.version, json.dumps({"cells": listed}), tuple(cells))

@@ -37,7 +37,7 @@ def offset_at(text: str, position: types.Position, encoding: str) -> int:
 
 
 def whole_line(number: int) -> types.Range:
-    """`number` counts from 1."""
+    """The range of the line `number`, which counts from 1."""
     return types.Range(types.Position(number - 1, 0), types.Position(number, 0))
 
 
@@ -49,7 +49,7 @@ def failure(message: str) -> types.Diagnostic:
 
 
 def range_of(document: Document, start: int, end: int, encoding: str) -> types.Range:
-    """In a notebook, within the cell that the span starts in."""
+    """The range between two offsets. In a notebook, it is cut at the end of its first cell."""
     if cell := document.cell_at(start):
         end = min(end, cell.end)
 
@@ -61,15 +61,15 @@ def range_of(document: Document, start: int, end: int, encoding: str) -> types.R
 
 
 def to_protocol(
-    found: Diagnostic, where: types.Range, related: list[types.DiagnosticRelatedInformation]
+    diagnostic: Diagnostic, where: types.Range, related: list[types.DiagnosticRelatedInformation]
 ) -> types.Diagnostic:
-    unplaced = [note.message for note in found.notes if note.place is None]
-    lines = [found.message, *unplaced, f"help: {found.finding.help}"]
+    unplaced = [note.message for note in diagnostic.notes if note.place is None]
+    lines = [diagnostic.message, *unplaced, f"help: {diagnostic.finding.help}"]
     return types.Diagnostic(
         where,
         "\n".join(map(printable, lines)),
-        severity=_SEVERITIES[found.severity],
-        code=found.code,
+        severity=_SEVERITIES[diagnostic.severity],
+        code=diagnostic.code,
         source="mxlint",
         related_information=related or None,
     )
@@ -91,7 +91,7 @@ def text_edits(old: str, new: str, encoding: str) -> list[types.TextEdit]:
     ]
 
 
-def explanation(found: Diagnostic, doc: str) -> str:
+def explanation(diagnostic: Diagnostic, doc: str) -> str:
     """The hover text, in Markdown. Code that the finding quotes must not be read as markup."""
-    message = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(found.message))
-    return f"**{found.code} {found.name}**: {message}\n\n{doc}"
+    message = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(diagnostic.message))
+    return f"**{diagnostic.code} {diagnostic.name}**: {message}\n\n{doc}"

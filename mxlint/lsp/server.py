@@ -50,7 +50,7 @@ class Server:
         self._edited: str | None = None
         self._stale: list[str] = []
         self._refresher: asyncio.Task[None] | None = None
-        self._said: dict[str, set[str]] = {}
+        self._messages_shown: dict[str, set[str]] = {}
 
     def start(self) -> None:
         capabilities = self.protocol.client_capabilities.workspace
@@ -69,7 +69,7 @@ class Server:
     def update(self, buffer: Buffer) -> None:
         path = path_of(buffer.uri)
         if path and is_checkable(path, buffer.text):
-            self._clear(self._buffers.get(path), but={part.uri for part in buffer.parts})
+            self._clear(self._buffers.get(path), keep={part.uri for part in buffer.parts})
             self._buffers[path] = buffer
             self.refresh(edited=path)
 
@@ -82,12 +82,12 @@ class Server:
         path = path_of(uri) or ""
         if buffer := self._buffers.pop(path, None):
             self._clear(buffer)
-            self._said.pop(path, None)
+            self._messages_shown.pop(path, None)
             self.refresh()
 
-    def _clear(self, buffer: Buffer | None, but: Container[str] = ()) -> None:
+    def _clear(self, buffer: Buffer | None, keep: Container[str] = ()) -> None:
         for part in buffer.parts if buffer else ():
-            if part.uri not in but:
+            if part.uri not in keep:
                 parameters = types.PublishDiagnosticsParams(part.uri, [])
                 self.protocol.text_document_publish_diagnostics(parameters)
 
@@ -113,14 +113,15 @@ class Server:
         try:
             if path == self._edited:
                 if preview := await self._on_engine(partial(self.session.preview, path)):
-                    self._publish(buffer, shown := preview.diagnostics())
+                    shown = preview.diagnostics()
+                    self._publish(buffer, shown)
                 self._edited = None
             checked = await self._on_engine(partial(self.session.check, path))
         except UsageError as error:
-            self._say(path, [str(error)])
+            self._show_messages(path, [str(error)])
             self._publish(buffer, {part.uri: [failure(str(error))] for part in buffer.parts[:1]})
             return
-        self._say(path, checked.errors, checked.warnings)
+        self._show_messages(path, checked.errors, checked.warnings)
         if checked.diagnostics() != shown:
             self._publish(buffer, checked.diagnostics())
 
@@ -131,17 +132,19 @@ class Server:
             )
             self.protocol.text_document_publish_diagnostics(parameters)
 
-    def _say(self, path: str, errors: Sequence[str], warnings: Sequence[str] = ()) -> None:
+    def _show_messages(
+        self, path: str, errors: Sequence[str], warnings: Sequence[str] = ()
+    ) -> None:
         """Show each message once, when it first applies to an open file, not at every keystroke."""
-        said = set().union(*self._said.values())
-        self._said[path] = {*errors, *warnings}
-        for message in sorted(self._said[path] - said):
+        already_shown = set().union(*self._messages_shown.values())
+        self._messages_shown[path] = {*errors, *warnings}
+        for message in sorted(self._messages_shown[path] - already_shown):
             kind = types.MessageType.Error if message in errors else types.MessageType.Warning
             shown = types.ShowMessageParams(kind, printable(f"mxlint: {message}"))
             self.protocol.window_show_message(shown)
 
     async def _on_engine(self, work: Callable[[Buffers, Callable[[], bool]], T]) -> T:
-        """Raises Superseded if anything changes meanwhile, and UsageError for any failure."""
+        """Run `work` on the engine's thread. Raises Superseded after an edit, or UsageError."""
         changes, buffers = self._changes, dict(self._buffers)
 
         def is_current() -> bool:
@@ -162,17 +165,13 @@ class Server:
 
     async def ask(self, uri: str, question: Callable[[CheckedFile], T]) -> T | None:
         """Query a file or cell. None if it is closed, cannot be checked or changes meanwhile."""
-        paths = (
-            path
-            for path, buffer in self._buffers.items()
-            if any(part.uri == uri for part in buffer.parts)
-        )
-        if (path := next(paths, None)) is None:
+        paths = {part.uri: path for path, buffer in self._buffers.items() for part in buffer.parts}
+        if (path := paths.get(uri)) is None:
             return None
         try:
             return await self._on_engine(lambda *state: question(self.session.check(path, *state)))
         except UsageError as error:
-            self._say(path, [str(error)])
+            self._show_messages(path, [str(error)])
         except Superseded:
             pass
         return None

@@ -16,7 +16,7 @@ from mxlint.engine.settings import load_settings
 from mxlint.findings import Fix, Span
 from mxlint.fixes.apply import apply_fixes
 from mxlint.lsp import convert
-from mxlint.lsp.buffers import Buffer, Buffers
+from mxlint.lsp.buffers import Buffers
 from mxlint.report.explain import page_body
 from mxlint.report.text import printable
 from mxlint.source.document import Document, Unreadable
@@ -92,7 +92,7 @@ class CheckedFile:
         self.errors: list[str] = []
         self.warnings: list[str] = []
         self._found: dict[str, list[tuple[Diagnostic, types.Diagnostic]]] = {}
-        """By the URI of the file, or of a notebook's cell."""
+        """Each finding in mxlint's form and the protocol's, by the URI of its file or cell."""
         for each in found:
             where = self._location(each.finding.span)
             shown = convert.to_protocol(each, where.range, self._related(each))
@@ -109,9 +109,8 @@ class CheckedFile:
         ]
         if not under:
             return None
-        docs = {
-            rule.code: page_body(rule, effects().get(rule.code)) for rule in self._checker.rules
-        }
+        rules = self._checker.rules
+        docs = {rule.code: page_body(rule, effects().get(rule.code)) for rule in rules}
         text = "\n\n---\n\n".join(convert.explanation(each, docs[each.code]) for each, _ in under)
         return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text), under[0][1].range)
 
@@ -123,9 +122,9 @@ class CheckedFile:
             )
             if is_near and found.fix and (edit := self._edit_for(found.fix)):
                 assumed = "; ".join(found.fix.assumptions)
-                title = f"{found.code}: {found.fix.title}" + (assumed and f" (unsafe: {assumed})")
+                warning = f" (unsafe: {assumed})" if assumed else ""
                 yield types.CodeAction(
-                    printable(title),
+                    printable(f"{found.code}: {found.fix.title}{warning}"),
                     kind=types.CodeActionKind.QuickFix,
                     diagnostics=[shown],
                     is_preferred=not assumed,
@@ -196,10 +195,10 @@ class CheckedFile:
         if document is None:
             return types.Location(uri, types.Range(types.Position(0, 0), types.Position(0, 0)))
         if cell := document.cell_at(span.start):
-            cells: tuple[Buffer, ...] | None = getattr(self._buffers.get(span.path), "cells", None)
-            if cells is None:
+            buffer = self._buffers.get(span.path)
+            if buffer is None or buffer.cells is None:
                 return types.Location(uri, convert.whole_line(document.file_line(span.start)))
-            uri = cells[cell.number - 1].uri
+            uri = buffer.cells[cell.number - 1].uri
         where = convert.range_of(document, span.start, span.end, self._client.encoding)
         return types.Location(uri, where)
 

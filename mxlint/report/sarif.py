@@ -47,7 +47,7 @@ def _rule(rule: RuleInfo) -> dict[str, object]:
         "name": rule.name,
         "shortDescription": _description(rule.summary),
         "fullDescription": _description(opening or rule.summary),
-        "help": {"text": _without_placeholders(text), "markdown": text},
+        "help": {"text": _with_braces_doubled(text), "markdown": text},
         "defaultConfiguration": {"level": _LEVELS[rule.severity], "enabled": rule.default},
         "properties": {
             "tags": ["performance"],
@@ -60,7 +60,7 @@ def _rule(rule: RuleInfo) -> dict[str, object]:
 def _description(text: str) -> dict[str, str]:
     # Truncate before doubling the braces, so that no pair is split, and leave room for doubling.
     room = _LONGEST_DESCRIPTION - text.count("{") - text.count("}")
-    return {"text": _without_placeholders(text[:room])}
+    return {"text": _with_braces_doubled(text[:room])}
 
 
 def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, object]:
@@ -90,10 +90,10 @@ def _result(diagnostic: Diagnostic, rule_index: int) -> dict[str, object]:
 
 def _literal(text: str) -> str:
     """Escape square brackets, which would start a link."""
-    return _without_placeholders(re.sub(r"[\\\[\]]", r"\\\g<0>", text))
+    return _with_braces_doubled(re.sub(r"[\\\[\]]", r"\\\g<0>", text))
 
 
-def _without_placeholders(text: str) -> str:
+def _with_braces_doubled(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 

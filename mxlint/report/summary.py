@@ -18,7 +18,7 @@ def by_importance(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 def totals(report: Report, fixed: int | None) -> Iterator[str]:
-    """`fixed` is None when no fixing was asked for."""
+    """The lines that count findings and fixes. `fixed` is None without `--fix`."""
     found, files = report.diagnostics, counted(len(report.files), "file")
     hidden = f" ({report.baselined} more in the baseline)" if report.baselined else ""
     if fixed is not None:
@@ -28,31 +28,31 @@ def totals(report: Report, fixed: int | None) -> Iterator[str]:
     else:
         yield f"No findings in {files} checked{hidden}."
     safeties = Counter(each.fix.safety for each in found if each.fix)
-    offers = [
-        f"{safeties[safety]}{more} with `{flags}`"
-        for safety, more, flags in (
-            ("safe", "", "--fix"),
-            ("unsafe", " more" * bool(safeties["safe"]), "--fix --unsafe-fixes"),
-        )
-        if safeties[safety]
-    ]
+    offers = [f"{safeties['safe']} with `--fix`"] if safeties["safe"] else []
+    if safeties["unsafe"]:
+        more = " more" if offers else ""
+        offers.append(f"{safeties['unsafe']}{more} with `--fix --unsafe-fixes`")
     if offers:
         yield f"Fixable: {', '.join(offers)}."
 
 
 def advice(diagnostics: Sequence[Diagnostic], paint: Palette) -> Iterator[str]:
     best_of_rule: dict[str, Diagnostic] = {}
-    for each in by_importance(diagnostics):
-        best_of_rule.setdefault(each.code, each)
+    for diagnostic in by_importance(diagnostics):
+        best_of_rule.setdefault(diagnostic.code, diagnostic)
     ranked = list(best_of_rule.values())
     if len(ranked) > 1:
         yield "Most important:"
-        for each in ranked[:_RULES_SHOWN]:
-            title = f"{paint('red', each.code)} {each.name} [{each.severity.label}]"
-            yield f"  {location(each.place)}: {title}"
-    runnable = [each for each in by_importance(diagnostics) if each.finding.script]
+        for diagnostic in ranked[:_RULES_SHOWN]:
+            title = (
+                f"{paint('red', diagnostic.code)} {diagnostic.name} [{diagnostic.severity.label}]"
+            )
+            yield f"  {location(diagnostic.place)}: {title}"
+    runnable = [
+        diagnostic for diagnostic in by_importance(diagnostics) if diagnostic.finding.script
+    ]
     if runnable:
-        best = next((each for each in runnable if each.fix), runnable[0])
+        best = next((diagnostic for diagnostic in runnable if diagnostic.fix), runnable[0])
         script = relative(best.finding.script or "")
         script = shlex.quote(f"./{script}" if script.startswith("-") else script)
         command = f"mxlint verify {printable(script)} --select {best.code}"

@@ -28,7 +28,7 @@ def relative(path: str) -> str:
 
 
 def in_repository(path: str) -> str:
-    """As GitHub knows a file: by its path from the root of its repository, if it is in one."""
+    """The path relative to the root of its Git repository, or else to the working directory."""
     roots = (folder for folder in Path(path).parents if (folder / ".git").exists())
     return _relative_to(path, str(next(roots, os.getcwd())))
 
@@ -58,7 +58,8 @@ def headline(diagnostic: Diagnostic, paint: Palette) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"
+    ending = "es" if noun.endswith(("x", "ch")) else "s"
+    return f"1 {noun}" if count == 1 else f"{count} {noun}{ending}"
 
 
 class Palette(NamedTuple):

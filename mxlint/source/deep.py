@@ -19,7 +19,7 @@ _saved_limits: list[int] = []
 
 
 class _DeepThread(threading.Thread):
-    """The recursion limit is shared by all threads, so the last one to end restores it."""
+    """Raises the recursion limit, which all threads share. The last one to end restores it."""
 
     def run(self) -> None:
         with _lock:

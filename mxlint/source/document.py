@@ -10,8 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from mxlint.source.encoding import Encoding, Undecodable, decode_notebook, decode_source
-from mxlint.source.limits import MAX_NOTEBOOK_BYTES, MAX_SOURCE_BYTES, check_size
-from mxlint.source.text import Fault, normalise
+from mxlint.source.text import MAX_NOTEBOOK_BYTES, MAX_SOURCE_BYTES, Fault, check_size, normalise
 
 if TYPE_CHECKING:
     from mxlint.source.notebook import Cell
@@ -50,11 +49,11 @@ class Document:
         self.text = text
         """Python code in which every line ends in "\\n". All offsets point into it."""
         self.source = source
-        """`text` as its author sees it: the same length, with magics and broken cells in place."""
+        """Like `text`, and as long, but with a notebook's magics and broken cells unmasked."""
         self.cells = cells
         """A notebook's code cells."""
         self.problems: tuple[Unreadable, ...] = ()
-        """One for each broken cell."""
+        """An error for each notebook cell that does not parse."""
         self.encoding = Encoding()
         self.data: bytes | None = None
         """The bytes that were read; None for an editor's text."""

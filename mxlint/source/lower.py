@@ -16,7 +16,7 @@ from mxlint.source.tree import Node
 
 # LibCST needs a few hundred times a text's size in memory, and is slower on a long text.
 # So a file is parsed in pieces of about this many characters.
-_PIECE = 500
+_PIECE_SIZE = 500
 _PIECE_END = re.compile(r"^(?![\s#)\]}]|else\b|elif\b|except\b|finally\b)", re.MULTILINE)
 _CONFIG = cst.PartialParserConfig(encoding="utf-8")
 _VALIDATE = cst.CSTNode.__post_init__
@@ -48,13 +48,14 @@ def _parse_pieces(text: str, pieces: Pieces | None) -> Iterator[cst.Module]:
 
     Trees in `pieces` are reused. Once the whole text has parsed, `pieces` holds only its trees.
     """
-    start, size = 0, _PIECE
+    start, size = 0, _PIECE_SIZE
     used: Pieces = {}
     while start < len(text):
         cut = _PIECE_END.search(text, start + size)
         end = cut.start() if cut else len(text)
         try:
-            piece = (pieces and pieces.get(text[start:end])) or _parse(text, start, end)
+            earlier = pieces.get(text[start:end]) if pieces else None
+            piece = earlier or _parse(text, start, end)
         except Rejected:
             if end == len(text):
                 raise
@@ -63,7 +64,7 @@ def _parse_pieces(text: str, pieces: Pieces | None) -> Iterator[cst.Module]:
             if pieces is not None:
                 used[text[start:end]] = piece
             yield piece
-            start, size = end, _PIECE
+            start, size = end, _PIECE_SIZE
     if pieces is not None:
         pieces.clear()
         pieces.update(used)
@@ -113,7 +114,7 @@ class Statements(Expressions):
         return self.block(node.body)
 
     def skip(self, node: cst.CSTNode | None) -> None:
-        """Move the cursor past the next node, which the slim tree leaves out."""
+        """Move the cursor past a node that the slim tree leaves out, by counting its characters."""
         if node is None:
             return
         remaining = len("".join(cst.Module(()).code_for_node(node).replace("\\", "").split()))

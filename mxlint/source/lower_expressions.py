@@ -104,15 +104,15 @@ class Expressions:
         return arguments
 
     def parameters(self, node: cst.Parameters) -> list[tree.Parameter]:
-        found = [self.parameter(each, "") for each in (*node.posonly_params, *node.params)]
+        parameters = [self.parameter(each, "") for each in (*node.posonly_params, *node.params)]
         if isinstance(node.star_arg, cst.Param):
             self.take("*")
-            found.append(self.parameter(node.star_arg, "*"))
-        found += [self.parameter(each, "keyword") for each in node.kwonly_params]
+            parameters.append(self.parameter(node.star_arg, "*"))
+        parameters += [self.parameter(each, "keyword") for each in node.kwonly_params]
         if node.star_kwarg:
             self.take("**")
-            found.append(self.parameter(node.star_kwarg, "**"))
-        return found
+            parameters.append(self.parameter(node.star_kwarg, "**"))
+        return parameters
 
     def parameter(self, node: cst.Param, kind: str) -> tree.Parameter:
         start = self.take(node.name.value)
@@ -184,9 +184,8 @@ class Expressions:
         return tree.Constant(self.module, self.take(token), self.cursor, value)
 
     def _Integer(self, node: cst.Integer) -> Node:
-        return self.constant(
-            node.value, int(node.value, 0) if len(node.value) < _MAX_DIGITS else ...
-        )
+        value = int(node.value, 0) if len(node.value) < _MAX_DIGITS else ...
+        return self.constant(node.value, value)
 
     def _Float(self, node: cst.Float) -> Node:
         return self.constant(node.value, float(node.value))
@@ -223,7 +222,7 @@ class Expressions:
                     self.take(":")
                     self.string_parts(node.format_spec, prefix)
                 end = self.take("}") + 1
-                parts.append(tree.Formatted(self.module, start, end, value, bool(node.format_spec)))
+                parts.append(tree.Formatted(self.module, start, end, value))
             else:
                 self.cursor += len(node.value)
                 text = _unescape(node.value.replace("{{", "{").replace("}}", "}"), prefix)
@@ -242,9 +241,8 @@ class Expressions:
             parts = [part for piece in pieces for part in getattr(piece, "parts", [piece])]
             return tree.FString(self.module, start, self.cursor, parts)
         values = [piece.value for piece in pieces]
-        return tree.Constant(
-            self.module, start, self.cursor, ... if ... in values else "".join(values)
-        )
+        is_bytes = ... in values
+        return tree.Constant(self.module, start, self.cursor, ... if is_bytes else "".join(values))
 
     # Operators
 
@@ -343,15 +341,15 @@ class Expressions:
         return tree.Dict(self.module, start, self.take("}") + 1, items)
 
     def generators(self, node: cst.CompFor | None) -> list[tree.Generator]:
-        found = []
+        clauses = []
         while node:
             start = self.keyword("for", node.asynchronous)
             target = self.expression(node.target)
             source = self.after("in", node.iter)
             tests = [self.after("if", condition.test) for condition in node.ifs]
-            found.append(tree.Generator(self.module, start, self.cursor, target, source, tests))
+            clauses.append(tree.Generator(self.module, start, self.cursor, target, source, tests))
             node = node.inner_for_in
-        return found
+        return clauses
 
     def keyword(self, word: str, asynchronous: cst.Asynchronous | None) -> int:
         start = self.take("async" if asynchronous else word)

@@ -63,23 +63,25 @@ class Python2Statements(Statements):
         ]
         return tree.Call(self.module, listed.start, listed.end, name, arguments)
 
-    def at_commas(self, node: Node) -> list[Node]:
+    def split_at_commas(self, node: Node) -> list[Node]:
         """Split an expression at each `|` that the translation wrote for a comma."""
-        if isinstance(node, tree.BinOp) and not self.translation.commas.isdisjoint(
-            range(node.left.end, node.right.start)
-        ):
-            return [*self.at_commas(node.left), node.right]
+        if isinstance(node, tree.BinOp):
+            operator_offsets = range(node.left.end, node.right.start)
+            if self.translation.commas.intersection(operator_offsets):
+                return [*self.split_at_commas(node.left), node.right]
         return [node]
 
     def _Raise(self, node: cst.Raise) -> tree.Simple:
         statement = super()._Raise(node)
-        statement.values = [part for value in statement.values for part in self.at_commas(value)]
+        statement.values = [
+            part for value in statement.values for part in self.split_at_commas(value)
+        ]
         return statement
 
     def handler(self, node: cst.ExceptHandler | cst.ExceptStarHandler) -> tree.Clause:
         clause = super().handler(node)
         if clause.test:
-            clause.test, *targets = self.at_commas(clause.test)
+            clause.test, *targets = self.split_at_commas(clause.test)
             for target in targets:
                 parts = target.items if isinstance(target, tree.Collection) else [target]
                 clause.names += [part.id for part in parts if isinstance(part, tree.Name)]
@@ -100,7 +102,8 @@ class Python2Statements(Statements):
     def constant(self, token: str, value: object) -> tree.Constant:
         constant = super().constant(token, value)
         constant.value = self.translation.integers.get(constant.start, value)
-        constant.start -= constant.start in self.translation.raw_unicode
+        if constant.start in self.translation.raw_unicode:
+            constant.start -= 1
         return constant
 
     def _FormattedString(self, node: cst.FormattedString) -> tree.FString:

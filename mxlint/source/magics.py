@@ -114,7 +114,7 @@ def starts_with_cell_magic(source: str) -> bool:
 
 
 def mask_automagic(source: str) -> Masked | None:
-    """For a cell that starts with a magic that lacks its `%`, such as `pip install`."""
+    """Mask a cell that starts with a magic without its `%`, such as `pip install`; else None."""
     magic = _AUTOMAGIC.match(source)
     if magic is None:
         return None
@@ -133,7 +133,7 @@ def scripts_run_by(magic: str) -> list[str]:
 
 
 def mask_magics(source: str) -> Masked:
-    """`source` has normalised line ends. A cell in another language becomes blank."""
+    """Mask the magics in a cell with normalised line ends. A non-Python cell becomes blank."""
     parts = []
     hidden = []
     position = 0
@@ -157,9 +157,11 @@ def mask_magics(source: str) -> Masked:
                 # Mask only `%time` or the like, and keep the statement that it runs.
                 parts.append(("" if is_value else "0;").ljust(timer.end()))
             else:
-                # An assignment needs a value, and a block at least one statement.
-                parts.append(_mask(magic[0], "..." if is_value else "pass" * (start > position)))
-                hidden += [] if _is_harmless(magic[0]) else [magic[0]]
+                # `x = !ls` still needs a value, and an indented block needs a statement.
+                statement = "pass" if start > position else ""
+                parts.append(_mask(magic[0], "..." if is_value else statement))
+                if not _is_harmless(magic[0]):
+                    hidden.append(magic[0])
             start += len(parts[-1])
         position, is_value = _next_place_for_magic(source, start)
         parts.append(source[start:position])

@@ -86,11 +86,11 @@ class _Level:
 
 def _check_statement(lines: list[str], text: str, last_line: int) -> None:
     marks = "".join(lines)
-    if len(marks) > MAX_BRACKETS and (cause := _excess(marks.replace("\\", ""))):
+    if len(marks) > MAX_BRACKETS and (cause := _exceeded_limit(marks.replace("\\", ""))):
         raise Fault(cause, offset_of(text, last_line - len(lines) + 1, 0))
 
 
-def _excess(marks: str) -> str | None:
+def _exceeded_limit(marks: str) -> str | None:
     if len(marks) > MAX_STATEMENT:
         return f"too large to check: one statement has over {MAX_STATEMENT:,} items and operators"
     levels = [_Level()]

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mxlint.source.deep import run_deep
-from mxlint.source.limits import MAX_SOURCE_BYTES, check_size
 from mxlint.source.magics import Masked, mask_automagic, mask_magics
 from mxlint.source.nesting import check_nesting
 from mxlint.source.notebook_json import Location, line_separator
 from mxlint.source.syntax import check_text
-from mxlint.source.text import Fault, blank, normalise
+from mxlint.source.text import MAX_SOURCE_BYTES, Fault, blank, check_size, normalise
 
 _FIRST_CODE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
 _FUTURE_IMPORT = re.compile(r"^f(?=rom __future__ import [\w, ]+(?:#.*)?$)", re.MULTILINE)
@@ -23,7 +22,7 @@ _INDENTED_HEADER = "if True:\n"
 
 class Cell(NamedTuple):
     number: int
-    """From 1, counting markdown and empty cells too."""
+    """The cell's number, from 1, counting markdown and empty cells too."""
     start: int
     end: int
     """A blank line lies between one cell's end and the next one's start."""
@@ -31,9 +30,9 @@ class Cell(NamedTuple):
     """The cell's source with its own line ends."""
     location: Location
     is_broken: bool = False
-    """It does not parse, and is blank in the notebook's text."""
+    """The cell does not parse, and is blank in the notebook's text."""
     hidden_magics: tuple[str, ...] = ()
-    """Magics that may run Python which the notebook's text does not hold."""
+    """The masked magics, such as `%run`, that may run Python code which is not analysed."""
 
 
 class Notebook(NamedTuple):
@@ -44,7 +43,7 @@ class Notebook(NamedTuple):
 
 
 def read_notebook(raw: str) -> Notebook:
-    """Raises Fault, with an offset into `raw`. A notebook in another language has no code."""
+    """Join the Python cells of the notebook's JSON. Raises Fault, with an offset into `raw`."""
     code_cells = list(_code_cells(_load(raw)))
     # Start one large-stack thread for all cells, rather than one for each syntax check.
     return run_deep(lambda: _join(code_cells))
@@ -79,7 +78,7 @@ def _join(code_cells: list[tuple[int, Location, str]]) -> Notebook:
 
 
 def _python_of(source: str) -> tuple[str, Masked]:
-    """A header, and code of the same length as `source`. Raises Fault for a broken cell."""
+    """A header to put before the cell, and its masked code. Raises Fault for a broken cell."""
     masked = mask_magics(source)
     code = masked.code
     first = _FIRST_CODE.search(code)

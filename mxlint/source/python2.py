@@ -54,9 +54,9 @@ class _Translator:
     def __init__(self, text: str) -> None:
         self.result = Translation(text)
         self.characters = list(text)
-        found = [each for each in _TOKEN.finditer(text) if each[0][0] != "#" and each[0] != "\\\n"]
-        self.tokens = [each[0] for each in found] + ["\n"]
-        self.starts = [each.start() for each in found] + [len(text)]
+        code = [match for match in _TOKEN.finditer(text) if not match[0].startswith(("#", "\\\n"))]
+        self.tokens = [match[0] for match in code] + ["\n"]
+        self.starts = [match.start() for match in code] + [len(text)]
         self.has_print_function = "print_function" in self.tokens
 
     def run(self) -> Translation:
@@ -69,7 +69,7 @@ class _Translator:
             if keyword is None:
                 keyword = token
                 if token in ("print", "exec"):
-                    self.statement(index)
+                    self.translate_print_or_exec(index)
             if token in ("(", "[", "{"):
                 depth += 1
             elif token in (")", "]", "}"):
@@ -85,15 +85,16 @@ class _Translator:
                 open_backticks.append(depth)
                 self.result.backticks.add(self.put(index, "["))
             elif token == "def" and tokens[index + 2 : index + 3] == ["("]:
-                self.parameters(index + 3)
+                self.translate_tuple_parameters(index + 3)
             elif token == "lambda":
-                self.parameters(index + 1)
+                self.translate_tuple_parameters(index + 1)
             else:
-                self.atom(index)
+                self.translate_token(index)
         self.result.text = "".join(self.characters)
         return self.result
 
     def put(self, index: int, text: str) -> int:
+        """Overwrite the text from the token at `index` on, and return that token's offset."""
         start = self.starts[index]
         self.characters[start : start + len(text)] = text
         return start
@@ -107,7 +108,7 @@ class _Translator:
                 return last
         return len(self.tokens) - 2
 
-    def statement(self, index: int) -> None:
+    def translate_print_or_exec(self, index: int) -> None:
         word, following = self.tokens[index : index + 2]
         if not _OPERAND.match(following):
             return
@@ -121,7 +122,7 @@ class _Translator:
             self.put(index + 1, "  ")
             self.result.redirected.add(start)
 
-    def parameters(self, index: int) -> None:
+    def translate_tuple_parameters(self, index: int) -> None:
         is_at_parameter = True
         while index < len(self.tokens) - 1 and (token := self.tokens[index]) not in (")", ":"):
             if token in ("(", "[", "{"):
@@ -135,7 +136,7 @@ class _Translator:
             is_at_parameter = token == "," or (is_at_parameter and token == "\n")
             index += 1
 
-    def atom(self, index: int) -> None:
+    def translate_token(self, index: int) -> None:
         token, following = self.tokens[index : index + 2]
         if token == "<>":
             self.put(index, "!=")

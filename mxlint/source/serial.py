@@ -130,4 +130,5 @@ def _plain(column: list[Any], annotation: str) -> list[Any]:
 def _assign(kind: type[Node], name: str, nodes: list[Any], values: list[Any]) -> None:
     if len(values) != len(nodes):
         raise ValueError("the stored tree has columns of different lengths")
+    # The same as `setattr` on each node, but the loop runs in C.
     deque(map(getattr(kind, name).__set__, nodes, values), maxlen=0)

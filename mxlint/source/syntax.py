@@ -40,7 +40,7 @@ def fill(module: Module, pieces: Pieces | None = None) -> Module:
 
 
 def _fill_rejected(module: Module, rejection: Fault) -> None:
-    """The text is Python 2, has indentation that LibCST rejects, or has a syntax error."""
+    """Retry a text that LibCST rejected, as Python 2 or with plain indentation, or raise Fault."""
     from mxlint.source.lower import Rejected, Statements
     from mxlint.source.lower_python2 import Python2Statements
     from mxlint.source.python2 import translate
@@ -67,7 +67,7 @@ def check_text(text: str) -> None:
     """Raise Fault unless `text` parses. Quick for text that the running Python accepts."""
     try:
         # The same parser as `ast.parse`, without the cost of building a tree of objects.
-        _quietly(lambda: symtable.symtable(text, "<source>", "exec"))
+        _without_warnings(lambda: symtable.symtable(text, "<source>", "exec"))
     except _REJECTIONS:
         fill(Module("<source>", text))
 
@@ -76,7 +76,7 @@ def compiles(text: str) -> bool:
     """Whether the running Python compiles `text`, which is stricter than parsing it."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
-        _quietly(lambda: compile(text, "<source>", "exec", flags, dont_inherit=True))
+        _without_warnings(lambda: compile(text, "<source>", "exec", flags, dont_inherit=True))
     except _REJECTIONS:
         return False
     return True
@@ -88,15 +88,14 @@ def python2_obstacles(text: str) -> int:
 
     translated = _with_plain_indentation(translate(text).text)
     try:
-        nodes = list(ast.walk(_quietly(lambda: ast.parse(translated))))
+        nodes = list(ast.walk(_without_warnings(lambda: ast.parse(translated))))
     except _REJECTIONS:
         return len(text)
     has_print_function = any(
         isinstance(node, ast.alias) and node.name == "print_function" for node in nodes
     )
-    return sum(_needs_python3(node, has_print_function) for node in nodes) + (
-        not compiles(translated)
-    )
+    count = sum(_needs_python3(node, has_print_function) for node in nodes)
+    return count if compiles(translated) else count + 1
 
 
 def _needs_python3(node: ast.AST, has_print_function: bool) -> bool:
@@ -120,16 +119,16 @@ def _needs_python3(node: ast.AST, has_print_function: bool) -> bool:
     return False
 
 
-def _quietly(parse: Callable[[], _T]) -> _T:
+def _without_warnings(parse: Callable[[], _T]) -> _T:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return run_deep(parse)
 
 
 def _syntax_error(text: str, rejection: Fault) -> Fault | None:
-    """Python's own message and position are better than LibCST's."""
+    """The error that Python itself finds, with a better message than LibCST's; None if none."""
     try:
-        _quietly(lambda: ast.parse(text))
+        _without_warnings(lambda: ast.parse(text))
     except SyntaxError as error:
         offset = offset_of(text, error.lineno or 1, (error.offset or 1) - 1)
         return Fault(f"syntax error: {error.msg}", offset)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 
-STRING = (
+MAX_SOURCE_BYTES = 5_000_000
+MAX_NOTEBOOK_BYTES = 200_000_000
+
+_STRING = (
     r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*(?:"""|\Z)'
     r"|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*(?:'''|\Z)"
     r'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
     r"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
 )
-UNCLOSED_STRING = r"""["'][^\n]*"""
-LITERAL = re.compile(rf"#[^\n]*|{STRING}|{UNCLOSED_STRING}", re.DOTALL)
+_UNCLOSED_STRING = r"""["'][^\n]*"""
+LITERAL = re.compile(rf"#[^\n]*|{_STRING}|{_UNCLOSED_STRING}", re.DOTALL)
 """A comment, or a string without its prefix."""
 
 
@@ -22,6 +25,11 @@ class Fault(Exception):
         super().__init__(cause, offset)
         self.cause = cause
         self.offset = offset
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise Fault(f"too large to check: over the limit of {limit // 1_000_000} MB")
 
 
 def normalise(raw: str) -> str:
@@ -36,7 +44,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def blank(text: str) -> str:
-    """Spaces of the same length, on the same lines."""
+    """The text with every character but the line feeds replaced by a space."""
     return "\n".join(" " * len(line) for line in text.split("\n"))
 
 

@@ -29,7 +29,7 @@ class Module:
     _line_ends: list[int] | None = None
 
     def line_of(self, offset: int) -> int:
-        """From 1. In a notebook, it counts through all the code cells."""
+        """The line number, from 1. In a notebook, lines count on through all the code cells."""
         if self._line_ends is None:
             self._line_ends = [end.start() for end in re.finditer("\n", self.text)]
         return bisect_left(self._line_ends, offset) + 1
@@ -84,7 +84,6 @@ class FString(Node):
 @dataclass(slots=True, eq=False, repr=False)
 class Formatted(Node):
     value: Node
-    has_spec: bool
 
 
 @dataclass(slots=True, eq=False, repr=False)

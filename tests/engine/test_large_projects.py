@@ -52,6 +52,23 @@ def test_only_the_file_and_what_it_touches_are_scanned(large, monkeypatch):
         {"main.py": "from pkg import f\nf(0)", "pkg/__init__.py": "from .lib import f"},
         {"pkg/main.py": "from . import f\nf(0)", "pkg/__init__.py": "from .lib import f"},
         {"main.ipynb": json.dumps(NOTEBOOK)},
+        {"main.py": "import sys\ndef g():\n from lib import f\n f(0)\nsys.path.append('pkg')\ng()"},
+        {"main.py": "from ..api import f\nf(0)", "../api.py": "from .project.pkg.lib import f"},
+        {
+            "main.py": "from api import f\nf(0)",
+            "__init__.py": "",
+            "../api.py": "from project.pkg.lib import f",
+        },
+        {
+            "main.py": "from pkg import f\nf(0)",
+            "pkg/__init__.py": "from .lib import f",
+            "pyproject.toml": "[tool.mxlint]\nexclude = ['__init__.py']",
+        },
+        {
+            "main.py": "from api import f\nf(0)",
+            "src/api.py": "from pkg.lib import f",
+            "pyproject.toml": "[tool.mxlint]\nexclude = ['src']",
+        },
         {
             "main.py": "from old.api import f\nf(0)",
             "old/api.py": "from pkg.lib import f",

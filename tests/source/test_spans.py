@@ -157,7 +157,7 @@ def test_formatted_string_parts():
     parts = only("'a' f'{{\\t{x!r}{(y):#>{w}}' 'z'").value.parts
     assert [part.text for part in parts] == ["'a'", "{{\\t", "{x!r}", "{(y):#>{w}}", "'z'"]
     assert parts[1].value == "{\t"
-    assert [(part.value.id, part.has_spec) for part in parts[2:4]] == [("x", False), ("y", True)]
+    assert [part.value.id for part in parts[2:4]] == ["x", "y"]
 
 
 def test_arguments_include_their_parentheses():

@@ -18,7 +18,7 @@ _MOST_DIFF_LINES = 60
 def render(report: Measurement, colour: bool = False) -> str:
     paint = Palette(colour)
     title = paint("bold", printable(f"mxlint {report.command} {report.target}"))
-    notes = _facts((wording.Fact("note", it) for it in report.notes), paint)
+    notes = _facts((wording.Fact("note", note) for note in report.notes), paint)
     sections: list[Iterable[str]] = [[title, printable(wording.summary(report)), *notes]]
     if report.results:
         sections.append(_overview(report, paint))
@@ -31,7 +31,7 @@ def render(report: Measurement, colour: bool = False) -> str:
 
 def _overview(report: Measurement, paint: Palette) -> Iterator[str]:
     is_verify = report.command == "verify"
-    rows = [("change", "where", "whole job", "step", "verdict", "written" * is_verify)]
+    rows = [("change", "where", "whole job", "step", "verdict", "written" if is_verify else "")]
     for result in wording.every_result(report):
         subject = printable(wording.subject(report, result))
         if len(subject) > _WIDEST_SUBJECT:
@@ -49,7 +49,7 @@ def _overview(report: Measurement, paint: Palette) -> Iterator[str]:
         cells = [subject.ljust(widths[0]), where.ljust(widths[1])]
         cells += [job.rjust(widths[2]), step.rjust(widths[3]), verdict + padding, written]
         line = f"  {'  '.join(cells)}".rstrip()
-        yield line if index else paint("dim", line)
+        yield paint("dim", line) if index == 0 else line
 
 
 def _result(report: Measurement, result: Result, paint: Palette) -> Iterator[str]:
@@ -90,9 +90,8 @@ def _profile(profile: Profile, paint: Palette) -> Iterator[str]:
         for percent, place, source in lines:
             yield printable(f"  {percent:>4}  {place:<{width}}  {source}")
         yield ""
-    yield from _facts(
-        [wording.Fact(row[0], row[1]) for row in wording.figures(profile.side)], paint
-    )
+    figures = wording.figures(profile.side)
+    yield from _facts((wording.Fact(label, value) for label, value in figures), paint)
     if rows := wording.operators(profile):
         yield from _table(wording.OPERATOR_HEADINGS, rows, paint)
 

@@ -29,6 +29,7 @@ _PAGE = """<!DOCTYPE html>
 </body>
 </html>
 """
+# In order of preference: a tick is left out if it is too close to an earlier one.
 _TICKS = (2, 5, 10, 20, 50, 100, 3, 1.5, 1.2, 1.1, 1.05)
 _TICK_GAP = 11  # percent of the axis
 _WIDEST_RATIO = 100
@@ -36,8 +37,8 @@ _WIDEST_RATIO = 100
 
 def render(report: Measurement) -> str:
     results = wording.every_result(report)
-    parts = [f'<p class="summary">{_text(wording.summary(report))}</p>']
-    parts += [f'<p class="note">{_text(note)}</p>' for note in report.notes]
+    parts = [f'<p class="summary">{_escaped(wording.summary(report))}</p>']
+    parts += [f'<p class="note">{_escaped(note)}</p>' for note in report.notes]
     if results:
         parts += _overview(report, results)
     if report.profile:
@@ -46,7 +47,7 @@ def render(report: Measurement) -> str:
         parts += _evidence(report, result, number)
     parts.append(f"<section><h2>Environment</h2>{_facts(wording.environment(report))}</section>")
     return _PAGE.format(
-        title=_text(f"mxlint {report.command} {report.target}"),
+        title=_escaped(f"mxlint {report.command} {report.target}"),
         style=files(__package__).joinpath("page.css").read_text(encoding="utf-8"),
         body="\n".join(parts),
     )
@@ -56,7 +57,7 @@ class _Axis:
     """A logarithmic scale that spans 1 and every interval. 2x and 0.5x are equally far from 1."""
 
     def __init__(self, results: Iterable[Result]) -> None:
-        logs = [_log(ratio) for result in results for ratio in _drawn(result)]
+        logs = [_log(ratio) for result in results for ratio in _plotted_ratios(result)]
         low, high = min([-0.05, *logs]), max([0.05, *logs])
         margin = 0.08 * (high - low)
         self._low, self._span = low - margin, high - low + 2 * margin
@@ -77,14 +78,13 @@ def _log(ratio: float) -> float:
     return math.log(min(max(ratio, 1 / _WIDEST_RATIO), _WIDEST_RATIO))
 
 
-def _drawn(result: Result) -> list[float]:
-    """The speed-up, then the ends of its interval if it has one."""
+def _plotted_ratios(result: Result) -> list[float]:
+    """The speed-up, then the ends of its interval if tick has one."""
     if result.speedup is None or not math.isfinite(result.speedup):
         return []
-    return [
-        result.speedup,
-        *(result.interval if result.interval and wording.interval(result) else ()),
-    ]
+    if result.interval and wording.interval(result):
+        return [result.speedup, *result.interval]
+    return [result.speedup]
 
 
 def _overview(report: Measurement, results: Sequence[Result]) -> Iterator[str]:
@@ -93,14 +93,14 @@ def _overview(report: Measurement, results: Sequence[Result]) -> Iterator[str]:
     for number, result in enumerate(results, 1):
         yield (
             f'<div class="gain {result.verdict}"><div><a href="#result-{number}">'
-            f"{_text(wording.subject(report, result))}</a>{_where(report, result)}</div>"
+            f"{_escaped(wording.subject(report, result))}</a>{_where(report, result)}</div>"
             f"<div>{_verdict(result)}<small>{_status(report, result)}</small></div>"
             f"{_plot(result, axis)}"
             f'<div class="figure"><b>{wording.speedup(result)}</b>'
             f"<small>{wording.interval(result)}</small>{_step(result)}</div></div>"
         )
     labels = "".join(
-        f'<text x="{axis.at(it)}" y="14">{round(it, 2):g}x</text>' for it in axis.ticks
+        f'<text x="{axis.at(tick)}" y="14">{round(tick, 2):g}x</text>' for tick in axis.ticks
     )
     yield f'<div class="gain axis"><svg aria-hidden="true">{labels}</svg></div></div>'
     yield "<small>Old time over new: right of 1x is faster. Each bar is a 95% interval.</small>"
@@ -112,9 +112,10 @@ def _step(result: Result) -> str:
 
 
 def _status(report: Measurement, result: Result) -> str:
-    writing = wording.writing(report, result)
-    parts = ["not fully tested" * bool(wording.untested(result)), writing and f"written: {writing}"]
-    return "; ".join(filter(None, parts))
+    parts = ["not fully tested"] if wording.untested(result) else []
+    if writing := wording.writing(report, result):
+        parts.append(f"written: {writing}")
+    return "; ".join(parts)
 
 
 def _plot(result: Result, axis: _Axis) -> str:
@@ -123,12 +124,12 @@ def _plot(result: Result, axis: _Axis) -> str:
         f'x1="{axis.at(tick)}" x2="{axis.at(tick)}" y1="0" y2="100%"/>'
         for tick in axis.ticks
     ]
-    match _drawn(result):
-        case [speedup, *bounds]:
-            if bounds:
-                low, high = map(axis.at, bounds)
-                shapes.append(f'<line class="interval" x1="{low}" x2="{high}" y1="50%" y2="50%"/>')
-            shapes.append(f'<circle cx="{axis.at(speedup)}" cy="50%" r="3.5"/>')
+    if ratios := _plotted_ratios(result):
+        speedup, *bounds = map(axis.at, ratios)
+        if bounds:
+            low, high = bounds
+            shapes.append(f'<line class="interval" x1="{low}" x2="{high}" y1="50%" y2="50%"/>')
+        shapes.append(f'<circle cx="{speedup}" cy="50%" r="3.5"/>')
     label = wording.gain(result) or "not timed"
     return f'<div class="plot"><svg role="img" aria-label="{label}">{"".join(shapes)}</svg></div>'
 
@@ -143,7 +144,7 @@ def _profile(profile: Profile) -> Iterator[str]:
         yield f'<span class="part-{index}" style="width:{100 * share:.2f}%"></span>'
     yield '</div><ul class="legend">'
     for index, (name, share, time) in split:
-        amount = f"<b>{_text(wording.percent(share))}</b> ({time})"
+        amount = f"<b>{_escaped(wording.percent(share))}</b> ({time})"
         yield f'<li><i class="part-{index}"></i>{name} {amount}</li>'
     yield "</ul>"
     yield _facts(
@@ -158,22 +159,20 @@ def _profile(profile: Profile) -> Iterator[str]:
 
 def _evidence(report: Measurement, result: Result, number: int) -> Iterator[str]:
     yield f'<section id="result-{number}" class="{result.verdict}">'
-    yield f"<h2>{_text(wording.subject(report, result))}{_where(report, result)}</h2>"
+    yield f"<h2>{_escaped(wording.subject(report, result))}{_where(report, result)}</h2>"
     if warning := wording.untested(result):
-        yield f'<p class="note">{_text(warning)}</p>'
-    yield f"<p>{_verdict(result)} <b>{wording.gain(result)}</b></p><p>{_text(result.reason)}</p>"
+        yield f'<p class="note">{_escaped(warning)}</p>'
+    yield f"<p>{_verdict(result)} <b>{wording.gain(result)}</b></p><p>{_escaped(result.reason)}</p>"
     table = _table(("", "old", "new"), wording.figures(result.old, result.new))
     yield f'<div class="columns">{table}{_facts(wording.facts(result))}</div>'
-    if lines := [
-        f'<span class="{kind}">{html.escape(line)}\n</span>'
-        for kind, line in wording.diff_lines(result)
-    ]:
-        yield f"<pre><code>{''.join(lines)}</code></pre>"
+    if diff := list(wording.diff_lines(result)):
+        lines = "".join(f'<span class="{kind}">{html.escape(line)}\n</span>' for kind, line in diff)
+        yield f"<pre><code>{lines}</code></pre>"
     yield "</section>"
 
 
 def _where(report: Measurement, result: Result) -> str:
-    return "" if result is report.combined else f"<small>{_text(wording.place(result))}</small>"
+    return "" if result is report.combined else f"<small>{_escaped(wording.place(result))}</small>"
 
 
 def _verdict(result: Result) -> str:
@@ -183,18 +182,18 @@ def _verdict(result: Result) -> str:
 def _facts(facts: Iterable[wording.Fact]) -> str:
     items = []
     for fact in facts:
-        text = f"<code>{_text(fact.text)}</code>" if fact.is_quoted else _text(fact.text)
-        items.append(f"<dt>{_text(fact.label)}</dt><dd>{text}</dd>")
+        text = f"<code>{_escaped(fact.text)}</code>" if fact.is_quoted else _escaped(fact.text)
+        items.append(f"<dt>{_escaped(fact.label)}</dt><dd>{text}</dd>")
     return f"<dl>{''.join(items)}</dl>" if items else ""
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{_text(cell)}</{tag}>' for cell in cells)}</tr>"
+        return f"<tr>{''.join(f'<{tag}>{_escaped(cell)}</{tag}>' for cell in cells)}</tr>"
 
     body = "".join(row("td", cells) for cells in rows)
     return f"<table>{row('th', headings)}{body}</table>" if rows else ""
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
     return html.escape(printable(text))

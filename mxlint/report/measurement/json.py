@@ -15,7 +15,8 @@ def render(report: Measurement) -> str:
 
 def _plain(value: object) -> object:
     if is_dataclass(value):
-        derived = [name for name, it in vars(type(value)).items() if isinstance(it, property)]
+        attributes = vars(type(value)).items()
+        derived = [name for name, member in attributes if isinstance(member, property)]
         names = [field.name for field in fields(value)] + derived
         members = {name: _plain(getattr(value, name)) for name in names}
         if isinstance(value, Environment):

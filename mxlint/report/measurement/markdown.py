@@ -19,7 +19,7 @@ def render(report: Measurement) -> str:
     if results:
         headings = ("Change", "Where", "Verdict", "Whole job", "95% interval", "Step", "Written")
         columns = slice(None if report.command == "verify" else -1)
-        rows = [_overview(report, it)[columns] for it in results]
+        rows = [_overview(report, result)[columns] for result in results]
         blocks.append(_table(headings[columns], rows, 3))
     for result in results:
         title = f"{result.verdict}: {wording.subject(report, result)}"
@@ -61,7 +61,7 @@ def _profile(profile: Profile) -> Iterator[str]:
         f"- {_text(share)} {_code(place)}: {_code(source)}"
         for share, place, source in wording.hot_lines(profile)
     )
-    yield _facts(wording.Fact(row[0], row[1]) for row in wording.figures(profile.side))
+    yield _facts(wording.Fact(label, value) for label, value in wording.figures(profile.side))
     if rows := wording.operators(profile):
         yield _table(wording.OPERATOR_HEADINGS, [map(_text, row) for row in rows])
 
@@ -89,7 +89,7 @@ def _text(text: str) -> str:
 
 
 def _mention_nobody(text: str) -> str:
-    """Stop `@name` from notifying someone. Escapes do not; an invisible word joiner does."""
+    """Keep `@name` from notifying anyone, with an invisible character. A backslash would not."""
     return text.replace("@", "@&#8288;")
 
 

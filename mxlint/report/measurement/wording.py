@@ -21,7 +21,8 @@ from mxlint.verify.results import (
 
 INPUT_BOUND = "The program mostly waits for data, so no hybridizing will help it."
 OPERATOR_HEADINGS = ("operator", "share", "time per step", "calls per step")
-_LONG_SECONDS = 120
+# Each unit, its size in seconds, and the shortest time that is shown in it.
+_TIME_UNITS = (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1), ("ms", 1e-3, 1e-3))
 _MOST_UNTESTED_NAMED = 5
 _LONGEST_SOURCE = 100
 
@@ -34,11 +35,8 @@ class Fact(NamedTuple):
 
 
 def duration(seconds: float) -> str:
-    if seconds >= _LONG_SECONDS:
-        unit, size = ("h", 3600.0) if seconds >= 60 * _LONG_SECONDS else ("min", 60.0)
-        return f"{_three_digits(seconds / size)} {unit}"
-    for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= size:
+    for unit, size, shortest in _TIME_UNITS:
+        if seconds >= shortest:
             return f"{_three_digits(seconds / size)} {unit}"
     return f"{_three_digits(seconds * 1e6)} us"
 
@@ -59,7 +57,7 @@ def percent(share: float) -> str:
 
 
 def ratio(speedup: float) -> str:
-    # Near 1, two decimals would hide whether an interval excludes it.
+    # Near 1x, two decimals would not show whether an interval includes 1.
     return f"{speedup:.3f}x" if abs(speedup - 1) < 0.025 else f"{speedup:.2f}x"
 
 
@@ -142,6 +140,7 @@ def figures(*sides: Side | None) -> list[tuple[str, ...]]:
 
 
 def untested(result: Result) -> str:
+    """A warning that names the affected code which never ran; empty if there is none."""
     if not result.untested or result.verdict in ("changed", "broke"):
         return ""
     others = len(result.untested) - _MOST_UNTESTED_NAMED
@@ -151,7 +150,7 @@ def untested(result: Result) -> str:
     return f"Not fully tested: {places} never ran, and would run changed code or use its objects."
 
 
-def is_held_back(result: Result) -> bool:
+def _needs_unsafe_fixes(result: Result) -> bool:
     return result.verdict == "faster" and bool(result.open_assumptions) and not result.accepted
 
 
@@ -161,7 +160,7 @@ def writing(report: Measurement, result: Result) -> str:
         return ""
     if result.accepted and result.diff and not (result.applied or report.unwritten):
         return "with --fix"
-    if is_held_back(result):
+    if _needs_unsafe_fixes(result):
         return "with --unsafe-fixes"
     return "yes" if result.applied else "no"
 
@@ -184,7 +183,7 @@ def facts(result: Result) -> Iterator[Fact]:
     if steps := result.steps_to_repay:
         yield Fact("pays off", f"after {counted(steps, 'step')}, as the first one costs more")
     if result.pairs:
-        launches = "1 launch" if result.launches == 1 else f"{result.launches} launches"
+        launches = counted(result.launches, "launch")
         yield Fact("timed", f"{counted(result.pairs, 'pair')} of turns over {launches} of each")
     for note in result.notes:
         yield Fact("note", note)
@@ -225,18 +224,20 @@ def time_split(profile: Profile) -> list[tuple[str, float, str]]:
 
 def hot_lines(profile: Profile) -> list[tuple[str, str, str]]:
     """The share of the step, the place and the source of each hot line."""
-    return [(percent(it.share), place(it), it.source[:_LONGEST_SOURCE]) for it in profile.lines]
+    return [
+        (percent(line.share), place(line), line.source[:_LONGEST_SOURCE]) for line in profile.lines
+    ]
 
 
 def operators(profile: Profile) -> list[tuple[str, ...]]:
     return [
         (
-            it.name,
-            percent(it.share),
-            duration(it.seconds_per_step),
-            _three_digits(it.calls_per_step),
+            op.name,
+            percent(op.share),
+            duration(op.seconds_per_step),
+            _three_digits(op.calls_per_step),
         )
-        for it in profile.operators
+        for op in profile.operators
     ]
 
 
@@ -264,23 +265,26 @@ def summary(report: Measurement) -> str:
     if not report.results:
         return "No findings to measure."
     if report.command == "compare":
-        verdicts = (f"{it.title}: {it.verdict} {gain(it)}".strip() for it in report.results)
+        verdicts = (
+            f"{result.title}: {result.verdict} {gain(result)}".strip() for result in report.results
+        )
         return ". ".join(verdicts) + "."
     counts = Counter(result.verdict for result in report.results)
-    tally = ", ".join(f"{counts[each]} {each}" for each in get_args(Verdict) if counts[each])
+    tally = ", ".join(
+        f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict) if counts[verdict]
+    )
     accepted = sum(result.accepted for result in report.results)
     sentences = ["No fix was accepted."]
     if report.speedup:
-        fixes = "1 fix" if accepted == 1 else f"{accepted} fixes"
         step = f" ({ratio(report.step_speedup)} for a step)" if report.step_speedup else ""
         whole = f"The whole job is {ratio(report.speedup)} faster{step}"
-        sentences = [f"{whole} with the same results, from {fixes}."]
+        sentences = [f"{whole} with the same results, from {counted(accepted, 'fix')}."]
     sentences.append(f"{counted(len(report.results), 'result')}: {tally}.")
     if report.written:
         sentences.append(f"Wrote {', '.join(report.written)}.")
     elif report.diff and not report.unwritten:
         sentences.append("Run again with --fix to write what proved faster.")
-    if held_back := sum(map(is_held_back, report.results)):
+    if held_back := sum(map(_needs_unsafe_fixes, report.results)):
         fixes = "1 faster fix has" if held_back == 1 else f"{held_back} faster fixes have"
         sentences.append(f"{fixes} open assumptions; if they hold, add --unsafe-fixes.")
     return " ".join(sentences)
