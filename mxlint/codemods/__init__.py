@@ -1,1 +1,1 @@
-"""Plans for fixes that are too large for a rule's file, or that several rules share."""
+"""The tools that fixes are built with: plans, text edits, imports and new names."""

@@ -1,4 +1,4 @@
-"""How the arguments of a call on one sample change when a batch axis goes before its own."""
+"""Adapt a call's axes and sizes when its input gets a new first axis for the batch."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ def shifted_axis(axis: int) -> int:
 
 
 def shifted_order(axes: Iterable[int]) -> tuple[int, ...]:
-    """The axes of a `transpose`."""
+    """The axes of a `transpose` that keeps the batch first: (1, 0) becomes (0, 2, 1)."""
     return (0, *map(shifted_axis, axes))
 
 
 def batch_length(sizes: Sequence[int | None], *, has_copy_code: bool) -> str | None:
-    """What goes before these sizes in a `reshape`, or None if only the real length will do.
+    """The reshape code for the batch axis before these sizes; None if `len(x)` is needed.
 
-    A size that is None is unknown, and taken to be positive. `mx.np` has no code to copy an axis.
+    An unknown size (None) is taken to be positive. `mx.np` has no code to copy an axis.
     """
     if all(size is None or size > 0 for size in sizes):
         return INFER

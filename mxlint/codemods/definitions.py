@@ -49,7 +49,7 @@ def define_helper(plan: Plan, place: tree.Node, name: str, template: str, /, **a
 
 
 def _leave_room_after(plan: Plan, last_import: tree.Node) -> None:
-    """The blank lines below the helpers are an edit of their own, so that helpers share them."""
+    """Add the blank lines below the helpers as a separate edit, so that they are added once."""
     module, next_line = last_import.module, edits.line_end(last_import) + 1
     if cell_of(last_import) != cell_of(_statement_after(last_import)):
         return
@@ -66,7 +66,7 @@ def _filled(template: str, /, **fields: str) -> str:
 def _earlier_helper(
     module: tree.Module, name: str, template: str
 ) -> tree.FunctionDef | tree.ClassDef | None:
-    """It has this name, perhaps with a number, and the first line of the template's docstring."""
+    """The helper that an earlier fix defined, known by its name and its docstring's summary."""
     summary = template.split('"""')[1].partition("\n")[0]
     variables, names = index_of(module).top.bindings, Names()
     while (candidate := names.new(name)) in index_of(module).names:
@@ -77,12 +77,12 @@ def _earlier_helper(
 
 
 def _last_import(place: tree.Node) -> tree.Node | None:
-    """The end of the run of imports that brings in MXNet, or else of the first run."""
+    """The last import of the group that imports MXNet, or else of the file's first group."""
     earlier = imports.top_imports(place.module, place.start)
     if not earlier:
         return None
     body = place.module.body
-    first = next(filter(_imports_mxnet, earlier), earlier[0])
+    first = next((each for each in earlier if "mxnet" in imports.packages_of(each)), earlier[0])
     return list(takewhile(earlier.__contains__, body[syntax.position_in(body, first) :]))[-1]
 
 
@@ -91,17 +91,11 @@ def _statement_after(statement: tree.Node) -> tree.Node:
     return body[syntax.position_in(body, statement) + 1]
 
 
-def _imports_mxnet(statement: tree.Node) -> bool:
-    aliases = getattr(statement, "names", ())
-    sources = (getattr(statement, "source", alias.name) for alias in aliases)
-    return any(each.partition(".")[0] == "mxnet" for each in sources)
-
-
 def define_global(plan: Plan, place: tree.Node, code: str, *, is_definition: bool = False) -> None:
     """Put code above the top-level statement around the place, and above that one's comments."""
     module, home = place.module, syntax.placements(place)[-1][0]
     previous = module.body[max(syntax.position_in(module.body, home) - 1, 0)]
-    # After an import, it could come before a helper that it needs.
+    # Helpers go directly after the imports, and this code must come below those that it uses.
     is_import = isinstance(previous, tree.Import | tree.ImportFrom)
     if module.is_notebook or previous is home or is_import or not edits.has_own_lines(previous):
         plan.insert_before(home, [code, "", ""])

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from mxlint.analysis import syntax
 from mxlint.findings import Edit, Span
 from mxlint.source import tree
-from mxlint.source.text import LITERAL
+from mxlint.source.text import LITERAL, comments_in
+
+_LONGEST_LINE = 100
 
 
 def is_one_line(node: tree.Node) -> bool:
     return "\n" not in node.text
-
-
-_LONGEST_LINE = 100
 
 
 def replace(node: tree.Node, text: str) -> Edit:
@@ -69,7 +68,7 @@ def dedent(code: str, columns: int) -> str:
 
 
 def shift(code: str, columns: int, blank: str = " ") -> str:
-    """Like `dedent`, but to the right, or to the left by a negative number."""
+    """Shift all lines but the first to the right, or to the left if `columns` is negative."""
     if columns <= 0:
         return dedent(code, -columns)
     pattern = rf"({LITERAL.pattern})|\n(?!\n)"
@@ -77,7 +76,7 @@ def shift(code: str, columns: int, blank: str = " ") -> str:
 
 
 def moved(node: tree.Node, indent: str, prefix: str = "", text: str = "") -> str:
-    """The code, or new `text` for it, as it reads after `indent` and `prefix` on another line."""
+    """`prefix` and the node's code (or `text`), with later lines realigned for a new `indent`."""
     column = node.start - line_start(node)
     later = node.text.split("\n")[1:]
     is_hanging = any(line.strip() and line[:column].strip() for line in later)
@@ -97,14 +96,21 @@ def insert_before(statement: tree.Node, lines: Sequence[str]) -> Edit:
     indent = indent_of(statement)
     text = "".join(f"{indent}{line}\n" if line else "\n" for line in lines)
     decorators: list[tree.Node] = getattr(statement, "decorators", [])
-    return insert(statement.module, line_start([*decorators, statement][0]), text)
+    return insert(statement.module, line_start(decorators[0] if decorators else statement), text)
+
+
+def replace_lines(statement: tree.Node, text: str) -> Edit:
+    """Replace the whole lines that a statement is on, with their last line break."""
+    return Edit(Span(statement.module.path, line_start(statement), line_end(statement) + 1), text)
 
 
 def delete(statement: tree.Node) -> Edit:
-    """Remove a statement's lines, but not a comment beside it. Its block must have another."""
+    """Remove a statement's lines, but keep their comments. Its block must not become empty."""
     module, end = statement.module, line_end(statement)
-    comment = module.text.find("#", statement.end, end)
-    if comment >= 0:
+    if comments_in(statement.text):
+        comments = f"\n{indent_of(statement)}".join(comments_in(module.text[statement.start : end]))
+        return Edit(Span(module.path, statement.start, end), comments)
+    if (comment := module.text.find("#", statement.end, end)) >= 0:
         return Edit(Span(module.path, statement.start, comment), "")
     return Edit(Span(module.path, max(line_start(statement) - 1, 0), end), "")
 
@@ -136,9 +142,9 @@ def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
         return insert(call.module, call.end - 1, text)
     last = call.args[-1]
     starts_line = not call.module.text[line_start(last) : last.start].strip()
-    has_company = any(each.start >= line_start(last) for each in call.args[:-1])
+    shares_line = any(each.start >= line_start(last) for each in call.args[:-1])
     is_long = line_end(last) - line_start(last) + len(text) + 2 > _LONGEST_LINE
-    if starts_line and not has_company:
+    if starts_line and not shares_line:
         text = "".join(f",\n{indent_of(last)}{argument}" for argument in arguments)
     elif is_long:
         first = next(each for each in call.args if each.start >= line_start(last) or each is last)

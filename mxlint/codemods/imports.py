@@ -54,7 +54,7 @@ def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
 
 
 def _is_bound_at(alias: tree.Node, place: tree.Node, is_outer: bool) -> bool:
-    """An import under an `if` may not have run. One in a `try` has, or the program has ended."""
+    """Whether this import has surely run at the place. One under an `if` may not have."""
     statement, *around = bindings.enclosing(alias)
     branches = (each for each in around if isinstance(each, tree.If | tree.For | tree.While))
     if not all(syntax.contains(each, place) for each in branches):
@@ -76,14 +76,14 @@ def top_imports(module: tree.Module, before: int) -> list[tree.Node]:
     return [each for each in found if each.end <= before]
 
 
-def _packages_of(statement: tree.Node) -> set[str]:
+def packages_of(statement: tree.Node) -> set[str]:
     return {_meaning_of(each).partition(".")[0] for each in statement.children()}
 
 
 def _add_import(place: tree.Node, line: str) -> Edit:
     earlier = top_imports(place.module, place.start)
-    related = [each for each in earlier if "mxnet" in _packages_of(each)]
-    standard = [each for each in earlier if _packages_of(each) <= sys.stdlib_module_names]
+    related = [each for each in earlier if "mxnet" in packages_of(each)]
+    standard = [each for each in earlier if packages_of(each) <= sys.stdlib_module_names]
     if standard and line.split()[1].partition(".")[0] in sys.stdlib_module_names:
         return insert_after(standard[-1], [line])
     if related:

@@ -22,12 +22,12 @@ class Names:
 
     @classmethod
     def in_file(cls, module: tree.Module, *also_in_use: Container[str]) -> Names:
-        """For names that no scope of the file has."""
+        """A source of names that no scope of the file uses."""
         return cls(bindings.index_of(module).names, *also_in_use)
 
     @classmethod
     def in_function(cls, place: tree.Node) -> Names:
-        """For variables of the function around this place. Other functions may have them too."""
+        """A source of new variables for the function around this place."""
         index = bindings.index_of(place.module)
         function = place if isinstance(place, tree.FunctionDef) else bindings.function_of(place)
         mentioned = map(bindings.binding_of, syntax.walk([function] if function else []))

@@ -20,6 +20,7 @@ from mxlint.source import tree
 from mxlint.source.text import comments_in
 
 _P = ParamSpec("_P")
+_SHARED_LINE = "this statement shares its line with other code"
 _DIGIT_MARK = "\0"
 """Stands for a digit of a tunable number until the plan is done. No Python source contains it."""
 
@@ -37,9 +38,9 @@ class NoFixError(Exception):
 
 
 class Plan:
-    """Edits, with what they rest on. A plan that assumes nothing is a safe fix.
+    """The edits of one fix, and its assumptions. A plan that assumes nothing is a safe fix.
 
-    The editing verbs give up by themselves where the layout leaves no room, and lose no comment.
+    The editing methods keep every comment, and refuse the fix if the layout leaves no room.
     """
 
     def __init__(self, title: str) -> None:
@@ -54,7 +55,7 @@ class Plan:
         self._tunable: Tunable | None = None
 
     def refuse(self, place: tree.Node | None, reason: str) -> NoReturn:
-        """The fix is known to be wrong, or cannot be written."""
+        """Give up the fix, because it is known to be wrong or cannot be written."""
         raise NoFixError(place, reason)
 
     def require(self, condition: object, place: tree.Node | None, reason: str) -> None:
@@ -63,20 +64,20 @@ class Plan:
 
     def assume(self, place: tree.Node | None, claim: str) -> None:
         """The fix is right only if the claim holds, and no run can show that it always does."""
-        self._rest_on("open", claim, place)
+        self._add_assumption("open", claim, place)
 
     def assume_until_run(self, place: tree.Node, claim: str, *others: tree.Node) -> None:
-        """The claim holds for every pass, input and option if it holds once.
+        """Assume a claim that holds for every iteration, input and option if it holds once.
 
-        So `verify` settles it when the statements at these places ran and the results agree.
+        `verify` settles the claim when the statements at these places ran and the results agree.
         """
-        self._rest_on("testable", claim, place, *others)
+        self._add_assumption("testable", claim, place, *others)
 
     def guard(self, place: tree.Node | None, claim: str) -> None:
-        """The new code checks the claim, and does as the old code did where it fails."""
-        self._rest_on("guarded", claim, place)
+        """Record a claim that the new code checks. Where it is false, the old behaviour stays."""
+        self._add_assumption("guarded", claim, place)
 
-    def _rest_on(
+    def _add_assumption(
         self, kind: AssumptionKind, claim: str, place: tree.Node | None, *others: tree.Node
     ) -> None:
         text = f"{claim} ({_where(place)})" if place else claim
@@ -84,14 +85,14 @@ class Plan:
         self._assumptions[Assumption(text, kind, places)] = None
 
     def affects(self, places: Iterable[tree.Node]) -> None:
-        """Code that stays as it is, but works with an object that the fix changes.
+        """Record unedited code that works with an object which the fix changes.
 
-        Edited statements, and the uses of what they assign, count without this.
+        Edited statements, and the uses of what they assign, are recorded automatically.
         """
         self._affected.update(dict.fromkeys(map(_start_of, places)))
 
     def account_for(self, hazards: Iterable[Hazard]) -> None:
-        """Refuse at an obstacle, and assume away what the analysis could not rule out."""
+        """Refuse the fix if a hazard is an obstacle; otherwise record them as assumptions."""
         found = list(hazards)
         if obstacle := first_obstacle(found):
             self.refuse(obstacle.node, obstacle.text)
@@ -106,12 +107,12 @@ class Plan:
         self._affected.update(dict.fromkeys(each.span for each in changes))
 
     def _add_beside(self, statement: tree.Node, insertion: Edit) -> None:
-        """New lines run when this statement does, whichever line they happen to touch."""
+        """Add new lines, and record the statement that they run with as the affected place."""
         self._edits[insertion] = None
         self.affects([statement])
 
     def add_either(self, best: Edit, modest: Edit) -> None:
-        """The first edit, unless another program that runs this code needs the second."""
+        """Add `best`, or `modest` instead if another program that runs this code needs it."""
         self.add(best)
         self._modest[best] = modest
 
@@ -135,13 +136,7 @@ class Plan:
 
     def delete(self, statement: tree.Node) -> None:
         self._take_out(statement)
-        end = edits.line_end(statement)
-        if comments_in(statement.text):
-            kept = comments_in(statement.module.text[statement.start : end])
-            text = f"\n{edits.indent_of(statement)}".join(kept)
-            self.add(Edit(Span(statement.module.path, statement.start, end), text))
-        else:
-            self.add(edits.delete(statement))
+        self.add(edits.delete(statement))
 
     def move_before(self, statement: tree.Node, anchor: tree.Node) -> None:
         """Move a statement, with its comments, to the anchor's block."""
@@ -149,7 +144,7 @@ class Plan:
         module, end = statement.module, edits.line_end(statement)
         shift = len(edits.indent_of(statement)) - len(edits.indent_of(anchor))
         self.insert_before(anchor, [edits.dedent(module.text[statement.start : end], shift)])
-        self.add(Edit(Span(module.path, edits.line_start(statement), end + 1), ""))
+        self.add(edits.replace_lines(statement, ""))
 
     def _take_out(self, statement: tree.Node) -> None:
         self.require(edits.has_own_lines(statement), statement, _SHARED_LINE)
@@ -170,7 +165,7 @@ class Plan:
         self.replace_span(call, start, end, "")
 
     def spell_waitall(self, place: tree.Node) -> str:
-        """Through whichever of `nd` and `npx` is at hand."""
+        """The name of `waitall` here, through whichever of `nd` and `npx` is already imported."""
         spellings = [spell(place, f"mxnet.{each}") for each in ("nd", "npx")]
         namespace, imports = min(spellings, key=lambda each: (len(each[1]), each[0].count(".")))
         self._add_imports(place, imports)
@@ -202,7 +197,7 @@ class Plan:
         return self._names[-1]
 
     def tunable(self, number: Tunable) -> str:
-        """Text to write in place of the number, so that the fix knows where the number stands."""
+        """A placeholder to write for a number that `verify` may tune. `to_fix` fills it in."""
         self._tunable = number
         return _DIGIT_MARK * len(str(number.value))
 
@@ -231,9 +226,6 @@ def _with_number(fix: Fix, number: Tunable) -> Fix:
         modest_edits=tuple(map(written, fix.modest_edits)),
         tunable=number._replace(places=places),
     )
-
-
-_SHARED_LINE = "this statement shares its line with other code"
 
 
 def _start_of(node: tree.Node) -> Span:

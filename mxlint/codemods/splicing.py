@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 
 from mxlint.analysis import syntax
@@ -23,10 +22,10 @@ def shows_its_code(field: tree.Formatted) -> bool:
 
 def spliced(node: tree.Node, changes: Mapping[tree.Node, str]) -> str:
     """The node's code, with other code in place of some nodes in it."""
-    return _spliced_range(node.module, node.start, node.end, changes)
+    return spliced_range(node.module, node.start, node.end, changes)
 
 
-def _spliced_range(
+def spliced_range(
     module: tree.Module, start: int, end: int, changes: Mapping[tree.Node, str]
 ) -> str:
     pieces = []
@@ -48,23 +47,22 @@ def with_comments(statement: tree.Node, changes: Mapping[tree.Node, str]) -> str
         if above < floor or not module.text[above:start].lstrip().startswith("#"):
             break
         start = above
-    code = _spliced_range(module, start, edits.line_end(statement), changes)
+    code = spliced_range(module, start, edits.line_end(statement), changes)
     return edits.dedent(code.lstrip(), len(edits.indent_of(statement)))
 
 
 def bare(code: str) -> str:
-    """The code on one line and without its comments, to measure or compare."""
+    """The code on one line and without its comments, for measuring or comparing it."""
     return " ".join(LITERAL.sub(lambda found: "" if found[0][0] == "#" else found[0], code).split())
 
 
 def indented(lines: Iterable[str], indent: str) -> list[str]:
-    """Each of these may have several lines itself. Those inside strings stay as they are."""
-    pattern = re.compile(rf"({LITERAL.pattern})|\n(?!\n)", re.DOTALL)
-    return [e and indent + pattern.sub(lambda found: found[1] or f"\n{indent}", e) for e in lines]
+    """Indent each piece of code, which may span lines. Blank lines and strings stay as they are."""
+    return [indent + edits.shift(code, 1, indent) if code else "" for code in lines]
 
 
 def as_statements(lines: Iterable[str], place: tree.Node) -> str:
-    """The code to put where a statement starts."""
+    """The lines as one text that can replace the statement at `place`, at its indentation."""
     return "\n".join(indented(lines, edits.indent_of(place))).lstrip()
 
 

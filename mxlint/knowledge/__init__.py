@@ -2,103 +2,52 @@
 
 from __future__ import annotations
 
-from mxlint.knowledge.arrays import (
-    ARRAY_NAMESPACES,
-    ARRAY_PROPERTIES,
-    EXPLICIT_SYNCS,
-    MORE_OUTPUTS,
-    MOVES,
-    NEVER_FROM_OPERATORS,
-    NOT_ARRAYS,
-    NUMPY_STYLE_SYNCS,
-    SHARES_HOST_MEMORY,
-    gives_array,
-    is_random,
-)
-from mxlint.knowledge.gluon import (
-    CONTAINERS,
-    FUSED_RNNS,
-    HYBRID_SEQUENTIAL,
-    MAY_HYBRIDIZE,
-    NET_PARTS,
-    is_hybrid,
-)
-from mxlint.knowledge.kinds import kind_of
-from mxlint.knowledge.lookup import function, layer, method, only_in, stock_layer
-from mxlint.knowledge.names import (
-    BLOCK,
-    DATA_LOADER,
-    HYBRID_BLOCK,
-    LIBRARIES,
-    OTHER_ARRAY_LIBRARIES,
-    RECORD,
-    SEQUENTIAL,
-    SYMBOL_BLOCK,
-    F,
-    canonical,
-    exports,
-)
-from mxlint.knowledge.python import (
-    CACHING_DECORATORS,
-    CLOCKS,
-    EXITS,
-    HARMLESS_DECORATORS,
-    LOG_METHODS,
-    WAITS_FOR_USER,
-    is_host_random,
-)
-from mxlint.knowledge.rows import BOTH, NEITHER, Layer, Row, StockLayer, Versions, words
-from mxlint.knowledge.symbolic import BINDS, MODULE_RUNS
-
-__all__ = [
-    "ARRAY_NAMESPACES",
-    "ARRAY_PROPERTIES",
-    "BINDS",
-    "BLOCK",
-    "BOTH",
-    "CACHING_DECORATORS",
-    "CLOCKS",
-    "CONTAINERS",
-    "DATA_LOADER",
-    "EXITS",
-    "EXPLICIT_SYNCS",
-    "FUSED_RNNS",
-    "HARMLESS_DECORATORS",
-    "HYBRID_BLOCK",
-    "HYBRID_SEQUENTIAL",
-    "LIBRARIES",
-    "LOG_METHODS",
-    "MAY_HYBRIDIZE",
-    "MODULE_RUNS",
-    "MORE_OUTPUTS",
-    "MOVES",
-    "NEITHER",
-    "NET_PARTS",
-    "NEVER_FROM_OPERATORS",
-    "NOT_ARRAYS",
-    "NUMPY_STYLE_SYNCS",
-    "OTHER_ARRAY_LIBRARIES",
-    "RECORD",
-    "SEQUENTIAL",
-    "SHARES_HOST_MEMORY",
-    "SYMBOL_BLOCK",
-    "WAITS_FOR_USER",
-    "F",
-    "Layer",
-    "Row",
-    "StockLayer",
-    "Versions",
-    "canonical",
-    "exports",
-    "function",
-    "gives_array",
-    "is_host_random",
-    "is_hybrid",
-    "is_random",
-    "kind_of",
-    "layer",
-    "method",
-    "only_in",
-    "stock_layer",
-    "words",
-]
+from mxlint.knowledge.arrays import ARRAY_NAMESPACES as ARRAY_NAMESPACES
+from mxlint.knowledge.arrays import ARRAY_PROPERTIES as ARRAY_PROPERTIES
+from mxlint.knowledge.arrays import EXPLICIT_SYNCS as EXPLICIT_SYNCS
+from mxlint.knowledge.arrays import MORE_OUTPUTS as MORE_OUTPUTS
+from mxlint.knowledge.arrays import MOVES as MOVES
+from mxlint.knowledge.arrays import NEVER_FROM_OPERATORS as NEVER_FROM_OPERATORS
+from mxlint.knowledge.arrays import NOT_ARRAYS as NOT_ARRAYS
+from mxlint.knowledge.arrays import NUMPY_STYLE_SYNCS as NUMPY_STYLE_SYNCS
+from mxlint.knowledge.arrays import SHARES_HOST_MEMORY as SHARES_HOST_MEMORY
+from mxlint.knowledge.arrays import gives_array as gives_array
+from mxlint.knowledge.arrays import is_random as is_random
+from mxlint.knowledge.gluon import CONTAINERS as CONTAINERS
+from mxlint.knowledge.gluon import FUSED_RNNS as FUSED_RNNS
+from mxlint.knowledge.gluon import HYBRID_SEQUENTIAL as HYBRID_SEQUENTIAL
+from mxlint.knowledge.gluon import MAY_HYBRIDIZE as MAY_HYBRIDIZE
+from mxlint.knowledge.gluon import NET_PARTS as NET_PARTS
+from mxlint.knowledge.gluon import is_hybrid as is_hybrid
+from mxlint.knowledge.kinds import kind_of as kind_of
+from mxlint.knowledge.lookup import function as function
+from mxlint.knowledge.lookup import layer as layer
+from mxlint.knowledge.lookup import method as method
+from mxlint.knowledge.lookup import only_in as only_in
+from mxlint.knowledge.lookup import stock_layer as stock_layer
+from mxlint.knowledge.names import BLOCK as BLOCK
+from mxlint.knowledge.names import DATA_LOADER as DATA_LOADER
+from mxlint.knowledge.names import HYBRID_BLOCK as HYBRID_BLOCK
+from mxlint.knowledge.names import LIBRARIES as LIBRARIES
+from mxlint.knowledge.names import OTHER_ARRAY_LIBRARIES as OTHER_ARRAY_LIBRARIES
+from mxlint.knowledge.names import RECORD as RECORD
+from mxlint.knowledge.names import SEQUENTIAL as SEQUENTIAL
+from mxlint.knowledge.names import SYMBOL_BLOCK as SYMBOL_BLOCK
+from mxlint.knowledge.names import F as F
+from mxlint.knowledge.names import canonical as canonical
+from mxlint.knowledge.names import exports as exports
+from mxlint.knowledge.python import CACHING_DECORATORS as CACHING_DECORATORS
+from mxlint.knowledge.python import CLOCKS as CLOCKS
+from mxlint.knowledge.python import EXITS as EXITS
+from mxlint.knowledge.python import HARMLESS_DECORATORS as HARMLESS_DECORATORS
+from mxlint.knowledge.python import LOG_METHODS as LOG_METHODS
+from mxlint.knowledge.python import WAITS_FOR_USER as WAITS_FOR_USER
+from mxlint.knowledge.python import is_host_random as is_host_random
+from mxlint.knowledge.rows import BOTH as BOTH
+from mxlint.knowledge.rows import NEITHER as NEITHER
+from mxlint.knowledge.rows import Layer as Layer
+from mxlint.knowledge.rows import Row as Row
+from mxlint.knowledge.rows import StockLayer as StockLayer
+from mxlint.knowledge.rows import words as words
+from mxlint.knowledge.symbolic import BINDS as BINDS
+from mxlint.knowledge.symbolic import MODULE_RUNS as MODULE_RUNS

@@ -10,23 +10,24 @@ from mxlint.knowledge.rows import words
 
 ARRAY_PROPERTIES = words("shape size ndim dtype stype context ctx device")
 ARRAY_NAMESPACES = {"nd": "nd", "np": "np", "npx": "np", "sym": "sym", "random": "nd"}
-"""The style of array that the functions in each module of MXNet give."""
+"""For each module of MXNet, the style of array ("nd", "np" or "sym") that its functions return."""
 EXPLICIT_SYNCS = words("asnumpy asscalar wait_to_read")
 NUMPY_STYLE_SYNCS = words("item tolist")
 MOVES = words("as_in_context as_in_ctx to_device copyto")
 SHARES_HOST_MEMORY = words("from_numpy from_dlpack to_dlpack_for_read to_dlpack_for_write")
-"""The engine does not know when the other owner of such an array's memory changes it."""
+"""Functions that share memory with another library, whose writes MXNet's engine cannot see."""
 NEVER_FROM_OPERATORS = words("""
     ImportError KeyError KeyboardInterrupt StopIteration SystemExit ZeroDivisionError
 """)
-"""Built-in exceptions that cannot catch an operator's error. Many others can."""
+"""Exceptions that no operator raises, so handlers for them cannot catch an operator's error."""
 POSITIONS = words("argmax argmin")
 REDUCTIONS = POSITIONS | words("sum mean max min")
 SAME_IN_NUMPY = REDUCTIONS | words("abs ceil floor sign sqrt square exp log tanh maximum minimum")
 """Operators that NumPy has under the same name, given no other option than `axis`."""
 ROUNDED_OTHERWISE = words("sum mean exp log tanh sign")
-"""Those of them whose results may differ from NumPy's in the last digits, or for NaN."""
+"""Operators whose results may differ from NumPy's in the last digits, or for NaN."""
 SKIP_NAN_BEFORE_1_9 = POSITIONS | words("max min")
+"""Reductions that ignore NaN before MXNet 1.9, unlike NumPy's."""
 NUMPY_CONVERSIONS = words("tolist flatten astype copy sum mean max min argmax argmin")
 """Methods of a NumPy array whose result does not share its memory."""
 FILLS_FLOAT32 = frozenset(
@@ -41,10 +42,11 @@ GIVES_NP_INTEGERS = (
         not_equal greater greater_equal less less_equal logical_and logical_or logical_not
     """)
 )
-"""These may give integers or booleans, whatever the dtype of their first operand."""
+"""Functions of `mx.np` that may return integers or booleans, even when given floats."""
 MORE_OUTPUTS = words("output_mean_var state_outputs ret_typ")
-"""With one of these options, an operator may give a list of arrays."""
+"""Options that can make an operator return a list of arrays instead of one."""
 NOT_ARRAYS = words("waitall save load load_json set_np reset_np seed use_np num_gpus NDArray")
+"""Names in MXNet's array modules whose call does not simply return an array."""
 _UNPROBED_ARRAY_METHODS = words("""
     eval get_backend_symbol get_children get_inputs get_internals gradient optimize_for
     reshape_view slice_assign slice_assign_scalar
@@ -54,6 +56,7 @@ FROM_HOST = ("mxnet.nd.array", "mxnet.np.array")
 ARRAY_MODULES = ("mxnet.nd.", "mxnet.np.", "mxnet.npx.")
 OPERATOR_MODULES = (*ARRAY_MODULES, "mxnet.sym.")
 OWN_GENERATOR_MODULES = ("numpy.", "mxnet.nd.", "mxnet.np.", "mxnet.random.")
+"""Modules with a global random generator that is not reseeded after a fork."""
 SPLITS = words("split split_v2 SliceChannel")
 SORTS = words("topk sort argsort")
 MOVE_AXES = words("transpose swapaxes expand_dims")
@@ -70,6 +73,7 @@ CONSTANT_ARRAYS = [
 ]
 RESHAPES = MOVES | {"reshape", "astype", "expand_dims", "transpose"}
 KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
+"""Methods whose result is in pinned or shared memory if the original array is."""
 JOINS = words("""
     mxnet.nd.concat mxnet.nd.Concat mxnet.nd.concatenate mxnet.np.concatenate mxnet.np.vstack
     mxnet.np.hstack mxnet.np.dstack
@@ -79,7 +83,7 @@ HEAVY_OPERATORS = words("""
     convolution Deconvolution FullyConnected fully_connected RNN rnn sort argsort topk
 """)
 VAGUE_PARAMETERS = ("data", "lhs", "rhs", "x", "y", "a", "b", "x1", "x2", "src", "other")
-"""Names of parameters that say nothing about the argument."""
+"""Parameter names that are too vague to name a new constant after."""
 
 
 @cache

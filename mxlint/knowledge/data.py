@@ -18,7 +18,7 @@ PYTHON_ITERATORS = words("mxnet.image.ImageIter mxnet.image.ImageDetIter")
 ELEMENTWISE_WRAPPERS = words("""
     tqdm.tqdm tqdm.auto.tqdm tqdm.notebook.tqdm tqdm.tqdm_notebook
 """)
-"""They give the elements of their first argument, as those are asked for."""
+"""Progress bars, which yield the items of their first argument unchanged and one at a time."""
 
 ARRAY_BACKED = re.compile(r"mxnet\.gluon\.data\.(ArrayDataset|vision\.(\w*MNIST|CIFAR\d+))")
 """Data sets that pass any index, also a slice, on to the arrays that they hold."""
@@ -27,11 +27,11 @@ READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
 READS_OWN_FILES = re.compile(
     r"mxnet\.gluon\.data\.vision\.(\w*MNIST|CIFAR\d+|Image(Folder|Record)\w+)"
 )
-"""Their arguments are paths and settings, not data."""
+"""Data sets whose arguments are paths and settings, not arrays."""
 FIXED_DATASETS = re.compile(
     r"mxnet\.gluon\.data\.(ArrayDataset|SimpleDataset|vision\.(\w*MNIST|CIFAR\d+|Image\w+Dataset))"
 )
-"""They give an index the same sample each time, as long as their arrays or files stay the same."""
+"""Data sets that always give the same sample for an index, unless their arrays or files change."""
 READS_RECORDS = re.compile(r".*\.(ImageRecordDataset|RecordFileDataset|RecordFileDetection)")
 
 COSTLY = re.compile(
@@ -39,6 +39,7 @@ COSTLY = re.compile(
     r"|(mxnet\.(image|recordio|nd\.image)|gluoncv|cv2|PIL|skimage|imageio|scipy|librosa|decord"
     r"|h5py|lmdb|requests|soundfile|pickle|json)\..*"
 )
+"""Functions that read, decode or wait. A data set that calls one gains from workers."""
 DECODES = re.compile(
     r".*\.(imdecode|imread|unpack_img)|PIL\.Image\.open|librosa\.(core\.)?load|soundfile\.read"
 )
@@ -60,13 +61,13 @@ HANDLER_CLASSES = re.compile(
     r"tornado\.\w+\.\w+Handler|flask_rest\w+\.Resource|flask\.views\.\w*View"
     r"|(django|rest_framework)\..*View"
 )
-"""Their `get`, `post`, `put` and `on_message` methods serve requests."""
+"""Base classes whose `get`, `post`, `put` and `on_message` methods serve web requests."""
 REQUESTS = ("flask.request", "bottle.request", "cherrypy.request")
-"""Globals that differ for each request."""
+"""The globals through which web frameworks give the current request."""
 
 OPENS_FILE = re.compile(r"builtins\.open|(io|gzip|bz2|tarfile|codecs)\.open|zipfile\.ZipFile")
 OPENS_RECORDS = re.compile(r"mxnet\.recordio\.MX(Indexed)?RecordIO")
-"""These reopen their file after a fork, but threads share its position."""
+"""Record readers. A forked process reopens the file, but threads share one position in it."""
 OPENS_HANDLE = re.compile(
     rf"{OPENS_FILE.pattern}|h5py\.File|\w+\.connect|cv2\.VideoCapture|decord\.VideoReader"
     r"|requests\.Session|socket\.socket"
@@ -87,16 +88,17 @@ KEEPS_ASPECT = re.compile(
 FIXES_SIZE = re.compile(
     r"(?!expand).*(resize|crop|pad|warp|border|transform_eval|to_\w+_pose).*", re.IGNORECASE
 )
-"""By the last part of the name."""
+"""Functions that may give all images one size, matched by the last part of their name."""
 WAITS_FOR_VIEWER = words("matplotlib.pyplot.show cv2.waitKey")
 
 CASTS = words("astype cast float32 float64 int32 int64")
 REARRANGEMENTS = words("transpose swapaxes moveaxis reshape flatten expand_dims")
 MAKE_FLOATS = words("to_tensor normalize")
 BATCH_TRANSFORMS = words("to_tensor normalize color_normalize Cast ToTensor Normalize")
-"""Image operators and transform blocks that take a batch as they take one image."""
+"""Image operators and transform blocks that accept a batch as well as one image."""
 
 MEMORY_OPTIONS = ("num_workers", "pin_memory")
+"""Loader options that put batches in shared or pinned memory."""
 WORKER_OPTIONS = ("num_workers", "prefetch", "thread_pool", "timeout", "try_nopython")
 BATCHABLE = CASTS | REARRANGEMENTS | BATCH_TRANSFORMS | CONTAINERS
 MAKES_BATCH = words("""

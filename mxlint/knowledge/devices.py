@@ -1,4 +1,4 @@
-"""Which calls choose a device, and how they are told it."""
+"""The calls that choose a device, and the arguments that name it."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from mxlint.knowledge.rows import words
 
 KEYWORDS = ("ctx", "ctx_list", "context", "device")
 CPUS = words("mxnet.cpu mxnet.current_context")
-"""The current context is a CPU unless the program names another device."""
+"""Calls that give a CPU. The current context is one unless the program names another device."""
 SET_DEFAULT = ("mxnet.test_utils.set_default_context", "mxnet.test_utils.set_default_device")
 GPU_IF_THERE_IS_ONE = words("try_gpu try_all_gpus")
-"""The helpers of the book "Dive into Deep Learning"."""
+"""Helpers from the book "Dive into Deep Learning" that pick a GPU, or else the CPU."""
 _POSITIONS = {
     **dict.fromkeys(words("as_in_context as_in_ctx to_device reset_ctx reset_device"), 0),
     **dict.fromkeys(words("set_default_context set_default_device Context simple_bind bind"), 0),
@@ -23,7 +23,7 @@ PLACE_PARAMETERS = words("""
     initialize reset_ctx reset_device load load_dict share_parameters
 """)
 DEVICE_KEYWORDS = words("ctx device")
-"""Those that the functions which make arrays take."""
+"""The keywords by which a function such as `nd.zeros` takes its device."""
 MOVES_BATCH = MOVES | {"split_and_load"}
 
 

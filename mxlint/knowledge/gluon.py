@@ -22,9 +22,10 @@ INSPECT_NET = words("summary export save_parameters")
 CONVERTED_CLASSES = words("Sequential HybridSequential HybridBlock")
 SPECIAL_BLOCK_METHODS = ("__call__", "__setattr__", "__getattr__", "__getattribute__", "hybridize")
 OPTIONS_WITHOUT_STRUCTURE = ("ctx", "root", "pretrained", "pretrained_base", "classes", "prefix")
+"""Arguments of a model zoo's net that do not change which kinds of layer it has."""
 LAYER_PACKAGES = ("mxnet.gluon.nn.", "mxnet.gluon.contrib.nn.", "mxnet.gluon.loss.", "gluoncv.nn.")
 DETECTORS = ("ssd", "yolo", "rcnn", "center_net", "centernet")
-"""Parts of the names of GluonCV's detectors."""
+"""Words by which GluonCV's object detectors are recognised in a model's name."""
 _NEVER = (99, 0)
 HYBRIDIZE_OPTIONS = {
     **dict.fromkeys(("active", "inline_limit"), ((0, 0), _NEVER)),
@@ -33,7 +34,7 @@ HYBRIDIZE_OPTIONS = {
     **dict.fromkeys(("backend", "backend_opts", "clear"), ((1, 7), (2, 0))),
     "partition_if_dynamic": ((2, 0), _NEVER),
 }
-"""The first version that has each option, and the first that has it no more."""
+"""For each option of `hybridize`, the version that added it and the version that removed it."""
 
 
 def is_hybrid(name: str) -> bool | None:

@@ -11,7 +11,7 @@ class FileRead(NamedTuple):
     template: str
     """Code for the file's name, with a field for each argument."""
     arguments: tuple[tuple[int, str], ...]
-    """The position and the keyword of each."""
+    """The position and the keyword of each argument that fills the template."""
 
 
 def _named_by(position: int, keyword: str) -> FileRead:
@@ -32,14 +32,14 @@ FILES_READ: dict[str, tuple[FileRead, ...]] = {
     ),
     "mxnet.gluon.SymbolBlock.imports": (_named_by(0, "symbol_file"), _named_by(2, "param_file")),
 }
-"""By the name of a function, or of a method of a block, a Module or a dictionary of parameters."""
+"""The files that each loading function or method reads. A cached net is reloaded if they change."""
 READS_OPEN_FILE = words("json.load read readlines")
 PLAIN_BUILTINS = words("builtins.super builtins.getattr builtins.xrange")
-"""They have no row, and no side effect."""
+"""Builtins that have no side effect, but are missing from the tables."""
 SAVES_LAYER_NAMES = ("export", "save")
 DRAWS_WEIGHTS = words("initialize init_params")
 RUNS_MODULE = words("forward predict iter_predict score get_outputs")
-"""In inference, these leave a Module as it was, but for the buffers of its outputs."""
+"""Methods that, in inference, change nothing in a Module except its output arrays."""
 DESCRIBES_NET = words("classes name output_names output_shapes data_names data_shapes")
 TRAINING_SCOPES = ("mxnet.autograd.record", "mxnet.autograd.train_mode")
 TEMPORARY_FOLDERS = words("tempfile.mkdtemp tempfile.TemporaryDirectory")

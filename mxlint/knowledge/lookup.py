@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mxlint.knowledge.rows import BOTH, Layer, Row, StockLayer
+from mxlint.knowledge.rows import BOTH, Layer, Row, StockLayer, words
 
 TABLES = Path(__file__).with_name("tables")
 _GET_MODEL = "mxnet.gluon.model_zoo.vision.get_model"
@@ -30,13 +30,9 @@ def _options(text: str) -> tuple[tuple[int, str], ...]:
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("parameters", "parameters_2", "symbolic_parameters", "writes"), _names),
-    **dict.fromkeys(
-        ("versions", "waits", "traces", "is_hybrid", "needs_states"),
-        _versions,
-    ),
-    **dict.fromkeys(("agrees", "trains_wrongly"), _versions),
-    "options": _names,
+    **dict.fromkeys(words("parameters parameters_2 symbolic_parameters writes options"), _names),
+    **dict.fromkeys(words("versions waits traces is_hybrid needs_states"), _versions),
+    **dict.fromkeys(words("agrees trains_wrongly"), _versions),
     "default_axis": int,
     "untraceable_options": _options,
 }
@@ -44,7 +40,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 @cache
 def table(name: str) -> dict[str, str]:
-    """The unparsed fields of each row."""
+    """Read a table: each row's name, with the rest of its line still unparsed."""
     lines = (TABLES / f"{name}.tsv").read_text("utf-8").splitlines()
     return dict(line.partition("\t")[::2] for line in lines if not line.startswith("#"))
 
@@ -61,7 +57,7 @@ def _row(table_name: str, name: str) -> Row | None:
 
 @cache
 def function(name: str) -> Row | None:
-    """By canonical name: "mxnet.nd.relu", "builtins.len", "numpy.mean"."""
+    """The row for a canonical name such as "mxnet.nd.relu", "builtins.len" or "numpy.mean"."""
     if name.startswith("mxnet."):
         return _row("operators", name) or _row("objects", name)
     return _row("python", name)
@@ -81,15 +77,13 @@ def method(kind: str, name: str) -> Row | None:
 
 @cache
 def layer(name: str, model: object = None) -> Layer | None:
-    """By the canonical name of a class or factory. For `get_model`, give the model's name too."""
+    """The row for a block's class or factory. For `get_model`, give the model's name too."""
     if name.endswith(".get_model") and isinstance(model, str):
         name = f"{name}:{model.lower()}"
     elif name == _GET_MODEL:
         return _any_model()
-    is_net = name.startswith("mxnet.gluon.model_zoo.")
-    line = table("nets" if is_net else "layers" if name.startswith("mxnet.") else "toolkits").get(
-        name
-    )
+    mxnet_table = "nets" if name.startswith("mxnet.gluon.model_zoo.") else "layers"
+    line = table(mxnet_table if name.startswith("mxnet.") else "toolkits").get(name)
     return None if line is None else Layer(name, **_fields(line))
 
 
@@ -100,7 +94,7 @@ def stock_layer(name: str) -> StockLayer | None:
 
 
 def _any_model() -> Layer:
-    """What is true whichever net MXNet's own `get_model` is asked for. Each of them has a row."""
+    """A row with what is true of every net that MXNet's own `get_model` can return."""
     names = (name for name in table("nets") if name.startswith(f"{_GET_MODEL}:"))
     nets = [Layer(name, **_fields(table("nets")[name])) for name in names]
     return Layer(

@@ -51,7 +51,7 @@ _INNER_MODULES = words("""
     mxnet.gluon.rnn.rnn_layer mxnet.gluon.rnn.rnn_cell mxnet.gluon.data.dataset
     mxnet.gluon.data.dataloader mxnet.gluon.data.vision.datasets gluoncv.model_zoo.model_zoo
 """)
-"""Modules whose names the package above them also has."""
+"""Modules that canonical names leave out, because their package re-exports their contents."""
 
 _EXPORTS = {
     "mxnet": words("nd ndarray sym symbol gluon autograd init io mod image metric cpu gpu np npx"),

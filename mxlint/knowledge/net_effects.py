@@ -11,10 +11,10 @@ NetEffect: TypeAlias = Literal[
     "part",  # gives a block in the net
     "parameters",  # gives a collection of its parameters
     "parameter",  # gives one parameter
-    "reads values",  # copies or returns values, and does not wait for a static graph's statistics
+    "reads values",  # reads parameters, and may miss a static graph's last BatchNorm update
     "new gradients",  # gives the parameters new gradient arrays
-    "new dtype",  # the same, and a graph that is already built keeps the old dtype
-    "new device",  # the same, and fails on a 2.0 graph that has run
+    "new dtype",  # casts the parameters; a graph that is already built keeps the old dtype
+    "new device",  # moves the parameters; on 2.0 this fails once the graph has run
     "new structure",  # changes which layers or parameters a graph should have
     "switch",  # turns graphs on or off
     "copy",  # copies or pickles the net
@@ -59,14 +59,14 @@ MEMBERS: dict[str, dict[str, NetEffect]] = {
         ("new device", "reset_ctx reset_device"),
     ),
 }
-"""Methods that are called, and attributes that are read."""
+"""The effect of calling each method, or reading each attribute, by the kind of object."""
 
 ZOO_MEMBERS = _table(
     ("none", "classes num_class num_classes nclass crop_size base_size aux scale"),
     ("none", "predict demo evaluate _target_generator"),
     ("new structure", "set_nms reset_class"),
 )
-"""What GluonCV's nets add."""
+"""The effects of the methods and attributes that only GluonCV's nets have."""
 
 PARAMETER_STORES = _table(("none", "lr_mult wd_mult init"), ("new gradients", "grad_req"))
 RENEWING_OPTIONS = {"force_reinit": 3, "cast_dtype": 4}
@@ -82,7 +82,7 @@ COPIERS = words("""
     copy.deepcopy copy.copy pickle.dump pickle.dumps cPickle.dump cPickle.dumps cloudpickle.dump
     cloudpickle.dumps dill.dump dill.dumps joblib.dump pandas.to_pickle
 """)
-"""They fail on a hybridized net that has run."""
+"""Functions that copy or pickle an object. They fail on a hybridized net that has run."""
 NET_TAKERS = _table(
     ("copy", "gluoncv.data.transforms.presets.yolo.YOLO3DefaultTrainTransform"),
     ("new structure", "gluoncv.nn.dropblock.DropBlockScheduler"),
@@ -91,15 +91,15 @@ NET_TAKERS = _table(
         "mxnet.contrib.quantization.quantize_net mxnet.contrib.quantization.quantize_net_v2",
     ),
 )
-"""Library helpers that are given a net."""
+"""The effect of passing a net to each of these library helpers."""
 THREAD_IDENTITIES = words("threading.current_thread threading.get_ident")
-"""A graph fails for good if two threads make its first call at once."""
+"""Calls that tell threads apart. A graph breaks if two threads make its first call at once."""
 CONTROL_FLOW = words("""
     mxnet.nd.contrib.while_loop mxnet.nd.contrib.cond mxnet.npx.while_loop mxnet.npx.cond
 """)
 """Operators whose output shapes depend on the functions that they are given."""
 PLAIN_ITERATORS = words("mxnet.io.NDArrayIter mxnet.image.ImageIter")
-"""Their batches are ordinary arrays. Those of MXNet's native iterators are pinned."""
+"""Iterators whose batches are in ordinary memory. MXNet's C++ iterators use pinned memory."""
 PINNING_ITERATORS = words("mxnet.io.ImageRecordIter")
 
 INPUT_SIZES = {
@@ -108,7 +108,7 @@ INPUT_SIZES = {
     **dict.fromkeys(("BatchNorm", "LayerNorm", "InstanceNorm"), "in_channels"),
     **{f"Conv{n}D{kind}": "in_channels" for n in "123" for kind in ("", "Transpose")},
 }
-"""The argument without which a layer's initialisation waits for its first input."""
+"""Each layer's argument for its input size. Without it, weights are made at the first call."""
 FINITE_SLOPES = words("""
     + - * Activation add broadcast_add broadcast_mul broadcast_sub concat data expand_dims flatten
     max mean relu reshape sigmoid slice slice_axis softmax split squeeze stack sum tanh transpose

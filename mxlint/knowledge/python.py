@@ -17,7 +17,7 @@ HARMLESS_DECORATORS = words("""
     lru_cache cache contextmanager dataclass use_np use_np_array use_np_shape
     wrap_ctx_to_device_func register register_module
 """)
-"""They add no code that sees the arguments or the result."""
+"""Decorators that run none of the user's code on a function's arguments or result."""
 CACHING_DECORATORS = words("cache lru_cache cached_property cached")
 
 SAVES_NUMPY_ARRAY = words("save savez savez_compressed savetxt tofile")
@@ -31,9 +31,8 @@ LOGS = LOG_METHODS | words(
 COMPUTING_LIBRARIES = words("builtins numpy math scipy sklearn collections operator")
 LIST_METHODS = ("append", "extend", "insert", "pop", "reverse")
 ROBUST_SUMMARIES = words("median percentile quantile min amin sorted sort pop")
-HAND_ON_ITEMS = words("""
-    builtins.enumerate builtins.zip builtins.list builtins.reversed
-""")
+"""Ways to summarise timings that a slow first measurement does not distort."""
+HAND_ON_ITEMS = words("builtins.enumerate builtins.zip builtins.list builtins.reversed")
 NUMBER_LIBRARIES = words("builtins math numpy")
 TABLE_LIBRARIES = words("numpy pandas sklearn")
 READ_MODES = words("r rb rt")

@@ -12,7 +12,7 @@ BOTH: Versions = frozenset({1, 2})
 RowWise: TypeAlias = Literal["always", "axis", "never"]
 """Whether row i of the result depends on row i of the input alone.
 
-"axis" means so only if the `axis` or `dim` argument is given and leaves out the first axis.
+"axis" means that it does only if an `axis` or `dim` argument leaves out the first axis.
 """
 
 
@@ -26,33 +26,33 @@ class Row(NamedTuple):
     name: str
     versions: Versions = BOTH
     parameters: tuple[str, ...] = ()
-    """The positional ones in order, without the receiver. "*data" takes all that remain."""
+    """The positional parameters in order, without the receiver. "*data" takes all the rest."""
     parameters_2: tuple[str, ...] | None = None
-    """Those of 2.0, where they differ."""
+    """The parameters on MXNet 2.0, if they differ."""
     symbolic_parameters: tuple[str, ...] | None = None
-    """Those of the Symbol form on 1.9, or None if there is no such form."""
+    """The parameters of the Symbol form on 1.9, or None if there is no such form."""
     is_attribute: bool = False
     waits: Versions = NEITHER
-    """Where it synchronizes with an MXNet array that it is given."""
+    """The versions on which the call waits for an MXNet array that it is given."""
     aliases_input: bool = False
     """The result may be, hold or share memory with an argument, the receiver or their items."""
     writes: tuple[str, ...] = ()
     """The parameters that it changes in place. An `out` argument is always written too."""
     is_random: bool = False
     calls_argument: bool = False
-    """It may call a function that it is given."""
+    """Whether it may call a function that it is given, as `map` does."""
     effect: Literal["", "read", "write", "clock", "state"] = ""
-    """Outside its arguments: input, output, the time, or other state of the process."""
+    """What the call touches besides its arguments: input, output, the time, or global state."""
     row_wise: RowWise = "never"
     default_axis: int | None = None
     """The axis that it works along when none is given, if that is known."""
     traces: Versions = NEITHER
-    """Where a hybridized forward gives the same values, also after the batch size changes."""
+    """The versions on which it gives the same values when hybridized, for any batch size."""
     has_dynamic_shape: bool = False
     keeps_shape: bool = False
     """The result has the shape of the first array, if all arrays given have that shape."""
     rank: Literal["", "same", "reduces", "+1", "1", "2"] = ""
-    """Of the result. "reduces" drops the axes named by `axis`, unless `keepdims` is set."""
+    """The result's rank. "reduces" drops the axes named by `axis`, unless `keepdims` is set."""
     outputs: Literal["", "array", "several"] = ""
     """What it returns, if that is MXNet arrays. "several" may depend on the arguments."""
 
@@ -71,32 +71,32 @@ class Layer(NamedTuple):
     parameters_2: tuple[str, ...] | None = None
     is_hybrid: Versions = NEITHER
     is_container: bool = False
-    """It runs the blocks or functions that it is given, which must be judged too."""
+    """Whether it runs blocks or functions that it is given, which must be judged too."""
     has_running_statistics: bool = False
     is_random: bool = False
-    """In training or in inference."""
+    """Whether the layer draws random numbers, in training or in inference."""
     row_wise: bool = False
-    """In inference, with the batch on the first axis."""
+    """Whether, in inference, each sample's output depends on that sample alone."""
     may_return_input: bool = False
     traces: Versions = NEITHER
-    """Where hybridizing keeps outputs and gradients, but for the two kinds of exception below.
+    """The versions on which hybridizing keeps outputs and gradients, with or without static flags.
 
-    That holds with the static flags and with a smaller last batch.
+    `untraceable_options` and `needs_states` list the exceptions.
     """
     untraceable_options: tuple[tuple[int, str], ...] = ()
-    """Versions and constructor parameters: it does not trace if that one is given and true."""
+    """Pairs of a version and a constructor option that breaks hybridizing when it is true."""
     needs_states: Versions = NEITHER
-    """Where it traces only if every call passes the states."""
+    """The versions on which the layer can be hybridized only if every call passes states."""
 
 
 class StockLayer(NamedTuple):
-    """A layer that is tested inside a net, before and after each other one of its kind."""
+    """A layer that is tested hybridized in small nets, paired with each other stock layer."""
 
     name: str
     versions: Versions = BOTH
     options: tuple[str, ...] = ()
-    """The constructor parameters that the test sets. It says nothing about any other."""
+    """The constructor parameters that the tests cover. Any other is untested."""
     agrees: Versions = NEITHER
-    """Where all those nets keep their outputs, gradients and running statistics in a graph."""
+    """The versions on which hybridizing keeps outputs, gradients and running statistics."""
     trains_wrongly: Versions = NEITHER
-    """Where they keep their outputs, and not their gradients."""
+    """The versions on which hybridizing keeps the outputs but changes the gradients."""

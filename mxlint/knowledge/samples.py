@@ -1,4 +1,4 @@
-"""Where samples come from, and what shows that they are handled as they arrive."""
+"""The calls around a net in a loop over samples: where samples come from, and side effects."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ LISTINGS = words("""
     os.listdir glob.glob glob.iglob builtins.open io.open csv.reader csv.DictReader json.load
     pickle.load
 """)
-"""Functions whose items are all there when they return."""
+"""Functions whose items exist in advance, unlike a camera's or a queue's, so can be batched."""
 POSITIONS = words("range xrange trange arange linspace permutation")
-"""Functions that give numbers to look samples up by."""
+"""Functions that give the indices by which a loop looks up its samples."""
 _UNIFORM_DATASETS = re.compile(r".*\.(\w*MNIST|CIFAR\d+|ArrayDataset)")
 _INTERACTIVE = re.compile(r"cv2\.(imshow|waitKey)|matplotlib\..*|builtins\.input|time\.sleep")
 
@@ -39,16 +39,16 @@ ONLY_COMPUTES = re.compile(
 )
 """Functions without a row in the tables that change nothing, and draw no random numbers."""
 COMPUTING_METHODS = words("convert resize crop decode sub findall most_common")
-"""The same for methods of images, bytes, patterns and counters."""
+"""Methods of images, bytes, patterns and counters that change nothing and draw no numbers."""
 OUTPUT_METHODS = words("write writelines writerow writerows flush set_description set_postfix")
 OUTPUT_FUNCTIONS = re.compile(r"builtins\.print|logging\..*|sys\.std(out|err)\..*")
 WRITE_CHECKPOINTS = words("""
     save_parameters save_params save_states export mxnet.nd.save mxnet.npx.save os.makedirs
 """)
 WRITE_FILES = words("save write_idx tofile write_bytes write_text rename replace unlink extractall")
-"""Methods of images, record files, arrays, paths and archives."""
+"""Methods of images, record files, arrays, paths and archives that change files on disk."""
 PLAIN_SYMBOLS = words("Variable var Group")
 ROW_WISE_BY_DEFAULT = words("softmax log_softmax SoftmaxActivation Dropout BatchNorm concat Concat")
-"""In inference they treat each row by itself, unless they are given an axis."""
+"""Operators that, in inference, treat each row by itself unless they are given an axis."""
 TAKE_ALL_ITEMS = words("sum list tuple set dict sorted min max Counter join extend")
-"""They go through a generator that they are given to its end."""
+"""Functions that consume the whole of a generator that they are given."""

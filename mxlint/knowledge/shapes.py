@@ -29,7 +29,7 @@ class ReshapeCodes(NamedTuple):
 
 
 RESHAPE_CODES = {1: ReshapeCodes("0", "-3", "-4"), 2: ReshapeCodes("-2", "-5", "-6")}
-"""By major version. On 2.0, only `npx.reshape` takes them."""
+"""The special sizes of `reshape`, by major version. On 2.0, only `npx.reshape` takes them."""
 INFER = "-1"
 
 _NUMPY_SHAPES = {
@@ -39,7 +39,7 @@ _NUMPY_SHAPES = {
 
 
 def shape_position(name: str) -> tuple[int, bool] | None:
-    """Where a function that makes an array takes its shape, and whether as several arguments."""
+    """The position of a function's shape argument, and whether it is spread as in `rand(2, 3)`."""
     if name.rpartition(".")[2] in ("rand", "randn"):
         return 0, True
     if name.startswith("numpy."):

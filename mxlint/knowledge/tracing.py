@@ -10,6 +10,7 @@ ARRAY_ONLY = ARRAY_PROPERTIES | words("""
     T grad attach_grad copyto tostype writable slice_assign slice_assign_scalar asnumpy asscalar
     as_in_context as_in_ctx to_device backward copy detach wait_to_read
 """)
+"""Attributes and methods of an array that a Symbol lacks, or that act differently on one."""
 BROADCASTS = {
     "+": "add",
     "-": "sub",
@@ -38,12 +39,14 @@ BROADCASTING_FUNCTIONS = {
         """)
     },
 }
+"""For each `mx.nd` function that broadcasts, the suffix of its `broadcast_*` operator."""
 ALSO_SYMBOLIC = words("power maximum minimum")
 SEVERAL_OUTPUTS = ("unroll", "begin_state", "Custom", "foreach", "while_loop", "cond")
 SEE_NO_VALUES = frozenset(
     f"builtins.{name}"
     for name in words("enumerate isinstance len list reversed sum super tuple zip")
 )
+"""Builtins that never look at an array's values, and so act alike on a Symbol."""
 MODE_TESTS = words("mxnet.autograd.is_training mxnet.autograd.is_recording")
 MODE_SCOPES = words("pause record train_mode predict_mode")
 ARRAY_KINDS = (F, "mxnet.nd.NDArray", "mxnet.sym.Symbol", "mxnet.np.ndarray")

@@ -9,15 +9,15 @@ from mxlint.knowledge.lookup import layer
 from mxlint.knowledge.rows import words
 
 SPARSE_OPTIMISERS = words("sgd adagrad adam ftrl")
-"""Those that update only the rows of a sparse gradient."""
+"""Optimisers that, given a sparse gradient, update only the rows that it has."""
 STATELESS_ON_ZERO_GRADIENT = words("sgd adagrad")
-"""Without momentum and weight decay, these leave a row as it is when its gradient is 0."""
+"""Optimisers that leave a row with gradient 0 unchanged, if momentum and weight decay are off."""
 NEUTRAL_OPTIMISER_OPTIONS = words("""
     learning_rate lr_scheduler rescale_grad clip_gradient begin_num_update eps lazy_update
 """)
-"""They have no effect on a row whose gradient is 0."""
+"""Optimiser options that have no effect on a row whose gradient is 0."""
 MOVING_OPTIMISER_OPTIONS = ("momentum", "wd")
-"""Unless they are 0, they move such a row."""
+"""Optimiser options that, unless they are 0, change a row even when its gradient is 0."""
 LOCAL_KVSTORES = (None, "local", "device")
 TRAINER = "mxnet.gluon.Trainer"
 PLAIN_TRAINER_MEMBERS = words("""
@@ -55,10 +55,11 @@ RNN_OPERATORS = words("RNN rnn")
 JOINS_RNN_WEIGHTS = "_rnn_param_concat"
 UNROLL_PARAMETERS = ("length", "inputs", "begin_state", "layout", "merge_outputs")
 UNUSUAL_BACKWARD_OPTIONS = words("retain_graph create_graph train_mode")
-"""The fused operator goes backward once, after a forward pass in training mode."""
+"""Options of `backward` that a fused RNN cannot honour: it goes backward once, in training mode."""
 SUIT_JOINED_WEIGHTS = words("""
     __init__ name_scope hybridize begin_state state_info save_parameters
 """)
+"""Methods of an RNN layer that still work once its weights are joined into one array."""
 CELL_STACKS = words("SequentialRNNCell HybridSequentialRNNCell")
 _ZOO_RNNS = re.compile(r"(standard|awd)_lstm_lm_\w+|StandardRNN|AWDRNN")
 _WHOLE_NETS = re.compile(r"model_zoo|model_provider|gluonnlp\.model|SymbolBlock")
@@ -70,13 +71,13 @@ STEPS = words("step update")
 BACKWARD_PASSES = words("backward forward_backward")
 TRAINING_METHODS = STEPS | BACKWARD_PASSES
 CHECK_GRADIENTS = ("clip_grad_global_norm", "scale_loss")
-"""GluonNLP's clipping and AMP's loss scaling test in every step whether gradients are finite."""
+"""Functions that wait in every step to test whether the gradients are finite."""
 UNUSUAL_RNN_OPTIONS = ("projection_size", "state_clip_min", "state_clip_max", "use_sequence_length")
 RATE_MULTIPLIERS = ("lr_mult", "__lr_mult__")
 INFERENCE_SCOPES = words("mxnet.autograd.predict_mode mxnet.autograd.pause")
 FREEZING_MEMBERS = words("lr_mult setattr grad_req")
 NEVER_RECORD = ("builtins.open", "tqdm.", "mxnet.autograd.pause", "mxnet.cpu", "mxnet.gpu")
-"""How the names of context managers begin that start no recording."""
+"""Prefixes of the context managers that are known not to start autograd's recording."""
 
 
 def has_weights(block: str) -> bool:
@@ -100,7 +101,7 @@ def names_loss(block: str) -> bool:
 
 
 def names_kind_of_parameter(text: str) -> bool:
-    """Whether a test for this text tells a layer's parameters apart, not one layer from another."""
+    """Whether the text in `if "bias" in name` picks a kind of parameter, rather than a layer."""
     return bool(re.search("weight|bias|gamma|beta|running|moving|null|write|norm|bn", text))
 
 
@@ -110,8 +111,8 @@ def has_fused_rnn(model: str) -> bool:
 
 
 def random_tail(model: str) -> int | None:
-    """How many layers at the end of a vision model's `features` start with its first Dropout.
+    """How many of the last layers in a model's `features` come from its first Dropout onwards.
 
-    None if earlier layers depend on the batch in training, as BatchNorm does, or may do so.
+    None if earlier layers may depend on the batch in training, as BatchNorm does.
     """
     return next((count for name, count in _ZOO_TAILS if re.fullmatch(name, model)), None)

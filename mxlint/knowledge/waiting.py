@@ -18,12 +18,14 @@ WAITING_METHODS = READS_WEIGHTS | words("fit score save save_states")
 SUMMARIES = COLLECTS | words(
     "sum mean max min item float int abs sqrt len list tolist flatten ravel"
 )
+"""Calls that only collect or summarise values that were read from an array."""
 FROM_NETS = ("data", "grad", "forward")
 SEARCHES = words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
-"""These test after every token whether all sequences have ended."""
+"""Sequence decoders, which wait after every token to test whether all sequences have ended."""
 WALK_ANY_ARRAY = frozenset(
     f"numpy.{name}" for name in words("array asarray asanyarray ascontiguousarray")
 ) | {"pandas.DataFrame", "pandas.Series"}
+"""Functions that read an `mx.nd` or `mx.np` array one element at a time, with a wait for each."""
 WALK_NDARRAY = frozenset(
     f"numpy.{name}"
     for name in words("""
@@ -31,17 +33,20 @@ WALK_NDARRAY = frozenset(
         array_equal bincount count_nonzero where
     """)
 )
-"""These hand an `mx.np` array to MXNet's own function, and take only an `mx.nd` array apart."""
+"""NumPy functions that read an `mx.nd` array element by element, but not an `mx.np` array."""
 ON_THE_DEVICE = words("""
     backward forward forward_backward step update allreduce_grads zero_grad set_learning_rate append
     extend add reset next attach_grad collect_params values items data grad list_grad get_outputs
     begin_state detach copy copyto astype reshape transpose mean sum format
 """)
+"""Methods that are known not to wait for the arrays that they are given."""
 NEVER_WAIT = words("mxnet builtins math time random itertools logging numpy tqdm os sys")
 SHOW_RESULTS = ("builtins.print", "builtins.float", "logging.", "numpy.")
 READING_FUNCTIONS = ("numpy.", "pickle.", "mxnet.test_utils.")
 PROFILER_ENDS = ("pause", "dump", "dumps", "dump_profile")
 NEVER_QUEUE_UNSEEN = words("mxnet numpy tqdm")
+"""Libraries that never queue MXNet work which the analysis does not see."""
 WAIT_FOR_WHOLE_STEP = words("waitall clip_global_norm metric")
+"""Syncs that wait for all of a step's work. "metric" stands for a metric's `update`."""
 READ_NO_ELEMENT = words("wait_to_read save metric")
-"""Two groups of sync events, by their names. "metric" is a metric's `update`."""
+"""Syncs that hand no value to the program's own code."""

@@ -17,72 +17,6 @@ from mxlint.source import tree
 from ._shared.rebuilt_loaders import epoch_loop_around
 
 
-def batch_loop_around(program: Program, feeder: Object) -> Frame | None:
-    """The loop or handler that builds this for each batch or sample."""
-    made = feeder.origin
-    if feeder.cls or feeder.name not in STOCK_FEEDERS:
-        return None
-    if (cause := program.hot(made)) and not _holds_whole_pass(program, feeder, cause):
-        return cause
-    loops = program.heat.each_round(made.frame)[:1]
-    return loops[0] if loops and _holds_one_batch(program, feeder, loops[0]) else None
-
-
-def _holds_whole_pass(program: Program, feeder: Object, cause: Frame) -> bool:
-    """A shard, a request's many samples or a validation set are worth an iterator."""
-    return not isinstance(cause, Loop) or (
-        not _is_single(feeder)
-        and (
-            program.heat.kind(cause) != "training"
-            or _batch_size(feeder) is None
-            or bool(passes_over(program, feeder))
-        )
-    )
-
-
-def _batch_size(feeder: Object) -> tree.Argument | None:
-    return syntax.argument(feeder.origin.node, 1 if feeder.kind == "loader" else 2, "batch_size")
-
-
-def _is_single(feeder: Object) -> bool:
-    """Whether the batch size is that of the data itself, or left at one sample."""
-    size = _batch_size(feeder)
-    if size is None:
-        return feeder.kind == "iterator"
-    match size.value:
-        case tree.Constant(value=1):
-            return True
-        case tree.Subscript(value=tree.Attribute(attr="shape"), index=tree.Constant(value=0)):
-            return True
-    return isinstance(size.value, tree.Call) and is_builtin(size.value.func, "len")
-
-
-def _holds_one_batch(program: Program, feeder: Object, loop: Loop) -> bool:
-    """Whether the iteration's data is cut, or fetched, by the very size of a batch."""
-    size = _batch_size(feeder)
-    data = syntax.argument(feeder.origin.node, 0, "data", "dataset")
-    if size is None or data is None or loop.activation is not feeder.origin.frame.activation:
-        return False
-    wanted = variable_of(size.value)
-    if wanted is None or not depends_on_iteration(program, feeder.origin, loop):
-        return False
-    names = (each for each in syntax.walk([data]) if isinstance(each, tree.Name))
-    definitions = (each for name in names for each in paths.definitions_reaching(name))
-    statements = (syntax.statement_of(e) for e in definitions if syntax.contains(loop.node, e))
-    makers = [each.value for each in statements if isinstance(each, tree.Assign)]
-    sizes = [
-        each.value
-        for maker in makers
-        if isinstance(maker, tree.Call)
-        and not any(objects(value, "dataset") for value in program.values_of(maker))
-        for each in maker.args
-        if not each.keyword
-    ]
-    cuts = (each for each in syntax.walk([data, *makers]) if isinstance(each, tree.Slice))
-    sizes += [each.upper.right for each in cuts if isinstance(each.upper, tree.BinOp)]
-    return wanted in map(variable_of, sizes)
-
-
 @rule("MX303", "loader-rebuilt", traits=["costs-in-loading"])
 def check(program: Program) -> Iterator[Violation]:
     """An iterator is built for each batch, or a pool of workers for each epoch.
@@ -103,7 +37,7 @@ def check(program: Program) -> Iterator[Violation]:
     """
     for feeder in (*program.of_kind("loader"), *program.of_kind("iterator")):
         workers = constant(workers_of(feeder)) if feeder.kind == "loader" else None
-        if cause := batch_loop_around(program, feeder):
+        if cause := _batch_loop_around(program, feeder):
             yield Violation(
                 feeder.origin,
                 f"a new `{feeder.name}` is built for each batch",
@@ -117,3 +51,56 @@ def check(program: Program) -> Iterator[Violation]:
                 "build the loader once, before the loop",
                 [note(loop, "it is built in every round of this loop")],
             )
+
+
+def _batch_loop_around(program: Program, feeder: Object) -> Frame | None:
+    """The loop that builds a new loader or iterator for each batch or sample."""
+    if feeder.name not in STOCK_FEEDERS:
+        return None
+    cause = program.hot(feeder.origin)
+    if isinstance(cause, Loop):
+        # An iterator over a whole shard or validation set is worth building, and is looped over.
+        is_in_training = program.heat.kind(cause) == "training" and _batch_size(feeder) is not None
+        if _has_trivial_batch_size(feeder) or (is_in_training and not passes_over(program, feeder)):
+            return cause
+    loops = program.heat.each_round(feeder.origin.frame)
+    return loops[0] if loops and _holds_one_batch(program, feeder, loops[0]) else None
+
+
+def _batch_size(feeder: Object) -> tree.Argument | None:
+    return syntax.argument(feeder.origin.node, 1 if feeder.kind == "loader" else 2, "batch_size")
+
+
+def _has_trivial_batch_size(feeder: Object) -> bool:
+    """Whether the batch size is 1, or the length of the data: `len(x)` or `x.shape[0]`."""
+    size = _batch_size(feeder)
+    if size is None:
+        return feeder.kind == "iterator"
+    match size.value:
+        case tree.Constant(value=1):
+            return True
+        case tree.Subscript(value=tree.Attribute(attr="shape"), index=tree.Constant(value=0)):
+            return True
+    return isinstance(size.value, tree.Call) and is_builtin(size.value.func, "len")
+
+
+def _holds_one_batch(program: Program, feeder: Object, loop: Loop) -> bool:
+    """Whether the data has the size of one batch: `x[i : i + batch_size]` or `load(batch_size)`."""
+    size = _batch_size(feeder)
+    data = syntax.argument(feeder.origin.node, 0, "data", "dataset")
+    if size is None or data is None or loop.activation is not feeder.origin.frame.activation:
+        return False
+    batch_size = variable_of(size.value)
+    if batch_size is None or not depends_on_iteration(program, feeder.origin, loop):
+        return False
+    names = (node for node in syntax.walk([data]) if isinstance(node, tree.Name))
+    definitions = (each for name in names for each in paths.definitions_reaching(name))
+    statements = (syntax.statement_of(e) for e in definitions if syntax.contains(loop.node, e))
+    sources = [statement.value for statement in statements if isinstance(statement, tree.Assign)]
+    sizes = []
+    for call in (source for source in sources if isinstance(source, tree.Call)):
+        if not any(objects(value, "dataset") for value in program.values_of(call)):
+            sizes += [argument.value for argument in call.args if not argument.keyword]
+    cuts = (node for node in syntax.walk([data, *sources]) if isinstance(node, tree.Slice))
+    sizes += [cut.upper.right for cut in cuts if isinstance(cut.upper, tree.BinOp)]
+    return batch_size in map(variable_of, sizes)

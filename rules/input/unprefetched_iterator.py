@@ -14,37 +14,6 @@ from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
 
 
-def decoding_step(program: Program, iterator: Object) -> Event | None:
-    """Where the iterator decodes, unless it does that in the background."""
-    classes = [each.node for each in iterator.cls.lineage] if iterator.cls else []
-    if "Prefetching" in iterator.api or any(map(_names_background_library, syntax.walk(classes))):
-        return None
-    calls = (event for event in sample_events(program, iterator) if event.kind == "call")
-    inherited = iterator.origin if iterator.api in data.PYTHON_ITERATORS else None
-    return next((event for event in calls if data.DECODES.fullmatch(event.name)), inherited)
-
-
-def _names_background_library(node: tree.Node) -> bool:
-    binding = binding_of(node) if isinstance(node, tree.Name) else None
-    aliases = (e for e in (binding.definitions if binding else ()) if isinstance(e, tree.Alias))
-    sources = (getattr(parent_of(each), "source", each.name) for each in aliases)
-    return any(each.partition(".")[0] in data.BACKGROUND_LIBRARIES for each in sources)
-
-
-def training_fed_by(program: Program, iterator: Object) -> list[Event | Loop]:
-    """The `fit` calls and training loops that take its batches, with nothing in between."""
-    wrappers = [each for each in program.of_kind("iterator") if each.name.startswith("Prefetching")]
-    if any(iterator in given.contents() for each in wrappers for given in each.origin.args.all()):
-        return []
-    fits = [
-        fit
-        for fit in program.find("method", "fit")
-        if (given := fit.args.get(0, "train_data", "X")) and iterator in given.options()
-    ]
-    loops = passes_over(program, iterator)
-    return [*fits, *(loop for loop in loops if program.heat.kind(loop) == "training")]
-
-
 @rule("MX305", "unprefetched-iterator", default=False, severity=Severity.SMALL)
 def check(program: Program) -> Iterator[Violation]:
     """Training takes its batches straight from an iterator that decodes them in Python.
@@ -67,9 +36,9 @@ def check(program: Program) -> Iterator[Violation]:
     `PrefetchingIter` needs an iterator that makes new arrays for each batch.
     """
     for iterator in program.of_kind("iterator"):
-        if work := decoding_step(program, iterator):
+        if work := _decoding_step(program, iterator):
             name = (iterator.cls or iterator).name
-            for training in training_fed_by(program, iterator):
+            for training in _training_fed_by(program, iterator):
                 yield Violation(
                     training,
                     f"training waits while `{name}` reads and decodes each batch",
@@ -77,3 +46,36 @@ def check(program: Program) -> Iterator[Violation]:
                     "or wrap it in `mx.io.PrefetchingIter`",
                     [note(work, "this works on each sample in the training thread")],
                 )
+
+
+def _decoding_step(program: Program, iterator: Object) -> Event | None:
+    """Where the iterator decodes, unless it does that in the background."""
+    classes = [each.node for each in iterator.cls.lineage] if iterator.cls else []
+    if "Prefetching" in iterator.api or any(map(_names_background_library, syntax.walk(classes))):
+        return None
+    calls = (event for event in sample_events(program, iterator) if event.kind == "call")
+    inherited = iterator.origin if iterator.api in data.PYTHON_ITERATORS else None
+    return next((event for event in calls if data.DECODES.fullmatch(event.name)), inherited)
+
+
+def _names_background_library(node: tree.Node) -> bool:
+    """Whether the node is a name that is imported from `threading`, `queue` or the like."""
+    binding = binding_of(node) if isinstance(node, tree.Name) else None
+    definitions = binding.definitions if binding else []
+    aliases = (each for each in definitions if isinstance(each, tree.Alias))
+    imports = (getattr(parent_of(alias), "source", alias.name) for alias in aliases)
+    return any(name.partition(".")[0] in data.BACKGROUND_LIBRARIES for name in imports)
+
+
+def _training_fed_by(program: Program, iterator: Object) -> list[Event | Loop]:
+    """The `fit` calls and training loops that take its batches, with nothing in between."""
+    wrappers = [each for each in program.of_kind("iterator") if each.name.startswith("Prefetching")]
+    if any(iterator in given.contents() for each in wrappers for given in each.origin.args.all()):
+        return []
+    fits = []
+    for fit in program.find("method", "fit"):
+        train_data = fit.args.get(0, "train_data", "X")
+        if train_data and iterator in train_data.options():
+            fits.append(fit)
+    loops = passes_over(program, iterator)
+    return [*fits, *(loop for loop in loops if program.heat.kind(loop) == "training")]

@@ -4,39 +4,23 @@ from collections.abc import Iterator
 
 from mxlint.analysis.loaders.datasets import has_workers, stock_loaders
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Object
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
-from ._shared.sharing import Conflict, gpu_use, is_usual, shared_file, uses_threads
+from ._shared.sharing import gpu_use, is_usual, shared_file, uses_threads
 
-
-def sharing_conflict(program: Program, loader: Object) -> Conflict | None:
-    threads = uses_threads(loader)
-    if threads is None or not has_workers(loader):
-        return None
-    if not threads and (used := gpu_use(program, loader)):
-        return Conflict(used, "gpu") if is_usual(program, loader, used) else None
-    return shared_file(program, loader, threads) if has_workers(loader, 2) else None
-
-
-_WORDING = {
-    "threads": (
-        "this loader's threads read one open file at once, so samples get mixed up",
-        "drop `thread_pool=True` for a record file; otherwise open the file in `__getitem__`",
-        "the file is opened once, here",
-    ),
-    "processes": (
-        "this loader's workers share one position in an open file, so samples get mixed up",
-        "open the file in `__getitem__`, or once in each worker",
-        "the file is opened once, here",
-    ),
-    "gpu": (
-        "this loader's forked workers use the GPU, which crashes or hangs them",
-        "keep the data set on the CPU, and move each batch with `as_in_context` in the loop",
-        "this array is on the GPU",
-    ),
-}
+_FILE_IN_THREADS = (
+    "this loader's threads read one open file at once, so samples get mixed up",
+    "drop `thread_pool=True` for a record file; otherwise open the file in `__getitem__`",
+)
+_FILE_IN_PROCESSES = (
+    "this loader's workers share one position in an open file, so samples get mixed up",
+    "open the file in `__getitem__`, or once in each worker",
+)
+_GPU_IN_WORKERS = (
+    "this loader's forked workers use the GPU, which crashes or hangs them",
+    "keep the data set on the CPU, and move each batch with `as_in_context` in the loop",
+)
 
 
 @rule("MX308", "unsafe-loader-sharing", severity=Severity.WRONG)
@@ -62,6 +46,14 @@ def check(program: Program) -> Iterator[Violation]:
     unpickled. Threads that read under a lock are not reported.
     """
     for loader in stock_loaders(program):
-        if conflict := sharing_conflict(program, loader):
-            message, remedy, evidence = _WORDING[conflict.kind]
-            yield Violation(loader.origin, message, remedy, [note(conflict.event, evidence)])
+        threads = uses_threads(loader)
+        if threads is None or not has_workers(loader):
+            continue
+        if not threads and (on_gpu := gpu_use(program, loader)):
+            if is_usual(program, loader, on_gpu):
+                notes = [note(on_gpu, "this array is on the GPU")]
+                yield Violation(loader.origin, *_GPU_IN_WORKERS, notes)
+        elif has_workers(loader, 2) and (opening := shared_file(program, loader, threads=threads)):
+            message, remedy = _FILE_IN_THREADS if threads else _FILE_IN_PROCESSES
+            notes = [note(opening, "the file is opened once, here")]
+            yield Violation(loader.origin, message, remedy, notes)

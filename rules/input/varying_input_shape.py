@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.environment import variables
@@ -12,71 +11,6 @@ from mxlint.analysis.values import Object, Value, constant, sources_of
 from mxlint.knowledge import data
 from mxlint.rule import Violation, note, rule, why_hot
 from mxlint.source import tree
-
-
-class VaryingInput(NamedTuple):
-    run: Event
-    resize: Event
-    cause: Frame
-
-
-def varying_inputs(program: Program) -> list[VaryingInput]:
-    """Runs on image files that were scaled by one side only. A video's frames are all alike."""
-    found = []
-    for resize in (*program.find("call"), *program.find("run"), *program.find("method", "reshape")):
-        cause = program.hot(resize) if _keeps_aspect(resize) else None
-        if cause is None:
-            continue
-        events = program.inside(cause)
-        if not any(_reads_file(each, cause) for each in events if each.index <= resize.index):
-            continue
-        if any(each.name in data.WAITS_FOR_VIEWER for each in events):
-            continue
-        for event in events:
-            if event.index <= resize.index:
-                continue
-            if is_net_run(event) and isinstance(event.receiver, Object):
-                found.append(VaryingInput(event, resize, cause))
-                break
-            if _may_fix_size(event):
-                break
-    return found
-
-
-def _keeps_aspect(event: Event) -> bool:
-    block = event.receiver
-    if event.name in ("cv2.resize", "mxnet.image.imresize"):
-        return _follows_image(event, event.args.all()[1:])
-    if event.name == "reshape":
-        is_bound = isinstance(block, Object) and block.kind in ("module", "executor")
-        return is_bound and _follows_image(event, event.args.all())
-    if event.kind == "run" and isinstance(block, Object) and block.name == "Resize":
-        size, keeps = block.origin.args.get(0, "size"), block.origin.args.get(1, "keep_ratio")
-        return constant(keeps) is True and isinstance(constant(size), int)
-    return bool(data.KEEPS_ASPECT.fullmatch(event.name))
-
-
-def _follows_image(event: Event, sizes: list[Value]) -> bool:
-    """Whether a size is computed anew in each round, or is an array's own."""
-    parts = [each for size in sizes for each in size.contents()]
-    is_shape = any(each.origin and each.origin.name == "shape" for each in parts)
-    return is_shape or not sources_of(parts).isdisjoint(event.frame.loops[-1:])
-
-
-def _reads_file(event: Event, cause: Frame) -> bool:
-    if not data.READS_IMAGE.fullmatch(event.name):
-        return False
-    return not isinstance(cause, Loop) or cause in sources_of(event.args.all()[:1])
-
-
-def _may_fix_size(event: Event) -> bool:
-    if event.kind in ("index", "set-item"):
-        return any(
-            isinstance(e, tree.Slice) and (e.lower or e.upper) for e in syntax.walk([event.node])
-        )
-    if event.kind in ("call", "run") and not event.name:
-        return True
-    return bool(data.FIXES_SIZE.fullmatch(event.short_name))
 
 
 @rule("MX306", "varying-input-shape", traits=["costs-only-on-gpu"])
@@ -101,7 +35,10 @@ def check(program: Program) -> Iterator[Violation]:
     tuning = variables(program).get("MXNET_CUDNN_AUTOTUNE_DEFAULT")
     if not program.uses_gpu or (tuning and tuning.value in ("0", ...)):
         return
-    for run, resize, cause in varying_inputs(program):
+    for resize in (*program.find("call"), *program.find("run"), *program.find("method", "reshape")):
+        cause = program.hot(resize) if _keeps_aspect(resize) else None
+        if cause is None or not (run := _run_on_varying_shapes(program, resize, cause)):
+            continue
         yield Violation(
             run,
             "the net gets a new input shape for each aspect ratio, and on a GPU cuDNN tunes every "
@@ -109,3 +46,52 @@ def check(program: Program) -> Iterator[Violation]:
             "resize or pad to a fixed shape, or set `MXNET_CUDNN_AUTOTUNE_DEFAULT=0`",
             [note(resize, "the shape follows each image's own"), why_hot(cause)],
         )
+
+
+def _run_on_varying_shapes(program: Program, resize: Event, cause: Frame) -> Event | None:
+    """The run of a net that gets image files as `resize` leaves them. Video frames do not count."""
+    events = program.inside(cause)
+    reads_files = any(_reads_file(event, cause) for event in events if event.index <= resize.index)
+    if not reads_files or any(event.name in data.WAITS_FOR_VIEWER for event in events):
+        return None
+    for event in (each for each in events if each.index > resize.index):
+        if is_net_run(event) and isinstance(event.receiver, Object):
+            return event
+        if _may_fix_size(event):
+            break
+    return None
+
+
+def _keeps_aspect(event: Event) -> bool:
+    block = event.receiver
+    if event.name in ("cv2.resize", "mxnet.image.imresize"):
+        return _follows_image(event, event.args.all()[1:])
+    if event.name == "reshape":
+        is_bound = isinstance(block, Object) and block.kind in ("module", "executor")
+        return is_bound and _follows_image(event, event.args.all())
+    if event.kind == "run" and isinstance(block, Object) and block.name == "Resize":
+        size, keeps = block.origin.args.get(0, "size"), block.origin.args.get(1, "keep_ratio")
+        return constant(keeps) is True and isinstance(constant(size), int)
+    return bool(data.KEEPS_ASPECT.fullmatch(event.name))
+
+
+def _follows_image(event: Event, sizes: list[Value]) -> bool:
+    """Whether one of the sizes comes from an array's `shape`, or differs between iterations."""
+    parts = [each for size in sizes for each in size.contents()]
+    is_shape = any(each.origin and each.origin.name == "shape" for each in parts)
+    return is_shape or not sources_of(parts).isdisjoint(event.frame.loops[-1:])
+
+
+def _reads_file(event: Event, cause: Frame) -> bool:
+    if not data.READS_IMAGE.fullmatch(event.name):
+        return False
+    return not isinstance(cause, Loop) or cause in sources_of(event.args.all()[:1])
+
+
+def _may_fix_size(event: Event) -> bool:
+    if event.kind in ("index", "set-item"):
+        slices = (node for node in syntax.walk([event.node]) if isinstance(node, tree.Slice))
+        return any(cut.lower or cut.upper for cut in slices)
+    if event.kind in ("call", "run") and not event.name:
+        return True
+    return bool(data.FIXES_SIZE.fullmatch(event.short_name))

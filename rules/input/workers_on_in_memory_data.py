@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mxlint.analysis.loaders.changed_data import later_changes
 from mxlint.analysis.loaders.datasets import is_plain_arrays, option_of, stock_loaders, workers_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Items, Object, constant
@@ -11,24 +10,6 @@ from mxlint.rule import Claim, Veto, Violation, note, rule
 
 from ._shared import batches
 from ._shared.workers import set_workers
-
-
-@planner("load in the main process")
-def remove_workers(plan: Plan, program: Program, loader: Object, needless: list[Object]) -> None:
-    for each in set_workers(plan, program, loader, "0", needless):
-        call = each.origin.node
-        plan.require(not option_of(each, "prefetch"), call, "`prefetch` asks for the workers")
-        plan.account_for(
-            later_changes(program, each, "the workers miss this change, which would show")
-        )
-        plan.account_for(batches.device_dependences(program, each))
-        plan.account_for(batches.reading_ahead(program, each))
-        columns = each.wraps.origin.args.positional if each.wraps and each.wraps.origin else []
-        if any(isinstance(column, Items) for column in columns):
-            plan.assume(call, "the items of the data set's lists do not change")
-        if program.version >= (2, 0):
-            # The C++ loader that 2.0 uses for workers has its own shuffle, and casts to float32.
-            plan.assume(call, "the batches may have another order, and integer labels")
 
 
 @rule("MX302", "workers-on-in-memory-data", fixable=True, traits=["costs-in-loading"])
@@ -67,5 +48,19 @@ def check(program: Program) -> Iterator[Claim]:
             "sending each batch from a worker costs more than taking it from memory",
             "set `num_workers` to 0",
             [note(made, "the data is in memory, with no transform")] if made else [],
-            remove_workers(program, loader, needless),
+            _remove_workers(program, loader, needless),
         )
+
+
+@planner("load in the main process")
+def _remove_workers(plan: Plan, program: Program, loader: Object, needless: list[Object]) -> None:
+    for each in set_workers(plan, program, loader, "0", needless):
+        call = each.origin.node
+        plan.require(not option_of(each, "prefetch"), call, "`prefetch` asks for the workers")
+        plan.account_for(batches.worker_removal_hazards(program, each))
+        columns = each.wraps.origin.args.positional if each.wraps and each.wraps.origin else []
+        if any(isinstance(column, Items) for column in columns):
+            plan.assume(call, "the items of the data set's lists do not change")
+        if program.version >= (2, 0):
+            # The C++ loader that 2.0 uses for workers has its own shuffle, and casts to float32.
+            plan.assume(call, "the batches may have another order, and integer labels")

@@ -10,40 +10,6 @@ from mxlint.findings import Severity
 from mxlint.knowledge.waiting import PROFILER_ENDS
 from mxlint.rule import Violation, rule
 
-
-def always_happens(event: Event) -> bool:
-    """Whether every run of the program does this, whatever its options."""
-    guards = (frame for frame in event.frame.chain() if isinstance(frame, Guard))
-    is_certain = all(certain_truth(guard.test) is not None for guard in guards)
-    return is_certain and not event.frame.activation.is_assumed
-
-
-def endless_profilers(program: Program) -> list[Event]:
-    """The starts of the profiler that a hot loop follows, and nothing stops or reads."""
-    switches = program.find("call", "mxnet.profiler.set_state", "mxnet.profiler.profiler_set_state")
-    starts = [each for each in switches if constant(each.args.get(0, "state")) == "run"]
-    if len(starts) < len(switches) or program.find(
-        "call", *(f"mxnet.profiler.{e}" for e in PROFILER_ENDS)
-    ):
-        return []
-    return [
-        start
-        for start in starts
-        if any(
-            run.index > start.index and (program.hot(run) or run.name == "fit")
-            for run in program.find("run")
-        )
-    ]
-
-
-def installed_monitors(program: Program) -> list[Event]:
-    """The calls that make a Monitor which every run then trains with."""
-    makers = program.find("call", "mxnet.monitor.Monitor", "mxnet.mon.Monitor")
-    installs = filter(always_happens, program.find("method", "fit", "install_monitor", "install"))
-    used = {value.origin for call in installs for value in (call.receiver, *call.args.all())}
-    return [each for each in makers if each in used]
-
-
 _NO_BULKING = "sends a graph's operators to the engine one by one"
 _COSTS: dict[tuple[str, object], str] = {
     ("MXNET_ENGINE_TYPE", "NaiveEngine"): "makes Python wait for every operator",
@@ -82,22 +48,42 @@ def check(program: Program) -> Iterator[Violation]:
     """
     chosen = [each for each in variables(program).values() if each.name.startswith("MXNET_")]
     is_tuned = sum((each.name, each.value) not in _COSTS for each in chosen) >= _TUNED_VARIABLES
-    found = [
-        (each.event, f"`{each.name}={each.value}` {_COSTS[each.name, each.value]}")
-        for each in chosen
-        if (each.name, each.value) in _COSTS
-        and not (is_tuned and each.value == "0")
-        and (program.uses_gpu or each.name != "MXNET_USE_FUSION")
-    ]
-    found += [
-        (event, "the profiler is never stopped, so it records every operator of every step")
-        for event in endless_profilers(program)
-    ]
-    for event, message in found:
-        if always_happens(event):
-            yield Violation(event, message, _HELP)
-    for monitor in filter(always_happens, installed_monitors(program)):
+    for setting in chosen:
+        cost = _COSTS.get((setting.name, setting.value))
+        is_deliberate = is_tuned and setting.value == "0"
+        applies = program.uses_gpu or setting.name != "MXNET_USE_FUSION"
+        if cost and applies and not is_deliberate and _always_happens(setting.event):
+            yield Violation(setting.event, f"`{setting.name}={setting.value}` {cost}", _HELP)
+    for start in filter(_always_happens, _endless_profilers(program)):
+        message = "the profiler is never stopped, so it records every operator of every step"
+        yield Violation(start, message, _HELP)
+    for monitor in filter(_always_happens, _installed_monitors(program)):
         message = "this `Monitor` calls back into Python for every operator of every step"
         interval = constant(monitor.args.get(0, "interval"))
         is_frequent = isinstance(interval, int) and interval <= _FREQUENT_INTERVAL
         yield Violation(monitor, message, _HELP, severity=Severity.LARGE if is_frequent else None)
+
+
+def _always_happens(event: Event) -> bool:
+    """Whether every run of the program does this, whatever its options."""
+    guards = (frame for frame in event.frame.chain() if isinstance(frame, Guard))
+    is_certain = all(certain_truth(guard.test) is not None for guard in guards)
+    return is_certain and not event.frame.activation.is_assumed
+
+
+def _endless_profilers(program: Program) -> list[Event]:
+    """The calls that start the profiler before a hot loop, if nothing stops it or reads it."""
+    switches = program.find("call", "mxnet.profiler.set_state", "mxnet.profiler.profiler_set_state")
+    ends = program.find("call", *(f"mxnet.profiler.{name}" for name in PROFILER_ENDS))
+    if ends or {constant(switch.args.get(0, "state")) for switch in switches} != {"run"}:
+        return []
+    hot_runs = [run for run in program.find("run") if program.hot(run) or run.name == "fit"]
+    return [start for start in switches if hot_runs and start.index < hot_runs[-1].index]
+
+
+def _installed_monitors(program: Program) -> list[Event]:
+    """The calls that make a Monitor which is installed whatever the program's options are."""
+    makers = program.find("call", "mxnet.monitor.Monitor", "mxnet.mon.Monitor")
+    installs = filter(_always_happens, program.find("method", "fit", "install_monitor", "install"))
+    used = {value.origin for call in installs for value in (call.receiver, *call.args.all())}
+    return [each for each in makers if each in used]

@@ -1,40 +1,63 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mxlint.analysis.events import Activation, Event, Frame, Guard
 from mxlint.analysis.flow import paths
 from mxlint.analysis.loops.heat import is_net_run
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.values import Api, Block, Bound, Function, Object, Value, constant
 from mxlint.knowledge import data
 from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
 
 
-class ThreadedRun(NamedTuple):
-    event: Event
-    node: tree.Node
-    """The call in a handler that leads to the net, or the one that makes the thread."""
-    run: Event
-    maker: tree.Node
-    """What starts a new thread each time."""
+@rule("MX505", "net-on-short-lived-threads")
+def check(program: Program) -> Iterator[Violation]:
+    """A net runs on a new thread for each request or iteration, and memory grows with each.
 
+    MXNet keeps buffers and compiled kernels for each thread that runs operators, and does not free
+    them when the thread ends. Flask's own server starts a thread for every request, and so do
+    `ThreadingHTTPServer` and a thread or a pool that is made in a loop. The process grows until it
+    is killed.
 
-def short_lived_runs(program: Program) -> Iterator[ThreadedRun]:
+    ## Remedy
+
+    Run the net on one thread that stays. Pass `threaded=False` to Flask's `run`, use a server with
+    a fixed set of workers, or make one `ThreadPoolExecutor(max_workers=1)` at start-up and submit
+    each call to it. That also keeps two requests from running the net at once, which is not safe.
+
+    ## When not to apply it
+
+    When `app.run()` is only for development, and another server runs the application in production.
+    """
     if server := _threading_server(program):
-        first: dict[Activation, Event] = {}
-        for run in filter(_runs_net, program.find("run")):
-            first.setdefault(run.frame.root, run)
-        for root, run in first.items():
-            if root.role == "handler":
-                calls = [e for e in run.frame.chain(root) if isinstance(e, Activation)]
-                yield ThreadedRun(run, calls[-2].node if calls[1:] else run.node, run, server)
-    for made in program.find("call", *data.THREADS, *data.THREAD_POOLS):
-        cause = _repeater(program, made)
-        for run in _runs_on(program, made)[:1] if cause else ():
-            yield ThreadedRun(made, made.node, run, (cause or made).node)
+        yield from _threads_per_request(program, server)
+    for thread in program.find("call", *data.THREADS, *data.THREAD_POOLS):
+        cause = _repeater(program, thread)
+        if cause and (runs := _runs_on(program, thread)):
+            why = note(cause.node, "a thread is made each time")
+            yield Violation(
+                thread,
+                "the net runs on a new thread each time, and each thread leaks memory",
+                "make one `ThreadPoolExecutor` at start-up, and submit the work to it",
+                [why, note(runs[0], "the net runs here")],
+            )
+
+
+def _threads_per_request(program: Program, server: tree.Node) -> Iterator[Violation]:
+    """Report each handler that runs a net, at its call that leads to the first run."""
+    runs = filter(_runs_net, program.find("run"))
+    for root, (run, *_) in grouped((run.frame.root, run) for run in runs).items():
+        if root.role == "handler":
+            calls = [frame for frame in run.frame.chain(root) if isinstance(frame, Activation)]
+            yield Violation(
+                run,
+                "the net runs on a new thread for each request, and each thread leaks memory",
+                "serve from one thread (`threaded=False`), or submit the call to one that stays",
+                [note(server, "this server starts a thread for each request")],
+                node=calls[-2].node if len(calls) > 1 else run.node,
+            )
 
 
 def _runs_net(event: Event) -> bool:
@@ -42,7 +65,7 @@ def _runs_net(event: Event) -> bool:
 
 
 def _threading_server(program: Program) -> tree.Node | None:
-    """Flask's own server has threads unless told otherwise, from Flask 1.0 on."""
+    """The call of a server that starts a thread for each request, as Flask's does by default."""
     for call in program.find("method", "run"):
         made, options = call.receiver.origin, call.args.keywords
         is_threaded = "threaded" not in options or constant(options["threaded"]) is True
@@ -52,13 +75,15 @@ def _threading_server(program: Program) -> tree.Node | None:
         bases = each.cls.foreign_bases if each.cls else []
         if any(isinstance(e, Api) and data.THREADING_SERVERS.fullmatch(e.name) for e in bases):
             return each.origin.node
-    return next(
-        (e.node for e in program.find("call") if data.THREADING_SERVERS.fullmatch(e.name)), None
-    )
+    servers = (call for call in program.find("call") if data.THREADING_SERVERS.fullmatch(call.name))
+    return next((call.node for call in servers), None)
 
 
 def _repeater(program: Program, made: Event) -> Frame | None:
-    """A loop that starts a few workers, to live as long as the program, is none."""
+    """The loop or handler that keeps making this thread or pool.
+
+    A loop that only starts a few long-lived workers does not count.
+    """
     guards = (each for each in made.frame.chain() if isinstance(each, Guard))
     if any(map(program.heat.is_rare, guards)):
         return None
@@ -81,54 +106,18 @@ def _calls_on(program: Program, made: Event, *names: str) -> list[Event]:
 def _runs_on(program: Program, made: Event) -> list[Event]:
     """The runs of nets in the functions that a thread or a pool is given."""
     tasks = [made] if made.name in data.THREADS else _calls_on(program, made)
-    found = []
+    runs = []
     for task in tasks:
-        given = [each for value in task.args.all() for each in value.contents()]
-        has_net = any(isinstance(each, Block) for each in given)
-        for function in filter(None, map(_function_in, given)):
+        arguments = [each for value in task.args.all() for each in value.contents()]
+        has_net = any(isinstance(each, Block) for each in arguments)
+        for function in filter(None, map(_function_in, arguments)):
             calls = (each.activation for each in program.calls_of(function.node))
             events = (event for call in calls if call for event in program.inside(call))
-            found += [e for e in events if _runs_net(e) or (has_net and is_net_run(e))]
-        found += [task for each in task.args.positional[:1] if isinstance(each, Block)]
-    return found
+            runs += [e for e in events if _runs_net(e) or (has_net and is_net_run(e))]
+        runs += [task for each in task.args.positional[:1] if isinstance(each, Block)]
+    return runs
 
 
 def _function_in(value: Value) -> Function | None:
     callee = value.function if isinstance(value, Bound) else value
     return callee if isinstance(callee, Function) else None
-
-
-@rule("MX505", "net-on-short-lived-threads")
-def check(program: Program) -> Iterator[Violation]:
-    """A net runs on a new thread for each request or iteration, and memory grows with each.
-
-    MXNet keeps buffers and compiled kernels for each thread that runs operators, and does not free
-    them when the thread ends. Flask's own server starts a thread for every request, and so do
-    `ThreadingHTTPServer` and a thread or a pool that is made in a loop. The process grows until it
-    is killed.
-
-    ## Remedy
-
-    Run the net on one thread that stays. Pass `threaded=False` to Flask's `run`, use a server with
-    a fixed set of workers, or make one `ThreadPoolExecutor(max_workers=1)` at start-up and submit
-    each call to it. That also keeps two requests from running the net at once, which is not safe.
-
-    ## When not to apply it
-
-    When `app.run()` is only for development, and another server runs the application in production.
-    """
-    for found in short_lived_runs(program):
-        if found.node is found.event.node and found.event.kind == "call":
-            message = "the net runs on a new thread each time, and each thread leaks memory"
-            remedy = "make one `ThreadPoolExecutor` at start-up, and submit the work to it"
-            notes = [
-                note(found.maker, "a thread is made each time"),
-                note(found.run, "the net runs here"),
-            ]
-        else:
-            message = "the net runs on a new thread for each request, and each thread leaks memory"
-            remedy = (
-                "serve from one thread (`threaded=False`), or submit the call to one that stays"
-            )
-            notes = [note(found.maker, "this server starts a thread for each request")]
-        yield Violation(found.event, message, remedy, notes, node=found.node)

@@ -29,103 +29,6 @@ class MisplacedLoad(NamedTuple):
     runs: list[Event]
 
 
-def misplaced_loads(program: Program) -> Iterator[MisplacedLoad]:
-    loads = [(each, each.receiver, 1) for each in program.find("method", *LOADS_WEIGHTS)]
-    loads += [(e, e.result, 3) for e in program.find("call", f"{knowledge.SYMBOL_BLOCK}.imports")]
-    for load, net, position in loads:
-        if not isinstance(net, Block) or load.args.get(position, "ctx", "device"):
-            continue
-        if any(isinstance(each, Guard) and is_switched_off(each) for each in load.frame.chain()):
-            continue
-        runs = [each for each in program.done_to(net) if is_net_run(each)]
-        if runs and not _may_be_placed(program, net, load):
-            for device, evidence in _wanted_gpus(program, net, runs):
-                yield MisplacedLoad(load, device, evidence, runs)
-                break
-
-
-def _may_be_placed(program: Program, net: Block, load: Event) -> bool:
-    """Parameters that already have a device keep it when they are loaded."""
-    family = set(net.family())
-    if net.part_of or any(each.escape or _is_pretrained(each) for each in family):
-        return True
-    if any(net in each.children() for each in program.blocks) or devices.default_devices(
-        program, load
-    ):
-        return True
-    for call in program.find("method", *PLACE_PARAMETERS, *LOADS_WEIGHTS):
-        owner = getattr(call.receiver, "wraps", None) or call.receiver
-        is_placing = call.name not in LOADS_WEIGHTS or len(call.args.all()) > 1
-        if call is not load and is_placing and (owner in family or not objects(owner, "block")):
-            return True
-    return False
-
-
-def _is_pretrained(block: Block) -> bool:
-    given = block.origin.args
-    return given.is_open or bool(constant(given.keywords.get("pretrained", Const(False))))
-
-
-def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tuple[Value, Event]]:
-    for run in runs:
-        for array in (
-            e for each in run.args.all() for e in each.contents() if isinstance(e, Array)
-        ):
-            device = devices.device_of(array)
-            if device and devices.is_gpu(program, device):
-                yield device, run
-    for name in sorted(DEVICE_KEYWORDS):
-        device = net.origin.args.keywords.get(name)
-        if device and devices.is_gpu(program, device):
-            yield device, net.origin
-
-
-@planner("load the parameters onto the GPU")
-def load_onto_device(plan: Plan, program: Program, found: MisplacedLoad) -> None:
-    call = found.load.node
-    if not isinstance(call, tree.Call):
-        plan.refuse(call, "the parameters are not loaded by a plain call")
-    plan.add_arguments(call, [f"ctx={_spell(plan, program, found.device, call)}"])
-    plan.assume(call, "the net is meant to run on that device, and its results are read from there")
-    for run in found.runs:
-        arguments = getattr(run.node, "args", [])
-        plan.require(not any(each.star for each in arguments), run.node, "its inputs are not named")
-        for argument, value in zip(arguments, run.args.all(), strict=False):
-            if not devices.is_on_gpu(program, value):
-                is_single = not found.device.each(Items) and not value.each(Items)
-                plan.require(is_single, argument, "it is not clear where this input should go")
-                device = _spell(plan, program, found.device, argument)
-                moved = f"{edits.as_operand(argument.value)}.{move_method(program)}({device})"
-                plan.replace(argument.value, moved)
-
-
-def _spell(plan: Plan, program: Program, device: Value, place: tree.Node) -> str:
-    """A variable that has the device at this place, or else a call with constant arguments."""
-    options = set(device.options())
-    written = [
-        e for each in options for e in program.expressions_of(each) if e.module is place.module
-    ]
-    written = [each for each in written if set(program.values_of(each)) >= options]
-    written.sort(key=lambda each: (not bindings.variable_of(each), each.start))
-    for candidate in written:
-        names = (each for each in syntax.walk([candidate]) if isinstance(each, tree.Name))
-        if all(_is_known_at(each, place) for each in names):
-            return candidate.text
-    plan.refuse(place, "the device has no name here")
-
-
-def _is_known_at(name: tree.Name, place: tree.Node) -> bool:
-    binding, function = bindings.binding_of(name), bindings.function_of(place)
-    index = bindings.index_of(place.module)
-    anchor = next(
-        each for each in syntax.walk([syntax.statement_of(place)]) if each in index.scopes
-    )
-    if binding is None or index.look_up(name.id, index.scopes[anchor]) is not binding:
-        return False
-    is_outer = binding.scope.runs_in.node is not function
-    return is_outer or all(each.end <= place.start for each in paths.definitions_reaching(name))
-
-
 @rule("MX506", "parameters-on-wrong-device", fixable=True)
 def check(program: Program) -> Iterator[Violation]:
     """Parameters are loaded without a device, so a net that is meant for the GPU stays on the CPU.
@@ -144,15 +47,109 @@ def check(program: Program) -> Iterator[Violation]:
     When the net is meant to run on the CPU. A net that is initialised, moved with `reset_ctx`, or
     handed to code that may do either is not reported.
     """
-    for found in misplaced_loads(program):
-        crashes = found.evidence.kind == "run"
+    for misplaced in _misplaced_loads(program):
+        crashes = misplaced.evidence.kind == "run"
         outcome = "so the net fails on inputs on the GPU" if crashes else "so the GPU is not used"
         evidence = "its input is on the GPU" if crashes else "this `ctx` does not place the net"
         yield Violation(
-            found.load,
+            misplaced.load,
             f"the parameters are loaded onto the CPU, {outcome}",
             "pass `ctx` here, and move the inputs to that device",
-            [note(found.evidence, evidence)],
-            load_onto_device(program, found),
+            [note(misplaced.evidence, evidence)],
+            _load_onto_device(program, misplaced),
             severity=Severity.WRONG if crashes else None,
         )
+
+
+def _misplaced_loads(program: Program) -> Iterator[MisplacedLoad]:
+    loads = [(each, each.receiver, 1) for each in program.find("method", *LOADS_WEIGHTS)]
+    loads += [(e, e.result, 3) for e in program.find("call", f"{knowledge.SYMBOL_BLOCK}.imports")]
+    for load, net, position in loads:
+        if not isinstance(net, Block) or load.args.get(position, "ctx", "device"):
+            continue
+        if any(isinstance(each, Guard) and is_switched_off(each) for each in load.frame.chain()):
+            continue
+        runs = [each for each in program.done_to(net) if is_net_run(each)]
+        if runs and not _may_be_placed(program, net, load):
+            for device, evidence in _wanted_gpus(program, net, runs):
+                yield MisplacedLoad(load, device, evidence, runs)
+                break
+
+
+def _may_be_placed(program: Program, net: Block, load: Event) -> bool:
+    """Whether the net's parameters may get a device elsewhere. Loading keeps that device."""
+    family = set(net.family())
+    if net.part_of or any(each.escape or _is_pretrained(each) for each in family):
+        return True
+    is_child = any(net in block.children() for block in program.blocks)
+    if is_child or devices.default_devices(program, load):
+        return True
+    for call in program.find("method", *PLACE_PARAMETERS, *LOADS_WEIGHTS):
+        owner = getattr(call.receiver, "wraps", None) or call.receiver
+        is_placing = call.name not in LOADS_WEIGHTS or len(call.args.all()) > 1
+        if call is not load and is_placing and (owner in family or not objects(owner, "block")):
+            return True
+    return False
+
+
+def _is_pretrained(block: Block) -> bool:
+    given = block.origin.args
+    return given.is_open or bool(constant(given.keywords.get("pretrained", Const(False))))
+
+
+def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tuple[Value, Event]]:
+    """Each GPU that the net's inputs are on or its constructor is given, with that call."""
+    for run in runs:
+        inputs = (part for value in run.args.all() for part in value.contents())
+        for array in (each for each in inputs if isinstance(each, Array)):
+            device = devices.device_of(array)
+            if device and devices.is_gpu(program, device):
+                yield device, run
+    for name in sorted(DEVICE_KEYWORDS):
+        device = net.origin.args.keywords.get(name)
+        if device and devices.is_gpu(program, device):
+            yield device, net.origin
+
+
+@planner("load the parameters onto the GPU")
+def _load_onto_device(plan: Plan, program: Program, misplaced: MisplacedLoad) -> None:
+    call = misplaced.load.node
+    if not isinstance(call, tree.Call):
+        plan.refuse(call, "the parameters are not loaded by a plain call")
+    plan.add_arguments(call, [f"ctx={_spell(plan, program, misplaced.device, call)}"])
+    plan.assume(call, "the net is meant to run on that device, and its results are read from there")
+    for run in misplaced.runs:
+        arguments = getattr(run.node, "args", [])
+        plan.require(not any(each.star for each in arguments), run.node, "its inputs are not named")
+        for argument, value in zip(arguments, run.args.all(), strict=False):
+            if not devices.is_on_gpu(program, value):
+                is_single = not misplaced.device.each(Items) and not value.each(Items)
+                plan.require(is_single, argument, "it is not clear where this input should go")
+                device = _spell(plan, program, misplaced.device, argument)
+                moved = f"{edits.as_operand(argument.value)}.{move_method(program)}({device})"
+                plan.replace(argument.value, moved)
+
+
+def _spell(plan: Plan, program: Program, device: Value, place: tree.Node) -> str:
+    """Code for the device at this place: a variable that holds it, or else a call like `gpu(0)`."""
+    options = set(device.options())
+    written = [node for option in options for node in program.expressions_of(option)]
+    written = [node for node in written if node.module is place.module]
+    written = [node for node in written if set(program.values_of(node)) >= options]
+    written.sort(key=lambda each: (not bindings.variable_of(each), each.start))
+    for candidate in written:
+        names = (each for each in syntax.walk([candidate]) if isinstance(each, tree.Name))
+        if all(_is_known_at(each, place) for each in names):
+            return candidate.text
+    plan.refuse(place, "the device has no name here")
+
+
+def _is_known_at(name: tree.Name, place: tree.Node) -> bool:
+    """Whether the name means the same variable at the place, and is assigned by then."""
+    binding, function = bindings.binding_of(name), bindings.function_of(place)
+    index = bindings.index_of(place.module)
+    anchor = next(e for e in syntax.walk([syntax.statement_of(place)]) if e in index.scopes)
+    if binding is None or index.look_up(name.id, index.scopes[anchor]) is not binding:
+        return False
+    is_outer = binding.scope.runs_in.node is not function
+    return is_outer or all(each.end <= place.start for each in paths.definitions_reaching(name))

@@ -1,4 +1,4 @@
-"""What changes a loader's data once the loader exists. A copy of the data would miss it."""
+"""Find code that changes a loader's data after it is built, which a copy of the data misses."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from mxlint.source import tree
 
 
 def state_of(loader: Object) -> list[Value]:
-    """The data sets and transforms, and all that they hold."""
+    """The loader's data sets and transforms, and all the objects that they hold."""
     found: list[Value] = [*(loader.wraps.options() if loader.wraps else ()), *chain(loader.wraps)]
     seen = set(found)
     for value in found:
@@ -52,7 +52,7 @@ def columns_of(loader: Object) -> list[tree.Node]:
     return [each.value for call in calls if isinstance(call, tree.Call) for each in call.args]
 
 
-def shared_inputs(program: Program, loader: Object) -> list[tree.Node]:
+def _shared_inputs(program: Program, loader: Object) -> list[tree.Node]:
     """The variables and attributes that the code for one sample shares with other code."""
     found: list[tree.Node] = []
     for function in sample_functions(program, loader):
@@ -75,26 +75,29 @@ def _is_made_outside(program: Program, attribute: tree.Node) -> bool:
 
 
 def changes_to(program: Program, loader: Object) -> Iterator[Hazard]:
-    """Where the program may change what the samples are made from. The texts are assumptions."""
+    """Each place that may change the loader's data, whether before or after it is built."""
     state = set(state_of(loader))
     wrappers = (*program.of_kind("dataset"), *program.of_kind("loader"))
     harmless = {each.origin.node for each in wrappers if each.wraps and not each.cls}
     harmless.update(each.origin.node for each in chain(loader.wraps))
     harmless.update(each.node for each in program.done_to(loader) if each.kind == "store")
-    for expression in (*columns_of(loader), *shared_inputs(program, loader)):
+    shared = _shared_inputs(program, loader)
+    for expression in (*columns_of(loader), *shared):
         if not is_target(expression) or isinstance(parent_of(expression), tree.AugAssign):
             yield from (e for e in writes_to(program, expression) if e.node not in harmless)
-    for expression in shared_inputs(program, loader):
+    for expression in shared:
         for target in assignments_to(program, expression):
             stores = [each for each in program.events_at(target) if each.kind == "store"]
-            is_other_instance = stores and all(_is_stranger(e.receiver, state) for e in stores)
-            if not is_other_instance and (stores or binding_of(target)):
+            is_unrelated = stores and all(_is_other_instance(e.receiver, state) for e in stores)
+            if not is_unrelated and (stores or binding_of(target)):
                 yield Hazard(target, "silent", f"{quoted(expression)} is assigned")
 
 
-def _is_stranger(owner: Value, state: set[Value]) -> bool:
-    is_alike = (getattr(each, "cls", None) is getattr(owner, "cls", None) for each in state)
-    return bool(getattr(owner, "cls", None)) and owner not in state and any(is_alike)
+def _is_other_instance(owner: Value, state: set[Value]) -> bool:
+    """Whether the loader uses an object of the owner's class, but not the owner itself."""
+    if not isinstance(owner, Object) or not owner.cls or owner in state:
+        return False
+    return any(isinstance(value, Object) and value.cls is owner.cls for value in state)
 
 
 def is_in_fetch(program: Program, loader: Object, node: tree.Node) -> bool:
@@ -104,12 +107,16 @@ def is_in_fetch(program: Program, loader: Object, node: tree.Node) -> bool:
 
 
 def later_changes(program: Program, loader: Object, consequence: str) -> Iterator[Hazard]:
-    """Obstacles where the data is seen to change after the loader is built, else assumptions."""
-    for found in changes_to(program, loader):
-        node = found.node
-        if found.is_obstacle and _is_seen_later(program, loader, node):
+    """Changes to the data after the loader is built.
+
+    A change that the run saw is an obstacle, with `consequence` as its text. One that cannot be
+    ruled out is an assumption.
+    """
+    for change in changes_to(program, loader):
+        node = change.node
+        if change.is_obstacle and _is_seen_later(program, loader, node):
             yield Hazard(node, "silent", consequence)
-        elif found.is_assumption or order.may_run_after(program, node, [loader.origin], loader):
+        elif change.is_assumption or order.may_run_after(program, node, [loader.origin], loader):
             yield hazard(node, "unseen", "leaves the data as it is once the loader is built")
     for column in columns_of(loader):
         if any(map(is_library_buffer, program.values_of(column))):
@@ -123,14 +130,14 @@ def later_changes(program: Program, loader: Object, consequence: str) -> Iterato
 
 
 def _is_seen_later(program: Program, loader: Object, node: tree.Node) -> bool:
-    built = loader.origin
-    return any(
-        position > built.index
-        and frame.root is built.frame.root
-        and not (frame.in_data or _constructs(frame, built.frame))
-        and not (_is_rebuilt_first(frame, built.frame) or _is_other_branch(frame, built.frame))
-        for frame, position in order.moments(program, node)
-    )
+    """Whether the run reached the node after it built the loader, and on the same path."""
+    built = loader.origin.frame
+    for frame, position in order.moments(program, node):
+        if position <= loader.origin.index or frame.root is not built.root or frame.in_data:
+            continue
+        if not _is_other_branch(frame, built) and not _prepares_other_data(frame, built):
+            return True
+    return False
 
 
 def _is_other_branch(frame: Frame, built: Frame) -> bool:
@@ -139,18 +146,9 @@ def _is_other_branch(frame: Frame, built: Frame) -> bool:
     return any((each.node, each.parent, not each.taken) in taken for each in guards)
 
 
-def _constructs(frame: Frame, built: Frame) -> bool:
-    """Whether this is part of another object's constructor, which fills only that object."""
+def _prepares_other_data(frame: Frame, built: Frame) -> bool:
+    """Whether the frame is in another constructor, or in a second call of the loader's builder."""
+    builders = {call.function for call in built.chain() if isinstance(call, Activation)}
     calls = (e for e in frame.chain() if isinstance(e, Activation) and not built.is_inside(e))
-    return any(each.function and each.function.name == "__init__" for each in calls)
-
-
-def _is_rebuilt_first(frame: Frame, built: Frame) -> bool:
-    """Whether a second call of the function that builds the loader prepares its own data."""
-    return any(
-        one is not other and one.function and one.function is other.function
-        for one in frame.chain()
-        if isinstance(one, Activation) and not built.is_inside(one)
-        for other in built.chain()
-        if isinstance(other, Activation)
-    )
+    functions = (call.function for call in calls if call.function)
+    return any(function.name == "__init__" or function in builders for function in functions)

@@ -1,4 +1,4 @@
-"""What a loader has to do for each sample."""
+"""A loader's options, its data sets, the loops over it, and the code that it runs per sample."""
 
 from __future__ import annotations
 
@@ -41,12 +41,12 @@ def chain(datasets: Value | None) -> list[Object]:
 
 
 def has_known_data(loader: Object) -> bool:
-    """Whether all of its data sets are the project's, or are known to draw and keep nothing."""
+    """Whether each data set is the project's own, a wrapper, or known to give fixed samples."""
     datasets = chain(loader.wraps)
-    sources = (e for each in (loader, *datasets) if each.wraps for e in each.wraps.options())
-    return all(isinstance(each, Object) for each in sources) and all(
-        each.cls or each.wraps or data.FIXED_DATASETS.fullmatch(each.api) for each in datasets
-    )
+    sources = (wrapper.wraps for wrapper in (loader, *datasets) if wrapper.wraps)
+    if not all(isinstance(option, Object) for source in sources for option in source.options()):
+        return False
+    return all(e.cls or e.wraps or data.FIXED_DATASETS.fullmatch(e.api) for e in datasets)
 
 
 def fetch_of(program: Program, feeder: Object) -> Activation | None:
@@ -102,7 +102,7 @@ def passes(program: Program) -> dict[Object, list[Loop]]:
 
 
 def has_workers(loader: Object, fewest: int = 1) -> bool:
-    """Whether it is known to have at least so many, if only by default."""
+    """Whether `num_workers`, or its default, is known to be at least `fewest`."""
     workers = workers_of(loader)
     count = constant(workers)
     is_per_core = workers and workers.origin and workers.origin.short_name == "cpu_count"

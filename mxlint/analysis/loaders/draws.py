@@ -13,28 +13,26 @@ from mxlint.analysis.values import Object, Unknown, Value, constant
 from mxlint.knowledge import data
 
 Draws = Literal["none", "reseeded", "repeated"]
-"""Python's `random` is reseeded in each worker; NumPy's and MXNet's numbers would repeat."""
+"""How workers would draw: not at all, from `random` (reseeded in each), or all the same numbers."""
 
 
 def draws_of(program: Program, loader: Object) -> Draws:
-    """Library code that is not known to be fixed counts as drawing: a spare seed is harmless."""
-    events = sample_events(program, loader)
-    drawn = [e.name for e in events if e.kind == "call" and knowledge.is_random(e.name)]
-    datasets = chain(loader.wraps)
-    transforms = [each for dataset in datasets if (each := transform_of(dataset))]
-    held = [each for value in (*transforms, *state_of(loader)) for each in value.contents()]
-    calls = [e for e in (*(each.origin for each in held), *events) if e and e.kind == "call"]
-    called = [e.receiver for e in events if e.kind in ("call", "run") and not e.name]
-    called += [each for value in transforms for each in value.options()]
-    is_for_training = constant(option_of(loader, "shuffle")) is True
-    if (
-        any(not name.startswith("random.") for name in drawn)
-        or any(data.AUGMENTS.fullmatch(each.name) for each in calls)
-        or any(map(_is_unseen, called))
-        or (is_for_training and any(each.api.startswith("gluoncv.") for each in datasets))
-    ):
+    """Code that cannot be seen counts as "repeated", because a needless seed does no harm."""
+    events, datasets = sample_events(program, loader), chain(loader.wraps)
+    samplers = [e.name for e in events if e.kind == "call" and knowledge.is_random(e.name)]
+    if any(not name.startswith("random.") for name in samplers):
         return "repeated"
-    return "reseeded" if drawn else "none"
+    transforms = list(filter(None, map(transform_of, datasets)))
+    origins = [e.origin for value in (*transforms, *state_of(loader)) for e in value.contents()]
+    calls = [event for event in (*origins, *events) if event and event.kind == "call"]
+    callees = [e.receiver for e in events if e.kind in ("call", "run") and not e.name]
+    callees += [option for transform in transforms for option in transform.options()]
+    if any(data.AUGMENTS.fullmatch(call.name) for call in calls) or any(map(_is_unseen, callees)):
+        return "repeated"
+    is_for_training = constant(option_of(loader, "shuffle")) is True
+    if is_for_training and any(dataset.api.startswith("gluoncv.") for dataset in datasets):
+        return "repeated"
+    return "reseeded" if samplers else "none"
 
 
 def _is_unseen(code: Value) -> bool:

@@ -11,9 +11,10 @@ from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Effect, Hazard, hazard
+from mxlint.analysis.loaders.changed_data import later_changes
 from mxlint.analysis.loaders.datasets import option_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Object, constant
+from mxlint.analysis.values import Const, Object, constant
 from mxlint.knowledge import data
 from mxlint.knowledge.arrays import LAYOUT_PROPERTIES
 from mxlint.source import tree
@@ -23,8 +24,8 @@ _WRAPPERS = data.ELEMENTWISE_WRAPPERS | {"builtins.enumerate"}
 
 
 def batch_uses(program: Program, loader: Object) -> list[Use]:
-    """The uses of the batches' arrays, other than taking a batch apart."""
-    pending, found = uses_of_elements(program, loader.origin.node), []
+    """The uses of a loader's arrays, followed through `x, y = batch` and `batch[0]`."""
+    pending, array_uses = uses_of_elements(program, loader.origin.node), []
     seen = set(pending)
     for use in pending:
         if use.kind in ("index", "iterate") and not use.is_held:
@@ -33,8 +34,8 @@ def batch_uses(program: Program, loader: Object) -> list[Use]:
             seen.update(fresh)
             pending += fresh
         else:
-            found.append(use)
-    return found
+            array_uses.append(use)
+    return array_uses
 
 
 def is_move(use: Use) -> bool:
@@ -42,21 +43,28 @@ def is_move(use: Use) -> bool:
 
 
 def ignores_device(use: Use) -> bool:
-    """Whether the use gives the same wherever the array is."""
+    """Whether the use gives the same result on any device, as `x.shape` and `len(x)` do."""
     if use.kind == "attribute":
         return use.name in LAYOUT_PROPERTIES
     return use.name == "builtins.len" or (use.kind == "method" and use.name == "asnumpy")
 
 
 def updates_metric(program: Program, use: Use) -> bool:
-    """One of MXNet's own metrics only reads what it is given."""
-    owners = [each.receiver for each in program.events_at(use.site)]
-    is_stock = all(isinstance(e, Object) and e.kind == "metric" and not e.cls for e in owners)
-    return use.name == "update" and bool(owners) and is_stock
+    """Whether the use is `update` of a library's metric, which only reads its arguments."""
+    metrics = [call.receiver for call in program.events_at(use.site)]
+    is_stock = all(isinstance(e, Object) and e.kind == "metric" and not e.cls for e in metrics)
+    return use.name == "update" and bool(metrics) and is_stock
 
 
-def device_dependences(program: Program, loader: Object) -> Iterator[Hazard]:
-    """Workers leave batches in shared memory, so that moving one to the CPU copies it."""
+def worker_removal_hazards(program: Program, loader: Object) -> Iterator[Hazard]:
+    """What may change when a loader loses its workers."""
+    yield from later_changes(program, loader, "the workers miss this change, which would show")
+    yield from _shared_memory_hazards(program, loader)
+    yield from reading_ahead(program, loader)
+
+
+def _shared_memory_hazards(program: Program, loader: Object) -> Iterator[Hazard]:
+    """Moving a worker's batch to the CPU copies it. Without workers, the move makes no copy."""
     uses = batch_uses(program, loader)
     for use in uses:
         if use.is_held or not (is_move(use) or ignores_device(use)):
@@ -65,14 +73,14 @@ def device_dependences(program: Program, loader: Object) -> Iterator[Hazard]:
             effect: Effect = "unseen" if is_open else "untried"
             yield hazard(use.site, effect, "does the same with a batch in ordinary memory")
         elif is_move(use):
-            others = [e for e in uses if e is not use and _is_same_array(e, use)]
-            for moved in view_uses(program, [use.site]):
-                writes = is_write(program, moved)
-                if writes and others:
+            is_original_used = any(e is not use and _is_same_array(e, use) for e in uses)
+            for use_of_copy in view_uses(program, [use.site]):
+                writes = is_write(program, use_of_copy)
+                if writes and is_original_used:
                     text = "changes a copy of the batch, which would become the batch itself"
-                    yield hazard(moved.site, "silent", text)
+                    yield hazard(use_of_copy.site, "silent", text)
                 elif writes is not False:
-                    yield hazard(moved.site, "unseen", "does not rely on getting a copy")
+                    yield hazard(use_of_copy.site, "unseen", "does not rely on getting a copy")
 
 
 def _is_same_array(one: Use, other: Use) -> bool:
@@ -83,23 +91,24 @@ def _is_same_array(one: Use, other: Use) -> bool:
 
 def reading_ahead(program: Program, loader: Object) -> Iterator[Hazard]:
     """Workers ask for batches early, which can change the order of random draws."""
-    made = loader.origin
+    build = loader.origin
     for name in ("sampler", "batch_sampler"):
         sampler = option_of(loader, name)
         if sampler and not (sampler.origin and sampler.origin.name in data.PLAIN_SAMPLERS):
-            yield Hazard(made.node, "unseen", "it does not matter how far the sampler runs ahead")
-    if made.args.is_open or not made.args.keywords.keys() <= set(data.LOADER_PARAMETERS):
-        yield Hazard(made.node, "unseen", "the loader's other options do not need workers")
-    rest = option_of(loader, "last_batch")
-    if rest and (constant(rest) not in ("keep", "discard") or getattr(rest, "is_default", False)):
-        yield Hazard(made.node, "doubt", "it does not matter when a pass leaves its rest over")
-    for use in uses_of(program, made.node):
+            yield Hazard(build.node, "unseen", "it does not matter how far the sampler runs ahead")
+    if build.args.is_open or not build.args.keywords.keys() <= set(data.LOADER_PARAMETERS):
+        yield Hazard(build.node, "unseen", "the loader's other options do not need workers")
+    last_batch = option_of(loader, "last_batch")
+    is_option = isinstance(last_batch, Const) and last_batch.is_default
+    if last_batch and (is_option or constant(last_batch) not in ("keep", "discard")):
+        yield Hazard(build.node, "doubt", "it does not matter when a pass leaves its rest over")
+    for use in uses_of(program, build.node):
         if not (use.kind in ("iterate", "identity", "test") or _is_looped_over(program, use)):
             yield hazard(use.site, "unseen", "does not depend on when the loader shuffles")
 
 
 def _is_looped_over(program: Program, use: Use) -> bool:
-    """Whether a pass starts and takes its first batch with no other code in between."""
+    """Whether the use is `len(loader)`, or a loop such as `for x in enumerate(tqdm(loader))`."""
     if use.name == "builtins.len":
         return True
     if use.is_held or use.name not in _WRAPPERS:
@@ -111,7 +120,7 @@ def _is_looped_over(program: Program, use: Use) -> bool:
 
 
 def dataset_reads(program: Program, loader: Object) -> Iterator[Hazard]:
-    """A fix that gives the loader another data set keeps only that one's length."""
+    """Reads of `loader._dataset`, except for its length. They break if a fix wraps the data set."""
     for use in uses_of(program, loader.origin.node):
         readers = uses_of(program, use.site) if use.name == "_dataset" else []
         if any(each.name != "builtins.len" for each in readers):

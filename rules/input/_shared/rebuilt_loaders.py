@@ -1,4 +1,4 @@
-"""Loaders and iterators that are built again and again."""
+"""Loaders that are built again in each epoch."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from mxlint.source import tree
 def epoch_loop_around(program: Program, loader: Object) -> Loop | None:
     """The loop that builds this loader anew in each iteration, although nothing about it changes.
 
-    A loop that builds a net, or goes over a collection, compares models or settings. Each of its
-    iterations takes far longer than starting workers.
+    Loops that build a net or go over a collection do not count: they compare models or settings,
+    which takes far longer than starting workers.
     """
     for loop in program.heat.each_round(loader.origin.frame)[:1]:
         is_repeated = program.heat.kind(loop) in ("epoch", "short", "other") and loop.count != 1
-        is_used = any(loop in each.loops for each in passes_over(program, loader))
+        is_used = any(loop in batch_loop.loops for batch_loop in passes_over(program, loader))
         if is_repeated and is_used and not depends_on_iteration(program, loader.origin, loop):
             return loop if _only_counts(loop) and not _runs_new_net(program, loop) else None
     return None

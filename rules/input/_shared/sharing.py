@@ -1,75 +1,68 @@
-"""What goes wrong between the workers of a loader."""
+"""What a loader's workers cannot share: the GPU, and open files."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 from mxlint.analysis.arrays import devices
 from mxlint.analysis.events import Event, Guard, Within
 from mxlint.analysis.loaders.datasets import chain, fetch_of, option_of, sample_events
 from mxlint.analysis.loops.heat import is_switched_off
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Object, constant
+from mxlint.analysis.values import Array, Const, Object, constant
 from mxlint.knowledge import data
 from mxlint.source import tree
 
 
 def gpu_use(program: Program, loader: Object) -> Event | None:
-    """What puts a sample on the GPU, or the data that it is cut from."""
-    datasets = (each for each in chain(loader.wraps) if not each.cls)
-    held = [value for each in datasets for value in each.origin.args.positional]
+    """The event that puts a sample, or the array that samples are cut from, on the GPU."""
+    stock_datasets = (dataset for dataset in chain(loader.wraps) if not dataset.cls)
+    inputs = [value for dataset in stock_datasets for value in dataset.origin.args.positional]
     for event in sample_events(program, loader):
         if devices.is_on_gpu(program, event.result):
             return event.result.origin or event
-        held += (event.receiver, *event.args.all())
-    arrays = (each for value in held for each in value.contents() if isinstance(each, Array))
-    return next((e.origin for e in arrays if e.origin and devices.is_on_gpu(program, e)), None)
-
-
-class Conflict(NamedTuple):
-    event: Event
-    kind: str
-    """Either "threads" or "processes", which share a file, or "gpu"."""
+        inputs += (event.receiver, *event.args.all())
+    for array in (part for value in inputs for part in value.contents()):
+        if isinstance(array, Array) and array.origin and devices.is_on_gpu(program, array):
+            return array.origin
+    return None
 
 
 def uses_threads(loader: Object) -> bool | None:
-    given = option_of(loader, "thread_pool")
-    return given is not None and (None if constant(given) is ... else bool(constant(given)))
+    """Whether the loader has `thread_pool=True`; None if the option's value is unknown."""
+    option = option_of(loader, "thread_pool") or Const(False)
+    return None if constant(option) is ... else bool(constant(option))
 
 
 def is_usual(program: Program, loader: Object, event: Event) -> bool:
-    """False in an error handler, or in a branch that the options' defaults skip."""
+    """False if the event is in an error handler, or in a branch that the options' defaults skip."""
     frames = event.frame.chain(fetch_of(program, loader))
     guards = (each for each in frames if isinstance(each, Guard))
     return not any(is_switched_off(each) or _is_fallback(each) for each in guards)
 
 
 def _is_fallback(guard: Guard) -> bool:
-    """An `except` clause, or a branch that tries again, as after a damaged record."""
-    tries_again = any(getattr(each, "kind", "") == "continue" for each in guard.body[-1:])
+    """Whether the branch is an `except` clause, or ends in `continue` to try another record."""
+    tries_again = any(isinstance(e, tree.Simple) and e.kind == "continue" for e in guard.body[-1:])
     return tries_again or isinstance(guard.node, tree.Clause)
 
 
-def shared_file(program: Program, loader: Object, threads: bool) -> Conflict | None:
+def shared_file(program: Program, loader: Object, *, threads: bool) -> Event | None:
+    """The call that opens a file which all worker threads, or all worker processes, read."""
     events = sample_events(program, loader)
-    if threads and any(_is_locked(program, loader, each) for each in events):
+    if threads and any(_is_locked(program, loader, event) for event in events):
         return None
-    for dataset in chain(loader.wraps) if threads else ():
-        if data.READS_RECORDS.fullmatch(dataset.api):
-            return Conflict(dataset.origin, "threads")
+    for dataset in chain(loader.wraps):
+        if threads and data.READS_RECORDS.fullmatch(dataset.api):
+            return dataset.origin
     for read in (e for e in events if e.kind == "method" and e.name in data.READING_METHODS):
-        opened = read.receiver.origin
-        if opened is None or opened.frame.in_data:
+        opening = read.receiver.origin
+        if opening is None or opening.frame.in_data:
             continue
-        is_record = threads and data.OPENS_RECORDS.fullmatch(opened.name)
-        if is_record or (data.OPENS_FILE.fullmatch(opened.name) and not _is_zip(opened, threads)):
-            return Conflict(opened, "threads" if threads else "processes")
+        if threads and opening.short_name == "ZipFile":
+            continue  # A ZipFile has a lock of its own, which only threads share.
+        is_record_file = data.OPENS_RECORDS.fullmatch(opening.name)
+        if (threads and is_record_file) or data.OPENS_FILE.fullmatch(opening.name):
+            return opening
     return None
-
-
-def _is_zip(opened: Event, threads: bool) -> bool:
-    """A ZipFile has a lock of its own, which only threads share."""
-    return threads and opened.short_name == "ZipFile"
 
 
 def _is_locked(program: Program, loader: Object, event: Event) -> bool:

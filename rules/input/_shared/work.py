@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.flow.uses import uses_of
@@ -16,27 +14,25 @@ from mxlint.knowledge import data
 from mxlint.source import tree
 
 
-class Work(NamedTuple):
-    """`evidence` is the step that makes a data set work for each sample."""
-
-    evidence: Event | None = None
-    is_in_memory: bool = False
-
-
-def work_of(program: Program, loader: Object) -> Work:
-    datasets = chain(loader.wraps)
-    for dataset in datasets:
+def costly_step(program: Program, loader: Object) -> Event | None:
+    """The data set, transform or call that reads, decodes or transforms each sample."""
+    for dataset in chain(loader.wraps):
         if transform_of(dataset) or data.READS_FILES.fullmatch(dataset.api):
-            return Work(dataset.origin)
-    events = sample_events(program, loader)
-    if costly := next((event for event in events if is_costly(event)), None):
-        return Work(costly)
-    sources = [loader.wraps, *(each.wraps for each in datasets if not _is_materialised(each))]
-    is_known = all(_holds_rows(each) for value in sources if value for each in value.options())
-    return Work(is_in_memory=is_known and not any(event.kind == "call" for event in events))
+            return dataset.origin
+    return next(filter(_is_costly, sample_events(program, loader)), None)
 
 
-def is_costly(event: Event) -> bool:
+def is_in_memory(program: Program, loader: Object) -> bool:
+    """Whether the loader only picks ready samples out of arrays or lists."""
+    has_calls = any(event.kind == "call" for event in sample_events(program, loader))
+    if has_calls or costly_step(program, loader):
+        return False
+    lazy = [dataset for dataset in chain(loader.wraps) if not _is_transformed_eagerly(dataset)]
+    sources = [wrapper.wraps for wrapper in (loader, *lazy) if wrapper.wraps]
+    return all(_holds_rows(option) for source in sources for option in source.options())
+
+
+def _is_costly(event: Event) -> bool:
     """Whether this reads, decodes, or calls a transform that was passed in."""
     if event.kind == "method":
         return event.name in data.READING_METHODS or event.name == "decode"
@@ -45,7 +41,7 @@ def is_costly(event: Event) -> bool:
     return event.kind == "call" and (not event.name or bool(data.COSTLY.fullmatch(event.name)))
 
 
-def _is_materialised(dataset: Object) -> bool:
+def _is_transformed_eagerly(dataset: Object) -> bool:
     return dataset.origin.name.startswith("transform") and not transform_of(dataset)
 
 
@@ -59,11 +55,11 @@ def _holds_rows(value: Value) -> bool:
 
 def is_little_used(program: Program, loader: Object) -> bool:
     """Whether the loader's work is a negligible part of the program's."""
-    return is_only_peeked(program, loader) or _is_read_once_beside_epochs(program, loader)
+    return _is_only_peeked(program, loader) or _is_read_once_beside_epochs(program, loader)
 
 
 def _is_read_once_beside_epochs(program: Program, loader: Object) -> bool:
-    """As a test set is, after the training."""
+    """Whether the loader is read only once, as a test set is, in code that trains for epochs."""
     loops = passes_over(program, loader)
     if loader.escape or not loops or any(map(_is_repeated, loops)):
         return False
@@ -77,21 +73,20 @@ def _is_repeated(loop: Loop) -> bool:
 
 @once_per_program
 def _training_roots(program: Program) -> set[Activation]:
-    """Those that train for several epochs."""
+    """The scripts and entry functions that train for several epochs."""
     epochs = (each for each in program.loops if _is_repeated(each))
     return {each.root for each in epochs if program.heat.kind(each) == "training"}
 
 
-def is_only_peeked(program: Program, loader: Object) -> bool:
+def _is_only_peeked(program: Program, loader: Object) -> bool:
     """Whether the program takes one batch and no more, or loops only over other loaders."""
     loops = passes_over(program, loader)
     if loader.escape or not all(loop.always_leaves for loop in loops):
         return False
-    peeks = [
-        event
-        for event in (*program.find("call", "builtins.next"), *program.find("method", "next"))
-        if any(loader in underlying(each) for each in (event.receiver, *event.args.positional))
-    ]
+    peeks = []
+    for call in (*program.find("call", "builtins.next"), *program.find("method", "next")):
+        if any(loader in underlying(value) for value in (call.receiver, *call.args.positional)):
+            peeks.append(call)
     if loops or peeks:
         return not any(event.frame.loops for event in peeks)
     is_named = isinstance(parent_of(loader.origin.node), tree.Assign)

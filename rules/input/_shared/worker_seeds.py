@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from mxlint.analysis.events import Event
 from mxlint.analysis.loaders.datasets import written_option
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object
 from mxlint.codemods.definitions import define_helper
-from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.plan import Plan
 
 from .batches import dataset_reads
 
@@ -40,18 +39,11 @@ _NEEDS = {
 
 def seed_each_worker(plan: Plan, program: Program, loader: Object) -> None:
     """Wrap the loader's data set, and define the wrapper after the file's imports."""
-    given = written_option(loader, "dataset")
-    if given is None:
+    dataset = written_option(loader, "dataset")
+    if dataset is None:
         plan.refuse(loader.origin.node, "the data set that needs seeds is not written in the call")
     plan.account_for(dataset_reads(program, loader))
-    wrapper = define_helper(plan, given, "SeededPerWorker", _CLASS, **_NEEDS)
-    plan.replace(given.value, f"{wrapper}({given.value.text})")
+    wrapper = define_helper(plan, dataset, "SeededPerWorker", _CLASS, **_NEEDS)
+    plan.replace(dataset.value, f"{wrapper}({dataset.value.text})")
     plan.changes_draws = True
-    plan.assume(given, "the random augmentation need not repeat from run to run")
-
-
-@planner("give each worker its own random seed")
-def reseed_workers(plan: Plan, program: Program, loader: Object, draw: Event) -> None:
-    reason = "this generator is the data set's own; make it in the worker, from a new seed"
-    plan.require(draw.kind == "call", draw.node, reason)
-    seed_each_worker(plan, program, loader)
+    plan.assume(dataset, "the random augmentation need not repeat from run to run")

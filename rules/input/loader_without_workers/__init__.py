@@ -5,7 +5,7 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.values import Const, constant
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
-from .._shared.work import is_little_used, work_of
+from .._shared.work import costly_step, is_in_memory, is_little_used
 from .fix import add_workers
 from .hazards import moves_batches_itself
 
@@ -51,15 +51,14 @@ def check(program: Program) -> Iterator[Claim]:
             continue
         if moves_batches_itself(program, loader):
             continue
-        work = work_of(program, loader)
         is_literal = isinstance(workers, Const) and not workers.is_default
-        if work.is_in_memory:
+        if is_in_memory(program, loader):
             text = "no fix: this call also loads data that is in memory, which workers slow down"
             yield Veto(loader.origin, note(loader.origin, text))
-        elif (work.evidence or is_literal) and not is_little_used(program, loader):
+        elif (is_literal or costly_step(program, loader)) and not is_little_used(program, loader):
             starved.append(loader)
     for loader in starved:
-        workers, evidence = workers_of(loader), work_of(program, loader).evidence
+        workers, evidence = workers_of(loader), costly_step(program, loader)
         notes = [note(evidence, "this runs for each sample")] if evidence else []
         if isinstance(workers, Const) and workers.node:
             notes.append(note(workers.node, "the number of workers is 0"))

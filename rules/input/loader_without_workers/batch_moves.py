@@ -19,32 +19,29 @@ from .._shared.batches import ignores_device, is_move
 
 
 def move_batches(plan: Plan, program: Program, loader: Object) -> bool:
-    """Put the batches that a net gets where they were without workers. False if all are moved."""
-    passes = passes_over(program, loader)
+    """Add a move before each net that gets a batch unmoved. Returns whether there was any."""
     runs = _runs_by_device(program).get(loader, [])
-    by_loop = grouped(
-        (next((each for each in reversed(run.frame.loops) if each in passes), None), run)
-        for run in runs
-    )
-    for loop, inside in by_loop.items():
+    batch_loops = passes_over(program, loader)
+
+    def batch_loop_around(run: Event) -> Loop | None:
+        return next((loop for loop in reversed(run.frame.loops) if loop in batch_loops), None)
+
+    for loop, runs_in_loop in grouped((batch_loop_around(run), run) for run in runs).items():
         if not (loop and _move_targets(plan, program, loop, loader)):
-            for run in inside:
+            for run in runs_in_loop:
                 _move_arguments(plan, program, run, loader)
     return bool(runs)
 
 
 @once_per_program
 def _runs_by_device(program: Program) -> dict[Value, list[Event]]:
+    """The runs of nets, by where their inputs are. An unmoved batch has its loader as device."""
     return grouped(
         (device, run)
         for run in program.find("run")
         if not run.frame.forward
         for device in {device for each in run.args.all() for device in _devices_of_inputs(each)}
     )
-
-
-def _is_unmoved(value: Value, loader: Object) -> bool:
-    return loader in _devices_of_inputs(value)
 
 
 def _devices_of_inputs(value: Value) -> list[Value]:
@@ -56,7 +53,8 @@ def _is_output(array: Array) -> bool:
     return any(isinstance(each, Event) and each.kind == "run" for each in array.sources)
 
 
-def _move(plan: Plan, program: Program, place: tree.Node, run: Event) -> str:
+def _move_call(plan: Plan, program: Program, place: tree.Node, run: Event) -> str:
+    """The text to put after an array, such as `.as_in_context(mx.cpu())`."""
     is_chosen = devices.default_devices(program, run) or devices.default_device_changes(program)
     device = plan.spell(place, "mxnet.current_context" if is_chosen else "mxnet.cpu")
     return f".{move_method(program)}({device}())"
@@ -70,9 +68,9 @@ def _move_arguments(plan: Plan, program: Program, run: Event, loader: Object) ->
     values = run.args.all()
     for position, argument in enumerate(call.args):
         given = values[position : None if argument.star else position + 1]
-        if not any(_is_unmoved(each, loader) for each in given):
+        if not any(loader in _devices_of_inputs(value) for value in given):
             continue
-        node, move = argument.value, _move(plan, program, call, run)
+        node, move = argument.value, _move_call(plan, program, call, run)
         is_plain = all(isinstance(each, Array) and each.device is loader for each in given)
         plan.require(is_plain, node, "some of these arrays would be in shared memory")
         if argument.star:
@@ -82,7 +80,7 @@ def _move_arguments(plan: Plan, program: Program, run: Event, loader: Object) ->
 
 
 def _move_targets(plan: Plan, program: Program, loop: Loop, loader: Object) -> bool:
-    """One line for each part of the batch at the top of the loop. False if that is unclear."""
+    """Move the loop's variables at the top of its body. Returns whether that was done."""
     node = loop.node
     if not isinstance(node, tree.For) or not edits.starts_own_line(node.body[0]):
         return False
@@ -104,13 +102,15 @@ def _move_targets(plan: Plan, program: Program, loop: Loop, loader: Object) -> b
         else:
             return False
     if templates:
-        move = _move(plan, program, node, program.inside(loop)[0])
+        move = _move_call(plan, program, node, program.inside(loop)[0])
         plan.insert_before(node.body[0], [each.format(move) for each in templates])
     return bool(templates)
 
 
 def _takes_apart(use: Use) -> bool:
+    """Whether the use is `batch[0]`, `x, y = batch` or `*batch`."""
     if isinstance(use.site, tree.Subscript):
         return isinstance(use.site.index, tree.Constant | tree.Name)
-    is_unpacked = use.kind == "iterate" and isinstance(use.site, tree.Collection)
-    return is_unpacked or getattr(parent_of(use.node), "star", "") == "*"
+    outer = parent_of(use.node)
+    is_starred = isinstance(outer, tree.Argument) and outer.star == "*"
+    return is_starred or (use.kind == "iterate" and isinstance(use.site, tree.Collection))

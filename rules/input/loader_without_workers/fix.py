@@ -35,7 +35,7 @@ def {name}(wanted):
         return 0
     memory = {os}.statvfs("/dev/shm")
     return wanted if memory.f_bavail * memory.f_frsize >= 2 ** 30 else 0'''
-_USABLE_WORKERS_NEEDS = {"multiprocessing": "multiprocessing", "os": "os"}
+_NEEDS = {"multiprocessing": "multiprocessing", "os": "os"}
 
 
 @planner(f"Load with {_WORKERS.value} workers")
@@ -46,9 +46,7 @@ def add_workers(plan: Plan, program: Program, loader: Object, starved: list[Obje
     is_certain = draws_of(program, loader) == "none" and not any(worker_doubts(program, loader))
     workers = plan.tunable(_WORKERS)
     if is_local and is_certain:
-        usable = define_helper(
-            plan, call, "usable_workers", _USABLE_WORKERS, **_USABLE_WORKERS_NEEDS
-        )
+        usable = define_helper(plan, call, "usable_workers", _USABLE_WORKERS, **_NEEDS)
         plan.guard(call, "workers are forked, and have 1 GiB of shared memory")
         plan.assume_until_run(call, "the workers give the same batches")
         count = f"{usable}({workers})"
@@ -62,17 +60,18 @@ def add_workers(plan: Plan, program: Program, loader: Object, starved: list[Obje
 
 
 def _prepare(plan: Plan, program: Program, loader: Object, count: str) -> None:
-    """All that one loader needs beside a changed number."""
+    """Check that the loader can have workers, and add the seeds, moves and arguments they need."""
     call = loader.origin.node
     if not isinstance(call, tree.Call):
         plan.refuse(call, "the loader is not built by a plain call")
     plan.account_for(fork_obstacles(program, loader))
-    if uses_threads(loader) is not False and (shared := shared_file(program, loader, True)):
-        plan.refuse(shared.event.node, "the threads would share this open file, and its position")
+    if uses_threads(loader) is not False and (file := shared_file(program, loader, threads=True)):
+        plan.refuse(file.node, "the threads would share this open file, and its position")
     if loop := program.hot(loader.origin) or epoch_loop_around(program, loader):
         plan.refuse(loop.node, "each iteration would start new workers; build the loader once")
     plan.account_for(worker_doubts(program, loader))
-    plan.affects(use.site for use in batches.batch_uses(program, loader))
+    uses = batches.batch_uses(program, loader)
+    plan.affects(use.site for use in uses)
     draws = draws_of(program, loader)
     if draws == "repeated":
         seed_each_worker(plan, program, loader)
@@ -80,12 +79,11 @@ def _prepare(plan: Plan, program: Program, loader: Object, count: str) -> None:
         plan.changes_draws = True
         plan.assume(call, "the random augmentation need not repeat from run to run")
     stays_on_cpu = move_batches(plan, program, loader)
-    unseen = [e.site for e in batches.batch_uses(program, loader) if e.kind == "unknown"]
+    unseen = [use.site for use in uses if use.kind == "unknown"]
     if unseen or not passes_over(program, loader):
         text = "code that gives these batches to a net moves them to its device first"
-        plan.assume([*unseen, call][0], text)
-    arguments = [f"num_workers={count}"] if workers_of(loader) is None else []
-    if arguments := arguments + _new_arguments(program, loader, stays_on_cpu):
+        plan.assume(unseen[0] if unseen else call, text)
+    if arguments := _new_arguments(program, loader, count, stays_on_cpu):
         plan.add_arguments(call, arguments)
 
 
@@ -101,16 +99,15 @@ def _has_main_guard(program: Program) -> bool:
     return any(map(order.is_main_guard, program.entry.body))
 
 
-def _new_arguments(program: Program, loader: Object, stays_on_cpu: bool) -> list[str]:
-    given = loader.origin.args
-    arguments = []
+def _new_arguments(program: Program, loader: Object, count: str, stays_on_cpu: bool) -> list[str]:
+    arguments = [f"num_workers={count}"] if workers_of(loader) is None else []
     can_pin = program.version >= (1, 3) and option_of(loader, "pin_memory") is None
-    # Pinning rebuilds a batch as a plain list, which a function's own kind of batch may not be.
+    # Pinning rebuilds a batch as a plain list, which may lose the type that `batchify_fn` gave it.
     batchify = option_of(loader, "batchify_fn")
-    can_pin = can_pin and not (batchify and batchify.each(Function))
-    if can_pin and program.uses_gpu and not stays_on_cpu:
+    has_own_batchify = batchify and batchify.each(Function)
+    if can_pin and program.uses_gpu and not (stays_on_cpu or has_own_batchify):
         arguments.append("pin_memory=True")
     # 2.0 would first try its C++ loader, which turns int64 labels into float32.
-    if program.version >= (2, 0) and given.get(None, "try_nopython") is None:
+    if program.version >= (2, 0) and loader.origin.args.get(None, "try_nopython") is None:
         arguments.append("try_nopython=False")
     return arguments

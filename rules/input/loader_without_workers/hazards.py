@@ -1,4 +1,4 @@
-"""What a loader's new workers may change, beyond the obstacles that the program is seen to have."""
+"""What may break or change when a loader gets workers."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ _SHARED_FILE = "all workers would share this open file, and its position"
 def fork_obstacles(program: Program, loader: Object) -> Iterator[Hazard]:
     """Where workers are seen to crash, or to change what the program computes."""
     yield from _unpicklable(loader)
-    for made in kept_makers(program, loader):
-        if data.OPENS_HANDLE.fullmatch(made.name):
-            yield Hazard(made.node, "silent", _SHARED_FILE)
-        elif made.name in data.GENERATORS:
-            yield Hazard(made.node, "silent", "every worker would repeat this generator's numbers")
+    for call in _calls_before_fork(program, loader):
+        if data.OPENS_HANDLE.fullmatch(call.name):
+            yield Hazard(call.node, "silent", _SHARED_FILE)
+        elif call.name in data.GENERATORS:
+            yield Hazard(call.node, "silent", "every worker would repeat this generator's numbers")
     if used := gpu_use(program, loader):
         yield Hazard(used.node, "breaks", "a worker cannot use the GPU")
     yield from _side_effects(program, loader)
@@ -44,9 +44,9 @@ def fork_obstacles(program: Program, loader: Object) -> Iterator[Hazard]:
 
 
 def _unpicklable(loader: Object) -> Iterator[Hazard]:
-    """The data set is inherited, but the batchify function is sent along with every batch."""
-    given = option_of(loader, "batchify_fn")
-    pending = list(given.contents()) if given else []
+    """The parts of `batchify_fn` that cannot be pickled. It is sent to a worker for each batch."""
+    batchify = option_of(loader, "batchify_fn")
+    pending = list(batchify.contents()) if batchify else []
     for value in pending:
         if isinstance(value, Bound):
             pending += [each for each in (value.function, *value.args) if each not in pending]
@@ -62,27 +62,28 @@ def _unpicklable(loader: Object) -> Iterator[Hazard]:
             yield Hazard(value.origin.node, "breaks", text)
 
 
-def kept_makers(program: Program, loader: Object) -> list[Event]:
-    """The calls, made before the workers start, whose results the samples' code holds or uses."""
-    used = (e for event in sample_events(program, loader) for e in event.receiver.options())
-    made = (each.origin for each in (*state_of(loader), *used))
-    return [e for e in dict.fromkeys(made) if e and e.kind == "call" and not e.frame.in_data]
+def _calls_before_fork(program: Program, loader: Object) -> list[Event]:
+    """The calls, made before the workers start, whose results the code for a sample uses."""
+    receivers = (e for event in sample_events(program, loader) for e in event.receiver.options())
+    origins = dict.fromkeys(value.origin for value in (*state_of(loader), *receivers))
+    return [call for call in origins if call and call.kind == "call" and not call.frame.in_data]
 
 
 def moves_batches_itself(program: Program, loader: Object) -> bool:
     """Whether `batchify_fn` itself puts the batch on a device, which no worker can do."""
-    given = option_of(loader, "batchify_fn")
-    functions = [each.node for each in given.each(Function)] if given else []
-    calls = (each.func for each in syntax.walk(functions) if isinstance(each, tree.Call))
-    return program.uses_gpu and any(getattr(each, "attr", "") in knowledge.MOVES for each in calls)
+    batchify = option_of(loader, "batchify_fn")
+    functions = [each.node for each in batchify.each(Function)] if batchify else []
+    callees = (node.func for node in syntax.walk(functions) if isinstance(node, tree.Call))
+    methods = (callee.attr for callee in callees if isinstance(callee, tree.Attribute))
+    return program.uses_gpu and not knowledge.MOVES.isdisjoint(methods)
 
 
 def _side_effects(program: Program, loader: Object) -> Iterator[Hazard]:
-    for found in changes_to(program, loader):
-        if found.is_obstacle and is_in_fetch(program, loader, found.node):
-            yield Hazard(found.node, "silent", "this change would stay in a worker's copy")
+    for change in changes_to(program, loader):
+        if change.is_obstacle and is_in_fetch(program, loader, change.node):
+            yield Hazard(change.node, "silent", "this change would stay in a worker's copy")
     for event in sample_events(program, loader):
-        if event.kind == "method" and event.name in data.FILE_METHODS and _is_kept(event):
+        if event.kind == "method" and event.name in data.FILE_METHODS and _is_on_shared(event):
             yield Hazard(event.node, "silent", _SHARED_FILE)
         elif event.name == "builtins.next" and not any(map(_is_made_in_fetch, event.args.all())):
             yield Hazard(event.node, "silent", "every worker would repeat this iterator's items")
@@ -95,8 +96,8 @@ def _writes_file(event: Event) -> bool:
     return not is_log and event.kind == "call" and any(e.effect == "write" for e in rows_for(event))
 
 
-def _is_kept(call: Event) -> bool:
-    """Whether a method is called on an attribute, and not on something opened for this sample."""
+def _is_on_shared(call: Event) -> bool:
+    """Whether the call is like `self.file.read()`, on an object that outlives the sample."""
     match call.node:
         case tree.Call(func=tree.Attribute(value=tree.Attribute())):
             return not _is_made_in_fetch(call.receiver)
@@ -108,6 +109,7 @@ def _is_made_in_fetch(value: Value) -> bool:
 
 
 def worker_doubts(program: Program, loader: Object) -> Iterator[Hazard]:
+    """What must be assumed for the workers to give the same batches as the main process."""
     call = loader.origin.node
     fetch = Footprint(program, sample_functions(program, loader))
     effects = (*fetch.doing("writes files", "output", "unknown"), *fetch.rebound)

@@ -10,7 +10,7 @@ from mxlint.analysis.values import Object
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
-from .._shared.work import is_little_used, work_of
+from .._shared.work import costly_step, is_little_used
 from .detect import per_sample_work, stacked_rows
 from .fix import take_rows, work_on_batches
 
@@ -44,7 +44,7 @@ def check(program: Program) -> Iterator[Violation]:
     has more to do, and a loader that is read once after the training.
     """
     works = {loader: per_sample_work(program, loader) for loader in stock_loaders(program)}
-    has_slower = any(work_of(program, each).evidence for each in works if not works[each])
+    has_slower = any(costly_step(program, each) for each in works if not works[each])
     for loader, work in works.items():
         is_hidden = has_workers(loader, 1 if has_slower else _ENOUGH_WORKERS)
         if not work or is_hidden or is_little_used(program, loader):
@@ -84,11 +84,11 @@ def _first_array(loader: Object) -> str:
 
 
 def _remedy(work: Event) -> str:
-    given = syntax.argument(work.node, 0 if work.kind == "method" else None, "fn", "transform")
-    if given is None or not variable_of(given.value):
+    transform = syntax.argument(work.node, 0 if work.kind == "method" else None, "fn", "transform")
+    if transform is None or not variable_of(transform.value):
         return "apply them to the batch in the loop, or once to the whole data set"
     arrays = "data" if work.name == "transform_first" else "data, label"
     return (
-        f"call it on each batch, as in `{arrays} = {given.value.text}({arrays})` with its axes "
+        f"call it on each batch, as in `{arrays} = {transform.value.text}({arrays})` with its axes "
         "moved up by one, or once on the whole data set"
     )

@@ -17,29 +17,30 @@ _UNCLEAR = "what this does to a whole batch is not clear"
 
 
 def rearrangements(program: Program, loader: Object) -> list[Event]:
-    """The calls that name axes, which all move up by one."""
+    """The calls such as `transpose` and `reshape`, whose arguments must allow for a batch axis."""
     return [e for e in sample_events(program, loader) if e.short_name in data.REARRANGEMENTS]
 
 
 def add_batch_axis(plan: Plan, call: Event) -> None:
+    """Rewrite the call's axes or shape: `x.transpose((1, 0))` to `x.transpose((0, 2, 1))`."""
     node = call.node
     if not isinstance(node, tree.Call) or any(each.star for each in node.args):
         plan.refuse(node, _UNCLEAR)
-    given = [each.value for each in node.args[0 if call.kind == "method" else 1 :]]
-    plan.require(given, node, _UNCLEAR)
+    arguments = [each.value for each in node.args[0 if call.kind == "method" else 1 :]]
+    plan.require(arguments, node, _UNCLEAR)
     if call.short_name not in ("transpose", "reshape"):
-        for axis in given:
+        for axis in arguments:
             plan.replace(axis, str(shifted_axis(_axis(plan, axis))))
         return
-    is_packed = isinstance(given[0], tree.Collection)
-    plan.require(len(given) == 1 or not any(e.keyword for e in node.args), node, _UNCLEAR)
-    items = list(given[0].children()) if is_packed else given
+    is_packed = isinstance(arguments[0], tree.Collection)
+    plan.require(len(arguments) == 1 or not any(e.keyword for e in node.args), node, _UNCLEAR)
+    items = list(arguments[0].children()) if is_packed else arguments
     if call.short_name == "transpose":
         parts = list(map(str, shifted_order(_axis(plan, each) for each in items)))
     else:
         plan.require(is_packed or items[1:] or _integer(items[0]), node, _UNCLEAR)
         parts = [_batch_size(plan, node, items), *(each.text for each in items)]
-    plan.replace_span(node, given[0].start, given[-1].end, f"({', '.join(parts)})")
+    plan.replace_span(node, arguments[0].start, arguments[-1].end, f"({', '.join(parts)})")
 
 
 def _integer(node: tree.Node) -> int | None:
@@ -59,20 +60,20 @@ def _axis(plan: Plan, axis: tree.Node) -> int:
 
 
 def _batch_size(plan: Plan, call: tree.Call, sizes: list[tree.Node]) -> str:
-    """The first entry of the new shape."""
+    """The size to put first in a `reshape`: a code such as -1, or else `len(x)`."""
     numbers = list(map(_integer, sizes))
     # Only `mx.nd` takes codes other than -1, and the sample may be a NumPy array without them.
     has_codes = any(each is not None and each != -1 and each <= 0 for each in numbers)
-    if (has_codes or None not in numbers) and (
-        code := batch_length(numbers, has_copy_code=has_codes)
-    ):
+    code = batch_length(numbers, has_copy_code=has_codes)
+    if code and (has_codes or None not in numbers):
         return code
-    function = function_of(call)
-    array = next(call.func.children(), call) if isinstance(call.func, tree.Attribute) else call
-    parameters = [each.name for each in function.params] if function else []
-    named = [e for e in syntax.walk([array, *call.args[:1]]) if isinstance(e, tree.Name)]
-    inputs = [each.id for each in named if each.id in parameters]
+    array = call.func.value if isinstance(call.func, tree.Attribute) else call
     if isinstance(array, tree.Name) and len(call.args) == 1:
         return f"len({array.id})"
-    plan.require(inputs and getattr(function, "name", "") != "__getitem__", call, _UNCLEAR)
+    function = function_of(call)
+    parameters = [each.name for each in function.params] if function else []
+    names = [e.id for e in syntax.walk([array, *call.args[:1]]) if isinstance(e, tree.Name)]
+    inputs = [name for name in names if name in parameters]
+    is_getter = isinstance(function, tree.FunctionDef) and function.name == "__getitem__"
+    plan.require(inputs and not is_getter, call, _UNCLEAR)
     return f"len({inputs[0]})"

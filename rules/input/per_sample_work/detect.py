@@ -1,4 +1,4 @@
-"""Batches that a program stacks from the rows of one array, by hand."""
+"""Find loaders and hand-made batches that call operators once for each sample."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ from mxlint.analysis.loaders.datasets import (
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Const, Function, Object, Value, constant
 from mxlint.knowledge import data
-from mxlint.knowledge.data import BATCHABLE
 from mxlint.source import tree
+
+_FEWEST_ROWS = 8
 
 
 def row_reads(program: Program, dataset: Object) -> list[tree.Subscript] | None:
-    """Where a project's data set indexes its arrays; None if it does more with the index."""
+    """The `array[index]` reads in a data set's `__getitem__`; None if the index has other uses."""
     getter = dataset.cls.find("__getitem__") if dataset.cls else None
     if not isinstance(getter, Function) or len(getter.node.params) != 2:
         return None
@@ -46,19 +47,21 @@ def per_sample_work(program: Program, loader: Object) -> Event | None:
 
     That is the call which adds a transform, a data set of the project, or else the loader itself.
     """
-    is_single = getattr(option_of(loader, "batch_size"), "value", None) == 1
+    is_single = constant(option_of(loader, "batch_size")) == 1
     if is_single or option_of(loader, "batchify_fn") or not loader.wraps:
         return None
     datasets = chain(loader.wraps)
-    own = [each for each in datasets if transform_of(each) or each.cls]
-    if not own:
+    working = [each for each in datasets if transform_of(each) or each.cls]
+    if not working:
         is_sampled = option_of(loader, "sampler") or option_of(loader, "batch_sampler")
         return loader.origin if _has_mxnet_rows(loader) and not is_sampled else None
-    bases = [each for each in datasets if not each.wraps]
-    reads = [row_reads(program, each) if each.cls else _stock_reads(each) for each in bases]
-    transforms = [e for each in own if (given := transform_of(each)) for e in given.options()]
+    bases = [dataset for dataset in datasets if not dataset.wraps]
+    reads = [row_reads(program, base) if base.cls else _stock_reads(base) for base in bases]
     fetch = fetch_of(program, loader)
-    if not bases or None in reads or fetch is None or not all(map(_is_visible, transforms)):
+    if not bases or None in reads or fetch is None:
+        return None
+    transforms = filter(None, map(transform_of, working))
+    if not all(_is_understood(option) for each in transforms for option in each.options()):
         return None
     if program.frames_in(fetch, Loop) or not all(map(_is_setting, program.frames_in(fetch, Guard))):
         return None
@@ -66,7 +69,7 @@ def per_sample_work(program: Program, loader: Object) -> Event | None:
     events = sample_events(program, loader)
     if not all(each.node in rows or _is_batchable(each) for each in events):
         return None
-    return own[0].origin if any(isinstance(each.result, Array) for each in events) else None
+    return working[0].origin if any(isinstance(each.result, Array) for each in events) else None
 
 
 def _is_setting(guard: Guard) -> bool:
@@ -75,6 +78,7 @@ def _is_setting(guard: Guard) -> bool:
 
 
 def _stock_reads(dataset: Object) -> list[tree.Subscript] | None:
+    """Like `row_reads` for a library's data set: empty if it holds arrays, else None."""
     is_simple = dataset.name == "SimpleDataset" and all(map(is_array, dataset.origin.args.all()))
     return [] if is_simple or data.ARRAY_BACKED.fullmatch(dataset.api) else None
 
@@ -87,10 +91,11 @@ def _has_mxnet_rows(loader: Object) -> bool:
     return isinstance(dataset, Array)
 
 
-def _is_visible(transform: Value) -> bool:
+def _is_understood(transform: Value) -> bool:
+    """Whether the transform is the project's function, or library blocks that accept a batch."""
     if isinstance(transform, Block):
-        is_stock = not transform.cls and transform.name in BATCHABLE
-        return is_stock and all(map(_is_visible, transform.added))
+        is_stock = not transform.cls and transform.name in data.BATCHABLE
+        return is_stock and all(map(_is_understood, transform.added))
     return isinstance(transform, Function)
 
 
@@ -103,13 +108,12 @@ def _is_batchable(event: Event) -> bool:
         return event.name in ("+", "-", "*", "/")
     if event.kind == "call" and event.short_name == "array":
         # `array([label])` would put the new axis before the batch's.
-        given = syntax.argument(event.node, 0)
-        is_literal = all(isinstance(e, Const) for v in event.args.all()[:1] for e in v.contents())
-        return given is not None and (is_literal or not isinstance(given.value, tree.Collection))
-    return event.kind in ("call", "method", "run") and event.short_name in BATCHABLE
-
-
-_FEWEST_ROWS = 8
+        argument = syntax.argument(event.node, 0)
+        items = (item for value in event.args.all()[:1] for item in value.contents())
+        if argument and isinstance(argument.value, tree.Collection):
+            return all(isinstance(item, Const) for item in items)
+        return argument is not None
+    return event.kind in ("call", "method", "run") and event.short_name in data.BATCHABLE
 
 
 class StackedRows(NamedTuple):
@@ -119,41 +123,38 @@ class StackedRows(NamedTuple):
 
 
 def stacked_rows(program: Program) -> Iterator[StackedRows]:
-    """`stack(*[array[i] for i in indices])` in a loop, outside any net."""
-    for event in program.find("call", "mxnet.nd.stack", "mxnet.np.stack"):
-        is_repeated = (
-            program.hot(event) or event.frame.in_data or program.heat.each_round(event.frame)
-        )
-        axis = event.args.keywords.get("axis")
-        if not is_repeated or event.frame.forward or (axis and constant(axis) != 0):
+    """Each `stack(*[array[i] for i in indices])` in a loop, outside any net."""
+    for call in program.find("call", "mxnet.nd.stack", "mxnet.np.stack"):
+        is_repeated = program.hot(call) or call.frame.in_data or program.heat.each_round(call.frame)
+        axis = call.args.keywords.get("axis")
+        if not is_repeated or call.frame.forward or (axis and constant(axis) != 0):
             continue
-        match event.node:
+        match call.node:
             case tree.Call(args=[tree.Argument(value=tree.Comprehension() as rows), *rest]):
-                found = _rows_of_one_array(program, rows)
-                if found and all(each.keyword == "axis" for each in rest):
-                    yield StackedRows(event, *found)
+                array = _indexed_array(program, rows)
+                if array and all(argument.keyword == "axis" for argument in rest):
+                    yield StackedRows(call, array, rows.generators[0].iter)
 
 
-def _rows_of_one_array(
-    program: Program, rows: tree.Comprehension
-) -> tuple[tree.Node, tree.Node] | None:
+def _indexed_array(program: Program, rows: tree.Comprehension) -> tree.Node | None:
+    """The `array` of `[array[i] for i in indices]`, unless the rows are known to be few."""
     match rows:
         case tree.Comprehension(
             element=tree.Subscript(value=array, index=tree.Name() as index),
-            generators=[tree.Generator(target=tree.Name() as target, ifs=[]) as generator],
+            generators=[tree.Generator(target=tree.Name() as target, ifs=[])],
         ) if binding_of(index) is binding_of(target) and variable_of(array):
             values = program.values_of(array)
             frames = (each.frame for each in program.evaluations_of(index))
-            counts = [each.count for each in frames if isinstance(each, Loop)]
+            counts = [frame.count for frame in frames if isinstance(frame, Loop)]
             is_few = any(count is not None and count < _FEWEST_ROWS for count in counts)
-            is_array = values and all(isinstance(e, Array) and not _is_computed(e) for e in values)
-            is_own = any(binding_of(each) is binding_of(target) for each in syntax.walk([array]))
-            if is_array and not is_few and not is_own:
-                return array, generator.iter
+            varies = any(binding_of(node) is binding_of(target) for node in syntax.walk([array]))
+            if values and all(map(_is_surely_array, values)) and not (is_few or varies):
+                return array
     return None
 
 
-def _is_computed(array: Array) -> bool:
-    """What comes out of a net may be a list of outputs."""
-    made_by = (each for each in array.sources if isinstance(each, Event))
-    return array.style == "sym" or array.origin is None or any(e.kind == "run" for e in made_by)
+def _is_surely_array(value: Value) -> bool:
+    """False for a symbol and for a net's output, which may really be a list of outputs."""
+    is_output = any(isinstance(each, Event) and each.kind == "run" for each in value.sources)
+    is_array = isinstance(value, Array) and value.style != "sym"
+    return is_array and value.origin is not None and not is_output

@@ -1,4 +1,4 @@
-"""Take a batch's rows out of an array in one call."""
+"""Take a batch's rows out of an array, and transform them, in one call."""
 
 from __future__ import annotations
 
@@ -18,36 +18,18 @@ from mxlint.analysis.loaders.datasets import (
 )
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Const, Items, Object, Unknown, constant
+from mxlint.analysis.values import Array, Const, Function, Items, Object, Unknown
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Fix, Note
 from mxlint.knowledge import data
-from mxlint.knowledge.data import WORKER_OPTIONS
 from mxlint.source import tree
 
 from .._shared import batches
 from .batch_transforms import add_batch_axis, rearrangements
 from .detect import StackedRows, per_sample_work, row_reads
 from .hazards import integer_overflows
-
-
-@planner("take the rows in one call")
-def take_rows(plan: Plan, program: Program, rows: StackedRows) -> None:
-    call, array = rows.event.node, rows.array.text
-    values = program.values_of(rows.indices)
-    is_numpy = bool(values) and all(getattr(each, "library", "") == "numpy" for each in values)
-    is_mxnet = any(isinstance(each, Array) for each in values)
-    if rows.event.name == "mxnet.nd.stack":
-        has_axis = is_mxnet or arrays.rank_of(program, rows.array) == 1
-        plan.require(not has_axis, call, "`mx.nd` gives each of these rows an axis of length 1")
-    # Unlike `take`, an index counts a negative row from the end, and fails on one out of range.
-    indices = rows.indices.text if is_numpy or is_mxnet else f"list({rows.indices.text})"
-    plan.replace(call, f"{array}[{indices}]")
-    claim = f"one index into {quoted(rows.array)} gives the shape that the stacked rows had"
-    plan.assume_until_run(call, claim)
-
 
 # The sampler stays, so that the order, the last batch and the length are as before. Nothing is
 # kept between batches, so that later changes to the data or to the transform still show.
@@ -74,8 +56,23 @@ def {name}(dataset, *args, **kwargs):
 
     return {loader}(range(len(dataset)), *args, batchify_fn=fetch, **kwargs)'''
 _SAME_FOR_BATCH = "the data set and its transform give the same for a whole batch"
-_NOW_SEEN = "the workers miss this change, which would show"
 _MISSED = "a copy of the data would miss this change"
+
+
+@planner("take the rows in one call")
+def take_rows(plan: Plan, program: Program, rows: StackedRows) -> None:
+    call, array = rows.event.node, rows.array.text
+    values = program.values_of(rows.indices)
+    is_numpy = bool(values) and all(isinstance(e, Unknown) and e.library == "numpy" for e in values)
+    is_mxnet = any(isinstance(each, Array) for each in values)
+    if rows.event.name == "mxnet.nd.stack":
+        has_axis = is_mxnet or arrays.rank_of(program, rows.array) == 1
+        plan.require(not has_axis, call, "`mx.nd` gives each of these rows an axis of length 1")
+    # Unlike `take`, an index counts a negative row from the end, and fails on one out of range.
+    indices = rows.indices.text if is_numpy or is_mxnet else f"list({rows.indices.text})"
+    plan.replace(call, f"{array}[{indices}]")
+    claim = f"one index into {quoted(rows.array)} gives the shape that the stacked rows had"
+    plan.assume_until_run(call, claim)
 
 
 def work_on_batches(program: Program, loader: Object) -> Fix | Note:
@@ -85,32 +82,29 @@ def work_on_batches(program: Program, loader: Object) -> Fix | Note:
 
 
 @planner("take and transform whole batches")
-def _load_whole(plan: Plan, program: Program, loader: Object) -> None:
+def _load_whole(plan: Plan, program: Program, reported: Object) -> None:
     plan.require(program.version >= (1, 5), None, "transforms take batches from MXNet 1.5 on")
-    group = _sharing_transforms(plan, program, loader)
-    for each in group:
-        _require_slicing(plan, program, each)
-        if _may_have_workers(each):
-            plan.account_for(later_changes(program, each, _NOW_SEEN))
-            plan.account_for(batches.device_dependences(program, each))
-            plan.account_for(batches.reading_ahead(program, each))
-        for call in rearrangements(program, each):
+    for loader in _loaders_to_change(plan, program, reported):
+        _require_slicing(plan, program, loader)
+        if _may_have_workers(loader):
+            plan.account_for(batches.worker_removal_hazards(program, loader))
+        for call in rearrangements(program, loader):
             add_batch_axis(plan, call)
-        _replace_loader(plan, program, each)
-        steps = (event.node for event in sample_events(program, each))
-        plan.assume_until_run(each.origin.node, _SAME_FOR_BATCH, *steps)
-        plan.account_for(integer_overflows(program, each))
-        plan.affects(use.site for use in uses_of(program, each.origin.node))
-        plan.account_for(batches.dataset_reads(program, each))
+        _replace_loader(plan, program, loader)
+        steps = (event.node for event in sample_events(program, loader))
+        plan.assume_until_run(loader.origin.node, _SAME_FOR_BATCH, *steps)
+        plan.account_for(integer_overflows(program, loader))
+        plan.affects(use.site for use in uses_of(program, loader.origin.node))
+        plan.account_for(batches.dataset_reads(program, loader))
 
 
 def _may_have_workers(loader: Object) -> bool:
-    workers = workers_of(loader)
-    return workers is not None and (constant(workers) != 0 or getattr(workers, "is_default", False))
+    workers = workers_of(loader) or Const(0)
+    return not isinstance(workers, Const) or workers.value != 0 or workers.is_default
 
 
-def _sharing_transforms(plan: Plan, program: Program, loader: Object) -> list[Object]:
-    """A rewritten transform takes no single samples, so all its loaders have to change."""
+def _loaders_to_change(plan: Plan, program: Program, loader: Object) -> list[Object]:
+    """All loaders that share this one's transform, which takes only batches once rewritten."""
     if not rearrangements(program, loader):
         return [loader]
     functions = set(sample_functions(program, loader))
@@ -124,8 +118,8 @@ def _sharing_transforms(plan: Plan, program: Program, loader: Object) -> list[Ob
         plan.require(call.frame.in_data or call.is_made_up, call.node, "this gives it one sample")
     for other in program.of_kind("dataset"):
         is_alike = other.cls and any(other.cls is each.cls for each in datasets)
-        given = (transform_of(other) or Const(None)).options()
-        if is_alike or any(getattr(each, "node", None) in functions for each in given):
+        transforms = (transform_of(other) or Const(None)).each(Function)
+        if is_alike or any(transform.node in functions for transform in transforms):
             plan.require(other in datasets, other.origin.node, "this data set has no such loader")
     for dataset in (each for each in datasets if transform_of(each) or each.cls):
         for use in uses_of(program, dataset.origin.node):
@@ -136,12 +130,11 @@ def _sharing_transforms(plan: Plan, program: Program, loader: Object) -> list[Ob
 
 
 def _require_slicing(plan: Plan, program: Program, loader: Object) -> None:
-    """Given an array of indices, the data set must give whole arrays."""
+    """Refuse the fix unless `dataset[indices]` would give the arrays of a whole batch."""
     rows: list[tree.Subscript] = []
     sources = [each.wraps for each in (loader, *chain(loader.wraps)) if each.wraps]
-    is_known = all(
-        isinstance(e, Object | Array | Const) for each in sources for e in each.options()
-    )
+    options = (option for source in sources for option in source.options())
+    is_known = all(isinstance(option, Object | Array | Const) for option in options)
     plan.require(is_known, loader.origin.node, "its data set may be of another kind")
     for dataset in chain(loader.wraps):
         made = dataset.origin
@@ -169,6 +162,7 @@ def _require_slicing(plan: Plan, program: Program, loader: Object) -> None:
 
 
 def _mixes_fields(operation: tree.BinOp, function: FunctionNode) -> bool:
+    """Whether the two sides read different parameters, as in `image * label`."""
     fields = {each.name for each in function.params} - {"self"}
     left, right = (
         fields & {each.id for each in syntax.walk([side]) if isinstance(each, tree.Name)}
@@ -186,25 +180,24 @@ def _replace_loader(plan: Plan, program: Program, loader: Object) -> None:
     helper = _define_loader(plan, program, loader)
     plan.replace(call.func, helper)
     text = call.module.text
-    # The last edit also spans the end of the call, so that no fix adds workers in the same pass.
-    column = call.args[0].start - edits.line_start(call.args[0])
-    later = [each for each in call.args if edits.line_start(each) > call.start]
-    is_aligned = call.args[0] not in later and any(len(edits.indent_of(e)) == column for e in later)
+    dataset = call.args[0]
+    column = dataset.start - edits.line_start(dataset)
+    wrapped = [argument for argument in call.args if edits.line_start(argument) > call.start]
+    is_aligned = dataset not in wrapped and any(len(edits.indent_of(e)) == column for e in wrapped)
     kept = ""
     for before, each in zip(call.args, call.args[1:], strict=False):
-        if each.keyword not in (*WORKER_OPTIONS, "batchify_fn"):
+        if each.keyword not in (*data.WORKER_OPTIONS, "batchify_fn"):
             kept += text[before.end : each.end]
     if is_aligned:
         kept = edits.shift(kept, len(helper) - len(call.func.text))
-    plan.require(
-        call.args[0].keyword in (None, "dataset"), call, "the data set does not come first"
-    )
-    plan.replace_span(call, call.args[0].end, call.end, kept + text[call.args[-1].end : call.end])
+    plan.require(dataset.keyword in (None, "dataset"), call, "the data set does not come first")
+    # The edit spans the end of the call, so that no other fix can add workers at the same time.
+    plan.replace_span(call, dataset.end, call.end, kept + text[call.args[-1].end : call.end])
 
 
 def _define_loader(plan: Plan, program: Program, loader: Object) -> str:
-    given = [loader.wraps, *(e for each in chain(loader.wraps) for e in each.origin.args.all())]
-    styles = [each.style for each in given if isinstance(each, Array)]
+    columns = [value for dataset in chain(loader.wraps) for value in dataset.origin.args.all()]
+    styles = [value.style for value in (loader.wraps, *columns) if isinstance(value, Array)]
     is_numpy = styles[0] == "np" if styles else program.version >= (2, 0) or program.opts_into_numpy
     needs = {
         "array_class": "mxnet.np.ndarray" if is_numpy else "mxnet.nd.NDArray",

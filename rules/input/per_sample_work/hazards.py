@@ -1,4 +1,4 @@
-"""Where a transform may compute otherwise on a whole batch, for values that one run lacks."""
+"""Find integer arithmetic that may overflow once a transform gets a whole batch."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from mxlint.source import tree
 
 
 def integer_overflows(program: Program, loader: Object) -> Iterator[Hazard]:
-    """NumPy widens one `uint8` label before it computes, and wraps a whole array of them around.
+    """Arithmetic in a transform that is not known to work on floats.
 
-    MXNet's arrays are no exception, since `ArrayDataset` turns those with one axis into NumPy's.
+    NumPy widens a single `uint8` label before it computes, but lets an array of them overflow. This
+    affects MXNet's arrays too: `ArrayDataset` converts those with one axis to NumPy.
     """
     for node in syntax.walk(sample_functions(program, loader)):
         if not isinstance(node, tree.BinOp | tree.AugAssign) or _is_setting(program, node):
@@ -50,7 +51,7 @@ def _gives_floats(program: Program, node: tree.Node) -> bool:
 
 
 def _values_assigned_before(name: tree.Name) -> list[tree.Node]:
-    """Nothing, unless plain assignments above it are all that reach it."""
+    """The values that the name may have; empty unless all come from plain assignments above."""
     values = [assigned_value(each) for each in definitions_reaching(name)]
     earlier = [each for each in values if each and each.end <= name.start]
     return earlier if len(earlier) == len(values) else []

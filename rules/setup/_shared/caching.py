@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 
-from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.bindings import (
-    Variable,
     enclosing,
     function_of,
     is_target,
@@ -21,13 +19,16 @@ from mxlint.analysis.loops.variation import changes_after
 from mxlint.analysis.program import Program
 from mxlint.source import tree
 
+from .expressions import lies_in, starts_at_self
+
 
 def cache_hazards(
     program: Program, code: list[tree.Node], first: list[Event], keys: Container[tree.Node] = ()
 ) -> Iterator[Hazard]:
-    """Why code may do more than compute from its function's variables and from the `keys`.
+    """The side effects of the code, and the outside values that it reads and that may change.
 
-    The findings rest on what one run saw in one loop. A cache lives as long as the program.
+    Its function's own variables and the cache's `keys` do not count. `first` holds the events at
+    which the cache is filled: any later change, anywhere in the program, would be missed.
     """
     for node in code_run_by(program, code):
         if isinstance(node, tree.Call) and not program.calls_at(node):
@@ -38,24 +39,16 @@ def cache_hazards(
         if variable is None or isinstance(parent_of(node), tree.Attribute) or is_target(node):
             continue
         is_key = any(each in keys for each in (node, *enclosing(node)))
-        is_own = any(syntax.contains(p, e) for p in code for e in variable.binding.definitions)
+        is_own = any(lies_in(code, definition) for definition in variable.binding.definitions)
         is_local = variable.binding.scope.runs_in.node is function_of(node) is not None
-        if not (is_key or is_own or (is_local and not is_self(variable))):
-            is_method = isinstance(node, tree.Attribute) and isinstance(parent_of(node), tree.Call)
-            read = node.value if is_method and isinstance(node, tree.Attribute) else node
-            is_instance = is_self(variable) and isinstance(read, tree.Name)
-            yield from () if is_instance else changes_after(program, read, first)
+        if is_key or is_own or (is_local and not starts_at_self(node)):
+            continue
+        is_called = isinstance(parent_of(node), tree.Call)
+        read = node.value if is_called and isinstance(node, tree.Attribute) else node
+        if not (isinstance(read, tree.Name) and starts_at_self(read)):
+            yield from changes_after(program, read, first)
 
 
 def _stores_outside(node: tree.Node) -> bool:
     is_declaration = isinstance(node, tree.Simple) and node.kind in ("global", "nonlocal")
     return is_declaration or (isinstance(node, tree.Attribute) and is_target(node))
-
-
-def is_self(variable: Variable) -> bool:
-    """Whether it starts at a method's first parameter."""
-    method = variable.binding.scope.node
-    if not isinstance(method, tree.FunctionDef) or method.decorators:
-        return False
-    is_method = isinstance(parent_of(method), tree.ClassDef)
-    return is_method and variable.binding.definitions == method.params[:1]

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from mxlint.analysis import syntax
 from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
 from mxlint.findings import Severity
 from mxlint.rule import Violation, rule, why_hot
 
+from .._shared.expressions import lies_in
 from .builders import rebuilt_constants
 from .cached_builders import cache_results, extract_table
 from .constant_names import builder_names, names_for
@@ -49,24 +49,22 @@ def check(program: Program) -> Iterator[Violation]:
     def is_outside_builders(event: Event) -> bool:
         return not any(event.frame.is_inside(each.call) for each in builders)
 
-    found = [each for each in invariants(program) if is_outside_builders(each.event)]
-    simple = {each.expression for each in found}
-    tables = [
-        each
-        for each in inline_tables(program)
-        if is_outside_builders(each.event) and each.expression not in simple
-    ]
-    parts = [part for each in tables for part in (each.expression, *each.statements)]
-    found = [e for e in found if not any(syntax.contains(part, e.expression) for part in parts)]
-    names = names_for(program, found)
-    for made in found:
-        what = "loss block" if isinstance(made.event.result, Block) else "constant array"
+    # Each array is reported once: as part of a builder, else of a table, else by itself.
+    constants = [each for each in invariants(program) if is_outside_builders(each.event)]
+    expressions = {constant.expression for constant in constants}
+    tables = [table for table in inline_tables(program) if is_outside_builders(table.event)]
+    tables = [table for table in tables if table.expression not in expressions]
+    table_code = [part for table in tables for part in (table.expression, *table.statements)]
+    constants = [each for each in constants if not lies_in(table_code, each.expression)]
+    names = names_for(program, constants)
+    for constant in constants:
+        what = "loss block" if isinstance(constant.event.result, Block) else "constant array"
         yield Violation(
-            made.event,
+            constant.event,
             f"this {what} is made again in every step, although it never changes",
             "make it once, before the loop",
-            [why_hot(made.cause)],
-            hoist(program, made, names),
+            [why_hot(constant.cause)],
+            hoist(program, constant, names),
         )
     for builder in builders:
         name = builder.function.name

@@ -19,15 +19,16 @@ from mxlint.analysis.flow.writes import is_fixed_value
 from mxlint.analysis.hazards import first_obstacle
 from mxlint.analysis.loops.variation import inputs_of, variation
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Items, Object, Table
+from mxlint.analysis.values import Array, Object
 from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
-from .._shared.caching import is_self
+from .._shared.expressions import starts_at_self
 from .detect import is_only_read, is_traced
 
-_FEWEST_CALLS = 3
-"""Library calls that make a function without a loop worth a cache."""
+FEWEST_CALLS = 3
+"""Code without a loop is worth a cache only if it makes at least this many library calls."""
+_MOST_ASSIGNMENTS_FOLLOWED = 3
 
 
 class Builder(NamedTuple):
@@ -37,7 +38,7 @@ class Builder(NamedTuple):
 
 
 def rebuilt_constants(program: Program) -> list[Builder]:
-    found: list[Builder] = []
+    builders: list[Builder] = []
     for call in program.activations:
         function = call.function.node if call.function and call.role == "call" else None
         if not isinstance(function, tree.FunctionDef) or function.is_generator:
@@ -45,21 +46,24 @@ def rebuilt_constants(program: Program) -> list[Builder]:
         if not call.returned or not all(isinstance(each, Array) for each in call.returned):
             continue
         cause = program.heat.cause(call)
-        if cause is None or is_traced(call) or any(call.is_inside(e.call) for e in found[-1:]):
+        if cause is None or is_traced(call) or (builders and call.is_inside(builders[-1].call)):
             continue
-        if takes_sizes(program, call.node, cause) and _computes_constant(program, call, cause):
-            found += [Builder(call, function, cause)] if is_only_read(program, call.node) else []
-    return found
+        if not takes_sizes(program, call.node, cause):
+            continue
+        if _is_cacheable(program, call, cause) and is_only_read(program, call.node):
+            builders.append(Builder(call, function, cause))
+    return builders
 
 
 def takes_sizes(program: Program, call: tree.Node, cause: Frame) -> bool:
-    """Whether each argument is a size, a device or a type, or else a number that stays the same."""
+    """Whether every argument of the call passes `is_size`."""
     if not isinstance(call, tree.Call) or any(each.star for each in call.args):
         return False
     return all(is_size(program, each.value, cause) for each in call.args)
 
 
 def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> bool:
+    """Whether the node is a size, a device, a dtype, or a number that stays the same."""
     match node:
         case tree.Attribute(attr=name) if name in SHAPE_AND_PLACE:
             return True
@@ -71,8 +75,10 @@ def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> 
             return all(is_size(program, each, cause, depth) for each in node.children())
     values = program.values_of(node)
     if values and all(is_fixed_value(each) and not each.sources for each in values):
-        return isinstance(node, tree.Name) or _stays(program, node, cause)
-    sources = [_source(each) for each in paths.definitions_reaching(node)] if depth < 3 else []
+        return isinstance(node, tree.Name) or _is_invariant(program, node, cause)
+    if depth >= _MOST_ASSIGNMENTS_FOLLOWED:
+        return False
+    sources = [_source(definition) for definition in paths.definitions_reaching(node)]
     return bool(sources) and all(e and is_size(program, e, cause, depth + 1) for e in sources)
 
 
@@ -83,15 +89,15 @@ def _source(definition: tree.Node) -> tree.Node | None:
     return assigned_value(definition) or unpacked
 
 
-def _stays(program: Program, node: tree.Node, cause: Frame) -> bool:
+def _is_invariant(program: Program, node: tree.Node, cause: Frame) -> bool:
     return first_obstacle(variation(program, node, cause)) is None
 
 
-def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool:
+def _is_cacheable(program: Program, call: Activation, cause: Frame) -> bool:
+    """Whether the call is costly, and computes only from its arguments and fixed settings."""
     events = program.inside(call)
-    is_costly = program.frames_in(call, Loop) or (
-        sum(each.kind in ("call", "method") for each in events) >= _FEWEST_CALLS
-    )
+    library_calls = sum(event.kind in ("call", "method") for event in events)
+    is_costly = program.frames_in(call, Loop) or library_calls >= FEWEST_CALLS
     if not is_costly or not all(map(is_local_work, events)):
         return False
     calls = (call, *program.frames_in(call, Activation))
@@ -99,33 +105,29 @@ def _computes_constant(program: Program, call: Activation, cause: Frame) -> bool
         targets = filter(is_target, filter(variable_of, syntax.walk([function])))
         for node in (*inputs_of(function), *targets):
             variable = variable_of(node)
-            home = variable.binding.scope.node if variable else None
-            is_own = (
-                home and syntax.contains(function, home) and not (variable and is_self(variable))
-            )
-            if not is_own and not is_fixed_setting(program, node, cause):
+            scope = variable.binding.scope.node if variable else None
+            is_local = scope and syntax.contains(function, scope) and not starts_at_self(node)
+            if not is_local and not is_fixed_setting(program, node, cause):
                 return False
     return True
 
 
-def is_unhashable(program: Program, node: tree.Node) -> bool:
-    return any(
-        isinstance(each, Table) or (isinstance(each, Items) and not each.is_tuple)
-        for each in program.values_of(node)
-    )
-
-
 def is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
+    """Whether the node is an immutable value that the loop leaves alone, or a fixed callee."""
     outer = parent_of(node)
     if isinstance(outer, tree.Call) and outer.func is node:
         owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []
         return bool(program.calls_at(outer)) or all(map(is_fixed_value, owners))
     held = [each for value in program.values_of(node) for each in value.contents()]
-    return all(map(is_fixed_value, held)) and _stays(program, node, cause)
+    return all(map(is_fixed_value, held)) and _is_invariant(program, node, cause)
 
 
 def is_local_work(event: Event) -> bool:
-    """With numbers as its only inputs, all that a function can write to in place is its own."""
+    """Whether the event only computes: it has no effect or random draw, and runs no net.
+
+    Writes in place are allowed, since code whose inputs are numbers can write only to its own
+    arrays.
+    """
     if event.kind in ("call", "method"):
         rows = rows_for(event)
         is_device = isinstance(event.result, Object) and event.result.kind == "device"

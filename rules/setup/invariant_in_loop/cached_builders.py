@@ -1,4 +1,4 @@
-"""Keep what a function builds from its arguments alone."""
+"""Put `lru_cache` on a function that builds an array from sizes, or extract such a function."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.uses import unseen_caller, uses_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
+from mxlint.analysis.values import Items, Table
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global, define_helper
 from mxlint.codemods.plan import Plan, planner
-from mxlint.findings import Edit, Span
+from mxlint.codemods.splicing import spliced, spliced_range
 from mxlint.source import tree
 from mxlint.source.text import comments_in
 
 from .._shared.caching import cache_hazards
-from .builders import Builder, is_unhashable, takes_sizes
+from .builders import Builder, takes_sizes
 from .detect import is_only_read
 from .hazards import device_hazards, graphs_may_overlap
 from .inline_tables import InlineTable
@@ -75,28 +76,19 @@ def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -
     plan.account_for(cache_hazards(program, [*table.statements, place], first, table.sizes))
     plan.account_for(device_hazards(program, first))
     plan.affects(each.node for each in uses_of(program, place))
-    arguments = {each.text: _parameter_for(each) for each in table.sizes}
-    taken = {e.id for e in syntax.walk([*table.statements, place]) if isinstance(e, tree.Name)}
-    for text, wanted in arguments.items():
-        numbered = (wanted if number == 1 else f"{wanted}_{number}" for number in count(1))
-        arguments[text] = (
-            text if text.isidentifier() else next(e for e in numbered if e not in taken)
-        )
-        taken.add(arguments[text])
-    step = edits.indent_step(place.module)
-    lines = [
-        f"@{_decorator(plan, program, place)}",
-        f"def {name}({', '.join(arguments.values())}):",
-    ]
-    for part in (*table.statements, place):
-        start = "return " if part is place else ""
-        lines.append(step + edits.moved(part, step, start, _renamed(part, table.sizes, arguments)))
+    parameters = _parameter_names(table)
+    renames = {size: parameters[size.text] for size in table.sizes}
+    step, decorator = edits.indent_step(place.module), _decorator(plan, program, place)
+    lines = [f"@{decorator}", f"def {name}({', '.join(parameters.values())}):"]
+    for statement in table.statements:
+        code = spliced_range(place.module, statement.start, edits.line_end(statement), renames)
+        lines.append(step + edits.moved(statement, step, text=code))
+    lines.append(step + edits.moved(place, step, "return ", spliced(place, renames)))
     define_global(plan, place, "\n".join(lines), is_definition=True)
     for statement in table.statements:
         plan.require(edits.has_own_lines(statement), statement, "this statement shares its line")
-        span = Span(place.module.path, edits.line_start(statement), edits.line_end(statement) + 1)
-        plan.add(Edit(span, ""))
-    call = f"{name}({', '.join(arguments)})"
+        plan.add(edits.replace_lines(statement, ""))
+    call = f"{name}({', '.join(parameters)})"
     if graphs_may_overlap(program) or comments_in(place.text):
         plan.replace(place, f"{call}.detach()")
     else:
@@ -105,25 +97,25 @@ def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -
 
 def _check_key(plan: Plan, program: Program, place: tree.Node, sizes: list[tree.Node]) -> None:
     for size in sizes:
-        plan.require(not is_unhashable(program, size), size, "a list cannot be a cache's key")
+        for value in program.values_of(size):
+            is_list = isinstance(value, Table) or (isinstance(value, Items) and not value.is_tuple)
+            plan.require(not is_list, size, "a list cannot be a cache's key")
     sources = (each for size in sizes for each in origins_of(program, size))
     plan.assume_until_run(place, f"the sizes of {quoted(place)} are hashable", *sources)
 
 
-def _parameter_for(size: tree.Node) -> str:
-    name = getattr(size, "attr", "size").strip("_")
-    return "ctx" if name == "context" else name
-
-
-def _renamed(part: tree.Node, sizes: list[tree.Node], names: dict[str, str]) -> str:
-    """The code with parameters for its sizes. A statement keeps the comment beside it."""
-    text = part.module.text
-    end, pieces = edits.line_end(part) if syntax.statement_of(part) is part else part.end, []
-    inside = (each for each in sizes if syntax.contains(part, each))
-    for size in sorted(inside, key=lambda each: -each.start):
-        pieces += [text[size.end : end], names[size.text]]
-        end = size.start
-    return "".join([text[part.start : end], *reversed(pieces)])
+def _parameter_names(table: InlineTable) -> dict[str, str]:
+    """The new function's parameter for the code of each size: `ctx` for `x.context`."""
+    code = syntax.walk([*table.statements, table.expression])
+    taken = {node.id for node in code if isinstance(node, tree.Name)}
+    names = {}
+    for text, size in {size.text: size for size in table.sizes}.items():
+        stem = size.attr.strip("_") if isinstance(size, tree.Attribute) else "size"
+        stem = "ctx" if stem == "context" else stem
+        candidates = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+        names[text] = text if text.isidentifier() else next(e for e in candidates if e not in taken)
+        taken.add(names[text])
+    return names
 
 
 def _decorator(plan: Plan, program: Program, place: tree.Node) -> str:
@@ -134,7 +126,7 @@ def _decorator(plan: Plan, program: Program, place: tree.Node) -> str:
 
 
 def _is_python3(program: Program, module: tree.Module) -> bool:
-    """Python 2 has no `lru_cache`. MXNet 1.6 was the last to run on it."""
+    """Whether the file surely runs on Python 3, which has `lru_cache`. MXNet 1.7 needs it."""
     if module.is_python2:
         return False
     if program.version >= (2, 0) or (program.target.version or (0, 0)) >= (1, 7):

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
-from mxlint.analysis import syntax
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import index_of, parent_of
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.nets.losses import is_loss
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.values import Block
 from mxlint.codemods.names import Names
 from mxlint.knowledge.arrays import VAGUE_PARAMETERS
@@ -28,52 +25,47 @@ _BY_MAKER = {
 _BY_OPERATOR = {"+": "shift", "-": "offset", "*": "scale", "/": "divisor", "**": "exponent"}
 
 
-def names_for(program: Program, found: list[Invariant]) -> dict[tree.Node, str]:
-    """A new name for each constant; no two alike, as all may be fixed in one pass."""
+def names_for(program: Program, constants: list[Invariant]) -> dict[tree.Node, str]:
+    """A new name for each constant. No two are alike, because all may be fixed at once."""
     names: dict[tree.Node, str] = {}
-    counts: Counter[tuple[tree.Module, str]] = Counter()
-    for made in found:
-        module = made.expression.module
-        if made.expression in names or (made.assignment and made.loop):
-            continue
-        wanted = made.assignment.targets[0].text if made.assignment else _role(program, made)
-        if made.loop is None:
-            wanted = f"_{wanted}" if made.needs_instance else wanted.upper()
-        while made.expression not in names:
-            counts[module, wanted] += 1
-            number = counts[module, wanted]
-            name = wanted if number == 1 else f"{wanted}_{number}"
-            if Names.in_file(module).is_free(name) and name not in index_of(module).attributes:
-                names[made.expression] = name
+    for module, in_file in grouped((each.expression.module, each) for each in constants).items():
+        unused = Names.in_file(module, index_of(module).attributes)
+        for constant in in_file:
+            if constant.expression in names or (constant.assignment and constant.loop):
+                continue
+            wanted = _wanted_name(program, constant)
+            if constant.loop is None:
+                wanted = f"_{wanted}" if constant.needs_instance else wanted.upper()
+            names[constant.expression] = unused.new(wanted)
     return names
 
 
 def builder_names(tables: list[InlineTable]) -> dict[tree.Node, str]:
-    """A name for each function that is extracted, after the variable that gets or feeds it."""
+    """A name for each extracted function: `make_mask` if the table is assigned to `mask`."""
     names: dict[tree.Node, str] = {}
     for table in tables:
-        statements = [syntax.statement_of(table.expression), *reversed(table.statements)]
-        own = [e for e in statements if getattr(e, "value", None) is table.expression]
-        targets = (
-            t for e in (*own, *statements[1:]) if isinstance(e, tree.Assign) for t in e.targets
-        )
-        stem = next((each.id for each in targets if isinstance(each, tree.Name)), "table")
+        statements = [parent_of(table.expression), *reversed(table.statements)]
+        assignments = (each for each in statements if isinstance(each, tree.Assign))
+        targets = (target for assignment in assignments for target in assignment.targets)
+        stem = next((target.id for target in targets if isinstance(target, tree.Name)), "table")
         taken = list(names.values())
         names[table.expression] = Names.in_file(table.expression.module, taken).new(f"make_{stem}")
     return names
 
 
-def _role(program: Program, made: Invariant) -> str:
-    if isinstance(made.event.result, Block):
+def _wanted_name(program: Program, constant: Invariant) -> str:
+    if constant.assignment:
+        return constant.assignment.targets[0].text
+    if isinstance(constant.event.result, Block):
         return "loss_fn"
-    if made.event.short_name in _BY_MAKER:
-        return _BY_MAKER[made.event.short_name]
-    match parent_of(made.expression):
+    if constant.event.short_name in _BY_MAKER:
+        return _BY_MAKER[constant.event.short_name]
+    match parent_of(constant.expression):
         case tree.BinOp(op=op) | tree.AugAssign(op=op) if op in _BY_OPERATOR:
             return _BY_OPERATOR[op]
         case tree.Compare():
             return "threshold"
-        case tree.Subscript(index=index) if index is made.expression:
+        case tree.Subscript(index=index) if index is constant.expression:
             return "indices"
         case tree.Argument() as argument if isinstance(call := parent_of(argument), tree.Call):
             return _parameter(program, argument, call)
@@ -81,13 +73,15 @@ def _role(program: Program, made: Invariant) -> str:
 
 
 def _parameter(program: Program, argument: tree.Argument, call: tree.Call) -> str:
+    """Name a constant after the parameter that receives it, if that name says anything."""
     position = call.args.index(argument)
     names = [argument.keyword or ""]
-    names += [
-        e.name for each in program.calls_at(call) for e in parameters_for(argument, call, each)
-    ]
-    names += [e for row in rows_of(program, call) for e in row.parameters[position : position + 1]]
+    for followed in program.calls_at(call):
+        names += [parameter.name for parameter in parameters_for(argument, call, followed)]
+    for row in rows_of(program, call):
+        names += row.parameters[position : position + 1]
     blocks = [e.receiver for e in program.events_at(call) if isinstance(e.receiver, Block)]
-    names += ["targets" if is_loss(program, each) else "fixed_input" for each in blocks]
-    telling = (each for each in names if each.isidentifier() and each not in VAGUE_PARAMETERS)
-    return next(telling, "weights" if getattr(call.func, "attr", "") == "dot" else "table")
+    names += ["targets" if is_loss(program, block) else "fixed_input" for block in blocks]
+    telling = (name for name in names if name.isidentifier() and name not in VAGUE_PARAMETERS)
+    is_dot = isinstance(call.func, tree.Attribute) and call.func.attr == "dot"
+    return next(telling, "weights" if is_dot else "table")

@@ -7,18 +7,18 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.flow.aliases import view_uses
-from mxlint.analysis.flow.bindings import Variable, binding_of, function_of, parent_of
+from mxlint.analysis.flow.bindings import binding_of, function_of, parent_of, variable_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Hazard
-from mxlint.analysis.loops.variation import variables_in, variation_of_array
+from mxlint.analysis.loops.variation import inputs_of, variation_of_array
 from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Object
 from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
 
-from .._shared.caching import is_self
+from .._shared.expressions import starts_at_self
 
 
 class Invariant(NamedTuple):
@@ -27,7 +27,7 @@ class Invariant(NamedTuple):
     """The call, with the reshapes and moves that follow it."""
     cause: Frame
     doubts: list[Hazard]
-    """What has to be assumed for it to be the same each time."""
+    """What has to be assumed for the value to be the same in every iteration."""
 
     @property
     def loop(self) -> Loop | None:
@@ -37,7 +37,7 @@ class Invariant(NamedTuple):
 
     @property
     def assignment(self) -> tree.Assign | None:
-        """The statement that gives it a name, if one does."""
+        """The statement `name = expression`, if there is one."""
         match parent_of(self.expression):
             case tree.Assign(targets=[tree.Name()]) as statement:
                 return statement
@@ -45,7 +45,7 @@ class Invariant(NamedTuple):
 
     @property
     def needs_instance(self) -> bool:
-        return any(map(is_self, variables_in(self.expression)))
+        return any(map(starts_at_self, inputs_of(self.expression)))
 
 
 def invariants(program: Program) -> list[Invariant]:
@@ -55,9 +55,9 @@ def invariants(program: Program) -> list[Invariant]:
         cause = program.hot(event)
         if cause is None or is_traced(event.frame) or not isinstance(event.node, tree.Call):
             continue
-        expression = with_reshapes(event.node)
+        expression = _with_reshapes(event.node)
         made = Invariant(event, expression, cause, [])
-        if made.loop is None and not all(map(outlives_call, variables_in(expression))):
+        if made.loop is None and not all(map(_outlives_call, inputs_of(expression))):
             continue
         made.doubts.extend(variation_of_array(program, event, expression, cause))
         if all(_is_likely_harmless(program, e) for e in made.doubts) and _is_read(program, made):
@@ -66,25 +66,29 @@ def invariants(program: Program) -> list[Invariant]:
 
 
 def is_traced(frame: Frame) -> bool:
-    """A hybrid block's forward runs once it is hybridized, and cannot keep arrays."""
+    """Whether the frame is in a hybrid block's forward, where no array can be kept."""
     block = frame.forward.receiver if frame.forward else None
     return isinstance(block, Block) and block.is_hybrid is not False
 
 
-def with_reshapes(call: tree.Node) -> tree.Node:
+def _with_reshapes(call: tree.Node) -> tree.Node:
+    """The whole of `nd.ones(4).reshape(2, 2).as_in_context(ctx)`, given its first call."""
     method = parent_of(call)
-    outer = parent_of(method) if isinstance(method, tree.Attribute) else None
-    if isinstance(outer, tree.Call) and getattr(method, "attr", "") in RESHAPES:
-        return with_reshapes(outer)
-    return call
+    if not isinstance(method, tree.Attribute) or method.attr not in RESHAPES:
+        return call
+    outer = parent_of(method)
+    return _with_reshapes(outer) if isinstance(outer, tree.Call) else call
 
 
-def outlives_call(variable: Variable) -> bool:
-    return variable.binding.is_global or (is_self(variable) and bool(variable.attributes))
+def _outlives_call(node: tree.Node) -> bool:
+    """Whether the node reads a global or an attribute of `self`."""
+    variable = variable_of(node)
+    is_global = variable is not None and variable.binding.is_global
+    return is_global or (isinstance(node, tree.Attribute) and starts_at_self(node))
 
 
 def _is_likely_harmless(program: Program, found: Hazard) -> bool:
-    """Unknown means quiet, but a setting is taken to stay as it is."""
+    """Whether the hazard is a mere doubt, or is about a setting such as `args.size`."""
     if found.effect != "unseen" or not isinstance(found.node, tree.Attribute):
         return found.effect == "doubt"
     owners, values = program.values_of(found.node.value), program.values_of(found.node)
@@ -94,7 +98,7 @@ def _is_likely_harmless(program: Program, found: Hazard) -> bool:
 
 
 def _is_read(program: Program, made: Invariant) -> bool:
-    """Whether it is used, and every use leaves it as it is."""
+    """Whether the constant is used, and is never reassigned or written to."""
     binding = binding_of(made.assignment.targets[0]) if made.assignment else None
     region = made.loop.node if made.loop else function_of(made.expression)
     if binding and region and sum(syntax.contains(region, e) for e in binding.definitions) > 1:

@@ -24,7 +24,7 @@ from mxlint.analysis.loops.hoisting import hoisting_hazards
 from mxlint.analysis.loops.variation import changes_after, inputs_of, variables_in
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Api, Array, Const, Unknown
+from mxlint.analysis.values import Api, Array, Const, Object, Unknown, Value
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global
 from mxlint.codemods.names import label_of
@@ -32,7 +32,7 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge.python import UNPICKLERS
 from mxlint.source import tree
 
-from .._shared.caching import is_self
+from .._shared.expressions import starts_at_self
 from .detect import Invariant
 from .hazards import device_hazards, graphs_may_overlap
 
@@ -63,7 +63,7 @@ def hoist(plan: Plan, program: Program, made: Invariant, names: dict[tree.Node, 
 
 
 def _hazards_of_making_at_start(program: Program, made: Invariant) -> Iterator[Hazard]:
-    """It is then made under every option, also in runs that never use it, and kept for good."""
+    """What may go wrong if the constant is made at start-up, even in runs that never use it."""
     place, uses = made.expression, program.events_at(made.event.node)
     yield from device_hazards(program, uses)
     for node in inputs_of(place):
@@ -77,33 +77,31 @@ def _hazards_of_making_at_start(program: Program, made: Invariant) -> Iterator[H
             yield hazard(load, "doubt", "restores no instance from before this change")
     parts = [each for each in syntax.walk([place]) if isinstance(each, tree.Argument)]
     is_plain = all(_is_written_out(program, each.value) for each in parts)
-    is_assigned = all(_is_assigned_at_start(program, each) for each in inputs_of(place))
+    assignments = (each for node in inputs_of(place) for each in assignments_to(program, node))
+    is_assigned = all(map(paths.is_unconditional, assignments))
     effect: Effect = "untried" if is_plain and is_assigned else "doubt"
     yield hazard(place, effect, "can be made before it is first used")
 
 
 def _is_written_out(program: Program, node: tree.Node) -> bool:
-    """Whether it is computed from literals and the CPU alone, and not from an option or data."""
+    """Whether the node is computed from literals and `mx.cpu()` alone, not from options or data."""
     if isinstance(node, tree.BinOp | tree.UnaryOp | tree.Collection):
-        return all(_is_written_out(program, each) for each in node.children())
-    held = [each for value in program.values_of(node) for each in value.contents()]
-    return bool(held) and all(
-        (isinstance(each, Const) and not each.is_default)
-        or isinstance(each, Api)
-        or getattr(each, "api", "") == "mxnet.cpu"
-        for each in held
-    )
+        return all(_is_written_out(program, child) for child in node.children())
+    values = [part for value in program.values_of(node) for part in value.contents()]
+    return bool(values) and all(map(_is_literal, values))
 
 
-def _is_assigned_at_start(program: Program, node: tree.Node) -> bool:
-    return all(map(paths.is_unconditional, assignments_to(program, node)))
+def _is_literal(value: Value) -> bool:
+    if isinstance(value, Const):
+        return not value.is_default
+    return isinstance(value, Api) or (isinstance(value, Object) and value.api == "mxnet.cpu")
 
 
 def _before_loop(
     plan: Plan, program: Program, made: Invariant, loop: Loop, name: str | None, detach: str
 ) -> None:
     anchor = syntax.statement_of(loop.node)
-    is_in_class = any(isinstance(e, tree.ClassDef) for e in syntax.ancestors(anchor)[:1])
+    is_in_class = isinstance(parent_of(anchor), tree.ClassDef)
     plan.require(not is_in_class, anchor, "its name would become an attribute of the class")
     statement = None if detach else made.assignment
     plan.account_for(hoisting_hazards(program, statement or made.expression, loop))
@@ -143,22 +141,17 @@ def _early_evaluation(
 
 
 def _always_iterates(program: Program, loop: Loop) -> bool:
-    """The count of one run says nothing of another caller's data, or of another option."""
-    header = getattr(loop.node, "iter", None)
-    if not loop.count or header is None:
+    """Whether the loop has at least one iteration, whatever the options and the caller."""
+    if not loop.count or not isinstance(loop.node, tree.For | tree.Generator):
         return False
-    return all(
-        variable.binding.is_global and len(variable.binding.definitions) == 1
-        for variable in variables_in(header)
-    ) and not any(
-        isinstance(value, Const) and value.is_default
-        for node in inputs_of(header)
-        for value in program.values_of(node)
-    )
+    bindings = (variable.binding for variable in variables_in(loop.node.iter))
+    values = (value for node in inputs_of(loop.node.iter) for value in program.values_of(node))
+    has_option = any(isinstance(value, Const) and value.is_default for value in values)
+    return not has_option and all(e.is_global and len(e.definitions) == 1 for e in bindings)
 
 
 def _may_fail(node: tree.Node) -> bool:
-    """Whether it can raise, or give a negative size, when there is no data to loop over."""
+    """Whether the expression can raise, or give a negative size, when the loop has no data."""
     if not inputs_of(node):
         return False
     match node:
@@ -173,7 +166,7 @@ def _may_fail(node: tree.Node) -> bool:
 
 @once_per_program
 def _inspected_losses(program: Program) -> dict[str, tree.Node]:
-    """For each class of loss, a place that may read an instance's name, which counts instances."""
+    """For each class of loss, a place that may read a loss's name. Names are numbered in order."""
     losses = (each for each in program.blocks if each.api.startswith("mxnet.gluon.loss."))
     return {
         loss.api: use.site
@@ -186,24 +179,21 @@ def _inspected_losses(program: Program) -> dict[str, tree.Node]:
 def _is_always_given(program: Program, node: tree.Node) -> bool:
     """False for a value that may be missing, None or -1 when there is nothing to loop over."""
     definitions = paths.definitions_reaching(node)
-    if any(getattr(each, "default", None) for each in definitions):
+    if any(isinstance(each, tree.Parameter) and each.default for each in definitions):
         return False
     if len(definitions) == 1 and not isinstance(definitions[0], tree.Parameter):
         around = syntax.ancestors(definitions[0])
         branches = (e for e in around if isinstance(e, tree.If | tree.For | tree.While | tree.Try))
         if not all(syntax.contains(each, node) for each in branches):
             return False
-    held = [each for value in program.values_of(node) for each in value.contents()]
-    return all(
-        each.value is not None and not _is_negative(each.value)
-        if isinstance(each, Const)
-        else is_immutable(each) or (isinstance(each, Array | Unknown) and each.origin)
-        for each in held
-    )
+    values = (part for value in program.values_of(node) for part in value.contents())
+    return not any(map(_may_be_placeholder, values))
 
 
-def _is_negative(value: object) -> bool:
-    return isinstance(value, int) and value < 0
+def _may_be_placeholder(value: Value) -> bool:
+    if isinstance(value, Const):
+        return value.value is None or (isinstance(value.value, int) and value.value < 0)
+    return not (is_immutable(value) or (isinstance(value, Array | Unknown) and value.origin))
 
 
 def _assignment(name: str, value: tree.Node, indent: str) -> str:
@@ -235,8 +225,7 @@ def _into_constructor(plan: Plan, program: Program, made: Invariant, name: str) 
     is_alike = [each.name for each in constructor.params[:1]] == [instance]
     plan.require(is_alike and not returns, constructor, "the constructor has no end to add it to")
     for node in inputs_of(made.expression):
-        variable = variable_of(node)
-        if variable and is_self(variable):
+        if starts_at_self(node):
             targets = assignments_to(program, node)
             is_set = all(syntax.contains(constructor, each) for each in targets)
             plan.require(is_set, node, f"{quoted(node)} is assigned outside the constructor")

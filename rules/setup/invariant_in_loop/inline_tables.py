@@ -16,20 +16,22 @@ from mxlint.analysis.values import Array
 from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
 
-from .builders import is_fixed_setting, is_local_work, is_size
+from .._shared.expressions import lies_in
+from .builders import FEWEST_CALLS, is_fixed_setting, is_local_work, is_size
 from .detect import is_only_read, is_traced
 
-_FEWEST_CALLS = 3
 _EXPRESSIONS = (tree.Call, tree.Argument, tree.Attribute, tree.BinOp, tree.UnaryOp, tree.Subscript)
+
+_NOT_MOVABLE = (tree.Return, tree.Simple, tree.Yield, tree.Lambda, tree.FunctionDef)
 
 
 class InlineTable(NamedTuple):
     event: Event
     expression: tree.Node
     statements: list[tree.Node]
-    """Those before it in its block that serve only to compute it."""
+    """The earlier statements of the same block that serve only to compute the expression."""
     sizes: list[tree.Node]
-    """The expressions in all of these that may differ between calls."""
+    """The sizes that this code reads, which may differ between calls."""
     cause: Frame
 
 
@@ -37,15 +39,17 @@ def inline_tables(program: Program) -> list[InlineTable]:
     found: dict[tree.Node, InlineTable] = {}
     for event in program.find("call", *CONSTANT_ARRAYS):
         cause = program.hot(event)
-        table = _largest(program, event, cause) if cause and not is_traced(event.frame) else None
+        if cause is None or is_traced(event.frame):
+            continue
+        table = _largest_table(program, event, cause)
         if table and _is_costly(table) and is_only_read(program, table.expression):
             found.setdefault(table.expression, table)
     parts = [each for table in found.values() for each in table.statements]
-    return [e for e in found.values() if not any(syntax.contains(p, e.expression) for p in parts)]
+    return [table for table in found.values() if not lies_in(parts, table.expression)]
 
 
-def _largest(program: Program, event: Event, cause: Frame) -> InlineTable | None:
-    """Grow outwards from a new array, and on through the variable that it is given to."""
+def _largest_table(program: Program, event: Event, cause: Frame) -> InlineTable | None:
+    """The largest table that contains this new array, following it through variables."""
     best, node = None, event.node
     block = syntax.placements(node)[0][1]
     while True:
@@ -70,12 +74,13 @@ def _largest(program: Program, event: Event, cause: Frame) -> InlineTable | None
 def _table_at(
     program: Program, event: Event, expression: tree.Node, block: list[tree.Node], cause: Frame
 ) -> InlineTable | None:
+    """The expression with the statements that feed it; None if they need more than sizes."""
     earlier = block[: syntax.position_in(block, expression)]
     parts, sizes, own = [expression], [], set[Binding]()
     for part in parts:
         if not _is_plain_code(program, part):
             return None
-        for node in _leaves(program, part, cause):
+        for node in _widened_inputs(program, part, cause):
             binding = next(filter(None, map(binding_of, syntax.walk([node]))))
             if binding in own:
                 continue
@@ -87,11 +92,12 @@ def _table_at(
                 continue
             if is_inner and _is_private(binding, part):
                 continue
+            # The variable is an intermediate result: all code that mentions it must move too.
             own.add(binding)
             mentions = [*binding.definitions, *binding.references]
             holders = [e for e in earlier if any(syntax.contains(e, each) for each in mentions)]
             parts += [each for each in holders if each not in parts]
-            if not all(any(syntax.contains(e, each) for e in parts) for each in mentions):
+            if not all(lies_in(parts, mention) for mention in mentions):
                 return None
     start = attrgetter("start")
     statements = sorted(parts[1:], key=start)
@@ -107,25 +113,20 @@ def _is_private(binding: Binding, part: tree.Node) -> bool:
     return all(syntax.contains(part, each) for each in linked)
 
 
-def _leaves(program: Program, part: tree.Node, cause: Frame) -> Iterator[tree.Node]:
-    """The variables that it mentions, each with the `len(...)` or `.shape[0]` that is around it."""
+def _widened_inputs(program: Program, part: tree.Node, cause: Frame) -> Iterator[tree.Node]:
+    """The variables that the code reads, but `len(x)` or `x.shape[0]` where it reads only that."""
     for node in inputs_of(part):
         outer = parent_of(node)
         call = parent_of(outer) if isinstance(outer, tree.Argument) else None
-        wider = call or (outer if isinstance(outer, tree.Subscript) else None)
-        is_wider = wider and not is_target(wider) and is_size(program, wider, cause)
-        if is_wider and wider and len(inputs_of(wider)) == 1:
-            yield wider
-        else:
-            yield node
+        wider = outer if isinstance(outer, tree.Subscript) else call or node
+        gives_size = wider is not node and not is_target(wider) and is_size(program, wider, cause)
+        yield wider if gives_size and len(inputs_of(wider)) == 1 else node
 
 
 def _is_plain_code(program: Program, part: tree.Node) -> bool:
     """Whether it only computes, with library functions, and was seen to run."""
     for node in syntax.walk([part]):
-        if isinstance(
-            node, tree.Return | tree.Simple | tree.Yield | tree.Lambda | tree.FunctionDef
-        ):
+        if isinstance(node, _NOT_MOVABLE):
             return False
         events = program.events_at(node)
         if program.calls_at(node) or not all(map(is_local_work, events)):
@@ -140,9 +141,6 @@ def _is_plain_code(program: Program, part: tree.Node) -> bool:
 def _is_costly(table: InlineTable) -> bool:
     nodes = list(syntax.walk([*table.statements, table.expression]))
     has_loop = any(isinstance(each, tree.For | tree.Comprehension) for each in nodes)
-    calls = (each for each in nodes if isinstance(each, tree.Call))
-    return has_loop or sum(not _only_reshapes(each) for each in calls) >= _FEWEST_CALLS
-
-
-def _only_reshapes(call: tree.Call) -> bool:
-    return getattr(call.func, "attr", "") in RESHAPES
+    callees = [node.func for node in nodes if isinstance(node, tree.Call)]
+    reshapes = [e for e in callees if isinstance(e, tree.Attribute) and e.attr in RESHAPES]
+    return has_loop or len(callees) - len(reshapes) >= FEWEST_CALLS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mxlint.analysis import syntax
@@ -10,7 +11,7 @@ from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.bindings import binding_of, function_of
 from mxlint.analysis.loops.heat import is_net_run, is_update
 from mxlint.analysis.nets.losses import is_loss
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
 from mxlint.knowledge.loading import CHECKPOINT_READERS, LOADS_BLOCK, SAVES_NET
 from mxlint.knowledge.training import STEPS
@@ -20,20 +21,18 @@ from mxlint.source import tree
 class RepeatedSetup(NamedTuple):
     event: Event
     node: tree.Node
-    """The call that leads to it from the code that runs the net."""
+    """The call to report: the event's own, or that of the helper which contains it."""
     verb: str
     run: Event
     cause: Frame
     steps: list[Event]
-    """All that set this net up, in order."""
+    """All the events that set this net up, in order."""
 
 
 def repeated_setups(program: Program) -> list[RepeatedSetup]:
-    runs: dict[Frame, list[Event]] = defaultdict(list)
-    for run in program.find("run"):
-        if isinstance(run.receiver, Object) and is_net_run(run) and _repeater(program, run):
-            for frame in run.frame.chain():
-                runs[frame].append(run)
+    net_runs = (e for e in program.find("run") if isinstance(e.receiver, Object) and is_net_run(e))
+    repeated = (run for run in net_runs if _repeater(program, run))
+    runs = grouped((frame, run) for run in repeated for frame in run.frame.chain())
     steps: dict[Frame, list[Event]] = defaultdict(list)
     for event in program.events if runs else ():
         if _verb(program, event) and (cause := _repeater(program, event)) and cause in runs:
@@ -46,7 +45,7 @@ def repeated_setups(program: Program) -> list[RepeatedSetup]:
         for run in runs[cause]:
             own = _steps_for(run, events)
             for event in _needless_steps(program, cause, own, run):
-                if not trains or _outlives_step(program, cause, event, run):
+                if not trains or _is_one_training(program, cause, event, run):
                     node = as_seen_from(run, event)
                     setup = RepeatedSetup(event, node, _verb(program, event), run, cause, own)
                     found.setdefault(node, setup)
@@ -54,7 +53,10 @@ def repeated_setups(program: Program) -> list[RepeatedSetup]:
 
 
 def _repeater(program: Program, event: Event) -> Frame | None:
-    """What makes this hot, or the loop that hands each input to `predict` as a tiny data set."""
+    """The loop or handler that runs the event for each input.
+
+    Besides hot code, that is a loop which wraps each input in an `NDArrayIter` for `predict`.
+    """
     if cause := program.hot(event):
         return cause
     for loop in program.heat.each_round(event.frame)[:1]:
@@ -77,6 +79,7 @@ def _loops_wrapping_inputs(program: Program) -> set[Loop]:
 
 
 def _verb(program: Program, event: Event) -> str:
+    """How the event sets a net up: "built", "loaded" or "bound"; "" if it does not."""
     if event.frame.forward or event.kind not in ("call", "new", "method"):
         return ""
     if event.name in CHECKPOINT_READERS or event.name in LOADS_BLOCK:
@@ -87,8 +90,8 @@ def _verb(program: Program, event: Event) -> str:
     return "built" if made and made[0].origin is event and not is_loss(program, made[0]) else ""
 
 
-def _outlives_step(program: Program, cause: Frame, step: Event, run: Event) -> bool:
-    """Whether a loop that trains is one training, and not a new net's in each iteration."""
+def _is_one_training(program: Program, cause: Frame, step: Event, run: Event) -> bool:
+    """Whether the loop takes steps of one training, rather than training a new net each time."""
     events = program.inside(cause)
     if any(each.called == "fit" for each in events) or not isinstance(cause, Loop):
         return False
@@ -128,40 +131,37 @@ def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
     if not isinstance(cause, Loop):
         return False
     symbols = [each for each in events if each.name.startswith("mxnet.sym.")]
-    settings = [
-        each
-        for event in (*steps, *symbols)
-        for value in event.args.all()
-        for each in value.contents()
-        if not isinstance(each, Array)
-    ]
+    settings = [value for value in _arguments((*steps, *symbols)) if not isinstance(value, Array)]
     if cause in sources_of(settings) or any(cause in step.receiver.sources for step in steps):
         return True
     feeds = [event for event in events if event.kind in ("run", "set-item")]
     feeds += [event for event in events if event.name == "mxnet.io.NDArrayIter"]
-    inputs = [value for event in (*feeds, *steps) for value in event.args.all()]
     is_benchmark = not isinstance(cause.node, tree.While) and program.heat.kind(cause) != "training"
-    return is_benchmark and not _varies(inputs, cause)
+    return is_benchmark and not _varies(_arguments((*feeds, *steps)), cause)
 
 
-def _varies(values: list[Value], loop: Loop) -> bool:
-    held = [each for value in values for each in value.contents()]
-    batches = [each for each in held if isinstance(each, Object) and each.kind == "batch"]
-    held += [each for batch in batches for each in batch.attributes["data"].contents()]
-    return loop in sources_of(held)
+def _arguments(events: Iterable[Event]) -> list[Value]:
+    return [part for event in events for value in event.args.all() for part in value.contents()]
+
+
+def _varies(inputs: list[Value], loop: Loop) -> bool:
+    batches = [value for value in inputs if isinstance(value, Object) and value.kind == "batch"]
+    arrays = [array for batch in batches for array in batch.attributes["data"].contents()]
+    return loop in sources_of([*inputs, *arrays])
 
 
 def _steps_for(run: Event, steps: list[Event]) -> list[Event]:
-    net = run.receiver
-    return [
-        step
-        for step in steps
-        if step.index < run.index
-        and (step.receiver is net or step is net.origin or _reads_checkpoint_for(step, net))
-    ]
+    """Those of the steps that set up the net of this run, before it runs."""
+    net, own = run.receiver, []
+    for step in (each for each in steps if each.index < run.index):
+        is_checkpoint = step.name == "mxnet.model.load_checkpoint" and not isinstance(net, Block)
+        if step.receiver is net or step is net.origin or is_checkpoint:
+            own.append(step)
+    return own
 
 
 def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event) -> list[Event]:
+    """Those of a net's setup steps that could be done once instead of for each input."""
     net = run.receiver
     if not own or _is_kept(program, cause, net):
         return []
@@ -171,16 +171,12 @@ def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event
     return [step for step in own if not _is_conditional(step, run, cause)]
 
 
-def _reads_checkpoint_for(step: Event, net: Value) -> bool:
-    return step.name == "mxnet.model.load_checkpoint" and not isinstance(net, Block)
-
-
 def _is_pretrained(step: Event) -> bool:
     return bool(constant(step.args.keywords.get("pretrained", Const(False))))
 
 
 def _is_conditional(step: Event, run: Event, cause: Frame) -> bool:
-    """Whether the net can run without this step, as it does after `if not ready:`."""
+    """Whether the net can run without this step, as it can if the step is under `if not ready:`."""
     guards = (frame for frame in step.frame.chain(cause) if isinstance(frame, Guard))
     return any(not run.frame.is_inside(guard) for guard in guards)
 
@@ -214,7 +210,10 @@ def _may_skip(statement: tree.Node, node: tree.Node, cause: Frame) -> bool:
 
 
 def as_seen_from(run: Event, step: Event) -> tree.Node:
-    """A factory is not at fault; the call that repeats it is."""
+    """The code that leads to `step` in the innermost function that also leads to `run`.
+
+    For `net = build(); net(x)`, that is `build()`, and not the constructor call inside it.
+    """
     node = step.node
     for frame in step.frame.chain():
         if run.frame.is_inside(frame):

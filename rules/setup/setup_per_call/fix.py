@@ -12,12 +12,12 @@ from mxlint.analysis.syntax import quoted
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global, define_helper
 from mxlint.codemods.plan import Plan, planner
-from mxlint.findings import Edit, Span
+from mxlint.codemods.splicing import indented
 from mxlint.knowledge.gluon import ALTERS_NET
 from mxlint.knowledge.loading import FILES_READ
 from mxlint.source import tree
 
-from .._shared.caching import is_self
+from .._shared.expressions import lies_in, starts_at_self
 from .detect import RepeatedSetup, as_seen_from
 from .kept_nets import reuse_hazards
 from .outside_terms import OutsideTerms
@@ -61,7 +61,7 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
         return
     for event in program.done_to(setup.run.receiver):
         node = as_seen_from(setup.run, event)
-        is_inside = any(syntax.contains(each, node) for each in code.parts)
+        is_inside = lies_in(code.parts, node)
         if event.called in ALTERS_NET and event.frame.is_inside(setup.cause):
             plan.require(is_inside, event.node, "this would add to the same net in every call")
     inputs, last = SetupInputs(program, setup, code), code.parts[-1]
@@ -81,12 +81,12 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
         plan.require(is_always, last, "the setup is part of a larger expression")
         name = plan.fresh_name(last, f"new{label}_net")
         body = [edits.moved(last, edits.indent_of(statement), f"{name} = "), f"{slot} = {name}"]
-        plan.insert_before(statement, [look_up, test, *_indented(last, body)])
+        plan.insert_before(statement, [look_up, *_if_block(test, body, last)])
         plan.replace(last, slot)
         return
     results = ", ".join(each.text for each in code.outputs)
     body = [*_statements(code), f"{slot} = {results}"]
-    _replace_parts(plan, code, [look_up, test, *_indented(last, body), f"{results} = {slot}"])
+    _replace_parts(plan, code, [look_up, *_if_block(test, body, last), f"{results} = {slot}"])
 
 
 def _look_up(
@@ -96,7 +96,7 @@ def _look_up(
     place = code.parts[-1]
     terms = [OutsideTerms(plan, program, inputs.code, each) for each in code.parts]
 
-    def outside(node: tree.Node) -> str | None:
+    def before_setup(node: tree.Node) -> str | None:
         text = next(filter(None, (each.text(node) for each in terms)), None)
         if text is None:
             plan.assume(node, f"{quoted(node)}, and any file that it names, stays the same")
@@ -104,15 +104,16 @@ def _look_up(
             plan.assume(node, f"{quoted(node)} is valid even when its branch is not taken")
         return text
 
-    settings = list(filter(None, map(outside, inputs.settings)))
-    settings += (f"type({each})" for each in map(outside, inputs.instances) if each)
-    if any(devices.default_devices(program, e) for n in inputs.code for e in program.events_at(n)):
+    settings = list(filter(None, map(before_setup, inputs.settings)))
+    settings += (f"type({each})" for each in map(before_setup, inputs.instances) if each)
+    events = (event for node in inputs.code for event in program.events_at(node))
+    if any(devices.default_devices(program, event) for event in events):
         settings.append(f"{plan.spell(place, 'mxnet.current_context')}()")
     files = []
     for read in inputs.reads:
         for template, wanted in FILES_READ[read.name]:
             given = [syntax.argument(read.node, *each) for each in wanted]
-            texts = [each and outside(each.value) for each in given]
+            texts = [each and before_setup(each.value) for each in given]
             if None in given:
                 plan.assume(read.node, f"the files of {quoted(read.node)} stay the same")
             elif None not in texts:
@@ -123,7 +124,8 @@ def _look_up(
     cache = plan.fresh_name(place, f"{label}_nets")
     define_global(plan, place, f"{cache} = {{}}")
     function = function_of(place)
-    is_free = function and all(getattr(e, "id", "") != "kept" for e in syntax.walk([function]))
+    names = (node.id for node in syntax.walk([function or place]) if isinstance(node, tree.Name))
+    is_free = function and "kept" not in names
     entry = "kept" if is_free else plan.fresh_name(place, f"kept{label}")
     lists = {"settings": settings, "files": files}
     arguments = [f"{key}=[{', '.join(dict.fromkeys(e))}]" for key, e in lists.items() if e]
@@ -135,7 +137,7 @@ def _look_up(
 
 
 def _may_fail_outside(program: Program, node: tree.Node, code: SetupCode) -> bool:
-    """The key is computed for every call, whichever branch the setup would have taken."""
+    """Whether the node may raise once it is part of the cache's key, outside its own branch."""
     part = next((each for each in code.parts if syntax.contains(each, node)), None)
     if paths.is_unconditional(node, part and bindings.parent_of(part)):
         return False
@@ -147,22 +149,18 @@ def _may_fail_outside(program: Program, node: tree.Node, code: SetupCode) -> boo
 
 
 def _skip_later_calls(plan: Plan, code: SetupCode, inputs: SetupInputs, label: str) -> None:
-    """For `self.load()`, which leaves the net in an attribute."""
+    """Put a setup such as `self.load()`, which stores the net on `self`, behind a flag."""
     last = code.parts[-1]
-    names = [e for e in syntax.walk(code.parts) if (v := variable_of(e)) and not v.attributes]
-    instances = [each for each in names if (v := variable_of(each)) and is_self(v)]
-    is_own = instances and all(e in instances or not _is_local(e) for e in names)
+    names = [node for node in syntax.walk(code.parts) if isinstance(node, tree.Name)]
+    instances = list(filter(starts_at_self, names))
+    others = (bindings.binding_of(name) for name in names if name not in instances)
+    is_own = instances and all(binding is None or binding.is_global for binding in others)
     plan.require(is_own and inputs.outside_stores(), last, "it is not clear where the net is kept")
     plan.assume(last, "the files and settings that the net is made from stay the same")
     plan.assume(last, "running the net does not change it, and no two threads run it at once")
     owner, flag = instances[0].text, f"{label}_is_set_up"
     body = [*_statements(code), f"{owner}.{flag} = True"]
-    _replace_parts(plan, code, [f'if not hasattr({owner}, "{flag}"):', *_indented(last, body)])
-
-
-def _is_local(name: tree.Node) -> bool:
-    binding = bindings.binding_of(name)
-    return binding is not None and not binding.is_global
+    _replace_parts(plan, code, _if_block(f'if not hasattr({owner}, "{flag}"):', body, last))
 
 
 def _statements(code: SetupCode) -> list[str]:
@@ -170,27 +168,30 @@ def _statements(code: SetupCode) -> list[str]:
 
 
 def _replace_parts(plan: Plan, code: SetupCode, lines: list[str]) -> None:
-    """The new lines take the place of the last part."""
+    """Delete the setup's statements, and write the lines in place of the last one."""
     for part in code.parts:
         plan.require(edits.has_own_lines(part), part, "this statement shares its line")
-        start, end = edits.line_start(part), edits.line_end(part) + 1
-        own = lines if part is code.parts[-1] else []
-        text = "".join(f"{edits.indent_of(part)}{each}\n" for each in own)
-        plan.add(Edit(Span(part.module.path, start, end), text))
+        text = "".join(f"{edits.indent_of(part)}{line}\n" for line in lines)
+        plan.add(edits.replace_lines(part, text if part is code.parts[-1] else ""))
 
 
 def cache_labels(setups: list[RepeatedSetup]) -> dict[tree.Node, str]:
-    """What tells apart the nets that one file keeps, as all may be fixed in one pass."""
-    firsts = {each.node: as_seen_from(each.run, each.steps[0]) for each in setups}
+    """A suffix for the names of each net's cache, such as `_predict`; "" for a file's only net."""
+    starts = {setup.node: as_seen_from(setup.run, setup.steps[0]) for setup in setups}
+    by_file = grouped((start.module, start) for start in dict.fromkeys(starts.values()))
     labels: dict[tree.Node, str] = {}
-    for places in grouped((each.module, each) for each in dict.fromkeys(firsts.values())).values():
-        names = grouped((getattr(function_of(e), "name", "main").strip("_"), e) for e in places)
-        for name, alike in names.items():
-            for number, place in enumerate(alike, 1):
-                labels[place] = f"_{name}{number if alike[1:] else ''}" if places[1:] else ""
-    return {node: labels[first] for node, first in firsts.items()}
+    for in_file in by_file.values():
+        for name, in_function in grouped((_function_name(e), e) for e in in_file).items():
+            for number, start in enumerate(in_function, 1):
+                label = f"_{name}{number}" if len(in_function) > 1 else f"_{name}"
+                labels[start] = label if len(in_file) > 1 else ""
+    return {node: labels[start] for node, start in starts.items()}
 
 
-def _indented(place: tree.Node, statements: list[str]) -> list[str]:
-    step = edits.indent_step(place.module)
-    return [step + edits.shift(each, len(step), step[0]) for each in statements]
+def _function_name(place: tree.Node) -> str:
+    function = function_of(place)
+    return function.name.strip("_") if isinstance(function, tree.FunctionDef) else "main"
+
+
+def _if_block(header: str, body: list[str], place: tree.Node) -> list[str]:
+    return [header, *indented(body, edits.indent_step(place.module))]

@@ -17,7 +17,8 @@ from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import loading
 from mxlint.source import tree
 
-from .._shared.caching import cache_hazards, is_self
+from .._shared.caching import cache_hazards
+from .._shared.expressions import starts_at_self
 
 _UNCHANGED = "does not change what is kept for the next input"
 
@@ -25,7 +26,7 @@ _UNCHANGED = "does not change what is kept for the next input"
 def reuse_hazards(
     program: Program, kept: tree.Node, setup: Container[tree.Node]
 ) -> Iterator[Hazard]:
-    """For one thing that the `setup` code gives: a net, or data such as the classes' names."""
+    """What may change a kept result of the `setup` code: a net, or data such as class names."""
     values = program.values_of(kept)
     nets = [each for each in values if isinstance(each, Object)]
     if values and all(map(is_immutable, values)):
@@ -66,7 +67,7 @@ def _forward_hazards(program: Program, net: Block, runs: list[Event]) -> Iterato
     switches = [e for each in family for e in program.done_to(each) if e.called == "hybridize"]
     if not switches:
         return
-    # A new net was traced for each input. The kept one has the graph of the first.
+    # Before the fix, each input got a newly traced graph. A kept net reuses the first input's.
     is_recurrent = any(each.api.startswith("mxnet.gluon.rnn.") for each in family)
     may_freeze_sizes = program.version >= (2, 0) and (bodies or is_recurrent)
     if may_freeze_sizes or any(each.is_obstacle for each in cache_hazards(program, bodies, runs)):
@@ -74,6 +75,7 @@ def _forward_hazards(program: Program, net: Block, runs: list[Event]) -> Iterato
 
 
 def _changes_instance(program: Program, node: tree.Node) -> bool:
+    """Whether the node may change `self`: `self.state = h`, or `self.seen.append(x)`."""
     changed = node
     if isinstance(node, tree.Call) and isinstance(node.func, tree.Attribute):
         rows, changed = rows_of(program, node), node.func.value
@@ -82,8 +84,7 @@ def _changes_instance(program: Program, node: tree.Node) -> bool:
             return False
     elif not bindings.is_target(node) or isinstance(node, tree.Name):
         return False
-    names = (bindings.variable_of(each) for each in syntax.walk([changed]))
-    return any(each and is_self(each) for each in names)
+    return any(map(starts_at_self, syntax.walk([changed])))
 
 
 def _runs_net(program: Program, call: tree.Call) -> bool:
@@ -91,7 +92,7 @@ def _runs_net(program: Program, call: tree.Call) -> bool:
 
 
 def _module_hazards(program: Program, module: Object, runs: list[Event]) -> Iterator[Hazard]:
-    """A Module writes the outputs of every run into the same arrays."""
+    """Where a kept Module may train, or overwrite outputs that are still in use."""
     if module.kind != "module":
         yield hazard(runs[0] if runs else module.origin, "unseen", _UNCHANGED)
         return

@@ -10,16 +10,15 @@ from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.interpreter.scopes import Namespace
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
-from mxlint.codemods.edits import is_one_line
 from mxlint.codemods.plan import Plan
-from mxlint.codemods.splicing import spliced
+from mxlint.codemods.splicing import operand, spliced
 from mxlint.source import tree
 
 _DEEPEST_SUBSTITUTION = 8
 
 
 class OutsideTerms:
-    """`code` is all that is skipped, and `place` is the statement or expression that starts it."""
+    """Rewrites expressions in the setup's `code` so that they are valid at `place`, before it."""
 
     def __init__(
         self, plan: Plan, program: Program, code: Container[tree.Node], place: tree.Node
@@ -29,7 +28,7 @@ class OutsideTerms:
         self._scope = self._index.scope_inside(bindings.function_of(place))
 
     def text(self, node: tree.Node, depth: int = 0) -> str | None:
-        """None if one of its variables has no name, or no single value, outside."""
+        """The node's code as it must be written at the place; None if it cannot be."""
         parts: dict[tree.Node, str] = {}
         for each in syntax.walk([node]):
             if isinstance(each, tree.Comprehension | tree.Lambda) or depth > _DEEPEST_SUBSTITUTION:
@@ -40,7 +39,7 @@ class OutsideTerms:
                 if text is None or (is_in_text and not set(text).isdisjoint("'\"")):
                     return None
                 parts[each] = text
-        return spliced(node, parts) if is_one_line(node) else f"({spliced(node, parts)})"
+        return spliced(node, parts) if edits.is_one_line(node) else f"({spliced(node, parts)})"
 
     def _name(self, name: tree.Name, depth: int, *, is_alone: bool) -> str | None:
         binding = bindings.binding_of(name)
@@ -58,9 +57,9 @@ class OutsideTerms:
         else:
             value = bindings.assigned_value(definition)
         text = self.text(value, depth + 1) if value else None
-        is_atom = isinstance(value, tree.Name | tree.Attribute | tree.Call | tree.Subscript)
-        is_bare = is_alone or is_atom or isinstance(value, tree.Constant)
-        return text if is_bare or text is None else f"({text})"
+        if value is None or text is None or is_alone or isinstance(value, tree.Constant):
+            return text
+        return operand(value, text)
 
     def _argument_for(self, parameter: tree.Parameter) -> tree.Node | None:
         function = bindings.parent_of(parameter)
@@ -79,7 +78,7 @@ class OutsideTerms:
         return given[0] if given else parameter.default
 
     def _foreign_global(self, name: tree.Name) -> str | None:
-        """A global of another file, through the import by which the helper is reached."""
+        """Name another file's global here, through the import that brings in the helper."""
         if dotted := bindings.imported_name(name):
             is_project = any(isinstance(e, Namespace) for e in self._program.values_of(name))
             is_module = "." not in dotted or dotted.startswith(("os.", "mxnet."))
@@ -97,7 +96,7 @@ class OutsideTerms:
         return None
 
     def _imported_beside(self, name: tree.Name, definitions: list[tree.Node]) -> str | None:
-        """An import copies the value, so the global must never be assigned again."""
+        """Add a global to the helper's `from ... import`, if it is never assigned again."""
         binding, alias = bindings.binding_of(name), definitions[0]
         statement = bindings.parent_of(alias)
         if not (binding and isinstance(statement, tree.ImportFrom) and len(definitions) == 1):

@@ -11,7 +11,7 @@ from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
-from .._shared.caching import is_self
+from .._shared.expressions import starts_at_self
 from .detect import RepeatedSetup
 
 
@@ -41,7 +41,7 @@ def keep_executor(plan: Plan, program: Program, setup: RepeatedSetup, label: str
     store = plan.fresh_name(call, f"{label}_last_executor")
     shapes = plan.fresh_name(call, "shapes")
     define_global(plan, call, f"{store} = {{}}")
-    owner = [arrays.binding.name] if is_self(arrays) else []
+    owner = [arrays.binding.name] if given and starts_at_self(given.value) else []
     key = ", ".join([*owner, *(f"{each.text}.shape" for each in items)])
     step, executor = edits.indent_step(call.module), f"{store}[{shapes}]"
     shift = len(f"{step}{executor} = ") - (call.start - statement.start)

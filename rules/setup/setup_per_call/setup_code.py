@@ -1,4 +1,4 @@
-"""The statements that set a net up, apart from those around them that handle one input."""
+"""Separate the statements that set a net up from those that handle one input."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.bindings import Variable, is_target, parent_of, variable_of
 from mxlint.analysis.flow.writes import is_immutable, writes_during
 from mxlint.analysis.hazards import first_obstacle
+from mxlint.analysis.loops.iterations import overlap
 from mxlint.analysis.loops.variation import inputs_of, variables_in
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Api, Array, Object, Unknown
@@ -18,20 +19,22 @@ from mxlint.knowledge import data
 from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
+from .._shared.expressions import lies_in
 from .detect import RepeatedSetup, as_seen_from
 
-_SIMPLE = (tree.Assign, tree.Expr, tree.If, tree.With, tree.For)
+_MOVABLE = (tree.Assign, tree.Expr, tree.If, tree.With, tree.For)
+_JUMPS = (tree.Return, tree.Simple, tree.Yield)
 
 
 class SetupCode(NamedTuple):
     parts: list[tree.Node]
     """Statements of one block, or one expression in the statement that runs the net."""
     outputs: list[tree.Node]
-    """A target for each variable that it assigns and other code reads."""
+    """One target for each variable that the parts assign and other code reads."""
 
 
 def setup_code(program: Program, setup: RepeatedSetup) -> SetupCode | None:
-    """None if this step is mixed up with the work on one input."""
+    """The code that sets the net up; None if it is mixed up with the work on one input."""
     use = as_seen_from(setup.event, setup.run)
     steps = [as_seen_from(setup.run, each) for each in setup.steps]
     block = next((each for _, each in syntax.placements(setup.node) if _spans(each, use)), None)
@@ -43,8 +46,10 @@ def setup_code(program: Program, setup: RepeatedSetup) -> SetupCode | None:
         is_apart = is_alone and setup.node is not use and _is_setup(program, setup, setup.node, [])
         return SetupCode([setup.node], []) if is_apart else None
     steps = [each for each in steps if _spans(block, each)]
-    parts = _slice(program, setup, block[syntax.position_in(block, steps[0]) : end], steps)
-    if not any(syntax.contains(each, setup.node) for each in parts):
+    parts = _setup_statements(
+        program, setup, block[syntax.position_in(block, steps[0]) : end], steps
+    )
+    if not lies_in(parts, setup.node):
         return None
     targets = {variable_of(each): each for each in _targets(parts)}
     outputs = [target for variable, target in targets.items() if _is_needed(variable, parts)]
@@ -61,52 +66,53 @@ def _targets(parts: list[tree.Node]) -> list[tree.Node]:
 
 
 def _is_needed(variable: Variable | None, parts: list[tree.Node]) -> bool:
-    if variable is None or variable.attributes:
-        owner = variable.binding.definitions if variable else []
-        return not any(syntax.contains(part, each) for part in parts for each in owner)
-    uses = variable.binding.references
-    return any(not any(syntax.contains(part, each) for part in parts) for each in uses)
+    """Whether code outside the parts reads the variable, or owns the object it is stored on."""
+    if variable is None:
+        return True
+    if variable.attributes:
+        return not any(lies_in(parts, each) for each in variable.binding.definitions)
+    return not all(lies_in(parts, read) for read in variable.binding.references)
 
 
-def _slice(
+def _assigned(parts: list[tree.Node]) -> list[Variable]:
+    return list(filter(None, map(variable_of, _targets(parts))))
+
+
+def _setup_statements(
     program: Program, setup: RepeatedSetup, statements: list[tree.Node], steps: list[tree.Node]
 ) -> list[tree.Node]:
-    """Take the steps, and what goes on with their results, until an input comes into it."""
+    """The statements that hold the steps or use their results, until one reads an input."""
     parts: list[tree.Node] = []
     for statement in statements:
-        own = list(filter(None, map(variable_of, _targets(parts))))
-        read = [*variables_in(statement), *filter(None, map(variable_of, _targets([statement])))]
+        own = _assigned(parts)
+        uses_result = overlap([*variables_in(statement), *_assigned([statement])], own)
         is_step = any(syntax.contains(statement, each) for each in steps)
         touches_net = any(
             setup.run.receiver in (each.receiver, getattr(each.receiver, "wraps", None))
             for each in _events_in(program, setup, statement)
         )
-        if not (is_step or touches_net or any(e.overlaps(mine) for e in read for mine in own)):
+        if not (is_step or touches_net or uses_result):
             continue
-        is_setup = isinstance(statement, _SIMPLE) and _is_setup(program, setup, statement, own)
+        is_setup = isinstance(statement, _MOVABLE) and _is_setup(program, setup, statement, own)
         if not is_setup or _is_overtaken(statement, statements, parts):
             break
         parts.append(statement)
     made = setup.run.receiver.origin
-    if made and not all(any(syntax.contains(part, e) for part in parts) for e in steps):
+    if made and not all(lies_in(parts, step) for step in steps):
         # A net that is kept half set up would be bound or loaded twice.
         maker = as_seen_from(setup.run, made)
         parts = [each for each in parts if each.end <= maker.start]
     return parts
 
 
-def _is_overtaken(
-    statement: tree.Node, statements: list[tree.Node], parts: list[tree.Node]
-) -> bool:
-    """Whether the statements in between change what the earlier parts read."""
-    between = [e for e in statements[: statements.index(statement)] if e not in parts]
-    changed = [(each, variable_of(each)) for each in _targets(between)]
-    read = [(each, variable_of(each)) for part in parts for each in inputs_of(part)]
-    return any(
-        use.start < target.start and one and other and one.overlaps(other)
-        for use, one in read
-        for target, other in changed
-    )
+def _is_overtaken(last: tree.Node, statements: list[tree.Node], parts: list[tree.Node]) -> bool:
+    """Whether other code before `last` assigns a variable that an earlier part has read."""
+    others = [each for each in statements[: statements.index(last)] if each not in parts]
+    for other in others:
+        earlier = (part for part in parts if part.start < other.start)
+        if overlap(variables_in(*earlier), _assigned([other])):
+            return True
+    return False
 
 
 def _events_in(program: Program, setup: RepeatedSetup, part: tree.Node) -> Iterator[Event]:
@@ -117,18 +123,15 @@ def _events_in(program: Program, setup: RepeatedSetup, part: tree.Node) -> Itera
 
 
 def _is_setup(program: Program, setup: RepeatedSetup, part: tree.Node, own: list[Variable]) -> bool:
-    """False if it reads an input, or does more than set a net up."""
+    """False if the part reads an input, runs the net, or may leave its block."""
     events = list(_events_in(program, setup, part))
-    jumps = (
-        e for e in syntax.walk([part]) if isinstance(e, tree.Return | tree.Simple | tree.Yield)
-    )
-    if any(jumps) or any(each is setup.run for each in events):
+    if setup.run in events or any(isinstance(node, _JUMPS) for node in syntax.walk([part])):
         return False
     calls = program.frames_in(setup.cause, Activation)
     helpers = [e.function.node for e in calls if e.function and syntax.contains(part, e.node)]
     if _reads_request(program, [part, *helpers]):
         return False
-    own = [*own, *filter(None, map(variable_of, _targets([part])))]
+    own = [*own, *_assigned([part])]
     for node in inputs_of(part):
         variable = variable_of(node)
         if not variable or any(_starts_with(variable, each) for each in own):
@@ -150,7 +153,7 @@ def _starts_with(variable: Variable, start: Variable) -> bool:
 
 
 def key_for(node: tree.Node) -> tree.Node:
-    """As much around a variable as only looks something up: `x.shape[1]`, `len(rows)`."""
+    """The cache key for a variable, with the look-ups around it: `x.shape[1]`, `len(rows)`."""
     outer = parent_of(node)
     match outer:
         case tree.Call() if isinstance(node, tree.Attribute):
@@ -164,15 +167,12 @@ def key_for(node: tree.Node) -> tree.Node:
     return node
 
 
-def _is_size(key: tree.Node) -> bool:
-    names = (getattr(each, "attr", "") for each in syntax.walk([key]))
-    return isinstance(key, tree.Call) or not SHAPE_AND_PLACE.isdisjoint(names)
-
-
 def _is_input(program: Program, key: tree.Node, events: list[Event], cause: Frame) -> bool:
-    """Whether it is data to run the net on, and not a setting or a size."""
+    """Whether the expression is data to run the net on, and not a setting or a size."""
     values = [each for value in program.values_of(key) for each in value.contents()]
-    if _is_size(key) or (values and all(map(is_immutable, values))):
+    attributes = {node.attr for node in syntax.walk([key]) if isinstance(node, tree.Attribute)}
+    is_size = isinstance(key, tree.Call) or attributes & SHAPE_AND_PLACE
+    if is_size or (values and all(map(is_immutable, values))):
         return False
     if any(isinstance(e, Array) and e.style != "sym" and e.sources for e in values):
         return True

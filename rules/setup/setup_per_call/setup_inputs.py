@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis import syntax
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings, order
@@ -20,7 +19,7 @@ from mxlint.knowledge import loading
 from mxlint.knowledge.python import READ_MODES
 from mxlint.source import tree
 
-from .._shared.caching import is_self
+from .._shared.expressions import lies_in, starts_at_self
 from .detect import RepeatedSetup
 from .setup_code import SetupCode, key_for
 
@@ -35,7 +34,7 @@ class SetupInputs:
         self.settings: list[tree.Node] = []
         """The expressions, also in helpers, that are not known to be the same each time."""
         self.instances: list[tree.Node] = []
-        """The objects whose methods it calls. Their classes count as settings."""
+        """The objects whose methods the setup calls. Their classes count as settings."""
         self.reads = [each for each in self._events if self._reads_file(each)]
         for node in self.code:
             variable = variable_of(node)
@@ -57,20 +56,20 @@ class SetupInputs:
             self.settings.append(key)
 
     def _is_outside(self, node: tree.Node, variable: Variable) -> bool:
-        """A helper's arguments count where it is called, but for the attributes of `self`."""
+        """Whether the variable gets its value outside the setup.
+
+        A helper's parameters count at its call instead, except for the attributes of `self`.
+        """
         definitions = variable.binding.definitions
         if all(each in self.code for each in definitions):
             return False
-        if self._is_in_parts(node):
+        if lies_in(self._parts, node):
             assigned = (variable_of(each) for each in self.code if is_target(each))
             own = (e for e in assigned if e and len(e.attributes) <= len(variable.attributes))
             return not any(variable.overlaps(each) for each in own)
         if variable.binding.scope.runs_in.node is not bindings.function_of(node):
             return True
-        return is_self(variable) and not self._is_new(_root_of(node))
-
-    def _is_in_parts(self, node: tree.Node) -> bool:
-        return any(syntax.contains(each, node) for each in self._parts)
+        return starts_at_self(node) and not self._is_new(node)
 
     def _is_new(self, node: tree.Node) -> bool:
         """Whether the expression leads into an object that the setup itself has made."""
@@ -86,14 +85,14 @@ class SetupInputs:
         return event.kind in ("call", "method") and is_ours and event.name in loading.FILES_READ
 
     def outside_stores(self) -> list[tree.Node]:
-        """The attributes and items of older objects that its helpers assign."""
-        targets = (e for e in self.code if is_target(e) and not isinstance(e, tree.Collection))
-        stores = (each for each in targets if isinstance(each, tree.Attribute | tree.Subscript))
-        return [
-            each
-            for each in stores
-            if not self._is_new(each) and not (self._is_in_parts(each) and variable_of(each))
-        ]
+        """The attributes and items that the setup's helpers assign on objects made before it."""
+        stores = []
+        for node in filter(is_target, self.code):
+            is_output = lies_in(self._parts, node) and variable_of(node)
+            is_store = isinstance(node, tree.Attribute | tree.Subscript)
+            if is_store and not is_output and not self._is_new(node):
+                stores.append(node)
+        return stores
 
     def hazards(self) -> Iterator[Hazard]:
         """What would be missed if the setup were skipped."""
@@ -101,12 +100,12 @@ class SetupInputs:
             yield hazard(store, "doubt", "need not be assigned again for each input")
         for node in self.code:
             followed = self._program.calls_at(node)
-            is_declaration = getattr(node, "kind", "") in ("global", "nonlocal")
+            is_declaration = isinstance(node, tree.Simple) and node.kind in ("global", "nonlocal")
             is_wrapped = any(unknown_decorators(each.function.node) for each in followed)
             is_unseen = isinstance(node, tree.Call) and not self._program.events_at(node)
             if is_wrapped or (is_unseen and not followed):
                 yield hazard(node, "unseen", _NO_EFFECT)
-            elif is_declaration and not self._is_in_parts(node):
+            elif is_declaration and not lies_in(self._parts, node):
                 yield hazard(node, "doubt", "is not used to change anything")
         for event in self._events:
             if event.kind in ("call", "method", "run") and not self._only_sets_up(event):
@@ -115,6 +114,7 @@ class SetupInputs:
         yield from self._numbered_names()
 
     def _only_sets_up(self, event: Event) -> bool:
+        """Whether the event has no effect beyond reading files and making the net."""
         owner, rows = event.receiver, rows_for(event)
         if event in self.reads:
             mode = event.args.get(1, "mode") if event.name == "builtins.open" else None
@@ -137,7 +137,7 @@ class SetupInputs:
         return bool(rows) or is_made or is_symbol or event.name in loading.PLAIN_BUILTINS
 
     def _numbered_names(self) -> Iterator[Hazard]:
-        """Gluon 1 numbers its layers as they are made, and some files hold those names."""
+        """Saves that hold layer names such as `dense3`, which change if fewer nets are built."""
         program = self._program
         builds = [each for each in self._events if isinstance(each.result, Block)]
         for save in program.find("method", *loading.SAVES_LAYER_NAMES):
@@ -146,7 +146,7 @@ class SetupInputs:
                 yield hazard(save, "doubt", "may give the layers other numbers")
 
     def _draws(self) -> Iterator[Hazard]:
-        """Weights that are drawn and then overwritten still move the random stream on."""
+        """What changes if the setup no longer draws initial weights for each input."""
         program = self._program
         draws = [each for each in self._events if each.called in loading.DRAWS_WEIGHTS]
         partial = [e for e in self._events if e.args.keywords.get("allow_missing") is not None]
@@ -157,9 +157,7 @@ class SetupInputs:
             if partial or draw.receiver not in loaded or draw.args.get(3, "force_reinit"):
                 yield hazard(draw, "doubt", "may give the same weights each time")
         draws += [each for each in self._events if each.name.startswith("gluoncv.")]
-        others = (
-            each for each in program.events if each.node not in self.code and _draws_in_mxnet(each)
-        )
+        others = (e for e in program.events if e.node not in self.code and _draws_in_mxnet(e))
         if draws and (other := next((e for e in others if order.may_follow(e, draws)), None)):
             yield hazard(other, "doubt", "may get other random numbers")
 
