@@ -14,6 +14,7 @@ ARRAY_NAMESPACES = {"nd": "nd", "np": "np", "npx": "np", "sym": "sym", "random":
 EXPLICIT_SYNCS = words("asnumpy asscalar wait_to_read")
 NUMPY_STYLE_SYNCS = words("item tolist")
 MOVES = words("as_in_context as_in_ctx to_device copyto")
+"""Methods that put an array on another device."""
 SHARES_HOST_MEMORY = words("from_numpy from_dlpack to_dlpack_for_read to_dlpack_for_write")
 """Functions that share memory with another library, whose writes MXNet's engine cannot see."""
 NEVER_FROM_OPERATORS = words("""
@@ -21,6 +22,7 @@ NEVER_FROM_OPERATORS = words("""
 """)
 """Exceptions that no operator raises, so handlers for them cannot catch an operator's error."""
 POSITIONS = words("argmax argmin")
+"""Reductions that give an index rather than a value."""
 REDUCTIONS = POSITIONS | words("sum mean max min")
 SAME_IN_NUMPY = REDUCTIONS | words("abs ceil floor sign sqrt square exp log tanh maximum minimum")
 """Operators that NumPy has under the same name, given no other option than `axis`."""
@@ -72,6 +74,7 @@ CONSTANT_ARRAYS = [
     for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
 ]
 RESHAPES = MOVES | {"reshape", "astype", "expand_dims", "transpose"}
+"""Methods that often follow the call that makes a constant, and are hoisted with it."""
 KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
 """Methods whose result is in pinned or shared memory if the original array is."""
 JOINS = words("""

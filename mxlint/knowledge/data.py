@@ -23,6 +23,7 @@ ELEMENTWISE_WRAPPERS = words("""
 ARRAY_BACKED = re.compile(r"mxnet\.gluon\.data\.(ArrayDataset|vision\.(\w*MNIST|CIFAR\d+))")
 """Data sets that pass any index, also a slice, on to the arrays that they hold."""
 HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
+"""Data sets that keep all their samples in memory, so that workers gain nothing."""
 READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
 READS_OWN_FILES = re.compile(
     r"mxnet\.gluon\.data\.vision\.(\w*MNIST|CIFAR\d+|Image(Folder|Record)\w+)"
@@ -47,6 +48,7 @@ AUGMENTS = re.compile(
     r"(mxnet|gluoncv|gluonnlp)\..*([Rr]andom(?!\.seed)|Train|Jitter|Aug).*"
     r"|(imgaug|albumentations)\..*"
 )
+"""Library transforms that may draw random numbers, judged by their names."""
 BACKGROUND_LIBRARIES = words("threading multiprocessing concurrent queue Queue")
 
 THREADS = words("threading.Thread threading.Timer")
@@ -77,6 +79,7 @@ FILE_METHODS = words("seek read readline readlines readinto write execute")
 GENERATORS = words("""
     numpy.random.RandomState numpy.random.default_rng numpy.random.Generator random.Random
 """)
+"""Calls that make a random generator with its own state, which workers would each copy."""
 
 READS_IMAGE = re.compile(
     r"(mxnet\.image|cv2)\.im(read|decode)|PIL\.Image\.open|gluoncv\..*\.load_test"

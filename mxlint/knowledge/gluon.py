@@ -20,6 +20,7 @@ ALTERS_NET = ADDS_CHILD | words("register_forward_hook register_forward_pre_hook
 FORWARDS = ("forward", "hybrid_forward")
 INSPECT_NET = words("summary export save_parameters")
 CONVERTED_CLASSES = words("Sequential HybridSequential HybridBlock")
+"""The classes that a fix changes when it makes a net hybrid."""
 SPECIAL_BLOCK_METHODS = ("__call__", "__setattr__", "__getattr__", "__getattribute__", "hybridize")
 OPTIONS_WITHOUT_STRUCTURE = ("ctx", "root", "pretrained", "pretrained_base", "classes", "prefix")
 """Arguments of a model zoo's net that do not change which kinds of layer it has."""

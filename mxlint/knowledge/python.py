@@ -33,6 +33,7 @@ LIST_METHODS = ("append", "extend", "insert", "pop", "reverse")
 ROBUST_SUMMARIES = words("median percentile quantile min amin sorted sort pop")
 """Ways to summarise timings that a slow first measurement does not distort."""
 HAND_ON_ITEMS = words("builtins.enumerate builtins.zip builtins.list builtins.reversed")
+"""Builtins whose result holds the same items as their arguments."""
 NUMBER_LIBRARIES = words("builtins math numpy")
 TABLE_LIBRARIES = words("numpy pandas sklearn")
 READ_MODES = words("r rb rt")

@@ -10,6 +10,7 @@ MODULE_RUNS = words("forward forward_backward predict iter_predict score fit")
 """Methods of a Module or an executor that run its net."""
 
 WHOLE_PASSES = ("fit", "score")
+"""Methods of a Module that go over a whole data set in one call."""
 RUNS_OVER_ITERATOR = (*WHOLE_PASSES, "predict")
 STARTS_OPTIMISER = words("fit init_optimizer")
 READS_MODULE = ("update_metric", "get_outputs")

@@ -41,6 +41,7 @@ BROADCASTING_FUNCTIONS = {
 }
 """For each `mx.nd` function that broadcasts, the suffix of its `broadcast_*` operator."""
 ALSO_SYMBOLIC = words("power maximum minimum")
+"""The broadcasting functions that `mx.sym` has under the same name."""
 SEVERAL_OUTPUTS = ("unroll", "begin_state", "Custom", "foreach", "while_loop", "cond")
 SEE_NO_VALUES = frozenset(
     f"builtins.{name}"
@@ -52,3 +53,4 @@ MODE_SCOPES = words("pause record train_mode predict_mode")
 ARRAY_KINDS = (F, "mxnet.nd.NDArray", "mxnet.sym.Symbol", "mxnet.np.ndarray")
 TRACEABLE = (*OPERATOR_MODULES, "builtins.", "itertools.", "collections.", "functools.")
 WITHOUT_SYMBOL = ("sparse.", "np.array", "np.asarray")
+"""Prefixes of the operators that cannot be called on symbols."""

@@ -10,6 +10,7 @@ from mxlint.knowledge.rows import words
 SCALAR_READS = words("asscalar item float int bool") | {"truth test"}
 NUMPY_STYLE_READS = NUMPY_STYLE_SYNCS | {"float", "int"}
 BARE_WAITS = ("waitall", "wait_to_read")
+"""Calls that only wait, and read no value."""
 ELEMENT_READS = words("asscalar item")
 WHOLE_READS = words("asnumpy tolist")
 NDARRAY_READS = words("asscalar asnumpy")
@@ -20,6 +21,7 @@ SUMMARIES = COLLECTS | words(
 )
 """Calls that only collect or summarise values that were read from an array."""
 FROM_NETS = ("data", "grad", "forward")
+"""Methods that give an array out of a net: its weights, gradients or outputs."""
 SEARCHES = words("BeamSearchSampler SequenceSampler BeamSearchTranslator")
 """Sequence decoders, which wait after every token to test whether all sequences have ended."""
 WALK_ANY_ARRAY = frozenset(

@@ -126,7 +126,7 @@ def _decorator(plan: Plan, program: Program, place: tree.Node) -> str:
 
 
 def _is_python3(program: Program, module: tree.Module) -> bool:
-    """Whether the file surely runs on Python 3, which has `lru_cache`. MXNet 1.7 needs it."""
+    """Whether the file surely runs on Python 3, for `lru_cache`. MXNet 1.7 dropped Python 2."""
     if module.is_python2:
         return False
     if program.version >= (2, 0) or (program.target.version or (0, 0)) >= (1, 7):
