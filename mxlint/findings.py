@@ -60,7 +60,7 @@ class Edit(NamedTuple):
 
     @property
     def adds_lines(self) -> bool:
-        """It only inserts whole lines."""
+        """Whether the edit only inserts whole lines."""
         return self.span.start == self.span.end and "\n" in (self.text[:1], self.text[-1:])
 
 
@@ -74,7 +74,7 @@ class Note(NamedTuple):
 
 
 AssumptionKind = Literal[
-    "open",  # no run settles it: it is about skipped passes, options, stored files or arithmetic
+    "open",  # no run settles it: it is about skipped iterations, options, files or arithmetic
     "testable",  # it holds for every input if its places ran once and the results were the same
     "guarded",  # the new code checks it, and otherwise does as before
 ]
@@ -102,7 +102,7 @@ class Tunable(NamedTuple):
     title: str
     """The title of a change to another value, with the fields `{old}` and `{new}`."""
     assumption: Assumption
-    """What another value rests on. Its text has the field `{new}`."""
+    """What must hold for another value to be right. Its text has the field `{new}`."""
     places: tuple[tuple[Edit, int], ...] = ()
     """Each edit that writes the number, with the number's offset in the edit's text."""
 
@@ -131,7 +131,7 @@ class Fix(NamedTuple):
 
     @property
     def assumptions(self) -> tuple[str, ...]:
-        """As `check` lists them."""
+        """The texts of the assumptions, without repeats, and cut short if there are many."""
         texts = tuple(dict.fromkeys(each.text for each in self.rests_on))
         others = len(texts) - _MOST_ASSUMPTIONS_LISTED
         if others < 2:
@@ -173,7 +173,7 @@ class Claims(NamedTuple):
 
     findings: tuple[Finding, ...] = ()
     assumed: tuple[Finding, ...] = ()
-    """Findings in functions that this program never calls. A real caller's replace them."""
+    """Findings in functions that this program never calls. Findings from real calls win."""
     quiet: tuple[Quiet, ...] = ()
     errors: tuple[str, ...] = ()
     """Bugs in mxlint, each naming the file and the rule."""

@@ -45,18 +45,17 @@ def part(place: Place, text: str) -> Note:
 
 
 def why_hot(cause: Frame) -> Note:
-    """The evidence for `Program.hot`'s answer."""
+    """A note that says why code runs often. `cause` is the frame that `Program.hot` returned."""
     if isinstance(cause, Loop):
         return note(cause, "it runs in every iteration of this loop")
-    is_metric = isinstance(cause, Activation) and cause.role == "metric"
-    return note(
-        cause, "a metric is updated for every batch" if is_metric else "it runs for every request"
-    )
+    if isinstance(cause, Activation) and cause.role == "metric":
+        return note(cause, "a metric is updated for every batch")
+    return note(cause, "it runs for every request")
 
 
 @dataclass
 class Violation:
-    """A finding. Given an event, it also knows whether a real caller reaches it.
+    """A finding in one program. Give an event as `at`, so that real callers take priority.
 
     `fix` is the fix, or a note that names the obstacle to one. `node` narrows or moves the place.
     `severity` overrides the rule's.
@@ -87,6 +86,7 @@ class Violation:
 
 
 def _with_uses(program: Program, fix: Fix) -> Fix:
+    """The fix, with every use of a value that it changes added to `affected`."""
     edited = (each.span for each in fix.edits if not each.adds_lines)
     uses = map(span_of, uses_of_edited_values(program, edited))
     return fix._replace(affected=tuple(dict.fromkeys((*fix.affected, *uses))))

@@ -1,49 +1,78 @@
-"""Decorators are not run, so what they may do to a function's values is read off their code."""
+"""Judge what a decorator may do to a function's values. The abstract run skips decorators."""
 
 from __future__ import annotations
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.interpreter.scopes import Imported
 from mxlint.analysis.values import Function
+from mxlint.knowledge.calls import DECORATOR_LIBRARIES
 from mxlint.source import tree
+
+_DEEPEST_NESTING = 3
+"""A decorator that takes options is three functions: the factory, the decorator, the wrapper."""
 
 
 def unknown_decorators(definition: tree.Node) -> list[tree.Node]:
-    """Those of a function or class that may add code of their own."""
-    written: list[tree.Node] = getattr(definition, "decorators", [])
-    return [each for each in written if syntax.last_name(each) not in knowledge.HARMLESS_DECORATORS]
+    """The decorators of a function or class that may add code of their own."""
+    if not isinstance(definition, tree.FunctionDef | tree.ClassDef):
+        return []
+    return [decorator for decorator in definition.decorators if not _is_harmless(decorator)]
+
+
+def _is_harmless(decorator: tree.Node) -> bool:
+    """Whether it is a library's harmless decorator, and not the project's own of the same name."""
+    if syntax.last_name(decorator) not in knowledge.HARMLESS_DECORATORS:
+        return False
+    callee = decorator.func if isinstance(decorator, tree.Call) else decorator
+    if bindings.variable_of(callee):
+        sources = [bindings.imported_name(callee)]
+    elif bindings.is_builtin(callee, "staticmethod", "classmethod", "property"):
+        return True
+    else:
+        stars = bindings.index_of(callee.module).imports.get("*", [])
+        sources = [bindings.imported_by(star) for star in stars]
+    packages = {source.partition(".")[0] for source in sources}
+    return bool(packages) and packages <= DECORATOR_LIBRARIES
 
 
 def exposes_values(function: Function) -> bool:
-    """Whether a decorator may use the function's arguments or result, as a timer does not."""
+    """Whether a decorator may use the function's arguments or result. A timer, say, does not."""
     for decorator in unknown_decorators(function.node):
-        name = syntax.last_name(decorator)
-        is_plain = isinstance(getattr(decorator, "func", decorator), tree.Name)
-        home = function.scope.home_of(name) if is_plain else None
-        value = home.names[name] if home else None
-        value = value.value if isinstance(value, Imported) else value
-        if not (isinstance(value, Function) and _only_passes_on(value.node)):
+        callee = decorator.func if isinstance(decorator, tree.Call) else decorator
+        if not isinstance(callee, tree.Name) or not (home := function.scope.home_of(callee.id)):
+            return True
+        value = home.names[callee.id]
+        defined = value.value if isinstance(value, Imported) else value
+        if not (isinstance(defined, Function) and _only_passes_on(defined.node)):
             return True
     return False
 
 
 def _only_passes_on(decorator: tree.Node) -> bool:
-    functions = [e for e in syntax.walk([decorator]) if isinstance(e, tree.FunctionDef)]
-    wrapped = {parameter.name for each in functions[:-1] for parameter in each.params}
-    if not wrapped or len(functions) > 3:
+    """Whether the decorator's wrapper passes the arguments in and the result out, untouched."""
+    functions = [node for node in syntax.walk([decorator]) if isinstance(node, tree.FunctionDef)]
+    if not 1 < len(functions) <= _DEEPEST_NESTING:
         return False
-    nodes = list(syntax.walk(functions[-1].body))
-    calls = [e for e in nodes if isinstance(e, tree.Call) and getattr(e.func, "id", "") in wrapped]
-    values = {each.name for each in functions[-1].params}
-    passed = [argument.value for call in calls for argument in call.args]
-    passed += [v for e in nodes if isinstance(e, tree.Return) for v in e.children()]
-    for call in calls:
-        outer = syntax.ancestors(call)[0]
-        if isinstance(outer, tree.Assign) and isinstance(outer.targets[0], tree.Name):
-            values.add(outer.targets[0].id)
-            passed.append(outer.targets[0])
-        elif not isinstance(outer, tree.Return | tree.Expr):
-            return False
-    uses = (each for each in nodes if isinstance(each, tree.Name) and each.id in values)
-    return bool(calls) and all(each in passed for each in uses)
+    *outer, wrapper = functions
+    wrapped = {parameter.name for function in outer for parameter in function.params}
+    value_names = {parameter.name for parameter in wrapper.params}
+    nodes = list(syntax.walk(wrapper.body))
+    passed_on: list[tree.Node] = []
+    is_called = False
+    for node in nodes:
+        match node:
+            case tree.Return():
+                passed_on += node.children()
+            case tree.Call(func=tree.Name(id=name)) if name in wrapped:
+                is_called = True
+                passed_on += [argument.value for argument in node.args]
+                parent = bindings.parent_of(node)
+                if isinstance(parent, tree.Assign) and isinstance(parent.targets[0], tree.Name):
+                    value_names.add(parent.targets[0].id)
+                    passed_on.append(parent.targets[0])
+                elif not isinstance(parent, tree.Return | tree.Expr):
+                    return False
+    uses = (node for node in nodes if isinstance(node, tree.Name) and node.id in value_names)
+    return is_called and all(use in passed_on for use in uses)

@@ -20,16 +20,14 @@ class Variable(NamedTuple):
 def variables(program: Program) -> dict[str, Variable]:
     """The last value that the program gives each environment variable."""
     events = program.find("call", "os.environ.setdefault", "os.environ.update", "os.putenv")
-    events += [
-        each
-        for each in program.find("set-item")
-        if isinstance(each.receiver, Api) and each.receiver.name == "os.environ"
-    ]
+    for event in program.find("set-item"):
+        if isinstance(event.receiver, Api) and event.receiver.name == "os.environ":
+            events.append(event)
     found = {}
-    for event in sorted(events, key=lambda each: each.index):
+    for event in sorted(events, key=lambda event: event.index):
         first, second = event.args.get(0), event.args.get(1)
-        given = first.entries if isinstance(first, Table) else {constant(first): second}
-        for name, value in [*given.items(), *event.args.keywords.items()]:
+        entries = first.entries if isinstance(first, Table) else {constant(first): second}
+        for name, value in [*entries.items(), *event.args.keywords.items()]:
             if isinstance(name, str):
                 found[name] = Variable(name, constant(value), event)
     return found

@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 from mxlint.analysis.values import UNKNOWN, Function, Object, Value
 from mxlint.source import tree
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Arguments:
-    """`is_open` says that a `*` or `**` may hold more than is listed."""
-
-    __slots__ = ("is_open", "keywords", "positional")
-
-    def __init__(
-        self,
-        positional: list[Value],
-        keywords: dict[str, Value] | None = None,
-        is_open: bool = False,
-    ) -> None:
-        self.positional = positional
-        self.keywords = keywords or {}
-        self.is_open = is_open
+    positional: list[Value]
+    keywords: dict[str, Value] = field(default_factory=dict)
+    is_open: bool = False
+    """The call has a `*args` or `**kwargs` that may hold further arguments."""
 
     def get(self, position: int | None, *names: str) -> Value | None:
         """The argument at this position or under one of these keywords; None if surely absent."""
@@ -59,27 +52,16 @@ Kind: TypeAlias = Literal[
 ]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Event:
-    __slots__ = ("args", "frame", "index", "kind", "name", "node", "receiver", "result")
-
-    def __init__(
-        self,
-        index: int,
-        kind: Kind,
-        name: str,
-        node: tree.Node,
-        frame: Frame,
-        receiver: Value,
-        args: Arguments,
-    ) -> None:
-        self.index = index
-        self.kind = kind
-        self.name = name
-        self.node = node
-        self.frame = frame
-        self.receiver = receiver
-        self.args = args
-        self.result: Value = UNKNOWN
+    index: int
+    kind: Kind
+    name: str
+    node: tree.Node
+    frame: Frame
+    receiver: Value
+    args: Arguments
+    result: Value = UNKNOWN
 
     @property
     def short_name(self) -> str:
@@ -87,7 +69,7 @@ class Event:
 
     @property
     def called(self) -> str:
-        """`name`, unless that is a variable's or an attribute's, which the user may have chosen."""
+        """The event's `name` if an API defines it; "" if it is a user's variable or attribute."""
         is_stored = isinstance(self.receiver, Object) and self.name in self.receiver.attributes
         is_chosen = self.kind in ("bind", "store", "attribute") or is_stored
         return "" if is_chosen else self.name
@@ -128,11 +110,15 @@ class Frame:
             yield frame
             frame = frame.parent
 
+    def call_sites(self) -> list[tree.Node]:
+        """The calls that lead to this frame, innermost first."""
+        return [frame.node for frame in self.chain() if frame.activation is frame and frame.parent]
+
     def is_inside(self, other: Frame) -> bool:
         return other in self.chain()
 
     def within(self, *managers: str) -> Within | None:
-        """The nearest `with` block on one of these, such as "mxnet.autograd.record"."""
+        """The nearest `with` block on one of these context managers, given by dotted name."""
         for frame in self.chain():
             if isinstance(frame, Within) and any(name in managers for name in frame.managers):
                 return frame
@@ -152,7 +138,7 @@ Role: TypeAlias = Literal[
 
 
 class Activation(Frame):
-    """One run of a function; `node` is the call. `receiver` is its `self`, or the loader served."""
+    """One run of a function. `node` is the call; `receiver` is `self`, or a loader that fetches."""
 
     def __init__(
         self,
@@ -169,6 +155,7 @@ class Activation(Frame):
         self.args = NO_ARGUMENTS
         self.returned: list[Value] = []
         self.yields_over: Value | None = None
+        """For a generator, the iterable for whose items it yields."""
         self.activation = self
         if parent is None:
             self.root = self
@@ -216,11 +203,11 @@ class Loop(Frame):
         self.loops = (*parent.loops, self)
         self.branch = self
         self.count: int | None = None
-        """How often it goes round, when a constant or a default says so."""
+        """The number of iterations, if a constant or a default gives it."""
         self.carried: dict[str, Value] = {}
         """What the names that the loop assigns held before it."""
         self.always_leaves = False
-        """It is left in its first round, or after a peek at the first few."""
+        """The loop ends in its first iteration, or breaks after the first few."""
 
 
 class Guard(Frame):

@@ -23,6 +23,7 @@ from mxlint.analysis.flow.bindings import is_target
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.loops.heat import Heat
 from mxlint.analysis.project import Target
+from mxlint.analysis.syntax import last_name
 from mxlint.analysis.values import Block, Object, Value, constant
 from mxlint.analysis.version import evident_major, likely_major
 from mxlint.source import tree
@@ -93,13 +94,13 @@ class Program:
         return grouped((event.node, event) for event in self.events)
 
     def evaluations_of(self, expression: tree.Node) -> list[Evaluation]:
-        """Each time that the run computed this; none if it never got there."""
+        """Each time that the run computed the expression; empty if the run never got there."""
         return list(map(Evaluation._make, self._evaluations_by_node.get(expression, ())))
 
     def values_of(self, expression: tree.Node) -> list[Value]:
-        """All that an expression was seen to give, or a target to get."""
-        found = self._evaluations_by_node.get(expression, ())
-        return list(dict.fromkeys(option for each in found for option in each[1].options()))
+        """Every value that the run saw an expression give, or an assignment's target get."""
+        seen = self._evaluations_by_node.get(expression, ())
+        return list(dict.fromkeys(option for _, value, _, _ in seen for option in value.options()))
 
     @cached_property
     def _evaluations_by_node(self) -> dict[tree.Node, list[tuple[tree.Node, Value, Frame, int]]]:
@@ -112,7 +113,8 @@ class Program:
 
     @cached_property
     def _expressions_by_value(self) -> dict[Value, list[tree.Node]]:
-        return grouped((one, each[0]) for each in self._evaluations for one in each[1].options())
+        seen = self._evaluations
+        return grouped((option, node) for node, value, _, _ in seen for option in value.options())
 
     def calls_at(self, node: tree.Node) -> list[ProjectCall]:
         """The project's functions that this call, attribute or subscript runs."""
@@ -153,12 +155,12 @@ class Program:
         return Heat(self.events, self.loops)
 
     def hot(self, event: Event) -> Frame | None:
-        """The loop, handler or metric that runs this for each batch, step, sample or request."""
+        """The loop, handler or metric that repeats the event for each batch, sample or request."""
         return self.heat.cause(event.frame)
 
     @cached_property
     def version(self) -> tuple[int, int]:
-        """The MXNet that the code runs on: as configured, else the last of its API's line."""
+        """The configured MXNet version, else the last release of the major that the code suits."""
         return self.target.version or _LAST_RELEASES[self._evident_major or likely_major(self)]
 
     @cached_property
@@ -171,18 +173,16 @@ class Program:
             return None
         other = copy(self)
         other.answers = {}
-        other.version = _LAST_RELEASES[3 - self.version[0]]
+        other.version = _LAST_RELEASES[2 if self.version[0] == 1 else 1]
         return other
 
     @cached_property
     def opts_into_numpy(self) -> bool:
-        """Whether it asks MXNet 1.x for NumPy-style arrays."""
-        definitions = [*(e.node for e in self.classes), *(e.function.node for e in self.calls)]
-        decorators = (e for each in definitions for e in getattr(each, "decorators", ()))
-        return bool(self.find("call", "mxnet.npx.set_np", "mxnet.util.set_np")) or any(
-            getattr(each, "attr", getattr(each, "id", "")).startswith("use_np")
-            for each in decorators
-        )
+        """Whether the program asks MXNet 1.x for NumPy-style arrays."""
+        decorators = [last_name(node) for cls in self.classes for node in cls.node.decorators]
+        decorators += [name for call in self.calls for name in call.function.decorators]
+        is_decorated = any(name.startswith("use_np") for name in decorators)
+        return is_decorated or bool(self.find("call", "mxnet.npx.set_np", "mxnet.util.set_np"))
 
     @cached_property
     def uses_gpu(self) -> bool:
@@ -195,14 +195,9 @@ class Program:
     @cached_property
     def is_script(self) -> bool:
         """Whether running the entry file computes anything."""
-        return any(
-            event.frame.root.role == "module" and event.frame.root.node.module is self.entry
-            for event in (
-                *self.find("run"),
-                *self.find("sync"),
-                *self.find("call", knowledge.DATA_LOADER),
-            )
-        )
+        work = (*self.find("run"), *self.find("sync"), *self.find("call", knowledge.DATA_LOADER))
+        roots = (event.frame.root for event in work)
+        return any(root.role == "module" and root.node.module is self.entry for root in roots)
 
 
 def once_per_program(question: Callable[[Program], _T]) -> Callable[[Program], _T]:
@@ -213,5 +208,18 @@ def once_per_program(question: Callable[[Program], _T]) -> Callable[[Program], _
         if question not in program.answers:
             program.answers[question] = question(program)
         return cast(_T, program.answers[question])
+
+    return remembered
+
+
+def once_per_subject(question: Callable[[Program, _K], _T]) -> Callable[[Program, _K], _T]:
+    """Cache the answers of a function of a program and one hashable argument."""
+
+    @wraps(question)
+    def remembered(program: Program, subject: _K) -> _T:
+        key = (question, subject)
+        if key not in program.answers:
+            program.answers[key] = question(program, subject)
+        return cast(_T, program.answers[key])
 
     return remembered

@@ -23,14 +23,14 @@ class Project(Protocol):
         """
 
     def submodule(self, package: str, name: str) -> str | None:
-        """Like `resolve`, for a member of the package (an `__init__.py` or a folder)."""
+        """The file or folder of `name` in a package, given by its `__init__.py` or its folder."""
 
     def load(self, path: str) -> Module | None:
         """The file's tree; None for a folder or a file that cannot be read."""
 
 
 class Target(NamedTuple):
-    """What the flags, settings, requirements or environment say; None leaves it to the code."""
+    """The MXNet version and device that the user has configured. None means: infer it."""
 
     version: tuple[int, int] | None = None
     device: str | None = None

@@ -10,15 +10,18 @@ from operator import attrgetter
 from mxlint.source import tree
 from mxlint.source.text import LITERAL
 
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+_COMPOUND = (tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.Clause)
+_DEFINITIONS = (tree.FunctionDef, tree.ClassDef)
+_START = attrgetter("start")
+
 
 def is_async(loop: tree.For) -> bool:
     return loop.text.startswith("async")
 
 
-_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
-_COMPOUND = (tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.Clause)
-_DEFINITIONS = (tree.FunctionDef, tree.ClassDef)
-_START = attrgetter("start")
+def has_star(collection: tree.Collection) -> bool:
+    return any(isinstance(item, tree.Starred) for item in collection.items)
 
 
 def walk(nodes: Iterable[tree.Node]) -> Iterator[tree.Node]:
@@ -76,9 +79,9 @@ def contains(outer: tree.Node, inner: tree.Node) -> bool:
 
 def is_same_code(first: tree.Node, second: tree.Node) -> bool:
     """Whether two trees are equal, whatever their spacing, quotes and comments."""
-    names: tuple[str, ...] = first.__match_args__
+    fields: tuple[str, ...] = first.__match_args__[3:]  # all but `module`, `start` and `end`
     return type(first) is type(second) and all(
-        _is_same_field(getattr(first, name), getattr(second, name)) for name in names[3:]
+        _is_same_field(getattr(first, name), getattr(second, name)) for name in fields
     )
 
 
@@ -95,25 +98,26 @@ def position_in(block: list[tree.Node], node: tree.Node) -> int:
     return bisect_right(block, node.start, key=_START) - 1
 
 
-def _nearest(block: list[tree.Node], node: tree.Node) -> list[tree.Node]:
+def _candidate(block: list[tree.Node], node: tree.Node) -> list[tree.Node]:
+    """The only statement of the block that may hold the node, in a list; else an empty list."""
     position = position_in(block, node)
     return [block[position]] if position >= 0 else []
 
 
 def is_in(block: list[tree.Node], node: tree.Node) -> bool:
     """`node in block`, without going through a long block."""
-    return node in _nearest(block, node)
+    return node in _candidate(block, node)
 
 
 def ancestors(node: tree.Node) -> list[tree.Node]:
-    """The nodes around this one, innermost first."""
-    candidates: Iterable[tree.Node] = _nearest(node.module.body, node)
+    """The nodes around this one, innermost first. They are found by offset, so any span works."""
+    candidates: Iterable[tree.Node] = _candidate(node.module.body, node)
     found = []
     while outer := next((each for each in candidates if contains(each, node)), None):
         if outer is node:
             break
         found.append(outer)
-        inner = [each for block in blocks(outer) for each in _nearest(block, node)]
+        inner = [each for block in blocks(outer) for each in _candidate(block, node)]
         candidates = chain(inner, outer.children())
     return found[::-1]
 
@@ -165,6 +169,6 @@ def quoted(node: tree.Node, width: int = 40) -> str:
     """The node's text for a message: on one line, shortened, in backticks."""
     if isinstance(node, tree.FunctionDef | tree.ClassDef):
         return f"`{node.name}`"
-    code = LITERAL.sub(lambda found: "" if found[0][0] == "#" else found[0], node.text)
+    code = LITERAL.sub(lambda token: "" if token[0].startswith("#") else token[0], node.text)
     text = " ".join(code.split())
     return f"`{text if len(text) <= width else text[: width - 3] + '...'}`"

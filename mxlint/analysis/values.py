@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 Sources: TypeAlias = "frozenset[Event | Loop]"
 NO_SOURCES: Sources = frozenset()
 _V = TypeVar("_V", bound="Value")
+_MOST_SOURCES = 40
+_MOST_OPTIONS = 12
 
 
 class Value:
@@ -29,11 +32,11 @@ class Value:
         return (self,)
 
     def each(self, kind: type[_V]) -> list[_V]:
-        """The options of one class."""
+        """The possible values (`options`) that are instances of `kind`."""
         return [option for option in self.options() if isinstance(option, kind)]
 
     def contents(self) -> Iterator[Value]:
-        """The options, with lists and dictionaries opened."""
+        """The possible values, with each list or dictionary replaced by the values in it."""
         pending, seen = [self], set()
         while pending:
             for option in pending.pop().options():
@@ -45,29 +48,23 @@ class Value:
                     yield option
 
 
+@dataclass(eq=False, repr=False)
 class Unknown(Value):
-    """`library` names the package that made it, if one did: "numpy" for a synced array."""
-
-    def __init__(
-        self, sources: Sources = NO_SOURCES, library: str = "", origin: Event | None = None
-    ) -> None:
-        self.sources = sources
-        self.library = library
-        self.origin = origin
+    sources: Sources = NO_SOURCES
+    library: str = ""
+    """The package that made the value, if that is known: "numpy" for a synced array."""
+    origin: Event | None = None
 
 
 UNKNOWN = Unknown()
 
 
+@dataclass(eq=False, repr=False)
 class Const(Value):
-    """A literal. A default (of an option or a parameter) is likely, but a user may override it."""
-
-    def __init__(
-        self, value: object, node: tree.Node | None = None, is_default: bool = False
-    ) -> None:
-        self.value = value
-        self.node = node
-        self.is_default = is_default
+    value: object
+    node: tree.Node | None = None
+    is_default: bool = False
+    """It is the default of an option or a parameter: likely, but a user may override it."""
 
 
 NONE = Const(None)
@@ -82,39 +79,35 @@ class Either(Value):
         return self._options
 
 
+@dataclass(eq=False, repr=False)
 class Array(Value):
-    """An MXNet array. `style` is "nd", "np" or "sym".
+    """An MXNet array. `style` is "nd", "np" or "sym"."""
 
-    `device` is a device, the loader whose batch has not been moved yet, or None when unknown.
-    """
-
-    def __init__(
-        self,
-        origin: Event | None = None,
-        sources: Sources = NO_SOURCES,
-        style: str = "nd",
-        device: Value | None = None,
-    ) -> None:
-        self.origin = origin
-        self.sources = sources
-        self.style = style
-        self.device = device
-        self.alternatives: tuple[Array, ...] = ()
-        """The arrays that this one stands for, after a branch or in a loop."""
+    origin: Event | None = None
+    sources: Sources = NO_SOURCES
+    style: str = "nd"
+    device: Value | None = None
+    """A device, the loader whose batch has not been moved yet, or None when unknown."""
+    alternatives: tuple[Array, ...] = ()
+    """The arrays that this one stands for, after a branch or in a loop."""
 
 
 class Items(Value):
     """A list, tuple, set or iterator. Unless `is_exact`, `items` holds only samples of it."""
 
     def __init__(
-        self, items: list[Value], is_exact: bool = True, over: Value | None = None
+        self,
+        items: list[Value],
+        is_exact: bool = True,
+        over: Value | None = None,
+        is_tuple: bool = False,
     ) -> None:
         self.items = items
         self.is_exact = is_exact
         self.over = over
-        """What it has one item for: the loader under `enumerate`, the devices under shards."""
+        """The iterable whose items these correspond to: `xs` for `enumerate(xs)`."""
         self.length = len(items) if is_exact else None
-        self.is_tuple = False
+        self.is_tuple = is_tuple
         self.is_filled = False
         """A loop appended to it."""
 
@@ -166,15 +159,13 @@ class Function(Value):
         self.owner: Class | None = None
 
 
+@dataclass(eq=False, repr=False)
 class Bound(Value):
     """A function with some arguments given: a method of an instance, or a partial."""
 
-    def __init__(
-        self, function: Value, args: list[Value], keywords: dict[str, Value] | None = None
-    ) -> None:
-        self.function = function
-        self.args = args
-        self.keywords = keywords or {}
+    function: Value
+    args: list[Value]
+    keywords: dict[str, Value] = field(default_factory=dict)
 
 
 class Member(Value):
@@ -199,7 +190,8 @@ class Class(Value):
         ]
 
     def find(self, name: str, after: Class | None = None) -> Value | None:
-        start = self.lineage.index(after) + 1 if after in self.lineage and after else 0
+        """Look a member up. With `after`, start behind that class, as `super()` does."""
+        start = self.lineage.index(after) + 1 if after and after in self.lineage else 0
         for each in self.lineage[start:]:
             if name in each.members:
                 return each.members[name]
@@ -207,7 +199,7 @@ class Class(Value):
 
 
 def kind_of_class(cls: Class) -> tuple[str, str]:
-    """The kind of a project's class, and the library class that makes it so."""
+    """The kind of a project's class, such as "block", and the library base class that gives it."""
     for base in cls.foreign_bases:
         if isinstance(base, Api) and (kind := knowledge.kind_of(base.name)):
             return kind, base.name
@@ -220,30 +212,28 @@ def kind_of_class(cls: Class) -> tuple[str, str]:
     return "", ""
 
 
+@dataclass(eq=False, repr=False)
 class Object(Value):
-    """One instance, of a project's class (`cls`), a library's (`api`), or both.
+    """One instance, of a project's class (`cls`), a library's (`api`), or both."""
 
-    `kind` is one of the kinds in `knowledge/kinds.py`, such as "loader", or "".
-    """
-
+    kind: str
+    """One of the kinds in `knowledge/kinds.py`, such as "loader", or ""."""
+    api: str
     origin: Event
-
-    def __init__(self, kind: str, api: str, origin: Event, cls: Class | None = None) -> None:
-        self.kind = kind
-        self.api = api
-        self.origin = origin
-        self.cls = cls
-        self.attributes: dict[str, Value] = {}
-        self.stored_under: dict[str, Frame | None] = {}
-        self.wraps: Value | None = None
-        """A loader's or derived data set's data set, a wrapper's net, a parameter's block."""
-        self.is_several = False
-        self.escape: tree.Node | None = None
-        """Where it is handed to code that the analysis cannot see."""
+    cls: Class | None = None
+    wraps: Value | None = None
+    """A loader's or derived data set's data set, a wrapper's net, a parameter's block."""
+    attributes: dict[str, Value] = field(default_factory=dict)
+    stored_under: dict[str, Frame | None] = field(default_factory=dict)
+    """The branch in which each attribute was last replaced."""
+    is_several: bool = False
+    """It stands for several instances, so an event on it proves nothing about any one."""
+    escape: tree.Node | None = None
+    """Where it is handed to code that the analysis cannot see."""
 
     @property
     def name(self) -> str:
-        """The library's class. A project's class has none: its name says nothing about it."""
+        """The short name of the library's class; "" for an instance of a project's class."""
         return "" if self.cls else self.api.rpartition(".")[2]
 
 
@@ -275,11 +265,8 @@ class Block(Object):
         return found
 
 
-_MOST_SOURCES = 40
-_MOST_OPTIONS = 12
-
-
 def sources_of(values: Iterable[Value]) -> Sources:
+    """The union of the values' sources. If there are too many, only the latest are kept."""
     found = NO_SOURCES
     for value in values:
         more = value.sources
@@ -297,16 +284,18 @@ def join(values: Iterable[Value]) -> Value:
     options = list(dict.fromkeys(option for value in values for option in value.options()))
     if len(options) <= 1:
         return options[0] if options else UNKNOWN
-    arrays = [option for option in options if isinstance(option, Array)]
-    unknowns = [option for option in options if isinstance(option, Unknown)]
-    kept = {
-        (type(option.value), option.value, option.is_default)
-        if isinstance(option, Const)
-        else option: option
-        for option in options
-        if not isinstance(option, Array | Unknown)
-    }
-    merged = list(kept.values())
+    arrays, unknowns = [], []
+    distinct: dict[object, Value] = {}
+    for option in options:
+        if isinstance(option, Array):
+            arrays.append(option)
+        elif isinstance(option, Unknown):
+            unknowns.append(option)
+        elif isinstance(option, Const):
+            distinct[type(option.value), option.value, option.is_default] = option
+        else:
+            distinct[option] = option
+    merged = list(distinct.values())
     if len(merged) > _MOST_OPTIONS:
         for option in merged:
             if isinstance(option, Object):
@@ -346,13 +335,20 @@ def constant(value: Value | None) -> object:
 
 
 def certain_truth(value: Value) -> bool | None:
-    truths = {
-        bool(option.value)
-        if isinstance(option, Const) and not option.is_default
-        else (True if isinstance(option, Function | Class) else None)
-        for option in value.options()
-    }
+    """`bool(value)` if that is the same in every run; else None."""
+    truths = set()
+    for option in value.options():
+        if isinstance(option, Const) and not option.is_default:
+            truths.add(bool(option.value))
+        elif isinstance(option, Function | Class):
+            truths.add(True)
+        else:
+            return None
     return truths.pop() if len(truths) == 1 else None
+
+
+def is_project_instance(value: Value) -> bool:
+    return isinstance(value, Object) and value.cls is not None
 
 
 def objects(value: Value | None, kind: str) -> list[Object]:

@@ -10,6 +10,7 @@ from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow.bindings import enclosing
 from mxlint.analysis.values import Array, Block, Object, Unknown, kind_of_class
+from mxlint.knowledge.calls import CONVERT_STYLE
 from mxlint.source import tree
 
 if TYPE_CHECKING:
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 
 def evident_major(program: Program) -> int | None:
     """The one version whose own API the program uses; None if that is neither or both."""
-    signs = set(_signs(program))
-    return signs.pop() if len(signs) == 1 else None
+    majors = set(_versions_needed(program))
+    return majors.pop() if len(majors) == 1 else None
 
 
 def likely_major(program: Program) -> int:
@@ -27,12 +28,11 @@ def likely_major(program: Program) -> int:
     if any("hybrid_forward" in each.members for each in program.classes):
         return 1
     bases = (knowledge.HYBRID_BLOCK, "mxnet.gluon.loss.Loss")
-    return (
-        2 if any(e.api in bases and e.cls and e.cls.find("forward") for e in program.blocks) else 1
-    )
+    hybrid_classes = (block.cls for block in program.blocks if block.cls and block.api in bases)
+    return 2 if any(cls.find("forward") for cls in hybrid_classes) else 1
 
 
-def _signs(program: Program) -> Iterator[int]:
+def _versions_needed(program: Program) -> Iterator[int]:
     for cls in program.classes:
         if "hybrid_forward" in cls.members and kind_of_class(cls)[0] == "block":
             yield 1
@@ -43,35 +43,38 @@ def _signs(program: Program) -> Iterator[int]:
 
 
 def _needed_by(program: Program, event: Event) -> int | None:
-    receiver = event.receiver
+    """The only major version in which this call, method or run works; None if both may do."""
     if event.kind == "run":
-        is_layer = isinstance(receiver, Block) and receiver.api.startswith("mxnet.gluon.nn.")
-        return _needed_by_input(program, event) if is_layer else None
-    if event.kind == "call":
-        name = _as_written(event) if event.name.startswith("mxnet.") else ""
-        if event.name.startswith("gluoncv."):
-            return 1
+        return _needed_by_input(program, event)
+    if event.kind == "call" and event.name.startswith("gluoncv."):
+        return 1
+    if event.kind == "call" and event.name.startswith("mxnet."):
+        name = _name_as_written(event)
+    elif event.kind == "method" and isinstance(event.receiver, Object):
+        name = f"{event.receiver.kind}:{event.name}"
     else:
-        name = f"{receiver.kind}:{event.name}" if isinstance(receiver, Object) else ""
+        return None
     spellings = (f"{name}({keyword})" for keyword in (*event.args.keywords, ""))
     return next(filter(None, map(knowledge.only_in, spellings)), None) if name else None
 
 
-def _as_written(event: Event) -> str:
-    """The metrics moved in 2.0, and have one canonical name for both places."""
+def _name_as_written(event: Event) -> str:
+    """The called name, with `mx.metric` (1.x) and `gluon.metric` (2.0) told apart; else ""."""
     if not event.name.startswith("mxnet.metric."):
         return event.name
     match event.node:
         case tree.Call(func=tree.Attribute(value=tree.Attribute(value=package, attr="metric"))):
-            is_moved = "gluon" in (getattr(package, "id", ""), getattr(package, "attr", ""))
+            is_moved = syntax.last_name(package) == "gluon"
             return event.name.replace("mxnet.", "mxnet.gluon.") if is_moved else event.name
     return ""
 
 
 def _needed_by_input(program: Program, run: Event) -> int | None:
     """Built-in layers take `mx.np` arrays in 2.0, and in 1.x only after `set_np()`."""
-    given = run.args.get(0)
-    layer = knowledge.layer(getattr(run.receiver, "api", ""))
+    block, given = run.receiver, run.args.get(0)
+    if not isinstance(block, Block) or not block.api.startswith("mxnet.gluon.nn."):
+        return None
+    layer = knowledge.layer(block.api)
     if not isinstance(given, Array) or layer is None or layer.is_container:
         return None
     namespace = _namespace_of(given)
@@ -81,31 +84,24 @@ def _needed_by_input(program: Program, run: Event) -> int | None:
 
 
 def _namespace_of(array: Array) -> str:
-    """The namespace of the function that made the array, or the one that it is computed from."""
-    made = array.origin
-    while made and made.kind != "call":
-        is_unseen = made.kind == "run" and isinstance(made.receiver, Unknown)
-        if is_unseen or made.name in ("as_np_ndarray", "as_nd_ndarray"):
+    """The "nd" of `mx.nd.ones(3) * 2`: the module of the call that the array goes back to."""
+    event = array.origin
+    while event and event.kind != "call":
+        is_unknown_net = event.kind == "run" and isinstance(event.receiver, Unknown)
+        if is_unknown_net or event.name in CONVERT_STYLE:
             return ""
-        inputs = [e for e in (made.receiver, *made.args.positional) if isinstance(e, Array)]
-        made = inputs[0].origin if inputs else None
-    is_direct = made is not None and isinstance(made.receiver, Unknown)
-    return made.name.split(".")[1] if made and is_direct and "." in made.name else ""
+        inputs = (event.receiver, *event.args.positional)
+        event = next((value.origin for value in inputs if isinstance(value, Array)), None)
+    if event and isinstance(event.receiver, Unknown) and "." in event.name:
+        return event.name.split(".")[1]
+    return ""
 
 
 def _may_be_for_other_version(event: Event) -> bool:
     """Code that serves both versions puts the difference in a `try`, or under a test."""
-    tests = (each.node for each in event.frame.chain() if isinstance(each, Guard))
-    return any(
-        isinstance(each, tree.Try) and _catches_missing(each) for each in enclosing(event.node)
-    ) or any(map(_asks_for_version, tests))
-
-
-def _catches_missing(statement: tree.Try) -> bool:
-    caught = (each.test for each in statement.handlers)
-    return any(getattr(each, "id", "") != "KeyboardInterrupt" for each in caught)
-
-
-def _asks_for_version(test: tree.Node) -> bool:
-    parts = (getattr(each, "attr", getattr(each, "id", "")) for each in syntax.walk([test]))
-    return not {"__version__", "hasattr"}.isdisjoint(parts)
+    for outer in enclosing(event.node):
+        for handler in outer.handlers if isinstance(outer, tree.Try) else ():
+            if handler.test is None or handler.test.text != "KeyboardInterrupt":
+                return True
+    tests = (frame.node for frame in event.frame.chain() if isinstance(frame, Guard))
+    return any(syntax.last_name(node) in ("__version__", "hasattr") for node in syntax.walk(tests))

@@ -180,3 +180,42 @@ def test_an_attribute_may_change_through_its_objects_dictionary(body, varies):
     program = program_of(f"{setup}for i in range(9):\n    {body}\n    a.size * 2")
     size = find(program.entry, "a.size", -1)
     assert any(variation(program, size, program.loops[0])) == varies
+
+
+KEEPS_RESULT = """
+def {name}(function):
+    def wrapper(*args):
+        result = function(*args)
+        other.keep(result)
+        return result
+    return wrapper
+"""
+PASSES_ON = KEEPS_RESULT.replace("other.keep(result)", "other.tick()")
+
+
+@pytest.mark.parametrize("name", ["cache", "register", "logged"])
+@pytest.mark.parametrize(("definition", "escapes"), [(KEEPS_RESULT, True), (PASSES_ON, False)])
+def test_the_projects_decorator_is_judged_by_its_code(name, definition, escapes):
+    assert result_escapes(definition.format(name=name), name) == escapes
+
+
+@pytest.mark.parametrize(
+    ("imports", "decorator", "escapes"),
+    [
+        ("from functools import cache", "cache", False),
+        ("import functools", "functools.lru_cache(4)", False),
+        ("from functools import *", "cache", False),
+        ("", "mx.npx.use_np", False),
+        ("from helpers import cache", "cache", True),
+        ("from .helpers import register", "register", True),
+        ("from helpers import *", "cache", True),
+        ("", "other.register('f')", True),
+    ],
+)
+def test_only_a_known_librarys_decorator_is_trusted_by_name(imports, decorator, escapes):
+    assert result_escapes(imports, decorator) == escapes
+
+
+def result_escapes(setup, decorator):
+    program = program_of(f"{setup}\n@{decorator}\ndef f():\n    return nd.ones(3)\nf()")
+    return any(use.kind == "unknown" for use in uses_of(program, find(program.entry, "nd.ones(3)")))

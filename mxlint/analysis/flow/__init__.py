@@ -1,5 +1,5 @@
 """Bindings and effects: what names mean, where values go, and what may change them.
 
-A query that gives hazards gives an obstacle where the program is seen to do the thing, an
-assumption where the analysis cannot rule it out, and nothing where it certainly does not happen.
+A query such as "what changes this array?" returns hazards: an obstacle for each change that the
+program is seen to make, and an assumption for each change that cannot be ruled out.
 """

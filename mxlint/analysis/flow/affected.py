@@ -15,7 +15,8 @@ from mxlint.source import tree
 def uses_of_edited_values(program: Program, edited: Iterable[Span]) -> Iterator[tree.Node]:
     """Each use of a value that is assigned by a statement with one of these spans in it."""
     modules = {module.path: module for module in program.modules}
-    places = (tree.Node(modules[e.path], e.start, e.end) for e in edited if e.path in modules)
+    spans = (span for span in edited if span.path in modules)
+    places = (tree.Node(modules[span.path], span.start, span.end) for span in spans)
     around = (node for place in places for node in syntax.ancestors(place))
     for statement in dict.fromkeys(around):
         if isinstance(statement, tree.Assign):

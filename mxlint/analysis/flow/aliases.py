@@ -20,15 +20,17 @@ from mxlint.analysis.values import (
     Unknown,
     Value,
     constant,
+    is_project_instance,
     objects,
 )
 from mxlint.source import tree
 
+_BATCHIFY_POSITION = 6
 _KINDS_OF_UNKNOWN = ("nd", "np", "numpy", "list", "dict", "set", "str")
 
 
 def rows_for(event: Event) -> list[knowledge.Row]:
-    """What the model says about a library call. Several rows if the receiver's type is open."""
+    """The model's rows for a library call: one for each type that the receiver may have."""
     if event.kind == "call":
         return list(filter(None, [knowledge.function(event.name)]))
     match event.receiver:
@@ -50,12 +52,15 @@ def rows_for(event: Event) -> list[knowledge.Row]:
 
 
 def rows_of(program: Program, call: tree.Node) -> list[knowledge.Row]:
-    """The rows for all that a call was seen to call; none unless each of those has one."""
+    """The model's rows for everything that a call may call; empty if any callee has no row."""
     events = program.events_at(call)
-    calls = [each for each in events if each.kind in ("call", "method", "run", "new")] or events
-    rows = [rows_for(each) if each.kind not in ("run", "new") else [] for each in calls]
-    is_known = all(rows) and not program.calls_at(call)
-    return list(dict.fromkeys(row for found in rows for row in found)) if is_known else []
+    if program.calls_at(call) or any(event.kind in ("run", "new") for event in events):
+        return []
+    calls = [event for event in events if event.kind in ("call", "method")] or events
+    rows_by_call = [rows_for(event) for event in calls]
+    if not all(rows_by_call):
+        return []
+    return list(dict.fromkeys(row for rows in rows_by_call for row in rows))
 
 
 def shares_memory_with(made: Event) -> list[Value]:
@@ -64,25 +69,28 @@ def shares_memory_with(made: Event) -> list[Value]:
     if "out" in keywords:
         return [keywords["out"]]
     if made.kind == "run":
-        return made.args.positional if not isinstance(owner, Block) or _may_pass_on(owner) else []
+        return (
+            made.args.positional if not isinstance(owner, Block) or _may_return_input(owner) else []
+        )
     if made.kind == "operator" and isinstance(made.node, tree.AugAssign):
         return made.args.positional[:1]
     if made.kind in ("index", "unpack") or constant(keywords.get("copy")) is False:
         return [owner]
-    stacks_copies = made.name == knowledge.DATA_LOADER and not made.args.get(6, "batchify_fn")
+    is_loader = made.name == knowledge.DATA_LOADER
+    stacks_copies = is_loader and not made.args.get(_BATCHIFY_POSITION, "batchify_fn")
     if made.kind in ("operator", "sync") or stacks_copies:
         return []
     is_alias = any(row.aliases_input for row in rows_for(made))
     return [owner, *made.args.all()] if is_alias else []
 
 
-def _may_pass_on(block: Block) -> bool:
+def _may_return_input(block: Block) -> bool:
     layer = knowledge.layer(block.api)
     if block.cls or layer is None:
         return True
     if layer.is_container and block.added:
         children = [each for value in block.added for each in value.options()]
-        return all(not isinstance(each, Block) or _may_pass_on(each) for each in children)
+        return all(not isinstance(each, Block) or _may_return_input(each) for each in children)
     return layer.may_return_input or layer.is_container
 
 
@@ -99,12 +107,13 @@ def bases_of(values: Iterable[Value]) -> list[Value]:
 
 def is_library_buffer(value: Value) -> bool:
     """Whether MXNet itself overwrites this array: a parameter, a gradient, an executor's output."""
-    for each in bases_of([value]):
-        made = each.origin
-        owner = made.receiver if made and isinstance(each, Array) else None
-        if isinstance(owner, Object) and owner.kind in ("parameter", "module", "executor"):
+    for base in bases_of([value]):
+        if (origin := base.origin) is None:
+            continue
+        owner_kind = origin.receiver.kind if isinstance(origin.receiver, Object) else ""
+        if isinstance(base, Array) and owner_kind in ("parameter", "module", "executor"):
             return True
-        if made and made.name in ("grad", "get_outputs") and made.kind != "call":
+        if origin.name in ("grad", "get_outputs") and origin.kind != "call":
             return True
     return False
 
@@ -132,28 +141,29 @@ def gives_alias(program: Program, use: Use) -> bool:
         return use.name not in knowledge.ARRAY_PROPERTIES
     events = program.events_at(use.site) if use.kind in ("method", "argument", "input") else []
     is_followed = use.kind == "input" and bool(program.calls_at(use.site))
-    is_custom = is_followed and all(getattr(each.receiver, "cls", None) for each in events)
-    return not is_custom and any(shares_memory_with(each) for each in events)
+    if is_followed and all(is_project_instance(event.receiver) for event in events):
+        return False  # `uses_of` follows the value through the project's own forward method
+    return any(map(shares_memory_with, events))
 
 
 def alias_uses(program: Program, expression: tree.Node) -> list[Use]:
-    """The uses of an expression's object under all its names, from where it was made.
+    """The uses of an expression's object under all its names, starting where it was made.
 
-    If that place is not known, one is an "unknown" use whose site is the expression.
+    If that place is not known, the list ends with an "unknown" use at the expression itself.
     """
     values = bases_of(program.values_of(expression))
     starts = [expression]
     starts += paths.definitions_reaching(expression) if isinstance(expression, tree.Name) else ()
     for value in values:
         starts += program.expressions_of(value) if value is not UNKNOWN else ()
-        made = value.origin
-        starts += [made.node] if made and program.evaluations_of(made.node) else []
+        if value.origin and program.evaluations_of(value.origin.node):
+            starts.append(value.origin.node)
     found = view_uses(program, (each for each in starts if not isinstance(each, tree.Alias)))
-    is_traced = bool(values) and all(map(_has_known_maker, values))
+    is_traced = bool(values) and all(map(_has_known_origin, values))
     return found if is_traced else [*found, Use("unknown", expression, expression)]
 
 
-def _has_known_maker(value: Value) -> bool:
+def _has_known_origin(value: Value) -> bool:
     made = value.origin
     if isinstance(value, Array):
         return bool(made or value.alternatives or objects(value.device, "loader"))

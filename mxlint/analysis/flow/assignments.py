@@ -21,31 +21,35 @@ from mxlint.source import tree
 def assignments_to(program: Program, expression: tree.Node) -> list[tree.Node]:
     """All code in the program that may assign this variable or attribute."""
     if isinstance(expression, tree.Attribute):
-        owners = program.values_of(expression.value)
-        owners += [
-            c for each in owners if isinstance(each, Object) and each.cls for c in each.cls.lineage
-        ]
-        is_known = bool(owners) and not any(isinstance(each, Unknown) for each in owners)
-        name = expression.attr
-        places = (
-            attributes_of(program, name, owners) if is_known else attributes_named(program, name)
-        )
-        found: list[tree.Node] = list(filter(bindings.is_target, places))
-        for module in program.modules:
-            if any(isinstance(each, Namespace) and each.path == module.path for each in owners):
-                binding = bindings.index_of(module).top.bindings.get(expression.attr)
-                found += binding.definitions if binding else ()
-        setters = program.find("call", "builtins.setattr", "builtins.delattr")
-        return found + [each.node for each in setters if _may_set(each, expression.attr, owners)]
+        return _attribute_assignments(program, program.values_of(expression.value), expression.attr)
     binding = binding_of(expression)
     if binding is None:
         return []
-    outside = program.find("store", binding.name) if binding.is_global else []
-    return [*binding.definitions, *(e.node for e in outside if isinstance(e.receiver, Namespace))]
+    stores = program.find("store", binding.name) if binding.is_global else []
+    through_module = (store.node for store in stores if isinstance(store.receiver, Namespace))
+    return [*binding.definitions, *through_module]
+
+
+def _attribute_assignments(program: Program, owners: list[Value], name: str) -> list[tree.Node]:
+    classes = [owner.cls for owner in owners if isinstance(owner, Object) and owner.cls]
+    owners = [*owners, *(base for cls in classes for base in cls.lineage)]
+    is_known = bool(owners) and not any(isinstance(owner, Unknown) for owner in owners)
+    places = attributes_of(program, name, owners) if is_known else attributes_named(program, name)
+    found: list[tree.Node] = list(filter(bindings.is_target, places))
+    owner_paths = {owner.path for owner in owners if isinstance(owner, Namespace)}
+    for module in program.modules:
+        if module.path in owner_paths:
+            binding = bindings.index_of(module).top.bindings.get(name)
+            found += binding.definitions if binding else ()
+    setters = program.find("call", "builtins.setattr", "builtins.delattr")
+    return found + [call.node for call in setters if _may_set(call, name, owners)]
 
 
 def possible_values(program: Program, expression: tree.Node, frame: Frame) -> list[Value]:
-    """What else a variable, attribute or item may hold here. The run sees one iteration only."""
+    """The values that assignments in the same call or loop give a variable, attribute or item.
+
+    The run sees one iteration only, so `values_of` misses what a later iteration would read.
+    """
     targets: list[tree.Node] = []
     if isinstance(expression, tree.Name):
         reaching = paths.definitions_reaching(expression)
@@ -59,30 +63,31 @@ def possible_values(program: Program, expression: tree.Node, frame: Frame) -> li
     found: list[Value] = []
     for target in targets:
         seen = program.evaluations_of(target)
-        repeated = (e for e in seen if _is_near(e.frame, frame))
-        found += [each.value for each in repeated]
+        found += [each.value for each in seen if _share_call_or_loop(each.frame, frame)]
         if not seen and not order.is_unreachable(program, target):
             found.append(Unknown())
     return found
 
 
-def _is_near(one: Frame, other: Frame) -> bool:
+def _share_call_or_loop(one: Frame, other: Frame) -> bool:
     return one.activation is other.activation or any(each in other.loops for each in one.loops)
 
 
 def _may_set(call: Event, name: str, owners: list[Value]) -> bool:
-    owner, attribute = call.args.get(0), call.args.get(1)
-    is_other_name = isinstance(attribute, Const) and attribute.value != name
-    options = owner.options() if owner else ()
-    return not is_other_name and any(isinstance(e, Unknown) or e in owners for e in options)
+    """Whether this `setattr` or `delattr` may change the attribute `name` of one of the owners."""
+    target, attribute = call.args.get(0), call.args.get(1)
+    if target is None or (isinstance(attribute, Const) and attribute.value != name):
+        return False
+    return any(isinstance(option, Unknown) or option in owners for option in target.options())
 
 
 def is_initialisation(target: tree.Node) -> bool:
-    """Whether a constructor gives its own instance this attribute, or a call its own variable."""
+    """Whether the target is a function's own variable, or `self.name` in `__init__`."""
     function = bindings.function_of(target)
     if not isinstance(target, tree.Attribute):
         binding = binding_of(target)
         return binding is not None and binding.scope.runs_in.node is function
+    if not isinstance(function, tree.FunctionDef) or function.name != "__init__":
+        return False
     owner = binding_of(target.value)
-    is_constructor = isinstance(function, tree.FunctionDef) and function.name == "__init__"
-    return bool(is_constructor and function and owner and owner.definitions == function.params[:1])
+    return owner is not None and owner.definitions == function.params[:1]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mxlint import knowledge
+from mxlint.analysis.syntax import has_star
 from mxlint.source import tree
 
 FunctionNode = tree.FunctionDef | tree.Lambda
@@ -39,7 +40,7 @@ class Binding:
         self.definitions: list[tree.Node] = []
         self.references: list[tree.Name] = []
         self.is_captured = False
-        """Another function reads or assigns it, so that it is in use during calls."""
+        """Another function reads or assigns the variable, so any call may use it."""
 
     @property
     def is_global(self) -> bool:
@@ -60,7 +61,7 @@ class Variable(NamedTuple):
 
 
 class FileIndex:
-    """What one walk over a file finds."""
+    """The scopes, variables, attributes and imports of a file, and each node's parent."""
 
     def __init__(self, module: tree.Module) -> None:
         self.top = LexicalScope(None, None)
@@ -99,13 +100,13 @@ class FileIndex:
             case tree.Call(func=tree.Name(id=name) | tree.Attribute(attr=name)):
                 self.called.add(name)
             case tree.Assign():
-                self._mark(node.targets)
+                self._mark_targets(node.targets)
             case tree.AugAssign() | tree.For() | tree.Generator() | tree.NamedExpr():
-                self._mark([node.target])
+                self._mark_targets([node.target])
             case tree.WithItem(target=tree.Node() as target):
-                self._mark([target])
+                self._mark_targets([target])
             case tree.Simple(kind="del"):
-                self._mark(node.values)
+                self._mark_targets(node.values)
             case tree.Simple(kind="global" | "nonlocal"):
                 scope.declared.update((each.text, node.kind) for each in node.values)
                 return
@@ -140,15 +141,14 @@ class FileIndex:
         if child is scope.node.generators[0].iter:
             return scope.parent
         outer = self.parents[child]
-        return (
-            scope.runs_in if isinstance(outer, tree.NamedExpr) and child is outer.target else scope
-        )
+        is_walrus_target = isinstance(outer, tree.NamedExpr) and child is outer.target
+        return scope.runs_in if is_walrus_target else scope
 
-    def _mark(self, targets: Iterable[tree.Node]) -> None:
+    def _mark_targets(self, targets: Iterable[tree.Node]) -> None:
         for target in targets:
             self.targets.add(target)
             if isinstance(target, tree.Collection | tree.Starred):
-                self._mark(target.children())
+                self._mark_targets(target.children())
 
     def _name(self, node: tree.Name, scope: LexicalScope) -> None:
         self.scopes[node] = scope
@@ -180,7 +180,8 @@ class FileIndex:
         binding = self.look_up(name, self.scopes[node])
         if binding:
             self.bindings[node] = binding
-            binding.is_captured |= self.scopes[node].runs_in is not binding.scope.runs_in
+            if self.scopes[node].runs_in is not binding.scope.runs_in:
+                binding.is_captured = True
         return binding
 
     def scope_inside(self, function: FunctionNode | None) -> LexicalScope:
@@ -214,7 +215,7 @@ def variable_of(node: tree.Node) -> Variable | None:
     """None unless the expression is a variable or a chain of attributes of one."""
     if isinstance(node, tree.Attribute):
         owner = variable_of(node.value)
-        return owner and Variable(owner.binding, (*owner.attributes, node.attr))
+        return Variable(owner.binding, (*owner.attributes, node.attr)) if owner else None
     binding = binding_of(node) if isinstance(node, tree.Name) else None
     return Variable(binding) if binding else None
 
@@ -258,6 +259,11 @@ def is_target(node: tree.Node) -> bool:
     return node in index_of(node.module).targets
 
 
+def is_overwritten(node: tree.Node) -> bool:
+    """Whether this is assigned or deleted without being read: `x = 1`, but not `x += 1`."""
+    return is_target(node) and not isinstance(parent_of(node), tree.AugAssign)
+
+
 def is_builtin(node: tree.Node, *names: str) -> bool:
     """Whether this is one of these built-in names, and not a variable that hides it."""
     return isinstance(node, tree.Name) and node.id in names and binding_of(node) is None
@@ -270,7 +276,7 @@ def imported_name(node: tree.Node) -> str:
     if variable is None or not isinstance(alias, tree.Alias):
         return ""
     start = imported_by(alias)
-    return start and knowledge.canonical(".".join((start, *variable.attributes)))
+    return knowledge.canonical(".".join((start, *variable.attributes))) if start else ""
 
 
 def imported_by(alias: tree.Alias) -> str:
@@ -286,12 +292,18 @@ def assigned_value(definition: tree.Node) -> tree.Node | None:
     match parent_of(definition):
         case tree.Assign() | tree.NamedExpr() as assignment if is_target(definition):
             return assignment.value
-        case tree.Collection(items=targets) as group:
-            value = assigned_value(group)
-            if isinstance(value, tree.Collection) and len(value.items) == len(targets):
-                is_spread = any(isinstance(e, tree.Starred) for e in (*targets, *value.items))
-                return None if is_spread else value.items[targets.index(definition)]
+        case tree.Collection() as group:
+            return unpacked_item(definition, group, assigned_value(group))
     return None
+
+
+def unpacked_item(
+    target: tree.Node, group: tree.Collection, value: tree.Node | None
+) -> tree.Node | None:
+    """The item that one target of the group gets from the value: `y` for `b` in `a, b = x, y`."""
+    if not isinstance(value, tree.Collection) or len(value.items) != len(group.items):
+        return None
+    return None if has_star(group) or has_star(value) else value.items[group.items.index(target)]
 
 
 def reflection_on(binding: Binding) -> tree.Node | None:

@@ -40,5 +40,6 @@ def impurity(program: Program, call: tree.Call) -> Iterator[Hazard]:
 
 
 def passes_code(program: Program, call: tree.Call) -> bool:
+    """Whether an argument may be a function or an object, which the callee could then call."""
     given = (value for each in call.args for value in program.values_of(each.value))
     return any(not isinstance(each, Const | Array | Items | Unknown) for each in given)

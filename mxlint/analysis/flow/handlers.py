@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis.events import Frame, Within
 from mxlint.analysis.flow import bindings
+from mxlint.knowledge.calls import PROPAGATE_ERRORS
 from mxlint.source import tree
 
 
@@ -15,9 +16,8 @@ def handler_around(node: tree.Node, frame: Frame) -> tree.Node | None:
 
 def handlers_around(node: tree.Node, frame: Frame) -> Iterator[tree.Node]:
     """Each `try` or `with`, here or in a caller, that may go on after an exception in the node."""
-    calls = (each.node for each in frame.chain() if each.activation is each and each.parent)
-    managed = {e.node: e.managers for e in frame.chain() if isinstance(e, Within)}
-    for place in (node, *calls):
+    managed = {block.node: block.managers for block in frame.chain() if isinstance(block, Within)}
+    for place in (node, *frame.call_sites()):
         for outer in bindings.enclosing(place):
             if isinstance(outer, bindings.FunctionNode):
                 break
@@ -28,5 +28,4 @@ def handlers_around(node: tree.Node, frame: Frame) -> Iterator[tree.Node]:
 
 
 def _passes_errors_on(managers: list[str]) -> bool:
-    known = ("mxnet.", "builtins.open", "tqdm.", "name_scope")
-    return bool(managers) and all(each.startswith(known) for each in managers)
+    return bool(managers) and all(name.startswith(PROPAGATE_ERRORS) for name in managers)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from mxlint.analysis.flow import bindings
+from mxlint.knowledge.calls import FILL_TEMPLATE
 from mxlint.source import tree
-
-_FORMATS = ("format", "format_map", "substitute", "safe_substitute")
 
 
 def listing_of(module: tree.Module, function: bindings.FunctionNode | None) -> tree.Call | None:
-    """A call such as `locals()` whose whole result is used. No function means the top level."""
+    """A call such as `locals()` that lists all variables of the function, or of the top level."""
     index = bindings.index_of(module)
     for name in ("dir", "globals", "locals", "vars"):
         for use in index.unbound.get(name, ()):
@@ -29,6 +28,7 @@ def _is_look_up(call: tree.Call) -> bool:
         case tree.Attribute(attr="get" | "update"):
             return True
         case tree.Argument() as argument:
-            called = getattr(bindings.parent_of(argument), "func", argument)
-            return getattr(called, "attr", "") in _FORMATS
+            match bindings.parent_of(argument):
+                case tree.Call(func=tree.Attribute(attr=method)):
+                    return method in FILL_TEMPLATE
     return False

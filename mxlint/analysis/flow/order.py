@@ -9,22 +9,23 @@ from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.bindings import FunctionNode, enclosing, function_of
 from mxlint.analysis.flow.uses import is_dead, unseen_caller
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program, once_per_subject
 from mxlint.analysis.values import Value
 from mxlint.source import tree
 
 
 def may_follow(event: Event, earlier: Iterable[Event], subject: Value | None = None) -> bool:
-    """Whether the event can happen after one of these, to one instance of the subject.
+    """Whether the event can happen after one of `earlier`, to the same instance of `subject`.
 
-    The subject is the event's receiver unless given. A loop that makes it anew starts afresh.
+    The subject defaults to the event's receiver. A loop that makes the subject has a new instance
+    in each iteration, so its later iterations do not count.
     """
     made = (subject or event.receiver).origin
     return any(_follows(event.frame, event.index, each, made) for each in earlier)
 
 
 def is_seen_after(event: Event, earlier: Iterable[Event], subject: Value) -> bool:
-    """Like `may_follow`, but not across calls that the analysis made up."""
+    """Whether the event can follow one of `earlier` under the same root call or top level."""
     return is_seen_after_at(event.frame, event.index, earlier, subject)
 
 
@@ -34,6 +35,7 @@ def is_seen_after_at(frame: Frame, position: int, earlier: Iterable[Event], subj
 
 
 def _follows(frame: Frame, position: int, earlier: Event, made: Event | None) -> bool:
+    """Whether `position` comes later, or both lie in a loop that does not make the subject anew."""
     rebuilding = made.frame.loops if made else ()
     shared = (loop for loop in frame.loops if loop in earlier.frame.loops)
     return earlier.index < position or any(loop not in rebuilding for loop in shared)
@@ -46,7 +48,7 @@ def may_run_after(
     subject: Value | None = None,
     times: list[tuple[Frame, int]] | None = None,
 ) -> bool:
-    """Like `may_follow`, but False only when that is certain.
+    """Whether the node can run after one of `earlier`. False only when that is certain.
 
     It allows for callbacks, for code that was not followed, and for notebook cells run again.
     `times` narrows the node's `moments` to those that concern the subject.
@@ -66,7 +68,6 @@ def may_run_after(
 
 
 def moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
-    """The frames and event indices at which the run got to the node."""
     """Each time that the run got to the node: its frame, and the index of the event there."""
     if events := program.events_at(node):
         return [(each.frame, each.index) for each in events]
@@ -78,12 +79,12 @@ def moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
 
 def top_level_code(node: tree.Node, frame: Frame) -> tree.Node:
     """The code outside all functions that leads to the node, when it runs in this frame."""
-    calls = [each for each in frame.chain() if each.activation is each and each.parent]
-    return calls[-1].node if calls else node
+    calls = frame.call_sites()
+    return calls[-1] if calls else node
 
 
 def _is_in_other_cell(node: tree.Node, frame: Frame, made: Event | None) -> bool:
-    """Any cell can be run again after any other; only the one that makes an object resets it."""
+    """Whether a notebook's user can run the node's cell again without making the object anew."""
     start = top_level_code(node, frame)
     if not start.module.is_notebook:
         return False
@@ -126,9 +127,9 @@ def unseen_entries(program: Program, node: tree.Node) -> Iterator[tree.Node]:
 
 
 def unknown_timing(program: Program, node: tree.Node) -> tree.Node | None:
-    """Why the node may also run at other times than the events show."""
+    """The generator, unfollowed call or callback through which the node may run at other times."""
     for function in _callers(program, node):
-        if getattr(function, "is_generator", False):
+        if isinstance(function, tree.FunctionDef) and function.is_generator:
             return function
         for call in program.calls_of(function):
             if call.activation is None:
@@ -137,20 +138,18 @@ def unknown_timing(program: Program, node: tree.Node) -> tree.Node | None:
 
 
 def _callers(program: Program, node: tree.Node) -> list[FunctionNode]:
-    """The node's function, and all that lead to it."""
+    """The node's function, and all functions that were seen to call it, at any depth."""
     function = function_of(node)
-    known = _known_callers(program)
-    if function and function not in known:
-        found = known[function] = [function]
-        for each in found:
-            outer = dict.fromkeys(function_of(call.node) for call in program.calls_of(each))
-            found += [caller for caller in outer if caller and caller not in found]
-    return known[function] if function else []
+    return _with_callers(program, function) if function else []
 
 
-@once_per_program
-def _known_callers(program: Program) -> dict[FunctionNode, list[FunctionNode]]:
-    return {}
+@once_per_subject
+def _with_callers(program: Program, function: FunctionNode) -> list[FunctionNode]:
+    found = [function]
+    for callee in found:
+        callers = dict.fromkeys(function_of(call.node) for call in program.calls_of(callee))
+        found += [caller for caller in callers if caller and caller not in found]
+    return found
 
 
 def runs_during(program: Program, node: tree.Node, frame: Frame) -> bool | None:
@@ -165,8 +164,6 @@ def runs_during(program: Program, node: tree.Node, frame: Frame) -> bool | None:
         return False
     if any(call.frame.is_inside(frame) for call in program.calls_of(function)):
         return None
-    is_around = any(
-        each.activation.function and each.activation.function.node is function
-        for each in frame.chain()
-    )
+    running = (outer.activation.function for outer in frame.chain())
+    is_around = any(caller.node is function for caller in running if caller)
     return None if not is_around and unknown_timing(program, node) else False

@@ -6,35 +6,29 @@ from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import UNKNOWN
+from mxlint.analysis.program import Program, once_per_subject
+from mxlint.analysis.values import is_project_instance
 from mxlint.source import tree
 
 
+@once_per_subject
 def origins_of(program: Program, expression: tree.Node) -> list[tree.Node]:
     """What gives an expression its value, through variables, attributes, arguments and results.
 
     Where the search cannot go on, the list has that parameter, loop target, name or attribute.
     """
-    known = _known_origins(program)
-    if expression not in known:
-        found, seen, ends = [expression], {expression}, []
-        for node in found:
-            earlier = _step_back(program, node)
-            ends += [] if earlier else [node]
-            found += [each for each in dict.fromkeys(earlier) if each not in seen]
-            seen.update(earlier)
-        known[expression] = ends
-    return known[expression]
-
-
-@once_per_program
-def _known_origins(program: Program) -> dict[tree.Node, list[tree.Node]]:
-    return {}
+    pending, seen, origins = [expression], {expression}, []
+    for node in pending:
+        earlier = _step_back(program, node)
+        if not earlier:
+            origins.append(node)
+        pending += [source for source in dict.fromkeys(earlier) if source not in seen]
+        seen.update(earlier)
+    return origins
 
 
 def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
-    if bindings.is_target(node) and not isinstance(bindings.parent_of(node), tree.AugAssign):
+    if bindings.is_overwritten(node):
         value = bindings.assigned_value(node)
         return [value] if value else _unpacked(program, node)
     match node:
@@ -46,10 +40,10 @@ def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
             return [node.body, node.orelse]
         case tree.Call():
             return _results_of(program, node)
-        case tree.Attribute() if all(
-            getattr(each, "cls", None) for each in program.values_of(node.value) or [UNKNOWN]
-        ):
-            return assignments_to(program, node)
+        case tree.Attribute():
+            owners = program.values_of(node.value)
+            if owners and all(map(is_project_instance, owners)):
+                return assignments_to(program, node)
     return []
 
 
@@ -59,31 +53,32 @@ def _unpacked(program: Program, target: tree.Node) -> list[tree.Node]:
     call = bindings.assigned_value(group) if isinstance(group, tree.Collection) else None
     if not isinstance(group, tree.Collection) or not isinstance(call, tree.Call):
         return []
-    found = []
-    for result in _results_of(program, call):
-        items = result.items if isinstance(result, tree.Collection) else []
-        is_spread = any(isinstance(each, tree.Starred) for each in (*items, *group.items))
-        if is_spread or len(items) != len(group.items):
-            return []
-        found.append(items[group.items.index(target)])
-    return found
+    items = [bindings.unpacked_item(target, group, result) for result in _results_of(program, call)]
+    return [] if None in items else list(filter(None, items))
 
 
 def _arguments_for(program: Program, parameter: tree.Parameter) -> list[tree.Node]:
+    """The expression that each call passes for the parameter; empty if any is not known."""
     function = bindings.parent_of(parameter)
+    if function is None or parameter.kind in ("*", "**"):
+        return []
     found: list[tree.Node] = []
-    for call in program.calls_of(function) if function and "*" not in parameter.kind else ():
-        if not isinstance(call.node, tree.Call) or any(each.star for each in call.node.args):
+    for call in program.calls_of(function):
+        site = call.node
+        if not isinstance(site, tree.Call) or any(arg.star for arg in site.args):
             return []
-        given = [e.value for e in call.node.args if parameter in parameters_for(e, call.node, call)]
-        if not given and not parameter.default:
+        given = [arg.value for arg in site.args if parameter in parameters_for(arg, site, call)]
+        if given:
+            found += given
+        elif parameter.default:
+            found.append(parameter.default)
+        else:
             return []
-        found += given or filter(None, [parameter.default])
     return found
 
 
 def _results_of(program: Program, call: tree.Call) -> list[tree.Node]:
-    """Only for a plain function: a net, a class or a library does more than call one."""
+    """The expressions that a called project function returns; empty for a net, class or library."""
     if program.events_at(call):
         return []
     found: list[tree.Node] = []
@@ -93,6 +88,6 @@ def _results_of(program: Program, call: tree.Call) -> list[tree.Node]:
         elif function.is_generator:
             return []
         else:
-            returns = (e for e in syntax.statements(function.body) if isinstance(e, tree.Return))
-            found += [each.value or each for each in returns]
+            statements = syntax.statements(function.body)
+            found += [node.value or node for node in statements if isinstance(node, tree.Return)]
     return found

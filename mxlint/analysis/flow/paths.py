@@ -40,6 +40,7 @@ class ControlFlow:
                 self.predecessors[each].append(point)
 
     def _block(self, body: list[tree.Node], following: _Points, jumps: _Jumps) -> _Points:
+        """Link the statements to each other and to `following`, and return the block's start."""
         for statement in reversed(body):
             if first := _first_of_cell(statement, body):
                 following = [*following, first]
@@ -74,8 +75,7 @@ class ControlFlow:
             case tree.Try():
                 return self._try(statement, following, jumps)
             case tree.Match():
-                cases = (self._block([case], following, jumps) for case in statement.cases)
-                return [*(point for case in cases for point in case), *following]
+                return [*self._clauses(statement.cases, following, jumps), *following]
             case tree.Clause():
                 return self._block(statement.body, following, jumps)
             case tree.Simple(kind="break"):
@@ -86,18 +86,21 @@ class ControlFlow:
                 return []
         return following
 
+    def _clauses(self, clauses: list[tree.Clause], following: _Points, jumps: _Jumps) -> _Points:
+        return [point for clause in clauses for point in self._block([clause], following, jumps)]
+
     def _try(self, statement: tree.Try, following: _Points, jumps: _Jumps) -> _Points:
         if statement.finalbody:
             resumed = [*following, *jumps.broken, *jumps.continued]
             following = self._block(statement.finalbody, resumed, jumps)
             jumps = jumps._replace(raised=following)
-        handlers = [p for each in statement.handlers for p in self._block([each], following, jumps)]
+        handlers = self._clauses(statement.handlers, following, jumps)
         inner = jumps._replace(raised=[*handlers, *jumps.raised])
         ends = self._block(statement.orelse, following, jumps)
         return [*self._block(statement.body, ends, inner), *inner.raised]
 
     def point_of(self, node: tree.Node) -> tree.Node | None:
-        """None for a parameter, or for code in a lambda."""
+        """The innermost point that holds the node; None for a parameter or code in a lambda."""
         around = (node, *bindings.enclosing(node))
         return next((each for each in around if each in self.successors), None)
 
@@ -123,8 +126,8 @@ def is_endless(loop: tree.While) -> bool:
 
 
 def suppresses_errors(statement: tree.With) -> bool:
-    called = (item.value.func for item in statement.items if isinstance(item.value, tree.Call))
-    return any(getattr(each, "attr", getattr(each, "id", "")) == "suppress" for each in called)
+    calls = (item.value for item in statement.items if isinstance(item.value, tree.Call))
+    return any(syntax.last_name(call) == "suppress" for call in calls)
 
 
 def control_flow(node: tree.Node) -> ControlFlow:
@@ -149,7 +152,7 @@ def _search(
     for point in pending:
         yield point
         if point not in stops:
-            fresh = [e for e in edges.get(point, ()) if e not in seen and is_in_range(e)]
+            fresh = [to for to in edges.get(point, ()) if to not in seen and is_in_range(to)]
             seen.update(fresh)
             pending += fresh
 
@@ -163,42 +166,43 @@ class _Sites:
         self.definitions: dict[tree.Node, list[tree.Node]] = defaultdict(list)
         self.references: dict[tree.Node, list[tree.Name]] = defaultdict(list)
         self.remote_definitions: list[tree.Node] = []
-        """Those with no point: parameters, and assignments in other functions."""
+        """The definitions that have no point: parameters, and assignments in other functions."""
         self.remote_references: list[tree.Name] = []
         self.replacing: set[tree.Node] = set()
-        own = [
-            e
-            for e in (*binding.definitions, *binding.references)
-            if index.scopes[e].runs_in is home
-        ]
-        is_plain = binding.scope is home and bool(own)
-        self.flow = control_flow(own[0]) if is_plain else ControlFlow([])
-        for each in binding.definitions:
-            if point := self._point(each, index.scopes[each].runs_in is home):
-                self.definitions[point].append(each)
-                if not isinstance(bindings.parent_of(each), tree.NamedExpr):
+        """The points that always assign the variable. A `:=` may be skipped, and is left out."""
+        mentions = (*binding.definitions, *binding.references)
+        own = [node for node in mentions if index.scopes[node].runs_in is home]
+        self.flow = control_flow(own[0]) if own and binding.scope is home else ControlFlow([])
+        points = {node: self.flow.point_of(node) for node in own}
+        for definition in binding.definitions:
+            if point := points.get(definition):
+                self.definitions[point].append(definition)
+                if not isinstance(bindings.parent_of(definition), tree.NamedExpr):
                     self.replacing.add(point)
             else:
-                self.remote_definitions.append(each)
+                self.remote_definitions.append(definition)
         for name in binding.references:
-            if point := self._point(name, index.scopes[name].runs_in is home):
+            if point := points.get(name):
                 self.references[point].append(name)
             else:
                 self.remote_references.append(name)
         exposed = (each for each in self.references if not self._is_assigned_in_loop(each))
         last = max(exposed, key=lambda point: point.start, default=None)
         self.horizon = _outermost_repeated(last).end if last else 0
-        """Reads after this offset see only what their own outermost loop has assigned."""
+        """Searches stop at this offset: later reads see only what their own loop assigns."""
 
     def _is_assigned_in_loop(self, point: tree.Node) -> bool:
+        """Whether each path from the start of the outermost loop to here assigns the variable."""
         loop = _outermost_repeated(point)
         if not isinstance(loop, tree.For | tree.While) or point.module.is_notebook or loop is point:
             return False
         edges = self.flow.predecessors
         return loop not in _search(edges.get(point, ()), edges, {*self.replacing, loop})
 
-    def _point(self, node: tree.Node, is_own: bool) -> tree.Node | None:
-        return self.flow.point_of(node) if is_own else None
+    def points_before(self, point: tree.Node) -> _Points:
+        """The points on the paths that lead to this one, back to the nearest assignments."""
+        edges = self.flow.predecessors
+        return list(_search(edges.get(point, ()), edges, self.replacing))
 
     def reads_from(self, start: _Points) -> Iterator[tree.Name]:
         """The reads of the value that the variable has on entering these points."""
@@ -209,10 +213,11 @@ class _Sites:
 
 
 def _outermost_repeated(point: tree.Node) -> tree.Node:
+    """The outermost loop around the point, else the point. In a cell, its last statement."""
     if point.module.is_notebook and function_of(point) is None:
         return cell_of(point)[-1]
-    around = (each for each in bindings.enclosing(point) if isinstance(each, tree.For | tree.While))
-    return [point, *around][-1]
+    loops = [node for node in bindings.enclosing(point) if isinstance(node, tree.For | tree.While)]
+    return loops[-1] if loops else point
 
 
 def _sites(binding: Binding) -> _Sites:
@@ -248,27 +253,29 @@ def definitions_reaching(reference: tree.Node) -> list[tree.Node]:
     point = sites.flow.point_of(reference)
     if point is None or reference not in sites.references.get(point, ()):
         return binding.definitions
-    edges = sites.flow.predecessors
-    passed = list(_search(edges.get(point, ()), edges, sites.replacing))
-    from_entry = any(e in sites.flow.entry for e in (point, *set(passed) - sites.replacing))
-    remote = [e for e in sites.remote_definitions if from_entry or type(e) is not tree.Parameter]
-    own = [] if point in sites.replacing else sites.definitions.get(point, [])
-    return [*remote, *own, *(each for met in passed for each in sites.definitions.get(met, ()))]
+    before = sites.points_before(point)
+    found = list(sites.remote_definitions)
+    if {point, *set(before) - sites.replacing}.isdisjoint(sites.flow.entry):
+        # Every path from the function's start assigns the variable, so no parameter reaches here.
+        found = [node for node in found if not isinstance(node, tree.Parameter)]
+    for earlier in before if point in sites.replacing else (point, *before):
+        found += sites.definitions.get(earlier, ())
+    return found
 
 
 def is_surely_assigned(binding: Binding, place: tree.Node) -> bool:
-    """Whether the variable has a value wherever the program comes from to this place."""
+    """Whether the variable is assigned on every path that leads to this place."""
     sites = _sites(binding)
     if any(isinstance(each, tree.Parameter) for each in binding.definitions):
         return True
     if function_of(place) is not binding.scope.runs_in.node:
         own = (each for found in sites.definitions.values() for each in found)
         return any(map(is_unconditional, own))
-    point, edges = sites.flow.point_of(place), sites.flow.predecessors
+    point = sites.flow.point_of(place)
     if point is None or point in sites.flow.entry:
         return False
-    passed = set(_search(edges.get(point, ()), edges, sites.replacing)) - sites.replacing
-    return passed.isdisjoint(sites.flow.entry)
+    unassigned = set(sites.points_before(point)) - sites.replacing
+    return unassigned.isdisjoint(sites.flow.entry)
 
 
 def is_unconditional(node: tree.Node, within: tree.Node | None = None) -> bool:
@@ -298,14 +305,11 @@ def read_after(statement: tree.Node, binding: Binding) -> tree.Node | None:
         return next(iter(binding.references), binding.definitions[0])
     sites = _sites(binding)
     if sites.remote_references or statement not in sites.flow.after:
-        return next((e for e in binding.references if not syntax.contains(statement, e)), None)
-    inner = (each for each in syntax.statements([statement]) if each in sites.flow.successors)
-    exits = [
-        each
-        for point in inner
-        for each in sites.flow.successors[point]
-        if not syntax.contains(statement, each)
-    ]
+        outside = (read for read in binding.references if not syntax.contains(statement, read))
+        return next(outside, None)
+    edges = sites.flow.successors
+    following = (to for point in syntax.statements([statement]) for to in edges.get(point, ()))
+    exits = [point for point in following if not syntax.contains(statement, point)]
     return next(sites.reads_from([*sites.flow.after[statement], *exits]), None)
 
 
@@ -317,12 +321,9 @@ def carried_read(loop: tree.For | tree.While, binding: Binding) -> tree.Node | N
     if sites.remote_references or loop not in sites.flow.successors:
         return next(iter(sites.remote_references or binding.references), None)
     start = [loop.target if isinstance(loop, tree.For) else loop]
-    points = _search(start, sites.flow.successors, sites.replacing, _inside(loop))
+    edges, end = sites.flow.successors, loop.body[-1].end
+    points = _search(start, edges, sites.replacing, lambda point: loop.start < point.start < end)
     return next((read for point in points for read in sites.references.get(point, ())), None)
-
-
-def _inside(loop: tree.For | tree.While) -> Callable[[tree.Node], bool]:
-    return lambda point: loop.start < point.start < loop.body[-1].end
 
 
 def may_reach(first: tree.Node, second: tree.Node, without: Iterable[tree.Node] = ()) -> bool:
@@ -348,8 +349,8 @@ def loop_of(node: tree.Node) -> tree.For | tree.While | None:
     for outer in bindings.enclosing(node):
         if isinstance(outer, bindings.FunctionNode):
             break
-        if isinstance(outer, tree.For | tree.While) and (
-            outer.body[0].start <= node.start < outer.body[-1].end
-        ):
+        if not isinstance(outer, tree.For | tree.While):
+            continue
+        if outer.body[0].start <= node.start < outer.body[-1].end:
             return outer
     return None

@@ -14,7 +14,7 @@ from mxlint.source import tree
 
 
 def code_run_by(program: Program, nodes: Iterable[tree.Node]) -> list[tree.Node]:
-    """Every node of these, and of the project's functions that they call at any depth."""
+    """Every node in this code, and in the project's functions that it calls at any depth."""
     found, entered = list(syntax.walk(nodes)), set[FunctionNode]()
     for node in found:
         for call in program.calls_at(node):

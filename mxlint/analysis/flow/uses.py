@@ -22,8 +22,9 @@ from mxlint.analysis.flow.callees import (
 )
 from mxlint.analysis.interpreter.scopes import Namespace
 from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.syntax import has_star
 from mxlint.analysis.values import Block, Const, Function, Items, Object, Table, Value
-from mxlint.knowledge.data import ELEMENTWISE_WRAPPERS
+from mxlint.knowledge.calls import ADD_ELEMENT, KEEP_ELEMENTS
 from mxlint.source import tree
 
 UseKind: TypeAlias = Literal[
@@ -63,20 +64,18 @@ class _Field(NamedTuple):
 _Key: TypeAlias = int | str | _Field | None
 """A position in a tuple, a dictionary's key or an attribute. None is any element."""
 _Path: TypeAlias = tuple[_Key, ...]
-"""How to get from an expression's value to the value that is followed."""
+"""Where the followed value is inside an expression's value: `x` is at `(1,)` in `(y, x)`."""
 _DEEPEST_PATH = 5
-_SAME_ELEMENTS = frozenset(
-    f"builtins.{name}" for name in ("list", "tuple", "set", "reversed", "iter", "sorted")
-)
-_INSPECTS = ("builtins.len", "builtins.isinstance")
-_ADDS_ARGUMENT = ("append", "add", "insert", "appendleft", "setdefault")
+_ADDS_ARGUMENT = ADD_ELEMENT | {"setdefault"}
+_PASSIVE_KINDS = ("block", "options")
+"""Kinds of library objects that never touch the attributes that a program gives them."""
 
 
 def uses_of(program: Program, expression: tree.Node) -> list[Use]:
     """All uses of the object that an expression gives, or that a definition or target gets."""
     known = _known_uses(program)
     if expression not in known:
-        # A search that needs its own answer, as for a recursive function, adds nothing new.
+        # The placeholder ends the recursion when a search needs its own result.
         known[expression] = []
         known[expression] = _Search(program).run(expression, ())
     return known[expression]
@@ -98,33 +97,35 @@ def unseen_caller(program: Program, function: FunctionNode) -> tree.Node | None:
     if any(exposes_values(call.function) for call in calls):
         return function
     for use in _references_to(program, function):
-        holder = bindings.function_of(use.site)
-        if holder and is_dead(program, holder):
+        user = bindings.function_of(use.site)
+        if user and is_dead(program, user):
             continue
         is_call = use.kind == "call" and program.calls_at(use.site)
         if not is_call and use.kind not in ("attribute", "test", "identity", "format", "operand"):
             return use.site
-    return None if any(not call.is_made_up for call in calls) else function
+    return function if all(call.is_made_up for call in calls) else None
 
 
 def is_dead(program: Program, function: FunctionNode) -> bool:
-    """Whether a function of an imported file is of no concern to this program."""
+    """Whether the function is in an imported file, and no code that this program runs names it."""
     if function.module is program.entry or program.calls_of(function):
         return False
     if isinstance(function, tree.Lambda) or function.decorators or function.name.startswith("__"):
         outer = bindings.function_of(function)
         return outer is not None and is_dead(program, outer)
-    holders = (bindings.function_of(use.node) for use in _references_to(program, function))
-    return all(each and not program.calls_of(each) for each in holders)
+    users = (bindings.function_of(use.node) for use in _references_to(program, function))
+    return all(user and not program.calls_of(user) for user in users)
 
 
 def _references_to(program: Program, function: FunctionNode) -> list[Use]:
-    if not (isinstance(function, tree.FunctionDef) and _is_method(function)):
+    """The uses of the function as a value. For a method, the followed calls are left out."""
+    scope = index_of(function.module).scopes[function]
+    if isinstance(function, tree.Lambda) or not isinstance(scope.node, tree.ClassDef):
         return uses_of(program, function)
     if function.name.startswith("__"):
         return []
     called = {call.node for call in program.calls_of(function)}
-    owners = _instances(program).get(parent_of(function), [])
+    owners = _method_owners(program).get(parent_of(function), [])
     return [
         use
         for node in attributes_of(program, function.name, owners)
@@ -134,15 +135,12 @@ def _references_to(program: Program, function: FunctionNode) -> list[Use]:
 
 
 @once_per_program
-def _instances(program: Program) -> dict[tree.Node | None, list[Value]]:
-    """For each class statement, what has its methods: its heirs and their instances."""
+def _method_owners(program: Program) -> dict[tree.Node | None, list[Value]]:
+    """For each class statement: the class, its subclasses, and the instances of all of them."""
     classes = [(cls, cls) for cls in program.classes]
-    made = [(each.cls, each) for each in program.objects if each.cls]
-    return grouped((base.node, value) for cls, value in (*classes, *made) for base in cls.lineage)
-
-
-def _is_method(function: tree.Node) -> bool:
-    return isinstance(index_of(function.module).scopes[function].node, tree.ClassDef)
+    instances = [(instance.cls, instance) for instance in program.objects if instance.cls]
+    owners = (*classes, *instances)
+    return grouped((base.node, owner) for cls, owner in owners for base in cls.lineage)
 
 
 class _Search:
@@ -153,9 +151,8 @@ class _Search:
         self._seen: set[tuple[tree.Node, _Path]] = set()
 
     def run(self, start: tree.Node, path: _Path) -> list[Use]:
-        if bindings.is_target(start) or isinstance(
-            start, tree.Parameter | tree.FunctionDef | tree.ClassDef
-        ):
+        is_definition = isinstance(start, tree.Parameter | tree.FunctionDef | tree.ClassDef)
+        if is_definition or bindings.is_target(start):
             self._assign(start, path)
         else:
             self._flow(start, path)
@@ -164,6 +161,7 @@ class _Search:
         return list(self._uses)
 
     def _flow(self, node: tree.Node, path: _Path) -> None:
+        """Queue an expression that has the followed value at `path`."""
         if len(path) > _DEEPEST_PATH:
             self._use("unknown", node, node, path=path)
         elif (node, path) not in self._seen:
@@ -177,6 +175,7 @@ class _Search:
             self._uses[Use(kind, node, site, name, bool(path))] = None
 
     def _step(self, node: tree.Node, path: _Path) -> None:
+        """Record or follow what the code directly around the node does with its value."""
         outer = parent_of(node)
         match outer:
             case tree.Expr() if node.module.is_notebook and paths.cell_of(outer)[-1] is outer:
@@ -198,7 +197,7 @@ class _Search:
             case tree.Yield(is_from=False):
                 self._return(node, (None, *path))
             case tree.Collection():
-                is_fixed = outer.kind == "tuple" and not any(map(_is_starred, outer.items))
+                is_fixed = outer.kind == "tuple" and not has_star(outer)
                 self._flow(outer, (outer.items.index(node) if is_fixed else None, *path))
             case tree.Pair() if node is outer.value and (whole := parent_of(outer)):
                 self._flow(whole, (_key_of(outer.key), *path) if outer.key else path)
@@ -239,7 +238,7 @@ class _Search:
                 self._use("unknown", node, outer or node, path=path)
 
     def _is_searched(self, node: tree.Node, test: tree.Compare) -> bool:
-        """`key in table` looks at no value of the dictionary."""
+        """Whether the node is the dictionary in `key in table`, which reads none of its values."""
         values = self._holders(node)
         is_table = bool(values) and all(isinstance(each, Table) for each in values)
         return is_table and node is not test.left
@@ -249,7 +248,7 @@ class _Search:
             case tree.Collection() if not path or isinstance(path[0], _Field):
                 self._iterate(bindings.assigned_value(target) or target, target, path)
             case tree.Collection():
-                is_fixed = not any(map(_is_starred, target.items))
+                is_fixed = not has_star(target)
                 for position, inner in enumerate(target.items):
                     if not is_fixed or path[0] in (None, position):
                         self._assign(inner, path[1:])
@@ -288,10 +287,8 @@ class _Search:
                 continue
             index = index_of(module)
             for alias in index.imports.get(name, ()):
-                if (
-                    isinstance(parent_of(alias), tree.ImportFrom)
-                    and (alias, path) not in self._seen
-                ):
+                is_from_import = isinstance(parent_of(alias), tree.ImportFrom)
+                if is_from_import and (alias, path) not in self._seen:
                     self._seen.add((alias, path))
                     self._define(alias, path)
             for starred in index.unbound.get(name, ()) if "*" in index.imports else ():
@@ -302,21 +299,20 @@ class _Search:
                     self._load(node, path)
 
     def _load(self, node: tree.Attribute, path: _Path) -> None:
-        if not bindings.is_target(node) or isinstance(parent_of(node), tree.AugAssign):
+        if not bindings.is_overwritten(node):
             self._flow(node, path)
 
     def _store(self, target: tree.Attribute, path: _Path) -> None:
+        """Follow the value from `owner.name = value` to each read of that attribute."""
         owners = self._holders(target.value)
-        instances = [e for e in owners if isinstance(e, Object) and (e.cls or e.kind in _OPEN)]
-        is_intercepted = any(
-            isinstance(each.cls.find(name), Function)
-            for each in instances
-            if each.cls
-            for name in (target.attr, "__setattr__")
-        )
+        objects = [owner for owner in owners if isinstance(owner, Object)]
+        instances = [owner for owner in objects if owner.cls or owner.kind in _PASSIVE_KINDS]
+        classes = [owner.cls for owner in instances if owner.cls]
+        setters = (cls.find(name) for cls in classes for name in (target.attr, "__setattr__"))
+        is_intercepted = any(isinstance(setter, Function) for setter in setters)
         if not instances or len(instances) < len(owners) or is_intercepted:
             self._use("unknown", target, target, path=path)
-        # A receiver of unknown value can only be a holder that the search has followed.
+        # Reads on unknown owners are left out: following each owner, below, finds the right ones.
         for node in attributes_of(self._program, target.attr, instances, with_unknown=False):
             self._load(node, path)
         for owner in instances:
@@ -327,10 +323,12 @@ class _Search:
                     self._flow(holder, (_Field(target.attr), *path))
 
     def _holders(self, expression: tree.Node) -> list[Value]:
-        return [e for e in self._program.values_of(expression) if not isinstance(e, Const)]
+        return [
+            value for value in self._program.values_of(expression) if not isinstance(value, Const)
+        ]
 
     def _put_into(self, container: tree.Node, path: _Path, site: tree.Node) -> None:
-        """Every name of the container now leads to the value."""
+        """The value is put into a list or dictionary: follow every expression that gives it."""
         values = self._holders(container)
         if not values or not all(isinstance(each, Items | Table) for each in values):
             self._use("unknown", container, site, path=path)
@@ -379,7 +377,7 @@ class _Search:
         elif isinstance(path[0], _Field):
             if not self._program.calls_at(outer):
                 self._use("unknown", node, outer, path=path)
-        elif bindings.is_target(outer) and not isinstance(parent_of(outer), tree.AugAssign):
+        elif bindings.is_overwritten(outer):
             pass
         elif isinstance(outer.index, tree.Slice):
             self._flow(outer, (None, *path[1:]))
@@ -389,11 +387,11 @@ class _Search:
     def _attribute(self, node: tree.Node, outer: tree.Attribute, path: _Path) -> None:
         call = parent_of(outer)
         call = call if isinstance(call, tree.Call) else None
-        if not path:
-            kind: UseKind = (
-                "method" if call else "store" if bindings.is_target(outer) else "attribute"
-            )
-            self._use(kind, node, call or outer, outer.attr)
+        if not path and call:
+            self._use("method", node, call, outer.attr)
+        elif not path:
+            kind: UseKind = "store" if bindings.is_target(outer) else "attribute"
+            self._use(kind, node, outer, outer.attr)
         elif isinstance(path[0], _Field):
             is_foreign = call is not None and self._is_inherited(call)
             if outer.attr == path[0].name:
@@ -406,7 +404,7 @@ class _Search:
             self._use("unknown", node, outer, path=path)
 
     def _is_inherited(self, call: tree.Call) -> bool:
-        """Whether a library's method runs on the holder, which may then call any other."""
+        """Whether the call runs a method from a library's base class, which may read any field."""
         events = self._program.events_at(call)
         return any(each.kind == "method" and each.name != "__init__" for each in events)
 
@@ -470,11 +468,11 @@ class _Search:
                 return False
         elif name == "builtins.dict" and argument.keyword:
             self._flow(call, (argument.keyword, *path))
-        elif path and name in _INSPECTS:
+        elif path and name in ("builtins.len", "builtins.isinstance"):
             pass
         elif not holds_elements or argument.star:
             return False
-        elif name in _SAME_ELEMENTS or name in ELEMENTWISE_WRAPPERS:
+        elif name in KEEP_ELEMENTS:
             self._flow(call, (None, *path[1:]))
         elif name == "builtins.enumerate":
             self._flow(call, (None, 1, *path[1:]))
@@ -485,14 +483,6 @@ class _Search:
         else:
             return False
         return True
-
-
-_OPEN = ("block", "options")
-"""Kinds of library objects that leave alone the attributes which a program gives them."""
-
-
-def _is_starred(node: tree.Node) -> bool:
-    return isinstance(node, tree.Starred)
 
 
 def _key_of(index: tree.Node | None) -> _Key:

@@ -25,11 +25,11 @@ from mxlint.analysis.values import (
     Object,
     Unknown,
     Value,
+    is_project_instance,
 )
+from mxlint.knowledge.calls import MAKE_SCALARS, READ_SCALAR
 from mxlint.knowledge.names import may_be_state
 from mxlint.source import tree
-
-_NUMBERS = frozenset(f"builtins.{name}" for name in ("len", "int", "float", "bool", "round", "str"))
 
 
 def is_immutable(value: Value) -> bool:
@@ -42,11 +42,12 @@ def is_immutable(value: Value) -> bool:
             return value.is_tuple and all(map(is_immutable, held))
         case Object():
             return value.kind == "device"
-        case Unknown(origin=Event() as made):
-            is_property = made.kind == "attribute" and made.name in knowledge.ARRAY_PROPERTIES
-            is_scalar = made.kind == "sync" and made.name in ("asscalar", "item", "float", "int")
-            return is_property or is_scalar or made.name in _NUMBERS or value.library == "math"
-    return isinstance(value, Unknown) and value.library == "math"
+        case Unknown(library="math"):
+            return True
+        case Unknown(origin=Event(kind=kind, name=name)):
+            is_property = kind == "attribute" and name in knowledge.ARRAY_PROPERTIES
+            return is_property or (kind == "sync" and name in READ_SCALAR) or name in MAKE_SCALARS
+    return False
 
 
 def is_library_state(value: Value) -> bool:
@@ -68,9 +69,10 @@ def writes_to(program: Program, expression: tree.Node) -> list[Hazard]:
     found = []
     if any(map(is_library_buffer, values)):
         found.append(hazard(expression, "silent", "is a buffer that MXNet writes again"))
-    held = (e for each in values for e in each.contents() if e not in (*values, UNKNOWN))
-    items = (e for each in held if not is_immutable(each) for e in program.expressions_of(each))
-    for use in (*alias_uses(program, expression), *view_uses(program, items)):
+    items = (item for value in values for item in value.contents())
+    mutable = (item for item in items if item not in (*values, UNKNOWN) and not is_immutable(item))
+    item_expressions = (node for item in mutable for node in program.expressions_of(item))
+    for use in (*alias_uses(program, expression), *view_uses(program, item_expressions)):
         writes = is_write(program, use)
         if writes is False or order.is_unreachable(program, use.site):
             continue
@@ -109,7 +111,7 @@ def is_write(program: Program, use: Use) -> bool | None:
 def _is_overloaded(program: Program, operation: tree.Node) -> bool:
     """Whether a class of the project defines the operator, and so may keep its operand."""
     operands = (each for part in operation.children() for each in program.values_of(part))
-    return any(isinstance(each, Object) and each.cls for each in operands)
+    return any(map(is_project_instance, operands))
 
 
 def _may_be_numpy_output(use: Use, call: tree.Call, rows: list[knowledge.Row]) -> bool:
@@ -122,8 +124,8 @@ def _may_be_numpy_output(use: Use, call: tree.Call, rows: list[knowledge.Row]) -
 
 def _runs_unseen_code(program: Program, run: tree.Node) -> bool:
     """Whether a hook, or a function in a `Lambda` block, may get a net's input."""
-    nets = (e.receiver for e in program.events_at(run) if isinstance(e.receiver, Block))
-    has_lambda = any(e.api == "mxnet.gluon.nn.Lambda" for net in nets for e in net.family())
+    nets = (event.receiver for event in program.events_at(run) if isinstance(event.receiver, Block))
+    has_lambda = any(block.api == "mxnet.gluon.nn.Lambda" for net in nets for block in net.family())
     hooks = program.find("method", "register_forward_hook", "register_forward_pre_hook")
     return has_lambda or bool(hooks)
 
@@ -133,12 +135,13 @@ def written_arguments(call: tree.Call, row: knowledge.Row) -> list[tree.Argument
     found: list[tree.Argument] = []
     for name in dict.fromkeys(("out", *row.writes)):
         position = row.parameters.index(name) if name in row.parameters else None
-        found += filter(None, [syntax.argument(call, position, name)])
+        if argument := syntax.argument(call, position, name):
+            found.append(argument)
     return found
 
 
 def writes_during(program: Program, expression: tree.Node, frame: Frame) -> Iterator[Hazard]:
-    """Those of `writes_to` that may happen inside a loop or a call."""
+    """The in-place changes to the expression's object that may happen inside a loop or a call."""
     for found in writes_to(program, expression):
         during = found.node is expression or order.runs_during(program, found.node, frame)
         # Unseen code that was handed the object earlier may have kept it.

@@ -29,6 +29,7 @@ from mxlint.analysis.values import (
     named,
     sources_of,
 )
+from mxlint.knowledge.calls import PARAMETER_ATTRIBUTES
 from mxlint.source import tree
 
 
@@ -54,15 +55,16 @@ def attribute(machine: Machine, owner: Value, name: str, node: tree.Node) -> Val
 
 
 def present(value: Value) -> list[Value]:
-    """The options that can have attributes or be called: None would raise, so it does not occur."""
+    """The value's options other than None, which has no attributes and cannot be called."""
     return [each for each in value.options() if constant(each) is not None]
 
 
-def bind_method(instance: Object, found: Value) -> Value:
-    if not isinstance(found, Function) or "staticmethod" in found.decorators:
-        return found
-    is_class_method = "classmethod" in found.decorators and instance.cls
-    return Bound(found, [instance.cls if is_class_method and instance.cls else instance])
+def bind_method(instance: Object, member: Value) -> Value:
+    if not isinstance(member, Function) or "staticmethod" in member.decorators:
+        return member
+    if "classmethod" in member.decorators and instance.cls:
+        return Bound(member, [instance.cls])
+    return Bound(member, [instance])
 
 
 def _array_attribute(machine: Machine, array: Array, name: str, node: tree.Node) -> Value:
@@ -97,10 +99,10 @@ def _object_attribute(machine: Machine, owner: Object, name: str, node: tree.Nod
 
 
 def _block_attribute(machine: Machine, block: Block, name: str) -> Value:
-    if name in ("params", "weight", "bias", "gamma", "beta"):
-        parameter = Object("parameters" if name == "params" else "parameter", "", block.origin)
-        parameter.wraps = block
-        return parameter
+    if name == "params":
+        return Object("parameters", "", block.origin, wraps=block)
+    if name in PARAMETER_ATTRIBUTES:
+        return Object("parameter", "", block.origin, wraps=block)
     if name in knowledge.NET_PARTS and (block.part_of or not block.cls):
         block.attributes[name] = part = part_of(machine, block)
         return part
@@ -108,6 +110,7 @@ def _block_attribute(machine: Machine, block: Block, name: str) -> Value:
 
 
 def part_of(machine: Machine, whole: Block) -> Block:
+    """A new block that stands for some child of `whole`, as `net.features` or `net[0]` does."""
     is_container = whole.name in knowledge.CONTAINERS
     part = Block("" if is_container else whole.api, whole.origin, whole.is_hybrid or None)
     part.part_of = whole
@@ -148,6 +151,11 @@ def item(machine: Machine, owner: Value, index: Value, node: tree.Subscript) -> 
             return part_of(machine, owner.owner)
     library = owner.library if isinstance(owner, Unknown) else ""
     return Unknown(sources_of([owner, index]), library)
+
+
+def as_table(source: Value | None) -> Table:
+    """The entries that `dict(source)` gets. None stands for no argument."""
+    return source if isinstance(source, Table) else Table({}, UNKNOWN if source else None)
 
 
 def entry(table: Table, key: Value) -> Value | None:
@@ -195,6 +203,7 @@ def _unpack(machine: Machine, value: Value, target: tree.Collection) -> list[Val
 
 
 def store(machine: Machine, owner: Value, name: str, value: Value, node: tree.Node) -> None:
+    """Run `owner.name = value`. In a branch that may not run, the old value remains possible."""
     machine.record("store", name, node, owner, Arguments([value]))
     if isinstance(owner, Object):
         branch, earlier = machine.frame.branch, owner.stored_under.get(name)
@@ -203,10 +212,11 @@ def store(machine: Machine, owner: Value, name: str, value: Value, node: tree.No
             owner.attributes[name], owner.stored_under[name] = value, branch
         else:
             owner.attributes[name] = join([owner.attributes[name], value])
-    elif isinstance(owner, Class | Namespace):
-        members = owner.members if isinstance(owner, Class) else owner.scope.names
-        assign_member = members.__setitem__ if isinstance(owner, Class) else owner.scope.assign
-        assign_member(name, join([members[name], value]) if name in members else value)
+    elif isinstance(owner, Class):
+        owner.members[name] = join([owner.members[name], value]) if name in owner.members else value
+    elif isinstance(owner, Namespace):
+        earlier_value = owner.scope.names.get(name)
+        owner.scope.assign(name, join([earlier_value, value]) if earlier_value else value)
     else:
         machine.escape([value], node)
 

@@ -30,7 +30,7 @@ from mxlint.analysis.values import (
 from mxlint.source import tree
 
 _MOST_SPREAD = 64
-"""Arguments that `*items` gives one by one. `f(*a, *a)` would else double them with each call."""
+"""Stop expanding `*items` at this many arguments, or `f(*a, *a)` doubles them with each call."""
 
 
 def evaluate(machine: Machine, node: tree.Call) -> Value:
@@ -39,7 +39,7 @@ def evaluate(machine: Machine, node: tree.Call) -> Value:
         return call(machine, machine.eval(func), _arguments(machine, node), node)
     if isinstance(func.value, tree.Call) and func.value.func.text == "super":
         return _call_super(machine, func.attr, _arguments(machine, node), node)
-    # A method of what seems to be only None: code that was not followed has set it.
+    # If the owner seems to be None, code that was not followed must have set it: it is unknown.
     owners = access.present(machine.eval(func.value)) or [UNKNOWN]
     args = _arguments(machine, node)
     results = [call_method(machine, owner, func.attr, args, node) for owner in owners]
@@ -58,7 +58,8 @@ def _arguments(machine: Machine, node: tree.Call) -> Arguments:
             tables = value.each(Table)
             for key in dict.fromkeys(key for table in tables for key in table.entries):
                 args.keywords[str(key)] = join([each.entries.get(key, UNKNOWN) for each in tables])
-            args.is_open |= len(tables) < len(value.options()) or any(t.rest for t in tables)
+            if len(tables) < len(value.options()) or any(table.rest for table in tables):
+                args.is_open = True
         elif isinstance(value, Items) and value.is_exact and len(args.positional) < _MOST_SPREAD:
             args.positional += value.items
         else:
@@ -112,8 +113,7 @@ def call(machine: Machine, callee: Value, args: Arguments, node: tree.Node) -> V
         case Object() if callee.kind == "wrapper" and callee.wraps:
             # The wrapper splits the batch and moves the shards to its devices.
             shard = Array(None, sources_of(args.positional[:1]), device=UNKNOWN)
-            inner: list[Value] = [shard]
-            return Items([call(machine, callee.wraps, Arguments(inner), node)], is_exact=False)
+            return Items([call(machine, callee.wraps, Arguments([shard]), node)], is_exact=False)
         case Object() if callee.cls and (method := callee.cls.find("__call__")):
             return call(machine, access.bind_method(callee, method), args, node)
     return library.call_unknown(machine, callee, args, node)

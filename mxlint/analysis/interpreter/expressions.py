@@ -31,8 +31,9 @@ from mxlint.analysis.values import (
 from mxlint.source import tree
 
 _LARGEST_LITERAL = 32
-"""Larger ones are tables of names or whole model registries: costly, and never telling."""
+"""Longer literals, such as class names or model registries, are slow to evaluate and skipped."""
 _LARGEST_FOLDED = 10**12
+_LONGEST_FOLDED_TEXT = 1000
 _LARGEST_POWER = 40
 _FOLDED: dict[str, Callable[[Any, Any], object]] = {
     "+": operator.add,
@@ -71,7 +72,7 @@ def _subscript(machine: Machine, node: tree.Subscript) -> Value:
     return access.item(machine, machine.eval(node.value), machine.eval(node.index), node)
 
 
-def _anything(machine: Machine, node: tree.Node) -> Value:
+def _slice(machine: Machine, node: tree.Node) -> Value:
     return Unknown(sources_of([machine.eval(child) for child in node.children()]))
 
 
@@ -81,7 +82,8 @@ def operate(machine: Machine, left: Value, op: str, right: Value, node: tree.Nod
     if isinstance(left, Const) and isinstance(right, Const):
         return _fold(left, op, right)
     if isinstance(left, Items):
-        more = right.items if isinstance(right, Items) else [right] if op == "+" else []
+        added = [right] if op == "+" else []
+        more = right.items if isinstance(right, Items) else added
         return Items(list(dict.fromkeys([*left.items, *more])), is_exact=False)
     operands = [left, right]
     if arrays := [*left.each(Array), *right.each(Array)]:
@@ -90,14 +92,15 @@ def operate(machine: Machine, left: Value, op: str, right: Value, node: tree.Nod
         return event.result
     if op == "-" and all(each.origin and each.origin.name in knowledge.CLOCKS for each in operands):
         machine.record("elapsed", op, node, args=Arguments(operands))
-    libraries = [each.library for each in operands if isinstance(each, Unknown) and each.library]
     if op == "%":
         event = machine.record("operator", op, node, args=Arguments(operands))
         return Unknown(sources_of(operands) | {event})
+    libraries = [each.library for each in operands if isinstance(each, Unknown) and each.library]
     return Unknown(sources_of(operands), libraries[0] if libraries else "")
 
 
 def _fold(left: Const, op: str, right: Const) -> Value:
+    """Compute an operation on two constants, unless the result would be huge."""
     if op not in _FOLDED or (op == "*" and str in (type(left.value), type(right.value))):
         are_numbers = all(isinstance(each.value, int | float) for each in (left, right))
         return Unknown(library="math") if are_numbers else UNKNOWN
@@ -105,12 +108,11 @@ def _fold(left: Const, op: str, right: Const) -> Value:
         result = _FOLDED[op](left.value, right.value)
     except (TypeError, ArithmeticError):
         return UNKNOWN
-    size = len(result) ** 4 if isinstance(result, str) else result
-    if result is None:
-        return Unknown(library="math")
-    if not isinstance(size, int | float) or abs(size) > _LARGEST_FOLDED:
-        return UNKNOWN
-    return Const(result, left.node, left.is_default or right.is_default)
+    is_short_text = isinstance(result, str) and len(result) <= _LONGEST_FOLDED_TEXT
+    is_small_number = isinstance(result, int | float) and not abs(result) > _LARGEST_FOLDED
+    if is_short_text or is_small_number:
+        return Const(result, left.node, left.is_default or right.is_default)
+    return Unknown(library="math") if result is None else UNKNOWN
 
 
 def _binary(machine: Machine, node: tree.BinOp) -> Value:
@@ -138,16 +140,16 @@ def _is_none(value: Value) -> bool | None:
 
 def _boolean(machine: Machine, node: tree.BoolOp) -> Value:
     left = test_truth(machine, node.left)
-    goes_on = node.op == "and"
-    if certain_truth(left) == (not goes_on):
+    truth, is_and = certain_truth(left), node.op == "and"
+    if truth is not None and truth != is_and:
         return left
     outer = machine.frame
-    machine.push(Guard(outer, node.left, left, goes_on))
+    machine.push(Guard(outer, node.left, left, taken=is_and))
     right = machine.eval(node.right)
     machine.pop_to(outer)
-    if certain_truth(left) == goes_on:
+    if truth is not None:
         return right
-    if isinstance(left, Const) and bool(left.value) != goes_on and goes_on:
+    if is_and and isinstance(left, Const) and not left.value:
         return left
     return join([*access.present(left), right])
 
@@ -181,9 +183,9 @@ def _collection(machine: Machine, node: tree.Collection) -> Value:
         table.length = len(node.items)
         return table
     is_exact = not any(isinstance(each, tree.Starred) for each in node.items)
-    made = Items([machine.eval(each) for each in node.items], is_exact)
-    made.is_tuple = node.kind == "tuple"
-    return made
+    return Items(
+        [machine.eval(item) for item in node.items], is_exact, is_tuple=node.kind == "tuple"
+    )
 
 
 def _dictionary(machine: Machine, node: tree.Dict) -> Value:
@@ -214,13 +216,11 @@ def _comprehension(machine: Machine, node: tree.Comprehension) -> Value:
         access.assign(machine, clause.target, varying(element, loop))
         for condition in clause.ifs:
             machine.push(Guard(machine.frame, condition, test_truth(machine, condition), True))
-    is_table = isinstance(node.element, tree.Pair)
-    value = machine.eval(
-        node.element.value if isinstance(node.element, tree.Pair) else node.element
-    )
+    result = node.element
+    value = machine.eval(result.value if isinstance(result, tree.Pair) else result)
     machine.pop_to(outer)
     machine.scope = scope
-    if is_table:
+    if node.kind == "dict":
         return Table({}, value)
     return stream(value, iterable if len(node.generators) == 1 else None)
 
@@ -253,7 +253,7 @@ EXPRESSIONS: dict[type, Callable[[Machine, Any], Value]] = {
         machine, machine.eval(node.value), node.attr, node
     ),
     tree.Subscript: _subscript,
-    tree.Slice: _anything,
+    tree.Slice: _slice,
     tree.Call: calls.evaluate,
     tree.BinOp: _binary,
     tree.BoolOp: _boolean,

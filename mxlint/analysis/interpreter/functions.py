@@ -20,13 +20,13 @@ from mxlint.analysis.values import (
     join,
     sources_of,
 )
+from mxlint.knowledge.calls import FETCH_SAMPLE
 from mxlint.source import tree
 
 _DEEPEST_CALL = 24
 _MOST_RUNS = 16
 """How often one function is followed. Later calls reuse its last result, or are unknown."""
 _MOST_ASSUMED_RUNS = 4
-_DATA_METHODS = ("__getitem__", "next", "__next__", "iter_next", "getdata")
 
 
 def enter(
@@ -37,7 +37,7 @@ def enter(
     role: Role = "call",
     constructs: Object | None = None,
 ) -> Value:
-    """The function's result; for an `__init__`, the instance that stands for `constructs`."""
+    """Run a call and return its result. For `__init__`, `constructs` is the new instance."""
     definition, outer, caller_scope = function.node, machine.frame, machine.scope
     receiver = args.positional[0] if function.owner and args.positional else UNKNOWN
     limit = _MOST_RUNS if outer.root.role == "module" else _MOST_ASSUMED_RUNS
@@ -47,7 +47,7 @@ def enter(
         return _skip(machine, function, args, node, constructs)
     machine.entered[definition] += 1
     is_data = isinstance(receiver, Object) and receiver.kind in ("dataset", "iterator")
-    if is_data and function.name in _DATA_METHODS:
+    if is_data and function.name in FETCH_SAMPLE:
         role = "data"
     scope = Scope(function.scope, function.scope.module)
     machine.scope = function.scope
@@ -85,6 +85,7 @@ def _skip(
     node: tree.Node,
     constructs: Object | None,
 ) -> Value:
+    """Guess the result of a call that is not followed, from the function's last result."""
     given = args.all()[1 if function.owner else 0 :]
     last = machine.last_result.get(function.node, UNKNOWN)
     sources = sources_of(given)
@@ -98,7 +99,6 @@ def _skip(
         event = machine.record("call", "", node, function, args)
         event.result = Unknown(sources, origin=event)
         return event.result
-    # It now stands for several instances, so what is done to it proves nothing about one of them.
     last.is_several = True
     return last
 
@@ -127,6 +127,7 @@ def _bind_parameters(
 
 
 def _overridable(default: Value) -> Value:
+    """A parameter's default, at a call whose `*args` or `**kwargs` may override it."""
     if isinstance(default, Const):
         return UNKNOWN if default.value is None else Const(default.value, default.node, True)
     return UNKNOWN if isinstance(default, Items | Table) else default

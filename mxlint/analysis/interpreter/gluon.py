@@ -9,6 +9,7 @@ from mxlint.analysis.interpreter.functions import enter
 from mxlint.analysis.interpreter.iteration import pair
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.values import (
+    NONE,
     UNKNOWN,
     Array,
     Block,
@@ -23,9 +24,12 @@ from mxlint.analysis.values import (
     objects,
     sources_of,
 )
+from mxlint.knowledge.calls import TRANSFORM_DATASET
 from mxlint.source import tree
 
 _DEEPEST_NESTING = 12
+_MOST_CONTAINER_RUNS = 2
+"""How often a container's children are run. Later runs reuse the last output."""
 
 
 def forward_of(block: Block) -> Function | None:
@@ -35,6 +39,7 @@ def forward_of(block: Block) -> Function | None:
 
 
 def output_of(event: Event, inputs: list[Value]) -> Array:
+    """The array that an event computes from its inputs, with the first input's style and device."""
     arrays = [each for value in inputs for each in value.contents() if isinstance(each, Array)]
     sources = sources_of(inputs)
     if event.kind == "run" and event.frame.forward is None:
@@ -62,9 +67,8 @@ def _run_children(machine: Machine, block: Block, args: Arguments, node: tree.No
     outer = machine.frame
     machine.push(Activation(outer, node, "forward", receiver=block))
     machine.stack.append(node)
-    # A container that is shared or nested is walked a few times only, like a function.
     machine.walked[block] += 1
-    for child in block.added if machine.walked[block] <= 2 else ():
+    for child in block.added if machine.walked[block] <= _MOST_CONTAINER_RUNS else ():
         if child.each(Block):
             machine.last_output[block] = machine.call(child, args, node)
             args = Arguments([machine.last_output[block]])
@@ -84,7 +88,9 @@ def _from_run(result: Value, output: Array, depth: int = 0) -> Value:
     if isinstance(result, Unknown) and not result.library:
         return output
     options = result.options()
-    return join([_from_run(each, output, depth) for each in options]) if options[1:] else result
+    return (
+        join([_from_run(each, output, depth) for each in options]) if len(options) > 1 else result
+    )
 
 
 def run_forward(
@@ -116,6 +122,7 @@ def fetch_sample(machine: Machine, feeder: Object, node: tree.Node) -> None:
 
 
 def _fetch(machine: Machine, datasets: Value, node: tree.Node, seen: set[Object]) -> None:
+    """Run the item getter and the transform of each data set, the innermost one first."""
     for dataset in datasets.each(Object):
         if dataset in seen:
             continue
@@ -124,7 +131,7 @@ def _fetch(machine: Machine, datasets: Value, node: tree.Node, seen: set[Object]
             _fetch(machine, dataset.wraps, node, seen)
         if dataset.cls and (getter := dataset.cls.find("__getitem__")):
             machine.call(access.bind_method(dataset, getter), Arguments([UNKNOWN]), node)
-        for transform in access.present(transform_of(dataset) or Items([])):
+        for transform in access.present(transform_of(dataset) or NONE):
             if not isinstance(transform, Items):
                 machine.call(transform, Arguments([Array()], is_open=True), node)
 
@@ -132,7 +139,7 @@ def _fetch(machine: Machine, datasets: Value, node: tree.Node, seen: set[Object]
 def transform_of(dataset: Object) -> Value | None:
     """What a library's data set applies to each sample as it is fetched."""
     made = dataset.origin
-    if made.kind == "method" and made.name in ("transform", "transform_first"):
+    if made.kind == "method" and made.name in TRANSFORM_DATASET:
         is_eager = constant(made.args.get(1, "lazy")) is False
         return None if is_eager else made.args.get(0, "fn")
     given = None if dataset.cls else made.args.keywords.get("transform")

@@ -1,4 +1,4 @@
-"""What a loop goes over, and what it gets each time round."""
+"""What a loop goes over, and what it gets in each iteration."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from mxlint.analysis.values import (
 )
 from mxlint.source import tree
 
-_SMALL = 6
+_LARGEST_TUPLE = 5
+"""`varying` leaves tuples alone that are longer, or more deeply nested, than this."""
 
 
 def element_of(machine: Machine, iterable: Value, node: tree.Node) -> Value:
@@ -40,9 +41,7 @@ def element_of(machine: Machine, iterable: Value, node: tree.Node) -> Value:
                 batch.attributes[name] = Items([Array(device=iterable)], is_exact=False)
             return batch
         case Object() if iterable.kind == "parameters":
-            parameter = Object("parameter", "", iterable.origin)
-            parameter.wraps = iterable.wraps
-            return parameter
+            return Object("parameter", "", iterable.origin, wraps=iterable.wraps)
         case Table() if not iterable.rest:
             return join([Const(key) for key in iterable.entries])
         case Either():
@@ -54,7 +53,7 @@ def element_of(machine: Machine, iterable: Value, node: tree.Node) -> Value:
 
 
 def varying(value: Value, loop: Loop, depth: int = 0) -> Value:
-    """The value, marked as different each time round the loop."""
+    """The value, marked as different in each iteration of the loop."""
     match value:
         case Array():
             array = Array(value.origin, value.sources | {loop}, value.style, value.device)
@@ -66,9 +65,12 @@ def varying(value: Value, loop: Loop, depth: int = 0) -> Value:
             return Unknown(frozenset({loop}))
         case Either():
             return join([varying(each, loop, depth) for each in value.options()])
-        case Items() if (value.is_tuple or value.over) and len(value.items) < _SMALL > depth:
-            copy = Items([varying(each, loop, depth + 1) for each in value.items], value.is_exact)
-            copy.over, copy.is_tuple, copy.length = value.over, value.is_tuple, value.length
+        case Items() if (value.is_tuple or value.over) and max(
+            len(value.items), depth
+        ) <= _LARGEST_TUPLE:
+            items = [varying(item, loop, depth + 1) for item in value.items]
+            copy = Items(items, value.is_exact, value.over, value.is_tuple)
+            copy.length = value.length
             return copy
         case Object() if value.kind == "batch":
             for name, held in value.attributes.items():
@@ -78,7 +80,7 @@ def varying(value: Value, loop: Loop, depth: int = 0) -> Value:
 
 
 def underlying(iterable: Value) -> list[Value]:
-    """The iterable and all that it has one item for, through `enumerate`, `zip` and the like."""
+    """The iterable and those that it wraps: for `enumerate(zip(a, b))`, also `a` and `b`."""
     found = list(iterable.options())
     for each in found:
         if isinstance(each, Items) and each.over:
@@ -92,13 +94,11 @@ def length_of(iterable: Value) -> int | None:
 
 
 def pair(*parts: Value) -> Items:
-    made = Items(list(parts))
-    made.is_tuple = True
-    return made
+    return Items(list(parts), is_tuple=True)
 
 
 def stream(element: Value, over: Value | None = None) -> Items:
-    """A sequence with one such element for each item of `over`."""
+    """A sequence whose items all look like `element`, and that is as long as `over`."""
     made = Items([element], is_exact=False, over=over)
     made.length = length_of(over) if over else None
     return made

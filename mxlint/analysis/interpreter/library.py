@@ -21,14 +21,12 @@ from mxlint.analysis.values import (
     named,
     sources_of,
 )
+from mxlint.knowledge import calls
 from mxlint.source import tree
-
-_HARMLESS = standard.STANDARD_LIBRARY - {"threading", "multiprocessing", "concurrent", "queue"}
-"""Libraries that never hybridize or run a net that they are given."""
 
 
 def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Value:
-    name, receiver = callee.name, UNKNOWN
+    name = callee.name
     owner, _, short = name.rpartition(".")
     instance = args.positional[0] if args.positional else None
     if short == "__init__" and isinstance(instance, Object):
@@ -43,9 +41,10 @@ def call(machine: Machine, callee: Api, args: Arguments, node: tree.Node) -> Val
         name = f"mxnet.{rest_of_name}" if is_numpy else f"mxnet.nd.{rest_of_name}"
         event = machine.record("call", name, node, named(knowledge.F), args)
     else:
-        event = machine.record("call", name, node, receiver, args)
+        event = machine.record("call", name, node, args=args)
     if kind := knowledge.kind_of(name):
-        event.result = _create(machine, kind, event)
+        create = _create_block if kind in ("block", "zoo-pair") else _create_object
+        event.result = create(machine, kind, event)
     elif callee.library in knowledge.LIBRARIES:
         event.result = _call_mxnet(machine, event, callee.library)
     elif handler := standard.FUNCTIONS.get(name):
@@ -61,8 +60,8 @@ def _call_other(machine: Machine, event: Event, library: str, owner: str) -> Val
         return show(machine, given, event.node, "print")
     if library == "math":
         # These convert their argument with `float()`, which reads an array.
-        given = [machine.sync("float", event.node, e) if holds_data(e) else e for e in given]
-    if library not in _HARMLESS and library not in knowledge.OTHER_ARRAY_LIBRARIES:
+        given = [machine.sync("float", event.node, x) if holds_data(x) else x for x in given]
+    if library not in calls.NEVER_RUN_NETS and library not in knowledge.OTHER_ARRAY_LIBRARIES:
         machine.escape(given, event.node)
     sources = sources_of(given)
     if event.name in knowledge.CLOCKS or knowledge.is_host_random(event.name):
@@ -71,45 +70,40 @@ def _call_other(machine: Machine, event: Event, library: str, owner: str) -> Val
 
 
 def call_unknown(machine: Machine, callee: Value, args: Arguments, node: tree.Node) -> Value:
-    """Something unknown that is given arrays is most likely a net that was passed in."""
+    """Call an unknown value. If it is given arrays, it is most likely a net: record a run."""
     given = args.all()
     machine.escape(given, node)
-    library = callee.library if isinstance(callee, Unknown) else ""
-    is_run = library not in knowledge.OTHER_ARRAY_LIBRARIES and any(
-        each.each(Array) for each in given
-    )
+    is_foreign = isinstance(callee, Unknown) and callee.library in knowledge.OTHER_ARRAY_LIBRARIES
+    is_run = not is_foreign and any(value.each(Array) for value in given)
     event = machine.record("run" if is_run else "call", "", node, callee, args)
-    sources = gluon.output_of(event, given).sources
-    event.result = Unknown(
-        sources, library if library in knowledge.OTHER_ARRAY_LIBRARIES else "", event
-    )
+    library = callee.library if isinstance(callee, Unknown) and is_foreign else ""
+    event.result = Unknown(gluon.output_of(event, given).sources, library, event)
     return event.result
 
 
-def _create(machine: Machine, kind: str, event: Event) -> Value:
-    args = event.args
-    if kind in ("block", "zoo-pair"):
-        model = constant(args.get(0, "name"))
-        is_plain = kind == "zoo-pair" and isinstance(model, str) and model.startswith("big_rnn")
-        block = machine.create(
-            Block(event.name, event, not is_plain and knowledge.is_hybrid(event.name))
-        )
-        block.added = [
-            each
-            for value in args.all()
-            for each in (value.items if isinstance(value, Items) else [value])
-            if each.each(Block) or block.name in ("Compose", "HybridCompose")
-        ]
-        return pair(block, UNKNOWN) if kind == "zoo-pair" else block
-    made = machine.create(Object(kind, event.name, event))
+def _create_block(machine: Machine, kind: str, event: Event) -> Value:
+    """A library's block. A "zoo-pair" function returns the block and its vocabulary."""
+    model = constant(event.args.get(0, "name"))
+    is_plain = kind == "zoo-pair" and isinstance(model, str) and model.startswith("big_rnn")
+    is_hybrid = not is_plain and knowledge.is_hybrid(event.name)
+    block = machine.create(Block(event.name, event, is_hybrid))
+    takes_functions = block.name in ("Compose", "HybridCompose")
+    for value in event.args.all():
+        children = value.items if isinstance(value, Items) else [value]
+        block.added += [child for child in children if takes_functions or child.each(Block)]
+    return pair(block, UNKNOWN) if kind == "zoo-pair" else block
+
+
+def _create_object(machine: Machine, kind: str, event: Event) -> Value:
+    instance = machine.create(Object(kind, event.name, event))
     if kind in ("loader", "wrapper"):
-        made.wraps = args.get(0, "dataset", "module")
+        instance.wraps = event.args.get(0, "dataset", "module")
     if kind == "loader":
-        gluon.fetch_sample(machine, made, event.node)
+        gluon.fetch_sample(machine, instance, event.node)
     if kind == "batch":
         for position, field in enumerate(("data", "label")):
-            made.attributes[field] = args.get(position, field) or UNKNOWN
-    return made
+            instance.attributes[field] = event.args.get(position, field) or UNKNOWN
+    return instance
 
 
 def _call_mxnet(machine: Machine, event: Event, library: str) -> Value:
@@ -134,23 +128,23 @@ def _call_mxnet(machine: Machine, event: Event, library: str) -> Value:
         if short == "save" and style and given:
             machine.sync("save", event.node, given[-1])
         return Unknown(sources_of(given), library, event)
-    return _array(event, style)
+    return _operator_result(event, style)
 
 
-def _array(event: Event, style: str) -> Value:
+def _operator_result(event: Event, style: str) -> Value:
     array = gluon.output_of(event, event.args.all())
-    if array.style != "sym" or style == "sym":
+    if array.style != "sym":
         array.style = style
-    is_new = not any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
-    placed = [*event.args.positional[1:2]] if event.short_name == "array" else []
-    placed += [event.args.keywords[key] for key in ("ctx", "device") if key in event.args.keywords]
-    if placed:
-        array.device = placed[0]
+    is_new = not any(isinstance(value, Array) for value in Items(event.args.all()).contents())
+    devices = event.args.positional[1:2] if event.short_name == "array" else []
+    devices += [event.args.keywords[key] for key in ("ctx", "device") if key in event.args.keywords]
+    if devices:
+        array.device = devices[0]
     elif is_new or event.short_name == "array":
         array.device = Object("device", "mxnet.current_context", event)
     if knowledge.is_random(event.name):
         array.sources |= {event}
-    if event.short_name in ("split", "SliceChannel", "split_v2", "array_split"):
+    if event.short_name in calls.SPLIT_ARRAY:
         position = 1 if event.name == "mxnet.nd.split" else None
         is_single = constant(event.args.get(position, "num_outputs")) == 1
         return array if is_single else Items([array], is_exact=False)

@@ -37,7 +37,7 @@ _O = TypeVar("_O", bound=Object)
 
 
 class Machine:
-    """Expressions, statements and calls need each other, so they meet through this class."""
+    """Holds the run's state, and lets expressions, statements and calls invoke each other."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Machine:
         self.events: list[Event] = []
         self.frames: list[Frame] = []
         self.evaluations: list[tuple[tree.Node, Value, Frame, int]] = []
-        """The fields of each `Evaluation`, as plain tuples: most are never looked at."""
+        """The fields of each `Evaluation`. Plain tuples are cheaper, and most are never read."""
         self.calls: list[ProjectCall] = []
         self.objects: list[Object] = []
         self.classes: list[Class] = []
@@ -118,7 +118,7 @@ class Machine:
         self.frame = outer
 
     def escape(self, values: Iterable[Value], node: tree.Node) -> None:
-        """Note that code which the analysis cannot see may do anything to these."""
+        """Mark the objects in these values as handed to code that the analysis cannot see."""
         pending = list(values)
         while pending:
             for held in pending.pop().contents():

@@ -1,4 +1,4 @@
-"""What the methods that the project does not define give: of arrays, blocks, lists, parsers."""
+"""The results of library methods: those of arrays, blocks, lists, dictionaries and parsers."""
 
 from __future__ import annotations
 
@@ -25,15 +25,17 @@ from mxlint.analysis.values import (
     join,
     sources_of,
 )
+from mxlint.knowledge import calls
 from mxlint.source import tree
 
 
 def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.Node) -> Value:
     if isinstance(owner, Member):
-        is_part = isinstance(owner.owner, Block) and name in ("hybridize", "add", "collect_params")
-        whole = owner.owner
-        owner = access.part_of(machine, whole) if is_part and isinstance(whole, Block) else UNKNOWN
-    if _waits(owner, name):
+        # `net.body.hybridize()` shows that the unknown attribute `body` is a child block.
+        whole, owner = owner.owner, UNKNOWN
+        if isinstance(whole, Block) and name in ("hybridize", "add", "collect_params"):
+            owner = access.part_of(machine, whole)
+    if _is_sync(owner, name):
         return machine.sync(name, node, owner)
     event = machine.record("method", name, node, owner, args)
     match owner:
@@ -52,31 +54,31 @@ def call(machine: Machine, owner: Value, name: str, args: Arguments, node: tree.
     return event.result
 
 
-def _waits(owner: Value, name: str) -> bool:
+def _is_sync(owner: Value, name: str) -> bool:
     if isinstance(owner, Array):
         return name in knowledge.EXPLICIT_SYNCS or name in knowledge.NUMPY_STYLE_SYNCS
-    is_ours = isinstance(owner, Unknown) and owner.library not in knowledge.OTHER_ARRAY_LIBRARIES
-    if is_ours and name in knowledge.NUMPY_STYLE_SYNCS and not is_synced(owner):
-        return any(isinstance(each, Event) and each.kind == "run" for each in owner.sources)
-    return is_ours and name in knowledge.EXPLICIT_SYNCS
+    if not isinstance(owner, Unknown) or owner.library in knowledge.OTHER_ARRAY_LIBRARIES:
+        return False
+    if name in knowledge.NUMPY_STYLE_SYNCS and not is_synced(owner):
+        # NumPy has `item` and `tolist` too, so they count only on a value that comes from a net.
+        return any(isinstance(source, Event) and source.kind == "run" for source in owner.sources)
+    return name in knowledge.EXPLICIT_SYNCS
 
 
-def _opaque(event: Event, library: str = "") -> Value:
+def _unknown_result(event: Event, library: str = "") -> Value:
     return Unknown(sources_of([event.receiver, *event.args.all()]), library, event)
 
 
 def _array_method(machine: Machine, array: Value, event: Event) -> Value:
     if event.name in knowledge.BINDS:
-        executor = machine.create(Object("executor", "mxnet.executor.Executor", event))
-        executor.wraps = array
-        return executor
+        return machine.create(Object("executor", "mxnet.executor.Executor", event, wraps=array))
     if not knowledge.gives_array(event.name):
-        return _opaque(event)
+        return _unknown_result(event)
     result = gluon.output_of(event, [array, *event.args.all()])
     if event.name in knowledge.MOVES:
         result.device = event.args.get(0, "context", "ctx", "device") or UNKNOWN
-    if event.name in ("as_np_ndarray", "as_nd_ndarray") and result.style != "sym":
-        result.style = event.name[3:5]
+    if event.name in calls.CONVERT_STYLE and result.style != "sym":
+        result.style = calls.CONVERT_STYLE[event.name]
     return Items([result], is_exact=False) if event.name == "split" else result
 
 
@@ -91,9 +93,7 @@ def _block_method(machine: Machine, block: Block, event: Event) -> Value:
                 return gluon.run_forward(machine, block, traced, event.args, event.node)
             return gluon.output_of(event, event.args.all())
         case "collect_params":
-            parameters = Object("parameters", "", event)
-            parameters.wraps = block
-            return parameters
+            return Object("parameters", "", event, wraps=block)
         case "begin_state":
             return Items([Array(event)], is_exact=False)
         case "unroll":
@@ -103,7 +103,7 @@ def _block_method(machine: Machine, block: Block, event: Event) -> Value:
             block.added += [each for each in event.args.all() if each.each(Block)]
         case "share_parameters":
             return block
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _object_method(machine: Machine, owner: Object, event: Event) -> Value:
@@ -111,10 +111,8 @@ def _object_method(machine: Machine, owner: Object, event: Event) -> Value:
     match owner.kind:
         case "parser":
             return _parser_method(owner, event)
-        case "dataset" if name in ("transform", "transform_first", "filter", "shard", "take"):
-            derived = machine.create(Object("dataset", "", event))
-            derived.wraps = owner
-            return derived
+        case "dataset" if name in calls.DERIVE_DATASET:
+            return machine.create(Object("dataset", "", event, wraps=owner))
         case "module" | "executor" if name in knowledge.MODULE_RUNS:
             run = machine.record("run", name, event.node, owner, args)
             owner.sources = frozenset({run})
@@ -129,30 +127,25 @@ def _object_method(machine: Machine, owner: Object, event: Event) -> Value:
         case "iterator" | "loader" if name in ("next", "__next__"):
             return element_of(machine, owner, event.node)
         case "parameters" if name in ("get", "get_constant"):
-            parameter = Object("parameter", "", event)
-            parameter.wraps = owner.wraps
-            return parameter
+            return Object("parameter", "", event, wraps=owner.wraps)
         case "parameters" if name in ("values", "items"):
-            each = element_of(machine, owner, event.node)
-            return stream(each if name == "values" else pair(UNKNOWN, each), owner)
+            parameter = element_of(machine, owner, event.node)
+            return stream(parameter if name == "values" else pair(UNKNOWN, parameter), owner)
         case "parameter" if name in ("data", "grad", "row_sparse_data", "var"):
             return Array(event, frozenset({event}), device=args.get(0, "ctx", "device"))
         case "parameter" if name in ("list_data", "list_grad"):
             return Items([Array(event)], is_exact=False)
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _parser_method(parser: Object, event: Event) -> Value:
-    args = event.args
     match event.name:
         case "add_argument":
             _add_option(parser, event)
         case "set_defaults":
-            for name, value in args.keywords.items():
+            for name, value in event.args.keywords.items():
                 parser.attributes[f"--{name}"] = _as_default(value)
-        case "add_argument_group" | "add_mutually_exclusive_group" | "add_subparsers":
-            return parser
-        case "add_parser":
+        case method if method in calls.MAKE_SUBPARSER:
             return parser
         case "parse_args" | "parse_known_args":
             options = Object("options", "argparse.Namespace", event)
@@ -163,15 +156,18 @@ def _parser_method(parser: Object, event: Event) -> Value:
 
 
 def _add_option(parser: Object, event: Event) -> None:
+    """Store the default of an `add_argument` call as the parser's attribute "--<dest>"."""
     keywords = event.args.keywords
-    flags = [flag for each in event.args.positional if isinstance(flag := constant(each), str)]
-    names = [constant(keywords.get("dest")), *sorted(flags, key=lambda flag: flag[:2] != "--")]
-    name = next((each for each in names if isinstance(each, str)), "")
-    implied = {"store_true": False, "store_false": True}.get(str(constant(keywords.get("action"))))
-    default = keywords.get("default", UNKNOWN if implied is None else Const(implied, event.node))
+    flags = [flag for flag in map(constant, event.args.positional) if isinstance(flag, str)]
+    long_first = sorted(flags, key=lambda flag: not flag.startswith("--"))
+    dest = constant(keywords.get("dest"))
+    name = dest if isinstance(dest, str) else next(iter(long_first), "")
+    action = constant(keywords.get("action"))
+    is_switch = action in ("store_true", "store_false")
+    implied = Const(action == "store_false", event.node) if is_switch else UNKNOWN
     key = "--" + name.lstrip("-").replace("-", "_")
     if "default" in keywords or key not in parser.attributes:
-        parser.attributes[key] = _as_default(default)
+        parser.attributes[key] = _as_default(keywords.get("default", implied))
 
 
 def _as_default(value: Value) -> Value:
@@ -182,7 +178,7 @@ def _as_default(value: Value) -> Value:
 
 def _list_method(machine: Machine, items: Items, event: Event) -> Value:
     given = event.args.positional
-    if event.name in ("append", "add", "insert", "appendleft") and given:
+    if event.name in calls.ADD_ELEMENT and given:
         loops = machine.frame.loops
         was_empty = not items.items
         items.add(given[-1])
@@ -197,9 +193,9 @@ def _list_method(machine: Machine, items: Items, event: Event) -> Value:
         return items
     elif event.name in ("set_description", "set_postfix"):
         return show(machine, event.args.all(), event.node, "print")
-    else:
-        items.is_exact = items.is_exact and event.name in ("index", "count")
-    return _opaque(event)
+    elif event.name not in ("index", "count"):
+        items.is_exact = False
+    return _unknown_result(event)
 
 
 def _dictionary_method(machine: Machine, table: Table, event: Event) -> Value:
@@ -221,11 +217,11 @@ def _dictionary_method(machine: Machine, table: Table, event: Event) -> Value:
         case "copy":
             return Table(dict(table.entries), table.rest)
         case "update":
-            source = key if isinstance(key, Table) else Table({}, event.args.get(0) and UNKNOWN)
+            source = access.as_table(event.args.get(0))
             for name, value in [*source.entries.items(), *event.args.keywords.items()]:
                 access.put(table, Const(name), value)
             table.rest = table.rest or source.rest
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _unknown_method(machine: Machine, owner: Value, event: Event) -> Value:
@@ -234,28 +230,25 @@ def _unknown_method(machine: Machine, owner: Value, event: Event) -> Value:
     if name == "format" or (name in knowledge.LOG_METHODS - {"debug", "log"} and given):
         return show(machine, given, event.node, "format" if name == "format" else "print")
     if library in knowledge.OTHER_ARRAY_LIBRARIES:
-        made = owner.origin
-        is_draw = made is not None and knowledge.is_host_random(made.name)
-        result = _opaque(event, library)
-        result.sources |= {event} if is_draw else set()
+        result = _unknown_result(event, library)
+        if owner.origin and knowledge.is_host_random(owner.origin.name):
+            result.sources |= {event}
         return result
     is_symbol = name == "simple_bind" or (name == "bind" and _starts_with_device(event))
-    if is_symbol or name in knowledge.MOVES or name in ("as_np_ndarray", "as_nd_ndarray"):
+    if is_symbol or name in knowledge.MOVES or name in calls.CONVERT_STYLE:
         return _array_method(machine, owner, event)
-    if name in ("transform", "transform_first") and library != "sklearn" and _is_code(given):
-        derived = machine.create(Object("dataset", "", event))
-        derived.wraps = owner
-        return derived
+    if name in calls.TRANSFORM_DATASET and library != "sklearn" and _is_code(given):
+        return machine.create(Object("dataset", "", event, wraps=owner))
     if name == "get_outputs":
         return Items([Array(event)], is_exact=False)
     machine.escape(given, event.node)
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _starts_with_device(event: Event) -> bool:
-    """A Symbol's `bind` does; a Module's or a socket's does not."""
+    """Whether the first argument is a device, as in a Symbol's `bind` but not a Module's."""
     first = event.args.get(0, "ctx") or UNKNOWN
-    return "ctx" in event.args.keywords or any(e.kind == "device" for e in first.each(Object))
+    return "ctx" in event.args.keywords or any(arg.kind == "device" for arg in first.each(Object))
 
 
 def _is_code(given: list[Value]) -> bool:

@@ -9,7 +9,7 @@ from mxlint.analysis.events import Activation
 from mxlint.analysis.flow.bindings import index_of
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.interpreter.scopes import Imported, Namespace
-from mxlint.analysis.values import UNKNOWN, Api, Const, Either, Value, join, named
+from mxlint.analysis.values import UNKNOWN, Api, Const, Either, Value, constant, join, named
 from mxlint.source import tree
 
 _BUILTINS = frozenset(dir(builtins)) | {"xrange"}
@@ -26,7 +26,7 @@ def look_up(machine: Machine, name: str) -> Value:
         return Const("__main__" if module.path == machine.entry.path else "")
     if name in _BUILTINS:
         return named(f"builtins.{name}")
-    return _starred(machine, module, name, set()) or UNKNOWN
+    return _from_star_imports(machine, module, name, set()) or UNKNOWN
 
 
 def assign_name(machine: Machine, name: str, value: Value) -> None:
@@ -41,21 +41,21 @@ def assign_name(machine: Machine, name: str, value: Value) -> None:
 
 
 def resolved(machine: Machine, value: Value) -> Value:
+    """The value, with any pending import in it carried out."""
     if isinstance(value, Imported):
         if value.value is None:
             value.value = UNKNOWN  # what an import cycle sees
             value.value = _import(machine, value)
         return value.value
-    if isinstance(value, Either) and (imports := value.each(Imported)):
-        found = [resolved(machine, option) for option in value.options()]
-        # `try: import mxnet` with a fallback of None, or the same import spelt two ways
-        known = [each for each in found if not (isinstance(each, Const) and each.value is None)]
-        return join(known) if imports and known else UNKNOWN
+    if isinstance(value, Either) and value.each(Imported):
+        options = [resolved(machine, option) for option in value.options()]
+        # Drop the None of `except ImportError: mx = None`.
+        return join(option for option in options if constant(option) is not None)
     return value
 
 
 def member(machine: Machine, module: Namespace, name: str) -> Value:
-    _start(machine, module)
+    _run_once(machine, module)
     own = module.scope.names.get(name)
     found = resolved(machine, own) if own else UNKNOWN
     if found is not UNKNOWN:
@@ -63,23 +63,18 @@ def member(machine: Machine, module: Namespace, name: str) -> Value:
     path = machine.project.submodule(module.path, name)
     if path is not None:
         return _namespace(machine, path)
-    return (None if own else _starred(machine, module, name, set())) or UNKNOWN
+    return UNKNOWN if own else _from_star_imports(machine, module, name, set()) or UNKNOWN
 
 
 def _import(machine: Machine, imported: Imported) -> Value:
-    is_library = not imported.level and imported.source.partition(".")[0] in knowledge.LIBRARIES
-    # Even their own source trees use the model zoos through the facts in api.py.
-    path = (
-        None
-        if is_library
-        else machine.project.resolve(imported.importer, imported.source, imported.level)
-    )
+    source, level, name = imported.source, imported.level, imported.name
+    # MXNet and the model zoos are known from `knowledge/`, even if their source is in the project.
+    is_library = not level and source.partition(".")[0] in knowledge.LIBRARIES
+    path = None if is_library else machine.project.resolve(imported.importer, source, level)
     if path is not None:
         module = _namespace(machine, path)
-        return member(machine, module, imported.name) if imported.name else module
-    if imported.level:
-        return UNKNOWN
-    return named(f"{imported.source}.{imported.name}" if imported.name else imported.source)
+        return member(machine, module, name) if name else module
+    return UNKNOWN if level else named(f"{source}.{name}" if name else source)
 
 
 def _namespace(machine: Machine, path: str) -> Namespace:
@@ -88,26 +83,26 @@ def _namespace(machine: Machine, path: str) -> Namespace:
     return machine.namespaces[path]
 
 
-def _starred(machine: Machine, module: Namespace, name: str, seen: set[Value]) -> Value | None:
+def _from_star_imports(
+    machine: Machine, module: Namespace, name: str, seen: set[Value]
+) -> Value | None:
     for star in reversed(module.stars):
         source = resolved(machine, star)
         if isinstance(source, Api) and knowledge.exports(source.name, name):
             return named(f"{source.name}.{name}")
-        if (
-            isinstance(source, Namespace)
-            and source not in seen
-            and _may_have(machine, source, name)
-        ):
+        if not isinstance(source, Namespace) or source in seen:
+            continue
+        if _may_define(machine, source, name):
             seen.add(source)
-            _start(machine, source)
+            _run_once(machine, source)
             if name in source.scope.names:
                 return resolved(machine, source.scope.names[name])
-            if found := _starred(machine, source, name, seen):
+            if found := _from_star_imports(machine, source, name, seen):
                 return found
     return None
 
 
-def _may_have(machine: Machine, module: Namespace, name: str) -> bool:
+def _may_define(machine: Machine, module: Namespace, name: str) -> bool:
     source = machine.project.load(module.path)
     if source is None:
         return False
@@ -115,7 +110,7 @@ def _may_have(machine: Machine, module: Namespace, name: str) -> bool:
     return name in index.top.bindings or "*" in index.imports
 
 
-def _start(machine: Machine, module: Namespace) -> None:
+def _run_once(machine: Machine, module: Namespace) -> None:
     if module.has_started or len(machine.stack) > _LONGEST_IMPORT_CHAIN:
         return
     module.has_started = True

@@ -26,7 +26,7 @@ class Scope:
         self._replaced.append({})
 
     def leave_branch(self) -> dict[str, Value]:
-        """Undo the branch's assignments, and give what they had left in each name."""
+        """Undo the branch's assignments, and return the last value that it gave each name."""
         assigned = {}
         for name, earlier in self._replaced.pop().items():
             assigned[name] = self.names[name]
@@ -37,7 +37,7 @@ class Scope:
         return assigned
 
     def merge(self, branches: list[dict[str, Value]]) -> None:
-        """Go on after any one of these branches, as `leave_branch` gave them."""
+        """Join the results of `leave_branch`: each name may now have its value from any branch."""
         for name in dict.fromkeys(name for assigned in branches for name in assigned):
             before = self.names.get(name)
             merged, *others = filter(None, (each.get(name, before) for each in branches))

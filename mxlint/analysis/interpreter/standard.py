@@ -1,4 +1,4 @@
-"""The functions of Python itself, and of a few small helpers, that pass values through."""
+"""The results of Python's built-in functions, and of a few helpers such as `tqdm`."""
 
 from __future__ import annotations
 
@@ -26,60 +26,70 @@ from mxlint.analysis.values import (
     join,
     sources_of,
 )
+from mxlint.knowledge.data import ELEMENTWISE_WRAPPERS
 
 STANDARD_LIBRARY = frozenset(sys.stdlib_module_names)
+_Handler = Callable[[Machine, Event], Value]
+_LARGEST_BOUND = 2**62
+"""`len(range(...))` overflows with larger bounds."""
 
 
-def _first(event: Event) -> Value:
+def _first_argument(event: Event) -> Value:
     return event.args.get(0, "iterable") or UNKNOWN
 
 
-def _opaque(event: Event) -> Value:
+def _unknown_result(event: Event) -> Value:
     return Unknown(sources_of(event.args.all()), "builtins", event)
+
+
+def _an_element(machine: Machine, event: Event) -> Value:
+    """An element of the call's first argument."""
+    return element_of(machine, _first_argument(event), event.node)
 
 
 def _same_items(machine: Machine, event: Event) -> Value:
     if not event.args.all():
         return Items([])
-    return stream(element_of(machine, _first(event), event.node), _first(event))
+    return stream(_an_element(machine, event), _first_argument(event))
 
 
 def _enumerate(machine: Machine, event: Event) -> Value:
-    element = element_of(machine, _first(event), event.node)
-    return stream(pair(UNKNOWN, element), _first(event))
+    return stream(pair(UNKNOWN, _an_element(machine, event)), _first_argument(event))
 
 
 def _zip(machine: Machine, event: Event) -> Value:
     given = event.args.positional
     if event.args.is_open:
-        rows = _first(event)
+        rows = _first_argument(event)
         if isinstance(rows, Items) and rows.is_exact:
             return Items([stream(column) for column in rows.items])
         return stream(stream(element_of(machine, rows, event.node)))
     zipped = stream(pair(*[element_of(machine, each, event.node) for each in given]), join(given))
-    zipped.length = min((n for each in given if (n := length_of(each)) is not None), default=None)
+    lengths = [length for length in map(length_of, given) if length is not None]
+    zipped.length = min(lengths, default=None)
     return zipped
 
 
 def _map(machine: Machine, event: Event) -> Value:
     iterables = event.args.positional[1:]
     elements = Arguments([element_of(machine, each, event.node) for each in iterables])
-    return stream(machine.call(_first(event), elements, event.node), join(iterables))
+    return stream(machine.call(_first_argument(event), elements, event.node), join(iterables))
 
 
 def _range(machine: Machine, event: Event) -> Value:
     given = event.args.positional
-    sized = [
-        each.origin.args.positional[0]
-        for each in given
-        if each.origin and each.origin.name == "builtins.len" and each.origin.args.positional
-    ]
-    made = stream(Unknown(sources_of(given), "builtins"), sized[0] if len(sized) == 1 else None)
-    made.origin = event
-    bounds = [bound for each in given if type(bound := constant(each)) is int]
-    if 0 < len(bounds) == len(given) <= 3 and 0 not in bounds[2:] and max(map(abs, bounds)) < 2**62:
-        made.length = len(range(*bounds))
-    return made
+    measured = []  # the `xs` of `range(len(xs))`
+    for bound in given:
+        if bound.origin and bound.origin.name == "builtins.len":
+            measured += bound.origin.args.positional[:1]
+    over = measured[0] if len(measured) == 1 else None
+    numbers = stream(Unknown(sources_of(given), "builtins"), over)
+    numbers.origin = event
+    bounds = [bound for bound in map(constant, given) if type(bound) is int]
+    is_valid = 0 < len(bounds) == len(given) <= 3 and 0 not in bounds[2:]  # a step of 0 raises
+    if is_valid and max(map(abs, bounds)) < _LARGEST_BOUND:
+        numbers.length = len(range(*bounds))
+    return numbers
 
 
 def _length(machine: Machine, event: Event) -> Value:
@@ -87,35 +97,36 @@ def _length(machine: Machine, event: Event) -> Value:
 
 
 def _number(machine: Machine, event: Event) -> Value:
-    value = _first(event)
-    if isinstance(value, Const) and type(value.value) is int and event.short_name != "bool":
-        return value
+    value = _first_argument(event)
     number = constant(value)
+    if type(number) is int and event.short_name != "bool":
+        return value
     if event.short_name == "int" and isinstance(number, float) and number.is_integer():
         return Const(int(number), event.node, any(each.is_default for each in value.each(Const)))
     if holds_data(value):
         return machine.sync(event.short_name, event.node, value)
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _sum(machine: Machine, event: Event) -> Value:
-    element = element_of(machine, _first(event), event.node)
+    element = _an_element(machine, event)
     if isinstance(element, Array):
         return gluon.output_of(event, [element])
     return Unknown(sources_of([element]), element.library if isinstance(element, Unknown) else "")
 
 
-def _extreme(machine: Machine, event: Event) -> Value:
+def _min_or_max(machine: Machine, event: Event) -> Value:
     given = event.args.positional
-    compared = given if given[1:] else [element_of(machine, _first(event), event.node)]
+    compared = given if len(given) > 1 else [_an_element(machine, event)]
     if waited := [each for each in compared if holds_data(each)]:
         machine.sync("truth test", event.node, waited[0])
         return join(compared)
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _absolute(machine: Machine, event: Event) -> Value:
-    return _first(event) if isinstance(_first(event), Array) else _opaque(event)
+    value = _first_argument(event)
+    return value if isinstance(value, Array) else _unknown_result(event)
 
 
 def _text(machine: Machine, event: Event) -> Value:
@@ -123,13 +134,9 @@ def _text(machine: Machine, event: Event) -> Value:
     return show(machine, event.args.positional, event.node, how)
 
 
-def _next(machine: Machine, event: Event) -> Value:
-    return element_of(machine, _first(event), event.node)
-
-
 def _dictionary(machine: Machine, event: Event) -> Value:
     source = event.args.get(0)
-    copied = source if isinstance(source, Table) else Table({}, source and UNKNOWN)
+    copied = access.as_table(source)
     table = Table(dict(copied.entries), copied.rest)
     table.entries.update(event.args.keywords.items())
     if source and not isinstance(source, Table):
@@ -138,14 +145,14 @@ def _dictionary(machine: Machine, event: Event) -> Value:
 
 
 def _variables(machine: Machine, event: Event) -> Value:
-    owner = _first(event)
+    owner = _first_argument(event)
     if isinstance(owner, Object):
         return Table(dict(owner.attributes.items()), None if owner.kind == "options" else UNKNOWN)
     return UNKNOWN
 
 
 def _get_attribute(machine: Machine, event: Event) -> Value:
-    owner, name = _first(event), event.args.get(1)
+    owner, name = _first_argument(event), event.args.get(1)
     text = constant(name)
     if isinstance(text, str):
         found = access.attribute(machine, owner, text, event.node)
@@ -158,53 +165,52 @@ def _get_attribute(machine: Machine, event: Event) -> Value:
 def _set_attribute(machine: Machine, event: Event) -> Value:
     name = constant(event.args.get(1))
     key = name if isinstance(name, str) else f"<set at {event.node.start}>"
-    access.store(machine, _first(event), key, event.args.get(2) or UNKNOWN, event.node)
+    access.store(machine, _first_argument(event), key, event.args.get(2) or UNKNOWN, event.node)
     return UNKNOWN
 
 
 def _is_instance(machine: Machine, event: Event) -> Value:
-    """Certain only for a one-way split against `list` or `tuple`: other arrays are guesses."""
-    value, classes = _first(event), list((event.args.get(1) or UNKNOWN).contents())
+    """Only one answer is known: a `split` that gave a single array is no list or tuple."""
+    value, classes = _first_argument(event), list((event.args.get(1) or UNKNOWN).contents())
     is_result = isinstance(value, Array) and value.origin and value.origin.short_name == "split"
     names = {each.name if isinstance(each, Api) else "" for each in classes}
     if is_result and names <= {"builtins.list", "builtins.tuple"}:
         return Const(False)
-    return _opaque(event)
+    return _unknown_result(event)
 
 
 def _partial(machine: Machine, event: Event) -> Value:
-    return Bound(_first(event), event.args.positional[1:], event.args.keywords)
+    return Bound(_first_argument(event), event.args.positional[1:], event.args.keywords)
 
 
 def _copy(machine: Machine, event: Event) -> Value:
-    value = _first(event)
-    return _opaque(event) if value.each(Block) else value
+    value = _first_argument(event)
+    return _unknown_result(event) if value.each(Block) else value
 
 
-def _each(names: str, handler: Callable[[Machine, Event], Value]) -> dict[str, _Handler]:
+def _handles(names: str, handler: _Handler) -> dict[str, _Handler]:
     return {name if "." in name else f"builtins.{name}": handler for name in names.split()}
 
 
-_Handler = Callable[[Machine, Event], Value]
 FUNCTIONS: dict[str, _Handler] = {
-    **_each("list tuple set sorted reversed iter itertools.islice itertools.cycle", _same_items),
-    **_each("tqdm.tqdm tqdm.auto.tqdm tqdm.notebook.tqdm tqdm.tqdm_notebook", _same_items),
-    **_each("enumerate", _enumerate),
-    **_each("zip itertools.izip six.moves.zip", _zip),
-    **_each("map", _map),
-    **_each("range xrange six.moves.range six.moves.xrange tqdm.trange", _range),
-    **_each("len", _length),
-    **_each("int float bool", _number),
-    **_each("sum", _sum),
-    **_each("max min", _extreme),
-    **_each("abs", _absolute),
-    **_each("print str repr format", _text),
-    **_each("next", _next),
-    **_each("dict collections.OrderedDict easydict.EasyDict", _dictionary),
-    **_each("isinstance", _is_instance),
-    **_each("vars", _variables),
-    **_each("getattr", _get_attribute),
-    **_each("setattr", _set_attribute),
-    **_each("functools.partial", _partial),
-    **_each("copy.copy copy.deepcopy", _copy),
+    **_handles("list tuple set sorted reversed iter itertools.islice itertools.cycle", _same_items),
+    **dict.fromkeys(ELEMENTWISE_WRAPPERS, _same_items),
+    **_handles("enumerate", _enumerate),
+    **_handles("zip itertools.izip six.moves.zip", _zip),
+    **_handles("map", _map),
+    **_handles("range xrange six.moves.range six.moves.xrange tqdm.trange", _range),
+    **_handles("len", _length),
+    **_handles("int float bool", _number),
+    **_handles("sum", _sum),
+    **_handles("max min", _min_or_max),
+    **_handles("abs", _absolute),
+    **_handles("print str repr format", _text),
+    **_handles("next", _an_element),
+    **_handles("dict collections.OrderedDict easydict.EasyDict", _dictionary),
+    **_handles("isinstance", _is_instance),
+    **_handles("vars", _variables),
+    **_handles("getattr", _get_attribute),
+    **_handles("setattr", _set_attribute),
+    **_handles("functools.partial", _partial),
+    **_handles("copy.copy copy.deepcopy", _copy),
 }

@@ -47,18 +47,18 @@ def run(machine: Machine, body: list[tree.Node]) -> Flow:
         if flow is not None:
             break
         # After `if ...: continue` the rest of the block stays under that `if`'s guard.
-        if machine.frame is not frame and (exits := exits + 1) > _MOST_EARLY_EXITS:
-            machine.pop_to(frame)
+        if machine.frame is not frame:
+            exits += 1
+            if exits > _MOST_EARLY_EXITS:
+                machine.pop_to(frame)
     if machine.frame is not outer:
         machine.pop_to(outer)
     return flow or "next"
 
 
 def _expression(machine: Machine, node: tree.Expr) -> Flow | None:
-    origin = machine.eval(node.value).origin
-    return (
-        "leave" if origin and origin.node is node.value and origin.name in knowledge.EXITS else None
-    )
+    call = machine.eval(node.value).origin
+    return "leave" if call and call.node is node.value and call.name in knowledge.EXITS else None
 
 
 def _assign(machine: Machine, node: tree.Assign) -> None:
@@ -126,7 +126,7 @@ def _import_from(machine: Machine, node: tree.ImportFrom) -> None:
 def _branch(
     machine: Machine, guard: Guard, body: list[tree.Node], bound: Iterable[str] = ()
 ) -> tuple[Flow, _Names]:
-    """How the branch ends, and what it assigns. The scope is left as it was."""
+    """Run a branch, and return how it ends and what it assigns. The scope is left as it was."""
     outer, scope = machine.frame, machine.scope
     scope.enter_branch()
     for name in bound:
@@ -138,18 +138,19 @@ def _branch(
     return flow, scope.leave_branch()
 
 
-def _may_turn(machine: Machine, test: tree.Node) -> bool:
-    """Whether a later round or request may see other state than the one that is run.
+def _may_change(machine: Machine, test: tree.Node) -> bool:
+    """Whether the test may come out otherwise in a later iteration or request.
 
-    A loop forgets the variables that it assigns, but not attributes, items and globals.
+    A loop's own variables are unknown anyway, but attributes, items and globals keep one value.
     """
     is_served = machine.frame.root.role == "handler"
     if not (machine.frame.loops or is_served) or machine.frame.forward:
         return False
-    return any(map(_is_rewritten, walk([test])))
+    return any(map(_is_reassigned, walk([test])))
 
 
-def _is_rewritten(node: tree.Node) -> bool:
+def _is_reassigned(node: tree.Node) -> bool:
+    """Whether this attribute, item or shared variable may be assigned more than once."""
     if isinstance(node, tree.Attribute):
         return sum(map(is_target, index_of(node.module).attributes[node.attr])) > 1
     binding = binding_of(node)
@@ -161,21 +162,20 @@ def _is_rewritten(node: tree.Node) -> bool:
 def _if(machine: Machine, node: tree.If) -> Flow | None:
     test = test_truth(machine, node.test)
     truth = certain_truth(test)
-    if truth is not None and _may_turn(machine, node.test):
+    if truth is not None and _may_change(machine, node.test):
         truth = None
     ends: dict[bool, tuple[Flow, _Names]] = {}
     for taken, body in ((True, node.body), (False, node.orelse)):
-        if truth in (None, taken) and body:
-            ends[taken] = _branch(machine, Guard(machine.frame, node.test, test, taken), body)
-        elif truth in (None, taken):
-            ends[taken] = "next", {}
-    going_on = [taken for taken, (flow, _) in ends.items() if flow == "next"]
-    machine.scope.merge([ends[taken][1] for taken in going_on or ends])
+        if truth in (None, taken):
+            guard = Guard(machine.frame, node.test, test, taken) if body else None
+            ends[taken] = _branch(machine, guard, body) if guard else ("next", {})
+    falls_through = [taken for taken, (flow, _) in ends.items() if flow == "next"]
+    machine.scope.merge([ends[taken][1] for taken in falls_through or ends])
     skips = any(flow == "continue" for flow, _ in ends.values())
-    if not going_on:
+    if not falls_through:
         return "continue" if skips else "leave"
-    if len(going_on) < len(ends) and (skips or _returns(node)):
-        machine.push(Guard(machine.frame, node.test, test, going_on[0]))
+    if len(falls_through) < len(ends) and (skips or _returns(node)):
+        machine.push(Guard(machine.frame, node.test, test, falls_through[0]))
     return None
 
 
@@ -197,9 +197,7 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
         access.assign(machine, node.target, varying(element, loop))
     else:
         test_truth(machine, node.test)
-    leaves = run(machine, node.body) == "leave" and not any(
-        getattr(jump, "kind", "") == "continue" for jump in jumps_of(node)
-    )
+    leaves = run(machine, node.body) == "leave" and not _may_continue(node)
     loop.always_leaves = leaves or _only_peeks(node)
     machine.pop_to(outer)
     for name, earlier in loop.carried.items():
@@ -211,8 +209,12 @@ def _loop(machine: Machine, node: tree.For | tree.While) -> None:
     run(machine, node.orelse)
 
 
+def _may_continue(loop: tree.For | tree.While) -> bool:
+    return any(isinstance(jump, tree.Simple) and jump.kind == "continue" for jump in jumps_of(loop))
+
+
 def _only_peeks(loop: tree.For | tree.While) -> bool:
-    """`for i, batch in enumerate(loader): if i > 1: break` looks at a batch or two."""
+    """Whether the loop soon breaks, like `for i, batch in enumerate(loader): if i > 1: break`."""
     match loop:
         case tree.For(
             target=tree.Collection(items=[tree.Name(id=counter), _]),
@@ -250,7 +252,7 @@ def _with(machine: Machine, node: tree.With) -> Flow | None:
 
 
 def _clauses(machine: Machine, clauses: list[tree.Clause], is_rare: bool) -> list[_Names]:
-    """What each clause that falls through assigns."""
+    """Run `except` or `case` clauses, and return the assignments of those that fall through."""
     outcomes = []
     for clause in clauses:
         guard = Guard(machine.frame, clause, UNKNOWN, True)
@@ -271,8 +273,7 @@ def _try(machine: Machine, node: tree.Try) -> Flow | None:
 
 def _match(machine: Machine, node: tree.Match) -> None:
     machine.eval(node.subject)
-    outcomes = _clauses(machine, node.cases, is_rare=False)
-    machine.scope.merge([{}, *outcomes])
+    machine.scope.merge([{}, *_clauses(machine, node.cases, is_rare=False)])
 
 
 def _function(machine: Machine, node: tree.FunctionDef) -> None:

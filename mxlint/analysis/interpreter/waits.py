@@ -14,7 +14,7 @@ def holds_data(value: Value) -> bool:
 
 
 def is_synced(value: Value) -> bool:
-    """Whether this is computed from something that a sync brought to the host."""
+    """Whether the value is computed from the result of a sync, such as `x.asnumpy()`."""
     return any(isinstance(each, Event) and each.kind == "sync" for each in sources_of([value]))
 
 
@@ -25,12 +25,7 @@ def test_truth(machine: Machine, node: tree.Node) -> Value:
 
 def show(machine: Machine, values: list[Value], node: tree.Node, how: str) -> Value:
     """Turn values into text, which waits for the arrays among them."""
-    arrays = [
-        each
-        for value in values
-        if len(value.options()) == 1
-        for each in value.contents()
-        if holds_data(each)
-    ]
+    certain = (value for value in values if len(value.options()) == 1)
+    arrays = [held for value in certain for held in value.contents() if holds_data(held)]
     synced = [machine.sync(how, node, array) for array in arrays]
     return Unknown(sources_of([*values, *synced]), "builtins")
