@@ -108,7 +108,7 @@ class Discovery:
         root = layout.project_root(folder)
         key = root or layout.top_package(folder) or folder
         if key not in self._scopes:
-            files = set(self._walk(key)) if root or layout.top_package(key) else set()
+            files = set() if layout.is_shared(key) else set(self._walk(key))
             for around in [] if root else layout.surroundings(key):
                 files.update(os.path.join(around, name) for name in layout.listing(around).sources)
             self._scopes[key] = frozenset(files)

@@ -47,6 +47,13 @@ def test_without_a_project_scripts_just_above_count_and_distant_ones_do_not(loos
     assert loose.found("lib/helper.py") == loose.found() == ["lib/helper.py:2 MX901"]
 
 
+def test_without_a_project_scripts_below_count(loose):
+    loose.write({"helper.py": HELPER, "train.py": caller(0, "helper")})
+    assert loose.found("helper.py") == ["helper.py:2 MX901"]
+    loose.write({"tools/x.py": "import sys; sys.path.append('..')\n" + caller("veto", "helper")})
+    assert loose.found("helper.py") == []
+
+
 def test_a_home_folder_under_git_is_no_project(loose, monkeypatch):
     monkeypatch.setenv("HOME", str(loose.root))
     loose.write({".git/HEAD": "", "a/helper.py": HELPER, "b/train.py": caller(0, "a.helper")})
