@@ -10,13 +10,15 @@ from mxlint.analysis.syntax import quoted
 from mxlint.source import tree
 
 Effect: TypeAlias = Literal[
-    "silent",  # the changed program ends with other results
-    "breaks",  # it crashes, or loses a side effect
-    "unseen",  # code that the analysis cannot judge
-    "doubt",  # probably harmless
-    "untried",  # harmless for every input, if one run of this code gives the same results
+    # Obstacles: the change is known to be wrong, so no fix is offered.
+    "silent",  # the changed program gives other results, without an error
+    "breaks",  # the changed program crashes, or loses a side effect
+    # Assumptions: the change may be wrong, so the fix is unsafe.
+    "unseen",  # the analysis cannot follow or judge this code
+    "doubt",  # the code is probably harmless, but no run can prove that for every input
+    "untried",  # the code is harmless for every input if one run of it gives the same results
 ]
-Cure: TypeAlias = Literal[
+Rewrite: TypeAlias = Literal[
     "",
     "namespace",  # nd.op(x) -> F.op(x)
     "broadcast",  # a + b -> F.broadcast_add(a, b)
@@ -33,33 +35,36 @@ Cure: TypeAlias = Literal[
 
 
 class Hazard(NamedTuple):
-    """`text` says what goes wrong; for "unseen", "doubt" and "untried", what a fix has to assume.
-
-    A `cure` is a rewrite of a forward method that removes the hazard.
-    """
+    """Something that may go wrong with a change, and the code that causes it."""
 
     node: tree.Node
     effect: Effect
     text: str
-    cure: Cure = ""
-    operator: str = ""
-    """The symbolic operator that the cure calls, without `F.`; for "size", the new text."""
+    """For an obstacle, what goes wrong. For an assumption, what the fix has to assume."""
+    rewrite: Rewrite = ""
+    """The change to a forward method that removes the hazard, if there is one."""
+    replacement: str = ""
+    """What the rewrite writes: an operator without `F.`, a parameter's name, or a size."""
 
     @property
     def is_obstacle(self) -> bool:
-        return self.effect in ("silent", "breaks") and not self.cure
+        return self.effect in ("silent", "breaks") and not self.rewrite
 
     @property
     def is_assumption(self) -> bool:
-        return self.effect in ("unseen", "doubt", "untried") and not self.cure
+        return self.effect in ("unseen", "doubt", "untried") and not self.rewrite
 
 
 def hazard(
-    place: Event | tree.Node, effect: Effect, text: str, cure: Cure = "", operator: str = ""
+    place: Event | tree.Node,
+    effect: Effect,
+    text: str,
+    rewrite: Rewrite = "",
+    replacement: str = "",
 ) -> Hazard:
     """A hazard whose text starts with the code that causes it."""
     node = place.node if isinstance(place, Event) else place
-    return Hazard(node, effect, f"{quoted(node)} {text}", cure, operator)
+    return Hazard(node, effect, f"{quoted(node)} {text}", rewrite, replacement)
 
 
 def first_obstacle(hazards: Iterable[Hazard]) -> Hazard | None:

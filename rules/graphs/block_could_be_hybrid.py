@@ -48,10 +48,9 @@ def check(program: Program) -> Iterator[Claim]:
 
 
 def _is_one_operator(program: Program, site: tree.Node) -> bool:
-    """Such a block gains only as a part of a larger graph."""
+    """Whether the block is a single operator that would be a graph of its own, and gain nothing."""
     known = conversions(program)
     blocks = known.blocks[site]
-    in_graph = known.is_in_larger_graph(site)
     trace = trace_of(program, blocks[0])
     steps = {e.node for e in trace.events if e.result.each(Array)} if trace else set()
-    return len(steps) == 1 and not in_graph and not blocks[0].children()
+    return len(steps) == 1 and not known.is_in_larger_graph(site) and not blocks[0].children()

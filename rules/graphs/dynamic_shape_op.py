@@ -12,33 +12,7 @@ from mxlint.rule import Violation, note, rule
 
 from ._shared.parts import becomes_graph
 
-_MASKS = ("<", "<=", ">", ">=", "==", "!=")
-
-
-def dynamic_shapes(program: Program) -> Iterator[tuple[Event, Event]]:
-    """The traced operators whose output shape depends on values, each with the `hybridize`."""
-    calls = hybridizations(program)
-    if not calls:
-        return
-    traced = (each for each in program.find("call") if each.frame.forward)
-    operators = (each for each in traced if has_dynamic_shape(each))
-    for event in (*operators, *filter(_masks, program.find("index"))):
-        forward = event.frame.forward
-        block = forward.receiver if forward else None
-        is_traced = isinstance(block, Block) and block in calls and becomes_graph(program, block)
-        if isinstance(block, Block) and is_traced and not _is_imperative_branch(program, event):
-            yield event, calls[block][-1]
-
-
-def _masks(index: Event) -> bool:
-    made = index.args.positional[0].origin if index.args.positional else None
-    return made is not None and made.kind == "operator" and made.name in _MASKS
-
-
-def _is_imperative_branch(program: Program, event: Event) -> bool:
-    """In 1.x, `mx.nd` operators only run on the untraced side of an `F is nd` test."""
-    is_direct = event.kind == "call" and event.receiver is not named(knowledge.F)
-    return is_direct and event.name.startswith("mxnet.nd.") and program.version < (2, 0)
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 @rule("MX107", "dynamic-shape-op")
@@ -61,7 +35,14 @@ def check(program: Program) -> Iterator[Violation]:
     When the selection drops most rows ahead of costly layers, or a loop usually ends early: the
     work saved may outweigh the loss.
     """
-    for event, call in dynamic_shapes(program):
+    calls = hybridizations(program)
+    operators = (e for e in program.find("call") if e.frame.forward and has_dynamic_shape(e))
+    for event in (*operators, *filter(_is_mask_index, program.find("index"))) if calls else ():
+        block = event.frame.forward.receiver if event.frame.forward else None
+        if not isinstance(block, Block) or block not in calls:
+            continue
+        if not becomes_graph(program, block) or _is_imperative_branch(program, event):
+            continue
         name = f"`{event.short_name}`" if event.kind == "call" else "indexing by a mask"
         effect = (
             "the whole graph loses static allocation and runs one operator at a time"
@@ -73,5 +54,16 @@ def check(program: Program) -> Iterator[Violation]:
             f"{name} has no shape until it has run, so {effect}",
             "keep the shape fixed with `where` or a product with the mask, "
             "or move this step out of the hybridized block",
-            [note(call, "the net is hybridized here")],
+            [note(calls[block][-1], "the net is hybridized here")],
         )
+
+
+def _is_mask_index(index: Event) -> bool:
+    made = index.args.positional[0].origin if index.args.positional else None
+    return made is not None and made.kind == "operator" and made.name in _COMPARISONS
+
+
+def _is_imperative_branch(program: Program, event: Event) -> bool:
+    """In 1.x, `mx.nd` operators only run on the untraced side of an `F is nd` test."""
+    is_direct = event.kind == "call" and event.receiver is not named(knowledge.F)
+    return is_direct and event.name.startswith("mxnet.nd.") and program.version < (2, 0)

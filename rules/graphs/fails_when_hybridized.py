@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event, Guard
@@ -24,33 +23,55 @@ from ._shared.parts import trace_of
 from ._shared.running_graphs import graphs_that_run, share_a_switch
 
 
-class Crash(NamedTuple):
-    hazard: Hazard
-    trace: Trace
-    call: Event
-    """The `hybridize` call."""
+@rule("MX110", "fails-when-hybridized", fixable=True, severity=Severity.WRONG)
+def check(program: Program) -> Iterator[Violation]:
+    """A hybridized net's forward does something that cannot be traced, so its first call fails.
 
+    MXNet 1.x traces `hybrid_forward` with symbols. They have no `.shape` and no values, `nd.`
+    operators reject them, they cannot be indexed or changed in place, and `+`, `-`, `*` and `/`
+    do not broadcast them. MXNet 2.0 rejects changes in place and `detach()`. The same code works
+    until `hybridize()` is called, so the error often appears long after it was written.
 
-def crashes(program: Program) -> Iterator[Crash]:
-    """The first failure in each forward method."""
+    ## Remedy
+
+    Use `F.` for `nd.`, the `broadcast_` operators for arrays of unequal shapes, `slice_axis` for
+    indexing, and 0 or -1 in a `reshape` for a size that is copied or inferred. Pass sizes that
+    Python needs to the constructor. The fix does these rewrites where all of them are possible.
+
+    ## When not to apply it
+
+    A block that needs the shapes or values of its arrays has to stay a plain `Block`; hybridize
+    its children. Code under a condition, such as `if F is nd`, is not reported.
+    """
     calls = program.find("method", "hybridize")
     if not all(map(switches_on, calls)):
         return
     seen: set[Trace] = set()
     for call in calls:
-        for graph in (
-            graphs_that_run(program, call.receiver) if isinstance(call.receiver, Block) else ()
-        ):
-            runs = [e for e in entries(program, graph) if order.is_seen_after(e, [call], graph)]
-            if runs and _has_fallback(runs[0]):
+        for block in _traced_blocks(program, call):
+            trace = trace_of(program, block)
+            if trace is None or trace in seen:
                 continue
-            for block in graph.family() if runs else ():
-                trace = trace_of(program, block)
-                if trace and trace not in seen:
-                    seen.add(trace)
-                    found = (e for e in trace.hazards if _fails(program, trace, block, e, call))
-                    if first := min(found, key=lambda each: each.node.start, default=None):
-                        yield Crash(first, trace, call)
+            seen.add(trace)
+            failures = (each for each in trace.hazards if _fails(program, trace, block, each, call))
+            if first := min(failures, key=lambda each: each.node.start, default=None):
+                yield Violation(
+                    call,
+                    f"{first.text}, so the hybridized net fails at its first call",
+                    "express it with `F.` operators, or make this a plain Block",
+                    [note(call, "the net is hybridized here")],
+                    make_traceable(trace),
+                    node=first.node,
+                )
+
+
+def _traced_blocks(program: Program, call: Event) -> Iterator[Block]:
+    """The blocks that run in a graph after this `hybridize`, with no `except` around."""
+    net = call.receiver
+    for graph in graphs_that_run(program, net) if isinstance(net, Block) else ():
+        runs = [run for run in entries(program, graph) if order.is_seen_after(run, [call], graph)]
+        if runs and not _has_fallback(runs[0]):
+            yield from graph.family()
 
 
 def _has_fallback(run: Event) -> bool:
@@ -87,49 +108,13 @@ def _is_fatal(trace: Trace, event: Event) -> bool:
     if not trace.is_symbolic:
         return on_array and event.name == "detach"
     if event.kind in ("attribute", "sync", "method"):
-        return on_array and event.name != "format" and event.name != "print"
+        return on_array and event.name not in ("format", "print")
     if event.kind == "call":
         has_inputs = any(each.each(Array) for each in event.args.all())
-        return (
-            event.name.startswith("mxnet.nd.")
-            and has_inputs
-            and event.receiver is not named(knowledge.F)
-        )
+        is_on_f = event.receiver is named(knowledge.F)
+        return event.name.startswith("mxnet.nd.") and has_inputs and not is_on_f
     if event.kind == "operator":
         return evidently_broadcasts(event)
-    return event.kind == "index" and (is_one_array(event.receiver) or _has_several_axes(event))
-
-
-def _has_several_axes(index: Event) -> bool:
-    return isinstance(getattr(index.node, "index", None), tree.Collection)
-
-
-@rule("MX110", "fails-when-hybridized", fixable=True, severity=Severity.WRONG)
-def check(program: Program) -> Iterator[Violation]:
-    """A hybridized net's forward does something that cannot be traced, so its first call fails.
-
-    MXNet 1.x traces `hybrid_forward` with symbols. They have no `.shape` and no values, `nd.`
-    operators reject them, they cannot be indexed or changed in place, and `+`, `-`, `*` and `/`
-    do not broadcast them. MXNet 2.0 rejects changes in place and `detach()`. The same code works
-    until `hybridize()` is called, so the error often appears long after it was written.
-
-    ## Remedy
-
-    Use `F.` for `nd.`, the `broadcast_` operators for arrays of unequal shapes, `slice_axis` for
-    indexing, and 0 or -1 in a `reshape` for a size that is copied or inferred. Pass sizes that
-    Python needs to the constructor. The fix does these rewrites where all of them are possible.
-
-    ## When not to apply it
-
-    A block that needs the shapes or values of its arrays has to stay a plain `Block`; hybridize
-    its children. Code under a condition, such as `if F is nd`, is not reported.
-    """
-    for found, trace, call in crashes(program):
-        yield Violation(
-            call,
-            f"{found.text}, so the hybridized net fails at its first call",
-            "express it with `F.` operators, or make this a plain Block",
-            [note(call, "the net is hybridized here")],
-            make_traceable(trace),
-            node=found.node,
-        )
+    node = event.node
+    has_several_axes = isinstance(node, tree.Subscript) and isinstance(node.index, tree.Collection)
+    return event.kind == "index" and (is_one_array(event.receiver) or has_several_axes)

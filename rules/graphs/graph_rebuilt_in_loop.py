@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Guard, Loop
@@ -11,7 +9,7 @@ from mxlint.analysis.loops.hoisting import hoisting_hazards
 from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.nets.hot import receiver_of, switches_on
 from mxlint.analysis.nets.uses import entries, unknown_uses
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.values import Block, Const, Unknown, constant
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge.gluon import ADDS_CHILD
@@ -23,25 +21,46 @@ from ._shared.parts import graphs_in
 from ._shared.static_flags import static_shape_hazard
 
 
-class Rebuild(NamedTuple):
-    call: Event
-    cause: Frame
+@rule("MX105", "graph-rebuilt-in-loop", fixable=True)
+def check(program: Program) -> Iterator[Violation]:
+    """`hybridize`, `cast` or `optimize_for` runs at every step.
+
+    Each of these calls throws the net's graph away, so the next run traces and plans it again.
+    That costs more than a run of the net, and more than not hybridizing at all. `cast` also
+    copies every parameter.
+
+    ## Remedy
+
+    Make the call once, before the loop or when the server loads the net. Loading new weights
+    and new input shapes need no new call.
+
+    ## When not to apply it
+
+    When the loop changes the net's layers or the attributes that its forward reads: the graph
+    must then be rebuilt. Calls made once per epoch, or only under a condition, are not reported.
+    """
+    for cause, calls in grouped(_hot_rebuilds(program)).items():
+        fix = hoist_rebuilds(program, cause, calls)
+        advice = "call it once, before the loop"
+        advice = advice_with(fix, advice) if isinstance(cause, Loop) else advice
+        for call in calls:
+            cost = "makes the net build its graph again"
+            if call.name == "cast":
+                cost = "copies all weights and drops any graph"
+            message = f"`{call.name}` {cost} at every step"
+            yield Violation(call, message, advice, [why_hot(cause)], fix)
 
 
-def hot_rebuilds(program: Program) -> list[Rebuild]:
-    """The hot calls that drop the graph, or the weights, of a net that outlives the round."""
-    found = []
+def _hot_rebuilds(program: Program) -> Iterator[tuple[Frame, Event]]:
+    """Each hot call that drops a long-lived net's graph, with the loop that repeats it."""
     for call in program.find("method", "hybridize", "cast", "optimize_for"):
         cause = program.hot(call)
-        if cause and _outlives(call, cause) and not _is_guarded(call, cause):
-            keeps_graph = constant(call.args.keywords.get("clear")) is False
-            if (
-                not keeps_graph
-                and not _is_for_export(program, call, cause)
-                and (call.name != "hybridize" or switches_on(call))
-            ):
-                found.append(Rebuild(call, cause))
-    return found
+        if not cause or not _net_outlives_iteration(call, cause) or _is_guarded(call, cause):
+            continue
+        keeps_graph = constant(call.args.keywords.get("clear")) is False
+        switches_off = call.name == "hybridize" and not switches_on(call)
+        if not (keeps_graph or switches_off or _is_for_export(program, call, cause)):
+            yield cause, call
 
 
 def _is_for_export(program: Program, call: Event, cause: Frame) -> bool:
@@ -49,7 +68,7 @@ def _is_for_export(program: Program, call: Event, cause: Frame) -> bool:
     return any(each.receiver is call.receiver for each in exports)
 
 
-def _outlives(call: Event, cause: Frame) -> bool:
+def _net_outlives_iteration(call: Event, cause: Frame) -> bool:
     net = call.receiver
     if isinstance(net, Block):
         return not net.origin.frame.is_inside(cause) and not net.is_several
@@ -58,21 +77,19 @@ def _outlives(call: Event, cause: Frame) -> bool:
 
 
 def _is_guarded(call: Event, cause: Frame) -> bool:
-    """An option's test comes out the same in every round; any other may not."""
+    """Whether the call is under a test that may differ from one iteration to the next."""
     guards = (frame for frame in call.frame.chain(cause) if isinstance(frame, Guard))
     return any(guard.body and not isinstance(guard.test, Const) for guard in guards)
 
 
 @planner("do it once, before the loop")
-def hoist_rebuilds(plan: Plan, program: Program, rebuilds: list[Rebuild]) -> None:
+def hoist_rebuilds(plan: Plan, program: Program, loop: Frame, calls: list[Event]) -> None:
     """One fix for all of a loop's calls, because their order matters."""
-    loop = rebuilds[0].cause
     if not isinstance(loop, Loop):
         plan.refuse(None, "call it once, where the net is loaded")
-    calls = [each.call for each in rebuilds]
     for call in calls:
         _check_position(plan, program, call, loop)
-    # A `cast` that moves along, in its order, no longer follows the `hybridize`.
+    # Once both are before the loop, a `cast` that precedes the `hybridize` is no obstacle.
     last = max((call.index for call in calls if call.name == "hybridize"), default=0)
     casts = [call.node for call in calls if call.name == "cast" and call.index < last]
     hazards = [each for call in calls for each in _hazards(program, call, loop)]
@@ -105,7 +122,7 @@ def _check_position(plan: Plan, program: Program, call: Event, loop: Loop) -> No
 
 
 def _hazards(program: Program, call: Event, loop: Loop) -> Iterator[Hazard]:
-    """Tracing afresh in each iteration hides a forward that cannot be traced once and for all."""
+    """What may go wrong when the net is traced once, and no longer in every iteration."""
     net = call.receiver
     if call.name == "cast":
         yield hazard(call, "doubt", "is not needed to undo another cast")
@@ -120,39 +137,3 @@ def _hazards(program: Program, call: Event, loop: Loop) -> Iterator[Hazard]:
         yield hazard(call, "doubt", "may come before the net's first run in the loop")
     for graph in graphs_in(program, net):
         yield from graph_hazards(program, graph, loop.index)
-
-
-@rule("MX105", "graph-rebuilt-in-loop", fixable=True)
-def check(program: Program) -> Iterator[Violation]:
-    """`hybridize`, `cast` or `optimize_for` runs at every step.
-
-    Each of these calls throws the net's graph away, so the next run traces and plans it again.
-    That costs more than a run of the net, and more than not hybridizing at all. `cast` also
-    copies every parameter.
-
-    ## Remedy
-
-    Make the call once, before the loop or when the server loads the net. Loading new weights
-    and new input shapes need no new call.
-
-    ## When not to apply it
-
-    When the loop changes the net's layers or the attributes that its forward reads: the graph
-    must then be rebuilt. Calls made once per epoch, or only under a condition, are not reported.
-    """
-    by_cause: dict[Frame, list[Rebuild]] = defaultdict(list)
-    for rebuild in hot_rebuilds(program):
-        by_cause[rebuild.cause].append(rebuild)
-    for cause, rebuilds in by_cause.items():
-        fix = hoist_rebuilds(program, rebuilds)
-        advice = "call it once, before the loop"
-        advice = advice_with(fix, advice) if isinstance(cause, Loop) else advice
-        for call, _ in rebuilds:
-            cost = "copies all weights and drops any graph" if call.name == "cast" else ""
-            yield Violation(
-                call,
-                f"`{call.name}` {cost or 'makes the net build its graph again'} at every step",
-                advice,
-                [why_hot(cause)],
-                fix,
-            )

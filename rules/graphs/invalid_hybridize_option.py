@@ -21,6 +21,35 @@ from mxlint.source import tree
 from ._shared.static_flags import static_shape_hazard
 
 
+@rule("MX108", "invalid-hybridize-option", fixable=True, severity=Severity.WRONG)
+def check(program: Program) -> Iterator[Violation]:
+    """`hybridize` gets an option that crashes it or is silently ignored.
+
+    `static_shape` without `static_alloc` fails at the net's first call, far from its cause. A
+    misspelt option is swallowed by MXNet 1.9 as an option for a backend, so the net stays slow;
+    1.5 and 2.0 fail on it. An option that the target version lacks fails too, and so does
+    `hybridize(True, True)` on 1.x, where the second position is not `static_alloc`.
+
+    ## Remedy
+
+    Pass options by name, spelt right, and `static_alloc=True` with every `static_shape=True`.
+    Both need MXNet 1.3. Where `static_shape` may not suit the net (see MX104), pass only
+    `static_alloc`.
+
+    ## When not to apply it
+
+    With `backend=`, other keywords are options for that backend and are not reported. Options
+    are held against a version only when the settings or the project's requirements name one.
+    """
+    for call in program.find("method", "hybridize"):
+        for mistake in mistakes(program, call):
+            message, advice = _describe(mistake, program.version)
+            if unsound_static_shape(program, call, mistake):
+                advice = "pass `static_alloc=True`, by name and without `static_shape`"
+            fix = mend(program, call, mistake)
+            yield Violation(call, message, advice, fix=fix, node=mistake.argument)
+
+
 class Mistake(NamedTuple):
     kind: Literal["unknown", "too new", "removed", "positional", "shape alone"]
     argument: tree.Argument
@@ -31,11 +60,7 @@ class Mistake(NamedTuple):
 def mistakes(program: Program, call: Event) -> list[Mistake]:
     if not isinstance(call.node, tree.Call):
         return []
-    found = [
-        mistake
-        for argument in call.node.args
-        if (mistake := _keyword_mistake(program, call, argument))
-    ]
+    found = list(filter(None, (_keyword_mistake(program, call, arg) for arg in call.node.args)))
     second = syntax.argument(call.node, 1)
     is_flag = isinstance(constant(call.args.get(1)), bool)
     if second and is_flag and program.version < (2, 0):
@@ -48,8 +73,8 @@ def mistakes(program: Program, call: Event) -> list[Mistake]:
 
 def unsound_static_shape(program: Program, call: Event, mistake: Mistake) -> Hazard | None:
     """Why `static_shape` may not suit the net, if mending the mistake would let it take effect."""
-    is_asked_for = "static_shape" in (*call.args.keywords, mistake.meant)
-    is_asked_for |= mistake.kind == "positional" and len(call.args.positional) > 2
+    is_third_flag = mistake.kind == "positional" and len(call.args.positional) > 2
+    is_asked_for = is_third_flag or "static_shape" in (*call.args.keywords, mistake.meant)
     is_needed = mistake.kind in ("shape alone", "positional") or mistake.meant.startswith("static")
     return static_shape_hazard(program, call.receiver) if is_asked_for and is_needed else None
 
@@ -99,11 +124,8 @@ def mend(plan: Plan, program: Program, event: Event, mistake: Mistake) -> None:
     elif mistake.kind == "unknown":
         _respell(plan, call, argument, mistake.meant)
     else:
-        plan.require(
-            not name.startswith("backend"),
-            None,
-            "without its backend the net would run another graph",
-        )
+        if name.startswith("backend"):
+            plan.refuse(None, "without its backend the net would run another graph")
         plan.title = f"remove `{name}`"
         plan.account_for(side_effects(program, [argument]))
         plan.remove_argument(call, argument)
@@ -145,36 +167,6 @@ def _name_flags(plan: Plan, call: tree.Call, second: tree.Argument) -> None:
     for each, name in zip(flags, ("static_alloc=", "static_shape="), strict=False):
         plan.add(edits.insert(call.module, each.start, name))
     plan.assume(None, "the static flags are meant, in this order")
-
-
-@rule("MX108", "invalid-hybridize-option", fixable=True, severity=Severity.WRONG)
-def check(program: Program) -> Iterator[Violation]:
-    """`hybridize` gets an option that crashes it or is silently ignored.
-
-    `static_shape` without `static_alloc` fails at the net's first call, far from its cause. A
-    misspelt option is swallowed by MXNet 1.9 as an option for a backend, so the net stays slow;
-    1.5 and 2.0 fail on it. An option that the target version lacks fails too, and so does
-    `hybridize(True, True)` on 1.x, where the second position is not `static_alloc`.
-
-    ## Remedy
-
-    Pass options by name, spelt right, and `static_alloc=True` with every `static_shape=True`.
-    Both need MXNet 1.3. Where `static_shape` may not suit the net (see MX104), pass only
-    `static_alloc`.
-
-    ## When not to apply it
-
-    With `backend=`, other keywords are options for that backend and are not reported. Options
-    are held against a version only when the settings or the project's requirements name one.
-    """
-    for call in program.find("method", "hybridize"):
-        if isinstance(call.node, tree.Call):
-            for mistake in mistakes(program, call):
-                message, advice = _describe(mistake, program.version)
-                if unsound_static_shape(program, call, mistake):
-                    advice = "pass `static_alloc=True`, by name and without `static_shape`"
-                fix = mend(program, call, mistake)
-                yield Violation(call, message, advice, fix=fix, node=mistake.argument)
 
 
 def _describe(mistake: Mistake, version: tuple[int, int]) -> tuple[str, str]:

@@ -29,104 +29,7 @@ from ._shared.gradient_uses import higher_order_gradients
 from ._shared.reuse import is_all_seen, is_repeated, outer_runs
 from ._shared.static_flags import choose_flags, static_alloc_hazard
 
-
-def calls_with_flags(program: Program, call: Event) -> list[Event]:
-    """The calls that give the same net `static_alloc` on every path through this one."""
-    net = call.receiver
-    others = hybridizations(program).get(net, []) if isinstance(net, Block) else []
-    flagged = (each for each in others if "static_alloc" in each.args.keywords)
-    return [each for each in flagged if call.frame.is_inside(each.frame)]
-
-
-def is_never_reused(program: Program, call: Event) -> bool:
-    """Whether the graph is only exported, runs a few times, or is replaced before it runs."""
-    net = call.receiver
-    if not isinstance(net, Block):
-        return _is_only_exported(program, call) or _unknown_net_runs_seldom(program, call)
-    runs = [each for each in outer_runs(program, net) if order.may_follow(each, [call])]
-    for later in calls_with_flags(program, call):
-        if later.index > call.index and not any(run.index < later.index for run in runs):
-            return True
-    if _is_only_exported(program, call) and not calls_with_flags(program, call):
-        # Other nets may share its layers, and have graphs of their own.
-        runs = [each for each in runs if each.receiver in holders(program, net)]
-        runs = [each for each in runs if each.frame.root is call.frame.root or each.frame.loops]
-    if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
-        return True  # it only composes symbols
-    if any(is_repeated(program, run.frame, call.frame) for run in runs):
-        return False
-    is_served = any(run.frame.root is not call.frame.root for run in runs)
-    since = call.index if runs and not call.frame.activation.is_assumed else 0
-    return is_all_seen(program, net, since) or (not is_served and _is_only_exported(program, call))
-
-
-def _unknown_net_runs_seldom(program: Program, call: Event) -> bool:
-    """For a net that other code makes, and that only this function's variable holds."""
-    definitions = paths.definitions_reaching(receiver_of(call))
-    if not definitions or not all(isinstance(each, tree.Name) for each in definitions):
-        return False
-    for use in (use for each in definitions for use in uses_of(program, each)):
-        if use.kind in ("unknown", "argument", "child"):
-            return False
-        is_run = use.kind == "call" or (use.kind == "method" and use.name not in NEVER_RUN_NET)
-        moments = order.moments(program, use.site) if is_run else []
-        if any(is_repeated(program, frame, call.frame) for frame, _ in moments):
-            return False
-    return True
-
-
-def _is_only_exported(program: Program, call: Event) -> bool:
-    net = variable_of(receiver_of(call))
-    for export in program.find("method", "export"):
-        is_near = export.frame.activation is call.frame.activation and export.index > call.index
-        if is_near and variable_of(receiver_of(export)) == net:
-            between = program.events[call.index : call.frame.activation.end]
-            return not any(
-                is_net_run(e) and e.frame.loops[len(call.frame.loops) :] for e in between
-            )
-    return False
-
-
 _STATIC_ALLOC_SUITS = "takes no higher-order gradients, and leaves no BatchNorm out of the loss"
-
-
-def flags_to_add(program: Program, call: Event) -> list[str]:
-    """For a call that has none. `static_alloc` alone suits any net of a model zoo."""
-    nets = _nets_of(program, call)
-    flags = choose_flags(program, nets)
-    is_known = all(isinstance(e, Block) and not _is_unprobed_zoo_net(program, e) for e in nets)
-    return flags if flags and is_known else ["static_alloc=True"]
-
-
-def _nets_of(program: Program, call: Event) -> list[Value]:
-    """The call runs for every net that reaches it."""
-    held = program.values_of(receiver_of(call))
-    return [each for each in held if not isinstance(each, Const)] or [call.receiver]
-
-
-def _is_unprobed_zoo_net(program: Program, net: Block) -> bool:
-    outside = outsiders(program, net)
-    return bool(outside) and all(map(is_from_zoo, outside))
-
-
-@planner("add the static flags")
-def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
-    assert isinstance(call.node, tree.Call)
-    nets = _nets_of(program, call)
-    hooks = attributes_named(program, "register_op_hook")
-    for node in (*(e.node for net in nets for e in higher_order_gradients(program, net)), *hooks):
-        plan.refuse(node, f"{quoted(node)} does not work with static allocation")
-    blocks = [each for each in nets if isinstance(each, Block)]
-    # The net already runs as a graph, so code that is out of sight can spoil little.
-    unseen = [e for net in blocks for e in unknown_uses(program, net)]
-    if len(blocks) < len(nets) or any(each.effect != "untried" for each in unseen):
-        plan.assume(call.node, f"the code that mxlint cannot follow {_STATIC_ALLOC_SUITS}")
-    hazards = [each for each in unseen if each.effect == "untried"]
-    hazards += filter(None, (static_alloc_hazard(program, net) for net in blocks))
-    to_prove = [each for each in blocks if not _is_unprobed_zoo_net(program, each)]
-    rest_on(plan, program, to_prove, hazards, "computes the same with static memory")
-    flags = flags_to_add(program, call)
-    plan.add_either(*(edits.add_arguments(call.node, each) for each in (flags, flags[:1])))
 
 
 @rule("MX104", "missing-static-alloc", fixable=True, severity=Severity.SMALL)
@@ -162,7 +65,8 @@ def check(program: Program) -> Iterator[Claim]:
     for call in program.find("method", "hybridize"):
         if not (isinstance(call.node, tree.Call) and _is_bare(call, call.node)):
             continue
-        if is_never_reused(program, call) or _is_small(call.receiver):
+        # MXNet's own losses are a few operators, with next to no memory to plan.
+        if is_never_reused(program, call) or is_stock_loss(call.receiver):
             continue
         undone = [each for each in calls_with_flags(program, call) if each.index < call.index]
         fix = add_static_flags(program, call)
@@ -175,6 +79,101 @@ def check(program: Program) -> Iterator[Claim]:
         )
 
 
+def calls_with_flags(program: Program, call: Event) -> list[Event]:
+    """The calls that give the same net `static_alloc` on every path through this one."""
+    net = call.receiver
+    others = hybridizations(program).get(net, []) if isinstance(net, Block) else []
+    flagged = (each for each in others if "static_alloc" in each.args.keywords)
+    return [each for each in flagged if call.frame.is_inside(each.frame)]
+
+
+def is_never_reused(program: Program, call: Event) -> bool:
+    """Whether the graph is only exported, runs a few times, or is replaced before it runs."""
+    net = call.receiver
+    if not isinstance(net, Block):
+        return _is_only_exported(program, call) or _unknown_net_runs_seldom(program, call)
+    runs = [each for each in outer_runs(program, net) if order.may_follow(each, [call])]
+    for later in calls_with_flags(program, call):
+        if later.index > call.index and not any(run.index < later.index for run in runs):
+            return True
+    if _is_only_exported(program, call) and not calls_with_flags(program, call):
+        # Other nets may share its layers, and have graphs of their own.
+        runs = [each for each in runs if each.receiver in holders(program, net)]
+        runs = [each for each in runs if each.frame.root is call.frame.root or each.frame.loops]
+    if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
+        return True  # it only composes symbols
+    if any(is_repeated(program, run.frame, call.frame) for run in runs):
+        return False
+    is_served = any(run.frame.root is not call.frame.root for run in runs)
+    since = call.index if runs and not call.frame.activation.is_assumed else 0
+    return is_all_seen(program, net, since) or (not is_served and _is_only_exported(program, call))
+
+
+def _unknown_net_runs_seldom(program: Program, call: Event) -> bool:
+    """Whether a net that unseen code makes stays in one variable, and runs only a few times."""
+    definitions = paths.definitions_reaching(receiver_of(call))
+    if not definitions or not all(isinstance(each, tree.Name) for each in definitions):
+        return False
+    for use in (use for each in definitions for use in uses_of(program, each)):
+        if use.kind in ("unknown", "argument", "child"):
+            return False
+        is_run = use.kind == "call" or (use.kind == "method" and use.name not in NEVER_RUN_NET)
+        moments = order.moments(program, use.site) if is_run else []
+        if any(is_repeated(program, frame, call.frame) for frame, _ in moments):
+            return False
+    return True
+
+
+def _is_only_exported(program: Program, call: Event) -> bool:
+    net = variable_of(receiver_of(call))
+    for export in program.find("method", "export"):
+        is_near = export.frame.activation is call.frame.activation and export.index > call.index
+        if is_near and variable_of(receiver_of(export)) == net:
+            between = program.events[call.index : call.frame.activation.end]
+            depth = len(call.frame.loops)
+            return not any(is_net_run(run) and len(run.frame.loops) > depth for run in between)
+    return False
+
+
+def flags_to_add(program: Program, call: Event) -> list[str]:
+    """The flags for a bare `hybridize()`. An unknown or unprobed net gets only `static_alloc`."""
+    nets = _nets_of(program, call)
+    flags = choose_flags(program, nets)
+    is_known = all(isinstance(e, Block) and not _is_unprobed_zoo_net(program, e) for e in nets)
+    return flags if flags and is_known else ["static_alloc=True"]
+
+
+def _nets_of(program: Program, call: Event) -> list[Value]:
+    """Every net that this `hybridize` call may be made on."""
+    held = program.values_of(receiver_of(call))
+    return [each for each in held if not isinstance(each, Const)] or [call.receiver]
+
+
+def _is_unprobed_zoo_net(program: Program, net: Block) -> bool:
+    outside = outsiders(program, net)
+    return bool(outside) and all(map(is_from_zoo, outside))
+
+
+@planner("add the static flags")
+def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
+    assert isinstance(call.node, tree.Call)
+    nets = _nets_of(program, call)
+    hooks = attributes_named(program, "register_op_hook")
+    for node in (*(e.node for net in nets for e in higher_order_gradients(program, net)), *hooks):
+        plan.refuse(node, f"{quoted(node)} does not work with static allocation")
+    blocks = [each for each in nets if isinstance(each, Block)]
+    # The net already runs as a graph, so code that is out of sight can spoil little.
+    unseen = [e for net in blocks for e in unknown_uses(program, net)]
+    if len(blocks) < len(nets) or any(each.effect != "untried" for each in unseen):
+        plan.assume(call.node, f"the code that mxlint cannot follow {_STATIC_ALLOC_SUITS}")
+    hazards = [each for each in unseen if each.effect == "untried"]
+    hazards += filter(None, (static_alloc_hazard(program, net) for net in blocks))
+    to_prove = [each for each in blocks if not _is_unprobed_zoo_net(program, each)]
+    rest_on(plan, program, to_prove, hazards, "computes the same with static memory")
+    flags = flags_to_add(program, call)
+    plan.add_either(*(edits.add_arguments(call.node, each) for each in (flags, flags[:1])))
+
+
 def _is_bare(call: Event, written: tree.Call) -> bool:
     net, caller = call.receiver, call.frame.activation.function
     is_ours = isinstance(net, Block) or (
@@ -185,8 +184,3 @@ def _is_bare(call: Event, written: tree.Call) -> bool:
     in_block = isinstance(call.frame.activation.receiver, Block)
     is_override = caller is not None and caller.name == "hybridize" and in_block
     return is_ours and only_switches and switches_on(call) and not has_options and not is_override
-
-
-def _is_small(net: Value) -> bool:
-    """MXNet's own losses are a few operators, with next to no memory to plan."""
-    return is_stock_loss(net)

@@ -8,7 +8,7 @@ from mxlint.analysis.flow.order import unknown_timing
 from mxlint.analysis.nets.hot import switches_on
 from mxlint.analysis.nets.structure import parents
 from mxlint.analysis.nets.uses import net_uses
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block
 from mxlint.findings import Severity
 from mxlint.rule import Claim, Veto, Violation, note, rule
@@ -16,7 +16,39 @@ from mxlint.rule import Claim, Veto, Violation, note, rule
 from ._shared.parts import becomes_graph
 
 
-@once_per_program
+@rule("MX106", "one-shot-hybridize", default=False, severity=Severity.SMALL)
+def check(program: Program) -> Iterator[Claim]:
+    """A script hybridizes a net and then runs it only once.
+
+    The first call after `hybridize()` traces the net and builds its graph. Only later calls gain
+    from that, so a script that makes one prediction and ends is slower for it.
+
+    The rule is opt-in: the loss is paid once, and is small beside the time that importing MXNet
+    and loading the weights take.
+
+    ## Remedy
+
+    Remove the `hybridize()` call. If the script is started again for each input, it gains far
+    more from looping over the inputs in one process, and the call should then stay.
+
+    ## When not to apply it
+
+    When the graph is wanted for itself: to export, draw or time it, or to check that the net can
+    be hybridized. Scripts that export or time, notebooks and imported modules are not reported.
+    """
+    one_shots = one_shot_hybridizations(program)
+    for call in program.find("method", "hybridize"):
+        if call in one_shots:
+            yield Violation(
+                call,
+                "the net runs only once, so building its graph costs time and never repays it",
+                "remove this call",
+                [note(one_shots[call], "this is its only run")],
+            )
+        elif call.node.module is not program.entry:
+            yield Veto(call)
+
+
 def one_shot_hybridizations(program: Program) -> dict[Event, Event]:
     """Each `hybridize` in a script that then runs the net just once, with that run."""
     entry = program.entry
@@ -53,36 +85,3 @@ def _only_run(program: Program, net: Block) -> Event | None:
     if run.frame.loops or run.frame.in_data or is_symbolic or unknown_timing(program, run.node):
         return None
     return run
-
-
-@rule("MX106", "one-shot-hybridize", default=False, severity=Severity.SMALL)
-def check(program: Program) -> Iterator[Claim]:
-    """A script hybridizes a net and then runs it only once.
-
-    The first call after `hybridize()` traces the net and builds its graph. Only later calls gain
-    from that, so a script that makes one prediction and ends is slower for it.
-
-    The rule is opt-in: the loss is paid once, and is small beside the time that importing MXNet
-    and loading the weights take.
-
-    ## Remedy
-
-    Remove the `hybridize()` call. If the script is started again for each input, it gains far
-    more from looping over the inputs in one process, and the call should then stay.
-
-    ## When not to apply it
-
-    When the graph is wanted for itself: to export, draw or time it, or to check that the net can
-    be hybridized. Scripts that export or time, notebooks and imported modules are not reported.
-    """
-    one_shots = one_shot_hybridizations(program)
-    for call in program.find("method", "hybridize"):
-        if call in one_shots:
-            yield Violation(
-                call,
-                "the net runs only once, so building its graph costs time and never repays it",
-                "remove this call",
-                [note(one_shots[call], "this is its only run")],
-            )
-        elif call.node.module is not program.entry:
-            yield Veto(call)

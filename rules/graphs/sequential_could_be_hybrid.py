@@ -12,23 +12,6 @@ from ._shared.parts import conversions, is_lone_layer
 from ._shared.plain_blocks import judge
 
 
-def is_only_a_list(program: Program, blocks: list[Block]) -> bool:
-    """Whether containers' layers are only ever taken out and used one by one."""
-    used = [event for block in blocks for event in events_on(program, block)]
-    runs = [event for event in used if event.kind == "run" or event.name == "unroll"]
-    is_called = any(
-        e.receiver in blocks or getattr(e.receiver, "part_of", None) in blocks for e in runs
-    )
-    own = (
-        e
-        for block in blocks
-        for e in net_uses(program, block)
-        if block in (program.values_of(e.use.node) or [block])
-    )
-    is_indexed = any(each.use.kind in ("index", "iterate") for each in own)
-    return not is_called and (bool(runs) or is_indexed)
-
-
 @rule("MX103", "sequential-could-be-hybrid", fixable=True)
 def check(program: Program) -> Iterator[Claim]:
     """An `nn.Sequential` holds only hybrid layers.
@@ -51,23 +34,36 @@ def check(program: Program) -> Iterator[Claim]:
     """
     known = conversions(program)
     for site in known.blocks:
-        if isinstance(site, tree.Call):
-            holds_class = any(isinstance(each, tree.ClassDef) for each in known.needed_by(site))
-            if known.blocker(site) or not (holds_class or _gains_nothing(program, site)):
-                yield from judge(
-                    program,
-                    site,
-                    "this `Sequential` calls its hybrid layers one by one from Python",
-                    "use `HybridSequential`, and hybridize the net",
-                )
+        if not isinstance(site, tree.Call):
+            continue
+        holds_class = any(isinstance(each, tree.ClassDef) for each in known.needed_by(site))
+        if known.blocker(site) or not (holds_class or _gains_nothing(program, site)):
+            message = "this `Sequential` calls its hybrid layers one by one from Python"
+            advice = "use `HybridSequential`, and hybridize the net"
+            yield from judge(program, site, message, advice)
+
+
+def _is_only_a_list(program: Program, containers: list[Block]) -> bool:
+    """Whether the containers' layers are only ever taken out and used one by one."""
+    events = (event for block in containers for event in events_on(program, block))
+    called = [event.receiver for event in events if event.kind == "run" or event.name == "unroll"]
+    if called:
+        wholes = [each.part_of for each in called if isinstance(each, Block)]
+        return set(containers).isdisjoint([*called, *wholes])
+    for block in containers:
+        for _, _, use in net_uses(program, block):
+            is_own = block in (program.values_of(use.node) or [block])
+            if is_own and use.kind in ("index", "iterate"):
+                return True
+    return False
 
 
 def _gains_nothing(program: Program, site: tree.Node) -> bool:
-    """A lone layer gains only in a larger graph. A list is converted with its owner, by MX102."""
+    """Whether the container is only a list (MX102 converts those), or one layer by itself."""
     known = conversions(program)
     blocks = known.blocks[site]
     in_graph = known.is_in_larger_graph(site)
-    return is_only_a_list(program, blocks) or (not in_graph and all(map(_is_one_layer, blocks)))
+    return _is_only_a_list(program, blocks) or (not in_graph and all(map(_is_one_layer, blocks)))
 
 
 def _is_one_layer(container: Block) -> bool:

@@ -55,14 +55,12 @@ def check(program: Program) -> Iterator[Claim]:
         block = net.block
         # A nameless piece of a library's net may be a single layer.
         is_unclear = not net.binding if block.part_of else block.is_hybrid is None
-        if (
-            is_unclear
-            or may_be_hybridized(program, block)
-            or conversions(program).can_convert(block)
-        ):
+        if is_unclear or may_be_hybridized(program, block):
             continue
+        if conversions(program).can_convert(block):
+            continue  # MX102 or MX103 reports it
         graphs = [
-            each for each in graphs_in(program, block) if not may_be_hybridized(program, each)
+            part for part in graphs_in(program, block) if not may_be_hybridized(program, part)
         ]
         if all(map(is_lone_layer, graphs)) or _only_wraps_graphs(program, block):
             continue
@@ -95,7 +93,7 @@ def _must_stay_imperative(program: Program, net: HotNet) -> bool:
 
 
 def _only_decodes(net: HotNet) -> bool:
-    """A block without weights that reads another net's output is a small part of the step."""
+    """Whether the block has no weights and reads another net's output, so it costs little."""
     is_fed = any(comes_from_net(each, net.block) for each in net.run.args.all())
     return is_fed and is_weightless(net.block)
 

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
@@ -24,128 +23,12 @@ from mxlint.rule import Claim, Violation, note, rule
 from mxlint.source import tree
 
 from ._shared import usage
-from ._shared.parts import trace_of
+from ._shared.parts import traces_in
 from ._shared.running_graphs import graphs_that_run, share_a_switch
 from ._shared.state import state_changes
 
-
-class Frozen(NamedTuple):
-    hazard: Hazard
-    call: Event
-    """The `hybridize` call."""
-    evidence: Event | tree.Node | None = None
-    """The later run or assignment that the graph ignores."""
-
-
-def frozen(program: Program) -> Iterator[Frozen]:
-    seen: set[Block] = set()
-    for call in program.find("method", "hybridize"):
-        if isinstance(call.receiver, Block) and switches_on(call):
-            yield from _kept_by_wrappers(program, call, call.receiver)
-            for graph in graphs_that_run(program, call.receiver):
-                if graph not in seen:
-                    seen.add(graph)
-                    yield from _in_graph(program, graph, call)
-
-
-def _kept_by_wrappers(program: Program, call: Event, net: Block) -> Iterator[Frozen]:
-    """An overridden `forward` runs on every call, but the graph below it reads its notes once."""
-    for block in net.family():
-        traced = block.cls.find("hybrid_forward") if block.cls else None
-        trace = traces(program).get(traced.node) if isinstance(traced, Function) else None
-        runs = [each for each in entries(program, block) if may_follow(each, [call])]
-        is_repeated = any(each.frame.loops for each in runs) or len(runs) > 1
-        if trace is None or not is_repeated or _is_traced_again(program, block, runs):
-            continue
-        for store in program.done_to(block):
-            wrapper = store.frame.forward
-            is_noted = store.kind == "store" and wrapper and wrapper.function is not traced
-            if is_noted and _may_differ_by_input(store, runs):
-                for read in trace.outer_reads:
-                    if syntax.last_name(read) == store.name:
-                        found = hazard(read, "silent", "keeps its first value in a graph")
-                        yield Frozen(found, call, store)
-
-
-def _may_differ_by_input(store: Event, runs: list[Event]) -> bool:
-    made = store.args.positional[0].origin
-    is_of_input = made is not None and made.kind == "attribute" and made.name == "shape"
-    inputs = (each for run in runs for each in run.args.positional)
-    return is_of_input and any(isinstance(e, Loop) for e in sources_of(inputs))
-
-
-def _in_graph(program: Program, graph: Block, call: Event) -> Iterator[Frozen]:
-    runs = [run for run in entries(program, graph) if may_follow(run, [call])]
-    is_retraced = _is_traced_again(program, graph, runs)
-    for read, change, is_certain in () if is_retraced else state_changes(program, graph, runs):
-        # A device that changes moves the numbers, and leaves them as they are.
-        is_device = getattr(parent_of(read), "keyword", None) in DEVICE_KEYWORDS
-        if is_certain and not is_device and not _may_assign_a_child(program, change):
-            yield Frozen(hazard(read, "silent", "keeps its first value in a graph"), call, change)
-    for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in graph.family())):
-        mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
-        for found in trace.hazards:
-            if found.effect != "silent" or _stops_gradients(trace, found):
-                continue
-            if share_a_switch(program, call, graph, found):
-                continue
-            if found.node in mode_tests and trace.is_symbolic:
-                if not is_retraced and (switch := usage.mode_switch(runs)):
-                    yield Frozen(found, call, switch)
-            elif trace.is_symbolic or not _is_size(found):
-                yield Frozen(found, call)
-            elif _is_batch_size(found) and (run := next(filter(_has_ragged_batches, runs), None)):
-                yield Frozen(found, call, run)
-
-
-def _may_assign_a_child(program: Program, change: tree.Node) -> bool:
-    """Assigning a block drops the graph, and what MXNet made may be one."""
-    return any(
-        isinstance(each, Block) or getattr(each, "library", "") in knowledge.LIBRARIES
-        for each in program.values_of(change)
-    )
-
-
-def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
-    """Whether the program drops the graph between runs, as authors who know of freezing do."""
-    on, above = _drops(program)
-    related = (event for block in (None, *graph.family()) for event in on.get(block, ()))
-    return any(may_follow(event, runs) for event in (*related, *above.get(graph, ())))
-
-
+_FROZEN = "keeps its first value in a graph"
 _Drops = dict[Block | None, list[Event]]
-
-
-@once_per_program
-def _drops(program: Program) -> tuple[_Drops, _Drops]:
-    """The calls that drop graphs: by their block (None if unknown), and by each block below it."""
-    calls = program.find("method", "hybridize", "_clear_cached_op")
-    on = [(each.receiver if isinstance(each.receiver, Block) else None, each) for each in calls]
-    return grouped(on), grouped((e, call) for block, call in on if block for e in block.family())
-
-
-def _stops_gradients(trace: Trace, found: Hazard) -> bool:
-    """An ignored `autograd.pause()` does no harm beside the graph's own way to say it."""
-    is_pause = syntax.last_name(found.node) == "pause"
-    return is_pause and not trace.names.isdisjoint(("stop_gradient", "BlockGrad"))
-
-
-def _is_size(found: Hazard) -> bool:
-    return syntax.last_name(found.node) in SIZE_READS
-
-
-def _is_batch_size(found: Hazard) -> bool:
-    outer = parent_of(found.node)
-    is_first = isinstance(outer, tree.Subscript) and integer_of(outer.index) == 0
-    return is_first or syntax.last_name(found.node) == "len"
-
-
-def _has_ragged_batches(run: Event) -> bool:
-    """Whether it is fed by a loader that keeps its last, smaller batch."""
-    loops = (each for each in sources_of(run.args.all()) if isinstance(each, Loop))
-    loaders = (each for loop in loops for each in feeders(loop) if each.kind == "loader")
-    choices = (each.origin.args.get(4, "last_batch") for each in loaders)
-    return any(each is None or constant(each) == "keep" for each in choices)
 
 
 @rule("MX109", "untraceable-forward", severity=Severity.WRONG)
@@ -169,14 +52,113 @@ def check(program: Program) -> Iterator[Claim]:
     A value that changes rarely, such as once an epoch, may stay if `hybridize()` is called again
     after each change. Such programs are not reported, nor is code under `if F is nd`.
     """
-    for found in frozen(program):
-        notes = [note(found.call, "the net is hybridized here")]
-        if found.evidence:
-            notes.append(note(found.evidence, "the graph does not follow this"))
-        yield Violation(
-            found.call,
-            f"{found.hazard.text}, so the hybridized net computes something else",
-            "express it with operators, or pass the value in as an array",
-            notes,
-            node=found.hazard.node,
-        )
+    seen: set[Block] = set()
+    for call in program.find("method", "hybridize"):
+        if isinstance(call.receiver, Block) and switches_on(call):
+            yield from _set_by_forward_override(program, call, call.receiver)
+            for graph in graphs_that_run(program, call.receiver):
+                if graph not in seen:
+                    seen.add(graph)
+                    yield from _frozen_in_graph(program, graph, call)
+
+
+def _violation(found: Hazard, call: Event, ignored: Event | tree.Node | None = None) -> Violation:
+    """`ignored` is the later run or assignment that the graph does not follow."""
+    notes = [note(call, "the net is hybridized here")]
+    if ignored:
+        notes.append(note(ignored, "the graph does not follow this"))
+    message = f"{found.text}, so the hybridized net computes something else"
+    advice = "express it with operators, or pass the value in as an array"
+    return Violation(call, message, advice, notes, node=found.node)
+
+
+def _set_by_forward_override(program: Program, call: Event, net: Block) -> Iterator[Violation]:
+    """Attributes that an overridden `forward` sets on each call, and the graph reads once."""
+    for block in net.family():
+        traced = block.cls.find("hybrid_forward") if block.cls else None
+        trace = traces(program).get(traced.node) if isinstance(traced, Function) else None
+        runs = [each for each in entries(program, block) if may_follow(each, [call])]
+        is_repeated = any(each.frame.loops for each in runs) or len(runs) > 1
+        if trace is None or not is_repeated or _is_traced_again(program, block, runs):
+            continue
+        for store in program.done_to(block):
+            wrapper = store.frame.forward
+            is_noted = store.kind == "store" and wrapper and wrapper.function is not traced
+            if is_noted and _may_differ_by_input(store, runs):
+                for read in trace.outer_reads:
+                    if syntax.last_name(read) == store.name:
+                        yield _violation(hazard(read, "silent", _FROZEN), call, store)
+
+
+def _may_differ_by_input(store: Event, runs: list[Event]) -> bool:
+    made = store.args.positional[0].origin
+    is_of_input = made is not None and made.kind == "attribute" and made.name == "shape"
+    inputs = (each for run in runs for each in run.args.positional)
+    return is_of_input and any(isinstance(e, Loop) for e in sources_of(inputs))
+
+
+def _frozen_in_graph(program: Program, graph: Block, call: Event) -> Iterator[Violation]:
+    runs = [run for run in entries(program, graph) if may_follow(run, [call])]
+    is_retraced = _is_traced_again(program, graph, runs)
+    for read, change, is_certain in () if is_retraced else state_changes(program, graph, runs):
+        # A frozen device changes where the results are, but not their values.
+        is_device = getattr(parent_of(read), "keyword", None) in DEVICE_KEYWORDS
+        if is_certain and not is_device and not _may_assign_a_child(program, change):
+            yield _violation(hazard(read, "silent", _FROZEN), call, change)
+    for trace in traces_in(program, graph):
+        mode_tests = {event.node for event in trace.events if event.name in MODE_TESTS}
+        for found in trace.hazards:
+            if found.effect != "silent" or _stops_gradients(trace, found):
+                continue
+            if share_a_switch(program, call, graph, found):
+                continue
+            if found.node in mode_tests and trace.is_symbolic:
+                if not is_retraced and (switch := usage.mode_switch(runs)):
+                    yield _violation(found, call, switch)
+            elif trace.is_symbolic or syntax.last_name(found.node) not in SIZE_READS:
+                yield _violation(found, call)
+            elif _is_batch_size(found) and (run := next(filter(_has_ragged_batches, runs), None)):
+                yield _violation(found, call, run)
+
+
+def _may_assign_a_child(program: Program, change: tree.Node) -> bool:
+    """Whether the assigned value may be a block. Assigning one makes Gluon trace again."""
+    return any(
+        isinstance(each, Block) or getattr(each, "library", "") in knowledge.LIBRARIES
+        for each in program.values_of(change)
+    )
+
+
+def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
+    """Whether the program drops the graph between runs, so that it is traced again."""
+    on, above = _drops(program)
+    related = (event for block in (None, *graph.family()) for event in on.get(block, ()))
+    return any(may_follow(event, runs) for event in (*related, *above.get(graph, ())))
+
+
+@once_per_program
+def _drops(program: Program) -> tuple[_Drops, _Drops]:
+    """The calls that drop graphs: by their block (None if unknown), and by each block below it."""
+    calls = program.find("method", "hybridize", "_clear_cached_op")
+    on = [(each.receiver if isinstance(each.receiver, Block) else None, each) for each in calls]
+    return grouped(on), grouped((e, call) for block, call in on if block for e in block.family())
+
+
+def _stops_gradients(trace: Trace, found: Hazard) -> bool:
+    """Whether the hazard is an `autograd.pause()` in a method that also uses `stop_gradient`."""
+    is_pause = syntax.last_name(found.node) == "pause"
+    return is_pause and not trace.names.isdisjoint(("stop_gradient", "BlockGrad"))
+
+
+def _is_batch_size(found: Hazard) -> bool:
+    outer = parent_of(found.node)
+    is_first = isinstance(outer, tree.Subscript) and integer_of(outer.index) == 0
+    return is_first or syntax.last_name(found.node) == "len"
+
+
+def _has_ragged_batches(run: Event) -> bool:
+    """Whether it is fed by a loader that keeps its last, smaller batch."""
+    loops = (each for each in sources_of(run.args.all()) if isinstance(each, Loop))
+    loaders = (each for loop in loops for each in feeders(loop) if each.kind == "loader")
+    choices = (each.origin.args.get(4, "last_batch") for each in loaders)
+    return any(each is None or constant(each) == "keep" for each in choices)

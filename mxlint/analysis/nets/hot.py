@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -37,33 +36,26 @@ def switches_on(call: Event) -> bool:
 @once_per_program
 def hybridizations(program: Program) -> dict[Block, list[Event]]:
     """For each block that any path hybridizes, itself or through a parent: those calls."""
-    found = defaultdict(list)
-    for call in program.find("method", "hybridize", "optimize_for"):
-        if isinstance(call.receiver, Block) and switches_on(call):
-            for block in call.receiver.family():
-                found[block].append(call)
-    return dict(found)
+    calls = filter(switches_on, program.find("method", "hybridize", "optimize_for"))
+    nets = ((call.receiver, call) for call in calls if isinstance(call.receiver, Block))
+    return grouped((block, call) for net, call in nets for block in net.family())
 
 
 def may_be_hybridized(program: Program, block: Block) -> bool:
     """Whether the program hybridizes this block, or might where the analysis cannot see it."""
-    if (
-        block in hybridizations(program)
-        or block.escape
-        or block.api.startswith(knowledge.SYMBOL_BLOCK)
-    ):
+    if block in hybridizations(program) or block.escape:
         return True
-    if block.cls and block.cls.find("hybridize"):
+    if block.api.startswith(knowledge.SYMBOL_BLOCK) or (block.cls and block.cls.find("hybridize")):
         return True
     if block.part_of and may_be_hybridized(program, block.part_of):
         return True
     if any(event.called == "export" for event in program.done_to(block)):
         return True
-    unknown = (e for e in program.find("method", "hybridize") if isinstance(e.receiver, Unknown))
+    calls = program.find("method", "hybridize")
+    receivers = [receiver_of(call) for call in calls if isinstance(call.receiver, Unknown)]
+    targets = (assigned.node for assigned in assignments(program).get(block, ()))
     return any(
-        _may_be_same_place(program, receiver_of(call), assigned.node)
-        for call in unknown
-        for assigned in assignments(program).get(block, ())
+        _may_be_same_place(program, read, target) for target in targets for read in receivers
     )
 
 
@@ -80,14 +72,14 @@ def _may_be_same_place(program: Program, read: tree.Node, target: tree.Node) -> 
 
 
 def _may_be_same_object(program: Program, read: tree.Node, holder: tree.Node) -> bool:
-    """An unknown call can give back only an object that unseen code has got hold of."""
+    """Whether two expressions may give one object. A library returns only what it was given."""
     known = program.values_of(holder)
-    is_out = any(isinstance(e, Unknown) or (isinstance(e, Object) and e.escape) for e in known)
-    return any(
-        each in known
-        or (isinstance(each, Unknown) and (is_out or not _is_from_call(program, read)))
-        for each in program.values_of(read)
-    )
+    has_escaped = any(isinstance(e, Unknown) or (isinstance(e, Object) and e.escape) for e in known)
+    values = program.values_of(read)
+    is_unknown = any(isinstance(value, Unknown) for value in values)
+    if is_unknown and (has_escaped or not _is_from_call(program, read)):
+        return True
+    return not set(known).isdisjoint(values)
 
 
 def _is_from_call(program: Program, read: tree.Node) -> bool:
@@ -105,11 +97,6 @@ def receiver_of(call: Event) -> tree.Node:
     return call.node
 
 
-def _is_made_by_parent(program: Program, block: Block) -> bool:
-    maker = block.origin.frame.activation.receiver
-    return maker in parents(program).get(block, ())
-
-
 @once_per_program
 def hot_nets(program: Program) -> list[HotNet]:
     """The top-level nets that are built once and then run hot, hybridized or not."""
@@ -117,7 +104,7 @@ def hot_nets(program: Program) -> list[HotNet]:
 
 
 def hot_losses(program: Program) -> list[HotNet]:
-    """A project's block that is never recorded may as well decode or clip a net's output."""
+    """The losses that run hot. A project's own block counts only if it runs under `record()`."""
     losses = (each for each in _hot_blocks(program) if is_loss(program, each.block))
     return [e for e in losses if names_loss(e.block.api) or recorded_runs(program, [e.block])]
 
@@ -134,16 +121,16 @@ def _hot_blocks(program: Program) -> list[HotNet]:
             continue
         if _is_setup(run, cause) or _waits_for_the_user(program, cause):
             continue
-        if not _is_made_by_parent(program, block):
-            found[block] = HotNet(block, run, cause, binding_for(program, block, run))
+        maker = block.origin.frame.activation.receiver
+        if maker not in parents(program).get(block, ()):
+            found[block] = HotNet(block, run, cause, _naming_assignment(program, block, run))
     return list(found.values())
 
 
 def _is_setup(run: Event, cause: Frame) -> bool:
     """Whether the loop only builds objects, whose constructor runs the net to learn its shapes."""
-    called = (each.activation.function for each in run.frame.chain(cause))
-    own = cause.activation.function
-    return any(each and each is not own and each.name == "__init__" for each in called)
+    called = {frame.activation.function for frame in run.frame.chain(cause)}
+    return any(each and each.name == "__init__" for each in called - {cause.activation.function})
 
 
 def _waits_for_the_user(program: Program, cause: Frame) -> bool:
@@ -163,20 +150,15 @@ def _hot_nets_by_member(program: Program) -> dict[Block, list[HotNet]]:
 
 
 @once_per_program
-def assignments_by_target(program: Program) -> dict[tree.Node, list[Event]]:
-    return grouped((event.node, event) for event in program.find("bind"))
-
-
-@once_per_program
 def _wrappers(program: Program) -> dict[Value, list[Object]]:
     wrappers = program.of_kind("wrapper")
     return grouped((net, each) for each in wrappers if each.wraps for net in each.wraps.options())
 
 
-def binding_for(program: Program, made: Object, use: Event) -> Event | None:
+def _naming_assignment(program: Program, made: Object, use: Event) -> Event | None:
     """The first assignment of an object whose name is still alive at `use`.
 
-    So not a factory's local variable, but its caller's.
+    For a net from a factory, that is the caller's variable and not the factory's local one.
     """
     holders = [made, *_wrappers(program).get(made, ())]
     assigned = [event for each in holders for event in assignments(program).get(each, ())]
@@ -189,6 +171,7 @@ def binding_for(program: Program, made: Object, use: Event) -> Event | None:
 
 
 def outlives_its_call(binding: Event) -> bool:
+    """Whether an assignment is to a global or an attribute, and not to a local variable."""
     variable = binding_of(binding.node)
     function = binding.frame.activation.function
     return function is None or variable is None or variable.scope.node is not function.node

@@ -11,18 +11,20 @@ from mxlint.knowledge.training import names_loss
 
 
 def is_stock_loss(value: Value) -> bool:
-    is_whole = isinstance(value, Block) and not value.cls and not value.part_of
-    return is_whole and isinstance(value, Block) and value.api.startswith("mxnet.gluon.loss.")
+    if not isinstance(value, Block) or value.cls or value.part_of:
+        return False
+    return value.api.startswith("mxnet.gluon.loss.")
 
 
 def is_loss(program: Program, block: Block) -> bool:
-    """A project's block is one if it has no weights, and holds a loss or is used like one."""
+    """A project's block is a loss if it has no weights, and holds a loss or is called like one."""
     if names_loss(block.api):
         return True
     if not block.cls or not is_weightless(block):
         return False
     runs = (each for each in program.done_to(block) if each.kind == "run")
-    return any(names_loss(each.api) for each in block.family()) or any(map(_compares, runs))
+    holds_loss = any(names_loss(each.api) for each in block.family())
+    return holds_loss or any(map(_compares_outputs, runs))
 
 
 def is_weightless(block: Block) -> bool:
@@ -35,8 +37,8 @@ def comes_from_net(value: Value, other_than: Value) -> bool:
     return any(is_net_run(each) and each.receiver is not other_than for each in earlier)
 
 
-def _compares(run: Event) -> bool:
-    """Whether it is given a net's output, and labels or, in training, other outputs."""
+def _compares_outputs(run: Event) -> bool:
+    """Whether a call gets a net's output and labels. In training, two outputs count too."""
     inputs = [each for each in run.args.all() if not isinstance(each, Const)]
     from_net = [comes_from_net(each, run.receiver) for each in inputs]
     return len(inputs) > 1 and any(from_net) and (not all(from_net) or bool(recording(run)))

@@ -2,66 +2,69 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import TypeVar, cast
 
 from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import Block, Object, Value
 
+_T = TypeVar("_T")
+
+
+def once_per_block(question: Callable[[Program, Block], _T]) -> Callable[[Program, Block], _T]:
+    """Remember the answer to a costly question about a block."""
+
+    @wraps(question)
+    def remembered(program: Program, block: Block) -> _T:
+        if (question, block) not in program.answers:
+            program.answers[question, block] = question(program, block)
+        return cast(_T, program.answers[question, block])
+
+    return remembered
+
 
 @once_per_program
 def parents(program: Program) -> dict[Block, list[Block]]:
-    found = defaultdict(list)
-    for block in program.blocks:
-        for child in block.children():
-            found[child].append(block)
-    return dict(found)
+    return grouped((child, block) for block in program.blocks for child in block.children())
 
 
 @once_per_program
-def parts_of(program: Program) -> dict[Block, list[Block]]:
-    """The pieces that the program takes out of each library net or container."""
+def _pieces(program: Program) -> dict[Block, list[Block]]:
+    """The pieces that the program takes out of each library net or container: `net.features`."""
     return grouped((block.part_of, block) for block in program.blocks if block.part_of)
 
 
+@once_per_block
 def members(program: Program, net: Block) -> list[Block]:
     """The net, the blocks below it, and the pieces that the program takes out of those."""
-    known = _members(program)
-    if net not in known:
-        known[net] = _closure(net.family(), lambda each: parts_of(program).get(each, ()))
-    return known[net]
-
-
-@once_per_program
-def _members(program: Program) -> dict[Block, list[Block]]:
-    return {}
+    return reachable(net.family(), lambda block: _pieces(program).get(block, ()))
 
 
 def holders(program: Program, *blocks: Block) -> list[Block]:
     """These blocks and all blocks above them."""
     above = parents(program)
-    return _closure(blocks, lambda each: (*above.get(each, ()), *filter(None, [each.part_of])))
+    return reachable(blocks, lambda block: filter(None, [*above.get(block, ()), block.part_of]))
 
 
+@once_per_block
 def relatives(program: Program, block: Block) -> set[Block]:
     """The blocks that have parameters in common with this one: its members and its holders."""
-    known = _relatives(program)
-    if block not in known:
-        known[block] = {*members(program, block), *holders(program, block)}
-    return known[block]
+    return {*members(program, block), *holders(program, block)}
 
 
-@once_per_program
-def _relatives(program: Program) -> dict[Block, set[Block]]:
-    return {}
+def has_unknown_children(block: Block) -> bool:
+    """Whether `add` or `register_child` was given something that may not be a block."""
+    return not all(isinstance(child, Block) for value in block.added for child in value.options())
 
 
-def _closure(start: Iterable[Block], step: Callable[[Block], Iterable[Block]]) -> list[Block]:
+def reachable(start: Iterable[_T], neighbours: Callable[[_T], Iterable[_T]]) -> list[_T]:
+    """The start, and all that repeated steps to neighbours lead to, breadth first."""
     found = list(start)
     seen = set(found)
-    for block in found:
-        fresh = [each for each in dict.fromkeys(step(block)) if each not in seen]
+    for item in found:
+        fresh = [each for each in dict.fromkeys(neighbours(item)) if each not in seen]
         seen.update(fresh)
         found += fresh
     return found
@@ -70,8 +73,5 @@ def _closure(start: Iterable[Block], step: Callable[[Block], Iterable[Block]]) -
 @once_per_program
 def assignments(program: Program) -> dict[Value, list[Event]]:
     """For each object, the assignments of it, in order."""
-    found: dict[Value, list[Event]] = defaultdict(list)
-    for event in program.find("bind"):
-        for each in event.args.positional[0].each(Object):
-            found[each].append(event)
-    return dict(found)
+    binds = program.find("bind")
+    return grouped((each, bind) for bind in binds for each in bind.args.positional[0].each(Object))

@@ -13,12 +13,17 @@ from mxlint.analysis.values import Block, Object, Value, constant
 from mxlint.knowledge import training
 
 _PAUSE = "mxnet.autograd.pause"
+_PREDICT_MODE = "mxnet.autograd.predict_mode"
 
 
 def recording(event: Event) -> Within | None:
     """The `autograd.record()` block that is in force for this event."""
     scope = event.frame.within(knowledge.RECORD, _PAUSE)
     return scope if scope and knowledge.RECORD in scope.managers else None
+
+
+def is_training(run: Event) -> bool:
+    return bool(run.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode"))
 
 
 @once_per_program
@@ -89,20 +94,20 @@ def gradient_reads(program: Program, block: Block) -> list[Event]:
 
 @once_per_program
 def _built_on_parameters(program: Program) -> list[tuple[Block, Value]]:
+    """Each block that is built with `params=`, and that argument."""
     given = ((each, each.origin.args.keywords.get("params")) for each in program.blocks)
     return [(each, value) for each, value in given if value and constant(value) is not None]
 
 
 def shares_parameters(program: Program, block: Block) -> Event | None:
-    """Where a block is built on another's parameters, if either is related to this one."""
-    for other, given in _built_on_parameters(program):
-        if other in relatives(program, block) or may_concern(program, given, block):
+    """A `params=` argument or `share_parameters` call that may involve this block."""
+    for other, parameters in _built_on_parameters(program):
+        if other in relatives(program, block) or may_concern(program, parameters, block):
             return other.origin
-    calls = program.find("method", "share_parameters")
-    return next(
-        (e for e in calls for v in (e.receiver, *e.args.all()) if may_concern(program, v, block)),
-        None,
-    )
+    for call in program.find("method", "share_parameters"):
+        if any(may_concern(program, value, block) for value in (call.receiver, *call.args.all())):
+            return call
+    return None
 
 
 def has_weights(block: Block) -> bool:
@@ -141,22 +146,18 @@ def backward_passes(program: Program) -> list[Event]:
 
 @once_per_program
 def mixed_modes(program: Program) -> Event | None:
-    """A call that sets training mode apart from recording. Queued operators share one mode."""
-    for calls, position, usual in (
+    """A call that makes training mode differ from recording, such as `record(train_mode=False)`."""
+    for calls, position, default in (
         (program.find("call", knowledge.RECORD), 0, True),
-        (program.find("call", "mxnet.autograd.pause"), 0, False),
+        (program.find("call", _PAUSE), 0, False),
         (backward_passes(program), None, True),
     ):
         for call in calls:
             flag = call.args.get(position, "train_mode")
-            if flag is not None and constant(flag) is not usual:
+            if flag is not None and constant(flag) is not default:
                 return call
-    setters = program.find("call", "mxnet.autograd.train_mode", "mxnet.autograd.set_training")
-    predicting = program.find("call", "mxnet.autograd.predict_mode")
-    recorded = [each for each in predicting if each.frame.within(knowledge.RECORD)]
-    mixed = (
-        run
-        for run in (program.find("run") if predicting else ())
-        if run.frame.within(knowledge.RECORD) and run.frame.within("mxnet.autograd.predict_mode")
-    )
-    return next(iter([*setters, *recorded, *mixed]), None)
+    switches = program.find("call", "mxnet.autograd.train_mode", "mxnet.autograd.set_training")
+    if predicting := program.find("call", _PREDICT_MODE):
+        predicting += [run for run in program.find("run") if run.frame.within(_PREDICT_MODE)]
+        switches += [event for event in predicting if event.frame.within(knowledge.RECORD)]
+    return switches[0] if switches else None

@@ -13,6 +13,7 @@ from mxlint.source import tree
 
 
 def layout_of(layer: Value) -> object:
+    """The `layout` argument of a recurrent layer."""
     made = layer.origin
     position = 3 if made and made.short_name == "RNN" else 2
     given = made.args.get(position, "layout") if made else None
@@ -24,7 +25,10 @@ def is_stock_cell(value: Value) -> bool:
 
 
 def is_fused_unroll(program: Program, function: tree.Node | None) -> bool:
-    """It is judged as a library's function is, by a run. Its form for `mx.np` reads shapes."""
+    """Whether this is a helper of MX402's fix, in the form for 1.x that reads no shapes.
+
+    Such a helper is treated as library code: its body is not searched for hazards.
+    """
     is_helper = function in _fused_unrolls(program)
     return is_helper and program.version < (2, 0) and not program.opts_into_numpy
 
@@ -44,7 +48,3 @@ def _like_unroll(places: Iterable[tree.Node]) -> set[tree.Node]:
         if function and not isinstance(parent_of(function), tree.ClassDef)
         if tuple(each.name for each in function.params[1:]) == UNROLL_PARAMETERS
     }
-
-
-def is_in_fused_unroll(program: Program, node: tree.Node) -> bool:
-    return is_fused_unroll(program, function_of(node))

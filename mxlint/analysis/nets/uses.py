@@ -6,22 +6,24 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Activation, Event, Frame
+from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import function_of, is_builtin, variable_of
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.nets.hot import outlives_its_call
 from mxlint.analysis.nets.meanings import Meaning, Role, meaning_of
-from mxlint.analysis.nets.structure import assignments, holders, members, relatives
-from mxlint.analysis.nets.unrolling import is_in_fused_unroll, is_stock_cell
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.nets.structure import assignments, holders, members, once_per_block, relatives
+from mxlint.analysis.nets.unrolling import is_fused_unroll, is_stock_cell
+from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Function, Object, Unknown, Value, objects
 from mxlint.knowledge.net_effects import THREAD_IDENTITIES
 from mxlint.source import tree
 
 _ONLY_LOOKS = ("none", "part", "parameters", "parameter", "name")
 _USED_AS_SEEN = "runs on one thread at a time, and uses the net only as analysed"
+_Start: TypeAlias = tuple[Role, tree.Node, tuple[int | None, ...]]
+"""An expression, and the keys that lead from its value to a block or its parameters."""
 
 
 class NetUse(NamedTuple):
@@ -50,21 +52,28 @@ def entries(program: Program, graph: Block) -> list[Event]:
     ]
 
 
+@once_per_block
 def net_uses(program: Program, net: Block) -> list[NetUse]:
-    """The list is complete: where the net gets out of sight, there is an "unknown" use."""
-    known = _known(program)
-    if net not in known:
-        known[net] = _follow(program, holders(program, *members(program, net)))
-    return known[net]
-
-
-@once_per_program
-def _known(program: Program) -> dict[Block, list[NetUse]]:
-    return {}
+    """Every use of the net. Where the search cannot follow the net, there is an "unknown" use."""
+    blocks = holders(program, *members(program, net))
+    starts = dict.fromkeys(start for block in blocks for start in _mentions_of(program, block))
+    pending, found = list(starts), {}
+    for role, node, keys in pending:
+        for use in uses_of_elements(program, node, *keys) if keys else uses_of(program, node):
+            if (role, use) in found or order.is_unreachable(program, use.site):
+                continue
+            if is_fused_unroll(program, function_of(use.site)):
+                continue
+            meaning = meaning_of(program, role, use, blocks)
+            found[role, use] = NetUse(meaning, role, use)
+            if (start := _result_of(program, meaning, use)) and start not in starts:
+                starts[start] = None
+                pending.append(start)
+    return sorted(found.values(), key=lambda each: (each.site.module.path, each.site.start))
 
 
 def noticeable_uses(program: Program, net: Block) -> list[NetUse]:
-    """Those that a graph may change, or that may change a graph."""
+    """The uses that a graph may change, or that may change a graph."""
     harmless = (*_ONLY_LOOKS, "reads values")
     return [each for each in net_uses(program, net) if each.meaning not in harmless]
 
@@ -73,7 +82,7 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
     """What any fix to the net must assume about the code that the analysis cannot follow."""
     made = net.origin
     builders = list(order.unseen_entries(program, made.node))
-    # Whoever calls such a builder gets a net of its own, and can do no more than pass options.
+    # If the net stays in the function that builds it, unseen callers can only pass options.
     is_private = _stays_in_its_call(program, net)
     if net.is_several:
         yield Hazard(made.node, "doubt", "every net that this code builds is used alike")
@@ -93,7 +102,7 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
 
 
 def _stays_in_its_call(program: Program, net: Block) -> bool:
-    """A server's handler may keep its net in a cache."""
+    """Whether only one call can use the net. A server's handler may keep it in a cache."""
     whole = holders(program, net)[-1]
     if any(map(outlives_its_call, assignments(program).get(whole, ()))):
         return False
@@ -102,7 +111,7 @@ def _stays_in_its_call(program: Program, net: Block) -> bool:
 
 
 def _is_cached_per_thread(program: Program, net: Block) -> bool:
-    """Whether it is only put into dictionaries that a function picks by the running thread."""
+    """Whether the net is stored only in dictionaries that a function picks for each thread."""
     pickers = (each.frame.activation for each in program.find("call", *THREAD_IDENTITIES))
     picked = {each for call in pickers for value in call.returned for each in value.options()}
     stores = [each for each in program.find("set-item") if net in each.args.positional[1:]]
@@ -110,7 +119,7 @@ def _is_cached_per_thread(program: Program, net: Block) -> bool:
 
 
 def _unrolls_stock_cell(program: Program, use: Use) -> bool:
-    """That calls the cell once for each time step."""
+    """Whether this is `cell.unroll(...)` on an MXNet cell, which only calls the cell."""
     cells = program.values_of(use.node) if (use.kind, use.name) == ("method", "unroll") else []
     return bool(cells) and all(map(is_stock_cell, cells))
 
@@ -126,7 +135,10 @@ def _visitor_of(program: Program, use: Use) -> Function | None:
 
 
 def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | None:
-    """A function that nothing calls counts only if it gets to the net by itself."""
+    """Code through which unseen callers may reach this use of the net.
+
+    An uncalled function is left out if it could get the net only as an argument.
+    """
     seen = program.evaluations_of(found.use.node)
     made_up = (each.value for each in seen if each.frame.root.is_assumed)
     is_out_of_reach = bool(seen) and all(isinstance(each, Unknown) for each in made_up)
@@ -177,7 +189,7 @@ def may_use_after(program: Program, found: NetUse, net: Block, earlier: list[Eve
 
 
 def _is_in_constructor(node: tree.Node) -> bool:
-    """Whether a constructor gets to this through its own instance."""
+    """Whether the expression is `self`, or an attribute of `self`, inside `__init__`."""
     variable, function = variable_of(node), function_of(node)
     if variable is None or not isinstance(function, tree.FunctionDef):
         return False
@@ -185,58 +197,38 @@ def _is_in_constructor(node: tree.Node) -> bool:
 
 
 def _is_being_built(value: Value, frame: Frame) -> bool:
+    """Whether the value is a block that the running function makes, or is the constructor of."""
     call = frame.activation
-    options = value.options()
-    return bool(call.parent) and all(isinstance(e, Block) and _builds(call, e) for e in options)
-
-
-def _builds(call: Activation, block: Block) -> bool:
     is_constructor = call.function is not None and call.function.name == "__init__"
-    return block.origin.frame.is_inside(call) or (is_constructor and call.receiver is block)
+    for block in value.options():
+        if not isinstance(block, Block):
+            return False
+        if not (block.origin.frame.is_inside(call) or (is_constructor and call.receiver is block)):
+            return False
+    return call.parent is not None
 
 
-_Start: TypeAlias = tuple[Role, tree.Node, tuple[int | None, ...]]
-"""An expression, and the keys that lead from its value to a block or its parameters."""
+def _mentions_of(program: Program, block: Block) -> Iterator[_Start]:
+    targets = (each.node for each in assignments(program).get(block, ()))
+    for node in (*program.expressions_of(block), *targets, *_instances_in_methods(block)):
+        yield "block", node, ()
+    for value in block.attributes.values():
+        for parameter in objects(value, "parameter"):
+            yield from (("parameter", node, ()) for node in program.expressions_of(parameter))
 
 
-def _follow(program: Program, blocks: list[Block]) -> list[NetUse]:
-    starts: dict[_Start, None] = {}
-    for block in blocks:
-        starts.update(dict.fromkeys(("block", node, ()) for node in _names_of(program, block)))
-        for value in block.attributes.values():
-            for parameter in objects(value, "parameter"):
-                nodes = program.expressions_of(parameter)
-                starts.update(dict.fromkeys(("parameter", node, ()) for node in nodes))
-    pending, found = list(starts), {}
-    for role, node, keys in pending:
-        for use in uses_of_elements(program, node, *keys) if keys else uses_of(program, node):
-            if (role, use) in found or order.is_unreachable(program, use.site):
-                continue
-            if is_in_fused_unroll(program, use.site):
-                continue
-            meaning = meaning_of(program, role, use, blocks)
-            found[role, use] = NetUse(meaning, role, use)
-            if (start := _result_of(program, meaning, use)) and start not in starts:
-                starts[start] = None
-                pending.append(start)
-    return sorted(found.values(), key=lambda each: (each.site.module.path, each.site.start))
-
-
-def _names_of(program: Program, block: Block) -> Iterator[tree.Node]:
-    yield from program.expressions_of(block)
-    yield from (each.node for each in assignments(program).get(block, ()))
+def _instances_in_methods(block: Block) -> Iterator[tree.Node]:
+    """The `self` parameter and the `super()` calls of each of the block's methods."""
     for cls in block.cls.lineage if block.cls else ():
-        for member in cls.members.values():
-            if isinstance(member, Function) and member.owner and _takes_instance(member):
-                yield member.node.params[0]
-                calls = (e for e in syntax.walk([member.node]) if isinstance(e, tree.Call))
-                yield from (e for e in calls if is_builtin(e.func, "super") and not e.args)
-
-
-def _takes_instance(method: Function) -> bool:
-    return bool(method.node.params) and {"staticmethod", "classmethod"}.isdisjoint(
-        method.decorators
-    )
+        for method in cls.members.values():
+            if not (isinstance(method, Function) and method.owner and method.node.params):
+                continue
+            if {"staticmethod", "classmethod"}.isdisjoint(method.decorators):
+                yield method.node.params[0]
+                for node in syntax.walk([method.node]):
+                    match node:
+                        case tree.Call(func=callee, args=[]) if is_builtin(callee, "super"):
+                            yield node
 
 
 def _result_of(program: Program, meaning: Meaning, use: Use) -> _Start | None:
@@ -247,7 +239,6 @@ def _result_of(program: Program, meaning: Meaning, use: Use) -> _Start | None:
         return "block", use.site, ()
     if meaning == "parameters":
         return "parameters", use.site, ()
-    if meaning == "parameter":
-        keys = {"values": (None,), "items": (None, 1)}.get(use.name, ())
-        return "parameter", use.site, keys
-    return None
+    # `values()` gives parameters as its elements, and `items()` as the second item of each.
+    keys = {"values": (None,), "items": (None, 1)}.get(use.name, ())
+    return ("parameter", use.site, keys) if meaning == "parameter" else None

@@ -16,13 +16,13 @@ def has_one_name(program: Program, change: Event, name: tree.Name) -> bool:
     """Whether only this variable can see the array, so that rebinding it is as good as a write."""
     start = change.frame.activation.index
     for array in bases_of(change.receiver.each(Array)):
-        made = array.origin
+        origin = array.origin
         if isinstance(array, Array) and array.alternatives:
             continue
-        if made is None or made.index < start or isinstance(made.receiver, Items):
+        if origin is None or origin.index < start or isinstance(origin.receiver, Items):
             return False
-        is_parameter = isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
-        if is_parameter or (made.kind != "run" and shares_memory_with(made)):
+        is_parameter = isinstance(origin.receiver, Object) and origin.receiver.kind == "parameter"
+        if is_parameter or (origin.kind != "run" and shares_memory_with(origin)):
             return False
     for definition in paths.definitions_reaching(name):
         match parent_of(definition):
@@ -33,12 +33,12 @@ def has_one_name(program: Program, change: Event, name: tree.Name) -> bool:
             case _:
                 return False
         reads = paths.references_reached(definition)
-        if any(_keeps(program, each) and paths.may_reach(each, name) for each in reads):
+        if any(_may_create_alias(program, each) and paths.may_reach(each, name) for each in reads):
             return False
     return True
 
 
-def _keeps(program: Program, read: tree.Node) -> bool:
+def _may_create_alias(program: Program, read: tree.Node) -> bool:
     """Whether this read may give the array, or a view of it, another name."""
     if isinstance(parent_of(read), tree.AugAssign | tree.Return):
         return False

@@ -22,6 +22,7 @@ def skipped_events(function: Function, activation: Activation, seen: list[Event]
 
 
 def _branches(node: tree.Node) -> Iterator[list[tree.Node]]:
+    """The branches of an `if`, and the statements that an early `return` may skip."""
     if isinstance(node, tree.If):
         yield from (node.body, node.orelse)
     elif isinstance(node, tree.IfExp):
@@ -40,10 +41,8 @@ class _Guesser:
         self.results = {event.node: event.result for event in seen}
         self.events: list[Event] = []
         self.skipped: set[tree.Node] = set()
-        given = activation.args.positional
-        self.names = {
-            each.name: value for each, value in zip(function.node.params, given, strict=False)
-        }
+        parameters = (each.name for each in function.node.params)
+        self.names = dict(zip(parameters, activation.args.positional, strict=False))
 
     def visit(self, node: tree.Node, is_skipped: bool) -> Value:
         for branch in _branches(node):

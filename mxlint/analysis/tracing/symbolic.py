@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
-from mxlint.analysis.flow.bindings import binding_of, enclosing, is_builtin, parent_of, variable_of
+from mxlint.analysis.flow.bindings import binding_of, is_builtin, parent_of, variable_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.rebinding import has_one_name
@@ -28,66 +28,58 @@ def hazard_of(program: Program, event: Event) -> Hazard | None:
     if (event.kind in ("index", "unpack") or event.name == "builtins.len") and _expects_list(event):
         return hazard(event, "unseen", "is reached only with a list")
     match event.kind:
-        case "attribute" if on_array:
-            return _property(event, is_numpy)
+        case "attribute" if on_array and event.name == "T":
+            return None if is_numpy else hazard(event, "breaks", "needs an array", "transpose")
+        case "attribute" if on_array and event.name in ARRAY_ONLY:
+            return hazard(event, "breaks", "is not known while the net is traced")
         case "method" if on_array:
-            return _method(event, is_numpy)
+            return _of_method(event, is_numpy)
         case "call" if event.name.startswith(ARRAY_MODULES):
-            return _function(event)
+            return _of_function(event)
         case "call" if event.name == "builtins.len" and is_one_array(event.args.get(0)):
             return hazard(event, "silent", "is always 1 while the net is traced")
         case "call" if event.name == "builtins.sum" and isinstance(event.result, Array):
-            return None if is_numpy else _total(event)
+            return None if is_numpy else _of_sum(event)
         case "operator" if not is_numpy and not isinstance(event.node, tree.AugAssign):
-            return _operator(event)
+            return _of_operator(event)
         case "augment" if isinstance(event.result, Array):
             return in_place(program, event, is_numpy)
         case "index" | "unpack":
-            return _index(event, is_numpy)
+            return _of_index(event, is_numpy)
     return None
 
 
 def _expects_list(event: Event) -> bool:
-    """Whether the function asks what type this very variable has."""
+    """Whether the indexed or measured variable is also passed to `isinstance` or `type`."""
     match event.node:
         case tree.Subscript(value=subject) | tree.Call(args=[tree.Argument(value=subject)]):
             binding = binding_of(subject)
         case other:
             binding = binding_of(other)
-    calls = (list(enclosing(each))[1:2] for each in (binding.references if binding else ()))
-    return any(
-        isinstance(call, tree.Call) and is_builtin(call.func, "isinstance", "type")
-        for around in calls
-        for call in around
-    )
+    arguments = filter(None, map(parent_of, binding.references if binding else ()))
+    calls = (call for call in map(parent_of, arguments) if isinstance(call, tree.Call))
+    return any(is_builtin(call.func, "isinstance", "type") for call in calls)
 
 
 def is_one_array(value: Value | None) -> bool:
     """Whether this is surely not the list of outputs that an unseen net or caller may give."""
-    made = value.origin if isinstance(value, Array) else None
-    if made is None or made.kind == "unpack":
+    origin = value.origin if isinstance(value, Array) else None
+    if origin is None or origin.kind == "unpack":
         return False
-    if made.kind == "run":
-        layer = made.receiver
-        is_layer = isinstance(layer, Block) and layer.api.startswith("mxnet.gluon.nn.")
-        return is_layer and isinstance(layer, Block) and "Lambda" not in layer.name
-    if made.kind == "index":
-        return is_one_array(made.receiver)
-    options = knowledge.MORE_OUTPUTS.intersection(made.args.keywords)
-    if any(constant(made.args.keywords[e]) not in (False, "value", "indices") for e in options):
+    if origin.kind == "run":
+        layer = origin.receiver
+        if not isinstance(layer, Block):
+            return False
+        return layer.api.startswith("mxnet.gluon.nn.") and "Lambda" not in layer.name
+    if origin.kind == "index":
+        return is_one_array(origin.receiver)
+    options = knowledge.MORE_OUTPUTS.intersection(origin.args.keywords)
+    if any(constant(origin.args.keywords[e]) not in (False, "value", "indices") for e in options):
         return False
-    is_split = "split" in made.short_name  # the run gives a list for a split with several outputs
-    has_several = any(row.outputs == "several" for row in rows_for(made))
-    has_several &= not (is_split and made.result is value)
-    return not has_several and made.short_name not in SEVERAL_OUTPUTS
-
-
-def _property(event: Event, is_numpy: bool) -> Hazard | None:
-    if event.name == "T":
-        return None if is_numpy else hazard(event, "breaks", "needs an array", "transpose")
-    if event.name not in ARRAY_ONLY:
-        return None
-    return hazard(event, "breaks", "is not known while the net is traced")
+    # The analysis gives a list for a split with several outputs, so an array means one output.
+    is_lone_split = "split" in origin.short_name and origin.result is value
+    has_several = not is_lone_split and any(row.outputs == "several" for row in rows_for(origin))
+    return not has_several and origin.short_name not in SEVERAL_OUTPUTS
 
 
 def reshape_parts(call: tree.Node) -> tuple[tree.Node, list[tree.Node]] | None:
@@ -101,24 +93,25 @@ def reshape_parts(call: tree.Node) -> tuple[tree.Node, list[tree.Node]] | None:
     given = [each.value for each in call.args]
     shape = given[-1]
     if not isinstance(shape, tree.Collection):
-        return None if _is_namespace(call.func.value) else (call.func.value, given)
+        return None if starts_at_namespace(call.func.value) else (call.func.value, given)
     return (given[0] if given[1:] else call.func.value), shape.items
 
 
-def _is_namespace(node: tree.Node) -> bool:
-    """Whether this names a module, or the namespace that `hybrid_forward` is given."""
+def starts_at_namespace(node: tree.Node) -> bool:
+    """Whether a dotted name starts at an import, or at the `F` of `hybrid_forward`."""
     variable = variable_of(node)
-    first = variable.binding.definitions[0] if variable else None
-    return isinstance(first, tree.Alias) or is_namespace_parameter(first)
+    return variable is not None and defines_namespace(variable.binding.definitions[0])
 
 
-def is_namespace_parameter(node: tree.Node | None) -> bool:
-    function = parent_of(node) if isinstance(node, tree.Parameter) else None
-    is_traced = isinstance(function, tree.FunctionDef) and function.name == "hybrid_forward"
-    return is_traced and isinstance(function, tree.FunctionDef) and function.params[1:2] == [node]
+def defines_namespace(definition: tree.Node) -> bool:
+    """Whether the definition is an import, or the `F` parameter of `hybrid_forward`."""
+    match parent_of(definition):
+        case tree.FunctionDef(name="hybrid_forward", params=[_, second, *_]):
+            return definition is second
+    return isinstance(definition, tree.Alias)
 
 
-def _method(event: Event, is_numpy: bool) -> Hazard | None:
+def _of_method(event: Event, is_numpy: bool) -> Hazard | None:
     call = event.node
     if event.name == "detach" and not is_numpy:
         return hazard(event, "breaks", "needs an array", "detach", "stop_gradient")
@@ -133,14 +126,14 @@ def _method(event: Event, is_numpy: bool) -> Hazard | None:
     if event.name == "reshape" and sum(not each.keyword for each in call.args) > 1:
         is_misread = integer_of(call.args[1].value) in (0, 1) and len(call.args) == 2
         text = "takes its second size as `reverse` while the net is traced"
-        cure = reshape_parts(call) is not None
-        return hazard(event, "silent" if is_misread else "breaks", text, "reshape" if cure else "")
+        effect: Effect = "silent" if is_misread else "breaks"
+        return hazard(event, effect, text, "reshape" if reshape_parts(call) else "")
     if event.name == "reshape" and any(each.star == "*" for each in call.args):
         return hazard(event, "breaks", "needs its sizes as one tuple while the net is traced")
     return None
 
 
-def _function(event: Event) -> Hazard | None:
+def _of_function(event: Event) -> Hazard | None:
     name = event.name.removeprefix("mxnet.").removeprefix("nd.")
     is_on_f = event.receiver is named(knowledge.F)
     operands = event.args.positional
@@ -151,8 +144,8 @@ def _function(event: Event) -> Hazard | None:
         return hazard(event, effect, "does not broadcast symbols", "namespace", operator)
     row = knowledge.function(event.name)
     is_missing = row is not None and row.symbolic_parameters is None
-    is_missing |= name.startswith(WITHOUT_SYMBOL)
-    if is_missing or (name in BROADCASTING_FUNCTIONS and name not in ALSO_SYMBOLIC):
+    is_array_only = name in BROADCASTING_FUNCTIONS and name not in ALSO_SYMBOLIC
+    if is_missing or is_array_only or name.startswith(WITHOUT_SYMBOL):
         return hazard(event, "breaks", "has no symbolic form")
     if not {"ctx", "stype"}.isdisjoint(event.args.keywords) and not is_on_f:
         return hazard(event, "breaks", "places an array, which a graph cannot do")
@@ -165,9 +158,7 @@ def _function(event: Event) -> Hazard | None:
 
 def _fits_symbolic_form(row: knowledge.Row, call: Event) -> bool:
     """Whether the Symbol form gives each argument the meaning that the array form does."""
-    symbolic, count = row.symbolic_parameters, len(call.args.positional)
-    if symbolic is None:
-        return False
+    symbolic, count = row.symbolic_parameters or (), len(call.args.positional)
     for position, (own, other) in enumerate(zip(row.parameters[:count], symbolic, strict=False)):
         if own.startswith("*") and other.startswith("*"):
             break
@@ -180,45 +171,40 @@ def _fits_symbolic_form(row: knowledge.Row, call: Event) -> bool:
 
 
 def _are_arrays(values: list[Value]) -> bool:
-    """Whether these are arrays, perhaps after starting as None or as a total of 0."""
-    return all(
-        value.each(Array)
-        and all(isinstance(each, Array) or constant(each) is None for each in options)
-        for value in values
-        if (options := value.options())
-    )
+    """Whether each value is an array. It may also be None on some paths."""
+    options = (option for value in values for option in value.options())
+    is_plain = all(isinstance(each, Array) or constant(each) is None for each in options)
+    return is_plain and all(value.each(Array) for value in values)
 
 
 def _shape_source(value: Value) -> object:
     """What gave the array its shape, looking through elementwise operations."""
-    made = value.origin
-    while made and (made.kind == "operator" or any(row.keeps_shape for row in rows_for(made))):
-        arrays = [each for each in (made.receiver, *made.args.all()) if isinstance(each, Array)]
-        if len(arrays) != 1:
-            break
+    while step := value.origin:
+        is_elementwise = step.kind == "operator" or any(row.keeps_shape for row in rows_for(step))
+        arrays = [each for each in (step.receiver, *step.args.all()) if isinstance(each, Array)]
+        if not is_elementwise or len(arrays) != 1:
+            return step if step.frame.forward and step.kind != "unpack" else value
         value = arrays[0]
-        made = value.origin
-    return made if made and made.frame.forward and made.kind != "unpack" else value
+    return value
 
 
 def _differ_in_shape(operands: list[Value]) -> bool:
-    def kind(value: Value) -> bool:
-        made = _shape_source(value)
-        if not isinstance(made, Event):
-            return False
-        layer = made.receiver.name if isinstance(made.receiver, Block) else ""
-        sizes = (reshape_parts(made.node) or (None, []))[1]
-        return (
-            made.kind == "index"
-            or any(row.rank in ("reduces", "+1") for row in rows_for(made))
-            or "Global" in layer
-            or 1 in map(integer_of, sizes)
-        )
-
-    return kind(operands[0]) != kind(operands[1])
+    return _has_collapsed_axis(operands[0]) != _has_collapsed_axis(operands[1])
 
 
-def _operator(event: Event) -> Hazard | None:
+def _has_collapsed_axis(array: Value) -> bool:
+    """Whether the array comes from an index, a reduction, or a step that adds an axis of 1."""
+    source = _shape_source(array)
+    if not isinstance(source, Event):
+        return False
+    if source.kind == "index" or any(row.rank in ("reduces", "+1") for row in rows_for(source)):
+        return True
+    _, sizes = reshape_parts(source.node) or (None, [])
+    is_global_pool = isinstance(source.receiver, Block) and "Global" in source.receiver.name
+    return is_global_pool or 1 in map(integer_of, sizes)
+
+
+def _of_operator(event: Event) -> Hazard | None:
     operands = event.args.positional
     if not any(each.each(Array) for each in operands):
         return None
@@ -237,17 +223,17 @@ def _operator(event: Event) -> Hazard | None:
 
 
 def evidently_broadcasts(operator: Event) -> bool:
-    """As in `x / x.sum()`: one operand is the other one, reduced."""
+    """Whether one operand is a reduction of the other, as in `x / x.sum()`."""
     left, right = operator.args.positional
     for whole, part in ((left, right), (right, left)):
-        made = part.origin
-        reduces = made is not None and any(row.rank == "reduces" for row in rows_for(made))
-        if made and reduces and whole in (made.receiver, *made.args.positional[:1]):
+        origin = part.origin
+        reduces = origin is not None and any(row.rank == "reduces" for row in rows_for(origin))
+        if origin and reduces and whole in (origin.receiver, *origin.args.positional[:1]):
             return True
     return False
 
 
-def _total(event: Event) -> Hazard:
+def _of_sum(event: Event) -> Hazard:
     terms = [each for items in event.args.positional[0].each(Items) for each in items.items]
     if any(_differ_in_shape([terms[0], each]) for each in terms[1:]):
         return hazard(event, "breaks", "does not broadcast symbols")
@@ -264,13 +250,12 @@ def is_number(value: Value) -> bool:
 def in_place(program: Program, event: Event, is_numpy: bool) -> Hazard:
     statement = event.node
     text = "changes an array in place, which a graph cannot do"
-    if not (isinstance(statement, tree.AugAssign) and isinstance(statement.target, tree.Name)):
+    target = statement.target if isinstance(statement, tree.AugAssign) else None
+    if not (isinstance(target, tree.Name) and has_one_name(program, event, target)):
         return hazard(event, "breaks", text)
-    if not has_one_name(program, event, statement.target):
-        return hazard(event, "breaks", text)
-    operator = None if is_numpy else _operator(event)
-    if operator and operator.cure:
-        return hazard(event, "breaks", text, "broadcast", operator.operator)
+    operator = None if is_numpy else _of_operator(event)
+    if operator and operator.rewrite:
+        return hazard(event, "breaks", text, "broadcast", operator.replacement)
     if operator and operator.is_obstacle:
         return operator
     return hazard(event, "breaks", text, "rebind")
@@ -281,12 +266,12 @@ def index_parts(node: tree.Subscript) -> list[tree.Node]:
     return index.items if isinstance(index, tree.Collection) and index.kind == "tuple" else [index]
 
 
-def _index(event: Event, is_numpy: bool) -> Hazard | None:
+def _of_index(event: Event, is_numpy: bool) -> Hazard | None:
     node = event.node
     parts = index_parts(node) if isinstance(node, tree.Subscript) and event.args.all() else []
+    is_basic = all(isinstance(part, tree.Slice) or integer_of(part) is not None for part in parts)
     if is_numpy and parts:
-        is_plain = all(isinstance(each, tree.Slice) or _is_integer(each) for each in parts)
-        return None if is_plain else hazard(event, "unseen", "works on a symbol")
+        return None if is_basic else hazard(event, "unseen", "works on a symbol")
     if len(parts) < 2 and not is_one_array(event.receiver):
         effect: Effect = "untried" if event.kind == "unpack" else "unseen"
         return hazard(event, effect, "takes apart a list of outputs, not an array")
@@ -294,7 +279,6 @@ def _index(event: Event, is_numpy: bool) -> Hazard | None:
         if event.kind == "unpack":
             return hazard(event, "breaks", "unpacks rows, which a graph cannot do")
         return hazard(event, "silent", "yields the whole array, not rows, while the net is traced")
-    is_basic = all(isinstance(each, tree.Slice) or _is_integer(each) for each in parts)
     if _is_first_row(parts):
         text = "is the whole array, not its first row, while the net is traced"
         return hazard(event, "silent", text, "slice")
@@ -306,10 +290,6 @@ def _is_first_row(parts: list[tree.Node]) -> bool:
         case [tree.Slice(lower=None | tree.Constant(value=0), upper=tree.Constant(value=1))]:
             return True
     return len(parts) == 1 and integer_of(parts[0]) == 0
-
-
-def _is_integer(node: tree.Node) -> bool:
-    return integer_of(node) is not None
 
 
 def integer_of(node: tree.Node) -> int | None:

@@ -1,4 +1,4 @@
-"""Can a forward method be traced? It is judged once, over all its runs and its helpers."""
+"""Whether a forward method can be traced, judged once over all its calls and its helpers."""
 
 from __future__ import annotations
 
@@ -18,14 +18,13 @@ from mxlint.analysis.flow.bindings import (
     index_of,
     is_target,
     parent_of,
-    variable_of,
 )
 from mxlint.analysis.flow.paths import definitions_reaching
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.nets.unrolling import is_fused_unroll, is_in_fused_unroll
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.nets.unrolling import is_fused_unroll
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.tracing import symbolic, understood, untraceable
-from mxlint.analysis.tracing.sizes.rewrites import size_cures
+from mxlint.analysis.tracing.sizes.rewrites import size_rewrites
 from mxlint.analysis.tracing.skipped import skipped_events
 from mxlint.analysis.values import Api, Array, Block, Function, Items, Object, Value, kind_of_class
 from mxlint.knowledge.arrays import SPLITS
@@ -34,7 +33,7 @@ from mxlint.source import tree
 
 
 class Trace:
-    """All that one forward method does, without what its children's do."""
+    """The events of one forward method and its helpers, without those of its child blocks."""
 
     def __init__(self, program: Program, forward: Function) -> None:
         self.program = program
@@ -43,7 +42,7 @@ class Trace:
         self.activations: dict[tree.Node, list[Activation]] = defaultdict(list)
         """The runs of the forward method and of each helper, by definition."""
         self.unfollowed: list[ProjectCall] = []
-        """Its calls that the analysis passed over, as it does with a much-used helper."""
+        """Calls of the project's functions that the analysis did not follow."""
         self.is_symbolic = program.version < (2, 0)
         owner = forward.owner
         is_plain = owner is not None and kind_of_class(owner)[1] == knowledge.BLOCK
@@ -56,17 +55,15 @@ class Trace:
     @cached_property
     def _nodes(self) -> list[tuple[tree.Node, tree.Node]]:
         """Each node in the bodies of the forward method and its helpers, with its function."""
-        return [
-            (node, function)
-            for function in self.activations
-            for node in syntax.walk(
-                e for e in function.children() if not isinstance(e, tree.Parameter)
-            )
-        ]
+        found = []
+        for function in self.activations:
+            body = (part for part in function.children() if not isinstance(part, tree.Parameter))
+            found += [(node, function) for node in syntax.walk(body)]
+        return found
 
     @cached_property
     def outer_reads(self) -> list[tree.Node]:
-        """The globals, enclosing variables and attributes that it reads, and so freezes."""
+        """The reads of globals, outer variables and attributes, whose values a graph freezes."""
         return [node for node, function in self._nodes if self._is_outer_read(node, function)]
 
     def _is_outer_read(self, node: tree.Node, function: tree.Node) -> bool:
@@ -90,56 +87,57 @@ class Trace:
     def own_parameters(self) -> list[str]:
         """The attributes that `hybrid_forward` is given as keywords."""
         blocks = [each.receiver for each in self.activations[self.forward.node]]
-        names = (name for block in blocks for name in parameters_of(block))
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(name for block in blocks for name in parameters_of(block)))
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        program = self.program
-        found = [each for event in self.events if (each := self._judge(event))]
-        judged = {each.node for each in found if not each.cure}
+        of_events = list(filter(None, map(self._judge, self.events)))
+        by_node = grouped((each.node, each) for each in (*of_events, *self._other_hazards()))
+        decisive = {node: max(found, key=_precedence) for node, found in by_node.items()}
+        assumptions = self._add_size_rewrites(decisive)
+        judged = {each.node for each in of_events if not each.rewrite}
+        doubts = [each for each in self._doubts(decisive) if each.node not in judged]
+        hazards = self._with_namespace(list(decisive.values()))
+        return list(dict.fromkeys([*hazards, *doubts, *assumptions]))
+
+    def _other_hazards(self) -> Iterator[Hazard]:
+        """The hazards in skipped branches, in calls that were not followed, and in the syntax."""
         for definition, runs in self.activations.items():
-            found += self._as_written(definition)
+            yield from self._as_written(definition)
             if self.needs_renaming and runs[0].function:
                 guessed = skipped_events(runs[0].function, runs[0], self.events)
-                found += [each for event in guessed if (each := self._judge(event))]
+                yield from filter(None, map(self._judge, guessed))
         for call in self.unfollowed:
             if not self._was_followed(call.function):
-                found.append(hazard(call.node, "unseen", "can be traced"))
+                yield hazard(call.node, "unseen", "can be traced")
         for read in self.outer_reads:
-            if isinstance(read, tree.Name) and any(e.each(Array) for e in program.values_of(read)):
-                found.append(hazard(read, "breaks", "is an array from outside the net"))
-        by_node: dict[tree.Node, Hazard] = {}
-        for each in found:
-            earlier = by_node.setdefault(each.node, each)
-            if _rank(each) > _rank(earlier):
-                by_node[each.node] = each
-        assumed = self._cure_sizes(by_node)
-        doubts = [each for each in self._doubts(by_node) if each.node not in judged] + assumed
-        return list(dict.fromkeys([*self._with_namespace(list(by_node.values())), *doubts]))
+            values = self.program.values_of(read) if isinstance(read, tree.Name) else []
+            if any(isinstance(value, Array) for value in values):
+                yield hazard(read, "breaks", "is an array from outside the net")
 
-    def _cure_sizes(self, known: dict[tree.Node, Hazard]) -> list[Hazard]:
-        """Add the rewrites that do without shapes, and give what they assume."""
-        found = [e for each in self.activations for e in size_cures(self.program, each)]
-        for cure in (each for each in found if each.cure):
-            # The hazards inside keep their words, for the rules that report them.
-            for node in syntax.walk([cure.node]) if cure.cure == "size" else ():
-                if node in known:
-                    known[node] = known[node]._replace(cure="size")
-            known[cure.node] = known.get(cure.node, cure)._replace(
-                cure=cure.cure, operator=cure.operator
-            )
-        return [each for each in found if not each.cure]
+    def _add_size_rewrites(self, hazards: dict[tree.Node, Hazard]) -> list[Hazard]:
+        """Put the rewrites that avoid `.shape` into `hazards`, and return what they assume."""
+        found = [each for node in self.activations for each in size_rewrites(self.program, node)]
+        for new in (each for each in found if each.rewrite):
+            # Hazards that were already found keep their text, which some rules report.
+            for node in syntax.walk([new.node]) if new.rewrite == "size" else ():
+                if node in hazards:
+                    hazards[node] = hazards[node]._replace(rewrite="size")
+            old = hazards.get(new.node, new)
+            hazards[new.node] = old._replace(rewrite=new.rewrite, replacement=new.replacement)
+        return [each for each in found if not each.rewrite]
 
-    def _doubts(self, known: dict[tree.Node, Hazard]) -> Iterator[Hazard]:
-        """About the steps that no cure rewrites."""
-        rewritten = [each.node for each in known.values() if each.cure in ("parameter", "size")]
+    def _doubts(self, hazards: dict[tree.Node, Hazard]) -> Iterator[Hazard]:
+        """What a fix must assume about the events that no rewrite replaces."""
+        replaced = [each.node for each in hazards.values() if each.rewrite in ("parameter", "size")]
         for event in self.events:
             _, sizes = symbolic.reshape_parts(event.node) or (None, [])
-            is_cured = event.node in known and known[event.node].cure not in ("", "namespace")
-            is_inside = any(syntax.contains(each, event.node) for each in rewritten)
-            if not (is_cured or is_inside or any(each in rewritten for each in sizes)):
-                yield from filter(None, [understood.doubt_about(self.program, event)])
+            if event.node in hazards and hazards[event.node].rewrite not in ("", "namespace"):
+                continue
+            if any(syntax.contains(node, event.node) or node in sizes for node in replaced):
+                continue
+            if doubt := understood.doubt_about(self.program, event):
+                yield doubt
 
     def _judge(self, event: Event) -> Hazard | None:
         program = self.program
@@ -148,8 +146,8 @@ class Trace:
         found = untraceable.in_any_version(event, self.is_symbolic, self._was_followed)
         if found is None and self.is_symbolic:
             found = untraceable.in_version_1(event) or symbolic.hazard_of(program, event)
-        if found and found.cure == "namespace" and not untraceable.is_named_outright(event):
-            return found._replace(cure="")
+        if found and found.rewrite == "namespace" and not untraceable.is_named_outright(event):
+            return found._replace(rewrite="")
         return found or (None if self.is_symbolic else untraceable.in_version_2(program, event))
 
     def _was_followed(self, function: Function) -> bool:
@@ -184,34 +182,25 @@ class Trace:
         return binding is not None and binding.definitions == self.forward.node.params[:1]
 
     def _needs_array(self, node: tree.Attribute) -> bool:
-        if node.attr not in ARRAY_ONLY or node.attr == "copy":
+        """Whether this may be an attribute, such as `x.shape`, that a symbol lacks."""
+        if node.attr not in ARRAY_ONLY or node.attr == "copy" or symbolic.starts_at_namespace(node):
             return False
-        variable = variable_of(node)
-        first = variable.binding.definitions[0] if variable else None
-        is_own = any(isinstance(each, Block) for each in self.program.values_of(node.value))
-        is_own |= isinstance(node.value, tree.Attribute) and self.is_self(node.value.value)
-        return not (
-            is_own or isinstance(first, tree.Alias) or symbolic.is_namespace_parameter(first)
-        )
+        if isinstance(node.value, tree.Attribute) and self.is_self(node.value.value):
+            return False
+        return not any(isinstance(each, Block) for each in self.program.values_of(node.value))
 
-    def _with_namespace(self, hazards: list[Hazard]) -> list[Hazard]:
-        """Keep the cures that can reach `F`, handing it down to helpers where needed."""
-        settled: list[Hazard] = []
-        for each in hazards:
-            is_inside_cure = any(
-                other.cure == "parameter"
-                and other.node is not each.node
-                and syntax.contains(other.node, each.node)
-                for other in hazards
-            )
-            if is_inside_cure:
+    def _with_namespace(self, hazards: list[Hazard]) -> Iterator[Hazard]:
+        """Add the rewrites that pass `F` to helpers; drop those that `F` cannot reach."""
+        parameter_reads = {each.node for each in hazards if each.rewrite == "parameter"}
+        for found in hazards:
+            if any(syntax.contains(read, found.node) for read in parameter_reads - {found.node}):
                 continue
-            needs_f = each.cure in ("namespace", "broadcast", "detach")
-            handed = self._hand_down(each.node, ()) if needs_f else []
-            settled += [each._replace(cure="")] if handed is None else [each, *handed]
-        return list(dict.fromkeys(settled))
+            needs_f = found.rewrite in ("namespace", "broadcast", "detach")
+            passing = self._hand_down(found.node, ()) if needs_f else []
+            yield from [found._replace(rewrite="")] if passing is None else [found, *passing]
 
     def _hand_down(self, node: tree.Node, path: tuple[tree.Node, ...]) -> list[Hazard] | None:
+        """The rewrites that pass `F` down to the function around the node; None if it cannot be."""
         around = [each for each in syntax.ancestors(node) if isinstance(each, tree.FunctionDef)]
         if self.needs_renaming and self.forward.node in around:
             return []
@@ -222,7 +211,7 @@ class Trace:
         if not (self.needs_renaming and helper and helper.owner in (None, self.forward.owner)):
             return None
         calls = list(dict.fromkeys(run.node for run in runs))
-        is_private = _has_no_other_mentions(self.program, helper, calls)
+        is_private = _is_only_called_at(self.program, helper, calls)
         is_plain = not helper.decorators and bool(helper.node.params)
         if not is_plain or helper.node in path or not is_private:
             return None
@@ -235,18 +224,19 @@ class Trace:
         return handed
 
 
-def _rank(found: Hazard) -> int:
-    if found.cure in ("parameter", "reshape"):
-        return 4
-    return 3 if found.is_obstacle else 2 if found.effect == "unseen" else 1 if found.cure else 0
+def _precedence(found: Hazard) -> tuple[bool, ...]:
+    """Of several hazards at one node, the one with the highest key is kept."""
+    if found.rewrite in ("parameter", "reshape"):
+        return (True,)
+    return False, found.is_obstacle, found.effect == "unseen", bool(found.rewrite)
 
 
-def _has_no_other_mentions(program: Program, helper: Function, calls: list[tree.Node]) -> bool:
+def _is_only_called_at(program: Program, helper: Function, calls: list[tree.Node]) -> bool:
+    """Whether these calls are all that would notice a new parameter of the helper."""
     binding = binding_of(helper.node)
-    names = binding.references if binding else []
-    mentions = [*names, *attributes_named(program, helper.name)]
-    is_overridden = sum(helper.name in each.members for each in program.classes) > 1
-    is_imported = any(helper.name in index_of(each).imports for each in program.modules)
+    mentions = [*(binding.references if binding else ()), *attributes_named(program, helper.name)]
+    is_overridden = sum(helper.name in cls.members for cls in program.classes) > 1
+    is_imported = any(helper.name in index_of(module).imports for module in program.modules)
     return not is_overridden and not is_imported and all(parent_of(e) in calls for e in mentions)
 
 
@@ -264,6 +254,7 @@ def _is_split(node: tree.Node) -> bool:
 
 
 def _needs_list(use: tree.Node, operand: tree.Node) -> bool:
+    """Whether the outputs of a split are used as a list: `parts.pop()` or `parts + [x]`."""
     if not _is_split(operand):
         return False
     if isinstance(use, tree.Attribute):
@@ -272,18 +263,16 @@ def _needs_list(use: tree.Node, operand: tree.Node) -> bool:
     return any(isinstance(each, tree.Collection) for each in use.children())
 
 
-def parameters_of(block: Value) -> list[str]:
-    attributes = block.attributes if isinstance(block, Block) else {}
-    return [
-        name
-        for name, value in attributes.items()
-        if any(each.kind == "parameter" for each in value.each(Object))
-    ]
+def parameters_of(block: Value) -> Iterator[str]:
+    """The names of the block's attributes that hold a parameter."""
+    for name, value in block.attributes.items() if isinstance(block, Block) else ():
+        if any(each.kind == "parameter" for each in value.each(Object)):
+            yield name
 
 
 @once_per_program
 def traces(program: Program) -> dict[tree.Node, Trace]:
-    """By the definition of the forward method."""
+    """The trace of each forward method, by the method's definition."""
     found: dict[tree.Node, Trace] = {}
     for activation in program.activations:
         forward = activation.forward.function if activation.forward else None
@@ -294,7 +283,7 @@ def traces(program: Program) -> dict[tree.Node, Trace]:
             found[forward.node].activations[function.node].append(activation)
     for event in program.events if found else ():
         forward = event.frame.forward.function if event.frame.forward else None
-        if forward and not is_in_fused_unroll(program, event.node):
+        if forward and not is_fused_unroll(program, function_of(event.node)):
             found[forward.node].events.append(event)
     for call in program.calls if found else ():
         forward = call.frame.forward.function if call.frame.forward else None

@@ -21,7 +21,7 @@ from mxlint.source import tree
 
 
 def doubt_about(program: Program, event: Event) -> Hazard | None:
-    """For an event of a forward method that has no known hazard."""
+    """What a fix must assume about an event of a forward method that has no known hazard."""
     if event.kind == "run":
         owner = event.frame.forward.receiver if event.frame.forward else None
         is_child = isinstance(owner, Block) and _whole(event.receiver) in owner.family()
@@ -30,7 +30,8 @@ def doubt_about(program: Program, event: Event) -> Hazard | None:
         if any(each.each(Function) for each in event.args.all()):
             return hazard(event, "doubt", "is given only functions that can be traced")
         if program.version < (2, 0):
-            return hazard(event, "doubt", "gives the same in a graph") if _fails(event) else None
+            differs = _differs_in_graph(event)
+            return hazard(event, "doubt", "gives the same in a graph") if differs else None
         return None if _keeps_no_size(event) else hazard(event, "doubt", "keeps no size of a batch")
     if event.kind in ("call", "method") and not _is_plain_python(event):
         return hazard(event, "doubt", "gives the same on every call")
@@ -38,6 +39,7 @@ def doubt_about(program: Program, event: Event) -> Hazard | None:
 
 
 def _whole(block: Value) -> Value:
+    """The library net that a piece such as `net.features` comes from; else the block itself."""
     return _whole(block.part_of) if isinstance(block, Block) and block.part_of else block
 
 
@@ -47,31 +49,31 @@ def _is_operator(event: Event) -> bool:
     return event.kind in ("method", "index") and isinstance(event.receiver, Array)
 
 
-def _fails(event: Event) -> bool:
-    """Whether some call of its symbolic form was seen to differ."""
+def _differs_in_graph(event: Event) -> bool:
+    """Whether the probes of MXNet 1.x saw this operator give other results in a graph."""
     row = knowledge.function(event.name) or knowledge.method("nd", event.name)
     return row is not None and row.symbolic_parameters is not None and 1 not in row.traces
 
 
 def _keeps_no_size(event: Event) -> bool:
     if event.kind == "index":
-        return _is_free_index(event)
+        return _is_size_independent_index(event)
     row = knowledge.function(event.name) or knowledge.method("np", event.name)
     is_placed = not DEVICE_KEYWORDS.isdisjoint(event.args.keywords)
     return row is not None and 2 in row.traces and not is_placed
 
 
-def _is_free_index(event: Event) -> bool:
-    """A slice of the first axis keeps the first call's batch size, and so does a negative index."""
+def _is_size_independent_index(event: Event) -> bool:
+    """In a graph, `x[1:]` and `x[-1]` keep the first batch's size. `x[0]` and `x[:, 1]` do not."""
     if not isinstance(event.node, tree.Subscript) or event.name == "iteration":
         return False
     first, *rest = index_parts(event.node)
     is_whole = isinstance(first, tree.Slice) and not any(first.children())
-    is_row = (integer_of(first) or 0) >= 0 and integer_of(first) is not None
-    bounds = (
-        e for part in rest for e in (part.children() if isinstance(part, tree.Slice) else [part])
-    )
-    return (is_whole or is_row) and all(integer_of(each) is not None for each in bounds)
+    row = integer_of(first)
+    bounds: list[tree.Node] = []
+    for part in rest:
+        bounds += part.children() if isinstance(part, tree.Slice) else [part]
+    return (is_whole or (row is not None and row >= 0)) and None not in map(integer_of, bounds)
 
 
 def _is_plain_python(call: Event) -> bool:

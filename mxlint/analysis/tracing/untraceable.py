@@ -1,8 +1,8 @@
-"""What becomes of one deed of a forward method when it is traced into a graph."""
+"""What goes wrong with one operation of a forward method when it is traced into a graph."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
@@ -24,6 +24,7 @@ def in_any_version(
 ) -> Hazard | None:
     receiver, name = event.receiver, event.name
     has_arrays = any(each.each(Array) for each in event.args.all())
+    first_argument = syntax.argument(event.node, 0)
     if scope := _mode_scope(event):
         return hazard(scope, "silent", "is ignored in a graph")
     match event.kind:
@@ -39,9 +40,7 @@ def in_any_version(
             return hazard(event, "silent", "keeps the array of the first call")
         case "store" | "set-item" if _outlives_call(event):
             return hazard(event, "breaks", "is assigned only while the net is traced")
-        case "method" if _changes_receiver(event) and _outlives_call(event):
-            return hazard(event, "breaks", "happens only while the net is traced")
-        case "method" if name == "set_data":
+        case "method" if name == "set_data" or (_changes_receiver(event) and _outlives_call(event)):
             return hazard(event, "breaks", "happens only while the net is traced")
         case "method" if event in event.result.sources and isinstance(receiver, Unknown):
             return hazard(event, "silent", "is drawn once, when the net is traced")
@@ -51,18 +50,14 @@ def in_any_version(
             return None
         case "call" if event.short_name == "Custom" and event.receiver is named(knowledge.F):
             return hazard(event, "doubt", "keeps no state between calls")
-        case "call" if name == "builtins.next" and _outlives_call(
-            event, syntax.argument(event.node, 0)
-        ):
+        case "call" if name == "builtins.next" and _outlives_call(event, first_argument):
             return hazard(event, "silent", "advances only once, while the net is traced")
         case "call" if name in MODE_TESTS:
             text = "keeps its first answer" if is_symbolic else "is always False"
             return hazard(event, "silent", f"{text} in a graph")
         case "call" if knowledge.is_host_random(name):
             return hazard(event, "silent", "is drawn once, when the net is traced")
-        case "call" if name == "builtins.print" or name in knowledge.CLOCKS:
-            return hazard(event, "breaks", "happens only while the net is traced")
-        case "call" if name.startswith("sys.std"):
+        case "call" if name in ("builtins.print", *knowledge.CLOCKS) or name.startswith("sys.std"):
             return hazard(event, "breaks", "happens only while the net is traced")
         case "call" if name.startswith("mxnet.") and "out" in event.args.keywords:
             return hazard(event, "silent", "no longer changes its `out` array in a graph")
@@ -106,8 +101,8 @@ def in_version_1(event: Event) -> Hazard | None:
 def in_version_2(program: Program, event: Event) -> Hazard | None:
     on_array = isinstance(event.receiver, Array)
     is_length = event.name == "builtins.len" and symbolic.is_one_array(event.args.get(0))
-    is_length |= event.name in ("mxnet.np.shape", "mxnet.np.size")
-    if is_length or (on_array and event.kind == "attribute" and event.name in ("shape", "size")):
+    is_size = on_array and event.kind == "attribute" and event.name in ("shape", "size")
+    if is_length or is_size or event.name in ("mxnet.np.shape", "mxnet.np.size"):
         return hazard(event, "silent", "keeps the size of the first call")
     if on_array and event.kind == "attribute" and event.name != "T":
         return hazard(event, "doubt", "is the same in every call")
@@ -116,9 +111,8 @@ def in_version_2(program: Program, event: Event) -> Hazard | None:
     if (on_array and event.name in ("detach", "attach_grad")) or event.name == "mxnet.np.array":
         return hazard(event, "breaks", "cannot be part of a graph")
     if event.kind == "index" and isinstance(event.node, tree.Subscript):
-        if any(
-            getattr(each, "value", 0) in (..., None) for each in symbolic.index_parts(event.node)
-        ):
+        parts = symbolic.index_parts(event.node)
+        if any(isinstance(part, tree.Constant) and part.value in (..., None) for part in parts):
             return hazard(event, "breaks", "cannot be part of a graph")
         if any(each.each(Array) for each in event.args.all()):
             return hazard(event, "unseen", "can be traced")
@@ -129,31 +123,30 @@ def in_version_2(program: Program, event: Event) -> Hazard | None:
     return None
 
 
-def _frames_in_forward(event: Event) -> Iterator[object]:
-    return event.frame.chain(event.frame.forward)
-
-
 def symbol_test(program: Program, event: Event) -> tree.Node | None:
-    """The test, such as `F is nd`, by which the author keeps this away from tracing."""
+    """The test, such as `F is nd`, with which the author keeps this event out of the graph."""
     if event.name == "builtins.isinstance" and _tells_symbols_apart(program, event.node):
         statement = syntax.statement_of(event.node)
         if isinstance(statement, tree.If) and statement.orelse:
             return event.node
-    tests = (each.node for each in _frames_in_forward(event) if isinstance(each, Guard))
+    frames = event.frame.chain(event.frame.forward)
+    tests = (frame.node for frame in frames if isinstance(frame, Guard))
     return next((each for each in tests if _tells_symbols_apart(program, each)), None)
 
 
 def _tells_symbols_apart(program: Program, test: tree.Node) -> bool:
     for node in syntax.walk([test]):
-        is_called_on = isinstance(outer := parent_of(node), tree.Attribute) and outer.attr[0] != "_"
+        outer = parent_of(node)
+        is_owner = isinstance(outer, tree.Attribute) and outer.attr[0] != "_"  # the `F` of `F.relu`
         names = {each.name for each in program.values_of(node) if isinstance(each, Api)}
-        if not is_called_on and not names.isdisjoint(ARRAY_KINDS):
+        if not is_owner and not names.isdisjoint(ARRAY_KINDS):
             return True
     return False
 
 
 def _mode_scope(event: Event) -> tree.Node | None:
-    for frame in _frames_in_forward(event):
+    """The `autograd.pause()` or similar that surrounds the event inside its forward method."""
+    for frame in event.frame.chain(event.frame.forward):
         if isinstance(frame, Within) and isinstance(frame.node, tree.With):
             names = (name.removeprefix("mxnet.autograd.") for name in frame.managers)
             if not MODE_SCOPES.isdisjoint(names):
@@ -181,7 +174,4 @@ def is_named_outright(event: Event) -> bool:
     """Whether a call spells its operator out, and does not take it from a variable."""
     variable = variable_of(event.node.func) if isinstance(event.node, tree.Call) else None
     definitions = variable.binding.definitions if variable else []
-    return bool(definitions) and all(
-        isinstance(each, tree.Alias) or symbolic.is_namespace_parameter(each)
-        for each in definitions
-    )
+    return bool(definitions) and all(map(symbolic.defines_namespace, definitions))

@@ -33,7 +33,10 @@ def rest_on(
     hazards: Iterable[Hazard],
     claim: str = "computes the same in a graph",
 ) -> None:
-    """Outside the closed set, one testable assumption stands for all that a run can show."""
+    """Add the assumptions that turning these nets into graphs needs.
+
+    For nets outside the closed set, one testable assumption replaces all "untried" hazards.
+    """
     found = list(dict.fromkeys(hazards))
     outside = [each for net in nets for each in outsiders(program, net)]
     untried = [each for each in found if each.is_assumption and each.effect == "untried"]
@@ -41,7 +44,7 @@ def rest_on(
         plan, [each for each in found if not (outside and each.effect == "untried")]
     )
     if mixed := mixed_modes(program):
-        # No tested pair runs so, and under oneDNN pooling then gets gradients that vary.
+        # No test covers mixed modes, in which oneDNN's pooling gives gradients that vary.
         plan.assume(mixed.node, "no gradient of this net is taken outside training mode")
     plan.affects(each.site for net in nets for each in noticeable_uses(program, net))
     if outside:
@@ -68,7 +71,7 @@ def account_for_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
 
 
 def advice_with(fix: Fix | Note, advice: str) -> str:
-    """No help text advises what its fix withholds."""
+    """The advice; if there is no fix, preceded by what has to be done first."""
     if isinstance(fix, Fix):
         return advice
     return f"remove the obstacle in the last note; only then {advice}"

@@ -17,26 +17,27 @@ from .placement import placement_hazards, unknown_memory
 
 
 def call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
-    layouts: dict[Value, list[set[str]]] = {}
+    first_layouts: dict[Value, list[set[str]]] = {}
     for run in runs:
         arguments = _arguments(program, run)
-        given = [each for values in arguments for value in values for each in value.contents()]
+        inputs = [each for values in arguments for value in values for each in value.contents()]
         if run.args.keywords:
             yield hazard(run, "breaks", "passes keywords, which a graph does not take")
-        elif any(map(_is_not_array, (e for v in run.args.positional for e in v.contents()))):
+        elif any(_is_not_array(each) for value in run.args.positional for each in value.contents()):
             yield hazard(run, "breaks", "passes something other than arrays")
-        elif not all(isinstance(each, Array) or constant(each) is None for each in given):
+        elif not all(isinstance(each, Array) or constant(each) is None for each in inputs):
             yield unknown_memory(program, run)
         layout = [{kind for value in values for kind in _layout(value)} for values in arguments]
-        first = layout if run.args.is_open else layouts.setdefault(run.receiver, layout)
-        if _differ(first, layout):
+        first = layout if run.args.is_open else first_layouts.setdefault(run.receiver, layout)
+        kinds = [old | new for old, new in zip(first, layout, strict=False)]
+        if len(first) != len(layout) or any(map(_surely_varies, kinds)):
             yield hazard(run, "silent", "passes other arguments than the call that is traced")
-        elif run.args.is_open or any(
-            len(a | b) > 1 and not _is_state(a | b) for a, b in zip(first, layout, strict=True)
-        ):
+        elif run.args.is_open or any(map(_may_vary, kinds)):
             yield hazard(run, "doubt", "passes the same number of arrays every time")
-        yield from placement_hazards(program, run, [e for e in given if isinstance(e, Array)])
-        yield from _result_hazards(program, run)
+        yield from placement_hazards(program, run, [e for e in inputs if isinstance(e, Array)])
+        if _returns_other_than_arrays(run.result):
+            yield hazard(run, "breaks", "returns something other than arrays")
+        yield from _stateless_recurrence(program, run)
 
 
 def _arguments(program: Program, run: Event) -> list[list[Value]]:
@@ -79,30 +80,26 @@ def _is_from_layer(value: Value) -> bool:
     return value.origin is not None and value.origin.kind in ("run", "method")
 
 
-def _is_state(kinds: set[str]) -> bool:
-    """A recurrent layer takes and returns the same number of states, or fails without a graph."""
-    return "state" in kinds and kinds.isdisjoint(("?", "array", "None"))
+def _may_vary(kinds: set[str]) -> bool:
+    """Whether an argument's layout may vary. A recurrent layer's number of states never does."""
+    is_state = "state" in kinds and kinds.isdisjoint(("?", "array", "None"))
+    return len(kinds) > 1 and not is_state
 
 
-def _differ(first: list[set[str]], later: list[set[str]]) -> bool:
-    either = (one | other for one, other in zip(first, later, strict=False))
-    return len(first) != len(later) or any(
-        ("None" in each and each - {"None", "?"}) or len(each - {"array", "state", "?"}) > 1
-        for each in either
-    )
+def _surely_varies(kinds: set[str]) -> bool:
+    """Whether an argument is None only in some calls, or a list whose length changes."""
+    known = kinds - {"?"}
+    return len(known if "None" in known else known - {"array", "state"}) > 1
 
 
-def _result_hazards(program: Program, run: Event) -> Iterator[Hazard]:
-    result = run.result
+def _returns_other_than_arrays(result: Value) -> bool:
     held = [item for items in result.each(Items) for item in items.items]
     has_none = any(constant(each) is None for item in held for each in item.options())
-    if any(map(_is_not_array, result.contents())) or result.each(Table) or has_none:
-        yield hazard(run, "breaks", "returns something other than arrays")
-    yield from _stateless_recurrence(program, run)
+    return any(map(_is_not_array, result.contents())) or bool(result.each(Table)) or has_none
 
 
 def _stateless_recurrence(program: Program, run: Event) -> Iterator[Hazard]:
-    """With `mx.np` arrays, such a layer makes its own states, and the graph keeps their size."""
+    """With `mx.np`, a recurrent layer given no states makes some, whose size a graph fixes."""
     is_numpy = program.version >= (2, 0) or program.opts_into_numpy
     for block in run.receiver.family() if is_numpy and isinstance(run.receiver, Block) else ():
         layer = knowledge.layer(block.api)

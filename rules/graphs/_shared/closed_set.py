@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.nets.structure import members, parents
+from mxlint.analysis.nets.structure import has_unknown_children, members, parents
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.traces import Trace
 from mxlint.analysis.values import Array, Block, constant, objects
@@ -32,8 +32,7 @@ def is_from_zoo(block: Block) -> bool:
 def _is_covered(program: Program, block: Block) -> bool:
     major, args = program.version[0], block.origin.args
     is_nested = block in parents(program)
-    added = (each for value in block.added for each in value.options())
-    if block.cls or block.is_several or not all(isinstance(each, Block) for each in added):
+    if block.cls or block.is_several or has_unknown_children(block):
         return False
     if args.is_open or (major == 1 and program.opts_into_numpy):
         return False

@@ -1,4 +1,4 @@
-"""Turn plain Blocks and Sequentials into their hybrid kin."""
+"""Turn plain Blocks and Sequentials into HybridBlocks and HybridSequentials."""
 
 from __future__ import annotations
 
@@ -27,16 +27,16 @@ from .prefixes import prefixes_to_pin, reliance_on_names
 
 
 def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard]:
-    """Edit class lines, signatures and calls. Gives what else the new classes may upset."""
+    """Edit class lines, signatures and calls. Returns the hazards of the changed classes."""
     pins = prefixes_to_pin(program, sites)
     hazards: list[Hazard] = []
     for site in dict.fromkeys([*sites, *pins]):
         blocks = conversions(program).blocks[site]
         if isinstance(site, tree.ClassDef):
-            _class(plan, program, site, blocks)
+            _edit_class(plan, program, site, blocks)
             hazards += _class_hazards(program, site, blocks)
         elif isinstance(site, tree.Call):
-            _sequential(plan, site, site in sites, pins.get(site))
+            _edit_sequential(plan, site, site in sites, pins.get(site))
         if site in sites:
             is_renamed = isinstance(site, tree.Call)
             account_for_briefly(plan, list(_shown_names(program, blocks, is_renamed)))
@@ -50,11 +50,10 @@ def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard
 
 
 def _hybrid_name(plan: Plan, node: tree.Node, plain: str) -> str:
-    """How to spell the hybrid kin of the class that `node` names."""
+    """How to write `HybridBlock` or `HybridSequential` where `node` names the plain class."""
     hybrid = f"Hybrid{plain}"
-    plan.require(
-        syntax.last_name(node) == plain, node, f"{quoted(node)} does not spell out its class"
-    )
+    if syntax.last_name(node) != plain:
+        plan.refuse(node, f"{quoted(node)} does not spell out its class")
     if isinstance(node, tree.Attribute):
         return node.text.removesuffix(plain) + hybrid
     binding, index = binding_of(node), index_of(node.module)
@@ -66,7 +65,7 @@ def _hybrid_name(plan: Plan, node: tree.Node, plain: str) -> str:
         return plan.spell(node, f"mxnet.gluon.nn.{hybrid}")
     if not statement.source.startswith("mxnet") or index.look_up(hybrid, index.scopes[node]):
         return plan.spell(node, f"mxnet.gluon.nn.{hybrid}")
-    # Other files may get the plain name through this one.
+    # An `__init__.py` keeps its import of the plain class, which other files may use.
     if len(binding.references) == 1 and not node.module.path.endswith("__init__.py"):
         plan.replace(alias, hybrid)
     else:
@@ -74,7 +73,7 @@ def _hybrid_name(plan: Plan, node: tree.Node, plain: str) -> str:
     return hybrid
 
 
-def _sequential(plan: Plan, call: tree.Call, turns_hybrid: bool, prefix: str | None) -> None:
+def _edit_sequential(plan: Plan, call: tree.Call, turns_hybrid: bool, prefix: str | None) -> None:
     name = _hybrid_name(plan, call.func, "Sequential") if turns_hybrid else call.func.text
     plan.require(not (prefix and call.args), call, f"{quoted(call)} does not spell out its prefix")
     if call.args:
@@ -86,7 +85,7 @@ def _sequential(plan: Plan, call: tree.Call, turns_hybrid: bool, prefix: str | N
 
 
 def _shown_names(program: Program, blocks: list[Block], is_renamed: bool) -> Iterator[Hazard]:
-    """A converted block has another base class, and a container another name too."""
+    """Hazards of code that sees a converted block's class or, for a container, its new name."""
     for found in (each for block in blocks for each in net_uses(program, block)):
         site, name = found.site, found.use.name
         if found.meaning != "name":
@@ -97,7 +96,7 @@ def _shown_names(program: Program, blocks: list[Block], is_renamed: bool) -> Ite
             yield hazard(site, "silent", "would name a `HybridSequential`")
         elif is_renamed:
             yield hazard(site, "untried", "may show `HybridSequential` for `Sequential`")
-    # Later containers get other numbers, which their names show.
+    # Converting one container renumbers the later ones, and so changes their names.
     for node in (e for name in ("name", "prefix") for e in attributes_named(program, name)):
         if is_renamed and any(isinstance(each, Block) for each in program.values_of(node.value)):
             yield hazard(node, "doubt", "does not depend on the numbers of containers")
@@ -117,34 +116,32 @@ def _type_test_hazards(program: Program, test: tree.Node, blocks: list[Block]) -
 
 
 @once_per_program
-def _heirs(program: Program) -> dict[tree.Node, list[Class]]:
+def _subclasses(program: Program) -> dict[tree.Node, list[Class]]:
     """For each class statement, the classes that it makes and those that inherit from them."""
     return grouped(
         (node, cls) for cls in program.classes for node in {each.node for each in cls.lineage}
     )
 
 
-def _class(plan: Plan, program: Program, definition: tree.ClassDef, blocks: list[Block]) -> None:
-    base = next(each.value for each in definition.bases if not each.keyword)
+def _edit_class(plan: Plan, program: Program, site: tree.ClassDef, blocks: list[Block]) -> None:
+    base = next(each.value for each in site.bases if not each.keyword)
     hybrid = _hybrid_name(plan, base, "Block")
     plan.replace(base, hybrid)
-    for node in syntax.walk(definition.body):
-        if (
-            isinstance(node, tree.Attribute)
-            and bindings.imported_name(node.value) == knowledge.BLOCK
-        ):
-            plan.replace(node.value, hybrid)
+    for node in syntax.walk(site.body):
+        match node:
+            case tree.Attribute(value=owner) if bindings.imported_name(owner) == knowledge.BLOCK:
+                plan.replace(owner, hybrid)
     if program.on_other_version():
         version = "2.0" if program.version >= (2, 0) else "1.x"
         plan.assume(None, f"the program runs on MXNet {version}; set `mxnet-version` to say so")
     for trace in dict.fromkeys(trace_of(program, block) for block in blocks):
         if trace and trace.needs_renaming:
-            _signature(plan, trace, [e for e in blocks if trace_of(program, e) is trace])
+            _make_hybrid_forward(plan, trace, [e for e in blocks if trace_of(program, e) is trace])
 
 
 def _class_hazards(program: Program, site: tree.ClassDef, blocks: list[Block]) -> Iterator[Hazard]:
     built = {cls for block in blocks if block.cls for cls in block.cls.lineage}
-    for cls in _heirs(program).get(site, ()):
+    for cls in _subclasses(program).get(site, ()):
         if cls not in built and "forward" in cls.members:
             yield hazard(cls.node, "breaks", "overrides the forward method")
         elif cls not in built:
@@ -156,29 +153,27 @@ def _unknown_class_uses(program: Program, cls: Class) -> Iterator[Hazard]:
     for use in uses_of(program, cls.node):
         is_built = use.kind == "call" and program.events_at(use.site)
         is_base = isinstance(parent_of(use.site), tree.ClassDef)
-        is_known = (
-            is_built or is_base or use.name in ("builtins.isinstance", "__init__", "__name__")
-        )
-        if not is_known and not order.is_unreachable(program, use.site):
+        if is_built or is_base or use.name in ("builtins.isinstance", "__init__", "__name__"):
+            continue
+        if not order.is_unreachable(program, use.site):
             yield hazard(use.site, "doubt", f"also works with a hybrid `{cls.name}`")
 
 
-def _signature(plan: Plan, trace: Trace, blocks: list[Block]) -> None:
+def _make_hybrid_forward(plan: Plan, trace: Trace, blocks: list[Block]) -> None:
     forward = trace.forward.node
     assert isinstance(forward, tree.FunctionDef)
     _check_clashes(plan, trace, forward)
     old_name = binding_of(forward)
     for reference in old_name.references if old_name else ():
         plan.refuse(reference, "the method is needed under its old name")
-    plan.replace_span(
-        forward, forward.name_start, forward.name_start + len(forward.name), "hybrid_forward"
-    )
+    name_end = forward.name_start + len(forward.name)
+    plan.replace_span(forward, forward.name_start, name_end, "hybrid_forward")
     plan.add(edits.insert(forward.module, forward.params[0].end, ", F"))
     names = [name for block in blocks for name in parameters_of(block)]
     is_optional = any(each.default for each in forward.params)
     text = ""
     for name in dict.fromkeys([*names, *_declared_parameters(trace)]):
-        is_optional |= not all(_always_has(block, name) for block in blocks)
+        is_optional = is_optional or not all(_always_has(block, name) for block in blocks)
         text += f", {name}=None" if is_optional else f", {name}"
         is_missing = name not in trace.own_parameters and name in trace.names
         plan.require(not is_missing, forward, f"this program never creates the parameter `{name}`")
@@ -188,21 +183,15 @@ def _signature(plan: Plan, trace: Trace, blocks: list[Block]) -> None:
         plan.add(edits.insert(forward.module, forward.params[-1].end, text))
 
 
-def _declared_parameters(trace: Trace) -> list[str]:
-    """Also those in branches of the constructor that this program does not take."""
-    found = []
+def _declared_parameters(trace: Trace) -> Iterator[str]:
+    """The `w` of each `self.w = self.params.get(...)` in the class, even in skipped branches."""
     for node in syntax.walk(trace.forward.owner.node.body if trace.forward.owner else []):
         match node:
-            case tree.Assign(
-                targets=[tree.Attribute(attr=name)],
-                value=tree.Call(
-                    func=tree.Attribute(
-                        value=tree.Attribute(attr="params"), attr="get" | "get_constant"
-                    )
-                ),
-            ):
-                found.append(name)
-    return found
+            case tree.Assign(targets=[tree.Attribute(attr=name)], value=tree.Call(func=method)):
+                owner = method.value if isinstance(method, tree.Attribute) else None
+                is_on_params = isinstance(owner, tree.Attribute) and owner.attr == "params"
+                if is_on_params and syntax.last_name(method) in ("get", "get_constant"):
+                    yield name
 
 
 def _always_has(block: Block, name: str) -> bool:
@@ -210,22 +199,22 @@ def _always_has(block: Block, name: str) -> bool:
 
 
 def _check_clashes(plan: Plan, trace: Trace, forward: tree.FunctionDef) -> None:
-    """Names that the new arguments would shadow."""
-    cured = {each.node: each for each in trace.hazards if each.cure}
-    helpers = [each for each in cured if isinstance(each, tree.FunctionDef)]
-    operators = [node for node, each in cured.items() if each.cure == "namespace"]
+    """Refuse the fix if the code already uses `F`, or the name of a new parameter argument."""
+    rewritten = {each.node: each for each in trace.hazards if each.rewrite}
+    helpers = [each for each in rewritten if isinstance(each, tree.FunctionDef)]
+    operators = [node for node, each in rewritten.items() if each.rewrite == "namespace"]
     for definition in (forward, *helpers):
         new = ["F", *(trace.own_parameters if definition is forward else ())]
         for node in syntax.walk([definition]):
             name = node.id if isinstance(node, tree.Name) else getattr(node, "name", "")
             is_rewritten = any(syntax.contains(getattr(e, "func", e), node) for e in operators)
-            if name in new and not is_rewritten and not _is_parameter_alias(node, name, cured):
+            if name in new and not is_rewritten and not _is_parameter_alias(node, name, rewritten):
                 plan.refuse(node, f"the name `{name}` is taken, and `hybrid_forward` needs it")
 
 
-def _is_parameter_alias(node: tree.Node, name: str, cured: dict[tree.Node, Hazard]) -> bool:
-    """`gain = self.gain.data()`, and no other assignment to `gain`."""
+def _is_parameter_alias(node: tree.Node, name: str, rewritten: dict[tree.Node, Hazard]) -> bool:
+    """Whether the name's only assignment has the form `gain = self.gain.data()`."""
     binding = binding_of(node)
     values = [bindings.assigned_value(each) for each in binding.definitions] if binding else []
-    found = cured.get(values[0]) if len(values) == 1 and values[0] else None
-    return found is not None and found.cure == "parameter" and found.operator == name
+    found = rewritten.get(values[0]) if len(values) == 1 and values[0] else None
+    return found is not None and found.rewrite == "parameter" and found.replacement == name

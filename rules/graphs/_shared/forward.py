@@ -20,32 +20,33 @@ _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
 
 @planner("rewrite the forward method so that it traces")
 def make_traceable(plan: Plan, trace: Trace) -> None:
-    """A run cannot compare it with the original, which fails."""
+    """The fix's assumptions stay open: the original fails, so `verify` has nothing to compare."""
     forward = trace.forward.node
     hazards = [each for each in trace.hazards if each.effect != "untried"]
     account_for_briefly(plan, [*hazards, *detach_doubts(hazards)])
     plan.assume(forward, f"{syntax.quoted(forward)} computes in a graph what it does without one")
-    cure(plan, trace.hazards)
+    apply_rewrites(plan, trace.hazards)
 
 
-def cure(plan: Plan, hazards: list[Hazard]) -> None:
-    """One edit for each outermost curable hazard; those inside it are part of its text."""
-    curable = {each.node: each for each in hazards if each.cure}
-    writer = _Writer(plan, curable)
-    for node, found in curable.items():
-        if found.cure == "slice" and _may_start_too_early(node):
+def apply_rewrites(plan: Plan, hazards: list[Hazard]) -> None:
+    """Make one edit for each outermost rewrite. Nested rewrites become part of its text."""
+    rewrites = {each.node: each for each in hazards if each.rewrite}
+    helpers = {node for node in rewrites if isinstance(node, tree.FunctionDef)}
+    writer = _Writer(plan, rewrites)
+    for node, found in rewrites.items():
+        if found.rewrite == "slice" and _may_start_too_early(node):
             plan.assume(node, f"{syntax.quoted(node)} never counts back beyond the array's start")
         around = syntax.ancestors(node)
         if isinstance(node, tree.FunctionDef):
             first, is_method = node.params[0], bool(around) and isinstance(around[0], tree.ClassDef)
             offset, text = (first.end, ", F") if is_method else (first.start, "F, ")
             plan.add(edits.insert(node.module, offset, text))
-        elif not any(each in curable and not isinstance(each, tree.FunctionDef) for each in around):
+        elif not any(outer in rewrites for outer in around if outer not in helpers):
             _rewrite(plan, writer, node, around[0])
 
 
 def _may_start_too_early(node: tree.Node) -> bool:
-    """Python moves such a start to the first element, where the `slice` operator fails."""
+    """Whether a slice may start before the array, as `x[-5:]` may. `F.slice` then fails."""
     parts = symbolic.index_parts(node) if isinstance(node, tree.Subscript) else []
     starts = (each.lower for each in parts if isinstance(each, tree.Slice) and each.lower)
     return any(start is None or start < -1 for start in map(symbolic.integer_of, starts))
@@ -66,31 +67,32 @@ def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) ->
 
 
 class _Writer:
-    def __init__(self, plan: Plan, curable: dict[tree.Node, Hazard]) -> None:
+    def __init__(self, plan: Plan, rewrites: dict[tree.Node, Hazard]) -> None:
         self._plan = plan
-        self._curable = curable
+        self._rewrites = rewrites
 
     def extent(self, node: tree.Node, parent: tree.Node) -> tuple[int, int]:
         """The node's span, with the parentheses that an operator no longer needs as a call."""
-        found, text = self._curable.get(node), node.module.text
+        found, text = self._rewrites.get(node), node.module.text
         is_operand = isinstance(parent, tree.BinOp | tree.UnaryOp | tree.Attribute)
         is_wrapped = text[node.start - 1] + text[node.end : node.end + 1] == "()"
-        is_call = found is not None and found.cure == "broadcast"
+        is_call = found is not None and found.rewrite == "broadcast"
         if is_call and is_operand and is_wrapped and parent.start < node.start:
             return node.start - 1, node.end + 1
         return node.start, node.end
 
     def text(self, node: tree.Node) -> str:
-        found = self._curable.get(node)
+        found = self._rewrites.get(node)
         match node:
             case _ if found is None:
                 return self._between(node, node.start, node.end)
-            case _ if found.cure == "size":
-                return found.operator
+            case _ if found.rewrite == "size":
+                return found.replacement
             case tree.BinOp(left=left, right=right) | tree.Compare(left=left, comparators=[right]):
-                return self._call(found.operator, left, right)
-            case tree.AugAssign() if found.cure == "broadcast":
-                return f"{node.target.text} = {self._call(found.operator, node.target, node.value)}"
+                return self._call(found.replacement, left, right)
+            case tree.AugAssign() if found.rewrite == "broadcast":
+                value = self._call(found.replacement, node.target, node.value)
+                return f"{node.target.text} = {value}"
             case tree.AugAssign():
                 name = node.target.text
                 return f"{name} = {name} {node.op} {self._atom(node.value)}"
@@ -99,8 +101,8 @@ class _Writer:
             case tree.Subscript():
                 return self._slice(node)
             case tree.Call():
-                return self._cured_call(node, found)
-        raise AssertionError(f"no cure for {node!r}")
+                return self._rewritten_call(node, found)
+        raise AssertionError(f"no rewrite for {node!r}")
 
     def _between(self, node: tree.Node, start: int, end: int) -> str:
         """A stretch of the node's text, with the children in it rewritten."""
@@ -113,7 +115,7 @@ class _Writer:
         return "".join(pieces) + source[start:end]
 
     def _atom(self, node: tree.Node) -> str:
-        is_atom = isinstance(node, _ATOMS) or node in self._curable
+        is_atom = isinstance(node, _ATOMS) or node in self._rewrites
         return self.text(node) if is_atom else f"({self.text(node)})"
 
     def _call(self, operator: str, left: tree.Node, right: tree.Node) -> str:
@@ -122,14 +124,14 @@ class _Writer:
         separator = f",{comments}\n{edits.indent_of(right)}" if "\n" in gap else ", "
         return f"F.{operator}({self.text(left)}{separator}{self.text(right)})"
 
-    def _cured_call(self, call: tree.Call, found: Hazard) -> str:
+    def _rewritten_call(self, call: tree.Call, found: Hazard) -> str:
         func = call.func
         receiver = func.value if isinstance(func, tree.Attribute) else func
-        match found.cure:
+        match found.rewrite:
             case "parameter":
-                return found.operator
+                return found.replacement
             case "detach":
-                return f"F.{found.operator}({self.text(receiver)})"
+                return f"F.{found.replacement}({self.text(receiver)})"
             case "cast":
                 kept = (self.text(each) for each in call.args if each.keyword != "copy")
                 return f"{self.text(func)}({', '.join(kept)})"
@@ -137,8 +139,8 @@ class _Writer:
                 given = self._between(call, call.args[0].start, call.end) if call.args else ")"
                 return f"{func.text}(F{', ' if call.args else ''}{given}"
             case "reshape":
-                return self._reshape(call, receiver, found.operator)
-        return f"F.{found.operator}{self._between(call, func.end, call.end)}"
+                return self._reshape(call, receiver, found.replacement)
+        return f"F.{found.replacement}{self._between(call, func.end, call.end)}"
 
     def _reshape(self, call: tree.Call, receiver: tree.Node, function: str) -> str:
         array, sizes = symbolic.reshape_parts(call) or (receiver, [])
@@ -154,9 +156,8 @@ class _Writer:
                 written = (part.lower, part.upper, part.step)
                 bounds.append([self.text(each) if each else "None" for each in written])
             else:
-                bounds.append(
-                    [part.text, str((symbolic.integer_of(part) or 0) + 1 or None), "None"]
-                )
+                end = (symbolic.integer_of(part) or 0) + 1
+                bounds.append([part.text, str(end or None), "None"])
                 dropped.append(str(axis))
         text = f"{self._atom(node.value)}.{_slicing(bounds)}"
         axes = dropped[0] if len(dropped) == 1 else _tuple(tuple(dropped))
@@ -170,13 +171,12 @@ def _slicing(bounds: list[list[str]]) -> str:
         # Unlike a slice, `slice_axis` fails on a bound beyond the array's size.
         case [(axis, [begin, end, "None"])] if {begin, end} <= {"None", "0", "1", "-1"}:
             return f"slice_axis(axis={axis}, begin={0 if begin == 'None' else begin}, end={end})"
-        case _:
-            arguments = [
-                f"{name}={_tuple(values)}"
-                for name, values in zip(SLICE_BOUNDS, zip(*bounds, strict=True), strict=True)
-                if name != "step" or set(values) != {"None"}
-            ]
-            return f"slice({', '.join(arguments)})"
+    arguments = [
+        f"{name}={_tuple(values)}"
+        for name, values in zip(SLICE_BOUNDS, zip(*bounds, strict=True), strict=True)
+        if name != "step" or set(values) != {"None"}
+    ]
+    return f"slice({', '.join(arguments)})"
 
 
 def _tuple(items: tuple[str, ...]) -> str:

@@ -27,91 +27,90 @@ from mxlint.knowledge.net_effects import FINITE_SLOPES
 from mxlint.knowledge.training import STOP_GRADIENT
 from mxlint.source import tree
 
-from .parts import trace_of
+from .parts import traces_in
 
 
-def _may_depend_on(value: Value, net: Value) -> bool:
-    runs = [each for each in sources_of([value]) if isinstance(each, Event) and each.kind == "run"]
-    nets = [run.receiver for run in runs if isinstance(run.receiver, Block)]
-    if not isinstance(net, Block) or not runs or len(nets) < len(runs):
-        return True
-    return any(net in each.family() or each in net.family() for each in nets)
-
-
-def _gradient_calls(program: Program, net: Value) -> list[Event]:
+def _gradient_calls(program: Program, net: Value) -> Iterator[Event]:
     """The `autograd.grad` calls that may differentiate through the net."""
-    calls = program.find("call", "mxnet.autograd.grad")
-    return [each for each in calls if _may_depend_on(each.args.get(0, "heads") or Unknown(), net)]
+    for call in program.find("call", "mxnet.autograd.grad"):
+        sources = sources_of([_heads_of(call)])
+        ran = [each.receiver for each in sources if isinstance(each, Event) and each.kind == "run"]
+        if not ran or any(_may_overlap(net, other) for other in ran):
+            yield call
+
+
+def _may_overlap(net: Value, other: Value) -> bool:
+    if not (isinstance(net, Block) and isinstance(other, Block)):
+        return True
+    return net in other.family() or other in net.family()
 
 
 def higher_order_gradients(program: Program, net: Value) -> list[Event]:
-    return [
-        call
-        for call in _gradient_calls(program, net)
-        if (flag := call.args.get(4, "create_graph")) is not None and constant(flag) is not False
-    ]
+    calls = _gradient_calls(program, net)
+    return [call for call in calls if _may_be_on(call.args.get(4, "create_graph"))]
+
+
+@once_per_program
+def _skipping_steps(program: Program) -> list[Event]:
+    """The trainers' updates with `ignore_stale_grad`."""
+    found = []
+    for event in program.find("method", "step", "update"):
+        flag = event.args.get(1 if event.name == "step" else None, "ignore_stale_grad")
+        is_trainer = not isinstance(event.receiver, Object) or event.receiver.kind == "trainer"
+        if is_trainer and _may_be_on(flag):
+            found.append(event)
+    return found
+
+
+def _may_be_on(flag: Value | None) -> bool:
+    return flag is not None and constant(flag) is not False
 
 
 def own_gradient_arrays(program: Program, net: Value) -> list[Event]:
     """The calls that may give the net's parameters other gradient arrays than their own."""
     marked = program.find("call", "mxnet.autograd.mark_variables")
-    attached = [each for each in program.find("method", "attach_grad") if _may_be_weights(each)]
+    attached = (e for e in program.find("method", "attach_grad") if _may_be_weights(e.receiver))
     return [*_gradient_calls(program, net), *marked, *attached]
 
 
-def _may_be_weights(call: Event) -> bool:
-    makers = [each.origin for each in bases_of([call.receiver])]
-    return isinstance(call.receiver, Unknown) or any(
-        made and isinstance(made.receiver, Object) and made.receiver.kind == "parameter"
-        for made in makers
-    )
+def _may_be_weights(array: Value) -> bool:
+    sources = (base.origin.receiver for base in bases_of([array]) if base.origin)
+    is_parameter = any(isinstance(each, Object) and each.kind == "parameter" for each in sources)
+    return is_parameter or isinstance(array, Unknown)
 
 
-def heads_of(backward: Event) -> Value:
-    return (
-        backward.receiver
-        if backward.kind == "method"
-        else backward.args.get(0, "heads") or Unknown()
-    )
+def _heads_of(backward: Event) -> Value:
+    """The arrays that `loss.backward()` or `autograd.backward(heads)` starts from."""
+    if backward.kind == "method":
+        return backward.receiver
+    return backward.args.get(0, "heads") or Unknown()
 
 
 @once_per_program
 def _passes_through(program: Program) -> dict[Event | Loop, list[Event]]:
     """For each run of a net, the backward passes whose heads are computed from it."""
     passes = backward_passes(program)
-    return grouped((source, each) for each in passes for source in sources_of([heads_of(each)]))
-
-
-@once_per_program
-def _skipping_steps(program: Program) -> list[Event]:
-    """The updates with `ignore_stale_grad`."""
-    found = []
-    for event in program.find("method", "step", "update"):
-        flag = event.args.get(1 if event.name == "step" else None, "ignore_stale_grad")
-        is_trainer = not isinstance(event.receiver, Object) or event.receiver.kind == "trainer"
-        if is_trainer and flag is not None and constant(flag) is not False:
-            found.append(event)
-    return found
+    return grouped((source, each) for each in passes for source in sources_of([_heads_of(each)]))
 
 
 def head_hazards(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
-    """A backward pass through one output of a graph writes the gradients of all its parameters."""
+    """Hazards of several outputs: a backward pass through one writes all of a graph's gradients."""
     recorded = [run for run in runs if run.frame.within(knowledge.RECORD)]
-    has_heads = [run for run in recorded if run.result.each(Items)]
+    multi_output_runs = [run for run in recorded if run.result.each(Items)]
     for event in _skipping_steps(program) if recorded else ():
-        if has_heads:
+        if multi_output_runs:
             yield hazard(event, "silent", "would update the idle heads of a graph")
         elif any(block.cls for block in graph.family()):
             yield hazard(event, "doubt", "skips none of this net's parameters")
-    if has_heads:
-        yield from _several_passes(program, has_heads)
-    if has_heads and idle_output(program, has_heads):
-        yield from _infinite_slopes(program, graph)
+    if multi_output_runs:
+        yield from _several_passes(program, multi_output_runs)
+        if idle_output(program, multi_output_runs):
+            yield from _infinite_slopes(program, graph)
 
 
 def _infinite_slopes(program: Program, graph: Block) -> Iterator[Hazard]:
     """A graph sends zeros back through an unused output, and zero times infinity is NaN."""
-    for trace in filter(None, (trace_of(program, each) for each in graph.family())):
+    for trace in traces_in(program, graph):
         for event in trace.events:
             is_operator = event.kind in ("call", "method", "operator") and event.result.each(Array)
             if is_operator and event.short_name not in FINITE_SLOPES:
@@ -120,7 +119,7 @@ def _infinite_slopes(program: Program, graph: Block) -> Iterator[Hazard]:
 
 
 def _several_passes(program: Program, runs: list[Event]) -> Iterator[Hazard]:
-    """Between two updates there must be one backward pass, or one for each device."""
+    """Hazards of several backward passes (beyond one for each device) between two updates."""
     through = _passes_through(program)
     pairs = [(each, run) for run in runs for each in through.get(_outermost(program, run), ())]
     passes = dict(sorted(pairs, key=lambda pair: pair[0].index))
@@ -133,10 +132,9 @@ def _several_passes(program: Program, runs: list[Event]) -> Iterator[Hazard]:
                 yield hazard(second, "silent", "would wipe the gradients of the other outputs")
             yield hazard(second, "doubt", "is the only backward pass before its update")
     for each, run in passes.items():
-        loops = (loop for loop in each.frame.loops if program.heat.kind(loop) != "device")
-        innermost = [*loops][-1:]
-        is_updated = all(any(loop.index <= at < loop.end for at in steps) for loop in innermost)
-        if not is_updated or any(loop not in run.frame.loops for loop in innermost):
+        loops = [loop for loop in each.frame.loops if program.heat.kind(loop) != "device"]
+        is_updated = loops and any(loops[-1].index <= step < loops[-1].end for step in steps)
+        if loops and not (is_updated and loops[-1] in run.frame.loops):
             yield hazard(each, "doubt", "is one backward pass for all the net's outputs")
 
 
@@ -147,7 +145,7 @@ def _outermost(program: Program, run: Event) -> Event:
 
 
 def varying_use(program: Program, runs: list[Event]) -> Event | None:
-    """None if every backward pass goes through exactly one of these runs, or one on each device."""
+    """A run that may not have exactly one backward pass of its own (or one on each device)."""
     passes = backward_passes(program)
     taken: set[Event] = set()
     for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
@@ -156,18 +154,15 @@ def varying_use(program: Program, runs: list[Event]) -> Event | None:
         for backward in own or [each for each in passes if each.index > run.index][:1]:
             keeps_graph = backward.args.get(None, "retain_graph") is not None
             differing = set(run.frame.chain()).symmetric_difference(backward.frame.chain())
-            if (
-                backward in taken
-                or keeps_graph
-                or not all(_is_fixed(program, e) for e in differing)
-            ):
+            is_regular = all(_runs_exactly_once(program, frame) for frame in differing)
+            if backward in taken or keeps_graph or not is_regular:
                 return run
             taken.add(backward)
     return None
 
 
-def _is_fixed(program: Program, frame: Frame) -> bool:
-    """Whether what is in this frame runs once for each time that the code around it does."""
+def _runs_exactly_once(program: Program, frame: Frame) -> bool:
+    """Whether a branch or loop runs once, or once per device or layer, in its outer code."""
     if isinstance(frame, Guard):
         return isinstance(frame.test, Const)
     if isinstance(frame, Loop):
@@ -184,13 +179,13 @@ def idle_output(program: Program, runs: list[Event]) -> Event | None:
         source = _outermost(program, run)
         passes = _passes_through(program).get(source, [])
         for output in outputs if outputs[1:] else ():
-            if not passes or not all(_feeds(output, heads_of(e), run, {}) for e in passes):
+            if not passes or not all(_feeds(output, _heads_of(e), run, {}) for e in passes):
                 return run
     return None
 
 
 def _outputs(program: Program, run: Event) -> list[Value] | None:
-    """None if they cannot be told apart. A toolkit's net shows them by how it is unpacked."""
+    """A run's outputs, or None if unknown. For a toolkit's net, the targets that unpack it."""
     result = run.result
     if isinstance(result, Items) and result.is_exact:
         return [each for item in result.items for each in item.contents()]
@@ -212,16 +207,13 @@ def _feeds(output: Value, head: Value, run: Event, known: dict[Value, bool]) -> 
     """Whether gradients surely flow from the head to the output, on every path."""
     if head is output or head in known:
         return known.get(head, True)
-    known[head], made = False, head.origin
+    known[head], origin = False, head.origin
+    passes_gradients = isinstance(head, Array) or (origin and origin.short_name == "scale_loss")
     if isinstance(head, Items):
         known[head] = any(_feeds(output, each, run, known) for each in head.items)
     elif isinstance(head, Array) and head.alternatives:
         known[head] = all(_feeds(output, each, run, known) for each in head.alternatives)
-    elif (
-        made
-        and made.index > run.index
-        and (isinstance(head, Array) or made.short_name == "scale_loss")
-    ):
-        inputs = () if made.short_name in STOP_GRADIENT else (made.receiver, *made.args.all())
+    elif origin and origin.index > run.index and passes_gradients:
+        inputs = () if origin.short_name in STOP_GRADIENT else (origin.receiver, *origin.args.all())
         known[head] = any(_feeds(output, each, run, known) for each in inputs)
     return known[head]

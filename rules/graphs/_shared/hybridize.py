@@ -10,13 +10,7 @@ from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import Variable, variable_of
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.nets.hot import (
-    HotNet,
-    assignments_by_target,
-    hot_holders,
-    hybridizations,
-    may_be_hybridized,
-)
+from mxlint.analysis.nets.hot import HotNet, hot_holders, hybridizations, may_be_hybridized
 from mxlint.analysis.nets.uses import entries, net_uses, unknown_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -29,18 +23,11 @@ from mxlint.source import tree
 
 from .assumptions import graph_hazards, rest_on
 from .convert import convert
-from .forward import cure
+from .forward import apply_rewrites
 from .parts import Sites, conversions, graphs_in, site_of, trace_of
-from .static_flags import choose_flags
+from .static_flags import RENEWALS, choose_flags
 
-_SETUP_MEANINGS = (
-    "new structure",
-    "new dtype",
-    "new device",
-    "new gradients",
-    "setting",
-    "summary",
-)
+_SETUP_MEANINGS = (*RENEWALS, "new structure", "setting", "summary")
 
 
 class _Change:
@@ -52,7 +39,7 @@ class _Change:
         self.hazards: list[Hazard] = []
 
     def add_net(self, net: Block, since: int) -> None:
-        """It is hybridized from the event at index `since` on."""
+        """Add a net that is hybridized from the event at index `since` on."""
         self._nets.append(net)
         self.hazards += unknown_uses(self.program, net)
         for graph in graphs_in(self.program, net, self.converted):
@@ -60,7 +47,7 @@ class _Change:
 
     def finish(self) -> None:
         rest_on(self.plan, self.program, self._nets, self.hazards)
-        cure(self.plan, self.hazards)
+        apply_rewrites(self.plan, self.hazards)
 
 
 def _hybridize_alone(plan: Plan, program: Program, net: HotNet) -> None:
@@ -76,21 +63,16 @@ plan_hybridize_loss = planner("hybridize the loss")(_hybridize_alone)
 def plan_conversion(program: Program, site: tree.Node) -> Fix | Note:
     """The fix that makes a class or a `Sequential()` hybrid, and hybridizes its hot nets."""
     known = conversions(program)
-    own = known.blocks[site]
-    whole = [
-        needed
-        for net in hot_holders(program, own)
-        for block in net.block.family()
-        if known.can_convert(block) and not set(own).isdisjoint(block.family())
-        for needed in known.needed_by(site_of(block) or site)
-    ]
-    # Where the whole net cannot be converted, this part of it still may.
-    for wanted in (whole, []) if whole else ([],):
-        fix = _convert_and_hybridize(
-            program, list(dict.fromkeys([*known.needed_by(site), *wanted]))
-        )
-        if isinstance(fix, Fix):
-            break
+    blocks, needed = set(known.blocks[site]), known.needed_by(site)
+    with_parents = dict.fromkeys(needed)
+    for net in hot_holders(program, blocks):
+        for parent in net.block.family():
+            if known.can_convert(parent) and not blocks.isdisjoint(parent.family()):
+                with_parents |= dict.fromkeys(known.needed_by(site_of(parent) or site))
+    fix = _convert_and_hybridize(program, list(with_parents))
+    if isinstance(fix, Note) and len(with_parents) > len(needed):
+        # The whole net cannot be converted, but this part of it still may.
+        return _convert_and_hybridize(program, needed)
     return fix
 
 
@@ -111,7 +93,7 @@ def _convert_and_hybridize(plan: Plan, program: Program, sites: list[tree.Node])
 
 
 def _own_flag_hazards(program: Program, block: Block, sites: Sites) -> Iterator[Hazard]:
-    """The program's own options now apply to one graph, where they applied to each layer."""
+    """Options of an existing `hybridize` call applied to each layer, and now to one graph."""
     sound = (each.partition("=")[0] for each in choose_flags(program, [block], sites))
     harmless = {"active", *sound}
     for call in hybridizations(program).get(block, ()):
@@ -120,12 +102,11 @@ def _own_flag_hazards(program: Program, block: Block, sites: Sites) -> Iterator[
 
 
 def _hybridized_since(program: Program, block: Block) -> int:
-    calls = hybridizations(program).get(block)
-    if calls:
+    """The index of the first event at which the block is, or would be, a graph."""
+    if calls := hybridizations(program).get(block):
         return calls[0].index + 1
     runs = entries(program, block)
-    hot = next((run for run in runs if program.hot(run)), runs[-1] if runs else None)
-    return hot.index if hot else len(program.events)
+    return next(filter(program.hot, runs), runs[-1]).index if runs else len(program.events)
 
 
 def _hybridize(change: _Change, net: HotNet) -> None:
@@ -141,7 +122,7 @@ def _hybridize(change: _Change, net: HotNet) -> None:
     plan.require(not is_wrapped, target, f"{quoted(target)} does not always hold the net itself")
     if not all(isinstance(each, Block) for each in held) or variable_of(target) is None:
         plan.assume(target, f"{quoted(target)} always holds a net")
-    for event in assignments_by_target(program)[target]:
+    for event in (each for each in program.events_at(target) if each.kind == "bind"):
         since = _index_after(program, anchor, event)
         for block in event.args.positional[0].each(Block):
             change.add_net(block, since)
@@ -153,7 +134,7 @@ def _hybridize(change: _Change, net: HotNet) -> None:
 
 
 def _plain_parent_hazards(program: Program, net: Block, converted: Sites) -> Iterator[Hazard]:
-    """`hybridize` goes down through a plain block, also to children that the run did not see."""
+    """`hybridize` on a plain block reaches all its children, even those not analysed."""
     traced = {each for graph in graphs_in(program, net, converted) for each in graph.family()}
     for block in (each for each in net.family() if each not in traced):
         trace = trace_of(program, block)
@@ -166,11 +147,7 @@ def _plain_parent_hazards(program: Program, net: Block, converted: Sites) -> Ite
             yield hazard(block.origin, "doubt", "is hybridized as any block is")
 
 
-def _seen_from(event: Event, activation: Activation) -> tree.Node | None:
-    return _seen_from_frame(event.node, event.frame, activation)
-
-
-def _seen_from_frame(node: tree.Node, frame: Frame, activation: Activation) -> tree.Node | None:
+def _code_leading_to(node: tree.Node, frame: Frame, activation: Activation) -> tree.Node | None:
     """The code in this call of a function that leads to the node."""
     inner = frame.activation
     while inner is not activation:
@@ -184,16 +161,16 @@ def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node)
     """The last statement, in the binding's block and before the hot run, that sets the net up."""
     activation, anchor = binding.frame.activation, statement
     setup = [
-        _seen_from_frame(each.site, frame, activation)
+        _code_leading_to(each.site, frame, activation)
         for each in net_uses(program, net.block)
         if each.meaning in _SETUP_MEANINGS or each.use.name in GIVE_FIRST_WEIGHTS
         for frame, position in order.moments(program, each.site)
         if binding.index < position <= net.run.index and not frame.forward
     ]
     places = [each for each in setup if each and each.module is statement.module]
-    use = _seen_from(net.run, activation)
+    use = _code_leading_to(net.run.node, net.run.frame, activation)
     block = syntax.placements(statement)[0][1]
-    last = max((syntax.position_in(block, place) for place in places if place), default=0)
+    last = max((syntax.position_in(block, place) for place in places), default=0)
     name = variable_of(binding.node)
     for later in block[syntax.position_in(block, statement) + 1 : last + 1]:
         inside = list(syntax.statements([later]))
@@ -202,20 +179,22 @@ def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node)
         leaves = any(isinstance(each, tree.Return) for each in inside)
         if rebinds or leaves or (use and syntax.contains(later, use)):
             break
-        if any(place and syntax.contains(later, place) for place in places):
+        if any(syntax.contains(later, place) for place in places):
             anchor = later
     return anchor
-
-
-def _replaces(target: Variable, name: Variable) -> bool:
-    return target.overlaps(name) and len(target.attributes) <= len(name.attributes)
 
 
 def _index_after(program: Program, anchor: tree.Node, binding: Event) -> int:
     """The index of the first event after the anchor has run."""
     activation = binding.frame.activation
     for index in range(binding.index, activation.end):
-        place = _seen_from(program.events[index], activation)
+        event = program.events[index]
+        place = _code_leading_to(event.node, event.frame, activation)
         if place and place.module is anchor.module and place.start >= anchor.end:
             return index
     return activation.end
+
+
+def _replaces(target: Variable, name: Variable) -> bool:
+    """Whether assigning the target rebinds the name, as `model = ...` rebinds `model.net`."""
+    return target.overlaps(name) and len(target.attributes) <= len(name.attributes)

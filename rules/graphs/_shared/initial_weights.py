@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Activation, Event
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.training import is_training
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.tracing.feeding import feeding_order, steps_of
-from mxlint.analysis.values import Api, Block, Class, constant
+from mxlint.analysis.values import Api, Array, Block, Class, Value, constant
 
 from .closed_set import is_from_zoo
 from .parts import has_deferred_shape, layer_of, trace_of
@@ -32,12 +32,13 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
     if deferred and random and _draws_before_weights(program, runs[0], deferred, random):
         yield hazard(seeds[0], "doubt", _CLAIM)
     if any(each.api.startswith("gluoncv.") for each in deferred):
-        yield hazard(seeds[0], "doubt", _CLAIM)  # some of its nets add their branches out of order
+        yield hazard(seeds[0], "doubt", _CLAIM)  # some GluonCV nets add their branches out of order
     for block in graph.family():
         trace = trace_of(program, block)
         for call in trace.activations[trace.forward.node] if trace else ():
-            drawing = [e for e in steps_of(program, call) if _draws(e, deferred | random)]
-            if drawing[1:] and drawing != [e for e in feeding_order(program, call) if e in drawing]:
+            drawing = [e for e in _steps_of(program, call) if _draws(e, deferred | random)]
+            in_graph = _feeding_order(program, call) if len(drawing) > 1 else drawing
+            if drawing != [step for step in in_graph if step in drawing]:
                 yield hazard(seeds[0], "doubt", _CLAIM)
 
 
@@ -58,19 +59,19 @@ def _loads_all(event: Event) -> bool:
 
 @once_per_program
 def _seeds(program: Program) -> list[Event]:
-    """Any library's `seed` or `set_seed` may seed MXNet.
+    """The calls that may seed what the net draws from; any library's `seed` may seed MXNet.
 
-    `Orthogonal` draws from NumPy, and a project's own initialiser may draw from anything.
+    Seeding Python or NumPy matters only with `Orthogonal` or a project's own initialiser.
     """
     calls = [each for each in program.find("call") if "seed" in each.short_name]
-    has_own = any(each.find("_init_weight") or _is_initialiser(each) for each in program.classes)
-    if has_own or program.find("call", "mxnet.init.Orthogonal"):
+    if any(map(_is_initialiser, program.classes)) or program.find("call", "mxnet.init.Orthogonal"):
         return calls
     return [each for each in calls if not each.name.startswith(("random.", "numpy."))]
 
 
 def _is_initialiser(cls: Class) -> bool:
-    return any(isinstance(e, Api) and e.name.startswith("mxnet.init.") for e in cls.foreign_bases)
+    bases = (base.name for base in cls.foreign_bases if isinstance(base, Api))
+    return bool(cls.find("_init_weight")) or any(name.startswith("mxnet.init.") for name in bases)
 
 
 def _draws_weights(block: Block) -> bool:
@@ -81,38 +82,67 @@ def _draws_weights(block: Block) -> bool:
 
 def _is_random(program: Program, block: Block) -> bool:
     if trace := trace_of(program, block):
-        return any(each.kind == "call" and _is_random_call(each) for each in trace.events)
+        return any(map(_is_random_call, trace.events))
     layer = layer_of(block)
     is_off = block.api in knowledge.FUSED_RNNS and block.origin.args.get(None, "dropout") is None
     return layer is not None and layer.is_random and not is_off
 
 
 def _is_random_call(call: Event) -> bool:
-    row = knowledge.function(call.name)
+    row = knowledge.function(call.name) if call.kind == "call" else None
     return row is not None and row.is_random
 
 
 def _draws(step: Event, drawing: set[Block]) -> bool:
     if isinstance(step.receiver, Block):
         return not drawing.isdisjoint(step.receiver.family())
-    return step.kind == "call" and _is_random_call(step)
+    return _is_random_call(step)
 
 
 def _draws_before_weights(
     program: Program, first: Event, deferred: set[Block], random: set[Block]
 ) -> bool:
-    """Dropout draws only in training, so a first call that predicts draws the same weights."""
-    is_dropout_only = not any(trace_of(program, each) for each in random)
-    if is_dropout_only and not first.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode"):
+    """Whether, in the first run, a random layer may draw before a deferred one gets weights."""
+    is_dropout_only = not any(trace_of(program, block) for block in random)
+    if is_dropout_only and not is_training(first):
         return False
-    firsts = {
-        e: next((r.index for r in program.done_to(e) if r.kind == "run"), -1)
-        for e in deferred | random
-    }
-    is_repeated = any(
-        each.origin.frame.loops != first.receiver.origin.frame.loops
-        for each in random
-        if first.receiver.origin
-    )
-    last = max(firsts[each] if firsts[each] >= 0 else len(program.events) for each in deferred)
-    return is_repeated or any(firsts[each] <= last for each in random)
+    built = first.receiver.origin
+    if built and any(block.origin.frame.loops != built.frame.loops for block in random):
+        return True  # a block that is built in a loop stands for many
+    last_init = max(_first_run(program, block, default=len(program.events)) for block in deferred)
+    return any(_first_run(program, block, default=-1) <= last_init for block in random)
+
+
+def _first_run(program: Program, block: Block, default: int) -> int:
+    return next((event.index for event in program.done_to(block) if event.kind == "run"), default)
+
+
+def _steps_of(program: Program, forward: Activation) -> list[Event]:
+    """The child runs and operators of one call of a forward method, in the order that they run."""
+    inside = program.events[forward.index : forward.end]
+    own = (each for each in inside if each.frame.forward is forward)
+    return [each for each in own if each.kind in ("run", "call") or each.name == "unroll"]
+
+
+def _feeding_order(program: Program, forward: Activation) -> list[Event]:
+    """The events that the method's results are computed from, each after its own inputs."""
+    runs = [each for each in _steps_of(program, forward) if each.kind == "run"]
+    found: dict[Event, None] = {}
+    seen: set[Value] = set()
+
+    def visit(*values: Value) -> None:
+        for array in (each for value in values for each in value.contents()):
+            if not isinstance(array, Array) or array in seen:
+                continue
+            seen.add(array)
+            step = array.origin
+            if array.alternatives:
+                visit(*array.alternatives)
+            elif step and forward.index <= step.index < forward.end:
+                if step.frame.forward is not forward:  # a child made it: use that child's run
+                    step = next((run for run in reversed(runs) if run.index <= step.index), step)
+                visit(step.receiver, *step.args.all())
+                found[step] = None
+
+    visit(*forward.returned)
+    return list(found)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
@@ -11,8 +12,8 @@ from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.flow.bindings import binding_of, imported_name
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
-from mxlint.analysis.nets.structure import parents
-from mxlint.analysis.program import Program, once_per_program
+from mxlint.analysis.nets.structure import has_unknown_children, once_per_block, parents, reachable
+from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.tracing.traces import Trace, traces
 from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, Table, constant, named
 from mxlint.knowledge.gluon import LAYER_PACKAGES, OPTIONS_WITHOUT_STRUCTURE, SPECIAL_BLOCK_METHODS
@@ -29,17 +30,18 @@ def trace_of(program: Program, block: Block) -> Trace | None:
     return traces(program).get(forward.node) if forward else None
 
 
-def plain_root(cls: Class) -> Class | None:
-    """The class in this one's lineage that names `Block` as its only base."""
-    root = cls.lineage[-1]
-    return root if root.bases == [named(knowledge.BLOCK)] and len(cls.foreign_bases) == 1 else None
+def traces_in(program: Program, net: Block) -> list[Trace]:
+    """The traces of the project's own forward methods in a net, each once."""
+    found = dict.fromkeys(trace_of(program, block) for block in net.family())
+    return list(filter(None, found))
 
 
 def site_of(block: Block) -> tree.Node | None:
     """The code that would have to change to make this plain block hybrid."""
     if block.cls:
-        root = plain_root(block.cls)
-        return root.node if root else None
+        root = block.cls.lineage[-1]
+        is_plain = root.bases == [named(knowledge.BLOCK)] and len(block.cls.foreign_bases) == 1
+        return root.node if is_plain else None
     is_built_here = block.api == knowledge.SEQUENTIAL and block.part_of is None
     return block.origin.node if is_built_here else None
 
@@ -53,13 +55,9 @@ def becomes_graph(program: Program, block: Block, converted: Sites = ()) -> bool
 
 def graphs_in(program: Program, net: Block, converted: Sites = ()) -> list[Block]:
     """The outermost blocks that `net.hybridize()` turns into graphs."""
-    found, pending = [], [net]
-    for block in pending:
-        if becomes_graph(program, block, converted):
-            found.append(block)
-        else:
-            pending += [child for child in block.children() if child not in pending]
-    return found
+    is_graph = partial(becomes_graph, program, converted=converted)
+    reached = reachable([net], lambda block: () if is_graph(block) else block.children())
+    return list(filter(is_graph, reached))
 
 
 def is_lone_layer(block: Block) -> bool:
@@ -71,62 +69,57 @@ def is_lone_layer(block: Block) -> bool:
 def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
     """What is in the way of tracing this block and all below it."""
     family = graph.family()
-    known = _judged(program)
-    for block in family:
-        if block not in known:
-            known[block] = list(_own_hazards(program, block))
-    found = [each for block in family for each in known[block]]
+    found = [each for block in family for each in _block_hazards(program, block)]
     if program.version < (2, 0) and any(map(has_deferred_shape, family)):
         found += [each for block in family for each in _unused_children(program, block)]
     return list(dict.fromkeys(found))
 
 
-@once_per_program
-def _judged(program: Program) -> dict[Block, list[Hazard]]:
-    """Filled on demand: most blocks are never asked about, and some very often."""
-    return {}
+@once_per_block
+def _block_hazards(program: Program, block: Block) -> list[Hazard]:
+    return [*_class_hazards(program, block), *_child_hazards(block)]
 
 
-def _own_hazards(program: Program, block: Block) -> Iterator[Hazard]:
-    made = block.origin
+def _class_hazards(program: Program, block: Block) -> Iterator[Hazard]:
+    """What is in the way in the block's forward method, or elsewhere in its class."""
+    made, cls = block.origin, block.cls
+    is_library_layer = block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, "")
     if trace := trace_of(program, block):
         yield from trace.hazards
-    elif block.cls and (
-        forward_of(block) or block.api in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, "")
-    ):
+    elif cls and (forward_of(block) or not is_library_layer):
         yield hazard(made, "unseen", "can be traced")
     if block.is_hybrid is None and not block.part_of:
         yield hazard(made, "unseen", "is a HybridBlock")
-    elif not trace and block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, ""):
+    elif is_library_layer and not trace:
         yield from _layer_hazards(program, block)
-    if block.cls and (
-        any(map(block.cls.find, SPECIAL_BLOCK_METHODS)) or block.cls.foreign_bases[1:]
-    ):
+    if cls and (any(map(cls.find, SPECIAL_BLOCK_METHODS)) or len(cls.foreign_bases) > 1):
         yield hazard(made, "doubt", "is called and hybridized as any block is")
-    for cls in block.cls.lineage if block.cls else ():
-        for decorator in unknown_decorators(cls.node):
+    for ancestor in cls.lineage if cls else ():
+        for decorator in unknown_decorators(ancestor.node):
             yield hazard(decorator, "doubt", "leaves the class's forward as it is")
     if block.name == "HybridLambda":
         yield from _lambda_hazards(block)
-    if not all(isinstance(each, Block) for value in block.added for each in value.options()):
-        yield hazard(made, "unseen", "holds only blocks that can be traced")
+
+
+def _child_hazards(block: Block) -> Iterator[Hazard]:
+    """What is in the way in how the block holds its children."""
+    call = block.origin.node
+    if has_unknown_children(block):
+        yield hazard(call, "unseen", "holds only blocks that can be traced")
     registered = {each for value in block.added for each in value.contents()}
     registered.update(each for value in block.attributes.values() for each in value.each(Block))
     for name, value in block.attributes.items():
-        held = value.contents()
-        if any(isinstance(each, Block) and each not in registered for each in held):
-            yield Hazard(
-                made.node, "breaks", f"`{name}` keeps layers in a plain list, unregistered"
-            )
+        if any(isinstance(each, Block) and each not in registered for each in value.contents()):
+            yield Hazard(call, "breaks", f"`{name}` keeps layers in a plain list, unregistered")
     layers = [child for child in block.children() if child.name in INPUT_SIZES]
     prefixes = Counter(constant(each.origin.args.keywords.get("prefix")) for each in layers)
     for prefix, count in prefixes.items():
         if count > 1 and isinstance(prefix, str):
-            yield Hazard(made.node, "breaks", f"two layers share the prefix {prefix!r}")
+            yield Hazard(call, "breaks", f"two layers share the prefix {prefix!r}")
 
 
 def layer_of(block: Block) -> knowledge.Layer | None:
-    """A model zoo's row does not cover the layers or classes that a caller passes in."""
+    """The table's row for a library block; None for a zoo net that is given custom layers."""
     args = block.origin.args
     is_zoo = ".model_zoo." in block.api
     if is_zoo and any(isinstance(e, Api | Class | Block) for v in args.all() for e in v.contents()):
@@ -138,7 +131,7 @@ def layer_of(block: Block) -> knowledge.Layer | None:
 
 
 def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
-    """A library's block traces only if the model says that it was seen to."""
+    """The hazards of a library's block, by what the tables in `knowledge` say of it."""
     made, major, layer = block.origin, program.version[0], layer_of(block)
     if block.api == knowledge.SEQUENTIAL or block.is_hybrid is False:
         return
@@ -157,17 +150,15 @@ def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
 
 
 def _depends_on_options(block: Block) -> bool:
+    """Whether an argument that shapes the block may differ from one run to the next."""
     args = block.origin.args
-    given = [
-        *args.positional,
-        *(v for k, v in args.keywords.items() if k not in OPTIONS_WITHOUT_STRUCTURE),
-    ]
-    is_fixed = (
-        (isinstance(each, Const) and not each.is_default) or isinstance(each, Api | Block)
-        for value in given
-        for each in value.contents()
-    )
-    return args.is_open or not all(is_fixed) or any(value.options()[1:] for value in given)
+    keyed = [value for key, value in args.keywords.items() if key not in OPTIONS_WITHOUT_STRUCTURE]
+    for value in (*args.positional, *keyed):
+        data = (each for each in value.contents() if not isinstance(each, Api | Block))
+        is_fixed = all(isinstance(each, Const) and not each.is_default for each in data)
+        if not is_fixed or len(value.options()) > 1:
+            return True
+    return args.is_open
 
 
 def _lambda_hazards(block: Block) -> Iterator[Hazard]:
@@ -184,20 +175,17 @@ def _lambda_hazards(block: Block) -> Iterator[Hazard]:
             yield hazard(node, "doubt", "stays the same once the net has run")
         elif isinstance(node, tree.IfExp | tree.If | tree.BoolOp):
             yield hazard(node, "doubt", "can be traced")
+        called = imported_name(node.func) if isinstance(node, tree.Call) else ""
         if isinstance(node, tree.Attribute) and node.attr in ARRAY_ONLY:
             yield hazard(node, "breaks", "is not known while the net is traced")
-        elif isinstance(node, tree.Call) and _is_eager(imported_name(node.func)):
+        elif called.startswith(("mxnet.nd.", "mxnet.random.")) or knowledge.is_host_random(called):
             yield hazard(node, "breaks", "computes outside the graph")
         elif isinstance(node, tree.Subscript) and binding_of(node.value) in inputs:
             yield hazard(node, "breaks", "needs an array")
 
 
-def _is_eager(name: str) -> bool:
-    return name.startswith(("mxnet.nd.", "mxnet.random.")) or knowledge.is_host_random(name)
-
-
 def has_deferred_shape(block: Block) -> bool:
-    """An input size of 0 is the default, and means that the first batch decides."""
+    """Whether a layer may learn its input size from its first batch, as it does by default."""
     size = None if block.cls else INPUT_SIZES.get(block.name)
     given = block.origin.args.keywords.get(size or "")
     may_be_zero = given is None or any(constant(each) == 0 for each in given.options())
@@ -209,26 +197,22 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
     trace = trace_of(program, block)
     if trace is None or block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK):
         return
-    used = [value for name, value in block.attributes.items() if name in trace.names]
-    reachable = {
-        each
-        for v in used
-        for held in v.contents()
-        if isinstance(held, Block)
-        for each in held.family()
-    }
+    if not trace.names.isdisjoint(("getattr", "_children")):
+        return
+    used: set[Block] = set()
+    for name in trace.names.intersection(block.attributes):
+        children = (each for each in block.attributes[name].contents() if isinstance(each, Block))
+        used.update(*(child.family() for child in children))
     for name, value in block.attributes.items():
         for child in value.each(Block):
-            if not any(each.name in LAYERS_WITH_PARAMETERS for each in child.family()):
-                continue
-            is_indirect = not trace.names.isdisjoint(("getattr", "_children"))
-            if child not in reachable and not is_indirect:
+            has_parameters = any(each.name in LAYERS_WITH_PARAMETERS for each in child.family())
+            if has_parameters and child not in used:
                 text = f"the forward never uses `{name}`, so deferred shapes cannot be inferred"
                 yield Hazard(child.origin.node, "breaks", text)
 
 
-def _not_about_arrays(trace: Trace) -> Iterator[Hazard]:
-    """A forward that takes or returns other objects cannot be a graph."""
+def _non_array_hazards(trace: Trace) -> Iterator[Hazard]:
+    """The hazards of a forward method that takes or returns objects other than arrays."""
     for call in trace.activations[trace.forward.node]:
         if any(isinstance(each, Table) for value in call.returned for each in value.options()):
             yield Hazard(trace.forward.node, "breaks", "the forward method returns a dictionary")
@@ -243,10 +227,7 @@ class Conversions:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.blocks: dict[tree.Node, list[Block]] = defaultdict(list)
-        for block in program.blocks:
-            if site := site_of(block):
-                self.blocks[site].append(block)
+        self.blocks = grouped((site, block) for block in program.blocks if (site := site_of(block)))
         self._blockers: dict[tree.Node, Hazard | None] = {}
 
     def blocker(self, site: tree.Node) -> Hazard | None:
@@ -259,7 +240,7 @@ class Conversions:
 
     def can_convert(self, block: Block) -> bool:
         site = site_of(block)
-        return site in self.blocks and site is not None and self.blocker(site) is None
+        return site is not None and site in self.blocks and self.blocker(site) is None
 
     def is_in_larger_graph(self, site: tree.Node) -> bool:
         """Whether a parent of one of the site's blocks can become hybrid too."""
@@ -268,11 +249,11 @@ class Conversions:
 
     def needed_by(self, site: tree.Node) -> list[tree.Node]:
         """The site, and the plain ones below it, which a hybrid parent cannot hold."""
-        found = [site]
-        for each in found:
-            below = (site_of(child) for block in self.blocks[each] for child in block.family())
-            found += [inner for inner in dict.fromkeys(below) if inner and inner not in found]
-        return found
+        return reachable([site], self._sites_in)
+
+    def _sites_in(self, site: tree.Node) -> Iterator[tree.Node]:
+        for block in self.blocks[site]:
+            yield from filter(None, map(site_of, block.family()))
 
     def _blocking(self, block: Block) -> Iterator[Hazard]:
         made = block.origin
@@ -283,35 +264,31 @@ class Conversions:
             elif site and (inner := self.blocker(site)):
                 yield inner
         for each in inner_hazards(self._program, block):
-            # Code that is already hybrid keeps the benefit of the doubt.
-            if each.is_obstacle or (each.effect == "unseen" and not self._is_in_hybrid(each)):
+            # Unknown code in a `hybrid_forward` was written to be traced, so it does not block.
+            if each.is_obstacle or (each.effect == "unseen" and not _is_in_hybrid(each.node)):
                 yield each
         trace = trace_of(self._program, block)
+        overrides_call = block.cls and any(map(block.cls.find, ("__call__", "hybrid_forward")))
         if block.cls is None:
             if not block.added:
                 yield hazard(made, "unseen", "is given layers")
         elif trace is None or not any(
-            event.result.each(Array) or event.kind == "run" for event in trace.events
+            e.result.each(Array) or e.kind == "run" for e in trace.events
         ):
             yield hazard(made, "unseen", "computes with arrays")
-        elif (
-            block.cls.find("__call__")
-            or block.cls.find("hybrid_forward")
-            or trace.forward.node.params[1:] == []
-        ):
+        elif overrides_call or len(trace.forward.node.params) < 2:
             yield hazard(made, "breaks", "is not called as a HybridBlock is")
         elif sum("forward" in each.members for each in block.cls.lineage) > 1:
             yield hazard(made, "unseen", "overrides a forward method")
         if trace:
-            yield from _not_about_arrays(trace)
-
-    def _is_in_hybrid(self, found: Hazard) -> bool:
-        around = (
-            each for each in syntax.ancestors(found.node) if isinstance(each, tree.FunctionDef)
-        )
-        return any(each.name == "hybrid_forward" for each in around)
+            yield from _non_array_hazards(trace)
 
 
 @once_per_program
 def conversions(program: Program) -> Conversions:
     return Conversions(program)
+
+
+def _is_in_hybrid(node: tree.Node) -> bool:
+    functions = (each for each in syntax.ancestors(node) if isinstance(each, tree.FunctionDef))
+    return any(function.name == "hybrid_forward" for function in functions)

@@ -1,6 +1,6 @@
 """Whether a net's inputs are in ordinary memory.
 
-A graph takes pinned memory, and the shared memory of a loader's workers, for another device.
+A graph treats pinned memory, and the shared memory of a loader's workers, as another device.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def placement_hazards(program: Program, run: Event, inputs: list[Array]) -> Iter
 
 
 def unknown_memory(program: Program, run: Event) -> Hazard:
-    """One run shows what an input is, unless an option or a caller may put it elsewhere."""
+    """The assumption for inputs of unknown origin. A run tests it unless their memory may vary."""
     may_vary = run.frame.activation.is_assumed or _has_other_memory(program)
     claim = "is given only arrays, and none in pinned or shared memory"
     return hazard(run, "doubt" if may_vary else "untried", claim)
@@ -50,10 +50,9 @@ def _has_other_memory(program: Program) -> bool:
 
 
 def _is_pinned(source: Object) -> bool:
-    is_default = source.origin.args.get(None, "ctx") is None and not source.cls
-    return source.api == "mxnet.cpu_pinned" or (
-        source.api in net_effects.PINNING_ITERATORS and is_default
-    )
+    if source.api in net_effects.PINNING_ITERATORS:
+        return source.origin.args.get(None, "ctx") is None and not source.cls
+    return source.api == "mxnet.cpu_pinned"
 
 
 def _is_ordinary(source: Object) -> bool:
@@ -80,47 +79,43 @@ def _memory_sources(arrays: list[Array]) -> Iterator[Value]:
     pending: list[Value] = list(arrays)
     seen = set(pending)
     for value in pending:
-        made = value.origin
+        origin = value.origin
         if not isinstance(value, Array):
             yield value
-        elif value.alternatives or (made and (bases := _same_memory(made))):
-            inputs = value.alternatives or bases
-            fresh = [each for base in inputs for each in base.contents() if each not in seen]
-            fresh = [each for each in fresh if isinstance(each, Array | Unknown)]
+        elif bases := value.alternatives or (origin and _same_memory(origin)):
+            fresh = [each for base in bases for each in base.contents() if each not in seen]
             seen.update(fresh)
-            pending += fresh
-        elif made is None or made.name in knowledge.MOVES or made.kind == "call":
-            yield from _named_device(value, made)
+            pending += [each for each in fresh if isinstance(each, Array | Unknown)]
+        elif origin is None:
+            yield from value.device.options() if value.device else [Unknown()]
+        elif value.device and _names_device(origin):
+            yield from filter(_may_be_other_memory, value.device.options())
 
 
-def _same_memory(made: Event) -> list[Value]:
+def _names_device(call: Event) -> bool:
+    has_keyword = not DEVICE_KEYWORDS.isdisjoint(call.args.keywords)
+    places = has_keyword or call.short_name in ("split_and_load", "array")
+    return call.name in knowledge.MOVES or (call.kind == "call" and places)
+
+
+def _same_memory(event: Event) -> list[Value]:
     """The inputs whose kind of memory the result has. An operator's result is always ordinary."""
-    if made.name in knowledge.MOVES or made.short_name == "split_and_load":
+    if event.name in knowledge.MOVES or event.short_name == "split_and_load":
         return []
-    if made.kind == "run":
-        return shares_memory_with(made) if isinstance(made.receiver, Block) else []
-    if made.kind == "method" and (made.name in KEEP_MEMORY_KIND or not rows_for(made)):
-        return [] if isinstance(made.receiver, Object) else [made.receiver]
-    bases = shares_memory_with(made)
-    return bases[:1] if made.kind != "call" else [each for each in bases if each.each(Array)]
+    if event.kind == "run":
+        return shares_memory_with(event) if isinstance(event.receiver, Block) else []
+    if event.kind == "method" and (event.name in KEEP_MEMORY_KIND or not rows_for(event)):
+        return [] if isinstance(event.receiver, Object) else [event.receiver]
+    bases = shares_memory_with(event)
+    return bases[:1] if event.kind != "call" else [each for each in bases if each.each(Array)]
 
 
-def _named_device(array: Array, made: Event | None) -> Iterator[Value]:
-    if made is None:
-        yield from array.device.options() if array.device else [Unknown()]
-    elif (
-        made.name in knowledge.MOVES
-        or not DEVICE_KEYWORDS.isdisjoint(made.args.keywords)
-        or made.short_name in ("split_and_load", "array")
-    ):
-        # A device that the program names and the analysis cannot work out is where the net is.
-        for device in array.device.options() if array.device else ():
-            is_copied = device.origin is not None and device.origin.kind == "attribute"
-            if isinstance(device, Object) or (is_copied and not _is_weights(device)):
-                yield device
-
-
-def _is_weights(device: Value) -> bool:
-    """Whether it is read off a parameter's array, as in `net.weight.data().context`."""
-    array = device.origin.receiver if device.origin else device
-    return array.origin is not None and isinstance(array.origin.receiver, Object)
+def _may_be_other_memory(device: Value) -> bool:
+    """A device that the analysis cannot work out is taken to be the net's, except `x.context`."""
+    if isinstance(device, Object):
+        return True
+    if device.origin is None or device.origin.kind != "attribute":
+        return False
+    # `net.weight.data().context` is the net's own device.
+    source = device.origin.receiver.origin
+    return source is None or not isinstance(source.receiver, Object)

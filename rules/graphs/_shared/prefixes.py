@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from typing import NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis.events import Frame, Guard, Loop, Within
@@ -13,100 +12,43 @@ from mxlint.analysis.values import UNKNOWN, Block, Object, Value, certain_truth,
 from mxlint.source import tree
 
 
-class Numbered(NamedTuple):
-    """A container that takes the next number of its scope."""
-
-    block: Block
-    number: int | None
-    """None when it depends on the path that the program takes."""
-    names_children: bool
-
-
-@once_per_program
-def numbered_containers(program: Program) -> list[list[Numbered]]:
-    """For each name scope, its Sequentials and HybridSequentials without a prefix, in order."""
-    scopes = {(e.node, e.frame): e.receiver for e in program.find("method", "name_scope")}
-    found: dict[object, list[Numbered]] = defaultdict(list)
-    next_numbers: dict[tuple[object, str], int | None] = {}
-    for block in program.blocks:
-        made = block.origin
-        if (
-            block.api not in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL)
-            or block.cls
-            or block.part_of
-        ):
-            continue
-        prefix = made.args.get(0, "prefix")
-        if prefix is not None and constant(prefix) is not None:
-            continue
-        owner, is_certain = _scope_of(made.frame, scopes)
-        is_known = is_certain and not block.is_several
-        number = next_numbers.get((owner, block.api), 0) if is_known else None
-        next_numbers[owner, block.api] = None if number is None else number + 1
-        names_children = any(event.called == "name_scope" for event in program.done_to(block))
-        found[owner].append(Numbered(block, number, names_children))
-    return list(found.values())
-
-
-def _scope_of(start: Frame, scopes: dict[tuple[tree.Node, Frame], Value]) -> tuple[object, bool]:
-    """Whose counter a block made here uses, and whether it is made exactly once for that owner."""
-    crossed: list[Frame] = []
-    for frame in start.chain():
-        if isinstance(frame, Within) and isinstance(frame.node, tree.With) and frame.parent:
-            owners = [scopes.get((item.value, frame.parent)) for item in frame.node.items]
-            owner = next((each for each in reversed(owners) if each), None)
-            made = owner.origin if isinstance(owner, Block) else None
-            if owner and not (made and constant(made.args.keywords.get("prefix")) == ""):
-                shared = set(made.frame.chain()) if made else set()
-                own = [each for each in start.chain() if each not in shared]
-                return owner, made is not None and not any(map(_is_uncertain, own))
-        crossed.append(frame)
-    return None, not start.activation.is_assumed and not any(map(_is_uncertain, crossed))
-
-
-def _is_uncertain(frame: Frame) -> bool:
-    return isinstance(frame, Loop) or (
-        isinstance(frame, Guard) and certain_truth(frame.test) is None
-    )
-
-
 class _Numbering:
-    """One scope's containers, and the positions of those whose numbers are in parameter names."""
+    """How the containers without a prefix are numbered. A position is an index in `program.blocks`.
 
-    def __init__(self, containers: list[Numbered]) -> None:
-        self.containers = containers
-        naming = [position for position, each in enumerate(containers) if each.names_children]
-        self._plain = [
-            each for each in naming if containers[each].block.api == knowledge.SEQUENTIAL
-        ]
-        self._last_hybrid = max(set(naming).difference(self._plain), default=-1)
+    A container is "naming" if it opens a `name_scope()`: its number is then in parameter names.
+    """
 
-    def to_pin(self, converted: list[int]) -> list[tree.Node]:
-        shifted = self._plain[bisect_left(self._plain, min(converted)) :]
-        shifting = (each for each in converted if each < self._last_hybrid)
-        return [self.containers[each].block.origin.node for each in sorted({*shifted, *shifting})]
+    def __init__(self, program: Program) -> None:
+        self.places: dict[tree.Node, list[tuple[int, int]]] = defaultdict(list)
+        """For each `Sequential()` call, the name scope and position of each block that it makes."""
+        self.numbers: dict[tree.Node, set[int | None]] = defaultdict(set)
+        """The numbers of those blocks; None where one depends on the program's path."""
+        self.naming_sequentials: dict[int, list[int]] = defaultdict(list)
+        self.last_naming_hybrid: dict[int, int] = {}
+        openers = {(e.node, e.frame): e.receiver for e in program.find("method", "name_scope")}
+        scopes: dict[object, int] = {}
+        next_numbers: dict[tuple[int, str], int | None] = {}
+        for position, block in enumerate(program.blocks):
+            if not _is_numbered(block):
+                continue
+            owner, is_certain = _scope_of(block.origin.frame, openers)
+            scope = scopes.setdefault(owner, len(scopes))
+            is_known = is_certain and not block.is_several
+            number = next_numbers.get((scope, block.api), 0) if is_known else None
+            next_numbers[scope, block.api] = None if number is None else number + 1
+            is_naming = any(event.called == "name_scope" for event in program.done_to(block))
+            if block.api == knowledge.SEQUENTIAL:
+                self.places[block.origin.node].append((scope, position))
+                self.numbers[block.origin.node].add(number)
+                if is_naming:
+                    self.naming_sequentials[scope].append(position)
+            elif is_naming:
+                self.last_naming_hybrid[scope] = position
 
 
 @once_per_program
-def _numberings(program: Program) -> list[_Numbering]:
-    return list(map(_Numbering, numbered_containers(program)))
-
-
-@once_per_program
-def _sequentials(program: Program) -> dict[tree.Node, list[tuple[int, int]]]:
-    """For each `Sequential()` call, the scope and the position of all that it makes."""
-    return grouped(
-        (each.block.origin.node, (scope, position))
-        for scope, containers in enumerate(numbered_containers(program))
-        for position, each in enumerate(containers)
-        if each.block.api == knowledge.SEQUENTIAL
-    )
-
-
-def _prefix_of(program: Program, call: tree.Node) -> str | None:
-    scopes = numbered_containers(program)
-    number, *others = {scopes[scope][at].number for scope, at in _sequentials(program)[call]}
-    return None if others or number is None else f"sequential{number}_"
+def _numbering(program: Program) -> _Numbering:
+    return _Numbering(program)
 
 
 def prefixes_to_pin(program: Program, converted: list[tree.Node]) -> dict[tree.Node, str | None]:
@@ -116,13 +58,45 @@ def prefixes_to_pin(program: Program, converted: list[tree.Node]) -> dict[tree.N
     """
     if program.version >= (2, 0):
         return {}
-    places = sorted(place for call in converted for place in _sequentials(program).get(call, ()))
-    needed = dict.fromkeys(
-        call
-        for scope, positions in grouped(places).items()
-        for call in _numberings(program)[scope].to_pin(positions)
-    )
-    return {call: _prefix_of(program, call) for call in needed}
+    numbering = _numbering(program)
+    places = sorted(place for call in converted for place in numbering.places.get(call, ()))
+    pins = {}
+    for scope, positions in grouped(places).items():
+        naming = numbering.naming_sequentials[scope]
+        renumbered = naming[bisect_left(naming, positions[0]) :]
+        # A new HybridSequential would take the number of a later one.
+        displacing = [at for at in positions if at < numbering.last_naming_hybrid.get(scope, -1)]
+        for position in sorted({*renumbered, *displacing}):
+            call = program.blocks[position].origin.node
+            number, *others = numbering.numbers[call]
+            pins[call] = None if others or number is None else f"sequential{number}_"
+    return pins
+
+
+def _is_numbered(block: Block) -> bool:
+    if block.api not in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL):
+        return False
+    prefix = block.origin.args.get(0, "prefix")
+    return not block.cls and not block.part_of and (prefix is None or constant(prefix) is None)
+
+
+def _scope_of(start: Frame, scopes: dict[tuple[tree.Node, Frame], Value]) -> tuple[object, bool]:
+    """The block whose `name_scope()` numbers a container made here, and whether just once."""
+    for frame in start.chain():
+        if isinstance(frame, Within) and isinstance(frame.node, tree.With) and frame.parent:
+            owners = [scopes.get((item.value, frame.parent)) for item in frame.node.items]
+            owner = next((each for each in reversed(owners) if each), None)
+            made = owner.origin if isinstance(owner, Block) else None
+            if owner and not (made and constant(made.args.keywords.get("prefix")) == ""):
+                shared = set(made.frame.chain()) if made else set()
+                own = [each for each in start.chain() if each not in shared]
+                return owner, made is not None and not any(map(_is_uncertain, own))
+    return None, not start.activation.is_assumed and not any(map(_is_uncertain, start.chain()))
+
+
+def _is_uncertain(frame: Frame) -> bool:
+    is_open_branch = isinstance(frame, Guard) and certain_truth(frame.test) is None
+    return is_open_branch or isinstance(frame, Loop)
 
 
 def reliance_on_names(program: Program, renamed: list[Block]) -> tree.Node | None:

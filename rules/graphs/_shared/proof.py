@@ -13,12 +13,12 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.traces import Trace
-from mxlint.analysis.values import Block, Function, Items, Unknown, certain_truth
+from mxlint.analysis.values import Block, Const, Function, Items, Unknown, certain_truth
 from mxlint.knowledge.gluon import ADDS_CHILD
 from mxlint.source import tree
 
 from .closed_set import outsiders
-from .parts import trace_of
+from .parts import trace_of, traces_in
 
 _CHOOSES_CODE = "chooses only code that computes the same in a graph"
 _CHOOSES_LAYERS = "is one of several choices, and each computes the same in a graph"
@@ -50,7 +50,7 @@ def _functions_of(program: Program, block: Block) -> Iterator[tree.Node]:
 
 
 def _statements_of(function: tree.Node) -> Iterator[tree.Node]:
-    """A `raise` runs in no working program."""
+    """The function's statements, except `raise`, which no working program runs."""
     body = function.body if isinstance(function, tree.FunctionDef) else []
     for each in syntax.statements(body):
         is_raise = isinstance(each, tree.Simple) and each.kind == "raise"
@@ -59,7 +59,7 @@ def _statements_of(function: tree.Node) -> Iterator[tree.Node]:
 
 
 def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
-    """The choices that another option makes differently, although the same statements run."""
+    """Choices, such as `a if flag else b`, whose other side a run of every line may miss."""
     is_sequence = graph.api in (knowledge.SEQUENTIAL, knowledge.HYBRID_SEQUENTIAL)
     if is_sequence and not graph.escape and entries(program, graph):
         yield from _emptiness(program, graph)
@@ -67,14 +67,15 @@ def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
     for block in graph.family() if outside else ():
         guards = (each for each in block.origin.frame.chain() if isinstance(each, Guard))
         for guard in guards:
-            if _is_inside_statement(guard.node) and certain_truth(guard.test) is None:
+            is_inline = isinstance(parent_of(guard.node), tree.IfExp | tree.BoolOp)
+            if is_inline and certain_truth(guard.test) is None:
                 yield hazard(guard.node, "doubt", _CHOOSES_CODE)
         for held in (*block.added, *block.attributes.values()):
             choices = held.each(Block)
-            for each in choices if len(choices) > 1 else ():
-                if each in outside and not each.cls:
-                    yield hazard(each.origin, "doubt", _CHOOSES_LAYERS)
-    for trace in filter(None, dict.fromkeys(trace_of(program, e) for e in graph.family())):
+            for layer in choices:
+                if len(choices) > 1 and layer in outside and not layer.cls:
+                    yield hazard(layer.origin, "doubt", _CHOOSES_LAYERS)
+    for trace in traces_in(program, graph):
         yield from (hazard(each, "doubt", _CHOOSES_CODE) for each in _choices_in(program, trace))
 
 
@@ -90,16 +91,13 @@ def _emptiness(program: Program, container: Block) -> Iterator[Hazard]:
 
 
 def _may_be_skipped(program: Program, frame: Frame) -> bool:
+    """Whether a branch may not be taken, or a loop's length depends on an option or unknown."""
     if isinstance(frame, Guard):
         return certain_truth(frame.test) is None
     sizes = syntax.walk([frame.node.iter]) if isinstance(frame.node, tree.For) else ()
     given = (e for e in sizes if isinstance(e, tree.Name | tree.Attribute))
     values = (value for each in given for value in program.values_of(each))
-    return any(isinstance(e, Unknown) or getattr(e, "is_default", False) for e in values)
-
-
-def _is_inside_statement(test: tree.Node) -> bool:
-    return isinstance(parent_of(test), tree.IfExp | tree.BoolOp)
+    return any(isinstance(e, Unknown) or (isinstance(e, Const) and e.is_default) for e in values)
 
 
 def _choices_in(program: Program, trace: Trace) -> Iterator[tree.Node]:
@@ -114,7 +112,7 @@ def _choices_in(program: Program, trace: Trace) -> Iterator[tree.Node]:
 
 
 def _tests_without_statements(program: Program, node: tree.Node) -> list[tree.Node]:
-    """The tests here that have an outcome which no line of its own shows."""
+    """The node's tests of which one outcome has no line of its own for coverage to show."""
     match node:
         case tree.If(test=test, body=[first, *_]):
             shares_line = "\n" not in node.module.text[test.end : first.start]
@@ -130,11 +128,11 @@ def _tests_without_statements(program: Program, node: tree.Node) -> list[tree.No
 
 
 def _leaves(body: list[tree.Node]) -> bool:
-    """The statements after such a branch are its other side."""
+    """Whether a branch ends in `return` or `raise`, so that the code after it is its `else`."""
     return isinstance(body[-1], tree.Return) or getattr(body[-1], "kind", "") == "raise"
 
 
 def _asks_for_layer(program: Program, test: tree.Node) -> bool:
-    """As in `if self.shortcut is not None`. A layer that does not exist is missed by no graph."""
+    """Whether the test is like `if self.shortcut is not None`, which is safe either way."""
     subject = test.left if isinstance(test, tree.Compare) else test
     return any(isinstance(each, Block) for each in program.values_of(subject))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import order
-from mxlint.analysis.flow.uses import Use
 from mxlint.analysis.nets.structure import holders, members
 from mxlint.analysis.nets.uses import net_uses
 from mxlint.analysis.program import Program
@@ -16,21 +15,17 @@ def runs_seldom(program: Program, block: Block) -> bool:
     """Whether all runs of a block are in sight, and few: a self-test, a converter, a demo."""
     runs = outer_runs(program, block)
     made = holders(program, block)[-1].origin.frame
-    is_few = not any(is_repeated(program, run.frame, made) for run in runs)
-    return is_few and is_all_seen(program, block) and (bool(runs) or _is_used(program, block))
-
-
-def _is_used(program: Program, block: Block) -> bool:
-    """A net that is only defined is there for other code to import."""
-    return any(each.use.name in INSPECT_NET for each in net_uses(program, block))
+    is_often = any(is_repeated(program, run.frame, made) for run in runs)
+    if is_often or not is_all_seen(program, block):
+        return False
+    # A net that is neither run nor inspected is there for other code to import.
+    return bool(runs) or any(each.use.name in INSPECT_NET for each in net_uses(program, block))
 
 
 def outer_runs(program: Program, block: Block) -> list[Event]:
     wholes = dict.fromkeys(e for part in members(program, block) for e in holders(program, part))
     done = (each for whole in wholes for each in program.done_to(whole))
-    return list(
-        dict.fromkeys(each for each in done if each.kind == "run" and not each.frame.forward)
-    )
+    return [event for event in done if event.kind == "run" and not event.frame.forward]
 
 
 def is_repeated(program: Program, run: Frame, since: Frame) -> bool:
@@ -58,13 +53,11 @@ def is_all_seen(program: Program, net: Block, since: int = 0) -> bool:
         is_inside = any(e.forward or e.activation.receiver is whole for e in frames)
         if each.role != "block" or is_inside or (values and {net, whole}.isdisjoint(values)):
             continue
-        if each.meaning == "unknown" and _hands_over(each.use) and (values or each.use.is_held):
+        is_passed_on = each.use.kind != "attribute" and not each.use.name.startswith("builtins.")
+        if each.meaning == "unknown" and is_passed_on and (values or each.use.is_held):
             return False
-        if (
-            each.meaning == "run"
-            and not maker.is_assumed
-            and order.unseen_entry(program, each.site)
-        ):
+        is_real_run = each.meaning == "run" and not maker.is_assumed
+        if is_real_run and order.unseen_entry(program, each.site):
             return False
     return True
 
@@ -75,7 +68,3 @@ def _has_unseen_owner(program: Program, net: Block) -> bool:
     classes = (each.cls for each in owners if isinstance(each, Object) and not each.kind)
     bases = (base for cls in classes if cls for base in cls.foreign_bases)
     return any(getattr(base, "library", "") not in ("builtins", "abc") for base in bases)
-
-
-def _hands_over(use: Use) -> bool:
-    return use.kind != "attribute" and not use.name.startswith("builtins.")

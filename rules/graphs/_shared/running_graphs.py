@@ -16,7 +16,7 @@ from .parts import graphs_in
 
 
 def graphs_that_run(program: Program, net: Block) -> list[Block]:
-    """Where only the children of a hybridized block are called, they are the graphs."""
+    """The net's graphs. Where only a graph's children are ever called, those children."""
     pending, found = graphs_in(program, net), []
     for graph in pending:
         called = {run.receiver for run in entries(program, graph)}
@@ -29,9 +29,9 @@ def graphs_that_run(program: Program, net: Block) -> list[Block]:
 
 
 def share_a_switch(program: Program, call: Event, graph: Block, found: Hazard) -> bool:
-    """`if not sampling: net.hybridize()`, where the hazard lies under `if self.sampling:`.
+    """Whether one flag decides both if `hybridize` is called and if the hazard's code runs.
 
-    The switch may also have chosen, in an earlier `if`, how the block is built.
+    An example is `if not sampling: net.hybridize()`, with the hazard under `if self.sampling:`.
     """
     at_call, at_hazard = _tests_around(call.node), _tests_around(found.node)
     at_build = [each for each in _tests_around(graph.origin.node) if each not in at_call]

@@ -16,19 +16,19 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Bound, Member, Object, Unknown, Value
 from mxlint.source import tree
 
-from .parts import trace_of
+from .parts import traces_in
 
 
 class StateChange(NamedTuple):
     read: tree.Node
-    """In a forward method or one of its helpers."""
+    """The read, in a forward method or one of its helpers, whose value the graph freezes."""
     change: tree.Node
     is_certain: bool
 
 
 def state_changes(program: Program, graph: Block, runs: list[Event]) -> Iterator[StateChange]:
     family = graph.family()
-    for trace in filter(None, dict.fromkeys(trace_of(program, each) for each in family)):
+    for trace in traces_in(program, graph):
         for read in trace.outer_reads if runs else ():
             for change, is_write in _changes(program, read, family):
                 if change is read or order.may_run_after(program, change, runs, graph):
@@ -39,7 +39,7 @@ def state_changes(program: Program, graph: Block, runs: list[Event]) -> Iterator
 def _changes(
     program: Program, read: tree.Node, family: list[Block]
 ) -> Iterator[tuple[tree.Node, bool]]:
-    """Each with whether it surely writes what is read."""
+    """The code that may change what `read` gives, each with whether it surely does."""
     owners = program.values_of(read.value) if isinstance(read, tree.Attribute) else []
     others = {each for each in owners if isinstance(each, Block) and each not in family}
     targets = assignments_to(program, read)
@@ -53,7 +53,7 @@ def _changes(
     values = program.values_of(read)
     is_called = isinstance(parent_of(read), tree.Call)
     if not is_called and any(isinstance(each, Member) for each in values):
-        yield read, False  # a library keeps it, as a trainer keeps its learning rate
+        yield read, False  # a library may change it, like `trainer.learning_rate`
     elif not all(map(_has_attributes_only, values)):
         yield from ((each.node, each.is_obstacle) for each in writes_to(program, read))
     elif isinstance(parent_of(read), tree.Attribute):
@@ -61,12 +61,12 @@ def _changes(
 
 
 def _has_attributes_only(value: Value) -> bool:
-    """Each attribute that a forward reads of such an object is a read of its own."""
+    """Whether only assigning an attribute can change the value. Those are checked separately."""
     return isinstance(value, Object | Bound | Member) or is_immutable(value)
 
 
 def _is_seen_between(program: Program, change: tree.Node, graph: Block, runs: list[Event]) -> bool:
-    """A change inside a traced method is a hazard of that method, and not counted here."""
+    """Whether the change was seen after a run, and outside the graph's own forward methods."""
     inside = set(graph.family())
     return any(
         order.is_seen_after_at(frame, position, runs, graph)

@@ -15,17 +15,17 @@ from mxlint.analysis.flow import order
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.uses import Use
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.nets.training import backward_passes, mixed_modes
-from mxlint.analysis.nets.uses import NetUse, entries, may_use_after, net_uses, unknown_uses
+from mxlint.analysis.nets.structure import has_unknown_children
+from mxlint.analysis.nets.training import backward_passes, is_training, mixed_modes
+from mxlint.analysis.nets.uses import entries, may_use_after, net_uses, unknown_uses
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Block, Object, Value
 from mxlint.knowledge.gluon import STATIC_FLAGS_SINCE
 
 from .gradient_uses import idle_output, own_gradient_arrays, varying_use
-from .parts import Sites, graphs_in, layer_of, trace_of
-from .usage import is_training
+from .parts import Sites, graphs_in, layer_of, trace_of, traces_in
 
-_RENEWALS = ("new gradients", "new dtype", "new device")
+RENEWALS = ("new gradients", "new dtype", "new device")
 
 
 def choose_flags(program: Program, nets: Sequence[Value], converted: Sites = ()) -> list[str]:
@@ -43,34 +43,34 @@ def static_shape_hazard(program: Program, net: Value, converted: Sites = ()) -> 
     """The first reason why the flag is not known to be sound."""
     if mixed := mixed_modes(program):
         return hazard(mixed, "doubt", "changes the mode of no queued pass")
+    training = _training_events(program)
     if not isinstance(net, Block):
-        return next((hazard(e, "doubt", "trains another net") for e in _trains(program)), None)
-    if not _trains(program) and net.origin.frame.root.role != "assumed":
+        return hazard(training[0], "doubt", "trains another net") if training else None
+    if not training and net.origin.frame.root.role != "assumed":
         return None
-    graphs = graphs_in(program, net, converted)
-    return next(chain(_hazards(program, net), _varying_uses(program, net, graphs)), None)
+    varying = _varying_uses(program, net, graphs_in(program, net, converted))
+    return next(chain(_stale_array_hazards(program, net), varying), None)
 
 
 def static_alloc_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
     """A static backward pass also runs through unused outputs, and updates their statistics."""
     for graph in graphs_in(program, net, converted) if isinstance(net, Block) else ():
-        if _has_statistics(program, graph) and (
-            run := idle_output(program, entries(program, graph))
-        ):
+        runs = entries(program, graph) if _has_statistics(program, graph) else []
+        if run := idle_output(program, runs):
             return hazard(run, "doubt", "has no output with a BatchNorm that the loss leaves out")
     return None
 
 
 @once_per_program
-def _trains(program: Program) -> list[Event]:
-    """Code that was not followed may train too, so an unknown call with arrays counts."""
+def _training_events(program: Program) -> list[Event]:
+    """The events that may train a net, counting each net that is passed to unseen code."""
     calls = program.find("call", knowledge.RECORD, "mxnet.autograd.set_recording")
     helpers = [each for each in program.find("method") if each.name in ("fit", "step")]
     unseen = [each.origin for each in program.blocks if each.escape]
     return [*calls, *helpers, *backward_passes(program), *unseen]
 
 
-def _hazards(program: Program, net: Block) -> Iterator[Hazard]:
+def _stale_array_hazards(program: Program, net: Block) -> Iterator[Hazard]:
     runs = entries(program, net)
     for run in filter(is_training, runs) if _has_statistics(program, net) else ():
         yield hazard(run, "silent", "trains a BatchNorm, which `static_shape` would save stale")
@@ -78,17 +78,17 @@ def _hazards(program: Program, net: Block) -> Iterator[Hazard]:
     for event in own_gradient_arrays(program, net):
         yield hazard(event, "doubt", "keeps no gradient of this net's parameters")
     for each in net_uses(program, net):
-        if each.meaning in _RENEWALS and may_use_after(program, each, net, runs):
+        if each.meaning in RENEWALS and may_use_after(program, each, net, runs):
             yield hazard(each.site, "doubt", "gives the net no new gradient arrays")
     for shared in _borrowed_parameters(program, net):
         yield hazard(shared, "doubt", "shares parameters with a net that is never trained")
-    for trace in filter(None, (trace_of(program, each) for each in net.family())):
+    for trace in traces_in(program, net):
         custom = (each for each in trace.events if each.short_name == "Custom")
         yield from (hazard(each, "doubt", "works in a static graph") for each in custom)
 
 
 def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
-    """The uses of the net that owns them are not among this one's."""
+    """Where the net takes parameters from another net, whose uses are not searched."""
     family = net.family()
     for event in (e for block in family for e in (block.origin, *program.done_to(block))):
         given = (each for value in event.args.all() for each in value.contents())
@@ -97,8 +97,9 @@ def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
 
 
 def _is_foreign_parameter(value: Value, family: list[Block]) -> bool:
-    is_parameter = isinstance(value, Object) and value.kind in ("parameter", "parameters")
-    return is_parameter and isinstance(value, Object) and value.wraps not in (None, *family)
+    if not isinstance(value, Object) or value.kind not in ("parameter", "parameters"):
+        return False
+    return value.wraps not in (None, *family)
 
 
 def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator[Hazard]:
@@ -111,31 +112,23 @@ def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator
         if run := varying_use(program, runs):
             yield hazard(run, "doubt", "runs once for every backward pass")
         recorded = (each for each in runs if each.frame.within(knowledge.RECORD))
-        if caller := next(
-            filter(None, (order.unknown_timing(program, e.node) for e in recorded)), None
-        ):
+        callers = (order.unknown_timing(program, run.node) for run in recorded)
+        if caller := next(filter(None, callers), None):
             yield hazard(caller, "doubt", "runs the net once for every backward pass")
     for each in _value_uses(program, net):
         frames = [frame for frame, _ in order.moments(program, each.site)]
         is_recorded = any(e.within(knowledge.RECORD) and not e.forward for e in frames)
-        if is_recorded or (each.use.kind in ("unknown", "child")):
+        if is_recorded or each.kind in ("unknown", "child"):
             yield hazard(each.site, "doubt", "does not put the parameters into a loss")
 
 
-def _value_uses(program: Program, net: Block) -> list[NetUse]:
+def _value_uses(program: Program, net: Block) -> Iterator[Use]:
     """The reads of the parameters' values. `data()` gives the live array, so its uses count too."""
-    found = []
-    for each in net_uses(program, net):
-        if each.meaning == "reads values":
-            found.append(each)
-            if each.role == "parameter":
-                later = view_uses(program, [each.site])
-                found += [each._replace(use=use) for use in later if not _is_about_shape(use)]
-    return found
-
-
-def _is_about_shape(use: Use) -> bool:
-    return use.kind == "attribute" and use.name in knowledge.ARRAY_PROPERTIES
+    for read in (each for each in net_uses(program, net) if each.meaning == "reads values"):
+        yield read.use
+        for use in view_uses(program, [read.site]) if read.role == "parameter" else ():
+            if use.kind != "attribute" or use.name not in knowledge.ARRAY_PROPERTIES:
+                yield use
 
 
 def _has_statistics(program: Program, net: Block) -> bool:
@@ -151,6 +144,6 @@ def _has_statistics(program: Program, net: Block) -> bool:
             continue  # none of its models has one
         elif layer is None or layer.has_running_statistics or "Lambda" in block.name:
             return True
-        if not all(isinstance(each, Block) for value in block.added for each in value.options()):
+        if has_unknown_children(block):
             return True
     return False

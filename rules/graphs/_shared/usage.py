@@ -10,6 +10,7 @@ from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import binding_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.nets.structure import holders, relatives
+from mxlint.analysis.nets.training import is_training
 from mxlint.analysis.nets.uses import NetUse, entries, is_seen_after, may_use_after, net_uses
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, constant
@@ -55,11 +56,11 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
 def detach_doubts(hazards: list[Hazard]) -> Iterator[Hazard]:
     """`detach` keeps a backward pass away from what feeds it; a graph sends zeros there."""
     claim = "hides no layer that another loss trains, and no BatchNorm"
-    return (hazard(each.node, "doubt", claim) for each in hazards if each.cure == "detach")
+    return (hazard(each.node, "doubt", claim) for each in hazards if each.rewrite == "detach")
 
 
 def _concerns(program: Program, found: NetUse, graph: Block) -> bool:
-    """The list of uses also covers the graph's siblings, which it reaches through their parent."""
+    """Whether a use may be of this graph. `net_uses` also lists those of its siblings."""
     values = program.values_of(found.use.node) if found.role == "block" else []
     related = relatives(program, graph)
     return not values or any(not isinstance(e, Block) or e in related for e in values)
@@ -81,20 +82,18 @@ def _judge(
     since = [start]
     values = program.values_of(found.use.node)
     is_inner = found.role != "block" or not set(values).issubset(holders(program, graph))
+    drops_graph = is_version_2 and found.role == "block" and found.use.name != "share_parameters"
     match found.meaning:
         case "copy":
-            return after(runs, "breaks", "fails on a hybridized net that has run") or after(
-                since, "doubt", "gives a net that is only fed arrays"
-            )
+            failure = after(runs, "breaks", "fails on a hybridized net that has run")
+            return failure or after(since, "doubt", "gives a net that is only fed arrays")
         case "summary":
             return after(since, "breaks", "fails on a hybridized net")
         case "hook" if is_inner or (is_version_2 and graph in values) or not values:
             return hazard(site, "silent", "would fire only once, while the net is traced")
         case "hook":
             return hazard(site, "doubt", "works on what a graph returns")
-        case "new structure" | "new dtype" if is_version_2 and found.role == "block":
-            if found.use.name == "share_parameters":
-                return after(runs, "silent", "changes the net after its graph is built")
+        case "new structure" | "new dtype" if drops_graph:
             return after(since, "breaks", "switches hybridization off again")
         case "new structure":
             return after(runs, "silent", "changes the net after its graph is built")
@@ -109,7 +108,7 @@ def _judge(
 
 
 def _setting(program: Program, found: NetUse) -> tuple[Effect, str] | None:
-    """What the project's own forward methods read is judged with them, in `state_hazards`."""
+    """What setting a block's attribute does. `state_hazards` covers the project's own blocks."""
     name = found.use.name
     owners = program.values_of(found.use.node)
     is_own = bool(owners) and all(isinstance(e, Block) and trace_of(program, e) for e in owners)
@@ -121,11 +120,11 @@ def _setting(program: Program, found: NetUse) -> tuple[Effect, str] | None:
 def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterator[Hazard]:
     """MXNet 1.x infers deferred shapes from all inputs, and fails on one outside the graph."""
     trace = trace_of(program, graph)
-    if trace is None:
+    if trace is None or not trace.is_symbolic or not any(map(has_deferred_shape, graph.family())):
         return
-    is_fatal = trace.is_symbolic and any(map(has_deferred_shape, graph.family()))
-    is_fatal &= not any(event.called.startswith("load_") for event in program.done_to(graph))
-    for run in (each for each in runs if is_fatal and each.receiver is graph):
+    if any(event.called.startswith("load_") for event in program.done_to(graph)):
+        return
+    for run in (each for each in runs if each.receiver is graph):
         for parameter, value in zip(trace.inputs, run.args.positional, strict=False):
             binding = binding_of(parameter)
             if binding and not binding.references and constant(value) is not None:
@@ -133,17 +132,13 @@ def _unused_inputs(program: Program, graph: Block, runs: list[Event]) -> Iterato
 
 
 def _is_detector(net: Block) -> bool:
-    """GluonCV's detectors ask `autograd.is_training()` what to return."""
+    """Whether this is a GluonCV detector, which asks `autograd.is_training()` what to return."""
     name = f"{net.api} {constant(net.origin.args.get(0, 'name'))}".lower()
     is_whole = net.api.startswith("gluoncv.") and not net.part_of
     return is_whole and any(each in name for each in DETECTORS)
 
 
-def is_training(run: Event) -> bool:
-    return bool(run.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode"))
-
-
 def mode_switch(runs: list[Event]) -> Event | None:
-    """The first run that trains where the first of all predicts, or the other way round."""
+    """The first run whose mode, training or predicting, differs from that of the first run."""
     seen = [run for run in runs if not run.frame.activation.is_assumed]
     return next((run for run in seen if is_training(run) != is_training(seen[0])), None)

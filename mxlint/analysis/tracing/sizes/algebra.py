@@ -11,7 +11,10 @@ from fractions import Fraction
 
 @dataclass(frozen=True)
 class Size:
-    """A factor that is a string is code for a fixed number. Any other is known only in a run."""
+    """A number times a product of factors, each to some power.
+
+    A factor that is a string is code for a fixed number. Any other factor is known only in a run.
+    """
 
     powers: frozenset[tuple[Hashable, int]] = frozenset()
     number: Fraction = Fraction(1)
@@ -35,11 +38,14 @@ class Size:
 
     @property
     def code(self) -> str | None:
+        """Python code for the size, such as `4 * self.units // self.heads`, if it is fixed."""
         if not all(isinstance(factor, str) for factor, _ in self.powers):
             return None
-        above, below = self._factors(), (self**-1)._factors()
-        text, divisor = " * ".join(above) or "1", " * ".join(below)
-        return f"{text} // {f'({divisor})' if below[1:] else divisor}" if below else text
+        numerator = " * ".join(self._factors()) or "1"
+        divisors = (self**-1)._factors()
+        if len(divisors) > 1:
+            return f"{numerator} // ({' * '.join(divisors)})"
+        return " // ".join([numerator, *divisors])
 
     def _factors(self) -> list[str]:
         names = sorted(str(factor) for factor, power in self.powers for _ in range(power))
@@ -72,11 +78,12 @@ class Equations:
         return Equations(dict(self._values), dict(self._ranks))
 
     def solved(self, size: Size) -> Size:
-        return Size(number=size.number) * product(
-            (self.solved(self._values[factor]) if factor in self._values else Size.of(factor))
-            ** power
-            for factor, power in size.powers
-        )
+        """The size with each factor replaced by its value, where that is known."""
+        result = Size(number=size.number)
+        for factor, power in size.powers:
+            value = self.solved(self._values[factor]) if factor in self._values else Size.of(factor)
+            result *= value**power
+        return result
 
     def equate(self, left: Size, right: Size) -> None:
         ratio = self.solved(left * right**-1)

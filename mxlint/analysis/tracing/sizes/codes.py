@@ -23,10 +23,11 @@ def codes_for(given: list[Size], wanted: list[Wanted], codes: ReshapeCodes) -> l
 def _ways(
     given: list[Size], wanted: list[Wanted], codes: ReshapeCodes, may_infer: bool
 ) -> Iterator[list[str]]:
+    """Each way to write the wanted sizes, the plainest first. Only one may be inferred (-1)."""
     if not wanted:
         yield []
         return
-    for texts, used in _first_steps(given, wanted, codes):
+    for texts, used in _next_steps(given, wanted, codes):
         if may_infer or texts != [INFER]:
             # After a split, MXNet puts an inferred size in the wrong place.
             is_plain = texts != [INFER] and len(texts) == 1
@@ -34,10 +35,10 @@ def _ways(
             yield from (texts + each for each in rest)
 
 
-def _first_steps(
+def _next_steps(
     given: list[Size], wanted: list[Wanted], codes: ReshapeCodes
 ) -> Iterator[tuple[list[str], int]]:
-    """The plainest first, each with the number of input axes that MXNet then passes."""
+    """Each way to write the next wanted size or two, and how many input axes that consumes."""
     first = wanted[0]
     if first.text:
         yield [first.text], 1

@@ -40,12 +40,13 @@ def fixed_size(program: Program, node: tree.Node, place: tree.Node) -> Size | No
 
 
 def _runs_once(target: tree.Node, function: tree.Node | None) -> bool:
+    """Whether the assignment is directly in this function (None: the module), in no loop."""
     is_looped = any(isinstance(each, tree.For | tree.While) for each in enclosing(target))
     return function_of(target) is function and not is_looped
 
 
 def _is_set_once(program: Program, read: tree.Attribute) -> bool:
-    """By the constructor of the class that reads it, and by no heir or user of that class."""
+    """Whether only the constructor of the class that reads this attribute assigns it, once."""
     owner = _class_of(read)
     blocks = [e for e in program.blocks if e.cls and any(c.node is owner for c in e.cls.lineage)]
     match list(filter(is_target, attributes_of(program, read.attr, blocks))):
@@ -79,10 +80,9 @@ def _look_up(name: str, place: tree.Node) -> Binding | None:
 def _is_instance(name: tree.Name, place: tree.Node) -> bool:
     """Whether the name means a method's own instance, both where it stands and at `place`."""
     owner = _class_of(place)
-    return owner is not None and all(
-        each is not None
-        and isinstance(method := each.scope.node, tree.FunctionDef)
-        and parent_of(method) is owner
-        and each.definitions == method.params[:1]
-        for each in (binding_of(name), _look_up(name.id, place))
-    )
+    for binding in (binding_of(name), _look_up(name.id, place)):
+        if binding is None or not isinstance(method := binding.scope.node, tree.FunctionDef):
+            return False
+        if parent_of(method) is not owner or binding.definitions != method.params[:1]:
+            return False
+    return owner is not None

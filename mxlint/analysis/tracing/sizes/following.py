@@ -26,13 +26,13 @@ _BRANCHING = (tree.IfExp, tree.BoolOp, tree.Comprehension)
 
 @dataclass(frozen=True)
 class Fact:
-    """What an expression gives, should it be an array, a number, a sequence or a `.shape`."""
+    """What is known of an expression, for each type that it may turn out to have."""
 
     shape: Shape = field(default_factory=Shape)
     size: Size = field(default_factory=Size.unknown)
     items: tuple[Fact, ...] | None = None
     axes: slice | None = None
-    """It is this part of the tuple `shape`."""
+    """For `x.shape` or a slice of it: the axes of `shape` that the tuple holds."""
     is_measured: bool = False
     """It is computed from shapes and plain numbers alone, and from at least one shape."""
 
@@ -43,14 +43,14 @@ class Fact:
 
 
 class Follower:
-    """`seen` holds each expression's and target's facts, with the equations that hold there."""
+    """Runs a function on shapes. `seen` maps each node to its facts and the equations there."""
 
     def __init__(self, program: Program, place: tree.Node, depth: int = 0) -> None:
         self.seen: dict[tree.Node, list[tuple[Fact, Equations]]] = defaultdict(list)
         self._program = program
         self._place = place
         self._depth = depth
-        self._known = Equations()
+        self._equations = Equations()
         self._variables: dict[Binding | None, Fact] = {}
 
     def run(self, block: list[tree.Node]) -> None:
@@ -65,7 +65,7 @@ class Follower:
                 self._run_loosely(statement)
 
     def _run_loosely(self, statement: tree.Node) -> None:
-        """For a statement whose parts may run any number of times."""
+        """Run a branch, loop or other statement whose parts may run any number of times."""
         blocks = syntax.blocks(statement)
         if not isinstance(statement, tree.If):
             self._forget(statement)
@@ -78,15 +78,15 @@ class Follower:
                 self.run(block)
         self._forget(statement)
         if any(isinstance(e, _EXITS) for e in syntax.statements([statement])):
-            # What later code proves need not hold for a call that has left by now.
-            self._known = self._known.copy()
+            # The function may end here, so what later code proves must not apply to earlier code.
+            self._equations = self._equations.copy()
 
     @contextmanager
     def _branch(self) -> Iterator[None]:
-        known, variables = self._known, self._variables
-        self._known, self._variables = known.copy(), dict(variables)
+        known, variables = self._equations, self._variables
+        self._equations, self._variables = known.copy(), dict(variables)
         yield
-        self._known, self._variables = known, variables
+        self._equations, self._variables = known, variables
 
     def _forget(self, node: tree.Node) -> None:
         for each in syntax.walk([node]):
@@ -97,7 +97,7 @@ class Follower:
         self._forget(target)
         if isinstance(target, tree.Name):
             self._variables[binding_of(target)] = value
-            self.seen[target].append((value, self._known))
+            self.seen[target].append((value, self._equations))
         elif isinstance(target, tree.Collection) and not _has_star(target.items):
             parts = self._unpacked(value, len(target.items))
             for item, part in zip(target.items, parts, strict=False):
@@ -108,24 +108,23 @@ class Follower:
             return value.items or ()
         start = value.axes.start or 0
         if start >= 0 and value.axes.stop is None:
-            self._known.set_rank(value.shape, start + count)
+            self._equations.set_rank(value.shape, start + count)
         return tuple(self._length(value.shape, start + each) for each in range(count))
 
     def _length(self, shape: Shape, axis: int) -> Fact:
-        return Fact(size=self._known.axis(shape, axis), is_measured=True)
+        return Fact(size=self._equations.axis(shape, axis), is_measured=True)
 
     def _evaluate(self, node: tree.Node) -> Fact:
         fact = self._fact(node)
-        self.seen[node].append((fact, self._known))
+        self.seen[node].append((fact, self._equations))
         return fact
 
     def _fact(self, node: tree.Node) -> Fact:
+        is_atom = isinstance(node, tree.Name | tree.Attribute | tree.Constant)
         match node:
             case tree.Name() if binding_of(node) in self._variables:
                 return self._variables[binding_of(node)]
-            case tree.Name() | tree.Attribute() | tree.Constant() if size := fixed_size(
-                self._program, node, self._place
-            ):
+            case _ if is_atom and (size := fixed_size(self._program, node, self._place)):
                 return Fact(size=size)
             case tree.Name() if binding := binding_of(node):
                 return self._variables.setdefault(binding, Fact())
@@ -152,13 +151,14 @@ class Follower:
         return Fact()
 
     def is_array(self, node: tree.Node) -> bool:
-        """Code that never ran is taken to work on arrays, as the code around it does."""
+        """Whether the expression gave only arrays. True also for code that never ran."""
         return all(isinstance(each, Array) for each in self._program.values_of(node))
 
     def _was_array(self, node: tree.Node) -> bool:
         return bool(self._program.values_of(node)) and self.is_array(node)
 
     def _unrolled(self, element: tree.Node, target: tree.Node, over: tree.Collection) -> Fact:
+        """The items of `[element for target in (a, b, c)]`."""
         items = []
         for each in over.items:
             self._assign(target, self._evaluate(each))
@@ -185,8 +185,8 @@ class Follower:
         if any(self._was_array(side) for side in sides):
             if not shapes or node.op == "@":
                 return Fact()
-            return Fact(results.broadcast(self._known, shapes[0], shapes[-1]))
-        if any(e.axes or e.items for e in (left, right)) or not all(map(_is_plain, sides)):
+            return Fact(results.broadcast(self._equations, shapes[0], shapes[-1]))
+        if any(e.axes or e.items for e in (left, right)) or not all(map(_is_pure, sides)):
             return Fact()
         # A quotient may be rounded, so only a reshape can show that it was exact.
         size = Size.of((node.op, left.size, right.size))
@@ -199,52 +199,56 @@ class Follower:
         return fact.is_measured or is_literal or (bool(values) and all(map(is_number, values)))
 
     def _call(self, call: tree.Call) -> Fact:
-        nodes = [*([call.func.value] if isinstance(call.func, tree.Attribute) else [])]
+        nodes = [call.func.value] if isinstance(call.func, tree.Attribute) else []
         nodes += [each.value for each in call.args]
-        given = {each: self._evaluate(each) for each in nodes}
+        facts = {each: self._evaluate(each) for each in nodes}
         if not isinstance(call.func, tree.Attribute):
             self._evaluate(call.func)
         if any(each.star for each in call.args):
             return Fact()
         if is_builtin(call.func, "len") and nodes and isinstance(nodes[0], tree.Name):
-            return self._length(given[nodes[0]].shape, 0) if self._was_array(nodes[0]) else Fact()
-        if is_builtin(call.func, "int") and len(nodes) == 1 and given[nodes[0]].is_number:
-            return Fact(size=Size.of(("int", given[nodes[0]].size)), is_measured=True)
+            return self._length(facts[nodes[0]].shape, 0) if self._was_array(nodes[0]) else Fact()
+        if is_builtin(call.func, "int") and len(nodes) == 1 and facts[nodes[0]].is_number:
+            return Fact(size=Size.of(("int", facts[nodes[0]].size)), is_measured=True)
         if parts := reshape_parts(call):
-            return Fact(self._reshaped(given[parts[0]].shape, parts[1]))
+            return Fact(self._reshaped(facts[parts[0]].shape, parts[1]))
         runs = [each.receiver for each in self._program.events_at(call) if each.kind == "run"]
         if runs and len(call.args) == 1:
-            shape = given[nodes[-1]].shape
-            return Fact(results.of_layers(self._program, self._known, runs, shape, self._place))
+            shape = facts[nodes[-1]].shape
+            return Fact(results.of_layers(self._program, self._equations, runs, shape, self._place))
         if operation := operation_at(self._program, call):
             inputs = list(filter(self._was_array, nodes))
             is_named = any(each.keyword and each.value in inputs for each in call.args)
-            shapes = [] if is_named else [given[each].shape for each in inputs]
-            return Fact(results.of_operation(self._program, self._known, operation, shapes))
-        return Fact() if runs else Fact(self._returned(call, given).shape)
+            shapes = [] if is_named else [facts[each].shape for each in inputs]
+            return Fact(results.of_operation(self._program, self._equations, operation, shapes))
+        return Fact() if runs else Fact(self._returned(call, facts).shape)
 
     def _reshaped(self, given: Shape, written: list[tree.Node]) -> Shape:
-        codes = [self._code(each) for each in written]
+        codes = [self._value_or_one(each) for each in written]
         facts = [self.seen[each][-1][0] for each in written]
         # A lone argument may be a whole tuple.
         is_listed = written[1:] or (facts and facts[0].is_number)
         if not is_listed or min(codes) < -1 or _has_star(written):
             return Shape()
         sizes = [
-            self._known.axis(given, at) if code == 0 else Size.unknown() if code < 0 else fact.size
+            self._equations.axis(given, at)
+            if code == 0
+            else Size.unknown()
+            if code < 0
+            else fact.size
             for at, (code, fact) in enumerate(zip(codes, facts, strict=True))
         ]
-        if axes := self._known.axes(given):
-            self._known.equate(product(axes), product(sizes))
+        if axes := self._equations.axes(given):
+            self._equations.equate(product(axes), product(sizes))
         return Shape(tuple(sizes), is_whole=True)
 
-    def _code(self, size: tree.Node) -> int:
-        """1 for a size that is not known to be a special code."""
+    def _value_or_one(self, size: tree.Node) -> int:
+        """The size's value if it is a known integer, which may be a reshape code; else 1."""
         numbers = (integer_of(size), literal(self._program, size), 1)
         return next(each for each in numbers if type(each) is int)
 
     def _returned(self, call: tree.Call, given: dict[tree.Node, Fact]) -> Fact:
-        """Of a helper in the same file that runs straight to its only `return`."""
+        """The result of a helper in the same file that runs straight to its only `return`."""
         followed = self._program.calls_at(call)
         helper, *others = {each.function.node for each in followed} or [call]
         if not isinstance(helper, tree.FunctionDef) or others or helper.decorators:
@@ -255,7 +259,7 @@ class Follower:
         if not isinstance(last, tree.Return) or not last.value or leaves_early or not is_near:
             return Fact()
         inner = Follower(self._program, self._place, self._depth + 1)
-        inner._known = self._known
+        inner._equations = self._equations
         for argument in call.args:
             for parameter in parameters_for(argument, call, followed[0]):
                 if not parameter.kind.startswith("*"):
@@ -276,7 +280,7 @@ def _is_unpacked(node: tree.Node) -> bool:
     )
 
 
-def _is_plain(node: tree.Node) -> bool:
-    """Whether it can be left out without losing a side effect."""
+def _is_pure(node: tree.Node) -> bool:
+    """Whether the expression can be left out without losing a side effect."""
     calls = (each for each in syntax.walk([node]) if isinstance(each, tree.Call))
     return all(is_builtin(each.func, "len", "int") for each in calls)

@@ -9,6 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.axes import axes_after, broadcast_axes
 from mxlint.analysis.arrays.operations import Operation, flag
+from mxlint.analysis.nets.structure import has_unknown_children
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.sizes.algebra import ONE, Equations, Shape, Size
 from mxlint.analysis.tracing.sizes.fixed import fixed_size
@@ -56,7 +57,7 @@ def _batch_product(
 def of_layers(
     program: Program, known: Equations, layers: list[Value], given: Shape, call: tree.Node
 ) -> Shape:
-    """What holds for each of the blocks that the call may run."""
+    """What is true of the output's shape, whichever of these layers the call runs."""
     shapes = [_of_layer(program, known, each, given, call) for each in layers]
     if all(each is shapes[0] for each in shapes):
         return shapes[0]
@@ -77,9 +78,10 @@ def _of_layer(
     if block.name == "Dense":
         units, axes = _width(program, block, "units", call), known.axes(given)
         flatten = options.get(3, "flatten")
-        if _is(flatten, True):
+        if _is_set_to(flatten, True):
             return Shape((batch, units), is_whole=True)
-        return Shape((*axes[:-1], units), True) if axes and _is(flatten, False, False) else Shape()
+        keeps_axes = _is_set_to(flatten, False, if_absent=False)
+        return Shape((*axes[:-1], units), is_whole=True) if axes and keeps_axes else Shape()
     family = re.fullmatch(r"(Conv|Global\w+Pool)(\d)D", block.name)
     if not family or options.get(6 if family[1] == "Conv" else 0, "layout"):
         return Shape((batch,))
@@ -87,22 +89,25 @@ def _of_layer(
     space = (known.axes(given) or [])[2:]
     if family[1] != "Conv":
         return Shape((batch, known.axis(given, 1), *(ONE for _ in space)), is_whole=True)
-    is_pointwise = _is(options.get(1, "kernel_size"), 1) and _is(options.get(2, "strides"), 1)
-    if not (is_pointwise and _is(options.get(3, "padding"), 0)):
+    kernel, strides = options.get(1, "kernel_size"), options.get(2, "strides")
+    is_pointwise = _is_set_to(kernel, 1) and _is_set_to(strides, 1)
+    if not (is_pointwise and _is_set_to(options.get(3, "padding"), 0)):
         space = [Size.unknown() for _ in space]
     return Shape((batch, _width(program, block, "channels", call), *space), is_whole=True)
 
 
-def _is(option: Value | None, wanted: object, is_default: bool = True) -> bool:
+def _is_set_to(option: Value | None, wanted: object, if_absent: bool = True) -> bool:
     if option is None:
-        return is_default
+        return if_absent
     return isinstance(option, Const) and not option.is_default and option.value == wanted
 
 
 def _keeps_rows(block: Block) -> bool:
-    layer = None if block.cls or block.part_of else knowledge.layer(block.api, None)
-    holds_layers = all(isinstance(e, Block) for value in block.added for e in value.options())
-    return layer is not None and layer.row_wise and "Lambda" not in block.name and holds_layers
+    """Whether this library layer gives one output row for each input row."""
+    if block.cls or block.part_of or "Lambda" in block.name or has_unknown_children(block):
+        return False
+    layer = knowledge.layer(block.api, None)
+    return layer is not None and layer.row_wise
 
 
 def _width(program: Program, layer: Block, name: str, call: tree.Node) -> Size:

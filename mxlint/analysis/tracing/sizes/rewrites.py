@@ -13,7 +13,7 @@ from mxlint.analysis.tracing.sizes.algebra import Equations
 from mxlint.analysis.tracing.sizes.codes import Wanted, codes_for
 from mxlint.analysis.tracing.sizes.following import Fact, Follower
 from mxlint.analysis.tracing.symbolic import integer_of, reshape_parts
-from mxlint.analysis.values import constant
+from mxlint.analysis.values import Array, constant
 from mxlint.knowledge.shapes import INFER, RESHAPE_CODES
 from mxlint.source import tree
 
@@ -21,20 +21,18 @@ _MOST_AXES = 6
 _NOT_FOLLOWED = (tree.FunctionDef, tree.ClassDef, tree.Lambda, tree.NamedExpr, tree.Yield)
 
 
-def size_cures(program: Program, function: tree.Node) -> list[Hazard]:
-    """A cure for each piece that has one, and what they assume. The rest stays in the way."""
-    if not isinstance(function, tree.FunctionDef):
+def size_rewrites(program: Program, function: tree.Node) -> list[Hazard]:
+    """The rewrites that remove reads of shapes from a function, and what they assume."""
+    is_supported = program.version[0] == 2 or not program.opts_into_numpy
+    if not isinstance(function, tree.FunctionDef) or not is_supported:
         return []
     nodes = list(syntax.walk(function.body))
-    is_supported = program.version[0] == 2 or not program.opts_into_numpy
-    if not is_supported or not any(map(_measures, nodes)):
-        return []
-    if any(isinstance(each, _NOT_FOLLOWED) for each in nodes):
+    if not any(map(_reads_shape, nodes)) or any(isinstance(node, _NOT_FOLLOWED) for node in nodes):
         return []
     return list(_Rewrites(program, function.body, nodes).hazards())
 
 
-def _measures(node: tree.Node) -> bool:
+def _reads_shape(node: tree.Node) -> bool:
     return (isinstance(node, tree.Attribute) and node.attr == "shape") or is_builtin(node, "len")
 
 
@@ -48,14 +46,14 @@ class _Rewrites:
         self._texts: dict[tree.Node, str] = {}
         self._with_codes: list[tree.Node] = []
         for node in nodes:
-            self._reshape(node)
+            self._replace_reshape_sizes(node)
         for node in nodes:
-            if isinstance(node, tree.Subscript | tree.Call) and not self._is_gone(node):
-                self._lone_size(node)
-        # A later statement that goes may have been the last reader of an earlier one.
+            if isinstance(node, tree.Subscript | tree.Call) and not self._is_replaced(node):
+                self._replace_fixed_size(node)
+        # Go backwards: deleting a statement may leave an earlier assignment without readers.
         for node in reversed(nodes):
             if isinstance(node, tree.Assign) and self._is_measured(node.value):
-                self._assignment(node)
+                self._replace_assignment(node)
 
     def hazards(self) -> Iterator[Hazard]:
         for node, text in self._texts.items():
@@ -68,7 +66,7 @@ class _Rewrites:
     def _is_measured(self, node: tree.Node) -> bool:
         return bool(self._seen[node]) and all(fact.is_measured for fact, _ in self._seen[node])
 
-    def _is_gone(self, node: tree.Node) -> bool:
+    def _is_replaced(self, node: tree.Node) -> bool:
         return any(syntax.contains(each, node) for each in self._texts)
 
     def _code(self, node: tree.Node) -> str | None:
@@ -77,7 +75,7 @@ class _Rewrites:
         codes = {known.solved(fact.size).code if fact.is_number else None for fact, known in seen}
         return codes.pop() if len(codes) == 1 else None
 
-    def _reshape(self, call: tree.Node) -> None:
+    def _replace_reshape_sizes(self, call: tree.Node) -> None:
         array, sizes = reshape_parts(call) or (call, [])
         if not any(map(self._is_measured, sizes)) or not self._takes_codes(array, sizes):
             return
@@ -91,10 +89,10 @@ class _Rewrites:
                 self._with_codes.append(call)
 
     def _takes_codes(self, array: tree.Node, sizes: list[tree.Node]) -> bool:
-        """No size is a code in disguise, and the array is of the kind that the codes are for."""
+        """Whether the array's reshape takes codes, and no variable among the sizes holds one."""
         named = [each for each in sizes if integer_of(each) is None]
         numbers = [constant(value) for each in named for value in self._program.values_of(each)]
-        styles = {getattr(each, "style", "") for each in self._program.values_of(array)}
+        styles = {each.style for each in self._program.values_of(array) if isinstance(each, Array)}
         other_style = "np" if self._major == 1 else "nd"
         is_right_kind = self._follower.is_array(array) and other_style not in styles
         return is_right_kind and not any(type(each) is int and each <= 0 for each in numbers)
@@ -107,27 +105,28 @@ class _Rewrites:
         if sizes is None or any(each.axes or each.items for each in facts):
             return None
         wanted = [
-            Wanted(size, None if self._depends_on_place(node) else node.text)
+            Wanted(size, None if self._needs_new_text(node) else node.text)
             for size, node in zip(sizes, written, strict=True)
         ]
         axes = known.axes(given.shape) or [known.axis(given.shape, e) for e in range(_MOST_AXES)]
         return codes_for(axes, wanted, RESHAPE_CODES[self._major])
 
-    def _depends_on_place(self, size: tree.Node) -> bool:
-        """The user's own 0 copies another axis once a merge or a split stands before it."""
+    def _needs_new_text(self, size: tree.Node) -> bool:
+        """Whether the size must be written anew. A 0 copies another axis after a merge or split."""
         return self._is_measured(size) or integer_of(size) == 0
 
-    def _assignment(self, statement: tree.Assign) -> None:
+    def _replace_assignment(self, statement: tree.Assign) -> None:
         targets = syntax.targets(statement)
         if not all(self._seen[each] and isinstance(each, tree.Name) for each in targets):
             return
-        needed = [e for e in targets if not all(map(self._is_gone, paths.references_reached(e)))]
+        reads = {target: paths.references_reached(target) for target in targets}
+        needed = [target for target in targets if not all(map(self._is_replaced, reads[target]))]
         codes = [code for each in needed if (code := self._code(each))]
         if len(codes) == len(needed):
             names = ", ".join(each.text for each in needed)
             self._texts[statement] = f"{names} = {', '.join(codes)}" if needed else ""
 
-    def _lone_size(self, node: tree.Node) -> None:
+    def _replace_fixed_size(self, node: tree.Node) -> None:
         if code := self._code(node):
             is_operand = isinstance(parent_of(node), tree.BinOp | tree.UnaryOp | tree.Attribute)
             self._texts[node] = f"({code})" if is_operand and " " in code else code
