@@ -10,7 +10,6 @@ from mxlint.analysis.loops.heat import is_update
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, sources_of
 from mxlint.codemods import edits
-from mxlint.codemods.imports import spell
 from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Severity
 from mxlint.knowledge.waiting import BARE_WAITS, READING_FUNCTIONS, WAITING_METHODS
@@ -18,116 +17,6 @@ from mxlint.rule import Violation, note, rule
 from mxlint.source import tree
 
 from ._shared.timings import Timing, between, is_opaque, queues_work, timings
-
-
-def _may_wait(program: Program, event: Event) -> bool:
-    if event.frame.in_data:
-        return False
-    if event.kind == "sync" or event.called.rpartition(".")[2] in WAITING_METHODS:
-        return True
-    if event.kind == "call" and event.name.startswith(READING_FUNCTIONS):
-        return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
-    return is_opaque(program, event)
-
-
-def _unawaited_work(program: Program, timing: Timing) -> Event | None:
-    work = next((event for event in timing.events if queues_work(program, event)), None)
-    if work is None:
-        return None
-    # A span that began before a loop covers its earlier rounds, with the waits at their ends.
-    spanned = [loop for loop in timing.stop.frame.loops if loop not in timing.start.frame.loops]
-    around = [loop for loop in work.frame.loops if loop not in timing.start.frame.loops]
-    later = between(program, work, spanned[0].end if spanned else timing.stop.index)
-    repeated = program.inside(around[0]) if around else []
-    if not any(_may_wait(program, event) for event in (*later, *repeated)):
-        return work
-    return None if spanned or around else _unawaited_update(program, timing)
-
-
-def _unawaited_update(program: Program, timing: Timing) -> Event | None:
-    """A read of the loss waits for the forward pass, but not for the backward pass after it."""
-    updates = [each for each in timing.events if is_update(each) and each.kind == "method"]
-    if not updates or updates[-1].frame.loops != timing.stop.frame.loops:
-        return None
-    first = updates[0]
-    later = between(program, first, timing.stop.index)
-    if any(_may_wait_for(program, each, first) for each in later):
-        return None
-    # Otherwise the next iteration's forward pass waits for it, and the times add up.
-    for loop in timing.stop.frame.loops[-1:]:
-        outside = (
-            e
-            for e in program.inside(loop)
-            if not timing.start.index <= e.index <= timing.stop.index
-        )
-        drains = (
-            e for e in outside if e.kind == "sync" and loop in program.heat.each_round(e.frame)
-        )
-        if not any(_may_wait_for(program, each, first) for each in drains):
-            return None
-    return first
-
-
-def _may_wait_for(program: Program, event: Event, update: Event) -> bool:
-    if event.kind != "sync":
-        return _may_wait(program, event) and not is_update(event) and not is_synced(event.receiver)
-    made = [each for each in sources_of([event.receiver]) if isinstance(each, Event)]
-    is_output = any(each.kind == "run" for each in made)
-    return not is_output or any(each.index > update.index for each in made)
-
-
-def unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
-    """The spans that end while their work is only queued, each with the first of that work."""
-    judged = [(timing, _unawaited_work(program, timing)) for timing in timings(program)]
-    # Whoever reads the same stopwatch again right after a wait means to show the difference.
-    shown = {
-        (timing.start, timing.stop.frame)
-        for timing, work in judged
-        if work is None and any(each.called in BARE_WAITS for each in timing.events)
-    }
-    return [(t, work) for t, work in judged if work and (t.start, t.stop.frame) not in shown]
-
-
-def has_backlog(program: Program, clock: Event) -> bool:
-    """Whether earlier work may still be queued when this clock is read."""
-    for index in range(clock.index - 1, clock.frame.root.index - 1, -1):
-        event = program.events[index]
-        if event.kind == "sync":
-            return False
-        if queues_work(program, event):
-            return True
-    return False
-
-
-@planner("wait for the engine before reading the clock")
-def wait_for_timed_work(plan: Plan, program: Program, timing: Timing) -> None:
-    stop = syntax.statement_of(timing.stop.node)
-    work = (each for each in timing.events if queues_work(program, each))
-    is_own = _can_wait_before(timing.stop) and not any(syntax.contains(stop, e.node) for e in work)
-    plan.require(is_own, stop, "the clock is not read in a statement of its own")
-    if has_backlog(program, timing.start) and _can_wait_before(timing.start):
-        _wait_before(plan, timing.start)
-    _wait_before(plan, timing.stop)
-    plan.assume(timing.stop.node, "this time, which will grow, is meant to include the work")
-    if program.hot(timing.stop):
-        plan.assume(None, "a true timing is worth a wait in every step")
-
-
-def _can_wait_before(clock: Event) -> bool:
-    statement = syntax.statement_of(clock.node)
-    is_deferred = any(
-        isinstance(each, tree.Lambda | tree.Comprehension)
-        for each in bindings.enclosing(clock.node)
-    )
-    return edits.has_own_lines(statement) and not syntax.blocks(statement) and not is_deferred
-
-
-def _wait_before(plan: Plan, clock: Event) -> None:
-    statement = syntax.statement_of(clock.node)
-    spellings = [spell(statement, name) for name in ("mxnet.nd", "mxnet.npx")]
-    namespace, imports = min(spellings, key=lambda each: (len(each[1]), each[0].count(".")))
-    plan.add(*imports)
-    plan.insert_before(statement, [f"{namespace}.waitall()"])
 
 
 @rule("MX601", "timing-without-wait", fixable=True, severity=Severity.WRONG)
@@ -153,11 +42,117 @@ def check(program: Program) -> Iterator[Violation]:
     costs some speed: time a few dozen steps at once instead. Spans that wait for their work, or
     call code that might, are not reported.
     """
-    for timing, work in unawaited_timings(program):
+    for timing, work in _unawaited_timings(program):
         yield Violation(
             timing.stop,
             "this clock is read before the timed work has run, so the time is too small",
             "call `mx.nd.waitall()` before reading the clock",
             [note(timing.start, "the timing starts here"), note(work, "this only queues work")],
-            wait_for_timed_work(program, timing),
+            _wait_for_timed_work(program, timing),
         )
+
+
+def _unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
+    """The spans that end while their work is only queued, each with the first of that work."""
+    judged = [(timing, _unawaited_work(program, timing)) for timing in timings(program)]
+    # A program that reads the same stopwatch again after a wait is showing the difference.
+    shown = {
+        (timing.start, timing.stop.frame)
+        for timing, work in judged
+        if work is None and any(each.called in BARE_WAITS for each in timing.events)
+    }
+    return [(t, work) for t, work in judged if work and (t.start, t.stop.frame) not in shown]
+
+
+def _unawaited_work(program: Program, timing: Timing) -> Event | None:
+    """The first work in the span that nothing waits for before the clock stops."""
+    work = next((event for event in timing.events if queues_work(program, event)), None)
+    if work is None:
+        return None
+    # If the clock started before a loop, the span includes the waits of earlier iterations.
+    spanned = [loop for loop in timing.stop.frame.loops if loop not in timing.start.frame.loops]
+    around = [loop for loop in work.frame.loops if loop not in timing.start.frame.loops]
+    later = between(program, work, spanned[0].end if spanned else timing.stop.index)
+    repeated = program.inside(around[0]) if around else []
+    if not any(_may_wait(program, event) for event in (*later, *repeated)):
+        return work
+    return None if spanned or around else _unawaited_update(program, timing)
+
+
+def _unawaited_update(program: Program, timing: Timing) -> Event | None:
+    """The backward pass or step that is still queued. Reading the loss does not wait for it."""
+    updates = [each for each in timing.events if is_update(each) and each.kind == "method"]
+    if not updates or updates[-1].frame.loops != timing.stop.frame.loops:
+        return None
+    first = updates[0]
+    later = between(program, first, timing.stop.index)
+    if any(_may_wait_for(program, each, first) for each in later):
+        return None
+    if not timing.stop.frame.loops:
+        return first
+    # In a loop, the next iteration's span counts the update, unless a wait between spans hides it.
+    loop = timing.stop.frame.loops[-1]
+    for event in program.inside(loop):
+        is_timed = timing.start.index <= event.index <= timing.stop.index
+        is_wait = event.kind == "sync" and loop in program.heat.each_round(event.frame)
+        if is_wait and not is_timed and _may_wait_for(program, event, first):
+            return first
+    return None
+
+
+def _may_wait(program: Program, event: Event) -> bool:
+    if event.frame.in_data:
+        return False
+    if event.kind == "sync" or event.called.rpartition(".")[2] in WAITING_METHODS:
+        return True
+    if event.kind == "call" and event.name.startswith(READING_FUNCTIONS):
+        return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
+    return is_opaque(program, event)
+
+
+def _may_wait_for(program: Program, event: Event, update: Event) -> bool:
+    """Whether the event may wait for the update. A read of an earlier net output does not."""
+    if event.kind != "sync":
+        return _may_wait(program, event) and not is_update(event) and not is_synced(event.receiver)
+    sources = [each for each in sources_of([event.receiver]) if isinstance(each, Event)]
+    is_output = any(each.kind == "run" for each in sources)
+    return not is_output or any(each.index > update.index for each in sources)
+
+
+def _has_backlog(program: Program, clock: Event) -> bool:
+    """Whether earlier work may still be queued when this clock is read."""
+    for index in range(clock.index - 1, clock.frame.root.index - 1, -1):
+        event = program.events[index]
+        if event.kind == "sync":
+            return False
+        if queues_work(program, event):
+            return True
+    return False
+
+
+@planner("wait for the engine before reading the clock")
+def _wait_for_timed_work(plan: Plan, program: Program, timing: Timing) -> None:
+    stop = syntax.statement_of(timing.stop.node)
+    work = (each for each in timing.events if queues_work(program, each))
+    is_own = _can_wait_before(timing.stop) and not any(syntax.contains(stop, e.node) for e in work)
+    plan.require(is_own, stop, "the clock is not read in a statement of its own")
+    if _has_backlog(program, timing.start) and _can_wait_before(timing.start):
+        _wait_before(plan, timing.start)
+    _wait_before(plan, timing.stop)
+    plan.assume(timing.stop.node, "this time, which will grow, is meant to include the work")
+    if program.hot(timing.stop):
+        plan.assume(None, "a true timing is worth a wait in every step")
+
+
+def _can_wait_before(clock: Event) -> bool:
+    statement = syntax.statement_of(clock.node)
+    is_deferred = any(
+        isinstance(each, tree.Lambda | tree.Comprehension)
+        for each in bindings.enclosing(clock.node)
+    )
+    return edits.has_own_lines(statement) and not syntax.blocks(statement) and not is_deferred
+
+
+def _wait_before(plan: Plan, clock: Event) -> None:
+    statement = syntax.statement_of(clock.node)
+    plan.insert_before(statement, [f"{plan.spell_waitall(statement)}()"])

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Guard, Loop
@@ -17,98 +16,6 @@ from mxlint.source import tree
 from ._shared.timings import Timing, is_opaque, queues_work, timings
 
 _DILUTING_ITERATIONS = 1000
-
-
-class ColdStart(NamedTuple):
-    timing: Timing
-    run: Event
-    setup: Event
-
-
-def cold_starts(program: Program) -> list[ColdStart]:
-    """The benchmarks that time a net's first run since it was hybridized, cast or bound."""
-    found = []
-    for timing in timings(program):
-        run = next(
-            (each for each in timing.events if is_net_run(each) and queues_work(program, each)),
-            None,
-        )
-        if run is None or timing.start.frame.root.role == "handler":
-            continue
-        setup = _setup_before(program, run)
-        if (
-            setup
-            and setup.index < timing.start.index
-            and _is_benchmark(program, timing, run, setup)
-        ):
-            found.append(ColdStart(timing, run, setup))
-    return found
-
-
-def _setup_before(program: Program, run: Event) -> Event | None:
-    """What leaves this run a graph to build; None if an earlier run has built it."""
-    net = run.receiver
-    if net.origin is None or (isinstance(net, Object) and net.escape):
-        return None
-    for event in reversed(program.events[net.origin.index : run.index]):
-        if is_opaque(program, event) and net in event.args.all():
-            return None
-        if event.receiver is not net or event.node is run.node:
-            continue
-        if event.kind in ("run", "call") or event.name in ("optimize_for", "forward"):
-            return None
-        if event.name in ("cast", "bind") or (event.name == "hybridize" and switches_on(event)):
-            return event
-    return net.origin if isinstance(net, Object) and net.kind == "executor" else None
-
-
-def _is_benchmark(program: Program, timing: Timing, run: Event, setup: Event) -> bool:
-    """Whether the span is there to tell what one call costs, and counts the first as typical."""
-    loops = [loop for loop in run.frame.loops if loop not in setup.frame.loops]
-    feeds = [run, *(event for event in timing.events if event.kind == "set-item")]
-    given = sources_of([each for e in feeds for v in e.args.all() for each in v.contents()])
-    if any(feeders(loop) or loop in given for loop in loops) or run.name == "predict":
-        return False
-    if any((loop.count or 0) >= _DILUTING_ITERATIONS for loop in loops):
-        return False
-    is_trained = any(is_update(event) for event in timing.events)
-    is_one_short_run = len(loops) == 1 and loops[0].count and not timing.stop.frame.loops
-    if is_trained and not is_one_short_run:
-        return False
-    if not loops:
-        return not _is_timed_again(program, timing, run)
-    return loops[0] not in timing.start.frame.loops or _counts_every_round(timing, loops[0])
-
-
-def _is_timed_again(program: Program, timing: Timing, run: Event) -> bool:
-    """A first call that is timed apart from the later ones is timed on purpose."""
-    later = (each for each in timings(program) if each.start.index >= timing.stop.index)
-    return any(e.kind == "run" and e.receiver is run.receiver for t in later for e in t.events)
-
-
-def _called_name(node: tree.Node) -> str:
-    match node:
-        case tree.Call(func=tree.Name(id=name) | tree.Attribute(attr=name)):
-            return name
-    return ""
-
-
-def _counts_every_round(timing: Timing, loop: Loop) -> bool:
-    """For a stopwatch inside the loop: whether all its readings go into one mean."""
-    frames = [*timing.start.frame.chain(loop), *timing.elapsed.frame.chain(loop)]
-    statement = syntax.statement_of(timing.elapsed.node)
-    is_gathered = isinstance(statement, tree.AugAssign) or any(
-        _called_name(each) == "append" for each in syntax.walk([statement])
-    )
-    if not is_gathered or any(isinstance(frame, Guard) for frame in frames):
-        return False
-    return not any(
-        (isinstance(node, tree.Slice) and node.lower)
-        or _called_name(node) in ROBUST_SUMMARIES
-        or (isinstance(node, tree.If) and syntax.contains(loop.node, node))
-        for node in syntax.walk(syntax.scope_body(statement))
-        if node.start > loop.node.start
-    )
 
 
 @rule("MX602", "timing-without-warm-up", severity=Severity.SMALL)
@@ -130,7 +37,14 @@ def check(program: Program) -> Iterator[Violation]:
     reported: passes over real data, epoch timers, a first call that is timed apart from the rest,
     a server's latency metric, and loops of a thousand iterations or more.
     """
-    for timing, run, setup in cold_starts(program):
+    for timing in timings(program):
+        runs = (each for each in timing.events if is_net_run(each) and queues_work(program, each))
+        run = next(runs, None)
+        if run is None or timing.start.frame.root.role == "handler":
+            continue
+        setup = _setup_before(program, run)
+        if setup is None or not _is_benchmark(program, timing, run, setup):
+            continue
         yield Violation(
             timing.start,
             f"this timing includes the first call after `{setup.name}()`, which also builds the "
@@ -138,3 +52,65 @@ def check(program: Program) -> Iterator[Violation]:
             "run the net a few times and wait for the results before starting the clock",
             [note(setup, "the net is set up here"), note(run, "its first call is timed")],
         )
+
+
+def _setup_before(program: Program, run: Event) -> Event | None:
+    """The `hybridize`, `cast` or `bind` after which this is the net's first run, if any."""
+    net = run.receiver
+    if net.origin is None or (isinstance(net, Object) and net.escape):
+        return None
+    for event in reversed(program.events[net.origin.index : run.index]):
+        if is_opaque(program, event) and net in event.args.all():
+            return None
+        if event.receiver is not net or event.node is run.node:
+            continue
+        if event.kind in ("run", "call") or event.name in ("optimize_for", "forward"):
+            return None
+        if event.name in ("cast", "bind") or (event.name == "hybridize" and switches_on(event)):
+            return event
+    return net.origin if isinstance(net, Object) and net.kind == "executor" else None
+
+
+def _is_benchmark(program: Program, timing: Timing, run: Event, setup: Event) -> bool:
+    """Whether the span measures what one call costs, and counts the first call as typical."""
+    if setup.index >= timing.start.index:
+        return False
+    loops = [loop for loop in run.frame.loops if loop not in setup.frame.loops]
+    feeds = [run, *(event for event in timing.events if event.kind == "set-item")]
+    inputs = [value for event in feeds for value in event.args.all()]
+    sources = sources_of(each for value in inputs for each in value.contents())
+    if any(feeders(loop) or loop in sources for loop in loops) or run.name == "predict":
+        return False
+    if any((loop.count or 0) >= _DILUTING_ITERATIONS for loop in loops):
+        return False
+    is_trained = any(is_update(event) for event in timing.events)
+    is_one_short_run = len(loops) == 1 and loops[0].count and not timing.stop.frame.loops
+    if is_trained and not is_one_short_run:
+        return False
+    if not loops:
+        return not _is_timed_again(program, timing, run)
+    return loops[0] not in timing.start.frame.loops or _averages_all_iterations(timing, loops[0])
+
+
+def _is_timed_again(program: Program, timing: Timing, run: Event) -> bool:
+    """Whether a later span times the same net, so that the first call is timed on purpose."""
+    later = (each for each in timings(program) if each.start.index >= timing.stop.index)
+    return any(e.kind == "run" and e.receiver is run.receiver for t in later for e in t.events)
+
+
+def _averages_all_iterations(timing: Timing, loop: Loop) -> bool:
+    """Whether every reading of a stopwatch in the loop goes into the mean, even the first."""
+    frames = [*timing.start.frame.chain(loop), *timing.elapsed.frame.chain(loop)]
+    statement = syntax.statement_of(timing.elapsed.node)
+    calls = [each for each in syntax.walk([statement]) if isinstance(each, tree.Call)]
+    is_gathered = isinstance(statement, tree.AugAssign) or "append" in map(syntax.last_name, calls)
+    if not is_gathered or any(isinstance(frame, Guard) for frame in frames):
+        return False
+    # Look for code that may drop the first reading: `times[1:]`, a median, or a branch in the loop.
+    return not any(
+        (isinstance(node, tree.Slice) and node.lower)
+        or (isinstance(node, tree.Call) and syntax.last_name(node) in ROBUST_SUMMARIES)
+        or (isinstance(node, tree.If) and syntax.contains(loop.node, node))
+        for node in syntax.walk(syntax.scope_body(statement))
+        if node.start > loop.node.start
+    )

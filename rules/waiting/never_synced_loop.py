@@ -10,175 +10,27 @@ from mxlint.analysis.flow import bindings
 from mxlint.analysis.interpreter.iteration import underlying
 from mxlint.analysis.loops.heat import HOT_KINDS, feeders, is_net_run, is_update
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Items, Object, Unknown, Value, objects, sources_of
+from mxlint.analysis.values import (
+    Array,
+    Items,
+    Object,
+    Unknown,
+    Value,
+    constant,
+    objects,
+    sources_of,
+)
+from mxlint.codemods.plan import planner
 from mxlint.knowledge.data import MAKES_BATCH, RECEIVES_INPUT
 from mxlint.knowledge.devices import MOVES_BATCH
 from mxlint.knowledge.waiting import NEVER_WAIT, ON_THE_DEVICE, SHOW_RESULTS
 from mxlint.rule import Claim, Veto, Violation, rule
 from mxlint.source import tree
 
-from ._shared.periodic_wait import add_periodic_wait
+from ._shared.periodic_wait import wait_periodically
 
 _FEWEST_ITERATIONS = 200
-
-
-def never_waiting_loops(program: Program) -> list[tuple[Loop, bool]]:
-    """Each loop that feeds a net new batches, and whether it may ever wait for the net."""
-    found = []
-    for loop in program.loops:
-        if program.heat.kind(loop) in HOT_KINDS and isinstance(loop.node, _LOOPS):
-            events = [event for event in program.inside(loop) if not event.frame.in_data]
-            if any(is_net_run(event) and program.hot(event) is loop for event in events):
-                found.append((loop, _is_bounded(program, loop, events)))
-    return found
-
-
-_LOOPS = (tree.For, tree.While)
-
-
-def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
-    if program.find("method", "install_monitor", "set_monitor_callback", "register_op_hook"):
-        return True
-    if _is_short(program, loop) or not _takes_batches(program, loop, events):
-        return True
-    if program.heat.kind(loop) == "inference" and _goes_over_list(loop):
-        return True
-    if any(program.heat.kind(outer) == "training" for outer in loop.loops[:-1]):
-        return True  # it is a part of one step, as when gradients are accumulated
-    if any(isinstance(node, tree.Yield) for node in syntax.walk([loop.node])):
-        return True
-    return _has_unseen_calls(program, loop) or any(_may_wait(event, loop) for event in events)
-
-
-def _goes_over_list(loop: Loop) -> bool:
-    """A list, or what other code made, is most likely a few pictures or shards."""
-    source = underlying(loop.iterable)[-1]
-    if isinstance(source, Items):
-        return source.is_filled
-    made = source.origin
-    is_foreign = isinstance(source, Unknown) and source.library != "numpy"
-    return made is not None and (is_foreign or made.kind == "run")
-
-
-def _has_unseen_calls(program: Program, loop: Loop) -> bool:
-    """Whether the loop, or a function that it calls, has a call that the analysis passed over."""
-    seen = {event.node for event in program.inside(loop)}
-    called = program.frames_in(loop, Activation)
-    seen.update(each.node for each in called)
-    helpers = [e.function.node for e in called if e.function and not (e.forward or e.in_data)]
-    code = syntax.walk([*getattr(loop.node, "body", []), *helpers])
-    return any(isinstance(node, tree.Call) and node not in seen for node in code)
-
-
-def _is_short(program: Program, loop: Loop) -> bool:
-    if loop.count is not None:
-        return loop.count < _FEWEST_ITERATIONS
-    assert isinstance(loop.node, _LOOPS)
-    for statement in loop.node.body:
-        match statement:
-            case tree.If(
-                test=tree.Compare(comparators=[tree.Constant(value=int(limit))]),
-                body=[*_, tree.Simple(kind="break")],
-            ) if limit < _FEWEST_ITERATIONS:
-                return True
-    rows = shape_of(program, loop.node.iter)[:1] if isinstance(loop.node, tree.For) else ()
-    is_small = any(isinstance(each, int) and each < _FEWEST_ITERATIONS for each in rows)
-    return is_small or any(map(_is_small_in_memory, feeders(loop)))
-
-
-def _is_small_in_memory(feeder: Object) -> bool:
-    """Whether the data are arrays that the program made, of a size that gives few batches."""
-    size = getattr(feeder.origin.args.get(1, "batch_size"), "value", None)
-    pending, rows = [feeder.origin.args.get(0, "dataset", "data")], None
-    while pending and rows is None:
-        made = (pending.pop(0) or Unknown()).origin
-        if made is not None:
-            given = [*made.args.keywords.values(), *made.args.positional]
-            numbers = [getattr(e, "value", 0) for v in given for e in getattr(v, "items", [v])]
-            is_maker = made.kind == "call" and made.name.startswith(("numpy.", "mxnet.n"))
-            rows = max((n for n in numbers if type(n) is int), default=0) if is_maker else None
-            rows = rows or None
-            pending += [made.receiver, *made.args.positional[:1]]
-    return rows is not None and rows < _FEWEST_ITERATIONS * (size if type(size) is int else 1)
-
-
-def _takes_batches(program: Program, loop: Loop, events: list[Event]) -> bool:
-    """Only new input takes memory: a queued operator allocates its output when it runs."""
-    if fed_by := feeders(loop):
-        # A Module copies each batch, here a view of the data, into a buffer of its own.
-        runs = [each.receiver for each in events if is_net_run(each)]
-        is_bound = all(objects(each, "module") or objects(each, "executor") for each in runs)
-        return not (is_bound and all(each.name == "NDArrayIter" for each in fed_by))
-    if _is_generated(program, loop):
-        return True
-    is_range = any(isinstance(each, Items) and each.origin for each in underlying(loop.iterable))
-    for event in events:
-        given = [event.receiver, *event.args.all()]
-        varies = loop in sources_of(given)
-        if event.name in MAKES_BATCH:
-            is_fresh = any(each.origin in events for each in given[1:2])
-            if varies or is_fresh or _comes_from_call(given[1:2], events):
-                return True
-        elif event.short_name in MOVES_BATCH and varies and not is_range:
-            return True
-    return False
-
-
-def _is_generated(program: Program, loop: Loop) -> bool:
-    """Whether a generator of the project makes new arrays for each iteration."""
-    header = syntax.walk([loop.node.iter]) if isinstance(loop.node, tree.For) else ()
-    calls = (call for node in header for call in program.calls_at(node))
-    return any(
-        event.kind == "call"
-        and isinstance(event.result, Array)
-        and event.frame.loops[-1:] != loop.loops[-2:-1]
-        for call in calls
-        if call.activation and getattr(call.function.node, "is_generator", False)
-        for event in program.inside(call.activation)
-    )
-
-
-def _comes_from_call(data: list[Value], events: list[Event]) -> bool:
-    """Whether the data may be what a camera, a socket or a file gave in this iteration."""
-    is_foreign = any(isinstance(each, Unknown) for each in data)
-    return is_foreign and any(e.kind == "method" and e.name in RECEIVES_INPUT for e in events)
-
-
-def _may_wait(event: Event, loop: Loop) -> bool:
-    given = [event.receiver, *event.args.all()]
-    if event.kind == "sync":
-        return not _is_input(event, loop) or event.name in ("waitall", "metric")
-    if event.kind == "run":
-        return isinstance(event.receiver, Unknown) and not any(each.each(Array) for each in given)
-    if event.kind == "call":
-        if event.name.startswith("mxnet.") and any(w in event.name for w in ("amp.", "DataLoader")):
-            return True
-        is_known = event.name.partition(".")[0] in NEVER_WAIT and "save" not in event.name
-        takes_results = any(_is_computed(each) for each in given)
-        return takes_results if event.name.startswith(SHOW_RESULTS) or not is_known else False
-    if event.kind != "method" or isinstance(event.receiver, Array | Items) or is_update(event):
-        return False
-    if isinstance(event.receiver, Object):
-        return event.receiver.kind == "metric" or event.name.startswith(("save", "export", "get_p"))
-    return event.name not in ON_THE_DEVICE - {"update", "add"} and any(map(_is_computed, given))
-
-
-def _is_computed(value: Value) -> bool:
-    if any(
-        isinstance(each, Object) and each.kind in ("block", "module") for each in value.contents()
-    ):
-        return True
-    return any(isinstance(each, Event) and each.kind != "sync" for each in sources_of([value]))
-
-
-def _is_input(sync: Event, loop: Loop) -> bool:
-    """A wait for a label holds nothing back."""
-    is_computed = any(isinstance(each, Event) for each in sources_of([sync.receiver]))
-    is_fed = any(each.device in feeders(loop) for each in sync.receiver.each(Array))
-    array = array_read_by(sync.node)
-    variable = bindings.variable_of(array) if array else None
-    own = map(bindings.binding_of, syntax.targets(loop.node))
-    return not is_computed and (is_fed or (variable is not None and variable.binding in own))
+_add_periodic_wait = planner("wait for the engine every few iterations")(wait_periodically)
 
 
 @rule("MX203", "never-synced-loop", fixable=True)
@@ -200,14 +52,162 @@ def check(program: Program) -> Iterator[Claim]:
     next to nothing. Short loops are not reported, nor are those with any wait for a result, even
     a periodic one, or that hand a result to unknown code.
     """
-    for loop, is_bounded in never_waiting_loops(program):
-        assert isinstance(loop.node, tree.For | tree.While)
-        if not is_bounded:
+    for loop in program.loops:
+        is_hot = program.heat.kind(loop) in HOT_KINDS
+        if not is_hot or not isinstance(loop.node, tree.For | tree.While):
+            continue
+        events = [event for event in program.inside(loop) if not event.frame.in_data]
+        if not any(is_net_run(event) and program.hot(event) is loop for event in events):
+            continue
+        if not _is_short(program, loop, loop.node) and not _is_bounded(program, loop, events):
             yield Violation(
                 loop,
                 "this loop never waits for the net, so queued batches can pile up in memory",
                 "wait every few steps: read the loss, or call `waitall()`",
-                fix=add_periodic_wait(program, loop.node),
+                fix=_add_periodic_wait(program, loop.node),
             )
         elif not loop.activation.is_assumed:
             yield Veto(loop)
+
+
+def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
+    """Whether something may keep the loop's queue short, so that it must not be reported."""
+    if program.find("method", "install_monitor", "set_monitor_callback", "register_op_hook"):
+        return True
+    if not _takes_batches(program, loop, events):
+        return True
+    if program.heat.kind(loop) == "inference" and _goes_over_list(loop):
+        return True
+    if any(program.heat.kind(outer) == "training" for outer in loop.loops[:-1]):
+        return True  # The loop is a part of one step, as when gradients are accumulated
+    if any(isinstance(node, tree.Yield) for node in syntax.walk([loop.node])):
+        return True
+    return _has_unseen_calls(program, loop) or any(_may_wait(event, loop) for event in events)
+
+
+def _goes_over_list(loop: Loop) -> bool:
+    """Whether the iterable is a list or comes from unknown code. It then likely has few items."""
+    source = underlying(loop.iterable)[-1]
+    if isinstance(source, Items):
+        return source.is_filled
+    origin = source.origin
+    is_foreign = isinstance(source, Unknown) and source.library != "numpy"
+    return origin is not None and (is_foreign or origin.kind == "run")
+
+
+def _has_unseen_calls(program: Program, loop: Loop) -> bool:
+    """Whether the loop, or a function that it calls, has a call that the analysis skipped."""
+    seen = {event.node for event in program.inside(loop)}
+    called = program.frames_in(loop, Activation)
+    seen.update(each.node for each in called)
+    helpers = [e.function.node for e in called if e.function and not (e.forward or e.in_data)]
+    code = syntax.walk([*getattr(loop.node, "body", []), *helpers])
+    return any(isinstance(node, tree.Call) and node not in seen for node in code)
+
+
+def _is_short(program: Program, loop: Loop, node: tree.For | tree.While) -> bool:
+    if loop.count is not None:
+        return loop.count < _FEWEST_ITERATIONS
+    for statement in node.body:
+        match statement:
+            case tree.If(
+                test=tree.Compare(comparators=[tree.Constant(value=int(limit))]),
+                body=[*_, tree.Simple(kind="break")],
+            ) if limit < _FEWEST_ITERATIONS:
+                return True
+    rows = shape_of(program, node.iter)[:1] if isinstance(node, tree.For) else ()
+    is_small = any(isinstance(each, int) and each < _FEWEST_ITERATIONS for each in rows)
+    return is_small or any(map(_is_small_in_memory, feeders(loop)))
+
+
+def _is_small_in_memory(feeder: Object) -> bool:
+    """Whether the loader's data are arrays that the program origin, with rows for few batches."""
+    batch_size = constant(feeder.origin.args.get(1, "batch_size"))
+    fewest_rows = _FEWEST_ITERATIONS * (batch_size if type(batch_size) is int else 1)
+    pending = [feeder.origin.args.get(0, "dataset", "data") or Unknown()]
+    for value in pending:
+        origin = value.origin
+        if origin is None:
+            continue
+        if origin.kind == "call" and origin.name.startswith(("numpy.", "mxnet.n")):
+            # Take the largest number in a call such as `zeros((1000, 3))` for the number of rows.
+            shapes = [e.items if isinstance(e, Items) else [e] for e in origin.args.all()]
+            sizes = [constant(size) for shape in shapes for size in shape]
+            if rows := max((size for size in sizes if type(size) is int), default=0):
+                return rows < fewest_rows
+        pending += [origin.receiver, *origin.args.positional[:1]]
+    return False
+
+
+def _takes_batches(program: Program, loop: Loop, events: list[Event]) -> bool:
+    """Whether each iteration brings new input. Only that takes memory while it is queued."""
+    if fed_by := feeders(loop):
+        # A Module copies each batch, here a view of the data, into a buffer of its own.
+        runs = [each.receiver for each in events if is_net_run(each)]
+        is_bound = all(objects(each, "module") or objects(each, "executor") for each in runs)
+        return not (is_bound and all(each.name == "NDArrayIter" for each in fed_by))
+    if _is_generated(program, loop):
+        return True
+    is_range = any(isinstance(each, Items) and each.origin for each in underlying(loop.iterable))
+    receives_input = any(e.kind == "method" and e.name in RECEIVES_INPUT for e in events)
+    for event in events:
+        varies = loop in sources_of([event.receiver, *event.args.all()])
+        if event.name in MAKES_BATCH:
+            data = event.args.all()[:1]
+            # Unknown data may be what a camera, a socket or a file gave in this iteration.
+            is_received = receives_input and any(isinstance(each, Unknown) for each in data)
+            if varies or is_received or any(each.origin in events for each in data):
+                return True
+        elif event.short_name in MOVES_BATCH and varies and not is_range:
+            return True
+    return False
+
+
+def _is_generated(program: Program, loop: Loop) -> bool:
+    """Whether a generator of the project makes new arrays for each iteration."""
+    header = syntax.walk([loop.node.iter]) if isinstance(loop.node, tree.For) else ()
+    calls = (call for node in header for call in program.calls_at(node))
+    return any(
+        event.kind == "call"
+        and isinstance(event.result, Array)
+        and event.frame.loops[-1:] != loop.loops[-2:-1]
+        for call in calls
+        if call.activation and getattr(call.function.node, "is_generator", False)
+        for event in program.inside(call.activation)
+    )
+
+
+def _may_wait(event: Event, loop: Loop) -> bool:
+    inputs = [event.receiver, *event.args.all()]
+    if event.kind == "sync":
+        return not _reads_loop_input(event, loop) or event.name in ("waitall", "metric")
+    if event.kind == "run":
+        return isinstance(event.receiver, Unknown) and not any(each.each(Array) for each in inputs)
+    if event.kind == "call":
+        if event.name.startswith("mxnet.") and any(w in event.name for w in ("amp.", "DataLoader")):
+            return True
+        is_known = event.name.partition(".")[0] in NEVER_WAIT and "save" not in event.name
+        takes_results = any(_is_computed(each) for each in inputs)
+        return takes_results if event.name.startswith(SHOW_RESULTS) or not is_known else False
+    if event.kind != "method" or isinstance(event.receiver, Array | Items) or is_update(event):
+        return False
+    if isinstance(event.receiver, Object):
+        return event.receiver.kind == "metric" or event.name.startswith(("save", "export", "get_p"))
+    return event.name not in ON_THE_DEVICE - {"update", "add"} and any(map(_is_computed, inputs))
+
+
+def _is_computed(value: Value) -> bool:
+    """Whether the value is a net, or is computed from more than values that were already read."""
+    if objects(value, "block") or objects(value, "module"):
+        return True
+    return any(isinstance(each, Event) and each.kind != "sync" for each in sources_of([value]))
+
+
+def _reads_loop_input(sync: Event, loop: Loop) -> bool:
+    """Whether the sync only reads the batch, such as a label, and so does not wait for the net."""
+    is_computed = any(isinstance(each, Event) for each in sources_of([sync.receiver]))
+    is_fed = any(each.device in feeders(loop) for each in sync.receiver.each(Array))
+    array = array_read_by(sync.node)
+    variable = bindings.variable_of(array) if array else None
+    own = map(bindings.binding_of, syntax.targets(loop.node))
+    return not is_computed and (is_fed or (variable is not None and variable.binding in own))

@@ -59,8 +59,9 @@ def _reduces(operation: Operation) -> bool:
 def _reduced(
     program: Program, operation: Operation, axes: Sequence[Length], one: Length
 ) -> list[Length] | None:
-    given, keeps_axes = operation.option("axis"), flag(program, operation, "keepdims")
-    reduced = _positions(program, [given], len(axes)) if given else None
+    """The axes after `sum(axis=...)` or another reduction, or None if they are unknown."""
+    axis, keeps_axes = operation.option("axis"), flag(program, operation, "keepdims")
+    reduced = _positions(program, [axis], len(axes)) if axis else None
     if reduced is None or keeps_axes is None or operation.option("exclude"):
         return None
     if keeps_axes:
@@ -70,6 +71,6 @@ def _reduced(
 
 def _positions(program: Program, arguments: list[tree.Argument], rank: int) -> list[int] | None:
     """The axes that these arguments name, counted from the front."""
-    given = integers(program, arguments) or [None]
-    valid = [each % rank for each in given if each is not None and -rank <= each < rank]
-    return valid if len(valid) == len(given) else None
+    axes = integers(program, arguments) or [None]
+    valid = [axis % rank for axis in axes if axis is not None and -rank <= axis < rank]
+    return valid if len(valid) == len(axes) else None

@@ -17,15 +17,16 @@ def is_gpu(program: Program, devices: Value | None) -> bool:
 
 def _is_gpu(program: Program, device: Value) -> bool:
     if isinstance(device, Unknown):
-        made = device.origin
-        return made is not None and made.short_name in known.GPU_IF_THERE_IS_ONE
+        return device.origin is not None and device.origin.short_name in known.GPU_IF_THERE_IS_ONE
     if not isinstance(device, Object) or device.kind != "device":
         return False
     if device.api == "mxnet.current_context":
-        chosen = default_devices(program, device.origin)
-        return any(_is_gpu(program, e) for e in chosen if getattr(e, "api", "") != device.api)
-    given = device.origin.args.get(0, "device_type") if device.api == "mxnet.Context" else None
-    return device.api == "mxnet.gpu" or constant(given) == "gpu"
+        defaults = default_devices(program, device.origin)
+        named = [e for e in defaults if not (isinstance(e, Object) and e.api == device.api)]
+        return any(_is_gpu(program, each) for each in named)
+    if device.api == "mxnet.Context":
+        return constant(device.origin.args.get(0, "device_type")) == "gpu"
+    return device.api == "mxnet.gpu"
 
 
 def is_on_gpu(program: Program, value: Value) -> bool:
@@ -44,7 +45,7 @@ def device_of(array: Value) -> Value | None:
 
 
 def default_devices(program: Program, event: Event) -> list[Value]:
-    """What the program has made the default device by then; nothing if it is still the CPU."""
+    """The default devices that the program has chosen before this event. Empty means the CPU."""
     for frame in event.frame.chain():
         if isinstance(frame, Within) and isinstance(frame.node, tree.With):
             managers = [each for item in frame.node.items for each in program.values_of(item.value)]
@@ -63,7 +64,7 @@ def default_device_changes(program: Program) -> list[Event]:
 def runs_on_cpu(program: Program) -> bool:
     """Whether this is a script in which every device that is named is known to be the CPU.
 
-    The setting `device` does not count: a fix must also be right where the code runs next.
+    The user's setting `device = "cpu"` is not enough: a fix must be right on any machine.
     """
     if program.uses_gpu or not program.is_script:
         return False

@@ -7,10 +7,12 @@ from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.arrays.reads import is_numpy_style
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Api, Array, Block, Value, constant
+from mxlint.analysis.values import Api, Array, Block, Const, Value, constant
 from mxlint.knowledge import shapes
 from mxlint.knowledge.arrays import FILLS_FLOAT32, GIVES_INTEGERS, GIVES_NP_INTEGERS
 from mxlint.source import tree
+
+_DEEPEST_SEARCH = 8
 
 
 def dtype_named(value: Value | None) -> str | None:
@@ -19,17 +21,14 @@ def dtype_named(value: Value | None) -> str | None:
     return shapes.DTYPES.get(name) if isinstance(name, str) else None
 
 
-_DEEPEST_SEARCH = 8
-
-
 def is_new_float32(program: Program, array: tree.Node) -> bool:
-    """Whether it was made by `zeros` or the like, with the default dtype."""
-    makers = [operation_at(program, each) for each in origins_of(program, array)]
+    """Whether the array was made by `zeros` or the like, with the default dtype."""
+    makers = [operation_at(program, origin) for origin in origins_of(program, array)]
     return bool(makers) and all(
-        each
-        and each.event.name in FILLS_FLOAT32
-        and not (each.option("dtype") or each.event.args.is_open)
-        for each in makers
+        maker
+        and maker.event.name in FILLS_FLOAT32
+        and not (maker.option("dtype") or maker.event.args.is_open)
+        for maker in makers
     )
 
 
@@ -50,29 +49,27 @@ def _makes_floats(program: Program, node: tree.Node, depth: int) -> bool:
             return any(is_floating(program, each, depth) for each in node.children())
         case tree.Name() if isinstance(loop := syntax.statement_of(node), tree.For):
             return loop.target is node and is_floating(program, loop.iter, depth)
-    if runs := [each.receiver for each in program.events_at(node) if each.kind == "run"]:
-        return all(_computes_floats(program, each, node, depth) for each in runs)
+    if nets := [event.receiver for event in program.events_at(node) if event.kind == "run"]:
+        return all(_returns_floats(program, net, node, depth) for net in nets)
     operation = operation_at(program, node)
     if operation is None or not isinstance(operation.event.result, Array):
         return False
     event, name = operation.event, operation.name
-    if given := operation.option("dtype", 0 if name == "astype" else None):
-        values = program.values_of(given.value)
-        is_fixed = bool(values) and not any(getattr(each, "is_default", False) for each in values)
+    if dtype := operation.option("dtype", 0 if name == "astype" else None):
+        values = program.values_of(dtype.value)
+        is_fixed = bool(values) and not any(isinstance(e, Const) and e.is_default for e in values)
         return is_fixed and all((dtype_named(each) or "").startswith("float") for each in values)
     if event.args.is_open or name in (GIVES_NP_INTEGERS if is_numpy else GIVES_INTEGERS):
         return False
-    if event.kind == "call" and not any(e.each(Array) for e in event.args.all()):
-        is_made = name == "array" or shapes.shape_position(event.name) is not None
-        return not is_numpy and (is_made or name == "arange")
+    if event.kind == "call" and not any(value.each(Array) for value in event.args.all()):
+        creates_array = name in ("array", "arange") or shapes.shape_position(event.name) is not None
+        return creates_array and not is_numpy
     return operation.operand is not None and is_floating(program, operation.operand, depth)
 
 
-def _computes_floats(program: Program, net: object, run: tree.Node, depth: int) -> bool:
-    """A library's layers do. For a class of the project, its forward method tells."""
-    if not isinstance(net, Block):
-        return False
-    bodies = (each.function.node.body for each in program.calls_at(run))
-    statements = (e for body in bodies if isinstance(body, list) for e in syntax.statements(body))
-    results = [each.value for each in statements if isinstance(each, tree.Return)]
-    return all(each and is_floating(program, each, depth) for each in results)
+def _returns_floats(program: Program, net: Value, run: tree.Node, depth: int) -> bool:
+    """A library's layer returns floats. For a project's block, look at what `forward` returns."""
+    bodies = [call.function.node.body for call in program.calls_at(run)]
+    code = [statement for body in bodies if isinstance(body, list) for statement in body]
+    results = [each.value for each in syntax.statements(code) if isinstance(each, tree.Return)]
+    return isinstance(net, Block) and all(e and is_floating(program, e, depth) for e in results)

@@ -34,7 +34,7 @@ class Operation(NamedTuple):
         return [each for each in self.call.args if each.value is not self.operand]
 
     def option(self, name: str, position: int | None = None) -> tree.Argument | None:
-        """The position is counted after the operand. The model's own is used if it has one."""
+        """The argument `name`. `position`, counted after the operand, serves if no row lists it."""
         offset = 1 if self.event.kind == "call" else 0
         if self.row and name in self.row.parameters:
             return syntax.argument(self.call, self.row.parameters.index(name), name)
@@ -63,7 +63,7 @@ def literal(program: Program, node: tree.Node | None) -> object:
 
 
 def flag(program: Program, operation: Operation, name: str) -> bool | None:
-    """An option that is off by default. None if its value is unknown."""
+    """The value of a boolean option that is off by default. None if it is unknown."""
     given = operation.option(name)
     value = literal(program, given) if given else False
     return None if value is ... else bool(value)
@@ -71,24 +71,27 @@ def flag(program: Program, operation: Operation, name: str) -> bool | None:
 
 def integers(program: Program, arguments: list[tree.Argument]) -> list[int | None] | None:
     """A shape or a list of axes, given as one tuple or as several arguments."""
-    if len(arguments) != 1 or arguments[0].star:
-        numbers = [literal(program, each) for each in arguments]
-        is_plain = bool(arguments) and not any(each.star for each in arguments)
-        return [each if type(each) is int else None for each in numbers] if is_plain else None
-    seen = [_integers_in(each) for each in program.values_of(arguments[0].value)]
-    known = [each for each in seen if each is not None]
-    if not seen or known != seen or len({len(each) for each in known}) > 1:
+    if not arguments or any(argument.star for argument in arguments):
+        return None
+    if len(arguments) > 1:
+        numbers = [literal(program, argument) for argument in arguments]
+        return [number if type(number) is int else None for number in numbers]
+    candidates = [_integers_in(value) for value in program.values_of(arguments[0].value)]
+    known = [each for each in candidates if each is not None]
+    if known != candidates or len(set(map(len, known))) != 1:
         return None
     return [agreed(column, None) for column in zip(*known, strict=True)]
 
 
 def _integers_in(value: Value) -> list[int | None] | None:
-    is_listed = isinstance(value, Items) and value.is_exact
-    items = value.items if is_listed and isinstance(value, Items) else value.each(Const)
-    found = [size if type(size := constant(each)) is int else None for each in items]
-    return found if is_listed or isinstance(value, Const) else None
+    if isinstance(value, Items) and value.is_exact:
+        return [size if type(size := constant(item)) is int else None for item in value.items]
+    if isinstance(value, Const):
+        return [value.value if type(value.value) is int else None]
+    return None
 
 
 def agreed(answers: Iterable[_T], otherwise: _T) -> _T:
+    """The answer, if all the answers are the same."""
     distinct = set(answers)
     return distinct.pop() if len(distinct) == 1 else otherwise

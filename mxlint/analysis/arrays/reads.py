@@ -18,25 +18,26 @@ def is_real(program: Program, sync: Event) -> bool:
         return False
     if sync.name in knowledge.EXPLICIT_SYNCS:
         return True
-    # An `mx.nd` array raises on these, so in a working program the value is something else.
+    # An `mx.nd` array raises on these, so in a working program it must be another type.
     is_impossible = sync.name in NUMPY_STYLE_READS and not is_numpy_style(program, sync.receiver)
     return not is_impossible and not is_guessed(sync.receiver)
 
 
 def is_guessed(value: Value) -> bool:
-    """Whether it is only taken for an array because a forward or a metric is given it."""
-    while (made := value.origin) and made.kind in ("index", "unpack", "operator"):
-        value = _first_array(made)
+    """Whether the value counts as an array only because a `forward` or a metric receives it."""
+    while (origin := value.origin) and origin.kind in ("index", "unpack", "operator"):
+        value = _first_array(origin)
     is_computed = any(isinstance(each, Event) and each.kind == "run" for each in value.sources)
     return isinstance(value, Array) and not (value.origin or value.device or is_computed)
 
 
-def _first_array(made: Event) -> Value:
-    given = (made.receiver, *made.args.all())
-    return next((each for value in given for each in value.each(Array)), Unknown())
+def _first_array(origin: Event) -> Value:
+    inputs = (origin.receiver, *origin.args.all())
+    return next((each for value in inputs for each in value.each(Array)), Unknown())
 
 
 def is_numpy_style(program: Program, value: Value) -> bool:
+    """Whether the value is an `mx.np` array, not an `mx.nd` one."""
     if program.version >= (2, 0) or program.opts_into_numpy:
         return True
     if isinstance(value, Array):
@@ -56,10 +57,15 @@ def array_read_by(read: tree.Node) -> tree.Node | None:
 
 
 def is_temporary(program: Program, expression: tree.Node) -> bool:
-    """Whether the expression computes a new array, which no name leads to."""
+    """Whether the expression computes a new array, which no other code can refer to."""
     if isinstance(expression, tree.BinOp | tree.Compare):
         return not program.calls_at(expression)
     if not isinstance(expression, tree.Call) or syntax.argument(expression, None, "out", "copy"):
         return False
     rows = rows_of(program, expression)
     return bool(rows) and not any(row.aliases_input for row in rows)
+
+
+def is_always_array(program: Program, expression: tree.Node) -> bool:
+    """Whether every value that the expression was seen to give is an MXNet array."""
+    return all(isinstance(value, Array) for value in program.values_of(expression))

@@ -28,13 +28,14 @@ def rank_of(program: Program, expression: tree.Node) -> int | None:
 
 
 def shape_of(program: Program, expression: tree.Node) -> Shape:
-    """As NumPy counts: an element has no axes, although `mx.nd` gives it one of length 1."""
+    """The shape as NumPy would give it: `()` for one element, where `mx.nd` says `(1,)`."""
     known = _known_shapes(program)
     if expression not in known:
-        known[expression] = ANY_SHAPE
-        found = [_shape(program, each) for each in origins_of(program, expression)]
-        first = agreed((each[:1] for each in found), ANY_SHAPE)
-        known[expression] = agreed(found, first if first == ANY_SHAPE else (*first, ...))
+        known[expression] = ANY_SHAPE  # Ends the recursion if the array is computed from itself.
+        options = [_shape_at_origin(program, each) for each in origins_of(program, expression)]
+        first_axis = agreed((shape[:1] for shape in options), ANY_SHAPE)
+        partly_known = ANY_SHAPE if first_axis == ANY_SHAPE else (*first_axis, ...)
+        known[expression] = agreed(options, partly_known)
     return known[expression]
 
 
@@ -43,10 +44,10 @@ def _known_shapes(program: Program) -> dict[tree.Node, Shape]:
     return {}
 
 
-def _shape(program: Program, node: tree.Node) -> Shape:
+def _shape_at_origin(program: Program, node: tree.Node) -> Shape:
     match node, bindings.parent_of(node):
         case tree.Name(), (tree.For() | tree.Generator()) as loop if loop.target is node:
-            return _rest(shape_of(program, loop.iter))
+            return _without_first_axis(shape_of(program, loop.iter))
         case tree.Constant(value=int() | float()), _:
             return ()
         case tree.Collection(items=[first, *_] as items), _ if not bindings.is_target(node):
@@ -55,7 +56,7 @@ def _shape(program: Program, node: tree.Node) -> Shape:
         case tree.Subscript(), _:
             is_list = any(isinstance(each, Items) for each in program.values_of(node.value))
             is_row = not isinstance(node.index, tree.Slice)
-            return ANY_SHAPE if is_list and is_row else _indexed(program, node)
+            return ANY_SHAPE if is_list and is_row else _indexed_shape(program, node)
         case tree.Attribute(attr="T"), _:
             shape = shape_of(program, node.value)
             return ANY_SHAPE if ... in shape else shape[::-1]
@@ -64,10 +65,10 @@ def _shape(program: Program, node: tree.Node) -> Shape:
         case tree.UnaryOp(op="-"), _:
             return shape_of(program, node.operand)
     operation = operation_at(program, node)
-    return _result(program, operation) if operation else ANY_SHAPE
+    return _result_shape(program, operation) if operation else ANY_SHAPE
 
 
-def _rest(shape: Shape) -> Shape:
+def _without_first_axis(shape: Shape) -> Shape:
     return shape if shape == ANY_SHAPE else shape[1:]
 
 
@@ -112,7 +113,7 @@ def sole_position(index: tree.Node) -> tree.Node | None:
     return None
 
 
-def _indexed(program: Program, node: tree.Subscript) -> Shape:
+def _indexed_shape(program: Program, node: tree.Subscript) -> Shape:
     rest = shape_of(program, node.value)
     taken: Shape = ()
     for index in indices_of(node):
@@ -126,7 +127,7 @@ def _indexed(program: Program, node: tree.Subscript) -> Shape:
             break
         elif not _is_integer(program, index):
             return (*taken, ...)
-        rest = _rest(rest)
+        rest = _without_first_axis(rest)
     return (*taken, *rest)
 
 
@@ -141,20 +142,20 @@ def _is_integer(program: Program, index: tree.Node) -> bool:
 
 
 def range_of(program: Program, iterable: tree.Node) -> tree.Call | None:
-    """The expression, if it is a call of `range` or of one of its kind."""
+    """The iterable as a call, if it is `range(...)` or a similar counter."""
     operation = operation_at(program, iterable)
-    is_range = operation and operation.name in COUNTING_RANGES
-    return operation.call if operation and is_range else None
+    return operation.call if operation and operation.name in COUNTING_RANGES else None
 
 
-def _result(program: Program, operation: Operation) -> Shape:
+def _result_shape(program: Program, operation: Operation) -> Shape:
     row, call = operation.row, operation.call
     if operation.name == "reshape":
         return _as_shape(integers(program, operation.options))
     if operation.event.kind == "call" and (position := shapes.shape_position(operation.event.name)):
-        given = syntax.argument(call, position[0], "shape", "size")
-        given_all = call.args if position[1] else [given] if given else []
-        return _as_shape(integers(program, given_all))
+        index, is_spread = position
+        shape = syntax.argument(call, index, "shape", "size")
+        sizes = [shape] if shape else []
+        return _as_shape(integers(program, call.args if is_spread else sizes))
     if operation.operand is None:
         return ANY_SHAPE
     if keeps_shape(operation):
@@ -171,6 +172,7 @@ def _result(program: Program, operation: Operation) -> Shape:
 
 
 def _with_changed_axes(program: Program, operation: Operation, shape: Shape) -> Shape:
+    """The shape after an operator that reorders, adds or reduces axes."""
     if ... in shape:
         leading = shape[:-1]
         match operation.name, integers(program, operation.options):

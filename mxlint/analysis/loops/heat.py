@@ -1,7 +1,8 @@
-"""How often code runs. What a loop goes over and contains decides; its variable's name does not."""
+"""How often code runs. A loop is classified by its iterable and its body, never by names."""
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Literal, TypeAlias
 
 from mxlint import knowledge
@@ -25,16 +26,16 @@ from mxlint.knowledge.training import BACKWARD_PASSES, TRAINING_METHODS
 from mxlint.source import tree
 
 LoopKind: TypeAlias = Literal[
-    "training",  # each round is a training step
+    "training",  # each iteration is a training step
     "data",  # over a loader or an iterator
-    "inference",  # each round runs a net
-    "epoch",  # each round holds a whole pass of one of the above
+    "inference",  # each iteration runs a net
+    "epoch",  # each iteration holds a whole pass of one of the above
     "device",  # over devices, or one shard for each
-    "short",  # a few rounds, or one for each output, layer or parameter
+    "short",  # a few iterations, or one for each output, layer or parameter
     "other",
 ]
 HOT_KINDS = ("training", "data", "inference")
-_FEW_ROUNDS = 4
+_FEW_ITERATIONS = 4
 
 
 def is_update(event: Event) -> bool:
@@ -53,7 +54,7 @@ def is_update(event: Event) -> bool:
 
 
 def is_net_run(event: Event) -> bool:
-    """Whether a whole net computes here: no child, data transform or symbolic composition."""
+    """Whether a whole net computes here, as opposed to a child, a transform or a symbol."""
     if event.frame.forward or event.frame.in_data:
         return False
     if event.kind == "method":
@@ -84,94 +85,93 @@ def gives_one_array(block: Value) -> bool:
 
 
 def feeders(loop: Loop) -> list[Object]:
-    """The loaders and iterators that the loop draws its rounds from."""
+    """The loaders and iterators that the loop draws its batches from."""
     found = [each for each in underlying(loop.iterable) if isinstance(each, Object)]
     return [each for each in found if each.kind in ("loader", "iterator")]
 
 
-def is_rare(guard: Guard) -> bool:
-    """Whether a branch runs only now and then: at an interval, once, or on the way out."""
+def _is_rare(guard: Guard) -> bool:
     if guard.leaves and guard.loops and guard.loops[-1].activation is guard.activation:
         return True
     if isinstance(guard.node, tree.Clause):
         return guard.leaves
-    return _seldom(guard.node, guard.taken, guard)
+    return _is_rare_outcome(guard.node, guard.taken, guard)
 
 
-def _seldom(test: tree.Node, taken: bool, guard: Guard) -> bool:
+def _is_rare_outcome(test: tree.Node, outcome: bool, guard: Guard) -> bool:
+    """Whether `test`, a part of the guard's condition, seldom has this truth value."""
     sources = guard.test.sources
-    made_by = [each for each in sources if isinstance(each, Event)]
-    is_periodic = any(each.name == "%" or each.name in knowledge.CLOCKS for each in made_by)
+    events = [each for each in sources if isinstance(each, Event)]
+    is_periodic = any(event.name == "%" or event.name in knowledge.CLOCKS for event in events)
     varies = is_periodic or any(isinstance(each, Loop) for each in sources)
     match test:
         case tree.Compare() if _is_full_queue(test, guard):
-            return taken
+            return outcome
         case tree.UnaryOp(op="not"):
-            return _seldom(test.operand, not taken, guard) or (
-                taken and _initialises(test.operand, guard)
-            )
+            is_first_time = outcome and _initialises(test.operand, guard)
+            return is_first_time or _is_rare_outcome(test.operand, not outcome, guard)
         case tree.BoolOp():
-            answers = [_seldom(side, taken, guard) for side in (test.left, test.right)]
-            needs_both = (test.op == "and") == taken
+            answers = [_is_rare_outcome(side, outcome, guard) for side in (test.left, test.right)]
+            needs_both = (test.op == "and") == outcome
             return any(answers) if needs_both or is_periodic else all(answers)
         case tree.BinOp(op="%"):
-            return not taken
+            return not outcome
+        case tree.Compare(ops=["is" | "is not" | "in" | "not in" as op], comparators=[right]):
+            is_missing = (op in ("is", "not in")) == outcome
+            is_listed = op == "in" and outcome and varies
+            return is_listed or (is_missing and _initialises(test.left, guard, right))
         case tree.Compare(ops=[op], comparators=[right]):
-            if op in ("is", "is not", "not in", "in"):
-                is_missing = (op in ("is", "not in")) == taken
-                is_listed = op == "in" and taken and varies
-                return is_listed or (is_missing and _initialises(test.left, guard, right))
             has_modulo = any(isinstance(s, tree.BinOp) and s.op == "%" for s in (test.left, right))
             if op in ("==", "!="):
-                return (varies or has_modulo) and (op == "==") == taken
+                return (varies or has_modulo) and (op == "==") == outcome
             if has_modulo:
-                return (op in ("<", "<=")) == taken
+                return (op in ("<", "<=")) == outcome
             is_threshold = is_periodic or not isinstance(right, tree.Constant)
-            return taken and varies and is_threshold
+            return outcome and varies and is_threshold
+        case tree.Call() if is_builtin(test.func, "hasattr"):
+            return not outcome
         case tree.Name() | tree.Attribute() | tree.Call():
-            if isinstance(test, tree.Call) and is_builtin(test.func, "hasattr"):
-                return not taken
-            return taken and is_periodic and test is guard.node
+            return outcome and is_periodic and test is guard.node
     return False
 
 
 def _is_full_queue(test: tree.Node, guard: Guard) -> bool:
-    """`if len(pending) >= 8:`, where the branch starts the list anew."""
+    """Whether the test is like `if len(pending) >= 8:`, and the branch assigns `pending` again."""
     match test:
-        case tree.Compare(
-            left=tree.Call(func=tree.Name(id="len"), args=[queue]), ops=[">=" | ">" | "=="]
-        ) if getattr(test.comparators[0], "value", None) not in (0, 1):
-            restarted = (target for each in guard.body for target in targets(each))
-            return any(is_same_code(queue.value, target) for target in restarted)
+        case tree.Compare(comparators=[tree.Constant(value=0 | 1)]):
+            return False
+        case tree.Compare(left=tree.Call(func=func, args=[queue]), ops=[">=" | ">" | "=="]):
+            assigned = (target for statement in guard.body for target in targets(statement))
+            is_length = isinstance(func, tree.Name) and func.id == "len"
+            return is_length and any(is_same_code(queue.value, target) for target in assigned)
     return False
 
 
 def _initialises(subject: tree.Node, guard: Guard, holder: tree.Node | None = None) -> bool:
-    """`if cache is None: cache = ...` runs once; so does what follows `if cache: return`."""
+    """Whether the branch sets what it tests, as `if cache is None: cache = ...` does.
+
+    `holder` is the `table` of `if key not in table`. The code after `if cache: return` counts too.
+    """
     if not guard.body:
-        return guard.activation.function is not None and not _is_parameter(subject)
-    return any(
-        is_same_code(target, subject)
-        or (isinstance(target, tree.Subscript) and holder and is_same_code(target.value, holder))
-        or (
-            isinstance(target, tree.Attribute)
-            and isinstance(subject, tree.Attribute)
-            and is_same_code(target.value, subject.value)
-        )
-        for each in statements(guard.body)
-        for target in targets(each)
-    )
-
-
-def _is_parameter(node: tree.Node) -> bool:
-    binding = binding_of(node)
-    return binding is not None and isinstance(binding.definitions[0], tree.Parameter)
+        binding = binding_of(subject)
+        is_parameter = binding and isinstance(binding.definitions[0], tree.Parameter)
+        return guard.activation.function is not None and not is_parameter
+    assigned = (target for statement in statements(guard.body) for target in targets(statement))
+    for target in assigned:
+        match target, subject:
+            case tree.Subscript(), _ if holder and is_same_code(target.value, holder):
+                return True
+            case tree.Attribute(), tree.Attribute() if is_same_code(target.value, subject.value):
+                return True
+        if is_same_code(target, subject):
+            return True
+    return False
 
 
 def is_switched_off(guard: Guard) -> bool:
     """Whether the options' defaults skip this branch.
 
-    An option that defaults to None, such as a clipping norm, is there to be given.
+    An option that defaults to None, such as a clipping norm, does not count: users often set it.
     """
     test = guard.test
     if not isinstance(test, Const) or bool(test.value) == guard.taken:
@@ -182,22 +182,25 @@ def is_switched_off(guard: Guard) -> bool:
 
 class Heat:
     def __init__(self, events: list[Event], loops: list[Loop]) -> None:
-        self._kinds: dict[Loop, LoopKind] = {}
+        self._kinds = {loop: _kind_by_iterable(loop) for loop in loops}
         self._rare: dict[Guard, bool] = {}
         self._hot: dict[Frame, Frame | None] = {}
         self._events = events
-        self._classify(events, loops)
+        in_loops = [event for event in events if event.frame.loops]
+        self._mark_training_and_device_loops(in_loops)
+        self._classify_by_body(in_loops, loops)
 
     def kind(self, loop: Loop) -> LoopKind:
         return self._kinds[loop]
 
     def is_rare(self, guard: Guard) -> bool:
+        """Whether a branch runs only now and then: at an interval, once, or on the way out."""
         if guard not in self._rare:
-            self._rare[guard] = is_rare(guard) or self._sets_up(guard)
+            self._rare[guard] = _is_rare(guard) or self._sets_tested_flag(guard)
         return self._rare[guard]
 
-    def _sets_up(self, guard: Guard) -> bool:
-        """`if not service.ready: service.load()`, where the call assigns what is tested."""
+    def _sets_tested_flag(self, guard: Guard) -> bool:
+        """Whether the branch assigns what it tests, as in `if not model.ready: model.load()`."""
         match guard.node:
             case tree.UnaryOp(op="not", operand=flag) | tree.Compare(left=flag, ops=["is"]):
                 name = getattr(flag, "attr", getattr(flag, "id", ""))
@@ -206,7 +209,7 @@ class Heat:
         return False
 
     def each_round(self, frame: Frame) -> list[Loop]:
-        """The loops, innermost first, in every round of which this frame runs."""
+        """The loops, innermost first, that run this frame in every iteration."""
         found = []
         for outer in frame.chain() if frame.loops else ():
             if isinstance(outer, Guard) and self.is_rare(outer):
@@ -234,90 +237,81 @@ class Heat:
                 return None
         return frame.root if frame.root.role in ("handler", "metric") else None
 
-    def _classify(self, events: list[Event], loops: list[Loop]) -> None:
-        for loop in loops:
-            self._kinds[loop] = _by_iterable(loop)
+    def _mark_training_and_device_loops(self, events: list[Event]) -> None:
+        """A loop that records and steps is the training loop, even if it has few iterations."""
+        recording = set()
+        for event in events:
+            loop = event.frame.loops[-1]
+            if event.name == knowledge.RECORD:
+                recording.add(loop)
+            elif event.name == "step" and loop in recording and not loop.always_leaves:
+                self._kinds[loop] = "training"
+            elif self._kinds[loop] == "other" and _targets_device(event, loop):
+                self._kinds[loop] = "device"
+
+    def _classify_by_body(self, events: list[Event], loops: list[Loop]) -> None:
+        """Find the loops that update a net, run one, or hold whole passes over the data."""
         updating: set[Loop] = set()
         with_gradients: set[Loop] = set()
         running: set[Loop] = set()
         holding_passes: set[Loop] = set()
-        self._promote_short_passes(events)
         for event in events:
-            if event.frame.loops and _targets_device(event, loop := event.frame.loops[-1]):
-                self._kinds[loop] = "device" if self._kinds[loop] == "other" else self._kinds[loop]
-        for event in events:
-            if not event.frame.loops:
-                continue
             if is_update(event):
-                updating.update(self._stepping(event.frame)[:1])
+                updating.update(self._step_loops(event.frame)[:1])
                 with_gradients.update(event.frame.loops)
             elif event.name == "step" and event.args.all():
-                # A trainer that was passed in, after the backward passes of an inner loop.
-                updating.update(with_gradients.intersection(self._stepping(event.frame)[:1]))
+                # The step of an unknown trainer counts if the loop has had a backward pass.
+                updating.update(with_gradients.intersection(self._step_loops(event.frame)[:1]))
             elif is_net_run(event):
-                stepping = self._stepping(event.frame)
-                is_pass = event.name in WHOLE_PASSES or any(
-                    each.kind == "iterator" and not _wraps_item(each, event.frame.loops[-1])
-                    for value in event.args.all()
-                    for each in value.each(Object)
-                )
-                (holding_passes if is_pass else running).update(stepping[:1])
-                running.update(_through_comprehensions(stepping))
+                around = self._step_loops(event.frame)
+                (holding_passes if _runs_whole_pass(event) else running).update(around[:1])
+                running.update(_around_comprehensions(around))
         for loop in reversed(loops):
-            kind = self._kinds[loop]
             if loop in updating:
-                kind = "training"
-            elif kind == "other" and loop in holding_passes:
-                kind = "epoch"
-            elif kind == "other" and loop in running:
-                kind = "inference"
-            self._kinds[loop] = kind
-            outer = [each for each in loop.loops[:-1] if each not in running]
-            if kind in ("training", "data") and loop.parent:
-                holding_passes.update(self.each_round(loop.parent))
-            elif kind == "inference":
-                holding_passes.update(outer)
-
-    def _promote_short_passes(self, events: list[Event]) -> None:
-        """A loop over a few samples that records and steps is the training loop all the same."""
-        recording = set()
-        for event in events:
-            loop = event.frame.loops[-1] if event.frame.loops else None
-            if event.name == knowledge.RECORD:
-                recording.add(loop)
-            elif loop in recording and loop and event.name == "step" and not loop.always_leaves:
                 self._kinds[loop] = "training"
+            elif self._kinds[loop] == "other" and loop in holding_passes:
+                self._kinds[loop] = "epoch"
+            elif self._kinds[loop] == "other" and loop in running:
+                self._kinds[loop] = "inference"
+            if self._kinds[loop] in ("training", "data") and loop.parent:
+                holding_passes.update(self.each_round(loop.parent))
+            elif self._kinds[loop] == "inference":
+                holding_passes.update(set(loop.loops[:-1]) - running)
 
-    def _stepping(self, frame: Frame) -> list[Loop]:
-        rounds = self.each_round(frame)
-        return [loop for loop in rounds if self._kinds[loop] not in ("device", "short")]
-
-
-def _wraps_item(iterator: Object, loop: Loop) -> bool:
-    """Whether the loop makes this iterator only to hand one of its items to a Module."""
-    data = iterator.origin.args.all()[:1]
-    return iterator.name == "NDArrayIter" and loop in sources_of(data)
-
-
-def _through_comprehensions(loops: list[Loop]) -> list[Loop]:
-    """`[net(x) for x in shards]` is one step of the loop around it."""
-    count = 0
-    while count < len(loops) and isinstance(loops[count].node, tree.Generator):
-        count += 1
-    return loops[1 : count + 1]
+    def _step_loops(self, frame: Frame) -> list[Loop]:
+        """The loops around the frame, innermost first, for which an iteration may be one step."""
+        return [e for e in self.each_round(frame) if self._kinds[e] not in ("device", "short")]
 
 
-def _by_iterable(loop: Loop) -> LoopKind:
+def _runs_whole_pass(run: Event) -> bool:
+    """Whether one call goes through a whole data set, as `module.predict(iterator)` does."""
+    for iterator in (each for value in run.args.all() for each in value.each(Object)):
+        # An `NDArrayIter` that is made from the loop's own item holds just one batch.
+        is_from_item = run.frame.loops[-1] in sources_of(iterator.origin.args.all()[:1])
+        if iterator.kind == "iterator" and not (iterator.name == "NDArrayIter" and is_from_item):
+            return True
+    return run.name in WHOLE_PASSES
+
+
+def _around_comprehensions(loops: list[Loop]) -> list[Loop]:
+    """The loops around the innermost comprehensions: `[net(x) for x in shards]` is one step."""
+    comprehensions = list(takewhile(lambda loop: isinstance(loop.node, tree.Generator), loops))
+    return loops[1 : len(comprehensions) + 1]
+
+
+def _kind_by_iterable(loop: Loop) -> LoopKind:
     if loop.always_leaves:
         return "short"
-    if feeders(loop) and not _is_collected(loop.iterable):
-        return "data"
     sources = underlying(loop.iterable)
+    # A list that was filled from a loader does not count as that loader.
+    is_collected = any(isinstance(each, Items) and each.is_filled for each in sources)
+    if feeders(loop) and not is_collected:
+        return "data"
     if any(_is_per_device(each) for each in sources):
         return "device"
-    if loop.count is not None and loop.count <= _FEW_ROUNDS:
+    if loop.count is not None and loop.count <= _FEW_ITERATIONS:
         return "short"
-    return "short" if any(_is_structure(each) for each in sources) else "other"
+    return "short" if any(_is_part_of_net(each) for each in sources) else "other"
 
 
 def _targets_device(event: Event, loop: Loop) -> bool:
@@ -331,11 +325,6 @@ def _targets_device(event: Event, loop: Loop) -> bool:
     return any(is_same_code(each, named) for each in walk([target]))
 
 
-def _is_collected(iterable: Value) -> bool:
-    """A list that an earlier pass over a loader filled is no longer that loader."""
-    return any(isinstance(each, Items) and each.is_filled for each in underlying(iterable))
-
-
 def _is_per_device(value: Value) -> bool:
     if not isinstance(value, Items):
         return False
@@ -345,7 +334,8 @@ def _is_per_device(value: Value) -> bool:
     return any(isinstance(each, Object) and each.kind == "device" for each in held)
 
 
-def _is_structure(value: Value) -> bool:
+def _is_part_of_net(value: Value) -> bool:
+    """Whether a loop over this value goes over a net's outputs, layers or parameters."""
     if isinstance(value, Array | Unknown):
         made = value.origin
         net = made.receiver if made and made.kind == "run" else None

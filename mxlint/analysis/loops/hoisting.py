@@ -15,9 +15,9 @@ from mxlint.source import tree
 
 
 def hoisting_hazards(program: Program, node: tree.Node, loop: Loop) -> Iterator[Hazard]:
-    """What is in the way of running code once before its loop, but for `variation` of its value.
+    """What is in the way of moving an expression or a statement from a loop's body to before it.
 
-    The node is an expression, or a statement directly or indirectly in the loop's body.
+    This does not check that the value stays the same: `variation` does that.
     """
     around = [each for each in bindings.enclosing(node) if syntax.contains(loop.node, each)]
     for outer in around[:-1]:
@@ -33,22 +33,21 @@ def hoisting_hazards(program: Program, node: tree.Node, loop: Loop) -> Iterator[
         if any(jump.start < node.start for jump in paths.jumps_of(loop.node)):
             yield hazard(node, "doubt", "can also run when every iteration ends before it")
         header = [loop.node.iter] if isinstance(loop.node, tree.For) else []
-        if any(isinstance(each, tree.Name) and _is_data(each) for each in _read_in(node)):
+        if any(map(_reads_variable, syntax.walk([node]))):
             for each in syntax.walk([*header, *loop.node.body]):
                 is_early_call = each.start < loop.node.body[0].start and program.calls_at(each)
                 if is_early_call or isinstance(each, tree.Yield | tree.Await):
                     yield hazard(each, "doubt", f"changes nothing that {quoted(node)} reads")
         for target in syntax.targets(node):
-            yield from _early_assignment(target, loop.node)
+            yield from _hazards_of_assigning_early(target, loop.node)
 
 
-def _read_in(node: tree.Node) -> Iterator[tree.Node]:
-    return (each for each in syntax.walk([node]) if not bindings.is_target(each))
-
-
-def _is_data(name: tree.Name) -> bool:
-    binding = binding_of(name)
-    return binding is not None and not all(isinstance(e, tree.Alias) for e in binding.definitions)
+def _reads_variable(node: tree.Node) -> bool:
+    """Whether the node is a read of a variable that is not just an import."""
+    binding = binding_of(node) if isinstance(node, tree.Name) else None
+    if binding is None or bindings.is_target(node):
+        return False
+    return not all(isinstance(each, tree.Alias) for each in binding.definitions)
 
 
 def _only_sets_autograd(program: Program, statement: tree.With) -> bool:
@@ -56,7 +55,7 @@ def _only_sets_autograd(program: Program, statement: tree.With) -> bool:
     return all(each and each[0].name.startswith("mxnet.autograd.") for each in events)
 
 
-def _early_assignment(target: tree.Node, loop: tree.For | tree.While) -> Iterator[Hazard]:
+def _hazards_of_assigning_early(target: tree.Node, loop: tree.For | tree.While) -> Iterator[Hazard]:
     binding = binding_of(target)
     if binding is None or binding.is_captured:
         yield hazard(target, "unseen", "is not used by other code before the loop assigns it")

@@ -23,7 +23,7 @@ from mxlint.source import tree
 
 
 class Step(NamedTuple):
-    """A call on the way from the loop to the net, and the code that it stands in."""
+    """One call in the chain from a loop down to the net, and the body that contains the call."""
 
     iteration: Iteration
     call: tree.Call
@@ -46,12 +46,10 @@ class Iteration:
         self.program = program
         self.node = node
         self.targets = targets
-        self.body = [
-            inner
-            for each in body
-            for inner in (syntax.blocks(each)[0] if _only_predicts(program, each) else [each])
-        ]
-        """Without the `with` lines that only ask for inference, where that is in force anyway."""
+        self.body: list[tree.Node] = []
+        """The statements, with a needless `with autograd.predict_mode():` replaced by its body."""
+        for each in body:
+            self.body += syntax.blocks(each)[0] if _only_predicts(program, each) else [each]
 
     def holds(self, node: tree.Node) -> bool:
         return any(syntax.contains(each, node) for each in self.body)
@@ -84,12 +82,13 @@ class Iteration:
             return []
         rows = rows_of(self.program, node)
         found = [each.value for row in rows for each in written_arguments(node, row)]
-        writes_self = any("self" in row.writes for row in rows) if rows else self._has_state(node)
-        if writes_self and isinstance(node.func, tree.Attribute):
+        writes_self = any("self" in row.writes for row in rows)
+        changes_owner = writes_self if rows else self._may_change_owner(node)
+        if changes_owner and isinstance(node.func, tree.Attribute):
             found.append(node.func.value)
         return found
 
-    def _has_state(self, call: tree.Call) -> bool:
+    def _may_change_owner(self, call: tree.Call) -> bool:
         """Whether a method may change its object, as an environment's `step` does."""
         if followed := self.program.calls_at(call):
             runs = any(each.kind == "run" for each in self.program.events_at(call))
@@ -115,12 +114,14 @@ class Iteration:
         found = [expression]
         for node in found:
             for read in inputs_of(node):
-                fresh = (part for site in self._writers(read) for part in self._feed(site))
-                found += [each for each in dict.fromkeys(fresh) if each not in found]
+                for site in self._writes_seen_by(read):
+                    found += [each for each in self._inputs_of_write(site) if each not in found]
         return found
 
-    def _writers(self, read: tree.Node) -> Iterator[tree.Node]:
+    def _writes_seen_by(self, read: tree.Node) -> Iterator[tree.Node]:
+        """The writes in the body, in this iteration or an earlier one, that a read may see."""
         definitions, variables = paths.definitions_reaching(root_of(read)), variables_in(read)
+        # A variable that each iteration assigns anew does not carry over later writes.
         is_fresh = all(
             each in self.targets or (self.holds(each) and each.start < read.start)
             for each in definitions
@@ -132,13 +133,13 @@ class Iteration:
             elif overlap([written], variables) and (site.start < read.start or not is_fresh):
                 yield site
 
-    def _feed(self, site: tree.Node) -> Iterator[tree.Node]:
+    def _inputs_of_write(self, site: tree.Node) -> Iterator[tree.Node]:
         """The values that go into a write, and the tests that decide whether it happens."""
         for outer in (site, *bindings.enclosing(site)):
             if not self.holds(outer):
                 return
             match outer:
-                case tree.Assign():
+                case tree.Assign() | tree.WithItem() | tree.NamedExpr():
                     yield outer.value
                 case tree.AugAssign() | tree.Expr():
                     yield outer
@@ -146,8 +147,6 @@ class Iteration:
                     yield outer.iter
                 case tree.If() | tree.While():
                     yield outer.test
-                case tree.WithItem() | tree.NamedExpr():
-                    yield outer.value
 
     def is_target(self, node: tree.Node) -> bool:
         """Whether this is a name that still holds the sample."""
@@ -165,14 +164,14 @@ class Iteration:
     def is_fixed(self, expression: tree.Node) -> bool:
         """Whether this is the same in every iteration, and can be computed before the body.
 
-        The body must not feed it, and `variation` must see no change, also in what the body calls.
+        Neither the body nor a function that the body calls may change what it reads.
         """
         if self.varies(expression) or self.sources(expression)[1:]:
             return False
         calls = (each for each in syntax.walk([expression]) if isinstance(each, tree.Call))
         if any(any(impurity(self.program, each)) for each in calls):
             return False
-        loops = _loops_by_node(self.program).get(self.node, ())
+        loops = runs_of(self.program, self.node)
         reasons = (e for loop in loops for e in variation(self.program, expression, loop))
         return first_obstacle(reasons) is None
 
@@ -187,6 +186,11 @@ class Iteration:
         if isinstance(statement, tree.Assign) and statement.targets == found:
             return statement if statement in self.body else None
         return None
+
+
+def runs_of(program: Program, loop: tree.Node) -> list[Loop]:
+    """Every time that the abstract run entered this loop."""
+    return _loops_by_node(program).get(loop, [])
 
 
 @once_per_program
@@ -223,26 +227,25 @@ def stores_attribute(function: bindings.FunctionNode) -> bool:
 
 
 def iteration_of(program: Program, loop: tree.Node) -> Iteration | None:
-    """None for a `while` loop that does not simply count."""
+    """The iteration of a loop or a comprehension. None for a `while` loop that has no counter."""
     match loop, bindings.parent_of(loop):
         case tree.For(), _:
             return Iteration(program, loop, syntax.targets(loop), loop.body)
         case tree.Generator(), tree.Comprehension() as whole:
             names = [each for each in syntax.walk([loop.target]) if isinstance(each, tree.Name)]
             return Iteration(program, loop, list(names), [whole.element])
-        case tree.While(), _ if counter := counter_of(loop):
+        case tree.While(), _ if counter := _counter_of(loop):
             return Iteration(program, loop, [counter], loop.body[:-1])
     return None
 
 
-def counter_of(loop: tree.While) -> tree.Name | None:
+def _counter_of(loop: tree.While) -> tree.Name | None:
     """The target of the final `i += 1` in a loop `while i < n`."""
-    match loop.test, loop.body:
+    match loop.test, loop.body[-1]:
         case (
             tree.Compare(left=tree.Name() as tested, ops=["<"]),
-            [_, *_, tree.AugAssign(target=tree.Name() as counter, op="+") as step],
-        ) if tested.id == counter.id and getattr(step.value, "value", None) == 1:
-            others = syntax.assigned_names(loop.body[:-1])
-            is_plain = counter.id not in others and not any(paths.jumps_of(loop))
-            return counter if is_plain else None
+            tree.AugAssign(target=tree.Name() as counter, op="+", value=tree.Constant(value=1)),
+        ) if tested.id == counter.id and len(loop.body) > 1:
+            is_reassigned = counter.id in syntax.assigned_names(loop.body[:-1])
+            return None if is_reassigned or any(paths.jumps_of(loop)) else counter
     return None

@@ -33,7 +33,7 @@ from mxlint.source import tree
 
 
 def inputs_of(code: tree.Node) -> list[tree.Node]:
-    """The variables that code reads, each with as many of its attributes as are written."""
+    """The variables that the code reads, each with its attributes: `a.b.c`, not also `a.b`."""
     return [each for each in syntax.walk([code]) if variable_of(each) and _is_read_whole(each)]
 
 
@@ -52,7 +52,7 @@ def variation(
 ) -> Iterator[Hazard]:
     """Why an expression may give another value in one iteration of the loop than in the next.
 
-    `is_number` says that its use shows it to be a number, a shape or the like.
+    Pass `is_number` for a number, a shape or another value that cannot change in place.
     """
     match expression:
         case tree.Constant():
@@ -79,9 +79,10 @@ def variation(
 def variation_of_array(
     program: Program, made: Event, expression: tree.Node, loop: Frame
 ) -> Iterator[Hazard]:
-    """`variation` of a call that makes an array, with the methods that `expression` calls on it.
+    """Why `expression`, such as `nd.zeros(n).reshape(shape)`, may differ between iterations.
 
-    All arguments are numbers, shapes, types or devices, but for the data of an `array`.
+    `made` is the call that creates the array. Except for the data of `array(...)`, every argument
+    is a number, a shape, a dtype or a device.
     """
     data = syntax.argument(made.node, 0, "source_array", "object")
     call = expression
@@ -102,31 +103,24 @@ def variation_of_array(
 
 
 def _is_number(program: Program, argument: tree.Node) -> bool:
-    values = (each for value in program.values_of(argument) for each in value.contents())
-    return (
-        not any(isinstance(each, Array) for each in values)
-        and not any(_is_list(program, each) for each in inputs_of(argument))
-        and all(map(_is_size, syntax.walk([argument])))
-    )
-
-
-def _is_size(node: tree.Node) -> bool:
-    """False for an item of anything but a shape, since its container may change."""
-    return not isinstance(node, tree.Subscript) or getattr(node.value, "attr", "") == "shape"
-
-
-def _is_list(program: Program, variable: tree.Node) -> bool:
-    """A shape may be, or come from, a list or a dictionary, which can change in place."""
-    values = program.values_of(variable)
-    return any(isinstance(e, Table) or (isinstance(e, Items) and not e.is_tuple) for e in values)
+    """Whether the argument involves no array, list or dictionary, which could change in place."""
+    contents = (each for value in program.values_of(argument) for each in value.contents())
+    if any(isinstance(each, Array) for each in contents):
+        return False
+    for value in (each for name in inputs_of(argument) for each in program.values_of(name)):
+        if isinstance(value, Table) or (isinstance(value, Items) and not value.is_tuple):
+            return False
+    indexed = [each.value for each in syntax.walk([argument]) if isinstance(each, tree.Subscript)]
+    return all(isinstance(each, tree.Attribute) and each.attr == "shape" for each in indexed)
 
 
 def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iterator[Hazard]:
+    """Where the loop may assign this variable or attribute, or an owner of the attribute."""
     text = f"{quoted(expression)} stays the same during the loop"
     for target in assignments_to(program, expression):
-        is_own = syntax.contains(getattr(loop.node, "target", target), target)
+        header = loop.node.target if isinstance(loop.node, tree.For | tree.Generator) else loop.node
         during = order.runs_during(program, target, loop)
-        if during or (is_own and syntax.contains(loop.node, target)):
+        if during or syntax.contains(header, target):
             yield Hazard(target, "silent", f"{quoted(expression)} changes during the loop")
         elif during is None and not is_initialisation(target):
             yield Hazard(target, "doubt", text)
@@ -161,9 +155,9 @@ def changes_after(program: Program, expression: tree.Node, first: list[Event]) -
         expression = expression.value
         for target in assignments_to(program, expression):
             is_given = isinstance(target, tree.Parameter | tree.Alias) or is_initialisation(target)
-            is_global = (binding := binding_of(target)) and binding.is_global
-            is_variable = is_global and not isinstance(target, tree.Alias)
-            if (is_variable or not is_given) and order.may_run_after(program, target, first):
+            binding = binding_of(target)
+            is_global = binding and binding.is_global and not isinstance(target, tree.Alias)
+            if (is_global or not is_given) and order.may_run_after(program, target, first):
                 yield _change_at(program, target, first, quoted(expression))
     yield from _hidden_changes(program, expression, text)
     if (binding := binding_of(expression)) and (call := bindings.reflection_on(binding)):
@@ -197,8 +191,9 @@ def _hidden_changes(program: Program, expression: tree.Node, text: str) -> Itera
 
 
 def _is_out_of_sight(owner: Value, name: str) -> bool:
+    """Whether code that the analysis cannot see may set this attribute of the owner."""
     if isinstance(owner, Object):
-        # Then `__getattr__` computes it, or a library's base class sets it.
+        # An attribute that the class never sets comes from `__getattr__` or a library.
         is_inherited = owner.cls and name not in owner.attributes and not owner.cls.find(name)
         return owner.escape is not None or bool(is_inherited)
     return isinstance(owner, Unknown | Table)
@@ -222,8 +217,8 @@ def _dictionary_writes(program: Program) -> dict[Value, list[tree.Node]]:
 def depends_on_iteration(program: Program, made: Event, loop: Loop) -> bool:
     """Whether the run shows a call's inputs to differ between iterations, through any helpers.
 
-    Objects that the loop makes anew from equal inputs count as equal. Unlike `variation`, this is
-    evidence for a finding, and no proof for a fix.
+    Objects that the loop makes anew from equal inputs count as equal. The answer is good
+    enough for a finding. A fix needs `variation`.
     """
     pending, seen = [made], set[Value]()
     for call in pending:
@@ -232,9 +227,8 @@ def depends_on_iteration(program: Program, made: Event, loop: Loop) -> bool:
             return True
         for value in {each for argument in given for each in argument.contents()} - seen:
             seen.add(value)
-            if any(
-                _may_change_receiver(e) and loop in e.frame.loops for e in program.done_to(value)
-            ):
+            in_loop = (event for event in program.done_to(value) if loop in event.frame.loops)
+            if any(map(_may_change_receiver, in_loop)):
                 return True
             if value.origin and loop in value.origin.frame.loops:
                 if not isinstance(value, Object):

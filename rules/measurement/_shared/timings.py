@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mxlint import knowledge
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.interpreter.standard import STANDARD_LIBRARY
 from mxlint.analysis.loops.heat import is_net_run, is_update
@@ -23,22 +23,21 @@ class Timing(NamedTuple):
     start: Event
     stop: Event
     elapsed: Event
-    """The subtraction of the two."""
+    """The subtraction `stop - start`."""
     events: list[Event]
-    """All that happens between them."""
+    """The events between the two clock readings."""
 
 
 @once_per_program
 def timings(program: Program) -> list[Timing]:
-    """The measured spans. One that is only compared with a limit is a deadline, and left out."""
+    """The timed spans, except deadlines: those whose time is only compared with a limit."""
     found = []
     for elapsed in program.find("elapsed")[:_MOST_SPANS]:
         stop, start = (each.origin for each in elapsed.args.positional)
         if not (start and stop and start.frame.root is stop.frame.root):
             continue
         if not any(isinstance(each, tree.Compare) for each in bindings.enclosing(elapsed.node)):
-            events = between(program, start, stop.index)
-            found.append(Timing(start, stop, elapsed, events))
+            found.append(Timing(start, stop, elapsed, between(program, start, stop.index)))
     return found
 
 
@@ -61,18 +60,16 @@ def queues_work(program: Program, event: Event) -> bool:
 
 @once_per_program
 def _unseen_nets(program: Program) -> set[Event]:
-    """The calls of something passed in, whose results then go to MXNet or are read as arrays."""
-    found: set[Event] = set()
+    """The calls of unknown callables that must be nets, because MXNet gets their results."""
+    candidates: list[Event | Loop | None] = []
     for event in program.events:
-        is_ours = (
-            event.kind == "sync" or event.name == "backward" or event.name.startswith("mxnet.")
-        )
-        given = [event.receiver, *event.args.all()] if is_ours else []
-        makers = [each.origin for value in given for each in value.contents()]
-        makers += (e for e in sources_of(given) if isinstance(e, Event))
-        makers += [event] if event.kind == "run" and event.frame.within(knowledge.RECORD) else []
-        found.update(each for each in makers if each and _calls_what_was_passed_in(each))
-    return found
+        if event.kind == "sync" or event.name == "backward" or event.name.startswith("mxnet."):
+            inputs = [event.receiver, *event.args.all()]
+            candidates += (each.origin for value in inputs for each in value.contents())
+            candidates += sources_of(inputs)
+        if event.kind == "run" and event.frame.within(knowledge.RECORD):
+            candidates.append(event)
+    return {e for e in candidates if isinstance(e, Event) and _calls_what_was_passed_in(e)}
 
 
 def _calls_what_was_passed_in(event: Event) -> bool:
@@ -92,16 +89,9 @@ def is_opaque(program: Program, event: Event) -> bool:
         library = event.name.partition(".")[0]
         return library not in STANDARD_LIBRARY and library not in NEVER_QUEUE_UNSEEN
     if event.kind == "run" and isinstance(receiver, Block):
-        is_known = receiver.is_hybrid or receiver.cls or receiver.api.startswith("mxnet.")
-        return not is_known
-    if event.kind == "run" and isinstance(receiver, Object):
-        return "FeedForward" in receiver.api
+        return not (receiver.is_hybrid or receiver.cls or receiver.api.startswith("mxnet."))
     if event.kind == "run":
-        return True
+        return not isinstance(receiver, Object) or "FeedForward" in receiver.api
     is_unknown = isinstance(receiver, Unknown) and receiver.library not in STANDARD_LIBRARY
-    is_plain = (
-        event.name in knowledge.MOVES
-        or event.name in knowledge.LOG_METHODS
-        or event.name == "format"
-    )
+    is_plain = event.name in (*knowledge.MOVES, *knowledge.LOG_METHODS, "format")
     return event.kind == "method" and is_unknown and not is_plain

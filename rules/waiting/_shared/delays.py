@@ -1,4 +1,4 @@
-"""Who could notice that a loop's result is brought up to date only after the loop."""
+"""What may go wrong when a loop waits less often, or updates its result only after its end."""
 
 from __future__ import annotations
 
@@ -6,31 +6,22 @@ from collections.abc import Iterator, Sequence
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import aliases, bindings, order, paths
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.handlers import handler_around, handlers_around
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loaders.datasets import workers_of
-from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.loops.iterations import runs_of
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, constant
 from mxlint.source import tree
 
 
-def runs_of(program: Program, loop: tree.Node) -> list[Loop]:
-    """Every time that the abstract run entered this loop."""
-    return _loops_by_node(program).get(loop, [])
-
-
-@once_per_program
-def _loops_by_node(program: Program) -> dict[tree.Node, list[Loop]]:
-    return grouped((each.node, each) for each in program.loops)
-
-
 @once_per_program
 def hazards_of_running_ahead(program: Program) -> list[Hazard]:
-    """State that the engine does not track, and that a wait in every iteration kept in order."""
+    """State that the engine does not track. It may go wrong once the loop no longer waits."""
     found = [
         Hazard(call.node, "unseen", "this operator shares no state with the loop")
         for call in program.find("call", "mxnet.nd.Custom", "mxnet.sym.Custom")[:1]
@@ -52,7 +43,7 @@ def hazards_of_running_ahead(program: Program) -> list[Hazard]:
 
 @once_per_program
 def hazards_of_a_new_wait(program: Program) -> list[Hazard]:
-    """An operator's error is raised at the next wait, so a new wait takes it from its handler."""
+    """An operator's error is raised at the next wait, so a new wait may bypass a handler."""
     for sync in program.find("sync"):
         handlers = handlers_around(sync.node, sync.frame)
         if handler := next(filter(_may_catch_engine_errors, handlers), None):
@@ -69,7 +60,7 @@ def _may_catch_engine_errors(handler: tree.Node) -> bool:
 
 
 def hazards_of_keeping(program: Program, array: tree.Node) -> Iterator[Hazard]:
-    """A worker's batch, and each copy of it, holds a file descriptor while it is kept."""
+    """Why keeping the array in a list may fail: a worker's batch holds a file descriptor."""
     bases = aliases.bases_of(program.values_of(array))
     if all(any(isinstance(e, Event) and e.kind == "run" for e in each.sources) for each in bases):
         return
@@ -77,6 +68,10 @@ def hazards_of_keeping(program: Program, array: tree.Node) -> Iterator[Hazard]:
     has_workers = any(each is not None and constant(each) != 0 for each in counts)
     if has_workers or not all(each.origin or isinstance(each, Array) for each in bases):
         yield hazard(array, "doubt", "is not in a loader's shared memory")
+
+
+def may_end(loop: tree.For | tree.While) -> bool:
+    return isinstance(loop, tree.For) or not paths.is_endless(loop) or any(paths.jumps_of(loop))
 
 
 def delay_hazards(
@@ -99,7 +94,7 @@ def delay_hazards(
     seen, doubts = _observers(program, result, variable, in_place)
     seen = [each for each in seen if not any(syntax.contains(own, each) for own in moved)]
     yield from doubts
-    yield from _left_handlers(program, loop, moved)
+    yield from _hazards_of_leaving_handlers(program, loop, moved)
     for node in seen:
         during = {order.runs_during(program, node, each) for each in runs_of(program, loop)}
         is_start = syntax.contains(getattr(loop, "iter", loop.body[0]), node) and not in_place
@@ -113,7 +108,7 @@ def delay_hazards(
     yield from _early_exits(program, loop, result, seen, is_private)
 
 
-def _left_handlers(
+def _hazards_of_leaving_handlers(
     program: Program, loop: tree.For | tree.While, moved: Sequence[tree.Node]
 ) -> Iterator[Hazard]:
     """The `try` and `with` blocks in the loop that would no longer guard the moved code."""
@@ -121,23 +116,22 @@ def _left_handlers(
         inner = (e for each in syntax.walk([statement]) for e in program.evaluations_of(each))
         frame = next((each.frame for each in inner), None)
         handler = handler_around(statement, frame) if frame else None
-        if handler and syntax.contains(loop, handler):
-            if isinstance(handler, tree.Try):
-                yield Hazard(handler, "breaks", "code would leave this `try` block")
-            else:
-                yield Hazard(handler, "doubt", "code can leave this `with` block")
+        if isinstance(handler, tree.Try) and syntax.contains(loop, handler):
+            yield Hazard(handler, "breaks", "code would leave this `try` block")
+        elif handler and syntax.contains(loop, handler):
+            yield Hazard(handler, "doubt", "code can leave this `with` block")
 
 
 def _observers(
     program: Program, result: tree.Node, variable: bindings.Variable, in_place: bool
 ) -> tuple[list[tree.Node], list[Hazard]]:
-    """The expressions that may show the result, and the places where track of it is lost."""
+    """The expressions that may read the result, and a hazard if there may be others."""
     seen = bindings.mentions_of(variable)
     claim = f"no other code looks at {quoted(result)} while the loop runs"
     lost = list(filter(None, [bindings.reflection_on(variable.binding)]))
     if variable.attributes:
         named = attributes_named(program, variable.attributes[-1])
-        seen += [each for each in named if each not in seen and _may_be_same(program, each, result)]
+        seen += [e for e in named if e not in seen and _has_same_owner(program, e, result)]
         lost.append(result)
     elif variable.binding.is_global:
         lost += foreign_mentions(program, variable.binding)
@@ -150,13 +144,12 @@ def _observers(
 
 
 def _may_precede(place: tree.Node, result: tree.Node) -> bool:
-    is_local = place.module is result.module and (
-        bindings.function_of(place) is bindings.function_of(result)
-    )
+    function = bindings.function_of(result)
+    is_local = place.module is result.module and bindings.function_of(place) is function
     return not is_local or paths.may_reach(place, result)
 
 
-def _may_be_same(program: Program, mention: tree.Attribute, result: tree.Node) -> bool:
+def _has_same_owner(program: Program, mention: tree.Attribute, result: tree.Node) -> bool:
     owners = program.values_of(result.value) if isinstance(result, tree.Attribute) else []
     return any(each in owners for each in program.values_of(mention.value))
 
@@ -169,12 +162,10 @@ def foreign_mentions(program: Program, binding: bindings.Binding) -> list[tree.N
             index = bindings.index_of(module)
             found += index.imports.get(binding.name, ())
             found += index.unbound.get(binding.name, ())
-            owners = (
-                (e, bindings.binding_of(e.value)) for e in index.attributes.get(binding.name, ())
-            )
-            found += (
-                e for e, owner in owners if owner and type(owner.definitions[0]) is tree.Alias
-            )
+            for attribute in index.attributes.get(binding.name, ()):
+                owner = bindings.binding_of(attribute.value)
+                if owner and isinstance(owner.definitions[0], tree.Alias):
+                    found.append(attribute)
     return found
 
 
@@ -185,25 +176,27 @@ def _early_exits(
     seen: list[tree.Node],
     is_private: bool,
 ) -> Iterator[Hazard]:
-    """The ways in which the program goes on without passing the code after the loop."""
-    name = quoted(result)
+    """The ways in which other code may see the result before its update after the loop.
+
+    `seen` are the mentions of the result. `is_private` says that only this function can reach it.
+    """
+    name, function = quoted(result), bindings.function_of(loop)
     for node in syntax.walk(loop.orelse):
         if isinstance(node, tree.Return | tree.Simple) and getattr(node, "kind", "") != "pass":
             yield hazard(node, "silent", f"would skip the update of {name} after the loop")
     if not is_private:
         for node in syntax.walk(loop.body):
             is_exit = isinstance(node, tree.Return | tree.Yield | tree.Await)
-            if is_exit and bindings.function_of(node) is bindings.function_of(loop):
+            if is_exit and bindings.function_of(node) is function:
                 yield hazard(node, "silent", f"lets other code see {name} before its update")
-    if loop.module.is_notebook and (not is_private or bindings.function_of(loop) is None):
+    if loop.module.is_notebook and (not is_private or function is None):
         yield Hazard(loop, "doubt", f"{name} is not needed after the cell is interrupted")
     for run in runs_of(program, loop):
         handler = handler_around(loop, run)
         if handler is None:
             continue
-        is_here = bindings.function_of(handler) is bindings.function_of(loop)
-        if is_private and bindings.function_of(loop) and not is_here:
-            continue
+        if is_private and function and bindings.function_of(handler) is not function:
+            continue  # The result is gone by the time that a caller handles the exception.
         reads = (each for each in seen if not is_private or _follows_error(handler, each))
         if not isinstance(handler, tree.Try):
             yield Hazard(handler, "doubt", "this `with` block lets every exception pass")
@@ -212,6 +205,7 @@ def _early_exits(
 
 
 def _follows_error(handler: tree.Node, mention: tree.Node) -> bool:
+    """Whether the mention may run after the handler has caught an exception."""
     outer = paths.loop_of(handler)
     end = handler.body[-1].end if isinstance(handler, tree.Try) else handler.end
     return mention.start > end or outer is not None or handler.module.is_notebook

@@ -40,20 +40,19 @@ def consumers_of(program: Program, sync: Event) -> list[Event]:
     return _events_by_source(program).get(sync, [])
 
 
-def in_every_iteration(program: Program, sync: Event, loop: Loop) -> list[Event]:
+def uses_in_every_iteration(program: Program, sync: Event, loop: Loop) -> list[Event]:
     return [e for e in consumers_of(program, sync) if loop in program.heat.each_round(e.frame)]
 
 
 def is_shown(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether each iteration prints or logs the value."""
-    return sync.name in ("print", "format") or any(
-        use.short_name in LOGS for use in in_every_iteration(program, sync, loop)
-    )
+    uses = uses_in_every_iteration(program, sync, loop)
+    return sync.name in ("print", "format") or any(use.short_name in LOGS for use in uses)
 
 
 def is_handed_over(program: Program, sync: Event, loop: Loop) -> bool:
     """Whether each iteration saves or yields the value, or gives it to another library."""
-    uses = in_every_iteration(program, sync, loop)
+    uses = uses_in_every_iteration(program, sync, loop)
     return any(use.short_name not in LOGS and _hands_over(use, sync) for use in uses)
 
 
@@ -83,13 +82,13 @@ def steers(program: Program, sync: Event, loop: Loop) -> bool:
     frames = _frames_by_source(program).get(sync, ())
     if any(each.parent and loop in program.heat.each_round(each.parent) for each in frames):
         return True
-    uses = in_every_iteration(program, sync, loop)
+    uses = uses_in_every_iteration(program, sync, loop)
     is_fed = any(use.kind in ("run", "index") or use.name.endswith(".array") for use in uses)
-    return is_fed or _is_taken_up_later(program, sync, loop, uses)
+    return is_fed or _feeds_next_iteration(program, sync, loop, uses)
 
 
-def _is_taken_up_later(program: Program, sync: Event, loop: Loop, uses: list[Event]) -> bool:
-    """Whether the next iteration starts from the value. The abstract run has only one."""
+def _feeds_next_iteration(program: Program, sync: Event, loop: Loop, uses: list[Event]) -> bool:
+    """Whether the next iteration reads the value, through a list or a variable."""
     if not isinstance(loop.node, tree.For | tree.While):
         return False
     reads: list[tree.Node] = []
@@ -99,11 +98,12 @@ def _is_taken_up_later(program: Program, sync: Event, loop: Loop, uses: list[Eve
             reads += (e for e in held if isinstance(bindings.parent_of(e), tree.Subscript))
     for statement in syntax.statements(loop.node.body):
         for target in syntax.targets(statement):
-            if sync in sources_of(program.values_of(target)):
-                carried = (e for e in paths.references_reached(target) if e.start < statement.start)
-                reads += carried if isinstance(target, tree.Name) else ()
-    return any(
-        loop in program.heat.each_round(each.frame)
-        for read in reads
-        for each in program.evaluations_of(read)
-    )
+            if isinstance(target, tree.Name) and sync in sources_of(program.values_of(target)):
+                reads += (e for e in paths.references_reached(target) if e.start < statement.start)
+    return any(runs_in_every_iteration(program, read, loop) for read in reads)
+
+
+def runs_in_every_iteration(program: Program, expression: tree.Node, *loops: Loop) -> bool:
+    """Whether one of these loops evaluates the expression in each of its iterations."""
+    frames = (evaluation.frame for evaluation in program.evaluations_of(expression))
+    return any(loop in loops for frame in frames for loop in program.heat.each_round(frame))

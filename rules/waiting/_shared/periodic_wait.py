@@ -5,25 +5,20 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Guard, Loop
 from mxlint.analysis.flow import bindings, paths
+from mxlint.analysis.loops.iterations import runs_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import is_async
 from mxlint.analysis.values import constant, objects
 from mxlint.codemods import edits
-from mxlint.codemods.plan import Plan, planner
+from mxlint.codemods.plan import Plan
 from mxlint.knowledge.python import RANGES
 from mxlint.source import tree
 
-from .delays import hazards_of_a_new_wait, runs_of
+from .delays import hazards_of_a_new_wait
 
 ITERATIONS = 8
 """Each queued iteration holds its batch on the device, and a longer queue gains little."""
 _LONGEST_INTERVAL = 64
-_WHY = "# an occasional wait keeps memory flat"
-
-
-@planner("wait for the engine every few iterations")
-def add_periodic_wait(plan: Plan, program: Program, loop: tree.For | tree.While) -> None:
-    wait_periodically(plan, program, loop)
 
 
 def wait_periodically(plan: Plan, program: Program, loop: tree.For | tree.While) -> None:
@@ -34,16 +29,20 @@ def wait_periodically(plan: Plan, program: Program, loop: tree.For | tree.While)
     counter = _counter(plan, loop)
     waitall = plan.spell(loop, "mxnet.nd.waitall")
     lines = [f"{counter} += 1"] if isinstance(loop, tree.While) else []
-    lines += [f"if {counter} % {ITERATIONS} == 0:  {_WHY}"]
+    lines += [f"if {counter} % {ITERATIONS} == 0:  # an occasional wait keeps memory flat"]
     lines += [f"{edits.indent_step(loop.module)}{waitall}()"]
-    if any(getattr(jump, "kind", "") == "continue" for jump in paths.jumps_of(loop)):
+    if has_continue(loop):
         plan.insert_before(loop.body[0], lines)
     else:
         plan.insert_after(loop.body[-1], lines)
 
 
+def has_continue(loop: tree.For | tree.While) -> bool:
+    return any(isinstance(e, tree.Simple) and e.kind == "continue" for e in paths.jumps_of(loop))
+
+
 def logs_often(program: Program, loop: Loop, reads: list[tree.Node]) -> bool:
-    """Whether one of these reads, or a sync, stands under `if step % n == 0` with a small n."""
+    """Whether one of these reads, or a `waitall()`, is under `if step % n == 0` with a small n."""
     for guard in program.frames_in(loop, Guard):
         match guard.node:
             case tree.Compare(left=tree.BinOp(op="%", right=interval), ops=["=="]) if (
@@ -59,6 +58,7 @@ def logs_often(program: Program, loop: Loop, reads: list[tree.Node]) -> bool:
 
 
 def _counter(plan: Plan, loop: tree.For | tree.While) -> str:
+    """The name of a variable that counts the loop's iterations. It is added if there is none."""
     own = _own_counter(loop)
     if own and (own.id != "_" or paths.references_reached(own)):
         return own.id
@@ -102,15 +102,16 @@ def _is_free(name: str, loop: tree.For | tree.While) -> bool:
 
 
 def _own_counter(loop: tree.For | tree.While) -> tree.Name | None:
+    """The `i` of `for i in range(n)` or `for i, x in enumerate(...)`, if nothing else sets it."""
     match loop:
         case tree.For(
             target=tree.Collection(items=[tree.Name() as own, _]), iter=tree.Call(func=func)
         ) if bindings.is_builtin(func, "enumerate"):
             pass
-        case tree.For(target=tree.Name() as own, iter=tree.Call(func=func, args=given)) if (
+        case tree.For(target=tree.Name() as own, iter=tree.Call(func=func, args=limits)) if (
             bindings.is_builtin(func, *RANGES)
-            and len(given) < 3
-            and not any(each.star for each in given)
+            and len(limits) < 3
+            and not any(each.star for each in limits)
         ):
             pass
         case _:
@@ -126,6 +127,7 @@ def _own_counter(loop: tree.For | tree.While) -> tree.Name | None:
 
 
 def _bracketed(node: tree.Node) -> str:
+    """The code, in parentheses if it is a bare tuple such as `x, y`."""
     is_bare = isinstance(node, tree.Collection) and any(
         each.start == node.start or each.end == node.end for each in node.items
     )

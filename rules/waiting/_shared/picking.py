@@ -21,13 +21,13 @@ def picking_loop(program: Program, sync: Event) -> Loop | None:
         if program.heat.kind(loop) == "other" and loop in sync.receiver.sources:
             if _goes_over_tested_list(loop):
                 return None
-            is_picked = _is_picked(sync.receiver, loop) or _looks_picked(sync, loop)
+            is_picked = _is_computed_from_pick(sync.receiver, loop) or _looks_picked(sync, loop)
             return loop if is_picked else None
     return None
 
 
 def _goes_over_tested_list(loop: Loop) -> bool:
-    """`if isinstance(x, list): for each in x` is not taken when `x` is an array."""
+    """Whether the loop is `for each in x` under `if isinstance(x, list)`, so `x` is no array."""
     for frame in loop.chain(loop.activation):
         match frame.node:
             case tree.Call(func=func, args=[subject, classes]) if getattr(frame, "taken", False):
@@ -39,17 +39,17 @@ def _goes_over_tested_list(loop: Loop) -> bool:
     return False
 
 
-def _is_picked(value: Value, loop: Loop) -> bool:
+def _is_computed_from_pick(value: Value, loop: Loop) -> bool:
     pending, seen = [value], set()
     while pending:
-        made = pending.pop().origin
-        if made is None or made in seen or made.kind == "run":
+        origin = pending.pop().origin
+        if origin is None or origin in seen or origin.kind == "run":
             continue
-        seen.add(made)
-        if made.kind == "index" and picks_one(made, loop):
+        seen.add(origin)
+        if origin.kind == "index" and picks_one(origin, loop):
             return True
-        if made.index >= loop.index:
-            pending += [each for each in (made.receiver, *made.args.all()) if each.each(Array)]
+        if origin.index >= loop.index:
+            pending += [each for each in (origin.receiver, *origin.args.all()) if each.each(Array)]
     return False
 
 
@@ -59,16 +59,16 @@ def picks_one(access: Event, loop: Loop) -> bool:
         return syntax.contains(getattr(loop.node, "iter", access.node), access.node)
     indices = indices_of(access.node) if isinstance(access.node, tree.Subscript) else []
     has_range = any(isinstance(each, tree.Slice) and (each.lower or each.upper) for each in indices)
-    given = access.args.positional[0]
-    parts = given.items if isinstance(given, Items) and given.is_tuple else [given]
-    is_several = any(_selects_several(each) and not _is_element(each, loop) for each in parts)
-    return not has_range and not is_several and loop in sources_of([given])
+    index = access.args.positional[0]
+    parts = index.items if isinstance(index, Items) and index.is_tuple else [index]
+    is_several = any(_selects_several(part) and not is_picked_item(part, loop) for part in parts)
+    return not has_range and not is_several and loop in sources_of([index])
 
 
-def _is_element(index: Value, loop: Loop) -> bool:
-    """`labels[i]` as an index: an entry of an array that holds one number for each sample."""
-    made = index.origin
-    return made is not None and made.kind == "index" and picks_one(made, loop)
+def is_picked_item(value: Value, loop: Loop) -> bool:
+    """Whether the value is like `labels[i]`: another row or element in each iteration."""
+    origin = value.origin
+    return origin is not None and origin.kind == "index" and picks_one(origin, loop)
 
 
 def _selects_several(index: Value) -> bool:
@@ -79,7 +79,7 @@ def _selects_several(index: Value) -> bool:
 
 
 def _looks_picked(sync: Event, loop: Loop) -> bool:
-    """`scores[i].asscalar()` on something that was passed in."""
+    """Whether the read is written like `scores[i].asscalar()`, for a value of unknown origin."""
     if not isinstance(sync.node, tree.Call):
         return False
     indexed = [
@@ -89,7 +89,7 @@ def _looks_picked(sync: Event, loop: Loop) -> bool:
     ]
     if sync.name in SCALAR_READS:
         return bool(indexed) and (isinstance(sync.receiver, Unknown) or sync.name == "asscalar")
-    # A row, unless it is a list of arrays, which has no shape.
+    # `x[i].asnumpy()` reads a row if the loop's header uses `x.shape`. A list has no shape.
     header = syntax.walk([getattr(loop.node, "iter", sync.node)])
     sized = [e.value for e in header if isinstance(e, tree.Attribute) and e.attr == "shape"]
     return any(syntax.is_same_code(one, other) for one in indexed for other in sized)

@@ -20,17 +20,18 @@ from . import host_values
 
 
 def reads_all_parameters(sync: Event) -> bool:
-    """`each.data().asnumpy()` in a loop over a net's parameters."""
-    made = sync.receiver.origin
-    is_data = made is not None and made.name == "data" and bool(objects(made.receiver, "parameter"))
-    sources = (each for loop in sync.frame.loops[-1:] for each in underlying(loop.iterable))
-    return sync.name == "asnumpy" and is_data and any(objects(e, "parameters") for e in sources)
+    """Whether the sync is `parameter.data().asnumpy()` in a loop over a net's parameters."""
+    origin = sync.receiver.origin
+    if sync.name != "asnumpy" or origin is None or origin.name != "data" or not sync.frame.loops:
+        return False
+    is_over_all = any(objects(e, "parameters") for e in underlying(sync.frame.loops[-1].iterable))
+    return is_over_all and bool(objects(origin.receiver, "parameter"))
 
 
 class SyncingLoop(NamedTuple):
     loop: Loop
     syncs: list[Event]
-    """One for each place, in the order in which they run."""
+    """One sync for each place in the source, in the order in which they run."""
 
 
 @once_per_program
@@ -44,11 +45,11 @@ def serialized_device_loops(program: Program) -> list[SyncingLoop]:
             is_search = any(program.hot(each) is not step for each in inner)
             if loop and not is_search and not any(map(runs_search, program.inside(loop))):
                 found.append((loop, [e for e in inner if not is_wanted_at_once(program, e, step)]))
-    return list(once_each(found))
+    return list(one_per_source_loop(found))
 
 
-def once_each(found: list[tuple[Loop, list[Event]]]) -> Iterator[SyncingLoop]:
-    """One entry for each loop in the source. A real caller outranks made-up arguments."""
+def one_per_source_loop(found: list[tuple[Loop, list[Event]]]) -> Iterator[SyncingLoop]:
+    """One entry for each loop in the source, preferring a run that has a real caller."""
     seen = set()
     for loop, syncs in sorted(found, key=lambda each: each[0].activation.is_assumed):
         if syncs and loop.node not in seen:
@@ -67,13 +68,13 @@ def syncs_by_loop(program: Program) -> dict[Loop, list[Event]]:
         for loop in program.heat.each_round(sync.frame)
         if program.heat.kind(loop) in HOT_KINDS
         and not _is_occasional_check(program, loop)
-        and not is_optional(sync, loop)
+        and not is_off_by_default(sync, loop)
         and _waits_for_work(program, sync, loop)
     )
 
 
 def _is_occasional_check(program: Program, loop: Loop) -> bool:
-    """A validation that runs only every few epochs is a small part of the program's time."""
+    """Whether the loop is like a validation that runs only every few epochs."""
     if program.heat.kind(loop) == "training" or not loop.parent:
         return False
     every_time = program.heat.each_round(loop.parent)
@@ -81,42 +82,36 @@ def _is_occasional_check(program: Program, loop: Loop) -> bool:
     return any(program.heat.kind(each) in ("epoch", "training") for each in outer)
 
 
-def is_optional(sync: Event, loop: Loop) -> bool:
+def is_off_by_default(sync: Event, loop: Loop) -> bool:
     return any(isinstance(f, Guard) and is_switched_off(f) for f in sync.frame.chain(loop))
 
 
 def _waits_for_work(program: Program, sync: Event, loop: Loop) -> bool:
-    """A read of a label, a constant or the previous step's result holds nothing up."""
+    """Whether the sync waits for this iteration's net, not for a label or an older result."""
     events = program.inside(loop)
     if sync.name in WAIT_FOR_WHOLE_STEP:
         return any(is_net_run(event) or is_update(event) for event in events)
     sources, origin = sources_of([sync.receiver]), sync.receiver.origin
     is_total = origin and origin.short_name in ("mean", "sum") and loop not in sources
     if is_total and any(is_update(event) and event.index < sync.index for event in events):
-        return True  # a loss that came through a queue or a log, out of the analysis's sight
-    made = [each for each in sources if isinstance(each, Event)]
-    return any(
-        loop.index <= each.index < loop.end and (each.kind == "run" or each.name in FROM_NETS)
-        for each in made
-    )
+        return True  # Most likely a loss whose path the analysis could not follow.
+    in_loop = [e for e in sources if isinstance(e, Event) and loop.index <= e.index < loop.end]
+    return any(event.kind == "run" or event.name in FROM_NETS for event in in_loop)
 
 
 def is_wanted_at_once(program: Program, sync: Event, loop: Loop) -> bool:
-    is_result_shown = not _trains(program, loop) and host_values.is_shown(program, sync, loop)
+    """Whether the wait has to stay, because its value is shown, timed or handed over at once."""
+    is_training = any(program.heat.kind(outer) == "training" for outer in loop.loops)
     return (
-        is_result_shown
+        (not is_training and host_values.is_shown(program, sync, loop))
         or _serves_a_timer(program, sync, loop)
         or host_values.is_handed_over(program, sync, loop)
     )
 
 
-def _trains(program: Program, loop: Loop) -> bool:
-    return any(program.heat.kind(outer) == "training" for outer in loop.loops)
-
-
 def runs_search(event: Event) -> bool:
-    made = event.receiver.origin
-    return event.kind in ("run", "call") and made is not None and made.short_name in SEARCHES
+    origin = event.receiver.origin
+    return event.kind in ("run", "call") and origin is not None and origin.short_name in SEARCHES
 
 
 def is_dropped(sync: Event) -> bool:
@@ -127,7 +122,7 @@ def is_dropped(sync: Event) -> bool:
 
 
 def _serves_a_timer(program: Program, sync: Event, loop: Loop) -> bool:
-    """A wait whose result is dropped, in a loop that exists to be timed."""
+    """Whether the wait discards its result, and is there to make a timing true."""
     if not is_dropped(sync) or sync.name == "clip_global_norm":
         return False
     if program.find("call", "timeit.timeit", "timeit.repeat", "timeit.Timer"):
@@ -147,6 +142,7 @@ def _serves_a_timer(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def _busy_device_loop(program: Program, sync: Event, step: Loop) -> Loop | None:
+    """The loop over several devices, between the step and the sync, that also queues work."""
     for loop in sync.frame.loops[len(step.loops) :]:
         is_several = program.heat.kind(loop) == "device" and loop.count != 1
         if is_several and any(is_net_run(each) or is_update(each) for each in program.inside(loop)):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
-from mxlint.analysis.arrays.reads import array_read_by, is_guessed
+from mxlint.analysis.arrays.reads import array_read_by, is_always_array, is_guessed
 from mxlint.analysis.arrays.shapes import indices_of, rank_of
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
@@ -20,15 +20,17 @@ from mxlint.knowledge.waiting import SCALAR_READS, WHOLE_READS
 from mxlint.source import tree
 
 from .._shared import host_values
-from .._shared.picking import picking_loop, picks_one
+from .._shared.picking import is_picked_item, picking_loop, picks_one
+from .host_forms import is_passed_to
 
 _FEW_ELEMENTS = 16
+_DEEPEST_SEARCH = 8
 
 
 class ElementLoop(NamedTuple):
     loop: Loop
     accesses: list[Event]
-    """Syncs and item assignments, one for each place. The first is the one to report."""
+    """The reads and writes, one for each place in the source. The first is reported."""
 
 
 def element_loops(program: Program) -> list[ElementLoop]:
@@ -43,19 +45,18 @@ def element_loops(program: Program) -> list[ElementLoop]:
         for loop in program.heat.each_round(event.frame)[:1]
         if _is_costly_write(program, event, loop)
     ]
-    # Rows come last: reading them is the lesser fault.
-    found.sort(
-        key=lambda e: (
-            e[0].activation.is_assumed,
-            e[1].kind == "sync" and not reads_element(e[1]),
-            e[1].index,
-        )
-    )
+    found.sort(key=lambda pair: _reporting_order(*pair))
     loops = []
     for pairs in grouped((loop.node, (loop, event)) for loop, event in found).values():
         by_place = grouped((event.node, event) for _, event in pairs)
         loops.append(ElementLoop(pairs[0][0], [events[0] for events in by_place.values()]))
     return loops
+
+
+def _reporting_order(loop: Loop, access: Event) -> tuple[bool, bool, int]:
+    """Real callers come first, and reads of rows last, because they cost less."""
+    reads_row = access.kind == "sync" and not reads_element(access)
+    return loop.activation.is_assumed, reads_row, access.index
 
 
 def _is_costly_read(program: Program, sync: Event, loop: Loop) -> bool:
@@ -69,11 +70,8 @@ def _is_costly_read(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def reads_element(sync: Event) -> bool:
-    """Also `int(x[i].asnumpy())`."""
-    outer = bindings.parent_of(sync.node)
-    call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
-    is_number = isinstance(call, tree.Call) and bindings.is_builtin(call.func, "int", "float")
-    return sync.name in SCALAR_READS or is_number
+    """Whether the sync reads one number, as `x.asscalar()` and `int(x.asnumpy())` do."""
+    return sync.name in SCALAR_READS or is_passed_to(sync.node, "int", "float")
 
 
 def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
@@ -87,7 +85,7 @@ def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def _is_few(program: Program, loop: Loop, access: Event) -> bool:
-    """Whether the loop, with those like it around it, takes a handful of elements."""
+    """Whether the loop, together with the plain loops around it, takes only a few elements."""
     count = 1
     for each in program.heat.each_round(loop):
         if program.heat.kind(each) != "other" or each.activation is not loop.activation:
@@ -104,8 +102,8 @@ def _is_few(program: Program, loop: Loop, access: Event) -> bool:
 def _count_of_best(
     program: Program, node: tree.Node, limit: tree.Node | None, depth: int = 0
 ) -> int | None:
-    """The result of `topk`, or the start of a ranking, holds a few classes. 1 stands for few."""
-    for origin in origins_of(program, node)[:1] if depth < 8 else ():
+    """The `k` of `x.topk(k=5)` or `x.argsort()[:5]`, 1 if it is unknown, or None for other code."""
+    for origin in origins_of(program, node)[:1] if depth < _DEEPEST_SEARCH else ():
         match origin:
             case tree.Subscript(index=index):
                 limit = index.upper if isinstance(index, tree.Slice) else limit
@@ -129,30 +127,21 @@ def _is_costly_write(program: Program, write: Event, loop: Loop) -> bool:
         return False
     if program.heat.kind(loop) != "other" or _is_few(program, loop, write):
         return False
-    made = array.origin
-    is_picked = picks_one(write, loop) or bool(
-        made and made.kind == "index" and picks_one(made, loop)
-    )
+    is_picked = picks_one(write, loop) or is_picked_item(array, loop)
     if not is_picked or not isinstance(write.node, tree.Subscript):
         return False
-    if not all(isinstance(each, Array) for each in program.values_of(write.node.value)):
+    if not is_always_array(program, write.node.value):
         return False
     fixed_axes = sum(not isinstance(each, tree.Slice) for each in indices_of(write.node))
-    is_number = isinstance(value, Const) or getattr(value, "library", "") in SCALAR_LIBRARIES
-    is_host_row = getattr(value, "library", "") == "numpy" or (
-        value.origin is not None and value.origin.name in FROM_HOST
-    )
+    library = getattr(value, "library", "")
+    is_number = isinstance(value, Const) or library in SCALAR_LIBRARIES
+    is_host_row = library == "numpy" or bool(value.origin and value.origin.name in FROM_HOST)
     is_element = is_number or rank_of(program, write.node.value) == fixed_axes
     return is_element or (is_host_row and not _does_heavier_work(program, loop))
 
 
 def _does_heavier_work(program: Program, loop: Loop) -> bool:
-    """Beside decoding a picture or running a net, the write of one row costs nothing."""
-    return any(
-        is_net_run(each)
-        or (
-            each.kind == "call"
-            and not each.name.startswith((*SCALAR_LIBRARIES, "numpy", *FROM_HOST))
-        )
-        for each in program.inside(loop)
-    )
+    """Whether the loop runs a net or calls a library, beside which one row costs nothing."""
+    cheap = (*SCALAR_LIBRARIES, "numpy", *FROM_HOST)
+    events = program.inside(loop)
+    return any(is_net_run(e) or (e.kind == "call" and not e.name.startswith(cheap)) for e in events)

@@ -12,6 +12,7 @@ from mxlint.analysis.flow.assignments import assignments_to
 from mxlint.analysis.flow.bindings import Variable, variable_of
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.hazards import first_obstacle
+from mxlint.analysis.loops.iterations import runs_of
 from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Unknown
@@ -21,42 +22,41 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.findings import Fix, Note
 from mxlint.source import tree
 
-from .._shared.delays import runs_of
 from .detect import ElementLoop
 from .hazards import Region, only_describes
 from .host_elements import HostElements
-from .host_forms import HostForm
+from .host_forms import HostForm, indexed_by
 
 
 def loop_on_host(program: Program, found: ElementLoop) -> Fix | Note:
-    """The copy is made before as many of the nested loops as possible."""
+    """Copy the array before the outermost of the nested loops for which a fix is possible."""
     nest = [found.loop]
     for outer in reversed(found.loop.loops[:-1]):
         if outer.activation is not found.loop.activation or program.heat.kind(outer) != "other":
             break
         nest.append(outer)
     for loop in reversed(nest):
-        fix = _plan(program, found, loop)
+        fix = _plan_copy(program, found, loop)
         if isinstance(fix, Fix):
             break
     return fix
 
 
 @planner("loop over a NumPy copy of the array")
-def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
+def _plan_copy(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
     region = loop.node
     if isinstance(region, tree.Generator):
         region = bindings.parent_of(region) or region
     scope = Region(program, region, loop)
     candidates = [HostForm(program, each) for each in _array_mentions(program, scope)]
-    forms = _consistent(candidates, scope)
+    forms = _movable_together(candidates, scope)
     access = found.accesses[0].node
     if not any(access in (*each.ends, *each.writes) for each in forms):
         stuck = [e for e in candidates if e.obstacle and syntax.contains(found.loop.node, e.start)]
         if stuck:
             plan.refuse(stuck[0].obstacle, "this needs an MXNet array")
         plan.refuse(access, "the loop also changes this array, or combines it with others")
-    forms = _needed(forms)
+    forms = _needed_forms(forms)
     hosts = {node for each in forms for node in each.nodes}
     copies: dict[tree.Node, str] = {}
     for group in _by_array(forms):
@@ -78,21 +78,21 @@ def _plan(plan: Plan, program: Program, found: ElementLoop, loop: Loop) -> None:
 
 
 def _by_array(forms: list[HostForm]) -> list[list[HostForm]]:
-    return list(grouped((_key_of(each.start) or each.start, each) for each in forms).values())
+    return list(grouped((_array_key(each.start) or each.start, each) for each in forms).values())
 
 
-def _key_of(node: tree.Node) -> tuple[Variable, int | None] | None:
-    """A variable, or one fixed item of it such as `outputs[0]`, which may be a tuple's."""
+def _array_key(node: tree.Node) -> tuple[Variable, int | None] | None:
+    """Identifies an array: its variable, and the position if it is an item like `outputs[0]`."""
+    position = None
     match node:
-        case tree.Subscript(index=tree.Constant(value=int(position))):
-            variable = variable_of(node.value)
-            return variable and (variable, position)
+        case tree.Subscript(index=tree.Constant(value=int(number))):
+            node, position = node.value, number
     variable = variable_of(node)
-    return variable and (variable, None)
+    return (variable, position) if variable else None
 
 
-def _needed(forms: list[HostForm]) -> list[HostForm]:
-    """Those that are read or written, and those that these compute with."""
+def _needed_forms(forms: list[HostForm]) -> list[HostForm]:
+    """The forms that are read or written, and the other forms that those compute with."""
     found = [each for each in forms if each.ends or each.writes]
     for form in found:
         wanted = {*form.companions, *form.definitions}
@@ -101,15 +101,14 @@ def _needed(forms: list[HostForm]) -> list[HostForm]:
 
 
 def _array_mentions(program: Program, scope: Region) -> Iterator[tree.Node]:
-    """The arrays from before the loop that it indexes, and those that it iterates over."""
+    """The arrays that the loop iterates over, or that it indexes and never assigns."""
     region = scope.node
-    taken = tree.Node(region.module, 0, 0)
+    last_found = None
     for node in syntax.walk([region]):
-        if syntax.contains(taken, node):
+        if last_found and syntax.contains(last_found, node):
             continue
-        outer, key = bindings.parent_of(node), _key_of(node)
-        is_indexed = isinstance(outer, tree.Subscript) and node is outer.value
-        if not (is_indexed and key) and not _is_iterated(node, region):
+        key = _array_key(node)
+        if not (key and indexed_by(node)) and not _is_iterated(node, region):
             continue
         if key is None:
             is_usable = isinstance(node, tree.Call | tree.Subscript | tree.BinOp)
@@ -122,12 +121,12 @@ def _array_mentions(program: Program, scope: Region) -> Iterator[tree.Node]:
         is_open = all(isinstance(each, Unknown) and not each.library for each in values)
         is_evident = is_array or (key and is_open and _is_read_directly(program, node))
         if is_usable and values and is_evident and not bindings.is_target(node):
-            taken = node
+            last_found = node
             yield node
 
 
 def _is_iterated(node: tree.Node, region: tree.Node) -> bool:
-    """Whether the region's own loop goes over it, also through `zip` or `enumerate`."""
+    """Whether the region's own loop goes over the node, also through `zip` or `enumerate`."""
     header = region.generators[0] if isinstance(region, tree.Comprehension) else region
     iterable = getattr(header, "iter", None)
     if isinstance(iterable, tree.Call) and bindings.is_builtin(iterable.func, "zip", "enumerate"):
@@ -143,9 +142,9 @@ def _is_read_directly(program: Program, mention: tree.Node) -> bool:
     return is_read and not is_computed
 
 
-def _consistent(forms: list[HostForm], scope: Region) -> list[HostForm]:
+def _movable_together(forms: list[HostForm], scope: Region) -> list[HostForm]:
     """The largest set of mentions that can move to the host together."""
-    written = {_holder(each) for each in forms if each.writes}
+    written = {_variable_of(each) for each in forms if each.writes}
     forms = [each for each in forms if not each.obstacle]
     while True:
         hosts = {node for each in forms for node in each.nodes}
@@ -155,21 +154,21 @@ def _consistent(forms: list[HostForm], scope: Region) -> list[HostForm]:
             if not first_obstacle(scope.hazards(group, hosts))
             for each in group
             if each.fits_with(hosts)
-            and not (_holder(each) in written and _is_used_otherwise(each, scope.node, hosts))
+            and not (_variable_of(each) in written and _is_used_otherwise(each, scope.node, hosts))
         ]
         if len(kept) == len(forms):
             return forms
         forms = kept
 
 
-def _holder(form: HostForm) -> Variable | None:
-    key = _key_of(form.start)
+def _variable_of(form: HostForm) -> Variable | None:
+    key = _array_key(form.start)
     return key[0] if key else None
 
 
 def _is_used_otherwise(form: HostForm, region: tree.Node, hosts: set[tree.Node]) -> bool:
-    """While the copy is written, the array itself is out of date."""
-    variable = _holder(form)
+    """Whether the loop also uses the original array, which is stale once the copy is written."""
+    variable = _variable_of(form)
     return variable is None or any(
         syntax.contains(region, each) and each not in hosts and not only_describes(each)
         for each in bindings.mentions_of(variable)
@@ -177,12 +176,12 @@ def _is_used_otherwise(form: HostForm, region: tree.Node, hosts: set[tree.Node])
 
 
 def _copy_before(plan: Plan, scope: Region, forms: list[HostForm]) -> str:
+    """Insert `x_np = x.asnumpy()` before the loop, use it in the forms, and return its name."""
     array, region, statement = forms[0].start, scope.node, syntax.statement_of(scope.node)
     for outer in bindings.enclosing(region) if statement is not region else ():
         is_apart = isinstance(outer, tree.Lambda | tree.Comprehension | tree.While)
-        plan.require(
-            not is_apart or not syntax.contains(statement, outer), outer, "no line fits here"
-        )
+        if is_apart and syntax.contains(statement, outer):
+            plan.refuse(outer, "no line fits here")
     position = getattr(getattr(array, "index", None), "value", "")
     name = plan.fresh_name(region, f"{label_of(array)}{position}_np")
     plan.insert_before(statement, [f"{name} = {array.text}.asnumpy()"])
@@ -209,18 +208,17 @@ def _copy_back(plan: Plan, program: Program, scope: Region, array: tree.Node, na
 def remedy_as_code(program: Program, found: ElementLoop) -> str:
     """The remedy in the program's own names, for the help."""
     access = found.accesses[0]
-    indexed = (each for each in syntax.walk([access.node]) if isinstance(each, tree.Subscript))
+    picks = [each for each in syntax.walk([access.node]) if isinstance(each, tree.Subscript)]
     iterable = getattr(found.loop.node, "iter", access.node)
-    named = [*(each.value for each in indexed), *syntax.walk([iterable])]
-    for node in filter(variable_of, named):
+    candidates = [*(pick.value for pick in picks), *syntax.walk([iterable])]
+    for node in filter(variable_of, candidates):
         if any(isinstance(each, Array | Unknown) for each in program.values_of(node)):
             copy = f"{label_of(node)}_np"
             advice = f"write `{copy} = {node.text}.asnumpy()` before the loop and use that"
-            back = f", with `{node.text}[:] = {copy}` after it"
-            advice += "" if access.kind == "sync" else back
-            indices = [e.index for e in syntax.walk([access.node]) if isinstance(e, tree.Subscript)]
-            values = (e for each in syntax.walk(indices) for e in program.values_of(each))
-            if any(isinstance(each, Array) for each in values):
+            if access.kind != "sync":
+                advice += f", with `{node.text}[:] = {copy}` after it"
+            indices = syntax.walk(pick.index for pick in picks)
+            if any(isinstance(e, Array) for index in indices for e in program.values_of(index)):
                 advice += " (take the indices from a NumPy copy too, as `int`)"
             return advice
     return "call `asnumpy()` once before the loop"

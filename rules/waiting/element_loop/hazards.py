@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.arrays.shapes import indices_of, rank_of
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, order, paths
@@ -18,24 +19,24 @@ from mxlint.analysis.flow.writes import writes_during, writes_to, written_argume
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Const, Items, Table, Unknown
+from mxlint.analysis.values import Const, Items, Table, Unknown
 from mxlint.source import tree
 
-from .host_forms import HostForm, indexed_by
+from .host_forms import HostForm, indexed_by, is_passed_to
 
 
 class Region:
-    """A loop or a comprehension in which the `hosts` are to hold NumPy values."""
+    """The loop or comprehension that is to work on NumPy copies."""
 
     def __init__(self, program: Program, node: tree.Node, loop: Loop) -> None:
         self._program, self.node, self.loop = program, node, loop
         self.code = dict.fromkeys(code_run_by(program, [node]))
-        self._is_open = any(is_opaque(program, each) for each in self.code)
+        self._runs_unseen_code = any(is_opaque(program, each) for each in self.code)
 
     def hazards(self, forms: list[HostForm], hosts: set[tree.Node]) -> Iterator[Hazard]:
-        """For all the mentions of one array."""
+        """`forms` are the mentions of one array. `hosts` are all nodes that get NumPy values."""
         array = forms[0].start
-        yield from self._changes(array, hosts)
+        yield from self._writes_to_original(array, hosts)
         yield from self._early_copy(forms)
         if any(each.writes for each in forms):
             yield from self._stale_reads(forms)
@@ -45,28 +46,27 @@ class Region:
                 if not write.is_obstacle or write.node.start > self.node.end:
                     yield hazard(later, "doubt", f"need not show later changes of {quoted(array)}")
 
-    def _changes(self, array: tree.Node, hosts: set[tree.Node]) -> Iterator[Hazard]:
-        """Code that got the array earlier can change it now only if the loop runs such code."""
+    def _writes_to_original(self, array: tree.Node, hosts: set[tree.Node]) -> Iterator[Hazard]:
+        """Where the loop may change the original array, which would leave the copy stale."""
         program = self._program
-        may_write = self._is_open or any(
+        may_write = self._runs_unseen_code or any(
             _may_write_array(program, each) for each in self.code if each not in hosts
         )
         is_buffer = any(map(is_library_buffer, program.values_of(array)))
         for found in writes_during(program, array, self.loop):
             is_own = found.node in hosts or getattr(found.node, "target", None) in hosts
-            if found.is_assumption or (is_buffer and found.node is array):
-                yield from [found] if may_write else []
-            elif not is_own:
+            is_unseen = found.is_assumption or (is_buffer and found.node is array)
+            if (is_unseen and may_write) or not (is_unseen or is_own):
                 yield found
 
     def _early_copy(self, forms: list[HostForm]) -> Iterator[Hazard]:
-        """The copy is also made when the loop would not have looked at the array."""
+        """Why the copy may fail: it is made even when the loop would not have used the array."""
         program, array = self._program, forms[0].start
         values = [*program.values_of(array), *possible_values(program, array, self.loop)]
         options = [each for value in values for each in value.options()]
         if any(isinstance(each, Const | Items | Table) for each in options):
             yield hazard(array, "breaks", "is not always an array")
-        elif not all(isinstance(each, Array) for each in program.values_of(array)):
+        elif not is_always_array(program, array):
             yield hazard(array, "doubt", "is always one MXNet array")
         statement = syntax.statement_of(self.node)
         named = array.value if isinstance(array, tree.Subscript) else array
@@ -80,14 +80,14 @@ class Region:
             yield hazard(array, "doubt", "exists even when the loop does not use it")
 
     def _stale_reads(self, forms: list[HostForm]) -> Iterator[Hazard]:
-        """While the copy is written, the array itself is out of date."""
+        """Where code may read the original array while the writes go to the copy."""
         array, own = forms[0].start, {node for each in forms for node in each.nodes}
         claim = f"no other code uses {quoted(array)} during the loop"
         for use in alias_uses(self._program, array):
             is_lost = use.kind == "unknown" or use.is_held
             if use.node in self.code and use.node not in own and not only_describes(use.node):
                 yield Hazard(use.node, "doubt" if use.is_held else "silent", claim)
-            elif is_lost and (self._is_open or use.site is array):
+            elif is_lost and (self._runs_unseen_code or use.site is array):
                 yield Hazard(array, "unseen", claim)
         if handler := handler_around(self.node, self.loop):
             made = origins_of(self._program, array)
@@ -95,7 +95,7 @@ class Region:
                 yield Hazard(handler, "doubt", f"{quoted(array)} is not needed after an exception")
 
     def _shared_rows(self, forms: list[HostForm]) -> Iterator[Hazard]:
-        """In MXNet `x[i]` is a view, even of one element, and `x[i, j]` may be a copy."""
+        """Where views differ: in MXNet, `x[i]` is always a view and `x[i, j]` may be a copy."""
         hosts = dict.fromkeys(node for each in forms for node in each.nodes)
         for node in hosts:
             outer = bindings.parent_of(node)
@@ -113,14 +113,15 @@ class Region:
         return is_indexed or bool(rank_of(self._program, definition))
 
     def _later_use(self, forms: list[HostForm]) -> tree.Node | None:
-        """Where a row, which was a view, or a lazy generator is used after the loop."""
+        """A use after the loop of a row or a lazy generator, which now refers to the copy."""
         is_consumed = isinstance(bindings.parent_of(self.node), tree.Argument)
         if getattr(self.node, "kind", "") == "generator" and not is_consumed:
             return self.node
-        nodes = (node for each in forms for node in each.nodes if node not in self.code)
-        outside = (each for each in nodes if isinstance(each, tree.Name))
-        reads = (each for each in outside if not bindings.is_target(each))
-        return next((e for e in reads if not order.is_unreachable(self._program, e)), None)
+        for node in (node for form in forms for node in form.nodes if node not in self.code):
+            is_read = isinstance(node, tree.Name) and not bindings.is_target(node)
+            if is_read and not order.is_unreachable(self._program, node):
+                return node
+        return None
 
 
 def _picks_row(node: tree.Subscript) -> bool:
@@ -128,10 +129,10 @@ def _picks_row(node: tree.Subscript) -> bool:
 
 
 def only_describes(mention: tree.Node) -> bool:
+    """Whether the mention reads no element, like `len(x)` or `x.shape`."""
     outer = bindings.parent_of(mention)
-    if isinstance(outer, tree.Argument):
-        return bindings.is_builtin(getattr(bindings.parent_of(outer), "func", outer), "len")
-    return isinstance(outer, tree.Attribute) and outer.attr in knowledge.ARRAY_PROPERTIES
+    is_property = isinstance(outer, tree.Attribute) and outer.attr in knowledge.ARRAY_PROPERTIES
+    return is_property or is_passed_to(mention, "len")
 
 
 def _may_write_array(program: Program, node: tree.Node) -> bool:

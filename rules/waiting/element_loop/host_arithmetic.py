@@ -20,8 +20,8 @@ from mxlint.analysis.values import Const, Unknown
 from mxlint.knowledge.arrays import POSITIONS, ROUNDED_OTHERWISE, SKIP_NAN_BEFORE_1_9
 from mxlint.source import tree
 
-from .._shared.totals import is_integer
-from .host_forms import HostForm, is_index
+from .._shared.integers import is_integer
+from .host_forms import HostForm, is_index, is_passed_to
 
 _LARGEST_FLOAT16 = 65504
 _IN_INT8_AND_UINT8 = range(128)
@@ -31,20 +31,20 @@ _ROUNDING = "may be rounded as NumPy does"
 class Cast(NamedTuple):
     node: tree.Node
     like: tree.Node
-    """The array or the variable whose dtype it needs."""
+    """The array or the variable whose dtype the node is converted to."""
     keeps_fraction: bool
-    """MXNet 2 converts a number to a floating-point dtype only, and otherwise to float64."""
+    """Whether to use float64 in place of an integer dtype, as MXNet 2 does."""
 
 
 class HostArithmetic:
-    """The casts that keep every value, and as `hazards` the places where none can."""
+    """Finds the `casts` that make NumPy give MXNet's values, and `hazards` where no cast can."""
 
     def __init__(self, program: Program, forms: list[HostForm]) -> None:
         self._program = program
         self._starts = {each.start for each in forms}
         self._hosts = dict.fromkeys(node for each in forms for node in each.nodes)
         values = (value for each in self._starts for value in program.values_of(each))
-        self._is_numpy = any(arrays.is_numpy_style(program, each) for each in values)
+        self.is_numpy = any(arrays.is_numpy_style(program, each) for each in values)
         self._are_floats = all(is_floating(program, each) for each in self._starts)
         self.casts: list[Cast] = []
         self.hazards: list[Hazard] = []
@@ -65,29 +65,29 @@ class HostArithmetic:
             if isinstance(node, tree.Name):
                 self.hazards.append(hazard(outer, "doubt", _ROUNDING))
             elif not (self._is_exact(outer.value) and outer.op in ("+", "-", "*")):
-                self._compute(outer, outer.op, [node, outer.value])
+                self._judge_arithmetic(outer, outer.op, [node, outer.value])
         elif node in self._starts:
             pass
         elif isinstance(node, tree.BinOp):
-            self._compute(node, node.op, [node.left, node.right])
+            self._judge_arithmetic(node, node.op, [node.left, node.right])
         elif isinstance(node, tree.Compare):
-            self._compare(node)
+            self._judge_comparison(node)
         elif isinstance(node, tree.Call) and not self._program.calls_at(node):
-            self._call(node)
+            self._judge_call(node)
 
-    def _compute(self, node: tree.Node, operator: str, sides: list[tree.Node]) -> None:
+    def _judge_arithmetic(self, node: tree.Node, operator: str, sides: list[tree.Node]) -> None:
         self._computes = True
         is_square = operator == "**" and getattr(sides[1], "value", None) == 2
         is_exact = operator in ("+", "-", "*") or (operator == "/" and self._are_floats)
         # `mx.np` combines unequal dtypes by rules of its own.
-        may_promote = self._is_numpy and len(self._starts) > 1 and not self._are_floats
+        may_promote = self.is_numpy and len(self._starts) > 1 and not self._are_floats
         if may_promote or not (is_exact or is_square):
             self.hazards.append(hazard(node, "doubt", _ROUNDING))
         for side in sides:
             if side not in self._hosts:
                 self._cast_number(side, node)
 
-    def _compare(self, node: tree.Compare) -> None:
+    def _judge_comparison(self, node: tree.Compare) -> None:
         sides = list(node.children())
         is_position = any(self._name_of(each) in POSITIONS for each in sides)
         for side in sides:
@@ -95,14 +95,14 @@ class HostArithmetic:
                 self._cast_number(side, node)
         self._keep_dtype(node)
 
-    def _call(self, call: tree.Call) -> None:
+    def _judge_call(self, call: tree.Call) -> None:
         name = self._name_of(call)
         if bindings.is_builtin(call.func, "max", "min"):
             self._numbers += (each.value for each in call.args if each.value not in self._hosts)
         elif name in ROUNDED_OTHERWISE or (name == "sqrt" and not self._are_floats):
             self.hazards.append(hazard(call, "doubt", _ROUNDING))
         elif name in ("maximum", "minimum"):
-            self._compute(call, "+", [each.value for each in call.args])
+            self._judge_arithmetic(call, "+", [each.value for each in call.args])
         elif name in SKIP_NAN_BEFORE_1_9 and self._program.version < (1, 9):
             self.hazards.append(hazard(call, "doubt", "meets no NaN, which NumPy would not skip"))
         elif name in POSITIONS and self._program.version >= (2, 0):
@@ -117,6 +117,7 @@ class HostArithmetic:
         return syntax.last_name(node) if isinstance(node, tree.Call) else ""
 
     def _cast_number(self, number: tree.Node, operation: tree.Node) -> None:
+        """Convert a Python operand to the array's dtype, as MXNet does before it computes."""
         is_whole = is_integer(self._program, number)
         values = [] if is_whole else self._program.values_of(number)
         is_unknown = any(isinstance(each, Unknown) and not each.library for each in values)
@@ -125,14 +126,15 @@ class HostArithmetic:
             # It may be an element of another MXNet array, which NumPy cannot convert.
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
             return
-        self.hazards += [hazard(number, "untried", "is a number")] if is_unknown else []
+        if is_unknown:
+            self.hazards.append(hazard(number, "untried", "is a number"))
         keeps_fraction = self._program.version >= (2, 0) and not (self._are_floats or is_whole)
         if keeps_fraction and not isinstance(operation, tree.Compare):
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
         self._cast(number, operation, keeps_fraction=keeps_fraction)
 
     def _keep_dtype(self, result: tree.Node) -> None:
-        if not self._is_numpy and not _ignores_dtype(result):
+        if not self.is_numpy and not _ignores_dtype(result):
             self._cast(result, result)
 
     def _cast(self, node: tree.Node, operation: tree.Node, *, keeps_fraction: bool = False) -> None:
@@ -144,7 +146,7 @@ class HostArithmetic:
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
 
     def _is_exact(self, node: tree.Node) -> bool:
-        """Whether it is a literal that every dtype which the array may have holds as it is."""
+        """Whether the node is a literal that no dtype of the array would round."""
         values = self._program.values_of(node)
         literals = [e.value for e in values if isinstance(e, Const) and not e.is_default]
         is_written = isinstance(node, tree.Constant) or bindings.is_target(node)
@@ -161,20 +163,19 @@ def _fits_every_dtype(number: object, are_floats: bool) -> bool:
 
 
 def _ignores_dtype(node: tree.Node) -> bool:
-    """Whether the value is only tested, compared, converted to a Python number or an index."""
+    """Whether the value is only tested, compared, made a Python number, or used as an index."""
     outer = bindings.parent_of(node)
     match outer:
         case tree.Attribute(attr="asscalar" | "asnumpy") if read := bindings.parent_of(outer):
             return not is_index(read) and _ignores_dtype(read)
-        case tree.Argument() if isinstance(call := bindings.parent_of(outer), tree.Call):
-            return bindings.is_builtin(call.func, "int", "float", "bool")
+        case tree.Argument():
+            return is_passed_to(node, "int", "float", "bool")
         case tree.BoolOp():
             return _ignores_dtype(outer)
         case tree.Compare():
             return _ignores_dtype(outer) or not isinstance(node, tree.Compare)
         case tree.UnaryOp(op="not") | tree.Generator():
             return True
-        case tree.Comprehension() if argument := bindings.parent_of(outer):
-            func = getattr(bindings.parent_of(argument), "func", argument)
-            return bindings.is_builtin(func, "any", "all")
+        case tree.Comprehension():
+            return is_passed_to(outer, "any", "all")
     return node is getattr(outer, "test", None) or is_index(node)

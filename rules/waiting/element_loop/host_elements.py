@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from mxlint.analysis.arrays import reads as arrays
 from mxlint.analysis.arrays.dtypes import is_new_float32
 from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.arrays.shapes import is_whole, rank_of
@@ -20,35 +19,35 @@ from mxlint.knowledge.devices import DEVICE_KEYWORDS
 from mxlint.source import tree
 
 from .host_arithmetic import HostArithmetic
-from .host_forms import HostForm, indexed_by
+from .host_forms import HostForm, indexed_by, is_passed_to
 
 
 class HostElements:
-    """`copies` has the name that stands for each mention of a copied array."""
+    """`copies` maps each mention of a copied array to the name of its NumPy copy."""
 
     def __init__(
         self, plan: Plan, program: Program, forms: list[HostForm], copies: Mapping[tree.Node, str]
     ) -> None:
         self._plan, self._program, self._forms, self._copies = plan, program, forms, copies
-        values = (value for each in forms for value in program.values_of(each.start))
-        self._is_nd = not any(arrays.is_numpy_style(program, each) for each in values)
+        self._arithmetic = HostArithmetic(program, forms)
+        self._is_nd = not self._arithmetic.is_numpy
         self._wrappers: dict[tree.Node, list[tuple[str, str]]] = defaultdict(list)
         """The text to put before and after a node, innermost first."""
         self._dropped: set[tree.Node] = set()
+        """The values of unknown rank that lost an index, and so may be whole rows."""
 
     def rewrite(self) -> None:
-        arithmetic = HostArithmetic(self._program, self._forms)
-        self._plan.account_for(arithmetic.hazards)
-        for call in arithmetic.skip_nan:
+        self._plan.account_for(self._arithmetic.hazards)
+        for call in self._arithmetic.skip_nan:
             self._skip_nan(call)
-        for node, like, keeps_fraction in dict.fromkeys(arithmetic.casts):
+        for node, like, keeps_fraction in dict.fromkeys(self._arithmetic.casts):
             dtype = f"{self._copies.get(like, like.text)}.dtype"
             if keeps_fraction:
                 dtype = f"{self._plan.spell(node, 'numpy.result_type')}({dtype}, 1.0)"
             self._wrappers[node].append((f"{dtype}.type(", ")"))
         for form in self._forms if self._is_nd else ():
             for node in form.nodes[1:]:
-                self._drop_idle_index(node)
+                self._drop_needless_index(node)
         changes = {change: form for form in self._forms for change in form.changes}
         for (kind, node), form in changes.items():
             if kind == "index":
@@ -63,6 +62,7 @@ class HostElements:
         self._write_wrappers()
 
     def _skip_nan(self, call: tree.Call) -> None:
+        """Make NumPy's `argmax` or `argmin` pass over NaN, as that of MXNet 2 does."""
         operation = operation_at(self._program, call)
         if operation is None or operation.operand is None:
             self._plan.refuse(call, "this needs an MXNet array")
@@ -70,22 +70,22 @@ class HostElements:
         function, sign = ("fmax", "-") if operation.name == "argmax" else ("fmin", "")
         self._wrappers[operation.operand].append((f"{numpy}.{function}(", f", {sign}{numpy}.inf)"))
 
-    def _drop_idle_index(self, node: tree.Node) -> None:
-        """An element of an `mx.nd` array can take `[0]` and `[:]` again, and a scalar cannot."""
+    def _drop_needless_index(self, node: tree.Node) -> None:
+        """Remove `[0]` or `[:]` from one element: `mx.nd` allows that, a NumPy scalar does not."""
         if not isinstance(node, tree.Subscript) or node.value in self._copies:
             return
         rank = rank_of(self._program, node.value)
         is_first = isinstance(node.index, tree.Constant) and node.index.value == 0
         is_scalar_read = getattr(bindings.parent_of(node), "attr", "") == "asscalar"
         may_be_element = rank is None and not _is_used_as_row(node.value)
-        is_idle = is_first and (rank == 0 or (may_be_element and is_scalar_read))
-        if is_idle or (is_whole(node.index) and isinstance(node.value, tree.Subscript)):
+        is_needless = is_first and (rank == 0 or (may_be_element and is_scalar_read))
+        if is_needless or (is_whole(node.index) and isinstance(node.value, tree.Subscript)):
             bracket = node.module.text.index("[", node.value.end)
             self._plan.replace_span(node, bracket, node.end, "")
             self._dropped.update([node] if rank is None else [])
 
     def _store_directly(self, call: tree.Call, array: tree.Node) -> None:
-        """`nd.array(row)` rounds to float32, as the store into a float32 array does anyway."""
+        """Turn `x[i] = nd.array(row)` into `x[i] = row`, if `x` is float32 and rounds alike."""
         data, *options = call.args
         is_plain = all(each.keyword in DEVICE_KEYWORDS for each in options)
         if not (is_plain and is_new_float32(self._program, array)):
@@ -100,23 +100,22 @@ class HostElements:
         self._plan.replace_span(call, kept.end, call.end, ")" if is_bracketed else "")
 
     def _drop_read(self, call: tree.Call, method: tree.Attribute) -> None:
-        """An element of an `mx.nd` array has the shape (1,), like a row of one number."""
+        """Remove `.asscalar()` or `.asnumpy()`, and keep the shape that the read gave."""
         rank, outer = rank_of(self._program, method.value), bindings.parent_of(call)
-        caller = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
-        is_number = bindings.is_builtin(getattr(caller, "func", call), "int", "float")
-        is_number = is_number or getattr(outer, "attr", "") == "item"
+        next_method = outer.attr if isinstance(outer, tree.Attribute) else ""
+        is_number = is_passed_to(call, "int", "float") or next_method == "item"
         is_first = isinstance(outer, tree.Subscript) and getattr(outer.index, "value", None) == 0
         end, text = call.end, ""
         if method.attr == "asscalar":
             is_whole_row = method.value in self._dropped
             text = "" if rank == 0 or (is_number and not is_whole_row) else ".flat[0]"
-        elif is_number or getattr(outer, "attr", "") == "flatten":
+        elif is_number or next_method == "flatten":
             pass
         elif outer and is_first and rank == 0:
             end = outer.end
         elif rank:
             # The read gave an array of its own, which the program may keep or change.
-            text = "" if getattr(outer, "attr", "") in NUMPY_CONVERSIONS else ".copy()"
+            text = "" if next_method in NUMPY_CONVERSIONS else ".copy()"
         else:
             array = self._plan.spell(call, "numpy.array")
             self._wrappers[call].insert(0, (f"{array}(", ", ndmin=1)" if self._is_nd else ")"))
@@ -136,7 +135,7 @@ class HostElements:
 
 
 def _is_used_as_row(node: tree.Node) -> bool:
-    """Whether it is a variable that also gets another index than 0."""
+    """Whether the node is a variable that is somewhere indexed by more than `[0]`."""
     binding = bindings.binding_of(node)
     indices = filter(None, map(indexed_by, binding.references if binding else ()))
     return any(getattr(each, "value", None) != 0 for each in indices)

@@ -20,6 +20,7 @@ from mxlint.knowledge.arrays import FROM_HOST, REDUCTIONS, SAME_IN_NUMPY
 from mxlint.knowledge.waiting import ELEMENT_READS, NDARRAY_READS
 from mxlint.source import tree
 
+_ASSIGNMENTS = tree.Assign | tree.AugAssign
 _TESTS = tree.If | tree.While | tree.Assert | tree.Generator
 
 
@@ -41,6 +42,13 @@ def indexed_by(node: tree.Node) -> tree.Node | None:
     return outer.index if isinstance(outer, tree.Subscript) and outer.value is node else None
 
 
+def is_passed_to(node: tree.Node, *builtins: str) -> bool:
+    """Whether the node is an argument of one of these built-in functions."""
+    outer = bindings.parent_of(node)
+    call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
+    return isinstance(call, tree.Call) and bindings.is_builtin(call.func, *builtins)
+
+
 def _is_view(definition: tree.Node) -> bool:
     """Whether a variable may get a part of an array, which `+=` on it would then change."""
     if isinstance(bindings.parent_of(definition), tree.AugAssign):
@@ -50,109 +58,110 @@ def _is_view(definition: tree.Node) -> bool:
 
 
 class HostForm:
-    """`obstacle` is where the value goes to code that needs an MXNet array."""
+    """The code that one mention of an array leads to, and how it must change for a NumPy copy.
+
+    Each `_follow...` method returns False if that use of the value needs an MXNet array.
+    """
 
     def __init__(self, program: Program, start: tree.Node) -> None:
         self._program, self.start = program, start
         self.nodes = [start]
-        """The expressions and targets that then hold NumPy values."""
+        """The expressions and targets that will hold NumPy values."""
         self.changes: list[Change] = []
         self.companions: list[tree.Node] = []
-        """Operands and indices that meet the value, and must not be MXNet arrays either."""
+        """The operands and indices that the value is combined with. None may be an MXNet array."""
         self.definitions: list[tree.Node] = []
-        """Other values of its variables and parameters, which must be NumPy values too."""
+        """What else its variables and parameters may get. These must be NumPy values too."""
         self.writes: list[tree.Node] = []
         self.ends: list[tree.Node] = []
         """The reads and truth tests."""
         self.obstacle: tree.Node | None = None
+        """Where the value goes to code that needs an MXNet array."""
         for node in self.nodes:
-            if not self._step(node):
+            if not self._follow_use(node):
                 self.obstacle = bindings.parent_of(node) or node
                 break
 
     def fits_with(self, hosts: set[tree.Node]) -> bool:
-        """Whether it is complete, once these expressions hold NumPy values."""
-        values_of = self._program.values_of
-        held = (
-            e for n in self.companions if n not in hosts for v in values_of(n) for e in v.contents()
-        )
-        others = (values_of(node) for node in self.definitions if node not in hosts)
-        return not any(isinstance(each, Array) for each in held) and all(
-            values and all(isinstance(each, Const) for each in values) for values in others
-        )
+        """Whether all that the value meets is in `hosts`, or is no MXNet array anyway."""
+        for node in set(self.companions) - hosts:
+            contents = (e for value in self._program.values_of(node) for e in value.contents())
+            if any(isinstance(each, Array) for each in contents):
+                return False
+        others = map(self._program.values_of, set(self.definitions) - hosts)
+        return all(values and all(isinstance(e, Const) for e in values) for values in others)
 
-    def _go(self, node: tree.Node) -> bool:
+    def _follow(self, node: tree.Node) -> bool:
         if node not in self.nodes:
             self.nodes.append(node)
         return True
 
-    def _step(self, node: tree.Node) -> bool:
+    def _follow_use(self, node: tree.Node) -> bool:
         outer = bindings.parent_of(node)
         if isinstance(node, tree.Parameter) or bindings.is_target(node):
-            return self._target(node, outer)
+            return self._follow_target(node, outer)
         match outer:
             case tree.Subscript() if node is outer.value:
                 self.companions += indices_of(outer)
-                return self._is_basic(outer) and self._go(outer)
+                return self._has_no_list_index(outer) and self._follow(outer)
             case tree.Subscript() | tree.Collection(kind="tuple") if is_index(node):
-                return self._index(node)
+                return self._follow_index(node)
             case tree.Comprehension() if node is outer.element:
                 self.ends.append(node)
-                argument = bindings.parent_of(outer)
-                func = getattr(argument and bindings.parent_of(argument), "func", node)
-                return bindings.is_builtin(func, "any", "all")
+                return is_passed_to(outer, "any", "all")
             case (
                 tree.BinOp(op="+" | "-" | "*" | "/" | "**")
                 | tree.Compare(ops=["<" | "<=" | ">" | ">=" | "==" | "!="])
                 | tree.UnaryOp(op="-")
             ):
                 self.companions += outer.children()
-                return self._go(outer)
+                return self._follow(outer)
             case tree.For() | tree.Generator() if node is outer.iter:
-                return self._go(outer.target)
+                return self._follow(outer.target)
             case tree.Assign(targets=[target]) | tree.AugAssign(target=target):
-                if isinstance(target, tree.Subscript):
-                    self.definitions.append(target)
-                return self._go(target) if not isinstance(target, tree.Subscript) else True
+                if not isinstance(target, tree.Subscript):
+                    return self._follow(target)
+                self.definitions.append(target)
+                return True
             case tree.Attribute():
-                return self._attribute(outer)
+                return self._follow_attribute(outer)
             case tree.Argument() if not outer.star and not outer.keyword:
-                return self._argument(outer)
+                return self._follow_argument(outer)
             case tree.Return():
-                return self._returned(outer)
+                return self._follow_return(outer)
             case tree.BoolOp():
                 self.ends.append(node)
-                return self._go(outer)
+                return self._follow(outer)
         self.ends.append(node)
         is_negated = isinstance(outer, tree.UnaryOp) and outer.op == "not"
         return is_negated or isinstance(outer, _TESTS) or node is getattr(outer, "test", None)
 
-    def _is_basic(self, pick: tree.Subscript) -> bool:
-        """MXNet reads a list as positions, even if it holds floats or booleans."""
+    def _has_no_list_index(self, pick: tree.Subscript) -> bool:
+        """MXNet reads a list of floats or booleans as positions, and NumPy does not."""
         values = [each for index in indices_of(pick) for each in self._program.values_of(index)]
         return not any(isinstance(each, Items) and not each.is_tuple for each in values)
 
-    def _index(self, node: tree.Node) -> bool:
-        """An element that picks one element, of an array that moves to the host too."""
+    def _follow_index(self, node: tree.Node) -> bool:
+        """Accept an element as an index, if it picks one element of another copied array."""
         pick = next(e for e in bindings.enclosing(node) if isinstance(e, tree.Subscript))
         self.changes.append(Change("index", node))
         self.ends.append(node)
         self.definitions.append(pick)
         has_slice = any(isinstance(each, tree.Slice) for each in syntax.walk([pick.index]))
         outer = bindings.parent_of(pick)
-        # As an index, an array keeps its axis, which any other use of the result may show.
+        # Indexing by an array keeps an axis that an `int` drops. Only a scalar read hides that.
         is_passed_on = isinstance(outer, tree.Subscript | tree.Assign) and outer.value is pick
         is_final = not is_passed_on and getattr(outer, "attr", "item") in ELEMENT_READS
         return is_final and not has_slice and not rank_of(self._program, node)
 
-    def _target(self, node: tree.Node, outer: tree.Node | None) -> bool:
+    def _follow_target(self, node: tree.Node, outer: tree.Node | None) -> bool:
         if isinstance(node, tree.Collection):
-            return all(map(self._go, node.items))
+            return all(map(self._follow, node.items))
         if isinstance(outer, tree.AugAssign):
             self.companions.append(outer.value)
         if isinstance(node, tree.Subscript):
             self.writes.append(node)
-            return isinstance(outer, tree.Assign | tree.AugAssign) and self._stored(outer.value)
+            return isinstance(outer, _ASSIGNMENTS) and self._accept_stored(outer.value)
         binding = bindings.binding_of(node)
         if binding is None or bindings.reflection_on(binding):
             return False
@@ -161,10 +170,10 @@ class HostForm:
             return False
         for reference in (*own, *paths.references_reached(node)):
             self.definitions += paths.definitions_reaching(reference)
-            self._go(reference)
+            self._follow(reference)
         return True
 
-    def _stored(self, value: tree.Node) -> bool:
+    def _accept_stored(self, value: tree.Node) -> bool:
         events = self._program.events_at(value)
         if isinstance(value, tree.Call) and events and all(e.called in FROM_HOST for e in events):
             if not value.args or value.args[0].keyword or value.args[0].star:
@@ -175,7 +184,7 @@ class HostForm:
         self.companions.append(value)
         return True
 
-    def _attribute(self, attribute: tree.Attribute) -> bool:
+    def _follow_attribute(self, attribute: tree.Attribute) -> bool:
         call = bindings.parent_of(attribute)
         if not isinstance(call, tree.Call):
             is_element = rank_of(self._program, attribute.value) == 0
@@ -185,9 +194,9 @@ class HostForm:
             self.changes += [Change("read", call)] if attribute.attr in NDARRAY_READS else []
             return True
         is_plain = all(each.keyword == "axis" for each in call.args)
-        return attribute.attr in REDUCTIONS and is_plain and self._go(call)
+        return attribute.attr in REDUCTIONS and is_plain and self._follow(call)
 
-    def _argument(self, argument: tree.Argument) -> bool:
+    def _follow_argument(self, argument: tree.Argument) -> bool:
         call = bindings.parent_of(argument)
         if not isinstance(call, tree.Call):
             return False
@@ -197,13 +206,12 @@ class HostForm:
             return True
         if bindings.is_builtin(func, "zip", "enumerate"):
             is_zip, loop = bindings.is_builtin(func, "zip"), bindings.parent_of(call)
-            targets = getattr(getattr(loop, "target", None), "items", [])
-            is_unpacked = isinstance(loop, tree.For | tree.Generator) and len(targets) == (
-                len(call.args) if is_zip else 2
-            )
-            return is_unpacked and self._go(targets[position if is_zip else 1])
+            target = loop.target if isinstance(loop, tree.For | tree.Generator) else None
+            targets = target.items if isinstance(target, tree.Collection) else []
+            is_unpacked = len(targets) == (len(call.args) if is_zip else 2)
+            return is_unpacked and self._follow(targets[position if is_zip else 1])
         if self._program.calls_at(call):
-            return self._passed(argument, call)
+            return self._follow_into_helper(argument, call)
         names = {each.name for each in self._program.events_at(call) if each.kind == "call"}
         is_operator = bool(names) and all(
             each.startswith(("mxnet.nd.", "mxnet.np.")) and each.split(".", 2)[2] in SAME_IN_NUMPY
@@ -214,32 +222,28 @@ class HostForm:
         self.changes += [Change("operator", call)] if is_operator else []
         self.ends += [] if is_operator or bindings.is_builtin(func, "abs") else [call]
         self.companions += (each.value for each in call.args)
-        return all(each.keyword in (None, "axis") for each in call.args) and self._go(call)
+        return all(each.keyword in (None, "axis") for each in call.args) and self._follow(call)
 
-    def _passed(self, argument: tree.Argument, call: tree.Call) -> bool:
-        """Into a helper of the same file, if all its callers then pass NumPy values."""
+    def _follow_into_helper(self, argument: tree.Argument, call: tree.Call) -> bool:
+        """Follow an argument into a helper of this file. All its callers must pass NumPy values."""
         followed, *others = self._program.calls_at(call)
         function = followed.function.node
         parameters = parameters_for(argument, call, followed)
         is_sole = len(parameters) == 1 and all(e.function.node is function for e in others)
         if not is_sole or function.module is not call.module or self._program.events_at(call):
             return False
-        for each in self._program.calls_of(function):
-            given = [
-                one.value
-                for one in getattr(each.node, "args", ())
-                if isinstance(each.node, tree.Call)
-                and parameters_for(one, each.node, each) == parameters
-            ]
-            self.definitions += given or [each.node]
-        return not unseen_caller(self._program, function) and self._go(parameters[0])
+        for caller in self._program.calls_of(function):
+            site, same = caller.node, []
+            if isinstance(site, tree.Call):
+                same = [e.value for e in site.args if parameters_for(e, site, caller) == parameters]
+            self.definitions += same or [site]
+        return not unseen_caller(self._program, function) and self._follow(parameters[0])
 
-    def _returned(self, statement: tree.Return) -> bool:
+    def _follow_return(self, statement: tree.Return) -> bool:
         function = bindings.function_of(statement)
         if not isinstance(function, tree.FunctionDef) or syntax.contains(function, self.start):
             return False
-        results = (
-            each for each in syntax.statements(function.body) if isinstance(each, tree.Return)
-        )
-        self.definitions += (each.value for each in results if each.value)
-        return all(self._go(each.node) for each in self._program.calls_of(function))
+        for each in syntax.statements(function.body):
+            if isinstance(each, tree.Return) and each.value:
+                self.definitions.append(each.value)
+        return all(self._follow(each.node) for each in self._program.calls_of(function))

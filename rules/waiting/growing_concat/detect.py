@@ -33,10 +33,10 @@ class Growth(NamedTuple):
 
     @property
     def operands(self) -> list[tree.Node]:
-        given = [each.value for each in self.call.args if not each.keyword]
-        if given and isinstance(given[0], tree.Collection):
-            return given[0].items
-        return [] if any(each.star for each in self.call.args) else given
+        positional = [each.value for each in self.call.args if not each.keyword]
+        if positional and isinstance(positional[0], tree.Collection):
+            return positional[0].items
+        return [] if any(each.star for each in self.call.args) else positional
 
 
 def growing_arrays(program: Program) -> Iterator[Growth]:
@@ -67,14 +67,11 @@ def _only_grows(growth: Growth) -> bool:
     if variable is None or variable not in map(variable_of, growth.operands):
         return False
     for mention in bindings.mentions_of(variable):
-        is_own = mention is growth.target or mention in growth.operands
-        if (
-            is_own
-            or not syntax.contains(loop, mention)
-            or is_none_test(bindings.parent_of(mention))
-        ):
+        is_in_join = mention is growth.target or mention in growth.operands
+        is_harmless = is_in_join or is_none_test(bindings.parent_of(mention))
+        if is_harmless or not syntax.contains(loop, mention):
             continue
-        # It is read as it grows, or each iteration starts a new array.
+        # The loop reads the array as it grows, or starts a new one in each iteration.
         if not bindings.is_target(mention) or syntax.statement_of(mention) in (loop, *loop.body):
             return False
     return True

@@ -8,6 +8,7 @@ from mxlint.analysis.events import Within
 from mxlint.analysis.flow import aliases, bindings, paths
 from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.flow.writes import writes_during, writes_to
+from mxlint.analysis.loops.iterations import runs_of
 from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -17,7 +18,8 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge.python import RANGES
 from mxlint.source import tree
 
-from .._shared.delays import delay_hazards, hazards_of_keeping, runs_of
+from .._shared.delays import delay_hazards, hazards_of_keeping
+from .._shared.periodic_wait import has_continue
 from .detect import Growth, is_none_test
 
 
@@ -55,41 +57,36 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
 
     parts = plan.fresh_name(loop, f"{label_of(growth.target)}_parts")
     plan.account_for(each for piece in pieces for each in hazards_of_keeping(program, piece))
-    kept = [_kept(program, each) for each in pieces]
+    kept = [_code_to_keep(program, each) for each in pieces]
     plan.insert_before(loop, [f"{parts} = [{'' if first else name}]"])
     add = f"append({kept[0]})" if len(kept) == 1 else f"extend([{', '.join(kept)}])"
     plan.replace(statement, f"{parts}.{add}")
     arguments = [f"*{parts}" if is_spread else parts, *(each.text for each in options)]
     join = f"{name} = {call.func.text}({', '.join(arguments)})"
     step = edits.indent_step(loop.module)
-    if first and _reshapes(growth):
+    if first and growth.event.short_name.endswith("stack"):
+        # Stacking a single piece would add an axis, which the original code did not.
         lines = [f"if {parts}:", f"{step}{join} if len({parts}) > 1 else {parts}[0]"]
-    elif first or not _runs_surely(growth):
+    elif first or not _joins_at_least_once(growth):
         lines = [f"if {parts}:" if first else f"if len({parts}) > 1:", step + join]
     else:
         lines = [join]
     plan.insert_after(loop, lines)
 
 
-def _reshapes(growth: Growth) -> bool:
-    """Whether the join of a single piece adds an axis to it."""
-    return growth.event.short_name.endswith("stack")
-
-
-def _kept(program: Program, piece: tree.Node) -> str:
-    """A piece that may be overwritten before the join is copied."""
-    # An iterator may fill its batch again.
+def _code_to_keep(program: Program, piece: tree.Node) -> str:
+    """The piece's code, with `.copy()` if it may be overwritten before the join."""
+    # A value with no origin may be an iterator's batch, which the iterator fills again.
     is_computed = all(each.origin for each in aliases.bases_of(program.values_of(piece)))
     is_stable = is_temporary(program, piece) or (is_computed and not writes_to(program, piece))
     return piece.text if is_stable else f"{edits.as_operand(piece)}.copy()"
 
 
 def _check_start(plan: Plan, program: Program, growth: Growth) -> None:
-    """The first array now stays in the list, where the loop must not change it."""
+    """Check that the loop leaves the initial array alone, since the list now keeps it."""
     start = growth.operands[0]
-    own = growth.target
     for definition in paths.definitions_reaching(start) if isinstance(start, tree.Name) else ():
-        if definition is own:
+        if definition is growth.target:
             continue
         value = bindings.assigned_value(definition)
         if value is None:
@@ -99,7 +96,10 @@ def _check_start(plan: Plan, program: Program, growth: Growth) -> None:
 
 
 def _first_piece_branch(growth: Growth) -> tuple[tree.Node, tree.Node, bool] | None:
-    """The statement that takes the first piece as it is, its test, and the test's value then."""
+    """Match `if i == 0: out = piece` with `else: out = concat(out, piece)`, or its one-line form.
+
+    Returns the whole statement, its test, and the test's value for the first piece.
+    """
     assignment = growth.assignment
     whole: tree.Node
     match assignment.value, bindings.parent_of(assignment):
@@ -127,33 +127,32 @@ def _starts_empty(growth: Growth, statement: tree.Node, test: tree.Node, is_true
     if not isinstance(test, tree.Compare):
         return False
     if is_none_test(test) and variable_of(test.left) == variable_of(growth.target):
-        block = syntax.placements(loop)[0][1]
-        earlier = [e for e in paths.definitions_reaching(test.left) if not syntax.contains(loop, e)]
-        starts = [
-            each
-            for each in earlier
-            if syntax.statement_of(each) in block[: block.index(loop)]
-            and getattr(bindings.assigned_value(each), "value", ...) is None
-        ]
-        is_same_cell = (
-            not loop.module.is_notebook
-            or bindings.function_of(loop)
-            or all(paths.cell_of(each) == paths.cell_of(loop) for each in starts)
-        )
-        is_none = bool(starts) and starts == earlier and bool(is_same_cell)
-        return is_none and is_true == (test.ops == ["is"])
+        return _is_none_before(loop, test.left) and is_true == (test.ops == ["is"])
     match loop, test:
         case tree.For(iter=tree.Call(func=func, args=[_])), tree.Compare(
             ops=[op], comparators=[tree.Constant(value=0)]
         ) if bindings.is_builtin(func, "enumerate", *RANGES):
             is_counter = paths.definitions_reaching(test.left) == syntax.targets(loop)[:1]
-            skips = any(getattr(each, "kind", "") == "continue" for each in paths.jumps_of(loop))
             is_first = op == "==" if is_true else op in (">", "!=")
-            return is_counter and is_first and statement in loop.body and not skips
+            return is_counter and is_first and statement in loop.body and not has_continue(loop)
     return False
 
 
-def _runs_surely(growth: Growth) -> bool:
+def _is_none_before(loop: tree.For | tree.While, array: tree.Node) -> bool:
+    """Whether the array is set to None earlier in the loop's own block, and notebook cell."""
+    block = syntax.placements(loop)[0][1]
+    is_in_cell = loop.module.is_notebook and not bindings.function_of(loop)
+    starts = [each for each in paths.definitions_reaching(array) if not syntax.contains(loop, each)]
+    for start in starts:
+        value = bindings.assigned_value(start)
+        is_none = isinstance(value, tree.Constant) and value.value is None
+        is_near = not is_in_cell or paths.cell_of(start) == paths.cell_of(loop)
+        if not (is_none and is_near and syntax.statement_of(start) in block[: block.index(loop)]):
+            return False
+    return bool(starts)
+
+
+def _joins_at_least_once(growth: Growth) -> bool:
     match growth.loop:
         case tree.For(
             iter=tree.Call(func=func, args=[tree.Argument(value=tree.Constant(value=int(count)))])

@@ -13,29 +13,17 @@ from mxlint.knowledge.training import CHECK_GRADIENTS
 from mxlint.knowledge.waiting import BARE_WAITS, READS_WEIGHTS, SUMMARIES, WHOLE_READS
 
 from .._shared import host_values
-from .._shared.host_values import in_every_iteration
 from .._shared.picking import picking_loop
 from .._shared.syncs import (
     SyncingLoop,
-    is_optional,
+    is_off_by_default,
     is_wanted_at_once,
-    once_each,
+    one_per_source_loop,
     reads_all_parameters,
     runs_search,
     serialized_device_loops,
     syncs_by_loop,
 )
-
-
-def is_processed(program: Program, sync: Event, loop: Loop) -> bool:
-    """Whether each iteration works on a whole array in NumPy, beyond adding up or collecting it."""
-    return sync.name in WHOLE_READS and any(
-        (use.kind not in ("augment", "return", "format") and use.short_name not in SUMMARIES)
-        or any(
-            e not in sync.frame.loops and e in sources_of(use.args.all()) for e in use.frame.loops
-        )
-        for use in in_every_iteration(program, sync, loop)
-    )
 
 
 def needlessly_syncing_loops(program: Program) -> Iterator[SyncingLoop]:
@@ -50,17 +38,13 @@ def needlessly_syncing_loops(program: Program) -> Iterator[SyncingLoop]:
         if len(needless) < len(syncs) or is_bounded or _waits_in_other_ways(program, loop):
             needless = [each for each in needless if _splits_step(program, each, loop)]
         found.append((loop, needless))
-    return once_each(found)
-
-
-def waits_in_every_iteration(program: Program, loop: Loop) -> list[Event]:
-    return syncs_by_loop(program).get(loop, [])
+    return one_per_source_loop(found)
 
 
 def _only_bounds_the_queue(program: Program, syncs: list[Event], loop: Loop) -> bool:
-    """A `waitall` after each step on the same arrays: Python has no batch to prepare meanwhile."""
-    made = loop.iterable.origin
-    if not made or made.name != "builtins.range":
+    """Whether the waits are just a `waitall` after each step, with no batch to load meanwhile."""
+    origin = loop.iterable.origin
+    if not origin or origin.name != "builtins.range":
         return False
     own = (each for each in program.inside(loop) if not each.frame.forward)
     has_input = any(
@@ -81,35 +65,46 @@ def _is_needless(program: Program, sync: Event, loop: Loop) -> bool:
         or reads_all_parameters(sync)
         or is_wanted_at_once(program, sync, loop)
         or host_values.is_shown(program, sync, loop)
-        or is_processed(program, sync, loop)
+        or _is_processed(program, sync, loop)
         or host_values.steers(program, sync, loop)
     )
 
 
-def _waits_in_other_ways(program: Program, loop: Loop) -> bool:
-    """Whether each iteration is timed, or runs code outside the project that is known to wait."""
-    for event in program.inside(loop):
-        is_unseen = event.kind == "method" and isinstance(event.receiver, Unknown)
-        is_metric = is_unseen and event.name in ("update", "update_metric") and _takes_output(event)
-        is_save = event.kind == "method" and event.name in READS_WEIGHTS
-        is_checked = event.kind == "call" and event.short_name in CHECK_GRADIENTS
-        is_checked &= constant(event.args.get(None, "check_isfinite")) is not False
-        is_wait = (
-            is_metric or is_save or is_checked or runs_search(event) or event.kind == "elapsed"
-        )
-        is_usual = is_wait and not is_optional(event, loop)
-        if is_usual and loop in program.heat.each_round(event.frame):
+def _is_processed(program: Program, sync: Event, loop: Loop) -> bool:
+    """Whether each iteration works on a whole array in NumPy, beyond adding up or collecting it."""
+    if sync.name not in WHOLE_READS:
+        return False
+    for use in host_values.uses_in_every_iteration(program, sync, loop):
+        is_summary = use.kind in ("augment", "return", "format") or use.short_name in SUMMARIES
+        inner_loops = set(use.frame.loops) - set(sync.frame.loops)
+        if not is_summary or not inner_loops.isdisjoint(sources_of(use.args.all())):
             return True
     return False
 
 
-def _takes_output(event: Event) -> bool:
-    kinds = {each.kind for each in sources_of(event.args.all()) if isinstance(each, Event)}
-    return event.name == "update_metric" or ("run" in kinds and "sync" not in kinds)
+def _waits_in_other_ways(program: Program, loop: Loop) -> bool:
+    """Whether each iteration is timed, or runs code outside the project that is known to wait."""
+    waits = filter(_implies_wait, program.inside(loop))
+    usual = (wait for wait in waits if not is_off_by_default(wait, loop))
+    return any(loop in program.heat.each_round(wait.frame) for wait in usual)
+
+
+def _implies_wait(event: Event) -> bool:
+    if event.kind == "elapsed" or runs_search(event):
+        return True
+    if event.kind == "call" and event.short_name in CHECK_GRADIENTS:
+        return constant(event.args.get(None, "check_isfinite")) is not False
+    if event.kind != "method":
+        return False
+    if isinstance(event.receiver, Unknown) and event.name in ("update", "update_metric"):
+        # An unknown object that is updated with a net's unread output is most likely a metric.
+        kinds = {each.kind for each in sources_of(event.args.all()) if isinstance(each, Event)}
+        return event.name == "update_metric" or ("run" in kinds and "sync" not in kinds)
+    return event.name in READS_WEIGHTS
 
 
 def _splits_step(program: Program, sync: Event, loop: Loop) -> bool:
-    """A bare wait between the forward and the backward pass costs even if another follows."""
+    """Whether this is a bare wait between the forward and the backward pass, which always costs."""
     events = program.inside(loop)
     return (
         sync.name in BARE_WAITS
@@ -119,7 +114,7 @@ def _splits_step(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def _is_sweep(program: Program, loop: Loop) -> bool:
-    """Whether each iteration runs a net of its own, as over checkpoints: one wait is nothing."""
+    """Whether each iteration builds its own net, as over checkpoints. A wait costs little then."""
     nets = [each.receiver for each in program.inside(loop) if is_net_run(each)]
-    made = (net.origin if isinstance(net, Object | Unknown) else None for net in nets)
-    return bool(nets) and all(each and each.frame.is_inside(loop) for each in made)
+    origin = (net.origin if isinstance(net, Object | Unknown) else None for net in nets)
+    return bool(nets) and all(each and each.frame.is_inside(loop) for each in origin)

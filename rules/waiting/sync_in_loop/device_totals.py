@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.arrays import reads as arrays
 from mxlint.analysis.arrays.devices import runs_on_cpu
 from mxlint.analysis.arrays.dtypes import is_floating
-from mxlint.analysis.arrays.reads import array_read_by
+from mxlint.analysis.arrays.reads import array_read_by, is_always_array, is_numpy_style
 from mxlint.analysis.arrays.shapes import rank_of
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Event, Within
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.program import Program
@@ -27,16 +25,8 @@ from mxlint.knowledge.training import NEVER_RECORD
 from mxlint.knowledge.waiting import ELEMENT_READS
 from mxlint.source import tree
 
-from .._shared.totals import is_integer
+from .._shared.integers import is_integer
 from .totals import Totals, Update, has_one_axis
-
-
-def unread(read: tree.Node) -> str:
-    """`x.asscalar()` or `float(x)` without the read, ready for a method call."""
-    array = array_read_by(read)
-    assert array is not None
-    return edits.as_operand(array)
-
 
 _ROUNDING = "a total may differ in its last digits"
 _AS_NUMBER = '''\
@@ -45,16 +35,19 @@ def {name}(total):
     return {read} if hasattr(total, "asnumpy") else total'''
 
 
-class _Term(NamedTuple):
-    """An expression that now gives an array."""
+class _ArrayCode(NamedTuple):
+    """New code for an expression, which now gives an array in place of a number."""
 
     text: str
     was_float64: bool
-    """Otherwise Python computed with it in the precision of the array that was read."""
+    """Whether the old value was a float64. If not, it had the dtype of the array that was read."""
 
 
 class DeviceTotals:
-    """`reads` are by node: a read, or the call of a helper that now returns its array."""
+    """Rewrites a loop's totals when constructed.
+
+    `reads` maps each read, or call of a helper that now returns an array, to its sync.
+    """
 
     def __init__(
         self,
@@ -70,28 +63,26 @@ class DeviceTotals:
         plan.require(len(styles) == 1, loop, "the loop mixes `mx.nd` and `mx.np` arrays")
         self._is_numpy = styles.pop()
         self._is_recorded = any(may_record(program, each) for each in reads.values())
-        self._forms: set[str] = set()
-        """What the reads gave: "numpy" scalars, Python's "float", or whole "array"s."""
+        self._arrays = [array_read_by(each.node) for each in reads.values()]
+        self._read_types: set[str] = set()
+        """What the old reads gave: "numpy" (a NumPy scalar), "float" or "array"."""
         self.readers = self._totals.readers
-        self._rewrite()
-
-    def _is_numpy_style(self, sync: Event) -> bool:
-        if sync.name == "asnumpy":
-            return arrays.is_numpy_style(self._program, sync.receiver)
-        return sync.name != "asscalar"
-
-    def _rewrite(self) -> None:
-        values = {each: self._value_of(each) for each in self._totals.updates.values()}
+        values = {each: self._new_value(each) for each in self._totals.updates.values()}
         for statement, value in values.items():
             self._write_update(statement, value)
-        if self._forms >= {"numpy", "float"}:
-            self._plan.assume(self._loop, "a total may be NumPy's float64 in place of a `float`")
+        if self._read_types >= {"numpy", "float"}:
+            plan.assume(loop, "a total may be NumPy's float64 in place of a `float`")
         for reader in self.readers:
             self._write_reader(reader)
 
-    def _value_of(self, statement: Update) -> str:
+    def _is_numpy_style(self, sync: Event) -> bool:
+        if sync.name == "asnumpy":
+            return is_numpy_style(self._program, sync.receiver)
+        return sync.name != "asscalar"
+
+    def _new_value(self, statement: Update) -> str:
         if isinstance(statement, tree.Assign):
-            term = self._term(statement.value)
+            term = self._as_array(statement.value)
             if term is None:
                 self._plan.refuse(statement, "this gives the total a number in every iteration")
             return term.text
@@ -127,48 +118,43 @@ class DeviceTotals:
 
     def _can_update_in_place(self) -> bool:
         """`+=` fails while autograd records, changes aliases, and cannot broadcast the total."""
-        shares = any(isinstance(each.value, tree.Name | tree.IfExp) for each in self._assignments())
-        read = (arrays.array_read_by(each.node) for each in self._reads.values())
-        is_scalar = all(each and rank_of(self._program, each) == 0 for each in read)
-        return is_scalar and not (self._is_recorded or shares)
+        values = [e.value for e in self._totals.updates.values() if isinstance(e, tree.Assign)]
+        has_alias = any(isinstance(value, tree.Name | tree.IfExp) for value in values)
+        is_scalar = all(array and rank_of(self._program, array) == 0 for array in self._arrays)
+        return is_scalar and not (self._is_recorded or has_alias)
 
-    def _assignments(self) -> list[tree.Assign]:
-        return [each for each in self._totals.updates.values() if isinstance(each, tree.Assign)]
-
-    def _term(self, node: tree.Node) -> _Term | None:
-        """None for an expression that stays on the host."""
+    def _as_array(self, node: tree.Node) -> _ArrayCode | None:
+        """The expression's code without its reads. None if it involves no read and no total."""
         if not any(e in self._reads or e in self._totals.operands for e in syntax.walk([node])):
             return None
-        if read := self._read(node):
+        if read := self._without_read(node):
             return read
         match node:
             case tree.Name():
-                return _Term(node.text, self._totals.is_sum(node) or self._is_numpy)
+                return _ArrayCode(node.text, self._totals.is_sum(node) or self._is_numpy)
             case tree.BinOp(op="+" | "-" | "*" | "/"):
                 left, right = self._operands(node.left, node.right)
-                return _Term(spliced(node, {node.left: left, node.right: right}), True)
-            case tree.UnaryOp(op="-", operand=operand) if inner := self._term(operand):
+                return _ArrayCode(spliced(node, {node.left: left, node.right: right}), True)
+            case tree.UnaryOp(op="-", operand=operand) if inner := self._as_array(operand):
                 return inner._replace(text=spliced(node, {operand: inner.text}))
-            case tree.IfExp() if not self._term(node.test):
-                body, orelse = self._term(node.body), self._term(node.orelse)
+            case tree.IfExp() if not self._as_array(node.test):
+                body, orelse = self._as_array(node.body), self._as_array(node.orelse)
                 if body and orelse:
                     parts = {node.body: body.text, node.orelse: orelse.text}
-                    return _Term(spliced(node, parts), False)
+                    return _ArrayCode(spliced(node, parts), False)
             case tree.Call(
                 func=func, args=[tree.Argument(value=tree.Comprehension() as terms)]
             ) if bindings.is_builtin(func, "sum") and terms.kind in ("list", "generator"):
                 if "*" in bindings.index_of(node.module).imports:
                     self._plan.assume(func, "no `import *` replaces the built-in `sum`")
-                for clause in terms.generators:
-                    self._plan.require(
-                        not self._term(clause), clause, "this needs the value at once"
-                    )
-                if inner := self._term(terms.element):
-                    return _Term(spliced(node, {terms.element: inner.text}), True)
+                for clause in filter(self._as_array, terms.generators):
+                    self._plan.refuse(clause, "this needs the value at once")
+                if inner := self._as_array(terms.element):
+                    return _ArrayCode(spliced(node, {terms.element: inner.text}), True)
         self._plan.refuse(node, f"{quoted(node)} needs the value at once")
 
     def _operands(self, left: tree.Node, right: tree.Node) -> tuple[str, str]:
-        terms = self._term(left), self._term(right)
+        terms = self._as_array(left), self._as_array(right)
         for node, term in zip((left, right), terms, strict=True):
             if term is None and not is_integer(self._program, node):
                 is_array = any(isinstance(each, Array) for each in self._program.values_of(node))
@@ -178,26 +164,9 @@ class DeviceTotals:
             self._plan.assume(left, _ROUNDING)
         return terms[0].text if terms[0] else left.text, terms[1].text if terms[1] else right.text
 
-    def _read(self, node: tree.Node) -> _Term | None:
-        """The array behind a read, also where NumPy or `float` then reduces it to a number."""
-        inner, reduction, form = node, "", "numpy"
-        match node:
-            case tree.Call(func=func, args=[only]) if (
-                bindings.is_builtin(func, "float") and only.value in self._reads
-            ):
-                inner, form = only.value, "float"
-            case tree.Call(func=tree.Attribute(value=owner, attr="item"), args=[]) if (
-                owner in self._reads
-            ):
-                inner, form = owner, "float"
-            case tree.Subscript(value=owner, index=tree.Constant(value=0)):
-                inner, reduction = owner, "[0]"
-            case tree.Call(func=tree.Attribute(value=owner, attr="sum" | "mean" as how), args=[]):
-                inner, reduction = owner, f".{how}()"
-            case tree.Call(args=[only]) if only.value in self._reads:
-                for event in self._program.events_at(node):
-                    if event.name in ("numpy.sum", "numpy.mean"):
-                        inner, reduction = only.value, f".{event.short_name}()"
+    def _without_read(self, node: tree.Node) -> _ArrayCode | None:
+        """Code for the array behind a read like `float(x.asnumpy())`. None for other code."""
+        inner, reduction, read_type = self._unwrapped(node)
         sync = self._reads.get(inner)
         if sync is None:
             return None
@@ -205,35 +174,55 @@ class DeviceTotals:
         is_number = sync.name in ELEMENT_READS or bindings.is_builtin(func, "float")
         self._plan.require(is_number or sync.name == "asnumpy", inner, "this read cannot be moved")
         self._plan.require(not (is_number and reduction), node, "this needs the value at once")
-        if sync.name == "asnumpy" and form != "float":
-            form = form if reduction else "array"
+        if sync.name == "asnumpy" and read_type != "float":
+            read_type = read_type if reduction else "array"
             self._plan.assume(node, f"{quoted(node)} is a single number, and {_ROUNDING}")
-        array = arrays.array_read_by(sync.node) or inner
-        is_certain = all(isinstance(each, Array) for each in self._program.values_of(array))
-        if sync.name != "asscalar" and not is_certain:
+        array = array_read_by(sync.node) or inner
+        if sync.name != "asscalar" and not is_always_array(self._program, array):
             self._assume_of(array, "is an MXNet array")
         if sync.name == "asscalar" and not has_one_axis(self._program, array):
             self._assume_of(array, "has one axis")
-        self._forms.add("float" if sync.name in ("item", "float") else form)
-        is_nested = any(self._term(each) for each in inner.children())
+        self._read_types.add("float" if sync.name in ("item", "float") else read_type)
+        is_nested = any(self._as_array(each) for each in inner.children())
         self._plan.require(not is_nested, inner, "this array is computed from another read")
-        text = (unread(inner) if inner is sync.node else inner.text) + reduction
+        text = (edits.as_operand(array) if inner is sync.node else inner.text) + reduction
         if not runs_on_cpu(self._program):
             move = "as_in_ctx" if self._is_numpy else "as_in_context"
             text += f".{move}({self._plan.spell(node, 'mxnet.cpu')}())"
-        return _Term(f'{text}.astype("float64")', form == "float" or sync.name != "asscalar")
+        was_float64 = read_type == "float" or sync.name != "asscalar"
+        return _ArrayCode(f'{text}.astype("float64")', was_float64)
+
+    def _unwrapped(self, node: tree.Node) -> tuple[tree.Node, str, str]:
+        """For `x.asnumpy().sum()`: the read, the code that reduces it, and the result's type."""
+        match node:
+            case tree.Call(func=tree.Attribute(value=read, attr="item"), args=[]) if (
+                read in self._reads
+            ):
+                return read, "", "float"
+            case tree.Subscript(value=read, index=tree.Constant(value=0)):
+                return read, "[0]", "numpy"
+            case tree.Call(func=tree.Attribute(value=read, attr="sum" | "mean" as name), args=[]):
+                return read, f".{name}()", "numpy"
+            case tree.Call(args=[tree.Argument(value=read)]) if read in self._reads:
+                if bindings.is_builtin(node.func, "float"):
+                    return read, "", "float"
+                for event in reversed(self._program.events_at(node)):
+                    if event.name in ("numpy.sum", "numpy.mean"):
+                        return read, f".{event.short_name}()", "numpy"
+        return node, "", "numpy"
 
     def _assume_of(self, array: tree.Node, claim: str) -> None:
         makers = origins_of(self._program, array)
         self._plan.assume_until_run(array, f"{quoted(array)} {claim}", *makers)
 
     def _write_reader(self, reader: tree.Name) -> None:
+        """Wrap a use of a total in a helper that turns the array back into a number."""
         name, outer = reader.id, bindings.parent_of(reader)
-        if "array" in self._forms:
+        if "array" in self._read_types:
             helper, read = "as_numpy", "total.asnumpy()"
         elif self._is_numpy:
             helper, read = "as_float", "total.item()"
-        elif self._forms == {"float"}:
+        elif self._read_types == {"float"}:
             helper, read = "as_python_float", "float(total.asscalar())"
         else:
             helper, read = "as_number", "total.asscalar()"
@@ -251,14 +240,13 @@ class DeviceTotals:
             self._plan.replace(reader, text)
 
     def _check_type(self, reader: tree.Name) -> None:
-        """Once the loop has run, the reader gets a float64. Say so if it got something else."""
+        """The reader will get a float64. Add an assumption if it got another type before."""
         around = list(bindings.enclosing(reader))
         for field in (each for each in around if isinstance(each, tree.Formatted)):
             self._plan.require(not shows_its_code(field), field, "this prints its own code")
         own = bindings.binding_of(reader)
         starts = [n for each, n in self._totals.starts.items() if bindings.binding_of(each) is own]
-        read = (arrays.array_read_by(each.node) for each in self._reads.values())
-        adds_floats = all(each and is_floating(self._program, each) for each in read)
+        adds_floats = all(array and is_floating(self._program, array) for array in self._arrays)
         is_float = adds_floats or all(isinstance(each, float) for each in starts)
         is_divided = getattr(around[0], "op", "") == "/" and not reader.module.is_python2
         if not self._totals.is_sum(reader) or not (is_float or is_divided):
@@ -274,11 +262,9 @@ def _needs_integer(outer: tree.Node) -> bool:
 
 def may_record(program: Program, sync: Event) -> bool:
     """Whether autograd may be recording at any of the times that this code runs."""
-    if program.find("call", "mxnet.autograd.set_recording"):
+    if program.find("call", "mxnet.autograd.set_recording") or sync.frame.forward:
         return True
-    return any(
-        not managers or any(not name.startswith(NEVER_RECORD) for name in managers)
-        for event in program.events_at(sync.node)
-        for frame in event.frame.chain()
-        if (managers := getattr(frame, "managers", None)) is not None
-    ) or bool(sync.frame.forward or sync.frame.within(knowledge.RECORD))
+    frames = (frame for event in program.events_at(sync.node) for frame in event.frame.chain())
+    managers = (frame.managers for frame in frames if isinstance(frame, Within))
+    # Any `with` block may record, unless all its context managers are known not to.
+    return not all(names and all(e.startswith(NEVER_RECORD) for e in names) for names in managers)

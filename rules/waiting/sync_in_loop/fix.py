@@ -20,8 +20,7 @@ from mxlint.source import tree
 
 from .._shared import periodic_wait
 from .._shared.delays import hazards_of_running_ahead
-from .._shared.syncs import SyncingLoop, is_dropped
-from .detect import waits_in_every_iteration
+from .._shared.syncs import SyncingLoop, is_dropped, syncs_by_loop
 from .device_totals import DeviceTotals
 from .late_reads import read_after_loop
 
@@ -29,17 +28,17 @@ _MOST_SYNCS = 40
 
 
 def defer_syncs(program: Program, found: SyncingLoop) -> Fix | Note:
-    """Totals stay on the device where they can; otherwise the reads move behind the loop."""
-    on_device = _plan(program, found, keeps_totals=True)
-    if _is_exact(on_device):
+    """Keep the totals on the device if possible. Otherwise collect arrays and read them later."""
+    on_device = _plan_reads(program, found, keeps_totals=True)
+    if _has_no_open_assumption(on_device):
         return on_device
-    # Late reads keep the author's own arithmetic, and so every digit and type.
-    collected = _plan(program, found, keeps_totals=False)
+    # Reading later leaves the arithmetic as it is, so it may need fewer assumptions.
+    collected = _plan_reads(program, found, keeps_totals=False)
     is_only_way = isinstance(collected, Fix) and not isinstance(on_device, Fix)
-    return collected if _is_exact(collected) or is_only_way else on_device
+    return collected if is_only_way or _has_no_open_assumption(collected) else on_device
 
 
-def _is_exact(fix: Fix | Note) -> bool:
+def _has_no_open_assumption(fix: Fix | Note) -> bool:
     return isinstance(fix, Fix) and all(each.kind != "open" for each in fix.rests_on)
 
 
@@ -53,7 +52,7 @@ def results_needed_elsewhere(program: Program) -> Iterator[tuple[Event, Note]]:
 
 
 @planner("read the values less often")
-def _plan(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: bool) -> None:
+def _plan_reads(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: bool) -> None:
     loop = found.loop.node
     if not isinstance(loop, tree.For | tree.While):
         plan.refuse(loop, "the loop is a comprehension")
@@ -61,14 +60,15 @@ def _plan(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: boo
     totals: dict[tree.Node, Event] = {}
     late = []
     for sync in found.syncs:
-        _check_errors(plan, sync, found.loop)
+        _refuse_if_errors_are_caught(plan, sync, found.loop)
+        targets = syntax.targets(syntax.statement_of(sync.node))
         if sync.name == "clip_global_norm":
             _clip_without_check(plan, program, sync)
         elif is_dropped(sync):
             _delete_wait(plan, program, sync, loop)
         elif sync.frame.activation is not found.loop.activation:
             totals[_return_array(plan, program, sync, loop)] = sync
-        elif keeps_totals and _assigns_variable(syntax.statement_of(sync.node)):
+        elif keeps_totals and len(targets) == 1 and isinstance(targets[0], tree.Name):
             totals[sync.node] = sync
         else:
             late.append(sync)
@@ -81,32 +81,31 @@ def _plan(plan: Plan, program: Program, found: SyncingLoop, *, keeps_totals: boo
         periodic_wait.wait_periodically(plan, program, loop)
     for sync in late:
         read_after_loop(plan, program, loop, sync)
-    _check_what_relied_on_the_wait(plan, program, found.loop)
+    for event in program.inside(found.loop):
+        if event.name in knowledge.CLOCKS and found.loop in program.heat.each_round(event.frame):
+            plan.assume(event.node, "this clock need not be exact for each iteration")
+    plan.account_for(hazards_of_running_ahead(program))
 
 
 def _keeps_waiting(program: Program, found: SyncingLoop, readers: list[tree.Node]) -> bool:
     """Whether a wait that stays, in every iteration or every few, already bounds the queue."""
     gone = {each.node for each in found.syncs}
-    stays = any(each.node not in gone for each in waits_in_every_iteration(program, found.loop))
+    stays = any(each.node not in gone for each in syncs_by_loop(program)[found.loop])
     return stays or periodic_wait.logs_often(program, found.loop, readers)
 
 
 def _bound_outer_loop(plan: Plan, program: Program, inner: Loop, step: Loop) -> None:
-    """A loop over shards or micro-batches is one step of the loop around it, which then waits."""
+    """Put the periodic wait in `step`, since the inner loop over shards is only one step."""
     plan.assume(inner.node, "memory holds all that this loop queues")
     others = (each for each in program.inside(step) if not each.frame.is_inside(inner))
-    is_own = isinstance(step.node, tree.For | tree.While) and step.activation is inner.activation
-    if is_own and not any(each.kind == "sync" and not each.frame.in_data for each in others):
-        assert isinstance(step.node, tree.For | tree.While)
+    if any(each.kind == "sync" and not each.frame.in_data for each in others):
+        return
+    if step.activation is inner.activation and isinstance(step.node, tree.For | tree.While):
         periodic_wait.wait_periodically(plan, program, step.node)
 
 
-def _assigns_variable(statement: tree.Node) -> bool:
-    return [type(each) for each in syntax.targets(statement)] == [tree.Name]
-
-
-def _check_errors(plan: Plan, sync: Event, loop: Loop) -> None:
-    """The engine reports an operator's error at the next wait."""
+def _refuse_if_errors_are_caught(plan: Plan, sync: Event, loop: Loop) -> None:
+    """An operator's error is raised at the next wait, so a `try` around the wait relies on it."""
     handler = handler_around(sync.node, sync.frame)
     if isinstance(handler, tree.Try) and handler is not handler_around(loop.node, loop):
         plan.refuse(handler, "the wait lets this `try` catch the engine's errors")
@@ -124,7 +123,7 @@ def _clip_without_check(plan: Plan, program: Program, sync: Event) -> None:
 
 
 def _delete_wait(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> None:
-    """The wait goes, with a loop around it that does nothing else."""
+    """Delete a bare wait, and also an inner loop that contains nothing else."""
     (statement, block), *outer = syntax.placements(sync.node)
     plan.require(syntax.contains(loop, statement), statement, "the wait is in another function")
     if len(block) == 1 and isinstance(outer[0][0], tree.For) and outer[0][0] is not loop:
@@ -136,7 +135,7 @@ def _delete_wait(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> 
 
 
 def _return_array(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> tree.Node:
-    """A helper that ends in `return loss.mean().asscalar()` leaves the read to its one caller."""
+    """Make a helper that ends in `return loss.asscalar()` return the array. Gives its one call."""
     statement, function = syntax.statement_of(sync.node), bindings.function_of(sync.node)
     call, array = sync.frame.activation.node, array_read_by(sync.node)
     is_result = isinstance(statement, tree.Return) and statement.value is sync.node
@@ -150,18 +149,10 @@ def _return_array(plan: Plan, program: Program, sync: Event, loop: tree.Node) ->
     for each in program.calls_at(call):
         plan.require(each.function.node is function, call, "this call may run another function")
     plan.require(not function.decorators, function, "its decorator expects the value that was read")
-    text = f"({array.text})" if not is_one_line(array) else array.text
-    plan.replace(sync.node, text)
+    plan.replace(sync.node, array.text if is_one_line(array) else f"({array.text})")
     claim = f"no other code calls `{function.name}`, which now returns an array"
     if caller := unseen_caller(program, function):
         plan.assume(caller, claim)
     else:
         plan.assume_until_run(call, claim)
     return call
-
-
-def _check_what_relied_on_the_wait(plan: Plan, program: Program, loop: Loop) -> None:
-    for event in program.inside(loop):
-        if event.name in knowledge.CLOCKS and loop in program.heat.each_round(event.frame):
-            plan.assume(event.node, "this clock need not be exact for each iteration")
-    plan.account_for(hazards_of_running_ahead(program))

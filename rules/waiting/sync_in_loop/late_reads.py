@@ -13,10 +13,11 @@ from mxlint.analysis.flow.bindings import variable_of
 from mxlint.analysis.flow.effects import side_effects
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.hazards import Hazard
+from mxlint.analysis.loops.iterations import runs_of
 from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Items
+from mxlint.analysis.values import Items
 from mxlint.codemods import edits
 from mxlint.codemods.names import label_of
 from mxlint.codemods.plan import Plan
@@ -24,21 +25,20 @@ from mxlint.codemods.splicing import spliced
 from mxlint.knowledge.waiting import SCALAR_READS
 from mxlint.source import tree
 
-from .._shared.delays import delay_hazards, runs_of
+from .._shared.delays import delay_hazards, may_end
 from .._shared.periodic_wait import ITERATIONS
-from .device_totals import may_record, unread
+from .device_totals import may_record
 
 
 def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, sync: Event) -> None:
-    """The arithmetic stays the author's own, so every result keeps its type and its value."""
+    """Append the array to a list, and run the statements that used it later, over that list."""
     array, first = arrays.array_read_by(sync.node), syntax.statement_of(sync.node)
     if array is None or not syntax.contains(loop, first):
         plan.refuse(sync.node, "this read is in another function than the loop")
     for outer in bindings.enclosing(sync.node):
         is_optional = isinstance(outer, tree.IfExp | tree.BoolOp | tree.Comprehension | tree.Lambda)
         plan.require(not is_optional, outer, "this read is part of a larger expression")
-    is_endless = isinstance(loop, tree.While) and paths.is_endless(loop)
-    plan.require(not is_endless or any(paths.jumps_of(loop)), loop, "this loop never ends")
+    plan.require(may_end(loop), loop, "this loop never ends")
     moved = _with_followers(plan, first)
     results = [_result_of(plan, each) for each in moved]
     for statement, result in zip(moved, results, strict=True):
@@ -49,15 +49,15 @@ def read_after_loop(plan: Plan, program: Program, loop: tree.For | tree.While, s
             plan.account_for(_operand_hazards(program, loop, part, sync, results))
     is_used = any(variable_of(each) in map(variable_of, results) for each in syntax.walk([array]))
     plan.require(not is_used, array, "this array depends on the result that would be late")
-    if sync.name != "asscalar" and not all(isinstance(e, Array) for e in program.values_of(array)):
+    if sync.name != "asscalar" and not arrays.is_always_array(program, array):
         claim = f"{quoted(array)} is an MXNet array"
         plan.assume_until_run(array, claim, *origins_of(program, array))
     pending = plan.fresh_name(loop, f"pending_{label_of(results[-1])}")
     plan.insert_before(loop, [f"{pending} = []"])
-    replay, step = _replayed(plan, loop, moved, array, pending), edits.indent_step(loop.module)
+    replay, step = _replay_code(plan, loop, moved, array, pending), edits.indent_step(loop.module)
     deeper = len(edits.indent_of(first) + step) - len(edits.indent_of(loop))
     lines = [
-        f"{pending}.append({_kept(plan, program, sync, array)})",
+        f"{pending}.append({_code_to_keep(plan, program, sync, array)})",
         f"if len({pending}) == {ITERATIONS}:  # an occasional read keeps memory flat",
         *(step + edits.shift(each, deeper, step[0]) for each in [*replay, f"{pending} = []"]),
     ]
@@ -85,17 +85,17 @@ def _with_followers(plan: Plan, first: tree.Node) -> list[tree.Node]:
 def _result_of(plan: Plan, statement: tree.Node) -> tree.Node:
     """The variable that a statement assigns, or the container that it adds to."""
     match statement:
-        case tree.Assign(targets=[result]) | tree.AugAssign(target=result):
-            pass
-        case tree.Expr(
-            value=tree.Call(func=tree.Attribute(attr="append" | "extend", value=result))
+        case (
+            tree.Assign(targets=[result])
+            | tree.AugAssign(target=result)
+            | tree.Expr(
+                value=tree.Call(func=tree.Attribute(attr="append" | "extend", value=result))
+            )
         ):
-            pass
-        case _:
-            plan.refuse(statement, "the value is used at once, not added up or collected")
-    while isinstance(result, tree.Subscript):
-        result = result.value
-    return result
+            while isinstance(result, tree.Subscript):
+                result = result.value
+            return result
+    plan.refuse(statement, "the value is used at once, not added up or collected")
 
 
 def _is_number(result: tree.Node, statement: tree.Node, sync: Event) -> bool:
@@ -113,7 +113,7 @@ def _operand_hazards(
     sync: Event,
     results: list[tree.Node],
 ) -> Iterator[Hazard]:
-    """All but the read and the results must give the same after the loop as in it."""
+    """Why a delayed statement's other operands may have changed by the time that it runs."""
     late = set(map(variable_of, results))
     if node is sync.node or variable_of(node) in late:
         return
@@ -137,19 +137,20 @@ def _operand_hazards(
         yield from _operand_hazards(program, loop, part, sync, results)
 
 
-def _kept(plan: Plan, program: Program, sync: Event, array: tree.Node) -> str:
-    """The array in a form that keeps its value, no graph and no device memory until it is read."""
+def _code_to_keep(plan: Plan, program: Program, sync: Event, array: tree.Node) -> str:
+    """Code for the array to store: detached, safe from later writes, and off the GPU if large."""
     calls = ".detach()" if may_record(program, sync) else ""
     if sync.name not in SCALAR_READS and not runs_on_cpu(program):
         calls += f".copyto({plan.spell(array, 'mxnet.cpu')}())"
     elif not arrays.is_temporary(program, array):
         calls += ".copy()"
-    return unread(sync.node) + calls if calls else array.text
+    return edits.as_operand(array) + calls if calls else array.text
 
 
-def _replayed(
+def _replay_code(
     plan: Plan, loop: tree.For | tree.While, moved: list[tree.Node], array: tree.Node, pending: str
 ) -> list[str]:
+    """The lines that run the `moved` statements once for each array in the list `pending`."""
     match moved:
         case [
             tree.Expr(value=tree.Call(func=tree.Attribute(attr="append") as method, args=[only]))

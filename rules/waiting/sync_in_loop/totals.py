@@ -9,30 +9,33 @@ from mxlint.analysis.arrays.shapes import rank_of
 from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.loops.iterations import runs_of
 from mxlint.analysis.program import Program
 from mxlint.source import tree
 
-from .._shared.delays import foreign_mentions, runs_of
-from .._shared.totals import is_integer
+from .._shared.delays import foreign_mentions
+from .._shared.host_values import runs_in_every_iteration
+from .._shared.integers import is_integer
 
 Update = tree.Assign | tree.AugAssign
+_DEEPEST_SEARCH = 8
 
 
 class Totals:
-    """From the statements that read, along assignments, to every use of what they compute."""
+    """Follows the values from the statements that read them, through assignments, to each use."""
 
     def __init__(
         self, program: Program, loop: tree.For | tree.While, statements: Iterable[tree.Node]
     ) -> None:
         self._program, self._loop = program, loop
         self.updates: dict[tree.Node, Update] = {}
-        """By target: the assignments that run in every iteration."""
+        """The assignments that run in every iteration, keyed by their target."""
         self.starts: dict[tree.Node, int | float] = {}
-        """By target: the constants that the totals start from, or are reset to."""
+        """The constants that the totals start from or are reset to, keyed by their target."""
         self.operands: set[tree.Node] = set()
-        """The names in the updates that then stand for arrays."""
+        """The names in the updates that will hold arrays after the fix."""
         self.readers: list[tree.Name] = []
-        """All other uses, which need a number."""
+        """The uses of a total outside the updates. They still need a number."""
         self.hazards: list[Hazard] = []
         self._pending: list[tree.Node] = []
         for statement in statements:
@@ -40,7 +43,7 @@ class Totals:
         for definition in self._pending:
             for reference in paths.references_reached(definition):
                 self._add_reference(reference)
-        # A branch of an update, as in `x if first else mean`, is a part of that update.
+        # A use that seldom runs is still an operand if it is in an update: `x if first else total`.
         inner = [e for e in self.readers if syntax.statement_of(e) in self.updates.values()]
         self.operands.update(inner)
         self.readers = [each for each in self.readers if each not in inner]
@@ -65,7 +68,7 @@ class Totals:
         is_deleted = isinstance(statement, tree.Simple) and bindings.is_target(reference)
         if reference in self.operands or reference in self.readers or is_deleted:
             return
-        if statement in self.updates.values() or self._is_frequent(reference):
+        if statement in self.updates.values() or self._is_in_every_iteration(reference):
             self.operands.add(reference)
             self._add_update(statement)
         else:
@@ -84,7 +87,7 @@ class Totals:
         if isinstance(number, int | float) and not isinstance(number, bool):
             self.starts[definition] = number
             self._pending.append(definition)
-        elif isinstance(statement, Update) and self._is_frequent(definition):
+        elif isinstance(statement, Update) and self._is_in_every_iteration(definition):
             self._add_update(statement)
         else:
             self.hazards.append(hazard(definition, "breaks", "also gets another value here"))
@@ -95,25 +98,16 @@ class Totals:
         Python then holds it as float64, whatever the type of the values that were read.
         """
         definitions = paths.definitions_reaching(reference)
-        updates = [self.updates[each] for each in definitions if each in self.updates]
-        own = bindings.binding_of(reference)
-        has_start = any(bindings.binding_of(each) is own for each in self.starts)
-        return has_start and all(
-            isinstance(each, tree.AugAssign)
-            or (
-                isinstance(each.value, tree.BinOp)
-                and own in map(bindings.binding_of, syntax.walk([each.value]))
-            )
-            for each in updates
-        )
+        variable = bindings.binding_of(reference)
+        for update in filter(None, map(self.updates.get, definitions)):
+            reads_itself = variable in map(bindings.binding_of, syntax.walk([update.value]))
+            is_arithmetic = reads_itself and isinstance(update.value, tree.BinOp)
+            if isinstance(update, tree.Assign) and not is_arithmetic:
+                return False
+        return variable in map(bindings.binding_of, self.starts)
 
-    def _is_frequent(self, node: tree.Node) -> bool:
-        runs = runs_of(self._program, self._loop)
-        return any(
-            each in runs
-            for evaluation in self._program.evaluations_of(node)
-            for each in self._program.heat.each_round(evaluation.frame)
-        )
+    def _is_in_every_iteration(self, node: tree.Node) -> bool:
+        return runs_in_every_iteration(self._program, node, *runs_of(self._program, self._loop))
 
     def _other_observers(self, binding: bindings.Binding) -> Iterator[Hazard]:
         name = f"`{binding.name}`"
@@ -132,9 +126,10 @@ class Totals:
 
 def has_one_axis(program: Program, array: tree.Node, depth: int = 0) -> bool:
     """Whether `asscalar()` gives a scalar. With more axes, MXNet 1.9 returns a NumPy array."""
-    return rank_of(program, array) in (0, 1) or all(
-        depth < 8 and _is_reduced(program, each, depth + 1) for each in origins_of(program, array)
-    )
+    if rank_of(program, array) in (0, 1):
+        return True
+    origins = origins_of(program, array)
+    return all(depth < _DEEPEST_SEARCH and _is_reduced(program, e, depth + 1) for e in origins)
 
 
 def _is_reduced(program: Program, node: tree.Node, depth: int) -> bool:

@@ -1,4 +1,4 @@
-"""The variables that become arrays when a loop stops reading the values that it adds up."""
+"""Whether the code shows that a Python number is whole."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ def is_integer(program: Program, node: tree.Node, seen: tuple[tree.Node, ...] = 
             is_sliced = isinstance(getattr(node, "index", None), tree.Slice)
             return bool(owners) and all(isinstance(e, Array) for e in owners) and not is_sliced
         case tree.Name():
-            found = [each for each in paths.definitions_reaching(node) if each not in seen]
-            is_defined = bindings.binding_of(node) is not None
-            if is_defined and all(_gives_integer(program, e, (*seen, *found)) for e in found):
+            definitions = [each for each in paths.definitions_reaching(node) if each not in seen]
+            are_integers = (_gives_integer(program, e, (*seen, *definitions)) for e in definitions)
+            if bindings.binding_of(node) and all(are_integers):
                 return True
     values = program.values_of(node)
     return bool(values) and all(isinstance(e, Const) and type(e.value) is int for e in values)
