@@ -1,4 +1,4 @@
-"""What some code reads, changes and does besides, with the project's functions that it calls."""
+"""What some code reads and changes, and its side effects, through the functions that it calls."""
 
 from __future__ import annotations
 
@@ -17,53 +17,66 @@ from mxlint.analysis.nets.training import recording
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Object, constant
 from mxlint.knowledge import data, samples, training
+from mxlint.knowledge.python import READ_MODES
 from mxlint.source import tree
 
 Action: TypeAlias = Literal["reads files", "writes files", "output", "draws", "unknown"]
 _PLAIN_KINDS = ("str", "numpy", "nd", "np", "list", "dict", "set")
+_EFFECTS: dict[str, Action] = {"read": "reads files", "write": "writes files"}
 
 
 class Footprint:
     def __init__(self, program: Program, code: Iterable[tree.Node]) -> None:
-        """The code may hold function definitions, whose bodies then count."""
+        """If `code` holds a function definition, its body counts as code that runs."""
         self._program = program
         self._code = list(code)
         self.actions: list[tuple[tree.Call, Action]] = []
         self.reads: list[tree.Node] = []
-        """Names and attributes."""
+        """The names and attributes that the code reads."""
         self._written: list[tuple[tree.Node, tree.Node]] = []
         self.assigned: list[tree.Node] = []
-        """The names that it assigns."""
+        """The names that the code assigns."""
         self.rebound: list[tree.Node] = []
-        """Those of them that a function assigns in an outer scope."""
+        """The `global` and `nonlocal` names that a function in the code assigns."""
         self.free_reads: list[tree.Node] = []
-        """The names that a function reads in an outer scope."""
+        """The names that a function in the code reads from an outer scope."""
         for part in self._code:
             for node in syntax.walk([part]):
                 self._visit(node, part)
-        self.changes = [(site, each) for site, each in self._written if not self._is_own(each)]
-        """Each site that changes an object which the code has not made, with that object."""
+        self.changes = [
+            (site, each) for site, each in self._written if not self._is_created_here(each)
+        ]
+        """(site, object) for each change to an object that was created outside the code."""
 
     def doing(self, *wanted: Action) -> list[tree.Call]:
         return [call for call, action in self.actions if action in wanted]
 
+    def side_effects(self) -> list[tree.Node]:
+        """The sites that do more than compute values and read files."""
+        calls = self.doing("writes files", "output", "draws", "unknown")
+        return [*calls, *(site for site, _ in self.changes), *self.rebound]
+
     def _visit(self, node: tree.Node, part: tree.Node) -> None:
-        called = (each.function.node for each in self._program.calls_at(node))
-        self._code += [each for each in dict.fromkeys(called) if each not in self._code]
-        is_augmented = isinstance(bindings.parent_of(node), tree.AugAssign)
+        for call in self._program.calls_at(node):
+            if call.function.node not in self._code:
+                self._code.append(call.function.node)
+        is_target = bindings.is_target(node)
         if isinstance(node, tree.Call):
             self._visit_call(node)
-        elif isinstance(node, tree.Subscript | tree.Attribute):
-            is_lookup = isinstance(node, tree.Subscript)
-            if bindings.is_target(node) or (is_lookup and self._adds_missing_keys(node.value)):
-                self._written.append((node, node.value))
-        elif bindings.is_target(node) and isinstance(node, tree.Name):
-            self._written += [(node, node)] if is_augmented else []
-            self.assigned.append(node)
-            self.rebound += [node] if _is_outer(node, part) else []
-        if isinstance(node, tree.Name | tree.Attribute) and not bindings.is_target(node):
+        elif isinstance(node, tree.Subscript) and self._adds_missing_keys(node.value):
+            self._written.append((node, node.value))
+        elif isinstance(node, tree.Name | tree.Attribute) and not is_target:
             self.reads.append(node)
-            self.free_reads += [node] if _is_outer(node, part) else []
+            if _is_outer_variable(node, part):
+                self.free_reads.append(node)
+        elif isinstance(node, tree.Subscript | tree.Attribute) and is_target:
+            self._written.append((node, node.value))
+        elif isinstance(node, tree.Name):
+            self.assigned.append(node)
+            if isinstance(bindings.parent_of(node), tree.AugAssign):
+                self._written.append((node, node))
+            if _is_outer_variable(node, part):
+                self.rebound.append(node)
 
     def _adds_missing_keys(self, table: tree.Node) -> bool:
         return any(syntax.last_name(e) == "defaultdict" for e in origins_of(self._program, table))
@@ -97,11 +110,10 @@ class Footprint:
                 self.actions.append((call, "draws"))
 
     def _visit_function(self, call: tree.Call, event: Event) -> None:
-        made = event.receiver.origin
-        is_record = made is not None and made.name == "collections.namedtuple"
+        factory = event.receiver.origin
+        is_named_tuple = factory is not None and factory.name == "collections.namedtuple"
         if data.OPENS_FILE.fullmatch(event.name):
-            mode = constant(event.args.get(1, "mode") or Const("r"))
-            is_read = mode in ("r", "rb", "rt")
+            is_read = constant(event.args.get(1, "mode") or Const("r")) in READ_MODES
             self.actions.append((call, "reads files" if is_read else "writes files"))
         elif samples.READS_NAMED_FILE.fullmatch(event.name):
             self.actions.append((call, "reads files"))
@@ -109,7 +121,7 @@ class Footprint:
             self.actions.append((call, "output"))
         elif event.short_name in ("Dropout", "dropout") and "mode" not in event.args.keywords:
             self.actions += [(call, "draws")] if recording(event) else []
-        elif not is_record and not samples.ONLY_COMPUTES.fullmatch(event.name):
+        elif not is_named_tuple and not samples.ONLY_COMPUTES.fullmatch(event.name):
             self._add_rows(call, rows_for(event))
 
     def _visit_method(self, call: tree.Call, event: Event) -> None:
@@ -119,9 +131,10 @@ class Footprint:
         elif name in data.READING_METHODS and isinstance(call.func, tree.Attribute):
             self._written.append((call, call.func.value))  # It moves the file's position.
         elif name not in samples.COMPUTING_METHODS and name != "get_outputs":
-            by_name = filter(None, (knowledge.method(kind, name) for kind in _PLAIN_KINDS))
-            is_plain = not isinstance(event.receiver, Object)
-            self._add_rows(call, rows_for(event) or (list(by_name) if is_plain else []))
+            rows = rows_for(event)
+            if not rows and not isinstance(event.receiver, Object):
+                rows = [row for kind in _PLAIN_KINDS if (row := knowledge.method(kind, name))]
+            self._add_rows(call, rows)
 
     def _add_rows(self, call: tree.Call, rows: list[knowledge.Row]) -> None:
         if not rows:
@@ -135,32 +148,31 @@ class Footprint:
             elif row.effect:
                 self.actions.append((call, _EFFECTS.get(row.effect, "unknown")))
 
-    def _is_own(self, expression: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:
-        """Whether the code itself makes the object, and all that it may be a view of."""
+    def _is_created_here(self, expression: tree.Node, seen: tuple[tree.Node, ...] = ()) -> bool:
+        """Whether the code itself creates the object, and every array that it may be a view of."""
         origins = [each for each in origins_of(self._program, expression) if each not in seen]
-        return all(self._makes(each, (*seen, each)) for each in origins)
+        return all(self._creates(each, (*seen, each)) for each in origins)
 
-    def _makes(self, node: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
+    def _creates(self, node: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
         if not any(syntax.contains(part, node) for part in self._code):
             return False
         if isinstance(node, tree.Subscript):
-            return self._is_own(node.value, seen)
+            return self._is_created_here(node.value, seen)
         if isinstance(outer := bindings.parent_of(node), tree.WithItem) and node is outer.target:
-            return self._is_own(outer.value, seen)
+            return self._is_created_here(outer.value, seen)
         if not isinstance(node, tree.Call):
             is_augmented = isinstance(outer, tree.AugAssign)
             return is_augmented or not isinstance(node, tree.Name | tree.Attribute | tree.Parameter)
         if not any(map(shares_memory_with, self._program.events_at(node))):
             return True
         operation = operation_at(self._program, node)
-        return bool(operation and operation.operand and self._is_own(operation.operand, seen))
+        return bool(
+            operation and operation.operand and self._is_created_here(operation.operand, seen)
+        )
 
 
-def _is_outer(name: tree.Node, function: tree.Node) -> bool:
+def _is_outer_variable(name: tree.Node, function: tree.Node) -> bool:
     binding = bindings.binding_of(name)
     if binding is None or not isinstance(function, bindings.FunctionNode):
         return False
     return not (binding.scope.node and syntax.contains(function, binding.scope.node))
-
-
-_EFFECTS: dict[str, Action] = {"read": "reads files", "write": "writes files"}

@@ -1,80 +1,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from mxlint.analysis.arrays.devices import runs_on_cpu
 from mxlint.analysis.arrays.dtypes import dtype_named
-from mxlint.analysis.events import Event, Guard
-from mxlint.analysis.loops.heat import is_switched_off
+from mxlint.analysis.events import Event
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Object, Value
+from mxlint.analysis.values import Array, Block, Object
 from mxlint.findings import Severity
 from mxlint.knowledge.symbolic import HEAVY_SYMBOLS, RUNS_OVER_ITERATOR, SYMBOLS_WITH_DTYPE
 from mxlint.rule import Violation, note, rule
 
+from ._shared.options import is_off_by_default
 
-class Typed(NamedTuple):
+
+class DtypeUse(NamedTuple):
     choice: Event
     dtype: str
     work: Event
-    """What then computes in that type."""
-
-
-def odd_types(program: Program) -> Iterator[Typed]:
-    for find in (_nets, _symbols, _arrays):
-        for found in find(program):
-            guards = (each for each in found.choice.frame.chain() if isinstance(each, Guard))
-            if not any(map(is_switched_off, guards)):
-                yield found
-
-
-def _odd_type(value: Value | None) -> str:
-    name = dtype_named(value)
-    return name if name in ("float16", "float64") else ""
-
-
-def _nets(program: Program) -> Iterator[Typed]:
-    casts = [each for each in program.find("method", "cast") if isinstance(each.receiver, Block)]
-    built = [block.origin for block in program.blocks if "dtype" in block.origin.args.keywords]
-    for choice in dict.fromkeys((*casts, *built)):
-        is_cast = choice.kind == "method"
-        net = choice.receiver if is_cast else choice.result
-        dtype = _odd_type(choice.args.get(0 if is_cast else None, "dtype"))
-        if not dtype or not isinstance(net, Block) or (net.cls and not is_cast):
-            continue
-        done = [event for each in holders(program, net) for event in program.done_to(each)]
-        later = sorted((e for e in done if e.index > choice.index), key=lambda e: e.index)
-        until = next((e.index for e in later if e.called == "cast"), len(program.events))
-        runs = [e for e in later if e.kind == "run" and e.index < until]
-        runs = [run for run in runs if run.frame.root.role != "probe"]
-        if runs:
-            yield Typed(choice, dtype, next(filter(program.hot, runs), runs[0]))
-
-
-def _symbols(program: Program) -> Iterator[Typed]:
-    """A cast or an input that goes straight into a layer, in a program that runs a graph."""
-    runs = (run for run in program.find("run") if isinstance(run.receiver, Object))
-    run = next((each for each in runs if not isinstance(each.receiver, Block)), None)
-    for layer in program.find("call", *HEAVY_SYMBOLS) if run else ():
-        data = layer.args.get(0, "data")
-        choice = data.origin if data else None
-        if run and choice and choice.name in SYMBOLS_WITH_DTYPE:
-            position = None if choice.short_name.lower().startswith("var") else 1
-            if dtype := _odd_type(choice.args.get(position, "dtype")):
-                yield Typed(choice, dtype, run)
-
-
-def _arrays(program: Program) -> Iterator[Typed]:
-    """Hot arithmetic on an array that was made in float16."""
-    for work in program.find("operator"):
-        for operand in work.args.positional:
-            choice = operand.origin if isinstance(operand, Array) else None
-            if choice and choice.kind in ("call", "method"):
-                position = 0 if choice.name == "astype" else None
-                if _odd_type(choice.args.get(position, "dtype")) == "float16" and program.hot(work):
-                    yield Typed(choice, "float16", work)
+    """The run or the operator that computes in `dtype`."""
 
 
 @rule("MX403", "slow-dtype")
@@ -96,8 +43,12 @@ def check(program: Program) -> Iterator[Violation]:
     When the precision is needed, as in gradient checks and ill-conditioned problems. Casts made
     only to store or send weights are not reported, nor is float16 when the device is unknown.
     """
-    for choice, dtype, work in odd_types(program):
+    for choice, dtype, work in (*_in_nets(program), *_in_symbols(program), *_in_arrays(program)):
+        if is_off_by_default(choice):
+            continue
         notes = [note(work, f"this computes in {dtype}")]
+        # The unseen callers of a function may bring a GPU, whatever devices the file names.
+        is_on_cpu = not choice.frame.activation.is_assumed and runs_on_cpu(program)
         if dtype == "float64" and (program.hot(work) or work.name in RUNS_OVER_ITERATOR):
             yield Violation(
                 choice,
@@ -105,7 +56,7 @@ def check(program: Program) -> Iterator[Violation]:
                 "keep the net in float32, and cast its inputs instead",
                 notes,
             )
-        elif dtype == "float16" and _is_on_cpu(program, choice.frame.root.role):
+        elif dtype == "float16" and (is_on_cpu or program.target.device == "cpu"):
             yield Violation(
                 choice,
                 "float16 runs on the CPU here, where `Dense` and convolutions fail "
@@ -116,6 +67,43 @@ def check(program: Program) -> Iterator[Violation]:
             )
 
 
-def _is_on_cpu(program: Program, role: str) -> bool:
-    """The callers of an uncalled function may well bring a GPU."""
-    return program.target.device == "cpu" or (role == "module" and runs_on_cpu(program))
+def _in_nets(program: Program) -> Iterator[DtypeUse]:
+    casts = [each for each in program.find("method", "cast") if isinstance(each.receiver, Block)]
+    built = [block.origin for block in program.blocks if "dtype" in block.origin.args.keywords]
+    for choice in dict.fromkeys((*casts, *built)):
+        is_cast = choice.kind == "method"
+        net = choice.receiver if is_cast else choice.result
+        dtype = dtype_named(choice.args.get(0 if is_cast else None, "dtype"))
+        if not dtype or not isinstance(net, Block) or (net.cls and not is_cast):
+            continue
+        done = [event for each in holders(program, net) for event in program.done_to(each)]
+        later = sorted((e for e in done if e.index > choice.index), key=lambda e: e.index)
+        until_cast = takewhile(lambda event: event.called != "cast", later)
+        runs = [run for run in until_cast if run.kind == "run" and run.frame.root.role != "probe"]
+        if runs:
+            yield DtypeUse(choice, dtype, next(filter(program.hot, runs), runs[0]))
+
+
+def _in_symbols(program: Program) -> Iterator[DtypeUse]:
+    """A cast or an input that goes straight into a layer, in a program that runs a graph."""
+    runs = (run for run in program.find("run") if isinstance(run.receiver, Object))
+    run = next((each for each in runs if not isinstance(each.receiver, Block)), None)
+    for layer in program.find("call", *HEAVY_SYMBOLS) if run else ():
+        data = layer.args.get(0, "data")
+        choice = data.origin if data else None
+        if run and choice and choice.name in SYMBOLS_WITH_DTYPE:
+            position = None if choice.short_name.lower().startswith("var") else 1
+            if dtype := dtype_named(choice.args.get(position, "dtype")):
+                yield DtypeUse(choice, dtype, run)
+
+
+def _in_arrays(program: Program) -> Iterator[DtypeUse]:
+    """Hot arithmetic on an array that was made in float16."""
+    for work in program.find("operator"):
+        for operand in work.args.positional:
+            choice = operand.origin if isinstance(operand, Array) else None
+            if choice and choice.kind in ("call", "method"):
+                position = 0 if choice.name == "astype" else None
+                dtype = dtype_named(choice.args.get(position, "dtype"))
+                if dtype == "float16" and program.hot(work):
+                    yield DtypeUse(choice, "float16", work)

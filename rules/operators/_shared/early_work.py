@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.aliases import bases_of
 from mxlint.analysis.flow.writes import is_immutable
@@ -20,37 +21,46 @@ _ANY_ORDER = "may run ahead of the code for earlier samples, and run twice"
 def ordering_hazards(
     iteration: Iteration, early: list[tree.Node], late: list[tree.Node]
 ) -> Iterator[Hazard]:
-    """The early code must have no effect, and must read nothing that the late code changes."""
+    """What may go wrong if `early` runs for a whole batch before `late` runs for any sample.
+
+    The early code must have no side effect, and must read nothing that the late code changes.
+    """
     program = iteration.program
     ahead, behind = Footprint(program, early), Footprint(program, late)
-    effects = ahead.doing("writes files", "output", "draws", "unknown")
-    for site in (*effects, *(site for site, _ in ahead.changes), *ahead.rebound):
+    for site in ahead.side_effects():
         yield hazard(site, "doubt", _ANY_ORDER)
 
     text = "changes nothing that later samples are made from"
     attributes = {each.attr for each in ahead.reads if isinstance(each, tree.Attribute)}
     shared = [each for each in ahead.reads if not _is_sample(iteration, each)]
-    names, objects = set(map(bindings.variable_of, shared)) - {None}, _objects(program, shared)
-    # The caller sees for itself which variables the two parts share without a function between.
+    names = set(map(bindings.variable_of, shared)) - {None}
+    objects = _mutable_objects(program, shared)
+    # Only variables that a function reaches are checked here. The caller checks the loop's own.
     for targets, reads in ((behind.rebound, ahead.reads), (behind.assigned, ahead.free_reads)):
         variables = set(map(bindings.binding_of, reads))
-        yield from (
-            hazard(e, "doubt", text) for e in targets if bindings.binding_of(e) in variables
-        )
+        for target in targets:
+            if bindings.binding_of(target) in variables:
+                yield hazard(target, "doubt", text)
     for site, changed in behind.changes:
         if isinstance(site, tree.Attribute):
             is_read = site.attr in attributes
         else:
             is_named = bindings.variable_of(changed) in names
-            is_read = is_named or not objects.isdisjoint(_objects(program, [changed]))
+            is_read = is_named or not objects.isdisjoint(_mutable_objects(program, [changed]))
         if is_read and not _is_sample(iteration, changed):
             yield hazard(site, "doubt", text)
     for call in behind.doing("unknown"):
         handed = [*(each.value for each in call.args), *list(call.func.children())[:1]]
-        if not objects.isdisjoint(_objects(program, handed)):
+        if not objects.isdisjoint(_mutable_objects(program, handed)):
             yield hazard(call, "doubt", text)
     for call in behind.doing("writes files") if ahead.doing("reads files") else ():
         yield hazard(call, "doubt", text)
+
+
+def reads_outside(iteration: Iteration, definition: tree.Node) -> list[tree.Name]:
+    """The reads, outside the loop, that may see the value of a definition in the loop."""
+    reads = paths.references_reached(definition)
+    return [read for read in reads if not syntax.contains(iteration.node, read)]
 
 
 def _is_sample(iteration: Iteration, node: tree.Node) -> bool:
@@ -61,6 +71,6 @@ def _is_sample(iteration: Iteration, node: tree.Node) -> bool:
     return bool(definitions) and is_inner and not is_augmented and iteration.varies(node)
 
 
-def _objects(program: Program, expressions: list[tree.Node]) -> set[Value]:
+def _mutable_objects(program: Program, expressions: list[tree.Node]) -> set[Value]:
     values = bases_of(value for each in expressions for value in program.values_of(each))
     return {each for each in values if each is not UNKNOWN and not is_immutable(each)}

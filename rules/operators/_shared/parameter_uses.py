@@ -1,4 +1,4 @@
-"""Whatever may read a block's gradients or change its weights, from the full list of its uses."""
+"""The code that may read a block's gradients or change its weights."""
 
 from __future__ import annotations
 
@@ -18,35 +18,30 @@ from mxlint.analysis.values import Block, Object
 from mxlint.knowledge import training
 from mxlint.source import tree
 
-_HANDS_NET_ON = ("unknown", "copy", "hook")
 
-
-def uses_of_block(program: Program, block: Block) -> list[NetUse]:
-    """Those of the whole net's uses that may concern this block or its parameters."""
-
-    def concerns_block(use: Use) -> bool:
-        values = program.values_of(use.node)
-        return not values or any(may_concern(program, each, block) for each in values)
-
-    return [each for each in net_uses(program, block) if concerns_block(each.use)]
+def uses_of_block(program: Program, block: Block) -> Iterator[NetUse]:
+    """The uses of the net around this block that may concern the block or its parameters."""
+    for net_use in net_uses(program, block):
+        values = program.values_of(net_use.use.node)
+        if not values or any(may_concern(program, value, block) for value in values):
+            yield net_use
 
 
 def gradient_users(program: Program, block: Block) -> Iterator[Hazard]:
     """The code, other than the trainers that the run saw, that may notice the block's gradients."""
-    for found in uses_of_block(program, block):
-        use = found.use
-        is_unseen_trainer = use.name == training.TRAINER and not program.events_at(use.site)
+    for net_use in uses_of_block(program, block):
+        use = net_use.use
         is_handed_on = use.kind == "argument" and use.name in training.GRADIENT_TAKERS
         is_read = use.kind != "store" and use.name in training.GRADIENT_MEMBERS
-        if found.meaning in _HANDS_NET_ON or is_unseen_trainer or is_handed_on or is_read:
+        if _escapes(program, net_use) or net_use.meaning == "copy" or is_handed_on or is_read:
             yield hazard(use.site, "unseen", "does not depend on these gradients")
-        for inner in _uses_of_weights(program, found):
-            if inner.kind == "unknown" or inner.name in training.GRADIENT_MEMBERS:
-                yield hazard(inner.site, "unseen", "does not depend on these gradients")
+        for weight_use in _uses_of_weights(program, net_use):
+            if weight_use.kind == "unknown" or weight_use.name in training.GRADIENT_MEMBERS:
+                yield hazard(weight_use.site, "unseen", "does not depend on these gradients")
 
 
 def unusual_trainer_uses(program: Program, trainer: Object) -> Iterator[Hazard]:
-    """Through its attributes, a trainer hands out its optimiser and its parameters."""
+    """The uses of a trainer through which code may reach its optimiser or its parameters."""
     for use in uses_of(program, trainer.origin.node):
         is_usual = use.kind in ("test", "identity") or use.name in training.PLAIN_TRAINER_MEMBERS
         if not is_usual and not order.is_unreachable(program, use.site):
@@ -56,39 +51,39 @@ def unusual_trainer_uses(program: Program, trainer: Object) -> Iterator[Hazard]:
 def weight_changes(program: Program, block: Block, loop: Frame) -> Iterator[Hazard]:
     """What may change the block's output during a loop, other than a trainer that the run saw."""
     text = "leaves the net as it is during the loop"
-    for found in uses_of_block(program, block):
-        use = found.use
-        is_unseen_trainer = use.name == training.TRAINER and not program.events_at(use.site)
+    for net_use in uses_of_block(program, block):
+        use = net_use.use
         # Code that was handed the net earlier may have kept it.
-        is_handed_on = found.meaning in ("unknown", "hook") or is_unseen_trainer
-        if is_handed_on or (_changes_block(use) and _may_run_during(program, use.site, loop)):
+        is_handed_on = _escapes(program, net_use)
+        changes_block = use.kind in ("store", "child") or use.name in training.CHANGE_BLOCKS
+        if is_handed_on or (changes_block and _may_run_during(program, use.site, loop)):
             yield hazard(use.site, "unseen", text)
-        for inner in _uses_of_weights(program, found):
-            writes = is_write(program, inner)
-            if writes is None or (writes and _may_run_during(program, inner.site, loop)):
-                yield hazard(inner.site, "unseen", text)
+        for weight_use in _uses_of_weights(program, net_use):
+            writes = is_write(program, weight_use)
+            if writes is None or (writes and _may_run_during(program, weight_use.site, loop)):
+                yield hazard(weight_use.site, "unseen", text)
 
 
-def _changes_block(use: Use) -> bool:
-    return use.kind in ("store", "child") or use.name in training.CHANGE_BLOCKS
+def _escapes(program: Program, net_use: NetUse) -> bool:
+    """Whether the net goes to unknown code, a hook, or a trainer that the run did not reach."""
+    is_unseen_trainer = net_use.use.name == training.TRAINER and not program.events_at(net_use.site)
+    return is_unseen_trainer or net_use.meaning in ("unknown", "hook")
 
 
 def _may_run_during(program: Program, node: tree.Node, loop: Frame) -> bool:
-    is_constructor = any(
-        isinstance(each, tree.FunctionDef) and each.name == "__init__"
-        for each in syntax.ancestors(node)
-    )
+    """Code whose timing is unknown counts, unless it is in a constructor."""
+    functions = [each.name for each in syntax.ancestors(node) if isinstance(each, tree.FunctionDef)]
     during = order.runs_during(program, node, loop)
-    return bool(during) or (during is None and not is_constructor)
+    return "__init__" not in functions if during is None else during
 
 
-def _uses_of_weights(program: Program, found: NetUse) -> list[Use]:
-    gives_weights = found.role == "parameter" and found.use.name in training.GIVE_WEIGHTS
-    return view_uses(program, [found.site]) if gives_weights else []
+def _uses_of_weights(program: Program, net_use: NetUse) -> list[Use]:
+    gives_weights = net_use.role == "parameter" and net_use.use.name in training.GIVE_WEIGHTS
+    return view_uses(program, [net_use.site]) if gives_weights else []
 
 
 def unusual_module_uses(program: Program, module: Object) -> list[Use]:
-    """All uses of a Module but those of the methods that train it, run it or save it."""
+    """The uses of a Module, apart from the method calls that train, run or save it."""
     return [
         use
         for use in uses_of(program, module.origin.node)

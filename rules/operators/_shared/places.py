@@ -1,8 +1,6 @@
-"""Find a place before a hot loop, and a name that a block has there."""
+"""Find places for new code, and the names by which code there reaches a block or `mx.nd`."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Frame
@@ -13,6 +11,8 @@ from mxlint.analysis.values import Block, Object, Value
 from mxlint.codemods import edits
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
+
+_DEEPEST_ATTRIBUTE = 3
 
 
 def symbolic_namespace(place: tree.Node) -> str | None:
@@ -28,46 +28,44 @@ def namespace_at(plan: Plan, place: tree.Node) -> str:
     return symbolic_namespace(place) or plan.spell(place, "mxnet.nd")
 
 
-_DEEPEST_ATTRIBUTE = 3
-
-
-def before_loops(program: Program, frame: Frame, block: Block) -> Iterator[tuple[tree.Node, str]]:
-    """The loops that the block is older than, outermost first, each with the block's name there."""
-    made = block.origin.frame
-    for loop in (each for each in frame.loops if each not in made.loops):
-        outer = program.heat.cause(loop.parent) if loop.parent else None
-        if outer and not made.is_inside(outer):
-            return
+def before_loop(program: Program, frame: Frame, block: Block) -> tuple[tree.Node, str] | None:
+    """The outermost loop around the frame before which the block has a name, and that name."""
+    built_in = block.origin.frame
+    for loop in (each for each in frame.loops if each not in built_in.loops):
+        hot_outer = program.heat.cause(loop.parent) if loop.parent else None
+        if hot_outer and not built_in.is_inside(hot_outer):
+            break
         statement = syntax.statement_of(loop.node)
         is_in_lambda = isinstance(bindings.function_of(loop.node), tree.Lambda)
         name = name_at(program, block, statement, statement.start)
         if name and edits.starts_own_line(statement) and not is_in_lambda:
-            yield statement, name
+            return statement, name
+    return None
 
 
 def name_at(program: Program, block: Block, statement: tree.Node, offset: int) -> str | None:
-    """A variable, or a part of one, that holds the block at an offset near the statement."""
+    """The shortest expression, such as `model.net[0]`, that gives the block at this offset."""
     index, function = bindings.index_of(statement.module), bindings.function_of(statement)
-    own = (each for each in syntax.walk([function] if function else []))
-    local = [each for each in map(bindings.binding_of, own) if each and not each.is_global]
+    mentioned = map(bindings.binding_of, syntax.walk([function] if function else []))
+    local = [binding for binding in mentioned if binding and not binding.is_global]
     hidden = {each.name for each in local}
     visible = [each for each in dict.fromkeys(local) if each.scope.node is function]
     visible += [each for each in index.top.bindings.values() if each.name not in hidden]
-    found = []
+    names = []
     for binding in visible:
         is_outer = binding.scope.node is not function
         earlier = [each for each in binding.definitions if is_outer or each.end <= offset]
         values = program.values_of(earlier[-1]) if earlier else []
         if earlier and isinstance(earlier[-1], tree.Parameter | tree.Alias):
             values = [each for read in binding.references[:1] for each in program.values_of(read)]
-        if values and all(isinstance(each, Object) for each in values):
+        if all(isinstance(each, Object) for each in values):
             paths = (path_to(program, each, block) for each in values)
-            found += [binding.name + each for each in paths if each is not None]
-    return min(found, key=lambda name: name.count(".") + name.count("["), default=None)
+            names += [binding.name + each for each in paths if each is not None]
+    return min(names, key=lambda name: name.count(".") + name.count("["), default=None)
 
 
 def path_to(program: Program, holder: Value, block: Block, depth: int = 0) -> str | None:
-    """The attributes and positions that lead from an object to the block."""
+    """The code that leads from `holder` to the block, such as `.features[0]`; None if none does."""
     if holder is block:
         return ""
     if not isinstance(holder, Object) or depth == _DEEPEST_ATTRIBUTE:
@@ -79,3 +77,9 @@ def path_to(program: Program, holder: Value, block: Block, depth: int = 0) -> st
         if (rest := path_to(program, part, block, depth + 1)) is not None:
             return step + rest
     return None
+
+
+def is_visible_at(binding: bindings.Binding, place: tree.Node) -> bool:
+    """Whether the variable's name means that variable in the code at this place."""
+    index = bindings.index_of(place.module)
+    return index.look_up(binding.name, index.scope_inside(bindings.function_of(place))) is binding

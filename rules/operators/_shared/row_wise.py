@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.arrays.operations import Operation, integers, literal, operation_at
 from mxlint.analysis.loops.iterations import Iteration
+from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.codemods.batch_axis import batch_length, shifted_axis, shifted_order
 from mxlint.codemods.splicing import operand, spliced
@@ -23,17 +23,16 @@ class Batched(NamedTuple):
 
     code: str
     is_row: bool = False
-    """One sample's value is `code[i]`. Otherwise it keeps its batch axis: `code[i : i + 1]`."""
+    """True if one sample's value is `code[i]`, False if it is `code[i : i + 1]`."""
     rank: int = 2
-    """Of the whole array. Where nothing shows it, that of a batch of vectors."""
+    """The number of axes, with the batch axis. If unknown, the samples are taken to be vectors."""
     is_several: bool = False
-    """It is a list or a tuple of such arrays."""
+    """True if the code gives a list or a tuple of batched arrays."""
 
 
-def style_of(iteration: Iteration, node: tree.Node) -> str | None:
-    """ "nd" or "np" for an MXNet array, else None."""
-    found = (each for each in iteration.program.values_of(node) if isinstance(each, Array))
-    return next((each.style for each in found), None)
+def style_of(program: Program, node: tree.Node) -> str | None:
+    """The style of the MXNet array that the node gives, "nd" or "np"; None for anything else."""
+    return next((each.style for each in program.values_of(node) if isinstance(each, Array)), None)
 
 
 def varying_operand(iteration: Iteration, node: tree.Node) -> tree.Node | None:
@@ -48,15 +47,12 @@ def varying_operand(iteration: Iteration, node: tree.Node) -> tree.Node | None:
 
 
 def batched(
-    iteration: Iteration, node: tree.Node, inner: Callable[[tree.Node], Batched | None]
+    iteration: Iteration, node: tree.Node, batch_operand: Callable[[tree.Node], Batched | None]
 ) -> Batched | None:
-    """One operation for all samples at once, if it treats each row by itself.
-
-    `inner` gives the same for the operation's operands.
-    """
+    """Rewrite one operation for all samples at once; None unless it treats each row by itself."""
     match node:
         case tree.BinOp(op=op) | tree.Compare(ops=[op]) | tree.UnaryOp(op=op):
-            parts = {e: inner(e) for e in node.children() if not iteration.is_fixed(e)}
+            parts = {e: batch_operand(e) for e in node.children() if not iteration.is_fixed(e)}
             known = {part: each for part, each in parts.items() if each and not each.is_several}
             forms = {each.is_row for each in known.values()}
             if op not in _ARITHMETIC or len(known) < len(parts) or len(forms) != 1:
@@ -64,18 +60,21 @@ def batched(
             code = spliced(node, {part: each.code for part, each in known.items()})
             return Batched(code, forms.pop(), max(each.rank for each in known.values()))
         case tree.Subscript() if iteration.is_fixed(node.index):
-            whole = inner(node.value)
-            return whole and _indexed(iteration, node, whole)
+            whole = batch_operand(node.value)
+            return _indexed(iteration.program, node, whole) if whole else None
     operation = operation_at(iteration.program, node)
     subject = varying_operand(iteration, node)
-    whole = inner(subject) if operation and subject and operation.event.kind != "sync" else None
-    if not operation or not subject or not whole or whole.is_several:
+    if not operation or not subject or operation.event.kind == "sync":
         return None
-    return _applied(iteration, operation, subject, whole)
+    whole = batch_operand(subject)
+    if not whole or whole.is_several or operation.option("out") or operation.option("exclude"):
+        return None
+    rewrite = _rearranged if operation.name in REARRANGE_AXES else _applied
+    return rewrite(iteration.program, operation, subject, whole)
 
 
-def _indexed(iteration: Iteration, node: tree.Subscript, whole: Batched) -> Batched | None:
-    program, code = iteration.program, operand(node.value, whole.code)
+def _indexed(program: Program, node: tree.Subscript, whole: Batched) -> Batched | None:
+    code = operand(node.value, whole.code)
     if whole.is_several:
         return Batched(f"{code}[{node.index.text}]")
     indices, is_row = arrays.indices_of(node), whole.is_row
@@ -89,73 +88,60 @@ def _indexed(iteration: Iteration, node: tree.Subscript, whole: Batched) -> Batc
         return None
     if indices:
         code += f"[:, {', '.join(each.text for each in indices)}]"
-    return _settled(iteration, node, Batched(code, is_row, max(whole.rank - len(picks), 1)))
+    return _with_rank(program, node, Batched(code, is_row), whole.rank - len(picks))
 
 
-def _settled(iteration: Iteration, node: tree.Node, result: Batched) -> Batched:
-    """An element of an `mx.nd` array has the shape (1,), like a batch of one number."""
-    is_element = result.rank == 1 and style_of(iteration, node) != "np"
-    return result._replace(is_row=False) if is_element else result
+def _with_rank(program: Program, node: tree.Node, result: Batched, rank: int) -> Batched:
+    """`mx.nd` has no scalars, so a sample's part of a vector is always `vector[i : i + 1]`."""
+    is_element = rank <= 1 and style_of(program, node) != "np"
+    return Batched(result.code, result.is_row and not is_element, max(rank, 1))
 
 
 def _applied(
-    iteration: Iteration, operation: Operation, subject: tree.Node, whole: Batched
+    program: Program, operation: Operation, subject: tree.Node, whole: Batched
 ) -> Batched | None:
-    program, call, row = iteration.program, operation.call, operation.row
-    same = whole._replace(code=spliced(call, {subject: whole.code}))
-    if operation.option("out") or operation.option("exclude"):
-        return None
-    if operation.name in REARRANGE_AXES:
-        return _rearranged(iteration, operation, subject, whole)
+    """The call with the batch `whole` in place of its operand `subject`, and its axis shifted."""
+    call, row = operation.call, operation.row
+    result = whole._replace(code=spliced(call, {subject: whole.code}))
     if operation.name == "dot":
-        return same if not whole.is_row and not operation.option("transpose_a") else None
+        return None if whole.is_row or operation.option("transpose_a") else result
     if not row or row.row_wise == "never" or not row.is_pure or operation.name == "array":
         return None
     if row.row_wise == "always":
-        is_elementwise = (
-            row.keeps_shape or row.rank == "+1"
-        ) and operation.name != "L2Normalization"
-        return same if is_elementwise or not whole.is_row else None
-    given = operation.option("axis")
-    axis = literal(program, given) if given else row.default_axis
-    if operation.name in SORTS and not given:
-        axis = -1
+        keeps_axes = row.keeps_shape or row.rank == "+1"
+        is_elementwise = keeps_axes and operation.name != "L2Normalization"
+        return result if is_elementwise or not whole.is_row else None
     if row.outputs != "array" and literal(program, operation.option("ret_typ")) == "both":
         return None
-    is_kept = literal(program, operation.option("keepdims")) in (True, 1)
-    if axis is None and row.rank == "reduces" and not operation.options:
-        return _reduced_whole(iteration, operation, subject, whole)
+    axis_argument = operation.option("axis")
+    default_axis = -1 if operation.name in SORTS else row.default_axis
+    axis = literal(program, axis_argument) if axis_argument else default_axis
+    is_total = axis is None and row.rank == "reduces" and not operation.options
+    if is_total and (flat := _flattened(program, subject, whole)):
+        return _with_rank(program, call, Batched(f"{flat}.{operation.name}(axis=1)", True), 1)
     if type(axis) is not int or (not whole.is_row and (axis == 0 or whole.rank == 1)):
         return None
-    if whole.is_row and given and axis >= 0:
-        shifted = spliced(call, {subject: whole.code, given.value: str(shifted_axis(axis))})
-        same = same._replace(code=shifted)
-    is_reduced = (row.rank == "reduces" or operation.name.startswith("argm")) and not is_kept
-    rank = whole.rank + (row.rank == "+1") - is_reduced
-    return _settled(iteration, call, same._replace(rank=max(rank, 1)))
+    if whole.is_row and axis_argument and axis >= 0:
+        changes = {subject: whole.code, axis_argument.value: str(shifted_axis(axis))}
+        result = result._replace(code=spliced(call, changes))
+    is_reduction = row.rank == "reduces" or operation.name.startswith("argm")
+    drops_axis = is_reduction and literal(program, operation.option("keepdims")) != 1
+    return _with_rank(program, call, result, whole.rank + (row.rank == "+1") - drops_axis)
 
 
-def _flattened(subject: tree.Node, whole: Batched, style: str | None) -> str | None:
-    """`mx.np` has no code for "keep this axis", so there the rank must be right already."""
+def _flattened(program: Program, subject: tree.Node, whole: Batched) -> str | None:
+    """The batch as a matrix. In `mx.np`, `flatten` would also merge the batch axis."""
     code = operand(subject, whole.code)
-    return f"{code}.flatten()" if style != "np" else code if whole.rank == 2 else None
-
-
-def _reduced_whole(
-    iteration: Iteration, operation: Operation, subject: tree.Node, whole: Batched
-) -> Batched | None:
-    flat = _flattened(subject, whole, style_of(iteration, subject))
-    if flat is None:
-        return None
-    result = Batched(f"{flat}.{operation.name}(axis=1)", is_row=True, rank=1)
-    return _settled(iteration, operation.call, result)
+    if style_of(program, subject) == "np":
+        return code if whole.rank == 2 else None
+    return f"{code}.flatten()"
 
 
 def _rearranged(
-    iteration: Iteration, operation: Operation, subject: tree.Node, whole: Batched
+    program: Program, operation: Operation, subject: tree.Node, whole: Batched
 ) -> Batched | None:
-    numbers = integers(iteration.program, operation.options)
-    code, style = operand(subject, whole.code), style_of(iteration, subject)
+    """A `transpose`, `squeeze` or `reshape` for the whole batch."""
+    numbers, code = integers(program, operation.options), operand(subject, whole.code)
     if operation.name == "transpose":
         if not numbers or None in numbers or (not whole.is_row and numbers[0] != 0):
             return None
@@ -165,28 +151,15 @@ def _rearranged(
     if operation.name == "squeeze":
         is_batch_axis = not whole.is_row and numbers == [0]
         return whole._replace(code=code, is_row=True) if is_batch_axis else None
-    if numbers in ([-1], [1, -1]) and (flat := _flattened(subject, whole, style)):
+    if numbers in ([-1], [1, -1]) and (flat := _flattened(program, subject, whole)):
         return Batched(flat, is_row=numbers == [-1])
     if not numbers or numbers[0] != 1 or any(each is not None and each < -1 for each in numbers):
         return None
-    sizes = [each.text for each in _sizes(operation)][1:]
-    first = batch_length(numbers[1:], has_copy_code=style != "np")
+    written = [option.value for option in operation.options]
+    if len(written) == 1 and isinstance(written[0], tree.Collection):
+        written = written[0].items
+    sizes = [size.text for size in written[1:]]
+    first = batch_length(numbers[1:], has_copy_code=style_of(program, subject) != "np")
     if first is None or len(sizes) != len(numbers) - 1 or not sizes:
         return None
     return Batched(f"{code}.reshape(({', '.join([first, *sizes])}))", rank=len(numbers))
-
-
-def _sizes(operation: Operation) -> list[tree.Node]:
-    given = [each.value for each in operation.options]
-    is_tuple = len(given) == 1 and isinstance(given[0], tree.Collection)
-    return list(given[0].children()) if is_tuple else given
-
-
-def is_unconditional(iteration: Iteration, node: tree.Node) -> bool:
-    """Whether the expression is computed whenever its statement of the body is reached."""
-    statement = iteration.statement_of(node)
-    lazy = (tree.IfExp, tree.BoolOp, tree.Lambda, tree.Comprehension)
-    around = [each for each in syntax.ancestors(node) if syntax.contains(statement, each)]
-    is_in_test = isinstance(statement, tree.If) and syntax.contains(statement.test, node)
-    is_simple = not syntax.blocks(statement) or is_in_test
-    return is_simple and not any(isinstance(each, lazy) for each in around)

@@ -6,8 +6,10 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Const, Object, Value
+from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.knowledge import samples, training
+
+from .options import is_default
 
 
 def keeps_rows_apart(program: Program, net: Object) -> bool:
@@ -20,6 +22,7 @@ def keeps_rows_apart(program: Program, net: Object) -> bool:
 
 
 def _builds_graph(event: Event) -> bool:
+    """Whether the event creates a symbol, or passes one to an unknown function."""
     makes_symbol = any(each.style == "sym" for each in event.result.each(Array))
     takes_symbol = any(e.style == "sym" for value in event.args.all() for e in value.each(Array))
     return makes_symbol or (takes_symbol and event.kind == "call" and not event.name)
@@ -32,9 +35,9 @@ def _is_row_wise_block(program: Program, block: Block) -> bool:
     layer = knowledge.layer((block.part_of or block).api)
     if layer is None or not layer.row_wise or ".rnn." in layer.name:
         return False
-    given = block.origin.args
-    positions = (at for at, name in enumerate(layer.parameters) if name == "axis")
-    axis = given.get(next(positions, None), "axis") if "axis" in layer.parameters else None
+    axis = None
+    if "axis" in layer.parameters:
+        axis = block.origin.args.get(layer.parameters.index("axis"), "axis")
     are_known = all(isinstance(each, Block) for value in block.added for each in value.options())
     return are_known and (axis is None or _is_inner_axis(axis))
 
@@ -54,15 +57,11 @@ def _is_row_wise_step(event: Event) -> bool:
     is_operator = event.kind == "call" and event.name.startswith("mxnet.")
     as_array = knowledge.function(f"mxnet.nd.{name}") if is_operator else None
     rows: list[knowledge.Row | None] = [*rows_for(event)] or [as_array]
-    has_inner_axis = (
-        axis is not None and _is_inner_axis(axis) and not event.args.get(None, "exclude")
-    )
-    return all(
-        row and (row.row_wise == "always" or (row.row_wise == "axis" and has_inner_axis))
-        for row in rows
-    )
+    has_inner_axis = _is_inner_axis(axis) and not event.args.get(None, "exclude")
+    accepted = ("always", "axis") if has_inner_axis else ("always",)
+    return all(row and row.row_wise in accepted for row in rows)
 
 
-def _is_inner_axis(axis: Value) -> bool:
-    is_literal = isinstance(axis, Const) and not axis.is_default
-    return is_literal and isinstance(axis, Const) and type(axis.value) is int and axis.value != 0
+def _is_inner_axis(axis: Value | None) -> bool:
+    """Whether this is a literal that names another axis than the batch's."""
+    return type(constant(axis)) is int and constant(axis) != 0 and not is_default(axis)

@@ -23,22 +23,32 @@ from mxlint.source import tree
 from . import row_wise
 from .places import namespace_at
 from .row_wise import Batched, style_of
-from .sample_helpers import preparing_helper
+from .sample_helpers import inlinable_helper
+
+LONGEST_INLINE = 30
+"""Longer code gets a variable of its own, in place of standing inside a call."""
+_ASSUMED_RANK = 3
+_BATCH_HOLDERS = ("mxnet.io.DataBatch", "mxnet.io.NDArrayIter")
+_ONE_SHAPE = "this describes a batch of one sample"
 
 
 def is_batch_holder(program: Program, node: tree.Node) -> bool:
     """Whether this makes a `DataBatch`, a named tuple in its place, or an `NDArrayIter`."""
-    for event in program.events_at(node):
-        made = event.receiver.origin
-        if event.name in ("mxnet.io.DataBatch", "mxnet.io.NDArrayIter"):
-            return True
-        if event.kind != "method" and made and made.name == "collections.namedtuple":
-            return True
-    return False
+    events = program.events_at(node)
+    classes = [event.receiver.origin for event in events if event.kind != "method"]
+    is_named_tuple = any(cls and cls.name == "collections.namedtuple" for cls in classes)
+    return is_named_tuple or any(event.name in _BATCH_HOLDERS for event in events)
+
+
+def is_array_or_numpy(program: Program, node: tree.Node) -> bool:
+    values = program.values_of(node)
+    return bool(values) and all(
+        isinstance(value, Array) or getattr(value, "library", "") == "numpy" for value in values
+    )
 
 
 class Samples(NamedTuple):
-    """Code for the samples of one batch, and for the target that takes one of them."""
+    """The code of a loop `for <target> in <code>` over the samples of one batch."""
 
     code: str
     target: str
@@ -58,36 +68,36 @@ def counted_samples(plan: Plan, iteration: Iteration) -> Samples:
 
 
 class Stacker:
-    """Moves the assignments that lead up to a call out of the loop, as far as they allow."""
+    """Writes the code that builds a call's inputs for a whole batch.
+
+    The assignments that lead up to the call move out of the loop where they can.
+    """
+
+    can_unstack = True
+    """Whether code after the call can still get one sample's value of a variable that has moved."""
 
     def __init__(
-        self,
-        plan: Plan,
-        iteration: Iteration,
-        call: tree.Node,
-        samples: Samples,
-        names: Names,
-        keeps_values: bool = True,
+        self, plan: Plan, iteration: Iteration, call: tree.Node, samples: Samples, names: Names
     ) -> None:
-        """Without `keeps_values`, later code in the loop cannot be given a moved variable's."""
-        self._keeps_values = keeps_values
         self.plan = plan
         self.iteration = iteration
+        self.program = iteration.program
         self.samples = samples
         self.names = names
         self.anchor = iteration.statement_of(call)
+        self._margin = len(edits.indent_of(self.anchor))
         self.lines: list[str] = []
-        """The statements for the whole batch."""
+        """The new statements, which run once for the whole batch."""
         self.moved: dict[tree.Node, Batched | None] = {}
-        """The statements that they replace, each with the array that holds its values."""
+        """The statements taken out of the loop, each with the array that holds its values."""
         self.leaves: list[tree.Node] = []
         """The expressions that are still computed for each sample."""
         self._last_moved: dict[str, tuple[tree.Node, str]] = {}
 
     def collected(self, node: tree.Node, suffix: str = "") -> str:
-        """A list of the expression's value for each sample."""
+        """Code for a list of the expression's value, with `suffix` after it, for each sample."""
         statement = self._sole_assignment(node)
-        if statement and self._needs_only_sample(statement.value):
+        if statement and self.iteration.sources(statement.value) == [statement.value]:
             self.moved[statement], node = None, statement.value
         self.leaves.append(node)
         code, target = self.samples.code, self.samples.target
@@ -96,132 +106,115 @@ class Stacker:
         value = edits.as_operand(node) + suffix if suffix else node.text
         return f"[{edits.dedent(value, self._margin)} for {target} in {code}]"
 
-    @property
-    def _margin(self) -> int:
-        return len(edits.indent_of(self.anchor))
-
-    def _needs_only_sample(self, value: tree.Node) -> bool:
-        return not self.iteration.sources(value)[1:]
-
     def joined(self, node: tree.Node) -> Batched:
-        """For an MXNet array with a batch axis of length 1."""
-        if found := self._through_name(node, is_row=False):
-            return found
-        if (inner := self._without_batch_axis(node)) and style_of(self.iteration, inner):
+        """Concatenate the samples' MXNet arrays, each of which has a batch axis of length 1."""
+        if batch := self._moved_variable(node, is_row=False):
+            return batch
+        if (inner := self._without_batch_axis(node)) and style_of(self.program, inner):
             code = self.stacked(inner).code
             is_whole = isinstance(bindings.parent_of(node), tree.Argument | tree.Assign)
             return Batched(code if is_whole else operand(inner, code))
-        if source := self._converted(node):
-            return Batched(spliced(node, {source: self.joined_on_host(source)}))
-        if found := self._sliced(node) or self._operated(node, is_row=False) or self._inlined(node):
-            return found
+        if source := self._host_data(node):
+            return Batched(spliced(node, {source: self._joined_on_host(source)}))
+        if batch := self._sliced(node) or self._operated(node, is_row=False) or self._inlined(node):
+            return batch
         listed = self.collected(node)
-        if style_of(self.iteration, node) == "np":
+        if style_of(self.program, node) == "np":
             return Batched(f"{self.plan.spell(node, 'mxnet.np')}.concatenate({listed})")
         return Batched(f"{namespace_at(self.plan, node)}.concat(*{listed}, dim=0)")
 
     def stacked(self, node: tree.Node) -> Batched:
-        """For an MXNet array without a batch axis."""
-        if found := self._through_name(node, is_row=True):
-            return found
-        if source := self._converted(node):
+        """Stack the samples' MXNet arrays, which have no batch axis."""
+        if batch := self._moved_variable(node, is_row=True):
+            return batch
+        if source := self._host_data(node):
             return Batched(spliced(node, {source: self._stacked_on_host(source)}), True)
-        if found := self._picked(node) or self._operated(node, is_row=True):
-            return found
+        if batch := self._picked(node) or self._operated(node, is_row=True):
+            return batch
         listed = self.collected(node)
         if listed == self.samples.code and self.samples.is_array:
             return Batched(listed, True)
-        if style_of(self.iteration, node) == "np":
+        if style_of(self.program, node) == "np":
             return Batched(f"{self.plan.spell(node, 'mxnet.np')}.stack({listed})", True)
         return Batched(f"{namespace_at(self.plan, node)}.stack(*{listed})", True)
 
-    def joined_on_host(self, node: tree.Node) -> str:
-        """For a NumPy array or a list with one row. The result is an array or a list of rows."""
+    def _joined_on_host(self, node: tree.Node) -> str:
+        """Concatenate the samples' NumPy arrays or lists, each of which has one row."""
         statement = self._sole_assignment(node)
         value = statement.value if statement else node
-        inner = self._without_batch_axis(value)
-        if not inner and not self._is_slice(value):
-            return self.collected(node, "[0]")
-        if statement:
+        row, rows = self._without_batch_axis(value), self._sliced(value)
+        if statement and (row or rows):
             self.moved[statement] = None
-        found = None if inner else self._sliced(value)
-        return found.code if found else self._stacked_on_host(inner or value)
+        if row:
+            return self._stacked_on_host(row)
+        return rows.code if rows else self.collected(node, "[0]")
 
     def _stacked_on_host(self, node: tree.Node) -> str:
-        found = self._picked(node)
-        return (
-            found.code
-            if found
-            else self.named(self.collected(node), "rows", "batch_rows", longest=50)
-        )
+        if rows := self._picked(node):
+            return rows.code
+        return self.named(self.collected(node), "rows", "batch_rows", longest=50)
 
-    def held(self, node: tree.Node, size: str) -> str:
-        """For the `DataBatch` or the iterator that a Module gets."""
-        program, statement = self.iteration.program, self._sole_assignment(node)
+    def module_input(self, node: tree.Node, size: str) -> str:
+        """Rewrite the `DataBatch` or the iterator that a Module gets, for `size` samples."""
+        statement = self._sole_assignment(node)
         holder = statement.value if statement else node
-        if not isinstance(holder, tree.Call) or not is_batch_holder(program, holder):
-            return self.joined(node).code if style_of(self.iteration, node) else self._merged(node)
+        if not isinstance(holder, tree.Call) or not is_batch_holder(self.program, holder):
+            return self.joined(node).code if style_of(self.program, node) else self._merged(node)
         if statement:
             self.moved[statement] = None
         changes: dict[tree.Node, str] = {}
         for argument in holder.args:
-            given = argument.value
-            if isinstance(given, tree.Collection):
-                self.plan.require(argument.keyword in (None, "data", "label"), given, _ONE_SHAPE)
-                changes |= {each: self.joined(each).code for each in given.items}
-            else:
-                self.plan.require(self.iteration.is_fixed(given) or not changes, given, _ONE_SHAPE)
-                if not self.iteration.is_fixed(given):
-                    changes[given] = self._iterated(given)
-        kind = program.events_at(holder)[0].short_name
+            value = argument.value
+            if isinstance(value, tree.Collection):
+                self.plan.require(argument.keyword in (None, "data", "label"), value, _ONE_SHAPE)
+                changes |= {item: self.joined(item).code for item in value.items}
+            elif not self.iteration.is_fixed(value):
+                self.plan.require(not changes, value, _ONE_SHAPE)
+                changes[value] = self._joined_as_ndarray(value)
+        kind = self.program.events_at(holder)[0].short_name
         if kind not in ("DataBatch", "NDArrayIter"):
             # A reshaped Module may look for labels, which a named tuple lacks.
             changes[holder.func] = self.plan.spell(node, "mxnet.io.DataBatch")
         code = spliced(holder, changes)
         if kind != "NDArrayIter":
             return code
-        if written := syntax.argument(holder, 2, "batch_size"):
-            return spliced(holder, changes | {written.value: size})
+        if old_size := syntax.argument(holder, 2, "batch_size"):
+            return spliced(holder, changes | {old_size.value: size})
         return f"{code[:-1].rstrip().rstrip(',')}, batch_size={size})"
 
     def _merged(self, node: tree.Node) -> str:
-        """For a `DataBatch` that an iterator yields."""
-        kinds = {getattr(each, "kind", "") for each in self.iteration.program.values_of(node)}
+        """Concatenate the `DataBatch` objects that an iterator yields into one."""
+        kinds = {getattr(each, "kind", "") for each in self.program.values_of(node)}
         self.plan.require(kinds == {"batch"}, node, "the batch is not put together here")
         columns = self.named(f"zip(*{self.collected(node, '.data')})", "columns")
         joined = f"[{namespace_at(self.plan, node)}.concat(*each, dim=0) for each in {columns}]"
         return f"{self.plan.spell(node, 'mxnet.io.DataBatch')}({joined})"
 
-    def _iterated(self, node: tree.Node) -> str:
-        if style_of(self.iteration, node):
+    def _joined_as_ndarray(self, node: tree.Node) -> str:
+        if style_of(self.program, node):
             return self.joined(node).code
-        return f"{namespace_at(self.plan, node)}.array({self.joined_on_host(node)})"
+        return f"{namespace_at(self.plan, node)}.array({self._joined_on_host(node)})"
 
     def _operated(self, node: tree.Node, is_row: bool) -> Batched | None:
-        """An operation that keeps the batch axis, or its absence, is applied to the batch."""
+        """Batch the operand of an operation such as `x / 255`, then apply the operation once."""
         subject = row_wise.varying_operand(self.iteration, node)
-        if subject is None or not style_of(self.iteration, subject):
+        if subject is None or not style_of(self.program, subject):
             return None
-        operation = operation_at(self.iteration.program, node)
+        operation, takes_row = operation_at(self.program, node), is_row
         if operation and operation.name == "reshape" and not is_row:
-            # Whether the operand had a batch axis makes no difference to the result.
-            is_row = arrays.shape_of(self.iteration.program, subject)[:1] != (1,)
-            wanted = False
-        else:
-            wanted = is_row
-        known = arrays.rank_of(self.iteration.program, subject)
-        rank = 3 if known is None else known + is_row
-        trial = row_wise.batched(self.iteration, node, lambda _: Batched("", is_row, rank))
-        if trial is None or trial.is_row != wanted:
+            # A reshape gives the same result whether or not its operand had a batch axis.
+            takes_row = arrays.shape_of(self.program, subject)[:1] != (1,)
+        sample_rank = arrays.rank_of(self.program, subject)
+        rank = _ASSUMED_RANK if sample_rank is None else sample_rank + takes_row
+        trial = row_wise.batched(self.iteration, node, lambda _: Batched("", takes_row, rank))
+        if trial is None or trial.is_row != is_row:
             return None
-        whole = self.stacked(subject) if is_row else self.joined(subject)
+        whole = self.stacked(subject) if takes_row else self.joined(subject)
         return row_wise.batched(self.iteration, node, lambda _: whole._replace(rank=rank))
 
     def _inlined(self, call: tree.Node) -> Batched | None:
-        """A helper that only makes one sample's array is written out for the whole batch."""
-        program = self.iteration.program
-        found = preparing_helper(program, call)
-        if found is None or not isinstance(call, tree.Call):
+        """Inline a helper that only builds one sample's array, and batch its body."""
+        if not isinstance(call, tree.Call) or not (found := inlinable_helper(self.program, call)):
             return None
         helper, result = found
         name = getattr(helper.targets[0], "name", "")
@@ -229,26 +222,25 @@ class Stacker:
         trial.joined(result)
         if len(trial.moved) < len(helper.body) - 1 or result in trial.leaves:
             return None
-        samples = Samples(
-            self.named(self.collected(call.args[0].value), "samples", "sample_list"), name
-        )
-        inner = Stacker(self.plan, helper, result, samples, self.names)
+        arguments = self.named(self.collected(call.args[0].value), "samples", "sample_list")
+        inner = Stacker(self.plan, helper, result, Samples(arguments, name), self.names)
         joined = inner.joined(result)
         self.lines += inner.lines
         return joined._replace(code=operand(result, joined.code))
 
-    def _converted(self, node: tree.Node) -> tree.Node | None:
+    def _host_data(self, node: tree.Node) -> tree.Node | None:
         """The data on the host that `nd.array(data)` copies."""
-        operation = operation_at(self.iteration.program, node)
+        operation = operation_at(self.program, node)
         if not operation or operation.event.name not in FROM_HOST:
             return None
         source = row_wise.varying_operand(self.iteration, node)
-        values = self.iteration.program.values_of(source) if source else []
-        return None if any(isinstance(e, Array) for v in values for e in v.contents()) else source
+        values = self.program.values_of(source) if source else []
+        items = (item for value in values for item in value.contents())
+        return None if any(isinstance(item, Array) for item in items) else source
 
     def _without_batch_axis(self, node: tree.Node) -> tree.Node | None:
         """The `x` of `x[None]`, `x.expand_dims(0)` or `[x]`."""
-        program = self.iteration.program
+        program = self.program
         if isinstance(node, tree.Collection) and len(node.items) == 1:
             return None if isinstance(node.items[0], tree.Starred) else node.items[0]
         if isinstance(node, tree.Subscript):
@@ -266,42 +258,41 @@ class Stacker:
         return None
 
     def _picked(self, node: tree.Node) -> Batched | None:
-        """`table[i]`, for all positions of the batch."""
+        """Rewrite `table[i]` to take the rows of all the batch's positions."""
         if isinstance(node, tree.Subscript) and self._takes_rows(node, node.index):
-            return Batched(f"{node.value.text}[{self.samples.code}]", is_row=True)
+            return Batched(self._all_rows(node.value), is_row=True)
         return None
-
-    def _is_slice(self, node: tree.Node) -> bool:
-        if not isinstance(node, tree.Subscript):
-            return False
-        first, *others = arrays.indices_of(node)
-        return all(map(arrays.is_whole, others)) and self._takes_rows(
-            node, arrays.sole_position(first)
-        )
 
     def _sliced(self, node: tree.Node) -> Batched | None:
-        """`table[i : i + 1]`, for all positions of the batch."""
-        if isinstance(node, tree.Subscript) and self._is_slice(node):
-            return Batched(f"{node.value.text}[{self.samples.code}]")
+        """Rewrite `table[i : i + 1]` to take the rows of all the batch's positions."""
+        if isinstance(node, tree.Subscript):
+            first, *rest = arrays.indices_of(node)
+            position = arrays.sole_position(first)
+            if all(map(arrays.is_whole, rest)) and self._takes_rows(node, position):
+                return Batched(self._all_rows(node.value))
         return None
 
-    def _takes_rows(self, node: tree.Subscript, position: tree.Node | None) -> bool:
-        values = self.iteration.program.values_of(node.value)
-        is_table = all(isinstance(e, Array) or getattr(e, "library", "") == "numpy" for e in values)
-        is_position = position and self.samples.are_positions and self.iteration.is_target(position)
-        return bool(values and is_table and is_position and self.iteration.is_fixed(node.value))
+    def _all_rows(self, table: tree.Node) -> str:
+        return f"{table.text}[{self.samples.code}]"
 
-    def _through_name(self, node: tree.Node, is_row: bool) -> Batched | None:
+    def _takes_rows(self, node: tree.Subscript, index: tree.Node | None) -> bool:
+        """Whether the index is the loop's counter, and the array the same in every iteration."""
+        if not index or not self.samples.are_positions or not self.iteration.is_target(index):
+            return False
+        return is_array_or_numpy(self.program, node.value) and self.iteration.is_fixed(node.value)
+
+    def _moved_variable(self, node: tree.Node, is_row: bool) -> Batched | None:
+        """If the node is a variable, try to move its assignment out of the loop."""
         statement = self.iteration.assignment_behind(node)
         if statement in self.moved:
             return self.moved[statement]
-        if statement is None or not self.can_move(statement) or not self._is_undisturbed(statement):
+        if not statement or not self._is_undisturbed(statement):
             return None
-        if any(
-            each is not node and (each.start < self.anchor.start or not self._keeps_values)
-            for each in paths.references_reached(statement.targets[0])
-        ):
+        if not self.is_only_read(statement.targets[0]):
             return None
+        for read in paths.references_reached(statement.targets[0]):
+            if read is not node and (read.start < self.anchor.start or not self.can_unstack):
+                return None
         self.moved[statement] = None
         value = self.stacked(statement.value) if is_row else self.joined(statement.value)
         return self.move(statement, value)
@@ -310,11 +301,11 @@ class Stacker:
         """Assign the whole batch's values in place of one sample's."""
         batch_name = self.name_for(statement.targets[0])
         self.assign(batch_name, value.code)
-        found = self.moved[statement] = value._replace(code=batch_name)
-        return found
+        batch = self.moved[statement] = value._replace(code=batch_name)
+        return batch
 
     def name_for(self, target: tree.Node) -> str:
-        """The variable for a whole batch's values. As in `x = f(x)`, one may replace another."""
+        """A name for the batched variable. After `x = f(x)`, the earlier `x`'s name is reused."""
         name, statement = target.text, self.iteration.statement_of(target)
         earlier, batch_name = self._last_moved.get(name, (None, ""))
         readers = paths.references_reached(earlier) if earlier else []
@@ -323,8 +314,8 @@ class Stacker:
         self._last_moved[name] = target, batch_name
         return batch_name
 
-    def named(self, code: str, *wanted: str, longest: int = 30) -> str:
-        """A variable for code that is too long to stand inside a call."""
+    def named(self, code: str, *wanted: str, longest: int = LONGEST_INLINE) -> str:
+        """The code itself if it is short; else a new variable that is assigned the code."""
         if code.isidentifier() or len(bare(code).replace(" ", "")) <= longest:
             return code
         self.assign(name := self.names.new(*wanted), code)
@@ -333,15 +324,11 @@ class Stacker:
     def assign(self, name: str, code: str) -> None:
         self.lines.append(f"{name} = {edits.dedent(code, self._margin)}")
 
-    def can_move(self, statement: tree.Assign) -> bool:
-        target, *others = statement.targets
-        return not others and isinstance(target, tree.Name) and self.is_only_read(target)
-
     def is_only_read(self, target: tree.Node) -> bool:
         """Whether the value is never changed, and read only later in the same iteration."""
         statement = self.iteration.statement_of(target)
         readers = paths.references_reached(target)
-        changed = {_container(site) for site, _ in self.iteration.writes if is_target(site)}
+        changed = {_root_variable(site) for site, _ in self.iteration.writes if is_target(site)}
         return all(
             self.iteration.holds(each)
             and each.start > statement.end
@@ -358,20 +345,13 @@ class Stacker:
         return statement if self._is_undisturbed(statement) else None
 
     def _is_undisturbed(self, statement: tree.Assign) -> bool:
-        """Whether its value would be the same just before the call."""
-        between = [
-            each
-            for each in self.iteration.body
-            if statement.start < each.start < self.anchor.start and each not in self.moved
-        ]
-        read = variables_in(statement.value)
-        return not overlap(read, self.iteration.written_in(between))
+        """Whether no statement between this one and the call changes a variable that it reads."""
+        staying = [each for each in self.iteration.body if each not in self.moved]
+        between = [each for each in staying if statement.start < each.start < self.anchor.start]
+        return not overlap(variables_in(statement.value), self.iteration.written_in(between))
 
 
-def _container(target: tree.Node) -> tree.Node:
+def _root_variable(target: tree.Node) -> tree.Node:
     while isinstance(target, tree.Subscript | tree.Attribute):
         target = target.value
     return target
-
-
-_ONE_SHAPE = "this describes a batch of one sample"

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
-from mxlint.analysis import syntax
+from mxlint import knowledge
 from mxlint.analysis.arrays import shapes as arrays
-from mxlint.analysis.events import Arguments, Event
-from mxlint.analysis.flow import bindings, order
-from mxlint.analysis.flow.assignments import assignments_to
-from mxlint.analysis.flow.origins import origins_of
-from mxlint.analysis.flow.uses import Use, uses_of
-from mxlint.analysis.flow.writes import is_write
+from mxlint.analysis.events import Event
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.nets.training import (
     freezes_symbols,
@@ -24,11 +19,9 @@ from mxlint.analysis.nets.training import (
     updates,
 )
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Const, Object, Table, Value, constant
+from mxlint.analysis.values import UNKNOWN, Block, Const, Object, Table, Value, constant
 from mxlint.knowledge import training
 from mxlint.source import tree
-
-from .._shared.options import is_visible_at
 
 _EMBEDDING = "mxnet.gluon.nn.Embedding"
 _MANY_NUMBERS = 300_000
@@ -37,7 +30,7 @@ _WORTH_OTHER_RESULTS = 2_000_000
 _MANY_ROWS = 5_000
 _ROWS_PER_LOOKUP = 4
 _USUAL_WIDTH = 8
-"""Taken where the code does not show the width. Few embeddings are narrower."""
+"""The width to assume where the code does not show it. Few embeddings are narrower."""
 
 
 class Optimiser(NamedTuple):
@@ -73,64 +66,58 @@ class DenseEmbedding(NamedTuple):
 @once_per_program
 def dense_embeddings(program: Program) -> list[DenseEmbedding]:
     """The trained embeddings that have many more rows than a batch looks up."""
-    return list(_dense_embeddings(program))
-
-
-def _dense_embeddings(program: Program) -> Iterator[DenseEmbedding]:
-    for made in program.find("call", _EMBEDDING, "mxnet.sym.Embedding"):
-        first = 0 if made.name == _EMBEDDING else 2
-        rows = constant(made.args.get(first, "input_dim"))
-        width = constant(made.args.get(first + 1, "output_dim"))
-        sparse = made.args.get(4 if made.name == _EMBEDDING else 5, "sparse_grad")
-        is_dense = sparse is None or (isinstance(sparse, Const) and not sparse.value)
-        if type(rows) is not int or rows < _MANY_ROWS or not is_dense:
+    embeddings = []
+    for call in program.find("call", _EMBEDDING, "mxnet.sym.Embedding"):
+        rows_position, sparse_position = (0, 4) if call.name == _EMBEDDING else (2, 5)
+        rows = constant(call.args.get(rows_position, "input_dim"))
+        width = constant(call.args.get(rows_position + 1, "output_dim"))
+        sparse = call.args.get(sparse_position, "sparse_grad")
+        if type(rows) is not int or rows < _MANY_ROWS or (sparse and constant(sparse)):
             continue
-        layer = made.result
+        layer = call.result
         if isinstance(layer, Block):
             is_sparse_enough = rows >= _ROWS_PER_LOOKUP * _lookups(program, layer)
-            found = _gluon_training(program, layer) if is_sparse_enough else None
+            trained = _gluon_training(program, layer) if is_sparse_enough else None
         else:
-            found = _module_training(program, made)
-        if found:
-            yield DenseEmbedding(made, rows, width if type(width) is int else None, *found)
+            trained = _module_training(program, call)
+        if trained:
+            known_width = width if type(width) is int else None
+            embeddings.append(DenseEmbedding(call, rows, known_width, *trained))
+    return embeddings
 
 
 def _lookups(program: Program, layer: Block) -> int:
     """How many rows a step is seen to look up, at least."""
     count = 0
     for call in {each.node for each in program.done_to(layer) if each.kind == "run"}:
-        given = call.args[0].value if isinstance(call, tree.Call) and call.args else None
-        size = 1
-        for length in arrays.shape_of(program, given) if given else ():
-            size *= length if isinstance(length, int) else 1
-        count += size
+        indices = call.args[0].value if isinstance(call, tree.Call) and call.args else None
+        shape = arrays.shape_of(program, indices) if indices else ()
+        count += prod(length for length in shape if isinstance(length, int))
     return count
 
 
 def _gluon_training(program: Program, layer: Block) -> tuple[Event, Optimiser] | None:
+    """The layer's first recorded run and its optimiser; None if it may be frozen or tied."""
     related = holders(program, layer)
-    if shares_parameters(program, layer) or _is_tied(program, layer):
+    runs = recorded_runs(program, related)
+    if not runs or shares_parameters(program, layer) or _is_tied(program, layer):
         return None
     for setting, _ in grad_req_settings(program):
         owners = owners_of(setting.receiver)
         if owners is None or not set(owners).isdisjoint(related):
             return None
-    run = next(iter(recorded_runs(program, related)), None)
-    for trainer in program.of_kind("trainer") if run else ():
-        given = trainer.origin.args.get(0, "params")
-        whole = (e.wraps for e in (given.each(Object) if given else ()) if not e.origin.args.all())
-        if run and any(each in related for each in whole):
-            return run, optimiser_of(trainer)
+    for trainer in program.of_kind("trainer"):
+        params = trainer.origin.args.get(0, "params") or UNKNOWN
+        unfiltered = [each for each in params.each(Object) if not each.origin.args.all()]
+        if any(collection.wraps in related for collection in unfiltered):
+            return runs[0], optimiser_of(trainer.origin, 1)
     return None
 
 
-def optimiser_of(trainer: Object) -> Optimiser:
-    return _optimiser(trainer.origin, trainer.origin.args, 1)
-
-
-def _optimiser(made: Event, args: Arguments, position: int | None) -> Optimiser:
-    chosen = args.get(position, "optimizer") or Const("sgd")
-    given = args.get(position and position + 1, "optimizer_params")
+def optimiser_of(made: Event, position: int | None) -> Optimiser:
+    """Read a call's `optimizer`, which is at this position or a keyword, and its options."""
+    chosen = made.args.get(position, "optimizer") or Const("sgd")
+    given = made.args.get(None if position is None else position + 1, "optimizer_params")
     options = dict(given.entries) if isinstance(given, Table) else {}
     name = constant(chosen)
     if (built := chosen.origin) and built.name.startswith("mxnet.optimizer."):
@@ -144,20 +131,16 @@ def _optimiser(made: Event, args: Arguments, position: int | None) -> Optimiser:
 def _is_tied(program: Program, layer: Block) -> bool:
     """Whether another layer gets its weight, or the loss is computed with it."""
     uses = (each for each in parameter_uses(program, [layer]) if each.called == "data")
-    if any(each.frame.forward or each.frame.within("mxnet.autograd.record") for each in uses):
-        return True
-    return layer in _lenders(program)
+    is_in_loss = any(use.frame.forward or use.frame.within(knowledge.RECORD) for use in uses)
+    return is_in_loss or layer in _blocks_lending_parameters(program)
 
 
 @once_per_program
-def _lenders(program: Program) -> set[Value | None]:
+def _blocks_lending_parameters(program: Program) -> set[Value | None]:
     """The blocks whose parameters are stored, or handed to other code than a trainer."""
-    handed = (
-        value
-        for event in (*program.find("call"), *program.find("new"), *program.find("store"))
-        if event.short_name != "Trainer"
-        for value in event.args.all()
-    )
+    events = (*program.find("call"), *program.find("new"), *program.find("store"))
+    takers = (event for event in events if event.short_name != "Trainer")
+    handed = (value for taker in takers for value in taker.args.all())
     return {each.wraps for value in handed for each in value.each(Object)}
 
 
@@ -166,54 +149,12 @@ def _module_training(program: Program, made: Event) -> tuple[Event, Optimiser] |
     users = (call for call in program.find("call") if call.node is not made.node)
     if weight and any(weight in call.args.all() for call in users):
         return None
-    if freezes_symbols(program) or any(
-        "grad_req" in call.args.keywords for call in program.find("method", "bind", "simple_bind")
-    ):
+    binds = program.find("method", "bind", "simple_bind")
+    if freezes_symbols(program) or any("grad_req" in bind.args.keywords for bind in binds):
         return None
     for update in updates(program):
         if isinstance(update.receiver, Object) and update.name in ("fit", "update"):
             setups = (e for e in program.done_to(update.receiver) if e.called == "init_optimizer")
             chooser = next(setups, update)
-            return update, _optimiser(chooser, chooser.args, None if chooser is update else 1)
+            return update, optimiser_of(chooser, None if chooser is update else 1)
     return None
-
-
-def same_value_at(program: Program, expression: tree.Node, place: tree.Node) -> tree.Node | None:
-    """A variable such as `args.rate` that has this expression's value also at an earlier place."""
-    origins = origins_of(program, expression)
-    candidates = [expression, *origins] if len(origins) == 1 else [expression]
-    return next((each for each in candidates if _is_settled_at(program, each, place)), None)
-
-
-def _is_settled_at(program: Program, read: tree.Node, place: tree.Node) -> bool:
-    variable = bindings.variable_of(read)
-    if variable is None or not is_visible_at(variable.binding, place):
-        return False
-    parts = [each for each in syntax.walk([read]) if isinstance(each, tree.Name | tree.Attribute)]
-    targets = [target for each in parts for target in assignments_to(program, each)]
-    if not all(_comes_before(program, each, place) for each in targets):
-        return False
-    owners = variable.binding.definitions if variable.attributes else []
-    changes = (use.site for each in owners for use in _hidden_changes(program, each))
-    return not any(order.may_run_after(program, e, program.events_at(place)) for e in changes)
-
-
-def _hidden_changes(program: Program, owner: tree.Node) -> Iterator[Use]:
-    """The uses that may set the object's attributes without naming them."""
-    for use in uses_of(program, owner):
-        if use.name in ("builtins.vars", "__dict__"):
-            yield from (e for e in uses_of(program, use.site) if is_write(program, e) is not False)
-        elif use.kind in ("unknown", "method", "argument"):
-            yield use
-
-
-def _comes_before(program: Program, target: tree.Node, place: tree.Node) -> bool:
-    """Whether the assignment has run whenever the place does, and never runs after it."""
-    if isinstance(target, tree.Parameter | tree.Alias):
-        return True
-    outer = bindings.parent_of(syntax.statement_of(target))
-    is_unconditional = outer is None or syntax.contains(outer, place)
-    if bindings.function_of(target) is bindings.function_of(place):
-        return is_unconditional and target.end <= place.start
-    is_later = order.may_run_after(program, target, program.events_at(place))
-    return is_unconditional and not is_later

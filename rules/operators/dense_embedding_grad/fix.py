@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
-from mxlint.analysis.flow.uses import uses_of
+from mxlint.analysis.flow import bindings, order
+from mxlint.analysis.flow.assignments import assignments_to
+from mxlint.analysis.flow.origins import origins_of
+from mxlint.analysis.flow.uses import Use, uses_of
+from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.nets.training import layers_of, recorded_runs
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block
@@ -13,19 +19,20 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
 from mxlint.source import tree
 
-from .._shared.options import is_certain
-from .detect import DenseEmbedding, Optimiser, dense_embeddings, optimiser_of, same_value_at
+from .._shared.options import certain_value, is_certain
+from .._shared.places import is_visible_at
+from .detect import DenseEmbedding, Optimiser, dense_embeddings, optimiser_of
 from .sparse_updates import deciding_settings, possible_trainers, sparse_hazards
 
 _PLAIN_OPTIMISER = "the optimiser is SGD or AdaGrad, without momentum or weight decay"
 _IN_RANGE = "every index names a row: the sparse gradient fails on others"
 _MOST_CLIPPED_ROWS = 2**24
-"""`clip` holds its limits as float32."""
+"""`clip` holds its limits as float32, which is exact only up to this number."""
 
 
 @planner("give the embeddings sparse gradients")
 def make_sparse(plan: Plan, program: Program, found: DenseEmbedding) -> None:
-    """All long tables of one optimiser change at once: each alone would leave the others' cost."""
+    """Change all large tables of one optimiser together: a dense one would keep the step slow."""
     for each in dense_embeddings(program):
         if each.optimiser.made is found.optimiser.made:
             _make_sparse(plan, program, each)
@@ -42,7 +49,7 @@ def _make_sparse(plan: Plan, program: Program, found: DenseEmbedding) -> None:
         conditions += _conditions(plan, program, layer)
         _clip_indices(plan, program, layer, found.rows)
     if not layers:
-        _check_defaults(plan, found.optimiser)
+        _check_optimiser(plan, found.optimiser)
         plan.assume(call, "whatever else trains this graph, or its checkpoints, has that optimiser")
         plan.assume(call, _IN_RANGE)
     is_sparse = " and ".join(dict.fromkeys(conditions)) or "True"
@@ -54,7 +61,7 @@ def _make_sparse(plan: Plan, program: Program, found: DenseEmbedding) -> None:
         plan.replace(given.value, is_sparse)
 
 
-def _check_defaults(plan: Plan, optimiser: Optimiser) -> None:
+def _check_optimiser(plan: Plan, optimiser: Optimiser) -> None:
     place, name = optimiser.made.node, optimiser.name
     is_sparse = not name or name in training.SPARSE_OPTIMISERS
     plan.require(is_sparse, place, f"`{name}` updates every row, also of a sparse gradient")
@@ -68,27 +75,28 @@ def _check_defaults(plan: Plan, optimiser: Optimiser) -> None:
 
 
 def _conditions(plan: Plan, program: Program, layer: Block) -> list[str]:
-    """Tests of the options that could make the optimiser move rows without a gradient."""
-    found, made = [], layer.origin.node
-    quote = edits.usual_quote(made.module)
+    """Tests such as `args.momentum == 0`, under which a sparse gradient gives the same results."""
+    tests, construction = [], layer.origin.node
+    quote = edits.usual_quote(construction.module)
     for trainer in possible_trainers(program, layer):
-        optimiser, place = optimiser_of(trainer), trainer.origin.node
-        _check_defaults(plan, optimiser)
+        optimiser, place = optimiser_of(trainer.origin, 1), trainer.origin.node
+        _check_optimiser(plan, optimiser)
         if not optimiser.leaves_unused_rows:
             continue
         settings = deciding_settings(program, trainer)
         if settings is None:
             plan.assume(place, _PLAIN_OPTIMISER)
-        for name, value in (settings or {}).items():
-            if is_certain(program, value) and literal(program, value) is not ...:
+            continue
+        for name, value in settings.items():
+            if certain_value(program, value) is not ...:
                 continue
-            if option := same_value_at(program, value, made):
+            if option := _same_value_at(program, value, construction):
                 wanted = f"{quote}{literal(program, value)}{quote}" if name == "name" else 0
-                found.append(f"{option.text} == {wanted}")
+                tests.append(f"{option.text} == {wanted}")
                 plan.guard(place, _PLAIN_OPTIMISER)
             else:
                 plan.assume(place, _PLAIN_OPTIMISER)
-    return found
+    return tests
 
 
 def _clip_indices(plan: Plan, program: Program, layer: Block, rows: int) -> None:
@@ -96,7 +104,7 @@ def _clip_indices(plan: Plan, program: Program, layer: Block, rows: int) -> None
     calls = [use.site for use in uses_of(program, layer.origin.node) if use.kind == "call"]
     calls += [run.node for run in recorded_runs(program, [layer])]
     for call in dict.fromkeys(calls):
-        name = _name_through(program, layer, call.func) if isinstance(call, tree.Call) else ""
+        name = _layer_name(program, layer, call.func) if isinstance(call, tree.Call) else ""
         given = syntax.argument(call, 0)
         if given and name and rows <= _MOST_CLIPPED_ROWS:
             last = _last_row(program, layer, call) or f"{name}.weight.shape[0] - 1"
@@ -106,7 +114,7 @@ def _clip_indices(plan: Plan, program: Program, layer: Block, rows: int) -> None
             plan.assume(call, _IN_RANGE)
 
 
-def _name_through(program: Program, layer: Block, callee: tree.Node) -> str:
+def _layer_name(program: Program, layer: Block, callee: tree.Node) -> str:
     """The layer's name, if the callee is always that layer or a Sequential that starts with it."""
     names = set()
     for value in program.values_of(callee):
@@ -118,9 +126,52 @@ def _name_through(program: Program, layer: Block, callee: tree.Node) -> str:
 
 
 def _last_row(program: Program, layer: Block, place: tree.Node) -> str | None:
-    rows = syntax.argument(layer.origin.node, 0, "input_dim")
-    if rows and isinstance(rows.value, tree.Constant) and isinstance(rows.value.value, int):
-        return str(rows.value.value - 1)
-    is_constant = rows and isinstance(rows.value, tree.Name) and is_certain(program, rows.value)
-    size = same_value_at(program, rows.value, place) if rows and is_constant else None
-    return f"{size.text} - 1" if size else None
+    """Code for the table's highest index, if its `input_dim` is a constant."""
+    match syntax.argument(layer.origin.node, 0, "input_dim"):
+        case tree.Argument(value=tree.Constant(value=int(rows))):
+            return str(rows - 1)
+        case tree.Argument(value=tree.Name() as name) if is_certain(program, name):
+            size = _same_value_at(program, name, place)
+            return f"{size.text} - 1" if size else None
+    return None
+
+
+def _same_value_at(program: Program, expression: tree.Node, place: tree.Node) -> tree.Node | None:
+    """A variable such as `args.rate` that has this expression's value also at an earlier place."""
+    origins = origins_of(program, expression)
+    candidates = [expression, *origins] if len(origins) == 1 else [expression]
+    return next((each for each in candidates if _has_final_value_at(program, each, place)), None)
+
+
+def _has_final_value_at(program: Program, read: tree.Node, place: tree.Node) -> bool:
+    variable = bindings.variable_of(read)
+    if variable is None or not is_visible_at(variable.binding, place):
+        return False
+    parts = [each for each in syntax.walk([read]) if isinstance(each, tree.Name | tree.Attribute)]
+    targets = [target for each in parts for target in assignments_to(program, each)]
+    if not all(_comes_before(program, each, place) for each in targets):
+        return False
+    owners = variable.binding.definitions if variable.attributes else []
+    changes = (use.site for each in owners for use in _hidden_changes(program, each))
+    return not any(order.may_run_after(program, e, program.events_at(place)) for e in changes)
+
+
+def _hidden_changes(program: Program, owner: tree.Node) -> Iterator[Use]:
+    """The uses that may set the object's attributes without naming them."""
+    for use in uses_of(program, owner):
+        if use.name in ("builtins.vars", "__dict__"):
+            yield from (e for e in uses_of(program, use.site) if is_write(program, e) is not False)
+        elif use.kind in ("unknown", "method", "argument"):
+            yield use
+
+
+def _comes_before(program: Program, target: tree.Node, place: tree.Node) -> bool:
+    """Whether the assignment has run whenever the place does, and never runs after it."""
+    if isinstance(target, tree.Parameter | tree.Alias):
+        return True
+    outer = bindings.parent_of(syntax.statement_of(target))
+    is_unconditional = outer is None or syntax.contains(outer, place)
+    if bindings.function_of(target) is bindings.function_of(place):
+        return is_unconditional and target.end <= place.start
+    is_later = order.may_run_after(program, target, program.events_at(place))
+    return is_unconditional and not is_later

@@ -4,7 +4,7 @@ from mxlint.analysis.nets.training import updates
 from mxlint.analysis.program import Program
 from mxlint.rule import Claim, Veto, Violation, rule
 
-from .detect import zero_multipliers
+from .detect import is_symbolic, zero_multipliers
 from .fix import freeze_properly
 
 
@@ -33,13 +33,12 @@ def check(program: Program) -> Iterator[Claim]:
         if not is_wasteful:
             yield Veto(setting)
         elif updates(program) or setting.frame.activation.is_assumed:
-            is_symbolic = setting.name == "set_lr_mult" or setting.name.startswith("mxnet.sym.")
             yield Violation(
                 setting,
                 "a multiplier of 0 cancels the update, "
                 "but every step still computes these layers' gradients",
                 "pass their names to the Module as `fixed_param_names`"
-                if is_symbolic and not program.of_kind("trainer")
+                if is_symbolic(setting) and not program.of_kind("trainer")
                 else 'freeze them with `grad_req = "null"`',
                 fix=freeze_properly(program, setting),
             )

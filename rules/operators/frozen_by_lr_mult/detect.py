@@ -5,34 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis.events import Event, Guard
-from mxlint.analysis.loops.heat import is_switched_off
+from mxlint.analysis.events import Event
 from mxlint.analysis.nets.training import attribute_set, freezes_symbols, updates
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Table, Value, constant
 from mxlint.knowledge.training import RATE_MULTIPLIERS
 
-
-def _multipliers(event: Event) -> list[Value]:
-    """The learning-rate multipliers that this event sets."""
-    if event.name == "set_lr_mult":
-        tables = [each for value in event.args.all() for each in value.each(Table)]
-        return [each for table in tables for each in table.held()]
-    if value := attribute_set(event, "lr_mult"):
-        return [value]
-    is_ours = event.name.partition(".")[0] in knowledge.LIBRARIES or isinstance(
-        event.receiver, Object
-    )
-    if event.kind == "store" or not is_ours or not event.args.keywords:
-        return []
-    attributes = event.args.keywords.get("attr")
-    tables = attributes.each(Table) if attributes else []
-    given = [*event.args.keywords.items(), *(e for table in tables for e in table.entries.items())]
-    return [value for name, value in given if name in RATE_MULTIPLIERS]
-
-
-def _is_zero(value: Value) -> bool:
-    return constant(value) in (0, "0", "0.", "0.0")
+from .._shared.options import is_off_by_default
 
 
 def zero_multipliers(program: Program) -> Iterator[tuple[Event, bool]]:
@@ -41,9 +20,8 @@ def zero_multipliers(program: Program) -> Iterator[tuple[Event, bool]]:
     settings = {event: values for event in events if (values := _multipliers(event))}
     stoppers = [each for each in events if constant(attribute_set(each, "grad_req")) == "null"]
     for event, values in settings.items():
-        guards = (each for each in event.frame.chain() if isinstance(each, Guard))
         is_zero = any(_is_zero(each) for value in values for each in value.options())
-        if not is_zero or any(map(is_switched_off, guards)):
+        if not is_zero or is_off_by_default(event):
             continue
         is_stopped = (
             freezes_symbols(program)
@@ -53,6 +31,10 @@ def zero_multipliers(program: Program) -> Iterator[tuple[Event, bool]]:
         others = [each for each, given in settings.items() if not all(map(_is_zero, given))]
         is_thawed = any(_thaws(program, other, event) for other in others)
         yield event, not is_stopped and not is_thawed
+
+
+def is_symbolic(setting: Event) -> bool:
+    return setting.name == "set_lr_mult" or setting.name.startswith("mxnet.sym.")
 
 
 def _thaws(program: Program, setting: Event, freeze: Event) -> bool:
@@ -66,3 +48,23 @@ def _thaws(program: Program, setting: Event, freeze: Event) -> bool:
         or any(loop in update.frame.loops for loop in setting.frame.loops)
         for update in updates(program)
     )
+
+
+def _multipliers(event: Event) -> list[Value]:
+    """The learning-rate multipliers that this event sets."""
+    if event.name == "set_lr_mult":
+        tables = [each for value in event.args.all() for each in value.each(Table)]
+        return [each for table in tables for each in table.held()]
+    if value := attribute_set(event, "lr_mult"):
+        return [value]
+    is_library_call = event.name.partition(".")[0] in knowledge.LIBRARIES
+    if not is_library_call and not isinstance(event.receiver, Object):
+        return []
+    attributes = event.args.keywords.get("attr")
+    tables = attributes.each(Table) if attributes else []
+    given = [*event.args.keywords.items(), *(e for table in tables for e in table.entries.items())]
+    return [value for name, value in given if name in RATE_MULTIPLIERS]
+
+
+def _is_zero(value: Value) -> bool:
+    return constant(value) in (0, "0", "0.", "0.0")

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import bindings
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.nets.training import gradient_reads, owners_of, recorded_runs
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Table, constant
+from mxlint.analysis.values import Block, Table, constant
 from mxlint.codemods.plan import Plan, planner
+from mxlint.knowledge.training import FREEZING_MEMBERS
 from mxlint.source import tree
 
-from .._shared.gradient_hazards import SAME_GRADIENTS
-from .hazards import freezing_hazards
+from .._shared.gradients import SAME_GRADIENTS, statistics_updates
+from .._shared.nodes import names_in
+from .._shared.options import choosing_option, is_default
+from .._shared.parameter_uses import gradient_users, unusual_trainer_uses, uses_of_block
+from .detect import is_symbolic
 
+_GRADIENTS_UNUSED = "nothing reads these gradients, or gives the parameters a learning rate later"
 _WITH_BIAS = "each layer's bias is frozen with its weight"
 _NO_BIAS_GRADIENT = "oneDNN computes no gradient for this layer's bias once its weight has none"
 
@@ -24,11 +32,11 @@ _NO_BIAS_GRADIENT = "oneDNN computes no gradient for this layer's bias once its 
 @planner("freeze the parameters without computing their gradients")
 def freeze_properly(plan: Plan, program: Program, setting: Event) -> None:
     node = setting.node
-    if setting.name == "set_lr_mult" or setting.name.startswith("mxnet.sym."):
+    if is_symbolic(setting):
         _fix_in_module(plan, program, setting)
         return
     owners = owners_of(setting.receiver) or []
-    plan.account_for(freezing_hazards(program, setting, owners))
+    plan.account_for(_freezing_hazards(program, setting, owners))
     plan.assume_until_run(node, SAME_GRADIENTS)
     related = (each for block in owners for each in relatives(program, block))
     plan.affects(each.node for each in recorded_runs(program, related))
@@ -56,9 +64,29 @@ def freeze_properly(plan: Plan, program: Program, setting: Event) -> None:
         plan.refuse(node, "the multiplier is set elsewhere")
 
 
+def _freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> Iterator[Hazard]:
+    """What may notice that the parameters of these blocks no longer get gradients."""
+    node = setting.node
+    if not owners:
+        yield Hazard(node, "unseen", _GRADIENTS_UNUSED)
+    yield from statistics_updates(program, node, [e for block in owners for e in block.family()])
+    tests = [each.node for each in setting.frame.chain() if isinstance(each, Guard) and each.loops]
+    for choice in (node, *tests):
+        if option := choosing_option(program, choice):
+            yield hazard(option, "doubt", "never freezes a layer's weight without its bias")
+    for block in owners:
+        yield from gradient_users(program, block)
+        for net_use in uses_of_block(program, block):
+            if net_use.use.name in FREEZING_MEMBERS and net_use.site is not node:
+                yield hazard(net_use.site, "doubt", "does not concern the frozen parameters")
+    for trainer in program.of_kind("trainer"):
+        yield from unusual_trainer_uses(program, trainer)
+        for save in (each for each in program.done_to(trainer) if each.called == "save_states"):
+            yield hazard(save, "doubt", "need not save a state for the frozen parameters")
+
+
 def _require_zero(plan: Plan, program: Program, value: tree.Node) -> None:
-    is_option = any(getattr(each, "is_default", False) for each in program.values_of(value))
-    is_zero = literal(program, value) == 0 and not is_option
+    is_zero = literal(program, value) == 0 and not any(map(is_default, program.values_of(value)))
     plan.require(is_zero, value, "the multiplier is not always 0")
 
 
@@ -72,44 +100,48 @@ def _fix_in_module(plan: Plan, program: Program, setting: Event) -> None:
     is_given = "fixed_param_names" in made.args.keywords
     plan.require(not is_given, made.node, "this Module is given its `fixed_param_names` already")
     plan.require(is_always, setting.node, "the Module is also built where this does not run")
-    claim = "nothing reads these gradients, or gives the parameters a learning rate later"
-    plan.assume(setting.node, claim)
-    if setting.name != "set_lr_mult":
-        variables = program.find("call", "mxnet.sym.Variable", "mxnet.sym.var")
-        frozen = [e for e in variables if constant(e.args.keywords.get("lr_mult")) == 0]
-        names = list(dict.fromkeys(constant(each.args.get(0, "name")) for each in frozen))
-        plan.require(setting in frozen and ... not in names, setting.node, "its name is not known")
-        for layer in program.find("call", "mxnet.sym.FullyConnected", "mxnet.sym.Convolution"):
-            weight, bias = layer.args.get(1, "weight"), layer.args.get(2, "bias")
-            is_whole = (bias and bias.origin in frozen) or constant(
-                layer.args.get(None, "no_bias")
-            ) is True
-            is_split = weight and weight.origin in frozen and not is_whole
-            plan.require(not is_split, layer.node, _NO_BIAS_GRADIENT)
-        plan.add_arguments(made.node, [f"fixed_param_names={names}"])
-        return
-    given = syntax.argument(setting.node, 0, "args_lr_mult")
-    tables = program.values_of(given.value) if given else []
+    plan.assume(setting.node, _GRADIENTS_UNUSED)
+    if setting.name == "set_lr_mult":
+        names = _keys_of_multipliers(plan, program, setting.node, made.node)
+    else:
+        names = _frozen_variables(plan, program, setting)
+    plan.add_arguments(made.node, [f"fixed_param_names={names}"])
+
+
+def _frozen_variables(plan: Plan, program: Program, setting: Event) -> str:
+    """Code for the list of the names of all `Variable(name, lr_mult=0)` symbols."""
+    variables = program.find("call", "mxnet.sym.Variable", "mxnet.sym.var")
+    frozen = [each for each in variables if constant(each.args.keywords.get("lr_mult")) == 0]
+    names = list(dict.fromkeys(constant(each.args.get(0, "name")) for each in frozen))
+    plan.require(setting in frozen and ... not in names, setting.node, "its name is not known")
+    for layer in program.find("call", "mxnet.sym.FullyConnected", "mxnet.sym.Convolution"):
+        weight, bias = layer.args.get(1, "weight"), layer.args.get(2, "bias")
+        has_bias = constant(layer.args.get(None, "no_bias")) is not True
+        if has_bias and weight and weight.origin in frozen:
+            plan.require(bias and bias.origin in frozen, layer.node, _NO_BIAS_GRADIENT)
+    return str(names)
+
+
+def _keys_of_multipliers(plan: Plan, program: Program, call: tree.Node, module: tree.Call) -> str:
+    """Code for the keys of the table in `set_lr_mult(table)`, for use where the Module is built."""
+    argument = syntax.argument(call, 0, "args_lr_mult")
+    tables = program.values_of(argument.value) if argument else []
     rates = (constant(rate) for each in tables if isinstance(each, Table) for rate in each.held())
-    if not given or any(each != 0 for each in rates):
-        plan.refuse(setting.node, "only some of these multipliers are 0")
-    plan.assume(setting.node, _WITH_BIAS)
-    table = given.value
+    if not argument or any(rate != 0 for rate in rates):
+        plan.refuse(call, "only some of these multipliers are 0")
+    plan.assume(call, _WITH_BIAS)
+    table, function = argument.value, bindings.function_of(module)
+    for read in names_in(table):
+        binding = bindings.binding_of(read)
+        definitions = binding.definitions if binding else []
+        is_early = all(e.end < module.start or syntax.contains(table, e) for e in definitions)
+        is_in_scope = read.module is module.module and bindings.function_of(read) is function
+        if not is_early or not is_in_scope:
+            plan.refuse(read, f"{quoted(read)} is not ready when the Module is built")
     match table:
         case tree.Comprehension(element=tree.Pair(key=tree.Node() as key)):
             clauses = table.module.text[table.element.end : table.end - 1]
-            listed = f"[{key.text}{clauses}]"
+            return f"[{key.text}{clauses}]"
         case tree.Dict():
-            listed = f"[{', '.join(each.key.text for each in table.items if each.key)}]"
-        case _:
-            listed = f"list({table.text})"
-    for read in (each for each in syntax.walk([table]) if isinstance(each, tree.Name)):
-        binding = bindings.binding_of(read)
-        outside = [
-            e for e in (binding.definitions if binding else ()) if not syntax.contains(table, e)
-        ]
-        is_beside = bindings.function_of(read) is bindings.function_of(made.node)
-        is_ready = is_beside and read.module is made.node.module
-        is_ready = is_ready and all(each.end < made.node.start for each in outside)
-        plan.require(is_ready, read, f"{quoted(read)} is not ready when the Module is built")
-    plan.add_arguments(made.node, [f"fixed_param_names={listed}"])
+            return f"[{', '.join(each.key.text for each in table.items if each.key)}]"
+    return f"list({table.text})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import takewhile
 from typing import NamedTuple
 
 from mxlint import knowledge
@@ -15,7 +15,7 @@ from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.loops.heat import feeders, is_net_run
-from mxlint.analysis.loops.iterations import Iteration, iteration_of, without_docstring
+from mxlint.analysis.loops.iterations import Iteration, iteration_of
 from mxlint.analysis.nets.structure import holders, relatives
 from mxlint.analysis.nets.training import (
     events_of_run,
@@ -31,20 +31,27 @@ from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import training
 from mxlint.source import tree
 
-from .._shared.unused_gradients import blocks_of, is_accounted_for, trained_blocks, trainers_of
+from .._shared.gradients import (
+    blocks_of,
+    is_accounted_for,
+    trained_blocks,
+    trainers_of,
+)
+from .._shared.nodes import call_taking, is_passed_to
+from .._shared.row_wise import varying_operand
 
 _FEWEST_EPOCHS = 3
 
 
 class Split(NamedTuple):
-    """Two chains of blocks that make up a net, each as the code to write after the net's name."""
+    """A net as its frozen blocks and the rest. Each is code to put after the net's name: `[:2]`."""
 
     frozen: list[str]
     rest: list[str]
     blocks: tuple[Block, ...] = ()
-    """Those that the frozen chain runs."""
+    """The blocks that `frozen` stands for."""
     cut: tree.Call | None = None
-    """The frozen child's call in a forward that does more. The first of `rest` is its block."""
+    """The frozen block's call, if the split lies inside the forward method of `rest[0]`."""
 
 
 class FrozenFeatures(NamedTuple):
@@ -74,10 +81,12 @@ def frozen_features(program: Program) -> Iterator[FrozenFeatures]:
         if not iteration or len(call.args) != 1:
             continue
         split = _Splitter(program, run, epochs).split(net, "")
-        steps = _steps_to_loop(iteration, run, call.args[0].value) if split.frozen else []
+        steps = _steps_to_loop(iteration, run, call.args[0].value) if split else []
+        if not split or not steps:
+            continue
         loader = next(iter(feeders(batches)), None)
         found = FrozenFeatures(run, call, net, split, epochs, batches, iteration, steps, loader)
-        if steps and _repeats_samples(program, found):
+        if _repeats_samples(program, found):
             yield found
 
 
@@ -86,90 +95,89 @@ class _Splitter:
         self._program = program
         self._epochs = epochs
         self._is_training = bool(recording(run) or run.frame.within("mxnet.autograd.train_mode"))
-        self._draws = [each for each in events_of_run(program, run) if _draws(each)]
+        forwards = (draw.frame.forward for draw in filter(_draws, events_of_run(program, run)))
+        self._random_blocks = {forward.receiver for forward in forwards if forward}
 
-    def split(self, block: Block, code: str) -> Split:
-        """Nothing is frozen unless that part has weights, and so is worth keeping."""
+    def split(self, block: Block, code: str) -> Split | None:
+        """Split the block that `code` names; None unless it starts with frozen weights."""
         if self._is_constant(block):
-            return Split([code], [], (block,)) if has_weights(block) else Split([], [code])
+            return Split([code], [], (block,)) if has_weights(block) else None
         if block.api.startswith("mxnet.gluon.model_zoo.vision.") and not block.cls:
             return self._split_zoo_net(block, code)
         chain = _chain(self._program, block)
         if block.cls and not chain:
             return self._split_forward(block, code)
-        count = next((n for n, (_, e) in enumerate(chain) if not self._is_constant(e)), len(chain))
+        names, children = [code + step for step, _ in chain], [child for _, child in chain]
+        frozen = list(takewhile(self._is_constant, children))
+        count = len(frozen)
         if count == len(chain):
-            return Split([], [code])
-        inner = self.split(chain[count][1], code + chain[count][0])
-        if not inner.frozen and not any(has_weights(each) for _, each in chain[:count]):
-            return Split([], [code])
-        after = count + bool(inner.frozen)
-        if block.cls:
-            first, last = ([code + e for e, _ in part] for part in (chain[:count], chain[after:]))
-        else:
-            first = [f"{code}[:{count}]"] * bool(count)
-            last = [f"{code}[{after}:]"] * (after < len(chain))
-        blocks = (*(each for _, each in chain[:count]), *inner.blocks)
-        rest = (inner.rest if inner.frozen else []) + last
-        return Split(first + inner.frozen, rest, blocks, inner.cut)
+            return None
+        inner = self.split(children[count], names[count])
+        if not inner and not any(map(has_weights, frozen)):
+            return None
+        after = count + 1 if inner else count
+        first, last = names[:count], names[after:]
+        if not block.cls:  # A Sequential can be sliced.
+            first = [f"{code}[:{count}]"] if first else []
+            last = [f"{code}[{after}:]"] if last else []
+        inner = inner or Split([], [])
+        return Split(first + inner.frozen, inner.rest + last, (*frozen, *inner.blocks), inner.cut)
 
-    def _split_forward(self, block: Block, code: str) -> Split:
-        """A forward that gives its input to a frozen child, and to nothing else."""
+    def _split_forward(self, block: Block, code: str) -> Split | None:
+        """Split a forward method that gives its input to a frozen child, and to nothing else."""
         forward = forward_of(block)
         skipped = 2 if forward and forward.name == "hybrid_forward" else 1
         inputs = forward.node.params[skipped:] if forward else []
         reads = paths.references_reached(inputs[0]) if len(inputs) == 1 else []
-        match list(islice(bindings.enclosing(reads[0]), 2)) if len(reads) == 1 else None:
-            case [
-                _,
-                tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[_]) as call,
-            ]:
+        match call_taking(reads[0]) if len(reads) == 1 else None:
+            case tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[_]) as call:
                 child = block.attributes.get(name)
                 if isinstance(child, Block) and has_weights(child) and self._is_constant(child):
                     return Split([f"{code}.{name}"], [code], (child,), call)
-        return Split([], [code])
+        return None
 
-    def _split_zoo_net(self, block: Block, code: str) -> Split:
+    def _split_zoo_net(self, block: Block, code: str) -> Split | None:
+        """Split a model-zoo net before the last layers of its `features`, which have Dropout."""
         whole = block.part_of or block
         features = whole.attributes.get("features")
-        named = constant(whole.origin.args.get(0, "name"))
-        tail = training.random_tail(str(named) if whole.name == "get_model" else whole.name)
-        is_features = isinstance(features, Block) and features.part_of is whole
-        if not tail or not is_features or block not in (whole, features):
-            return Split([], [code])
-        if not isinstance(features, Block) or not self._keeps_weights(features):
-            return Split([], [code])
+        tail = training.random_tail(model_name(whole))
+        if not tail or not isinstance(features, Block) or features.part_of is not whole:
+            return None
+        if block not in (whole, features) or not self._keeps_weights(features):
+            return None
         layers = code if block is features else f"{code}.features"
         last = [] if block is features else [f"{code}.output"]
         return Split([f"{layers}[:-{tail}]"], [f"{layers}[-{tail}:]", *last], (features,))
 
     def _keeps_weights(self, block: Block) -> bool:
         program, related = self._program, relatives(self._program, block)
-        done = (each for one in holders(program, block) for each in program.done_to(one))
-        writes = training.WRITE_WEIGHTS | {"cast"}
-        return is_frozen(program, block) and not any(
-            each.called in writes and each.frame.is_inside(self._epochs)
-            for each in (*done, *parameter_uses(program, related))
-        )
+        events = [event for holder in holders(program, block) for event in program.done_to(holder)]
+        events += parameter_uses(program, related)
+        called = {event.called for event in events if event.frame.is_inside(self._epochs)}
+        return _is_frozen(program, block) and called.isdisjoint({"cast", *training.WRITE_WEIGHTS})
 
     def _is_constant(self, block: Block) -> bool:
         """Whether a sample gives the same output in every epoch, whatever else is in its batch."""
         family = block.family()
-        if any(
-            each.frame.forward and each.frame.forward.receiver in family for each in self._draws
-        ):
+        if not self._random_blocks.isdisjoint(family):
             return False
-        if self._is_training and not all(map(_ignores_mode, family)):
+        if self._is_training and not all(map(_ignores_training_mode, family)):
             return False
-        return self._keeps_weights(block) if has_weights(block) else all(map(_is_plain, family))
+        if has_weights(block):
+            return self._keeps_weights(block)
+        return all(map(_is_weightless, family))
 
 
-def _is_plain(block: Block) -> bool:
+def model_name(net: Block) -> str:
+    return str(constant(net.origin.args.get(0, "name"))) if net.name == "get_model" else net.name
+
+
+def _is_weightless(block: Block) -> bool:
     layer = knowledge.layer(block.api)
     return not block.cls and layer is not None and not any("init" in e for e in layer.parameters)
 
 
-def _ignores_mode(block: Block) -> bool:
+def _ignores_training_mode(block: Block) -> bool:
     layer = knowledge.layer(block.api)
     if block.cls or layer is None or not block.api.startswith("mxnet.gluon.nn."):
         return bool(block.cls)
@@ -182,32 +190,30 @@ def _draws(event: Event) -> bool:
 
 
 def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
-    """The children that a block runs one after the other, if it does nothing else."""
+    """If the block only runs children in turn: those, each with its `[0]` or `.name`."""
     if not (forward := forward_of(block)):
-        return [(f"[{at}]", each) for at, each in enumerate(layers_of(program, block))]
-    last = forward.node.body[-1] if isinstance(forward.node, tree.FunctionDef) else None
-    node, found = last.value if isinstance(last, tree.Return) else None, []
+        return [(f"[{at}]", layer) for at, layer in enumerate(layers_of(program, block))]
+    body = forward.node.body if isinstance(forward.node, tree.FunctionDef) else []
+    node = body[-1].value if body and isinstance(body[-1], tree.Return) else None
+    chain = []
     while node and not isinstance(paths.sole_value(node), tree.Name):
         match paths.sole_value(node):
-            case tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[given]) if (
+            case tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[argument]) if (
                 isinstance(child := block.attributes.get(name), Block)
             ):
-                found.append((f".{name}", child))
-                node = given.value
+                chain.append((f".{name}", child))
+                node = argument.value
             case _:
                 return []
     is_input = node and all(type(e) is tree.Parameter for e in paths.definitions_reaching(node))
-    body = (
-        without_docstring(forward.node.body) if isinstance(forward.node, tree.FunctionDef) else []
-    )
     calls = [each for each in syntax.walk(body) if isinstance(each, tree.Call)]
-    assigned = (each for statement in body for each in syntax.targets(statement))
-    does_more = len(calls) > len(found) or not all(isinstance(e, tree.Name) for e in assigned)
-    return found[::-1] if is_input and not does_more else []
+    targets = (target for statement in body for target in syntax.targets(statement))
+    does_more = len(calls) > len(chain) or not all(isinstance(e, tree.Name) for e in targets)
+    return chain[::-1] if is_input and not does_more else []
 
 
 def _steps_to_loop(iteration: Iteration, run: Event, given: tree.Node) -> list[tree.Node]:
-    """The net may run in a function for one step, if only this loop calls that."""
+    """Like `_steps_back`, but also through a function that only this loop calls."""
     if iteration.holds(given):
         return _steps_back(iteration, given)
     program, function = iteration.program, bindings.function_of(given)
@@ -222,40 +228,42 @@ def _steps_to_loop(iteration: Iteration, run: Event, given: tree.Node) -> list[t
         inner = _steps_back(Iteration(program, function, [*parameters], function.body), given)
         if inner and isinstance(inner[-1], tree.Name) and not argument.star:
             outer = _steps_back(iteration, argument.value)
-            return outer and inner + outer
+            return inner + outer if outer else []
     return []
 
 
 def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
-    """Nothing, unless each is a pure operation on the next."""
-    found = [node]
-    while True:
-        node = found[-1]
-        operation = operation_at(iteration.program, node)
-        if (
-            iteration.is_target(node)
-            or _is_rows(iteration, node)
-            or _is_batch_data(iteration, node)
-        ):
-            return found
-        if (value := paths.sole_value(node)) is not node and iteration.holds(value):
-            found.append(value)
+    """The expressions from the node back to the batch; empty unless all are pure operations."""
+    steps = [node]
+    while not _is_batch(iteration, node):
+        operation, value = operation_at(iteration.program, node), paths.sole_value(node)
+        is_pure = operation and operation.row and operation.row.is_pure
+        if value is not node and iteration.holds(value):
+            node = value
         elif isinstance(node, tree.BinOp) and iteration.is_fixed(node.right):
-            found.append(node.left)
-        elif operation and operation.operand and operation.row and operation.row.is_pure:
-            if not all(map(iteration.is_fixed, operation.options)):
-                return []
-            found.append(operation.operand)
+            node = node.left
+        elif is_pure and (operand := varying_operand(iteration, node)):
+            node = operand
         else:
             return []
+        steps.append(node)
+    return steps
+
+
+def _is_batch(iteration: Iteration, node: tree.Node) -> bool:
+    """Whether this is the loop's target, `batch.data[0]`, or rows such as `table[i : i + n]`."""
+    if not isinstance(node, tree.Subscript) or isinstance(node.index, tree.Collection):
+        return iteration.is_target(node)
+    is_lookup = iteration.is_fixed(node.value) and iteration.varies(node.index)
+    return is_lookup or _is_batch_data(iteration, node)
 
 
 def _is_batch_data(iteration: Iteration, node: tree.Node) -> bool:
     match node:
         case tree.Subscript(
-            value=tree.Attribute(value=batch, attr="data"), index=tree.Constant(value=0)
+            value=tree.Attribute(attr="data") as data, index=tree.Constant(value=0)
         ):
-            return iteration.is_target(batch)
+            return iteration.is_target(data.value)
     return False
 
 
@@ -269,49 +277,40 @@ def _needs_data_itself(found: FrozenFeatures) -> bool:
 
 def _gives_length(read: tree.Node) -> bool:
     outer = bindings.parent_of(read)
-    match outer, outer and bindings.parent_of(outer):
+    match outer, bindings.parent_of(outer or read):
         case tree.Attribute(attr="shape"), tree.Subscript(index=tree.Constant(value=0)):
             return True
-        case tree.Argument(), tree.Call(func=func):
-            return bindings.is_builtin(func, "len")
-    return False
-
-
-def _is_rows(iteration: Iteration, node: tree.Node) -> bool:
-    if not isinstance(node, tree.Subscript) or isinstance(node.index, tree.Collection):
-        return False
-    return iteration.is_fixed(node.value) and iteration.varies(node.index)
+    return is_passed_to(read, "len")
 
 
 def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
+    """Whether every epoch seems to get the same samples, without augmentation."""
     source, loader = found.steps[-1], found.loader
-    if _is_batch_data(found.iteration, source):
-        is_array = loader is not None and loader.api == "mxnet.io.NDArrayIter"
-        shuffle = loader.origin.args.get(3, "shuffle") if loader else None
-        is_ordered = is_array and (shuffle is None or constant(shuffle) is False)
-        return is_ordered and bool(loader and not loader.origin.frame.is_inside(found.epochs))
-    if isinstance(source, tree.Subscript):
-        table = bindings.variable_of(source.value)
-        made = [each.origin for each in program.values_of(source.value)]
-        epoch = iteration_of(program, found.epochs.node)
-        is_older = bool(made) and all(e and not e.frame.is_inside(found.epochs) for e in made)
-        is_changed = epoch and epoch.holds(source) and not epoch.is_fixed(source.value)
-        return (
-            bool(table) and is_older and not is_changed and not _shuffles_in_place(program, found)
-        )
-    if not loader or loader.api != knowledge.DATA_LOADER or not isinstance(loader.wraps, Object):
+    is_batch_data = _is_batch_data(found.iteration, source)
+    if isinstance(source, tree.Subscript) and not is_batch_data:
+        return _is_unchanged_table(program, source.value, found.epochs)
+    if not loader or loader.origin.frame.is_inside(found.epochs):
         return False
-    if loader.origin.frame.is_inside(found.epochs) or _needs_data_itself(found):
+    if is_batch_data:
+        shuffle = loader.origin.args.get(3, "shuffle")
+        is_ordered = shuffle is None or constant(shuffle) is False
+        return loader.api == "mxnet.io.NDArrayIter" and is_ordered
+    has_dataset = loader.api == knowledge.DATA_LOADER and isinstance(loader.wraps, Object)
+    if not has_dataset or _needs_data_itself(found):
         return False
     fetches = (e for e in program.activations if e.role == "data" and e.receiver is loader)
-    return not any(_may_vary(event) for each in fetches for event in program.inside(each))
+    return not any(_may_vary(event) for fetch in fetches for event in program.inside(fetch))
 
 
-def _shuffles_in_place(program: Program, found: FrozenFeatures) -> bool:
-    source = found.steps[-1]
-    tables = program.values_of(source.value) if isinstance(source, tree.Subscript) else []
-    shuffles = (each for each in program.inside(found.epochs) if each.short_name == "shuffle")
-    return any(value in tables for each in shuffles for value in each.args.all())
+def _is_unchanged_table(program: Program, table: tree.Node, epochs: Loop) -> bool:
+    values, epoch = program.values_of(table), iteration_of(program, epochs.node)
+    if not values or not bindings.variable_of(table):
+        return False
+    is_older = all(each.origin and not each.origin.frame.is_inside(epochs) for each in values)
+    is_changed = epoch and epoch.holds(table) and not epoch.is_fixed(table)
+    shuffles = (event for event in program.inside(epochs) if event.short_name == "shuffle")
+    is_shuffled = any(value in values for shuffle in shuffles for value in shuffle.args.all())
+    return is_older and not is_changed and not is_shuffled
 
 
 def _may_vary(event: Event) -> bool:
@@ -323,17 +322,18 @@ def _may_vary(event: Event) -> bool:
     return is_unknown or _draws(event)
 
 
-def is_frozen(program: Program, block: Block) -> bool:
+def _is_frozen(program: Program, block: Block) -> bool:
     """Whether training leaves all of a block's weights as they are."""
     if trained_blocks(program) is None or not is_accounted_for(program, block):
         return False
     if not trainers_of(program, block):
         return True
-    settings = [e for e in grad_req_settings(program) if may_concern(program, e[0].receiver, block)]
-    above = holders(program, block)
-    return all(constant(value) == "null" for _, value in settings) and any(
-        owner in above and not is_choice
-        for each, _ in settings
-        if not any(isinstance(frame, Guard) for frame in each.frame.chain())
-        for owner, is_choice in blocks_of(program, each.receiver)
-    )
+    frozen = set()
+    for setting, value in grad_req_settings(program):
+        if not may_concern(program, setting.receiver, block):
+            continue
+        if constant(value) != "null":
+            return False
+        if not any(isinstance(frame, Guard) for frame in setting.frame.chain()):
+            frozen |= {e for e, is_choice in blocks_of(program, setting.receiver) if not is_choice}
+    return not frozen.isdisjoint(holders(program, block))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from itertools import pairwise
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
@@ -16,17 +16,18 @@ from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
 from mxlint.codemods import edits
+from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.splicing import indented, spliced, with_comments
 from mxlint.source import tree
 
-from .._shared.options import is_visible_at
+from .._shared.nodes import is_passed_to, names_in
 from .._shared.parameter_uses import uses_of_block
-from .._shared.places import name_at, symbolic_namespace
+from .._shared.places import is_visible_at, name_at, symbolic_namespace
 from .detect import FrozenFeatures
 from .hazards import changing_features, repeats_every_sample
-from .templates import define_cache, define_loader
+from .templates import CACHE_BY_CONTENT, LOADER_BY_INDEX
 
 _COMMENT = "# The frozen layers give the same features in every epoch, so compute them once."
 
@@ -48,7 +49,7 @@ class _Setup:
         self.rest = self._chain(rest, "later_layers")
 
     def _chain(self, parts: list[str], wanted: str) -> list[str]:
-        """A slice of a Sequential is a new block, so it is made once."""
+        """Code for these parts of the net. A slice builds a new block, so it gets a variable."""
         return [
             self.assign(self._net + each, wanted) if each.endswith("]") else self._net + each
             for each in parts
@@ -59,7 +60,7 @@ class _Setup:
         return name
 
 
-def _through(blocks: list[str], code: str) -> str:
+def _nested_calls(blocks: list[str], code: str) -> str:
     for block in blocks:
         code = f"{block}({code})"
     return code
@@ -67,7 +68,7 @@ def _through(blocks: list[str], code: str) -> str:
 
 def _as_function(blocks: list[str], given: str = "x") -> str:
     is_plain = len(blocks) == 1 and given == "x"
-    return blocks[0] if is_plain else f"lambda x: {_through(blocks, given)}"
+    return blocks[0] if is_plain else f"lambda x: {_nested_calls(blocks, given)}"
 
 
 @planner("compute the frozen layers' features once")
@@ -83,21 +84,16 @@ def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
     blocks = setup.rest
     if not _replace_loader(plan, program, found, setup):
         plan.guard(call, "a sample is the same as in an earlier epoch")
-        is_numpy = program.version >= (2, 0) or program.opts_into_numpy
-        cache = f"{define_cache(plan, epochs, is_numpy)}({_as_function(setup.frozen)})"
+        cache = f"{_define_cache(plan, program, epochs)}({_as_function(setup.frozen)})"
         blocks = [setup.assign(cache, "features_of", "cached_layers"), *blocks]
-    function = bindings.function_of(call)
-    if (
-        function
-        and not syntax.contains(epochs, call)
-        and (caller := unseen_caller(program, function))
-    ):
+    function = None if syntax.contains(epochs, call) else bindings.function_of(call)
+    if function and (caller := unseen_caller(program, function)):
         plan.assume(caller, f"only the loop over epochs calls {syntax.quoted(function)}")
     if syntax.contains(epochs, call) or _is_in_step_function(found):
         plan.account_for(variation(program, call.func, found.epochs, is_number=True))
-        plan.replace(call, _through(blocks, call.args[0].value.text))
+        plan.replace(call, _nested_calls(blocks, call.args[0].value.text))
     else:
-        # The function for one epoch or step stays as it is, and is given these in place of the net.
+        # The net is a parameter of a function for one epoch or step, so change the argument.
         given = _argument_behind(plan, program, found, call.func, found.run.frame.activation.node)
         plan.account_for(variation(program, given, found.epochs, is_number=True))
         plan.replace(given, _as_function(blocks) if blocks else "lambda x: x")
@@ -114,22 +110,23 @@ def _is_in_step_function(found: FrozenFeatures) -> bool:
     return is_near and is_shared and not found.iteration.holds(call)
 
 
-def _is_move(program: Program, step: tree.Node) -> bool:
-    operation = operation_at(program, step)
-    return isinstance(step, tree.Name) or bool(operation and operation.name in knowledge.MOVES)
+def _define_cache(plan: Plan, program: Program, place: tree.Node) -> str:
+    is_numpy = program.version >= (2, 0) or program.opts_into_numpy
+    move = "as_in_ctx(x.ctx)" if is_numpy else "as_in_context(x.context)"
+    template = CACHE_BY_CONTENT.replace("{move}", move)
+    apis = {"sha1": "hashlib.sha1", "stack": "numpy.stack"}
+    apis["array"] = "mxnet.np.array" if is_numpy else "mxnet.nd.array"
+    apis["pause"] = "mxnet.autograd.pause"
+    return define_helper(plan, place, "cache_features", template, **apis)
 
 
 def _argument_behind(
     plan: Plan, program: Program, found: FrozenFeatures, read: tree.Node, call: tree.Node
 ) -> tree.Node:
-    """What a call in the loop over epochs passes for a parameter with no other use but `len`."""
+    """The argument that `call` passes for the parameter `read`, whose other uses must be `len`."""
     definitions = paths.definitions_reaching(read) if isinstance(read, tree.Name) else []
     others = (e for each in definitions for e in paths.references_reached(each) if e is not read)
-    is_sole = all(
-        isinstance(user := next(islice(bindings.enclosing(each), 1, None), None), tree.Call)
-        and bindings.is_builtin(user.func, "len")
-        for each in others
-    )
+    is_sole = all(is_passed_to(other, "len") for other in others)
     if is_sole and isinstance(call, tree.Call) and syntax.contains(found.epochs.node, call):
         for argument in call.args:
             if parameters_for(argument, call, program.calls_at(call)[0]) == definitions:
@@ -138,83 +135,78 @@ def _argument_behind(
 
 
 def _add_method_for_features(plan: Plan, cut: tree.Call) -> str:
+    """Copy a forward method into one that starts from the result of `cut`; return its name."""
     forward = bindings.function_of(cut)
     if not isinstance(forward, tree.FunctionDef) or not all(map(edits.has_own_lines, forward.body)):
         plan.refuse(cut, "this forward cannot be copied")
     name, features = "from_features", Names.in_function(forward).new("features", "frozen_features")
     is_free = name not in bindings.index_of(cut.module).attributes
     plan.require(is_free, forward, f"the name `{name}` is taken")
-    statement, statements = bindings.parent_of(cut), without_docstring(forward.body)
-    if statement is statements[0] and isinstance(statement, tree.Assign):
-        target, *others = statement.targets
-        if isinstance(target, tree.Name) and not others:
-            features, statements = target.id, statements[1:]
+    match statements := without_docstring(forward.body):
+        case [tree.Assign(targets=[tree.Name() as target], value=value), *rest] if value is cut:
+            features, statements = target.id, rest
     parameters = [forward.params[0].name, features]
     if space := symbolic_namespace(cut):
         parameters.append(f"{space}={plan.spell(forward, 'mxnet.nd')}")
     body = [f'"""The rest of `{forward.name}`, for what `{cut.func.text}` has given."""']
     body += [with_comments(each, {cut: features}) for each in statements]
-    lines = [
-        f"def {name}({', '.join(parameters)}):",
-        *indented(body, edits.indent_step(cut.module)),
-    ]
+    header = f"def {name}({', '.join(parameters)}):"
+    lines = [header, *indented(body, edits.indent_step(cut.module))]
     code = "\n".join(indented(lines, edits.indent_of(forward)))
     plan.add(edits.insert(cut.module, edits.line_end(forward), f"\n\n{code}"))
     return name
 
 
 def _replace_loader(plan: Plan, program: Program, found: FrozenFeatures, setup: _Setup) -> bool:
-    """Where the samples are known not to change, they need not even be read again."""
-    source, loader, epochs = found.steps[-1], found.loader, found.epochs.node
-    definitions = paths.definitions_reaching(source) if isinstance(source, tree.Name) else []
-    group = bindings.parent_of(definitions[0]) if definitions else None
-    fields = group.items if isinstance(group, tree.Collection) else []
-    if (
-        not fields[1:]
-        or fields[0] not in definitions
-        or any(type(e) is not tree.Name for e in fields)
-    ):
+    """Loop over a `FeatureLoader` if the samples cannot change. Returns whether that was done."""
+    loop, loader, epochs = found.batches.node, found.loader, found.epochs.node
+    if not loader or not isinstance(loop, tree.For | tree.Generator):
         return False
-    moved = _moved(program, found)
-    if not loader or not moved or not repeats_every_sample(program, found, loader):
+    target = batch_target(program, loop, loader)
+    if not _is_first_field(found.steps[-1], target):
         return False
-    loop = found.batches.node
-    if not isinstance(loop, tree.For | tree.Generator):
+    moved = _moved_batch(program, found)
+    if not moved or not repeats_every_sample(program, found, loader):
         return False
     named = next((e for e in syntax.walk([loop.iter]) if program.values_of(e) == [loader]), None)
-    if named is None or batch_target(program, loop, loader) is not group:
-        return False
-    if not syntax.contains(epochs, named):
+    if named and not syntax.contains(epochs, named):
         named = _argument_behind(plan, program, found, named, found.batches.activation.node)
-    if not bindings.variable_of(named) or not _is_ready(named, epochs):
+    if not named or not bindings.variable_of(named) or not _is_ready(named, epochs):
         return False
     if any(variation(program, named, found.epochs, is_number=True)):
         return False
-    code = f"{define_loader(plan, epochs)}({named.text}, {_as_function(setup.frozen, moved)})"
+    batchify = "mxnet.gluon.data.dataloader.default_batchify_fn"
+    helper = define_helper(plan, epochs, "FeatureLoader", LOADER_BY_INDEX, batchify=batchify)
+    code = f"{helper}({named.text}, {_as_function(setup.frozen, moved)})"
     plan.replace(named, setup.assign(code, "feature_loader"))
     return True
 
 
-def _moved(program: Program, found: FrozenFeatures) -> str | None:
-    """The net's argument for a batch `x`, if the loop only moves that to a device."""
-    code, inner = "x", found.steps[-1]
-    for step in reversed(found.steps[:-1]):
-        if not _is_move(program, step):
-            return None
-        if isinstance(step, tree.Call):
-            if not all(_is_ready(each, found.epochs.node) for each in step.args):
+def _is_first_field(read: tree.Node, target: tree.Node | None) -> bool:
+    """Whether the read is the `x` of a loop target such as `x, y`."""
+    fields = target.items if isinstance(target, tree.Collection) else []
+    are_names = all(isinstance(each, tree.Name) for each in (read, *fields))
+    return len(fields) > 1 and are_names and paths.definitions_reaching(read)[:1] == fields[:1]
+
+
+def _moved_batch(program: Program, found: FrozenFeatures) -> str | None:
+    """The net's argument for a batch `x`; None if the loop does more than move `x` to a device."""
+    code = "x"
+    for inner, step in pairwise(reversed(found.steps)):
+        operation = operation_at(program, step)
+        if operation and operation.name in knowledge.MOVES:
+            if not all(_is_ready(argument, found.epochs.node) for argument in operation.call.args):
                 return None
             code = spliced(step, {inner: code})
-        inner = step
+        elif not isinstance(step, tree.Name):
+            return None
     return code
 
 
 def _is_ready(expression: tree.Node, epochs: tree.Node) -> bool:
-    """Whether its variables have their values before the first epoch, and keep them."""
-    names = (each for each in syntax.walk([expression]) if isinstance(each, tree.Name))
-    return all(
-        is_visible_at(binding, epochs)
-        and binding.name != "x"
-        and not any(syntax.contains(epochs, each) for each in binding.definitions)
-        for binding in filter(None, map(bindings.binding_of, names))
-    )
+    """Whether the expression can move before the loop over epochs, into a `lambda x`."""
+    for binding in filter(None, map(bindings.binding_of, names_in(expression))):
+        is_reassigned = any(syntax.contains(epochs, each) for each in binding.definitions)
+        if is_reassigned or binding.name == "x" or not is_visible_at(binding, epochs):
+            return False
+    return True

@@ -11,27 +11,22 @@ from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.footprints import Footprint
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
+from mxlint.analysis.loaders import datasets
 from mxlint.analysis.loaders.changed_data import later_changes
-from mxlint.analysis.loaders.datasets import (
-    chain,
-    has_known_data,
-    option_of,
-    sample_functions,
-    workers_of,
-)
 from mxlint.analysis.loaders.draws import draws_of
 from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import data, samples, training
 from mxlint.knowledge.python import READ_MODES
+from mxlint.source import tree
 
 from .._shared.early_work import ordering_hazards
-from .._shared.gradient_hazards import chosen_by_options, statistics_updates
+from .._shared.gradients import chosen_by_options, passes_gradient_on, statistics_updates
+from .._shared.options import is_default
 from .._shared.parameter_uses import gradient_users, uses_of_block, weight_changes
 from .._shared.separate_rows import keeps_rows_apart
-from .._shared.unused_gradients import passes_gradient_on
-from .detect import FrozenFeatures
+from .detect import FrozenFeatures, model_name
 
 
 def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazard]:
@@ -42,7 +37,7 @@ def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazar
     for block in found.split.blocks:
         yield from weight_changes(program, block, found.epochs)
         yield from gradient_users(program, block)
-        yield from _other_modes(program, found, block)
+        yield from _training_mode_hazards(program, found.call, block)
         if not keeps_rows_apart(program, block):
             yield Hazard(found.call, "doubt", "the frozen layers treat each row by itself")
         forwards = [each.node for each in map(forward_of, block.family()) if each]
@@ -52,45 +47,37 @@ def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazar
             yield hazard(each.site, "breaks", "needs a graph of the whole net, which would not run")
 
 
-def _other_modes(program: Program, found: FrozenFeatures, block: Block) -> Iterator[Hazard]:
+def _training_mode_hazards(program: Program, call: tree.Call, block: Block) -> Iterator[Hazard]:
+    """What may make a frozen block's output depend on training mode, or on running statistics."""
     whole = block.part_of or block
-    options = [whole.origin.args.get(0, "name")] if whole.name == "get_model" else []
-    fixed = [each.origin.args.keywords.get("use_global_stats") for each in block.family()]
-    if any(getattr(each, "is_default", False) for each in (*options, *fixed)):
+    model = whole.origin.args.get(0, "name") if whole.name == "get_model" else None
+    switches = {each: each.origin.args.keywords.get("use_global_stats") for each in block.family()}
+    if any(map(is_default, (model, *switches.values()))):
         yield hazard(whole.origin, "doubt", "always builds layers that ignore the training mode")
-    free = [each for each, given in zip(block.family(), fixed, strict=True) if not given]
-    runs = (each for other in relatives(program, block) for each in program.done_to(other))
-    modes = (each.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode") for each in runs)
-    model = str(constant(options[0])) if options else whole.name
-    if any(modes) and training.random_tail(model) is None:
-        yield from statistics_updates(
-            program, found.call, whole.family() if block.part_of else free
-        )
+    events = (event for other in relatives(program, block) for event in program.done_to(other))
+    is_training = any(e.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode") for e in events)
+    if is_training and training.random_tail(model_name(whole)) is None:
+        unswitched = [layer for layer, switch in switches.items() if not switch]
+        layers = whole.family() if block.part_of else unswitched
+        yield from statistics_updates(program, call, layers)
 
 
 def repeats_every_sample(program: Program, found: FrozenFeatures, loader: Object) -> bool:
     """Whether it is certain that an index gives the same sample, label and all, in every epoch."""
-    if loader.api != knowledge.DATA_LOADER or loader.cls or option_of(loader, "batchify_fn"):
+    is_stock = loader.api == knowledge.DATA_LOADER and not loader.cls
+    if not is_stock or datasets.option_of(loader, "batchify_fn"):
         return False
-    if program.version >= (2, 0) and workers_of(loader):
+    if program.version >= (2, 0) and datasets.workers_of(loader):
         return False  # With workers, it may be a loader in C++ that has its own sampler.
-    if any(
-        use.kind in ("attribute", "store", "unknown")
-        for use in uses_of(program, loader.origin.node)
-    ):
+    uses = uses_of(program, loader.origin.node)
+    if any(use.kind in ("attribute", "store", "unknown") for use in uses):
         return False
-    datasets, fetch = chain(loader.wraps), Footprint(program, sample_functions(program, loader))
-    has_effects = fetch.changes or fetch.doing("writes files", "output", "draws", "unknown")
-    if (
-        not has_known_data(loader)
-        or has_effects
-        or fetch.rebound
-        or draws_of(program, loader) != "none"
-    ):
+    fetch = Footprint(program, datasets.sample_functions(program, loader))
+    is_random = draws_of(program, loader) != "none"
+    if is_random or fetch.side_effects() or not datasets.has_known_data(loader):
         return False
-    reads_files = fetch.doing("reads files") or any(
-        data.READS_FILES.fullmatch(each.api) for each in datasets
-    )
+    apis = [dataset.api for dataset in datasets.chain(loader.wraps)]
+    reads_files = fetch.doing("reads files") or any(map(data.READS_FILES.fullmatch, apis))
     if reads_files and any(map(_may_write_samples, program.inside(found.epochs))):
         return False
     return not any(later_changes(program, loader, ""))

@@ -1,12 +1,6 @@
 """The code that keeps frozen layers' features between epochs."""
 
-from __future__ import annotations
-
-from mxlint.codemods.definitions import define_helper
-from mxlint.codemods.plan import Plan
-from mxlint.source import tree
-
-_BY_CONTENT = '''
+CACHE_BY_CONTENT = '''
 def {name}(layers, max_bytes=2 ** 30):
     """Make frozen layers run once for each distinct sample, while its features fit in memory."""
     kept = {}
@@ -25,7 +19,7 @@ def {name}(layers, max_bytes=2 ** 30):
 
     return features_of
 '''
-_BY_INDEX = '''
+LOADER_BY_INDEX = '''
 class {name}(object):
     """A loader's batches with features in place of the data, computed once if they all fit."""
 
@@ -53,24 +47,3 @@ class {name}(object):
             self._kept.update(zip(indices, [tuple(each.copy() for each in row) for row in rows]))
         return batch
 '''
-
-
-def define_cache(plan: Plan, place: tree.Node, is_numpy: bool) -> str:
-    """A function that knows a sample by its content, and so sees any change to the data."""
-    move = "as_in_ctx(x.ctx)" if is_numpy else "as_in_context(x.context)"
-    return define_helper(
-        plan,
-        place,
-        "cache_features",
-        _BY_CONTENT.replace("{move}", move),
-        sha1="hashlib.sha1",
-        stack="numpy.stack",
-        array="mxnet.np.array" if is_numpy else "mxnet.nd.array",
-        pause="mxnet.autograd.pause",
-    )
-
-
-def define_loader(plan: Plan, place: tree.Node) -> str:
-    """A class that knows a sample by its index, and so need not read it again."""
-    batchify = "mxnet.gluon.data.dataloader.default_batchify_fn"
-    return define_helper(plan, place, "FeatureLoader", _BY_INDEX, batchify=batchify)

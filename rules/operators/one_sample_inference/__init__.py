@@ -60,6 +60,5 @@ def _example(program: Program, found: SingleSamples) -> str:
     batch = "nd.concat(*inputs, dim=0)"
     if found.net.kind == "module":
         batch = f"mx.io.DataBatch([{batch}])"
-    return (
-        f"`inputs.append({given})` for {batch_size(program, found)} samples, then `{net}({batch})`"
-    )
+    size = batch_size(program, found)
+    return f"`inputs.append({given})` for {size} samples, then `{net}({batch})`"

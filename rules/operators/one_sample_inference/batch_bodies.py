@@ -17,103 +17,108 @@ from mxlint.codemods.plan import Plan
 from mxlint.codemods.splicing import indented, spliced, with_comments
 from mxlint.source import tree
 
-from .._shared import row_wise
+from .._shared.early_work import reads_outside
+from .._shared.nodes import is_within, names_in
 from .._shared.stacking import Samples, Stacker
 from .unstacking import Unstacker
 
+SKIPPED_SAMPLE = "after the loop, this may hold a sample that the net does not get"
+_LINKS_SAMPLES = "links one sample's work to the next one's"
+
 RunBatch = Callable[[Stacker, Unstacker], bool]
-"""Writes the call for a whole batch. True if that replaces the call's whole statement."""
+"""Writes the call for a whole batch, and returns True if the old call's statement is to go."""
 
 
 class BatchBody(NamedTuple):
     lines: list[str]
     """The body of a function for one batch, without the `return` of its results."""
     results: str
-    """What yields a value of `target` for each sample."""
+    """Code for an iterable that gives `target` a value for each sample."""
     target: str
     uses: list[str]
-    """The statements for one sample's result."""
+    """The statements that still run for each sample, after the net."""
     early: list[tree.Node]
-    """The old code that `lines` stands for."""
+    """The original code that `lines` replaces."""
 
 
 def batch_body(
     plan: Plan, step: Step, samples: Samples, names: Names, run: RunBatch, collect: str = "{}"
 ) -> BatchBody:
-    """`collect` is what to do with the value of a comprehension's element."""
+    """For a comprehension, `collect` formats the statement for its element: `out.append({})`."""
     iteration, call = step
-    plan.require(
-        row_wise.is_unconditional(iteration, call), call, "it does not run for every sample"
-    )
+    is_always_run = is_always_computed(iteration.statement_of(call), call)
+    plan.require(is_always_run, call, "it does not run for every sample")
     is_block = not isinstance(iteration.node, tree.Generator)
     for statement in iteration.body if is_block else ():
         plan.require(edits.has_own_lines(statement), statement, "it shares its line")
+    # A trial on a throwaway plan shows which statements can be batched.
     trial = Stacker(Plan(""), iteration, call, samples, Names.in_function(call))
-    run(trial, Unstacker(trial, set()))
+    run(trial, Unstacker(trial))
     before = _preparation(trial)
     after = [each for each in iteration.body if each not in before and each not in trial.moved]
-    _check_order(plan, iteration, before, trial.leaves, after)
-    _check_variables(plan, iteration, before, trial.leaves)
-    lines: list[str] = []
-    if before:
-        lines, samples = _prepare(iteration, before, [*trial.leaves, *after], samples, names)
+    _check_order(plan, trial, before, after)
+    _check_variables(plan, trial, before)
+    lines, samples = _prepare(trial, before, after, names) if before else ([], samples)
     stacker = Stacker(plan, iteration, call, samples, names)
-    carried = {each.strip("()[] ") for each in samples.target.split(",")}
-    unstacker = Unstacker(stacker, carried)
-    is_replaced = run(stacker, unstacker)
-    after = [e for e in iteration.body if e not in before and e not in stacker.moved]
-    after = [each for each in after if each is not stacker.anchor or not is_replaced]
+    unstacker = Unstacker(stacker)
+    replaced = [stacker.anchor] if run(stacker, unstacker) else []
+    after = [each for each in iteration.body if each not in (*before, *stacker.moved, *replaced)]
     if is_block:
         uses = list(filter(None, map(unstacker.rewritten, after)))
     else:
-        uses = [_collected(after[0], unstacker.changes_in(after[0]), collect)]
-    columns = dict(unstacker.columns)
-    if not columns or _reads_sample(stacker, unstacker, before, after):
-        target = f"({samples.target})" if _is_bare_tuple(samples.target) else samples.target
-        columns = {target if columns else samples.target: samples.code, **columns}
-    over = (
-        f"zip({', '.join(columns.values())})" if len(columns) > 1 else next(iter(columns.values()))
-    )
+        element, changes = after[0], unstacker.changes_in(after[0])
+        parts = element.children() if isinstance(element, tree.Pair) else [element]
+        uses = [collect.format(*(spliced(part, changes) for part in parts))]
+    columns = unstacker.columns or {samples.target: samples.code}
+    if unstacker.columns and _reads_sample(stacker, unstacker, before):
+        columns = {_as_group(samples.target): samples.code, **columns}
+    iterables = ", ".join(columns.values())
+    results = f"zip({iterables})" if len(columns) > 1 else iterables
     lines += stacker.lines
-    if not any(".asnumpy()" in each for each in lines) and not unstacker.given:
+    if not any(".asnumpy()" in line for line in lines) and not unstacker.given:
         wait = f"{plan.spell_waitall(call)}()  # noqa: MX201"
         lines += ["# An error of this batch has to show here.", wait]
     early = [*before, *stacker.moved, *call.args, *unstacker.computed]
-    return BatchBody(lines, over, ", ".join(columns), uses or ["pass"], early)
+    return BatchBody(lines, results, ", ".join(columns), uses or ["pass"], early)
 
 
-def _collected(element: tree.Node, changes: dict[tree.Node, str], collect: str) -> str:
-    parts = element.children() if isinstance(element, tree.Pair) else [element]
-    return collect.format(*(spliced(each, changes) for each in parts))
+def is_always_computed(statement: tree.Node, node: tree.Node) -> bool:
+    """Whether the expression is computed whenever the statement around it is reached."""
+    lazy = (tree.IfExp, tree.BoolOp, tree.Lambda, tree.Comprehension)
+    around = [each for each in syntax.ancestors(node) if syntax.contains(statement, each)]
+    is_in_test = isinstance(statement, tree.If) and syntax.contains(statement.test, node)
+    is_simple = not syntax.blocks(statement) or is_in_test
+    return is_simple and not any(isinstance(each, lazy) for each in around)
 
 
-def _is_bare_tuple(target: str) -> bool:
-    return "," in target and not (target[0] in "([" and target[-1] in ")]")
+def _as_group(target: str) -> str:
+    """Put parentheses around a loop target such as `i, x`."""
+    is_bracketed = target[0] in "([" and target[-1] in ")]"
+    return f"({target})" if "," in target and not is_bracketed else target
 
 
-def _skips(iteration: Iteration, statement: tree.Node) -> bool:
-    loop = iteration.node
-    jumps = paths.jumps_of(loop) if isinstance(loop, tree.For) else ()
-    return any(syntax.contains(statement, each) for each in jumps)
+def _may_skip_sample(iteration: Iteration, statements: list[tree.Node]) -> bool:
+    jumps = paths.jumps_of(iteration.node) if isinstance(iteration.node, tree.For) else ()
+    return any(is_within(statements, jump) for jump in jumps)
 
 
 def _preparation(stacker: Stacker) -> list[tree.Node]:
     """The statements that must still run for each sample before the net does."""
-    iteration, found = stacker.iteration, []
+    iteration, preparing = stacker.iteration, []
     needed, later_writes, may_skip = variables_in(*stacker.leaves), list[Variable](), False
     for statement in reversed(iteration.body[: iteration.body.index(stacker.anchor)]):
         if statement in stacker.moved:
             continue
         read, written = variables_in(statement), iteration.written_in([statement])
-        may_skip = may_skip or _skips(iteration, statement)
+        may_skip = may_skip or _may_skip_sample(iteration, [statement])
         if may_skip or overlap(written, needed) or overlap([*read, *written], later_writes):
-            found.append(statement)
+            preparing.append(statement)
             needed += read
             later_writes += written
-    return found[::-1]
+    return preparing[::-1]
 
 
-def _is_own(iteration: Iteration, variable: Variable) -> bool:
+def _is_per_sample(iteration: Iteration, variable: Variable) -> bool:
     """Whether each iteration gives the variable a value of its own before it reads it."""
     binding, loop = variable.binding, iteration.node
     if any(each in iteration.targets for each in binding.definitions):
@@ -124,99 +129,75 @@ def _is_own(iteration: Iteration, variable: Variable) -> bool:
 
 
 def _check_order(
-    plan: Plan,
-    iteration: Iteration,
-    before: list[tree.Node],
-    leaves: list[tree.Node],
-    after: list[tree.Node],
+    plan: Plan, trial: Stacker, before: list[tree.Node], after: list[tree.Node]
 ) -> None:
-    """A batch's samples are all prepared before the first one's result is used."""
-    early = [*before, *leaves]
-    for first, second in ((before, [*leaves, *after]), (after, early)):
-        others = [*variables_in(*second), *iteration.written_in(second)]
+    """Refuse if `before` and `after` share a variable that lives across iterations."""
+    iteration, leaves = trial.iteration, trial.leaves
+    for writers, others in ((before, [*leaves, *after]), (after, [*before, *leaves])):
+        shared = [*variables_in(*others), *iteration.written_in(others)]
         for site, variable in iteration.writes:
-            if not any(syntax.contains(each, site) for each in first):
-                continue
-            is_leaf = first is after and any(syntax.contains(each, site) for each in leaves)
-            if not is_leaf and not _is_own(iteration, variable) and overlap([variable], others):
-                plan.refuse(site, f"{quoted(site)} links one sample's work to the next one's")
+            if is_within(writers, site) and not is_within(leaves, site):
+                is_carried = not _is_per_sample(iteration, variable) and overlap([variable], shared)
+                plan.require(not is_carried, site, f"{quoted(site)} {_LINKS_SAMPLES}")
 
 
-def _check_variables(
-    plan: Plan, iteration: Iteration, before: list[tree.Node], leaves: list[tree.Node]
-) -> None:
-    """The code that prepares the samples moves into a function, and takes its variables along."""
-    home = bindings.function_of(iteration.body[0])
-    for node in syntax.walk([*before, *leaves]):
+def _check_variables(plan: Plan, trial: Stacker, before: list[tree.Node]) -> None:
+    """Refuse unless the code that prepares a sample, with its variables, can become a function."""
+    iteration = trial.iteration
+    for node in syntax.walk([*before, *trial.leaves]):
         is_super = isinstance(node, tree.Call) and bindings.is_builtin(node.func, "super")
         is_tied = is_super or isinstance(node, tree.Yield | tree.Await | tree.Return)
         plan.require(not is_tied, node, "this cannot move into another function")
     if isinstance(iteration.node, tree.Generator):
         return
+    function = bindings.function_of(iteration.body[0])
     for target in (*iteration.targets, *_assigned_in(before)):
         variable = bindings.variable_of(target)
-        is_own = target in iteration.targets or (variable and _is_own(iteration, variable))
-        plan.require(is_own, target, f"{quoted(target)} links one sample's work to the next one's")
-        for read in paths.references_reached(target):
-            is_inside = syntax.contains(iteration.node, read)
-            is_shared = not is_inside and bindings.function_of(read) is not home
-            plan.require(not is_shared, read, "another function reads this variable of the loop")
-            may_skip = any(_skips(iteration, each) for each in before)
-            plan.require(is_inside or not may_skip, read, SKIPPED_SAMPLE)
-
-
-SKIPPED_SAMPLE = "after the loop, this may hold a sample that the net does not get"
+        is_own = target in iteration.targets or (variable and _is_per_sample(iteration, variable))
+        plan.require(is_own, target, f"{quoted(target)} {_LINKS_SAMPLES}")
+        for read in reads_outside(iteration, target):
+            is_local = bindings.function_of(read) is function
+            plan.require(is_local, read, "another function reads this variable of the loop")
+            plan.require(not _may_skip_sample(iteration, before), read, SKIPPED_SAMPLE)
 
 
 def _assigned_in(statements: list[tree.Node]) -> list[tree.Node]:
-    """The targets of their own scope: a comprehension's are not."""
-    return [
-        target
-        for statement in syntax.statements(statements)
-        for target in syntax.targets(statement)
-        if isinstance(target, tree.Name)
-    ]
+    """The names that these statements assign, without the variables of comprehensions."""
+    targets = (target for each in syntax.statements(statements) for target in syntax.targets(each))
+    return [target for target in targets if isinstance(target, tree.Name)]
 
 
 def _prepare(
-    iteration: Iteration,
-    before: list[tree.Node],
-    readers: list[tree.Node],
-    samples: Samples,
-    names: Names,
+    trial: Stacker, before: list[tree.Node], after: list[tree.Node], names: Names
 ) -> tuple[list[str], Samples]:
-    """A loop that keeps, for each sample, the variables that later code reads."""
-    reads = [each for each in syntax.walk(readers) if isinstance(each, tree.Name)]
+    """Write a loop that runs `before`, and lists each sample's variables that later code reads."""
+    iteration, samples = trial.iteration, trial.samples
+    reads = names_in(*trial.leaves, *after)
     for definition in (*iteration.targets, *_assigned_in(before)):
-        later = paths.references_reached(definition)
-        reads += [each for each in later if not syntax.contains(iteration.node, each)]
+        reads += reads_outside(iteration, definition)
     kept = dict.fromkeys(
         read.id
         for read in reads
-        for definition in paths.definitions_reaching(read)
-        if definition in iteration.targets or any(syntax.contains(e, definition) for e in before)
         if not bindings.is_target(read) or isinstance(bindings.parent_of(read), tree.AugAssign)
+        for definition in paths.definitions_reaching(read)
+        if definition in iteration.targets or is_within(before, definition)
     )
     target, name = ", ".join(kept), names.new("prepared", "ready")
     step = edits.indent_step(before[0].module)
     body = [with_comments(each, {}) for each in before]
     body.append(f"{name}.append({target if len(kept) == 1 else f'({target})'})")
     lines = [f"{name} = []", f"for {samples.target} in {samples.code}:", *indented(body, step)]
-    if any(_skips(iteration, each) for each in before):
+    if _may_skip_sample(iteration, before):
         lines += [f"if not {name}:", f"{step}return []"]
     return lines, Samples(name, target)
 
 
-def _reads_sample(
-    stacker: Stacker, unstacker: Unstacker, before: list[tree.Node], after: list[tree.Node]
-) -> bool:
+def _reads_sample(stacker: Stacker, unstacker: Unstacker, before: list[tree.Node]) -> bool:
     """Whether the code after the run, in the loop or behind it, needs the sample's variables."""
     iteration = stacker.iteration
     definitions = [*iteration.targets, *filter(bindings.is_target, syntax.walk(before))]
     replaced = [*unstacker.known, *unstacker.given, *stacker.moved, *stacker.leaves, *before]
-    return any(
-        not any(syntax.contains(each, read) for each in replaced)
-        and (iteration.holds(read) or not syntax.contains(iteration.node, read))
-        for definition in definitions
-        for read in paths.references_reached(definition)
-    )
+    reads = (read for definition in definitions for read in paths.references_reached(definition))
+    remaining = (read for read in reads if not is_within(replaced, read))
+    loop = iteration.node
+    return any(iteration.holds(read) or not syntax.contains(loop, read) for read in remaining)

@@ -17,76 +17,62 @@ from .._shared.stacking import Samples, Stacker
 from .batch_bodies import RunBatch, batch_body
 from .unstacking import Unstacker
 
+_DOCSTRING = '"""An iterator over what `{}` gives for each sample. The net runs once."""'
+
 
 def add_batch_function(
     plan: Plan, program: Program, outer: Step, inner: Step, run: RunBatch
 ) -> tuple[RunBatch, list[tree.Node]]:
-    """The sibling takes a list for each argument that varies, and runs the net at once.
+    """Define `f_batch`, which takes a list for each varying argument of `f`, and runs the net once.
 
-    It gives an iterator, which does the rest of each sample's work when that is asked for.
-    Gives the sibling's call, and the old code that runs early in it.
+    Returns what writes the call of `f_batch`, and the code of `f` that now runs early.
     """
     function, call = inner.iteration.node, outer.call
     followed = program.calls_at(call)
-    if not isinstance(function, tree.FunctionDef) or (
-        function.name.startswith("__") and function.name != "__call__"
-    ):
+    is_named = isinstance(function, tree.FunctionDef) and not function.name.startswith("__")
+    if not isinstance(function, tree.FunctionDef) or not (is_named or function.name == "__call__"):
         plan.refuse(call, "the net runs in a function that has no name of its own")
     is_plain = not function.is_generator and not any("*" in e.kind for e in function.params)
-    is_plain = is_plain and all(bindings.is_builtin(e, "staticmethod") for e in function.decorators)
-    is_only = all(each.function.node is function for each in followed)
-    plan.require(is_plain and is_only, call, "the net runs in a function that cannot be copied")
+    is_undecorated = all(bindings.is_builtin(e, "staticmethod") for e in function.decorators)
+    can_copy = is_plain and is_undecorated and all(e.function.node is function for e in followed)
+    plan.require(can_copy, call, "the net runs in a function that cannot be copied")
     plan.require(outer.iteration.is_fixed(call.func), call.func, "it differs between samples")
     name = "call_batch" if function.name == "__call__" else f"{function.name}_batch"
-    names = Names.in_function(function)
-    lists = {each: names.new(f"batch_{_name(each)}") for each in inner.iteration.targets}
-    early = _write_batch_function(plan, inner, function, name, lists, names, run)
-    callee = _sibling(plan, call, function, name)
+    lists, early = _write_batch_function(plan, inner, function, name, run)
+    callee = _spell_sibling(plan, call, function, name)
 
     def run_sibling(stacker: Stacker, unstacker: Unstacker) -> bool:
         changes = {call.func: callee}
         for argument in call.args:
-            taken = [e for e in parameters_for(argument, call, followed[0]) if e in lists]
-            if taken:
+            if taken := [e for e in parameters_for(argument, call, followed[0]) if e in lists]:
                 keyword = f"{lists[taken[0]]}=" if argument.keyword else ""
                 changes[argument] = keyword + stacker.collected(argument.value)
-            else:
-                plan.require(
-                    stacker.iteration.is_fixed(argument.value)
-                    or _is_output(stacker.iteration, argument.value),
-                    argument,
-                    "this argument changes between samples",
-                )
+            elif not _is_same_object(stacker.iteration, argument.value):
+                plan.refuse(argument, "this argument changes between samples")
         unstacker.given[call] = stacker.named(spliced(call, changes), "results", "batch_results")
         return False
 
     return run_sibling, early
 
 
-def _is_output(iteration: Iteration, argument: tree.Node) -> bool:
-    """A variable that the loop does not assign, such as a list that it appends to."""
+def _is_same_object(iteration: Iteration, argument: tree.Node) -> bool:
+    """Whether the argument is invariant, or a variable that the loop changes but never assigns."""
     definitions = paths.definitions_reaching(argument) if isinstance(argument, tree.Name) else []
-    return bool(definitions) and not any(map(iteration.holds, definitions))
-
-
-def _name(parameter: tree.Node) -> str:
-    return parameter.name if isinstance(parameter, tree.Parameter) else parameter.text
+    is_outer_variable = bool(definitions) and not any(map(iteration.holds, definitions))
+    return is_outer_variable or iteration.is_fixed(argument)
 
 
 def _write_batch_function(
-    plan: Plan,
-    step: Step,
-    function: tree.FunctionDef,
-    name: str,
-    lists: dict[tree.Node, str],
-    names: Names,
-    run: RunBatch,
-) -> list[tree.Node]:
-    body = without_docstring(step.iteration.body)
+    plan: Plan, step: Step, function: tree.FunctionDef, name: str, run: RunBatch
+) -> tuple[dict[tree.Parameter, str], list[tree.Node]]:
+    """Returns the new name of each parameter that takes a list, and the code that runs early."""
+    body, names = without_docstring(step.iteration.body), Names.in_function(function)
+    varying = [each for each in step.iteration.targets if isinstance(each, tree.Parameter)]
+    lists = {parameter: names.new(f"batch_{parameter.name}") for parameter in varying}
     returns = [each for each in syntax.statements(body) if isinstance(each, tree.Return)]
     plan.require(returns in ([], body[-1:]), function, "this function returns in several places")
     iteration = Iteration(step.iteration.program, function, step.iteration.targets, body)
-    lines, target = [], ", ".join(map(_name, lists))
+    lines, target = [], ", ".join(parameter.name for parameter in lists)
     listed = ", ".join(lists.values())
     if len(lists) > 1:
         batch = names.new("batch", "samples")
@@ -105,9 +91,7 @@ def _write_batch_function(
         lists.get(each, each.name) + (f"={each.default.text}" if each.default else "")
         for each in function.params
     ]
-    summary = (
-        f'"""An iterator over what `{function.name}` gives for each sample. The net runs once."""'
-    )
+    summary = _DOCSTRING.format(function.name)
     lines = [f"def {name}({', '.join(parameters)}):", *indented([summary, *lines], indent)]
     lines = [*(f"@{each.text}" for each in function.decorators), *lines]
     gap = "\n\n" if bindings.parent_of(function) else "\n\n\n"
@@ -116,15 +100,15 @@ def _write_batch_function(
         is_free = name not in bindings.index_of(function.module).names
         plan.require(is_free, function, f"the name `{name}` is taken")
         plan.add(edits.insert(function.module, edits.line_end(function), gap + code))
-    return parts.early
+    return lists, parts.early
 
 
-def _sibling(plan: Plan, call: tree.Call, function: tree.FunctionDef, name: str) -> str:
-    """How the caller names the new function. An import of the old one gets it too."""
-    if function.name == "__call__" and getattr(call.func, "attr", "") != function.name:
-        return f"{edits.as_operand(call.func)}.{name}"
+def _spell_sibling(plan: Plan, call: tree.Call, function: tree.FunctionDef, name: str) -> str:
+    """How the caller names the new function, which is added to any import of the old one."""
     if isinstance(call.func, tree.Attribute) and call.func.attr == function.name:
         return f"{edits.as_operand(call.func.value)}.{name}"
+    if function.name == "__call__":
+        return f"{edits.as_operand(call.func)}.{name}"
     definitions = paths.definitions_reaching(call.func)
     if definitions != [function]:
         alias = definitions[0] if len(definitions) == 1 else None

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
-from mxlint.analysis.arrays.operations import literal
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.order import may_follow
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Block, Items
+from mxlint.analysis.values import Block, Items
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan
@@ -16,12 +15,12 @@ from mxlint.codemods.splicing import spliced
 from mxlint.knowledge import training
 from mxlint.source import tree
 
-from .._shared.options import is_certain
+from .._shared.options import certain_value
 from .._shared.parameter_uses import unusual_module_uses, weight_changes
-from .._shared.row_wise import Batched
+from .._shared.row_wise import Batched, style_of
 from .._shared.separate_rows import keeps_rows_apart
-from .._shared.stacking import Stacker
-from . import templates as batch_helpers
+from .._shared.stacking import LONGEST_INLINE, Stacker
+from . import templates
 from .batch_bodies import RunBatch
 from .detect import SingleSamples
 from .unstacking import Unstacker
@@ -34,39 +33,34 @@ _NEEDS_OLD_SIZE = "this needs the Module's present batch size"
 def plan_run(plan: Plan, program: Program, found: SingleSamples, may_be_large: bool) -> RunBatch:
     iteration, call = found.steps[-1]
     plan.require(iteration.is_fixed(call.func), call.func, "the net differs between samples")
-    check_size = check_row = None
+    check_size = check_row = ""  # The names of the helpers that check a batch, where needed.
     if may_be_large and found.run.name != "predict":
-        check_size = define_helper(plan, call, "check_size", batch_helpers.CHECK_SIZE)
+        check_size = define_helper(plan, call, "check_size", templates.CHECK_SIZE)
     if not keeps_rows_apart(program, found.net):
-        # The check of one row is no guard: it passes if that row holds the batch's maximum.
+        # This stays an assumption: a net that mixes rows can still pass the check of one row.
         plan.assume(call, _SEPARATE_ROWS)
         if found.run.name != "predict":
-            check_row = define_helper(plan, call, "check_last_row", batch_helpers.CHECK_LAST_ROW)
-    if found.net.kind == "module":
-        return _run_module(plan, program, found, check_size, check_row)
-    plan.require(isinstance(found.net, Block), call, "an executor is bound to one batch size")
-    return _run_block(plan, program, found, check_size, check_row)
+            check_row = define_helper(plan, call, "check_last_row", templates.CHECK_LAST_ROW)
+    write_run = _run_module if found.net.kind == "module" else _run_block
+    return write_run(plan, program, found, check_size, check_row)
 
 
 def _run_block(
-    plan: Plan,
-    program: Program,
-    found: SingleSamples,
-    check_size: str | None,
-    check_row: str | None,
+    plan: Plan, program: Program, found: SingleSamples, check_size: str, check_row: str
 ) -> RunBatch:
     iteration, call = found.steps[-1]
-    for each in call.args:
-        plan.require(not each.star, each, "its arguments cannot be told apart")
-        is_array = any(isinstance(e, Array) for e in program.values_of(each.value))
-        is_shared = iteration.is_fixed(each.value)
-        plan.require(is_array != is_shared, each, "this argument cannot be given for each sample")
+    plan.require(isinstance(found.net, Block), call, "an executor is bound to one batch size")
+    for arg in call.args:
+        plan.require(not arg.star, arg, "its arguments cannot be told apart")
+        is_array = style_of(program, arg.value) is not None
+        is_shared = iteration.is_fixed(arg.value)
+        plan.require(is_array != is_shared, arg, "this argument cannot be given for each sample")
     nets = (each.receiver for each in program.inside(found.loop) if each.kind == "run")
     for net in dict.fromkeys(each for each in nets if isinstance(each, Block)):
         plan.account_for(weight_changes(program, net, found.loop))
 
     def run(stacker: Stacker, unstacker: Unstacker) -> bool:
-        longest = 0 if check_size or check_row else 30
+        longest = 0 if check_size or check_row else LONGEST_INLINE
         given = [each.value for each in call.args if not iteration.is_fixed(each.value)]
         joined = {
             each: stacker.named(stacker.joined(each).code, *_INPUTS, longest=longest)
@@ -77,24 +71,20 @@ def _run_block(
         if check_row:
             code = stacker.named(code, "outputs", "batch_outputs", longest=0)
             alone = spliced(call, {node: f"{name}[-1:]" for node, name in joined.items()})
-            _if_several(stacker, f"{check_row}({code}, {alone})")
+            _if_several_samples(stacker, f"{check_row}({code}, {alone})")
         unstacker.known[call] = Batched(code, is_several=isinstance(found.run.result, Items))
         return False
 
     return run
 
 
-def _if_several(stacker: Stacker, *statements: str) -> None:
+def _if_several_samples(stacker: Stacker, *statements: str) -> None:
     step = edits.indent_step(stacker.anchor.module)
     stacker.lines += [f"if len({stacker.samples.code}) > 1:", *(step + e for e in statements)]
 
 
 def _run_module(
-    plan: Plan,
-    program: Program,
-    found: SingleSamples,
-    check_size: str | None,
-    check_row: str | None,
+    plan: Plan, program: Program, found: SingleSamples, check_size: str, check_row: str
 ) -> RunBatch:
     call, how = found.steps[-1].call, found.run.name
     if how not in ("forward", "predict") or not isinstance(call.func, tree.Attribute):
@@ -102,20 +92,20 @@ def _run_module(
     module, reads = call.func.value.text, _check_module(plan, program, found)
     resize = forward_alone = None
     if _may_have_labels(program):
-        resize = define_helper(plan, call, "set_batch_size", batch_helpers.SET_BATCH_SIZE)
+        resize = define_helper(plan, call, "set_batch_size", templates.SET_BATCH_SIZE)
     if check_row:
-        source, holder = batch_helpers.FORWARD_LAST_ROW, "mxnet.io.DataBatch"
+        source, holder = templates.FORWARD_LAST_ROW, "mxnet.io.DataBatch"
         forward_alone = define_helper(plan, call, "forward_last_row", source, batch_class=holder)
 
     def run(stacker: Stacker, unstacker: Unstacker) -> bool:
         size, given = f"len({stacker.samples.code})", call.args[0].value
-        longest = 0 if check_size or check_row else 30
-        inputs = stacker.named(stacker.held(given, size), *_INPUTS, longest=longest)
+        longest = 0 if check_size or check_row else LONGEST_INLINE
+        inputs = stacker.named(stacker.module_input(given, size), *_INPUTS, longest=longest)
         stacker.lines += [f"{check_size}({inputs}.data[0])"] if check_size else []
         alone = stacker.names.new("alone", "last_outputs")
         if check_row:
             shrink = [f"{resize}({module}, 1)"] if resize else []
-            _if_several(stacker, *shrink, f"{alone} = {forward_alone}({module}, {inputs})")
+            _if_several_samples(stacker, *shrink, f"{alone} = {forward_alone}({module}, {inputs})")
         stacker.lines += [f"{resize}({module}, {size})"] if resize else []
         code = spliced(call, {given: inputs})
         if how == "predict":
@@ -124,7 +114,7 @@ def _run_module(
             return False
         stacker.lines.append(edits.dedent(code, len(edits.indent_of(stacker.anchor))))
         if check_row:
-            _if_several(stacker, f"{check_row}({module}.get_outputs(), {alone})")
+            _if_several_samples(stacker, f"{check_row}({module}.get_outputs(), {alone})")
         unstacker.known[call] = Batched(code)
         unstacker.known |= {each: Batched(each.text, is_several=True) for each in reads}
         return True
@@ -133,7 +123,7 @@ def _run_module(
 
 
 def _check_module(plan: Plan, program: Program, found: SingleSamples) -> list[tree.Node]:
-    """Give the calls that read its outputs in the loop."""
+    """Check that the Module may change its batch size; return the loop's `get_outputs` calls."""
     iteration, call = found.steps[-1]
     others = [each for each in program.done_to(found.net) if each.node is not call]
     for other in others if _may_have_labels(program) else ():
@@ -160,10 +150,8 @@ def _may_be_training(program: Program, found: SingleSamples) -> bool:
     switches = [syntax.argument(each, 2, "for_training") for each in binds]
     if given := syntax.argument(found.run.node, 1, "is_train"):
         switches = [given]
-    return not switches or not all(
-        each and is_certain(program, each.value) and literal(program, each) in (False, 0)
-        for each in switches
-    )
+    are_off = [switch and certain_value(program, switch.value) == 0 for switch in switches]
+    return not switches or not all(are_off)
 
 
 def _may_have_labels(program: Program) -> bool:

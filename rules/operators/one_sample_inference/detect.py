@@ -5,22 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis import syntax
-from mxlint.analysis.arrays import shapes as arrays
-from mxlint.analysis.arrays.operations import literal, operation_at
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.loops.heat import feeders, is_net_run
+from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.loops.iterations import Iteration, Step, iteration_of, stores_attribute
 from mxlint.analysis.nets.losses import is_loss
-from mxlint.analysis.nets.training import events_of_run, recording
+from mxlint.analysis.nets.training import recording
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object
 from mxlint.source import tree
 
-from .._shared.options import is_certain
 from .._shared.stacking import is_batch_holder
 from .sample_shapes import could_batch
 
@@ -32,7 +27,7 @@ class SingleSamples(NamedTuple):
     net: Object
     loop: Loop
     steps: list[Step]
-    """First the call in the loop's own body, and last the net's."""
+    """The chain of calls from the loop's body, through any helpers, to the net."""
     inputs: list[tree.Node]
     """The arrays with one row that the net gets."""
 
@@ -42,32 +37,30 @@ def single_sample_runs(program: Program) -> Iterator[SingleSamples]:
     for run in filter(is_net_run, program.find("run")):
         loop, net = program.hot(run), run.receiver
         if run.name == "predict":
-            # It counts as a whole pass over its data, which here are one sample.
+            # `hot` takes `predict` for a pass over a whole data set, but it may get one sample.
             loop = next(iter(program.heat.each_round(run.frame)), None)
         if not isinstance(loop, Loop) or not isinstance(net, Object) or loop.node in seen:
             continue
         if not _is_inference(program, run, net, loop) or not (steps := _steps(program, run, loop)):
             continue
         iteration, call = steps[-1]
-        inputs = [each for each in arrays_given(program, call) if iteration.varies(each)]
-        found = SingleSamples(run, net, loop, steps, inputs)
+        inputs = [each for each in _input_arrays(program, call) if iteration.varies(each)]
         if inputs and could_batch(program, run, loop, steps[0], inputs):
             seen.add(loop.node)
-            yield found
+            yield SingleSamples(run, net, loop, steps, inputs)
 
 
 def _is_inference(program: Program, run: Event, net: Object, loop: Loop) -> bool:
     if program.heat.kind(loop) == "training" or net.origin.frame.is_inside(loop):
         return False
-    if recording(run) or run.frame.within("mxnet.autograd.train_mode"):
-        return False
-    if isinstance(net, Block) and is_loss(program, net):
+    is_training = recording(run) or run.frame.within("mxnet.autograd.train_mode")
+    if is_training or (isinstance(net, Block) and is_loss(program, net)):
         return False
     return run.frame.loops[-1] is loop and (loop.count or _FEWEST_SAMPLES) >= _FEWEST_SAMPLES
 
 
 def _steps(program: Program, run: Event, loop: Loop) -> list[Step]:
-    """None of them, unless the sample goes all the way and no result comes back as an input."""
+    """The calls from the loop to the net; empty if the loop stops early or feeds results back."""
     helpers = [each for each in run.frame.chain(loop) if isinstance(each, Activation)][::-1]
     iteration, found = iteration_of(program, loop.node), []
     for helper in (*helpers, None):
@@ -82,6 +75,7 @@ def _steps(program: Program, run: Event, loop: Loop) -> list[Step]:
 
 
 def _callee(program: Program, step: Step, helper: Activation) -> Iteration | None:
+    """The body of the helper that a step calls; its varying parameters are the targets."""
     followed = next((e for e in program.calls_at(step.call) if e.activation is helper), None)
     # A tracker or a stateful scorer leaves something on `self` for its next call.
     if followed is None or stores_attribute(function := followed.function.node):
@@ -92,7 +86,7 @@ def _callee(program: Program, step: Step, helper: Activation) -> Iteration | Non
     return Iteration(program, function, sorted(targets, key=lambda each: each.start), body)
 
 
-def arrays_given(program: Program, call: tree.Call) -> list[tree.Node]:
+def _input_arrays(program: Program, call: tree.Call) -> list[tree.Node]:
     """A run's arguments, or what is in the batch or the iterator that a Module gets."""
     found: list[tree.Node] = []
     for argument in call.args:
@@ -104,31 +98,3 @@ def arrays_given(program: Program, call: tree.Call) -> list[tree.Node]:
             case _:
                 found.append(argument.value)
     return found
-
-
-def mixes_samples(program: Program, found: SingleSamples) -> Iterator[Hazard]:
-    """What in the net's own code shows that it is written for one sample."""
-    for event in events_of_run(program, found.run):
-        if event.kind == "sync":
-            yield hazard(event, "silent", "reads a value in the net, which may be one sample's")
-        elif event.short_name == "reshape" and arrays.shape_of(program, event.node)[:1] == (1,):
-            yield hazard(event, "silent", "gives the net's data a batch size of 1")
-
-
-def optional_batch_sizes(
-    program: Program, found: SingleSamples, code: list[tree.Node]
-) -> Iterator[Hazard]:
-    """Where it is only an option's default that gives the net one sample at a time."""
-    sizes = [
-        syntax.argument(each.origin.node, 1 if each.kind == "loader" else 2, "batch_size")
-        for each in feeders(found.loop)
-    ]
-    given = [each.value for each in sizes if each]
-    for node in syntax.walk(code):
-        operation = operation_at(program, node)
-        if operation and operation.name == "reshape" and operation.options:
-            shape = operation.options[0].value
-            given += shape.items[:1] if isinstance(shape, tree.Collection) else [shape]
-    for size in given:
-        if literal(program, size) == 1 and not is_certain(program, size):
-            yield hazard(size, "silent", "need not be 1")

@@ -1,10 +1,12 @@
-"""What may go wrong when samples are prepared before earlier ones are finished."""
+"""What may go wrong when samples are batched, and so prepared before earlier ones are finished."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
+from mxlint.analysis.arrays import shapes as arrays
+from mxlint.analysis.arrays.operations import literal, operation_at
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.origins import origins_of
@@ -14,9 +16,14 @@ from mxlint.analysis.loaders.datasets import sample_functions
 from mxlint.analysis.loaders.draws import draws_of
 from mxlint.analysis.loops.heat import feeders
 from mxlint.analysis.loops.iterations import Step
+from mxlint.analysis.nets.training import events_of_run
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Function
 from mxlint.source import tree
+
+from .._shared.nodes import is_within
+from .._shared.options import is_certain
+from .detect import SingleSamples
 
 
 def lazy_sources(program: Program, loop: Loop) -> list[tree.Node]:
@@ -24,8 +31,9 @@ def lazy_sources(program: Program, loop: Loop) -> list[tree.Node]:
     found: list[tree.Node] = [e for each in feeders(loop) for e in sample_functions(program, each)]
     pending = [loop.node.iter] if isinstance(loop.node, tree.For | tree.Generator) else []
     for node in pending:
-        called = (each.function.node for each in program.calls_at(node))
-        found += [each for each in called if getattr(each, "is_generator", False)]
+        for function in (call.function.node for call in program.calls_at(node)):
+            if isinstance(function, tree.FunctionDef) and function.is_generator:
+                found.append(function)
         if isinstance(node, tree.Comprehension) and node.kind == "generator":
             found.append(node)
         elif isinstance(node, tree.Call) and bindings.is_builtin(node.func, "map", "filter"):
@@ -43,21 +51,44 @@ def drawing_loaders(program: Program, loop: Loop) -> Iterator[Hazard]:
 
 
 def crash_hazards(steps: list[Step], early: list[tree.Node]) -> Iterator[Hazard]:
-    """When a sample fails, the rest of the loop's code has not run for it, not even in part."""
+    """What differs when a sample raises an error: its code before the net may now not have run."""
     for iteration, call in steps:
         first = iteration.body[: iteration.body.index(iteration.statement_of(call))]
         delayed = Footprint(iteration.program, [each for each in first if each not in early])
         for site in delayed.doing("output", "writes files", "unknown"):
             yield hazard(site, "doubt", "need not run for a sample that then fails")
     loop = steps[0].iteration.node
-    if any(isinstance(each, tree.Try) for each in bindings.enclosing(loop)):
-        targets = filter(bindings.is_target, syntax.walk([loop]))
-        reads = (read for each in targets for read in paths.references_reached(each))
-        for read in (each for each in reads if _is_in_handler(each, loop)):
-            yield hazard(read, "doubt", "may be an earlier sample's when a later one fails")
+    tries = [outer for outer in bindings.enclosing(loop) if isinstance(outer, tree.Try)]
+    handlers = [part for outer in tries for part in (*outer.handlers, *outer.finalbody)]
+    for target in filter(bindings.is_target, syntax.walk([loop] if handlers else [])):
+        for read in paths.references_reached(target):
+            if is_within(handlers, read):
+                yield hazard(read, "doubt", "may be an earlier sample's when a later one fails")
 
 
-def _is_in_handler(node: tree.Node, loop: tree.Node) -> bool:
-    around = (each for each in bindings.enclosing(loop) if isinstance(each, tree.Try))
-    handlers = (part for each in around for part in (*each.handlers, *each.finalbody))
-    return any(syntax.contains(each, node) for each in handlers)
+def mixes_samples(program: Program, found: SingleSamples) -> Iterator[Hazard]:
+    """The places in the net's own code that only work for a batch of one sample."""
+    for event in events_of_run(program, found.run):
+        if event.kind == "sync":
+            yield hazard(event, "silent", "reads a value in the net, which may be one sample's")
+        elif event.short_name == "reshape" and arrays.shape_of(program, event.node)[:1] == (1,):
+            yield hazard(event, "silent", "gives the net's data a batch size of 1")
+
+
+def optional_batch_sizes(
+    program: Program, found: SingleSamples, code: list[tree.Node]
+) -> Iterator[Hazard]:
+    """The batch sizes that are 1 only by an option's default."""
+    given = []
+    for feeder in feeders(found.loop):
+        position = 1 if feeder.kind == "loader" else 2
+        if argument := syntax.argument(feeder.origin.node, position, "batch_size"):
+            given.append(argument.value)
+    for node in syntax.walk(code):
+        operation = operation_at(program, node)
+        if operation and operation.name == "reshape" and operation.options:
+            shape = operation.options[0].value
+            given += shape.items[:1] if isinstance(shape, tree.Collection) else [shape]
+    for size in given:
+        if literal(program, size) == 1 and not is_certain(program, size):
+            yield hazard(size, "silent", "need not be 1")

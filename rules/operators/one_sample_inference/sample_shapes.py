@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
@@ -23,7 +25,7 @@ _DEEPEST_OPERAND = 6
 def could_batch(
     program: Program, run: Event, loop: Loop, step: Step, inputs: list[tree.Node]
 ) -> bool:
-    """The step is the call in the loop's own body; the inputs are the net's."""
+    """`step` is the call in the loop's own body, and `inputs` are the arrays that the net gets."""
     events = [e for e in program.inside(loop) if loop in program.heat.each_round(e.frame)]
     if any(each.name in knowledge.CLOCKS or samples.is_interactive(each.name) for each in events):
         return False
@@ -42,7 +44,7 @@ def could_batch(
         or _starts_with_dense(program, run)
         or all(_is_regular(program, each) for each in inputs)
     )
-    return has_one_shape and any(map(_is_listed, collections))
+    return has_one_shape and any(map(_is_at_hand, collections))
 
 
 def _is_regular(program: Program, node: tree.Node, depth: int = 0) -> bool:
@@ -72,22 +74,23 @@ def _is_regular(program: Program, node: tree.Node, depth: int = 0) -> bool:
 
 
 def _has_one_row(program: Program, node: tree.Node, depth: int = 0) -> bool:
-    """An operand of unknown shape, such as a mean, is taken not to add rows."""
+    """Whether the first axis has length 1. `x - mean` is taken to have as many rows as `x`."""
     if arrays.shape_of(program, node)[:1] == (1,):
         return True
-
-    def has_such_operand(origin: tree.Node) -> bool:
+    if depth == _DEEPEST_OPERAND:
+        return False
+    for origin in origins_of(program, node):
         operation = operation_at(program, origin)
-        parts = list(origin.children()) if isinstance(origin, tree.BinOp) else []
-        if operation and operation.operand and arrays.keeps_shape(operation):
-            parts = [operation.operand]
-        return any(_has_one_row(program, each, depth + 1) for each in parts[:1])
-
-    return depth < _DEEPEST_OPERAND and all(map(has_such_operand, origins_of(program, node)))
+        operand = origin.left if isinstance(origin, tree.BinOp) else None
+        if operation and arrays.keeps_shape(operation):
+            operand = operation.operand
+        if not operand or not _has_one_row(program, operand, depth + 1):
+            return False
+    return True
 
 
 def _fixes_size(event: Event) -> bool:
-    """A size that is worked out from the image keeps its proportions."""
+    """Whether this resizes or crops an image to a size that does not depend on the image."""
     if event.kind == "run" and event.name == "Resize" and event.receiver.origin:
         keeps_ratio = event.receiver.origin.args.get(1, "keep_ratio")
         return keeps_ratio is None or constant(keeps_ratio) is False
@@ -98,25 +101,22 @@ def _fixes_size(event: Event) -> bool:
 
 
 def _starts_with_dense(program: Program, run: Event) -> bool:
-    """Such a net takes samples of one size only."""
+    """Whether the first layer is a flattening `Dense`, which takes samples of one size only."""
     runs = (each for each in (run, *events_of_run(program, run)) if each.kind == "run")
     layers = (each.receiver for each in runs if isinstance(each.receiver, Block))
     first = next((each for each in layers if not each.cls and not each.added), None)
-    is_flat = first is not None and constant(first.origin.args.get(3, "flatten")) is not False
-    return first is not None and first.name == "Dense" and is_flat
+    if first is None or first.name != "Dense":
+        return False
+    return constant(first.origin.args.get(3, "flatten")) is not False
 
 
-def _indexed_collections(program: Program, step: Step) -> list[Value]:
-    """What a loop over positions takes its samples from."""
+def _indexed_collections(program: Program, step: Step) -> Iterator[Value]:
+    """The collections that the loop indexes to get its sample: the `data` of `net(data[i])`."""
     iteration = step.iteration
     sources = (source for each in step.call.args for source in iteration.sources(each))
-    return [
-        value
-        for node in syntax.walk(sources)
-        if isinstance(node, tree.Subscript) and iteration.is_fixed(node.value)
-        if iteration.varies(node.index)
-        for value in program.values_of(node.value)
-    ]
+    for node in syntax.walk(sources):
+        if isinstance(node, tree.Subscript) and iteration.varies(node.index):
+            yield from program.values_of(node.value) if iteration.is_fixed(node.value) else ()
 
 
 def _yields_single_rows(feeder: Object) -> bool:
@@ -130,7 +130,7 @@ def _yields_single_rows(feeder: Object) -> bool:
 
 def _is_uniform(collection: Value) -> bool:
     """Whether this is all there from the start, and its items have one shape."""
-    made = collection.origin
+    origin = collection.origin
     if isinstance(collection, Object):
         if collection.kind == "dataset" and collection.wraps:
             return _is_uniform(collection.wraps)
@@ -138,19 +138,20 @@ def _is_uniform(collection: Value) -> bool:
         is_stock = not collection.cls and samples.has_one_shape(collection.api)
         return is_stock and all(map(_is_uniform, rows[:1]))
     if isinstance(collection, Array):
-        return made is not None and made.kind not in ("run", "unpack") and collection.style != "sym"
-    if made and ("allow_pickle" in made.args.keywords or made.short_name in samples.POSITIONS):
+        is_data = origin is not None and origin.kind not in ("run", "unpack")
+        return is_data and collection.style != "sym"
+    may_be_ragged = origin and "allow_pickle" in origin.args.keywords
+    if may_be_ragged or (origin and origin.short_name in samples.POSITIONS):
         return False
     return isinstance(collection, Unknown) and collection.library in ("numpy", "pandas")
 
 
-def _is_listed(collection: Value) -> bool:
-    made = collection.origin
+def _is_at_hand(collection: Value) -> bool:
+    origin = collection.origin
     if isinstance(collection, Items):
-        is_counted = made is not None and made.short_name in samples.POSITIONS
-        return (
-            is_counted or collection.is_filled or (collection.is_exact and bool(collection.items))
-        )
+        is_counted = origin is not None and origin.short_name in samples.POSITIONS
+        is_written_out = collection.is_exact and bool(collection.items)
+        return is_counted or collection.is_filled or is_written_out
     if isinstance(collection, Object):
         return collection.kind == "dataset"
-    return made is not None and made.name in samples.LISTINGS
+    return origin is not None and origin.name in samples.LISTINGS

@@ -1,7 +1,5 @@
 """The functions that batched inference adds to a file."""
 
-"""`verify` finds the batch size by this name when it tries a larger one."""
-
 IN_BATCHES = '''
 def {name}(run_batch, samples, max_samples):
     """Yield each sample's result, in order. The samples of a batch that fails run one by one."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import islice
 from keyword import iskeyword
 
 from mxlint.analysis import syntax
@@ -15,26 +14,30 @@ from mxlint.knowledge.waiting import ELEMENT_READS
 from mxlint.source import tree
 
 from .._shared import row_wise
+from .._shared.nodes import call_taking, is_passed_to
 from .._shared.row_wise import Batched, style_of
 from .._shared.separate_rows import keeps_rows_apart
 from .._shared.stacking import Stacker
+
+_RESULTS = {"argmax": "prediction", "argmin": "prediction", "softmax": "probs", "sigmoid": "prob"}
+_REUSED = "this variable has another use earlier in the loop"
 
 
 class Unstacker:
     """Rewrites the statements that follow the net's run, in their order."""
 
-    def __init__(self, stacker: Stacker, carried: set[str]) -> None:
+    def __init__(self, stacker: Stacker) -> None:
         self._stacker = stacker
         self._iteration = stacker.iteration
         self._program = stacker.iteration.program
-        self._mentioned = set(carried)
-        """Names that cannot be set at the start of an iteration, as the loop's targets are."""
+        self._mentioned = {name.strip("()[] ") for name in stacker.samples.target.split(",")}
+        """The names that the loop has used so far, which therefore cannot become its targets."""
         self.known: dict[tree.Node, Batched] = {}
-        """The expressions that are given: the run, or a Module's outputs."""
+        """The batched code for the net's call, or for the reads of a Module's outputs."""
         self.given: dict[tree.Node, str] = {}
-        """Expressions for which other code yields each sample's value."""
+        """For each call of a helper, the code for an iterator over its results."""
         self.columns: dict[str, str] = {}
-        """For each new target of the loop over the samples, the code that it goes over."""
+        """The new loop's targets, each with the code for the iterable that gives its values."""
         self.computed: list[tree.Node] = []
         """The expressions that are now computed for the whole batch."""
         self._hoisted: dict[str, str] = {}
@@ -46,7 +49,7 @@ class Unstacker:
             value = self._batched(statement.value)
             if value and isinstance(target, tree.Collection) and self._unpacks(statement, value):
                 return None
-            if value and self._stacker.can_move(statement):
+            if value and isinstance(target, tree.Name) and self._stacker.is_only_read(target):
                 self._stacker.move(statement, value)
                 return None
             is_free = isinstance(target, tree.Name) and target.id not in self._mentioned
@@ -64,7 +67,7 @@ class Unstacker:
         return with_comments(statement, changes)
 
     def _unpacks(self, statement: tree.Assign, value: Batched) -> bool:
-        """`boxes, scores = net(x)` takes several outputs apart, not the rows of one."""
+        """Batch an assignment of several outputs, `boxes, scores = net(x)`; False if it is none."""
         parts = list(statement.targets[0].children())
         if not all(isinstance(each, tree.Name) for each in parts):
             return False
@@ -80,7 +83,8 @@ class Unstacker:
         return True
 
     def changes_in(self, node: tree.Node) -> dict[tree.Node, str]:
-        hint = self._hint(node)
+        """Map each part of the node that can be batched to the loop target that replaces it."""
+        hint = self._name_for_value(node)
         if column := self._column(node, hint):
             taken = next((name for name, each in self.columns.items() if each == column), None)
             is_own = isinstance(node, tree.Name) and self._is_assigned_once(node)
@@ -97,20 +101,14 @@ class Unstacker:
         is_once = sum(map(self._iteration.holds, places)) == 1
         return is_once and not is_target and name.id not in self.columns
 
-    def _hint(self, node: tree.Node) -> str:
-        """A name for the value: the user's, or one after the last operation."""
-        match next(islice(bindings.enclosing(node), 1, None), None):
-            case tree.Call(func=tree.Attribute(value=tree.Name(id=listed), attr="append")) if (
-                listed.endswith("s") and not isinstance(node, tree.Name)
-            ):
-                return (
-                    listed[:-1]
-                    if listed[:-1].isidentifier() and not iskeyword(listed[:-1])
-                    else "value"
-                )
-        while True:
-            if isinstance(node, tree.Name):
-                return node.id
+    def _name_for_value(self, node: tree.Node) -> str:
+        """A name such as "score" in `scores.append(...)`, or "prediction" for an `argmax`."""
+        match call_taking(node):
+            case tree.Call(func=tree.Attribute(value=tree.Name(id=plural), attr="append")):
+                if plural.endswith("s") and not isinstance(node, tree.Name):
+                    singular = plural[:-1]
+                    return singular if singular and not iskeyword(singular) else "value"
+        while not isinstance(node, tree.Name):
             operation = operation_at(self._program, node)
             if isinstance(node, tree.Subscript):
                 node = node.value
@@ -120,13 +118,15 @@ class Unstacker:
                     return "value"
             else:
                 return _RESULTS.get(operation.name, "output") if operation else "output"
+        return node.id
 
     def _column(self, node: tree.Node, hint: str) -> str | None:
         """Code that yields the expression's value for one sample after another."""
         if node in self.given:
             return self.given[node]
-        is_first_row = isinstance(node, tree.Subscript) and literal(self._program, node.index) == 0
-        read = node.value if is_first_row and isinstance(node, tree.Subscript) else node
+        read, is_first_row = node, False
+        if isinstance(node, tree.Subscript) and literal(self._program, node.index) == 0:
+            read, is_first_row = node.value, True
         operation = operation_at(self._program, read)
         subject = operation.operand if operation and operation.event.kind == "sync" else None
         whole = self._batched(subject) if subject else None
@@ -141,23 +141,23 @@ class Unstacker:
         whole = self._batched(node)
         if whole and self._is_read_as_number(node):
             return self._hoist(f"{operand(node, whole.code)}.asnumpy().ravel()", "value")
-        return whole and self._on_device(node, whole, hint)
+        return self._on_device(node, whole, hint) if whole else None
 
     def _is_read_as_number(self, node: tree.Node) -> bool:
         outer = bindings.parent_of(node)
-        call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
-        if isinstance(call, tree.Call):
-            return bindings.is_builtin(call.func, "float", "int", "bool")
-        return isinstance(outer, tree.If | tree.IfExp) and node is outer.test
+        is_test = isinstance(outer, tree.If | tree.IfExp) and node is outer.test
+        return is_test or is_passed_to(node, "float", "int", "bool")
 
     def _on_device(self, node: tree.Node, whole: Batched, hint: str) -> str:
+        """Code that yields each sample's part of a batched array, still as an MXNet array."""
         name = self._hoist(whole.code, hint)
-        one_row = "[:, None]" if style_of(self._iteration, node) == "np" else ".expand_dims(1)"
+        one_row = "[:, None]" if style_of(self._program, node) == "np" else ".expand_dims(1)"
         if whole.is_several:
             return f"zip(*[each{one_row} for each in {name}])"
         return name if whole.is_row else name + one_row
 
     def _hoist(self, code: str, hint: str) -> str:
+        """Assign the code to a variable before the loop, once, and return the variable's name."""
         if code.isidentifier():
             return code
         key = bare(code).replace(" ", "")
@@ -169,19 +169,17 @@ class Unstacker:
         return self._hoisted[key]
 
     def _batched(self, node: tree.Node) -> Batched | None:
-        if node in self.known:
-            return self.known[node]
-        if isinstance(node, tree.Name) and not bindings.is_target(node):
+        if node in self.known or bindings.is_target(node):
+            return self.known.get(node)
+        if isinstance(node, tree.Name):
             statement = self._iteration.assignment_behind(node)
-            found = self._stacker.moved.get(statement) if statement else None
+            moved = self._stacker.moved.get(statement) if statement else None
             definitions = paths.definitions_reaching(node)
-            return found or (self.known.get(definitions[0]) if len(definitions) == 1 else None)
-        if bindings.is_target(node):
-            return None
+            return moved or (self.known.get(definitions[0]) if len(definitions) == 1 else None)
         return self._next_net(node) or row_wise.batched(self._iteration, node, self._batched)
 
     def _next_net(self, node: tree.Node) -> Batched | None:
-        """A second net, such as a decoder or a loss, on arrays that are batched already."""
+        """Batch the call of a second net, such as a decoder or a loss, on the first's outputs."""
         nets = [each.receiver for each in self._program.events_at(node) if each.kind == "run"]
         if not isinstance(node, tree.Call) or not nets or not self._iteration.is_fixed(node.func):
             return None
@@ -192,7 +190,3 @@ class Unstacker:
             return None
         rank = 1 if all(map(is_stock_loss, nets)) else 2
         return Batched(spliced(node, changes), rank=rank) if changes else None
-
-
-_RESULTS = {"argmax": "prediction", "argmin": "prediction", "softmax": "probs", "sigmoid": "prob"}
-_REUSED = "this variable has another use earlier in the loop"

@@ -48,8 +48,8 @@ def check(program: Program) -> Iterator[Claim]:
         is_first_site = reported.setdefault(found.net, found.run.node) is found.run.node
         if is_first_site and is_for_inference(program, found) and not is_joined(program, found):
             layer, fix = found.layers[0], join_weights(program, found, cause)
-            is_large = has_small_input(program, found)
-            if not is_large and not isinstance(fix, Fix):
+            is_costly = has_small_input(program, found)
+            if not is_costly and not isinstance(fix, Fix):
                 continue
             yield Violation(
                 found.run,
@@ -58,5 +58,5 @@ def check(program: Program) -> Iterator[Claim]:
                 "join the weights once, and pass that constant to the `RNN` operator",
                 [note(layer.origin, "the recurrent layer is built here"), why_hot(cause)],
                 fix,
-                severity=Severity.LARGE if is_large else Severity.SMALL,
+                severity=Severity.LARGE if is_costly else Severity.SMALL,
             )

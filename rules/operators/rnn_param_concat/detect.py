@@ -8,11 +8,10 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
-from mxlint.analysis.events import Event, Frame
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.order import may_follow, runs_during
 from mxlint.analysis.flow.writes import is_write
-from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.nets.training import (
@@ -22,17 +21,13 @@ from mxlint.analysis.nets.training import (
     shares_parameters,
     updates,
 )
-from mxlint.analysis.nets.uses import may_use_after
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, grouped
 from mxlint.analysis.values import Block, Member, Object, constant
 from mxlint.knowledge import training
-from mxlint.knowledge.training import WRITE_WEIGHTS
 from mxlint.source import tree
 
-from .._shared.parameter_uses import uses_of_block
-
 _FEW_STEPS = 64
-"""Time steps times samples."""
+"""An input is small if its time steps times its samples are at most this many."""
 
 
 class RnnRun(NamedTuple):
@@ -40,15 +35,13 @@ class RnnRun(NamedTuple):
     net: Block
     layers: list[Block]
     related: list[Block]
-    """The layers and every block that holds one: what is done to these reaches the weights."""
+    """The layers, and all blocks that hold them. A method of any of these can reach the weights."""
 
 
 def rnn_runs(program: Program) -> Iterator[RnnRun]:
     """The runs of top-level nets that are, or hold, an `rnn.RNN`, `LSTM` or `GRU`."""
-    layers: dict[Block, list[Block]] = {}
-    for layer in filter(_joins_weights, program.blocks):
-        for holder in holders(program, layer):
-            layers.setdefault(holder, []).append(layer)
+    recurrent = filter(_joins_weights, program.blocks)
+    layers = grouped((net, layer) for layer in recurrent for net in holders(program, layer))
     for run in program.find("run") if layers else ():
         net = run.receiver
         if isinstance(net, Block) and net in layers and is_net_run(run):
@@ -63,21 +56,19 @@ def _joins_weights(block: Block) -> bool:
     return any(map(training.has_fused_rnn, names))
 
 
-def touches(program: Program, found: RnnRun) -> list[Event]:
+def method_calls(program: Program, found: RnnRun) -> list[Event]:
     """The library methods called on the layers, their holders and their parameters."""
     on_blocks = (event for block in found.related for event in program.done_to(block))
-    loose = (
-        event
-        for event in program.find("method", "set_data", "data", "list_data")
-        if not isinstance(event.receiver, Object)
-        and (event.name == "set_data" or _is_on_own_weight(program, event, found))
-    )
-    events = (*on_blocks, *parameter_uses(program, found.related), *loose)
+    events = [*on_blocks, *parameter_uses(program, found.related)]
+    for event in program.find("method", "set_data", "data", "list_data"):
+        may_concern = event.name == "set_data" or _is_on_own_weight(program, event, found)
+        if may_concern and not isinstance(event.receiver, Object):
+            events.append(event)
     return sorted((each for each in events if each.kind == "method"), key=lambda each: each.index)
 
 
 def _is_on_own_weight(program: Program, event: Event, found: RnnRun) -> bool:
-    """As in `layer.l0_i2h_weight.data()`, where the run only sees some attribute of the layer."""
+    """Whether a method is called on a layer's own parameter, as in `layer.l0_i2h_weight.data()`."""
     match event.node:
         case tree.Call(func=tree.Attribute(value=weight)):
             members = (each for each in program.values_of(weight) if isinstance(each, Member))
@@ -94,13 +85,12 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
     if is_lent or any(shares_parameters(program, each) for each in found.layers):
         steps = updates(program)
     for step in steps:
-        is_uncalled = (
-            step.frame.activation.is_assumed and step.frame.root is not found.run.frame.root
-        )
-        is_setup = step.frame.root is found.net.origin.frame.root
-        if may_follow(step, [found.run], found.net) or (is_uncalled and not is_setup):
+        is_elsewhere = step.frame.root not in (found.run.frame.root, found.net.origin.frame.root)
+        may_run_any_time = is_elsewhere and step.frame.activation.is_assumed
+        if may_run_any_time or may_follow(step, [found.run], found.net):
             return True
-    writes = (event for event in touches(program, found) if event.called in WRITE_WEIGHTS)
+    calls = method_calls(program, found)
+    writes = (call for call in calls if call.called in training.WRITE_WEIGHTS)
     return cause is not None and (
         any(program.hot(event) is cause for event in writes)
         or any(runs_during(program, each, cause) for each in writes_in_place(program, found))
@@ -109,31 +99,14 @@ def weights_still_change(program: Program, found: RnnRun) -> bool:
 
 def writes_in_place(program: Program, found: RnnRun) -> list[tree.Node]:
     """The assignments into arrays that come from the weights."""
-    reads = (each.node for each in touches(program, found) if each.called in ("data", "list_data"))
+    calls = method_calls(program, found)
+    reads = (call.node for call in calls if call.called in ("data", "list_data"))
     return [use.site for use in view_uses(program, reads) if is_write(program, use)]
 
 
-def later_weight_uses(program: Program, found: RnnRun, cause: Frame) -> Iterator[Hazard]:
-    """What may need the separate weights once they are joined, beyond what the run has seen."""
-    text = "does not need the layer's separate weights once they are joined"
-    if found.run.frame.activation.is_assumed:
-        yield Hazard(found.run.node, "doubt", "the callers of this code only run the net")
-    for layer in found.layers:
-        for each in uses_of_block(program, layer):
-            is_plain = each.meaning in ("run", "part", "name") or each.use.kind in (
-                "test",
-                "identity",
-            )
-            if is_plain or each.use.name in training.SUIT_JOINED_WEIGHTS:
-                continue
-            is_later = may_use_after(program, each, layer, program.inside(cause)[:1])
-            if is_later or each.meaning in ("unknown", "hook"):
-                yield hazard(each.site, "unseen", text)
-
-
 def is_for_inference(program: Program, found: RnnRun) -> bool:
-    """Unseen callers may train a net that an uncalled function runs, unless it comes trained."""
-    is_loaded = any(event.called in training.LOADS for event in touches(program, found))
+    """False if only an uncalled function runs the net, and no trained weights are loaded."""
+    is_loaded = any(event.called in training.LOADS for event in method_calls(program, found))
     return is_loaded or found.run.frame.root.role != "assumed"
 
 

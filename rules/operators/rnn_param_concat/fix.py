@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow.order import is_main_guard, may_follow, top_level_code
+from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.training import shares_parameters
 from mxlint.analysis.nets.unrolling import layout_of
+from mxlint.analysis.nets.uses import may_use_after
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, constant
+from mxlint.analysis.values import Array, Block, Const, constant
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
-from mxlint.knowledge.training import UNUSUAL_RNN_OPTIONS
 from mxlint.source import tree
 
-from .._shared.places import before_loops, name_at, path_to
-from .detect import RnnRun, later_weight_uses, touches, writes_in_place
+from .._shared.parameter_uses import uses_of_block
+from .._shared.places import before_loop, name_at, path_to
+from .detect import RnnRun, method_calls, writes_in_place
 
 # The layer is changed in place, so that its names, `begin_state` and `save_parameters` still work.
 _JOIN = '''
@@ -43,11 +47,14 @@ def {name}(layer, mode, bidirectional=False, layout="TNC"):
     layer.hybrid_forward = hybrid_forward
 '''
 _MOST_PLAIN_POSITIONS = 10
+"""A layer's later positional arguments set a projection or clip the state."""
+_NO_SHAPES = "the weights have no shapes until the net's first call; give the layers `input_size`"
+_NO_PLACE = "found no place before the hot code where the net has a name"
 
 
 @planner("join the recurrent weights once")
 def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> None:
-    used = touches(program, found)
+    used = method_calls(program, found)
     _check_layers(plan, program, found)
     _check_later_uses(plan, program, found, used)
     done = [each for block in found.related for each in program.done_to(block)]
@@ -55,12 +62,10 @@ def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> N
     is_served = cause.root.role == "handler" and found.net.origin.frame.root.role == "module"
     if is_served:
         statement, net = _after_setup(plan, program, found, used)
-    else:
-        placed = next(before_loops(program, cause, found.net), None)
-        statement, net = placed or plan.refuse(None, _NO_PLACE)
-    if is_served:
         plan.assume(statement, "nothing trains, loads, casts, copies or moves the net from here on")
-    plan.account_for(later_weight_uses(program, found, cause))
+    else:
+        statement, net = before_loop(program, cause, found.net) or plan.refuse(None, _NO_PLACE)
+    plan.account_for(_later_weight_uses(program, found, cause))
     plan.assume_until_run(found.run.node, "the operator gives the same with the joined weights")
     plan.affects(each.node for each in done if each.kind == "run")
     join = define_helper(plan, statement, "join_rnn_weights", _JOIN, nd="mxnet.nd")
@@ -68,16 +73,12 @@ def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> N
     for layer in found.layers:
         path = path_to(program, found.net, layer)
         plan.require(path is not None, layer.origin.node, "this layer has no name outside its net")
-        lines.append(f"{join}({net}{path}, {', '.join(_options(plan, layer))})")
+        lines.append(f"{join}({net}{path}, {', '.join(_join_arguments(plan, layer))})")
     lines += _rebuilt_graph(plan, found, done, net)
     if is_served:
         plan.insert_after(statement, lines)
     else:
         plan.insert_before(statement, lines)
-
-
-_NO_SHAPES = "the weights have no shapes until the net's first call; give the layers `input_size`"
-_NO_PLACE = "found no place before the hot code where the net has a name"
 
 
 def _check_layers(plan: Plan, program: Program, found: RnnRun) -> None:
@@ -86,15 +87,12 @@ def _check_layers(plan: Plan, program: Program, found: RnnRun) -> None:
     plan.require(not is_numpy, None, "the net runs on `mx.np` arrays")
     for layer in found.layers:
         node, args = layer.origin.node, layer.origin.args
-        plan.require(
-            layer.api.startswith("mxnet."), node, "GluonNLP builds the layers out of sight"
-        )
+        if not layer.api.startswith("mxnet."):
+            plan.refuse(node, "GluonNLP builds the layers out of sight")
         plan.require(not layer.cls, node, "this subclass may compute in its own way")
-        is_odd = args.is_open or len(args.positional) > _MOST_PLAIN_POSITIONS
-        is_odd = is_odd or any(each in args.keywords for each in UNUSUAL_RNN_OPTIONS)
-        plan.require(
-            not is_odd, node, "this layer may have a projection, or clip or mask its state"
-        )
+        has_odd_option = any(name in args.keywords for name in training.UNUSUAL_RNN_OPTIONS)
+        if has_odd_option or args.is_open or len(args.positional) > _MOST_PLAIN_POSITIONS:
+            plan.refuse(node, "this layer may have a projection, or clip or mask its state")
         if shared := shares_parameters(program, layer):
             plan.refuse(shared.node, "this block shares its parameters with another")
 
@@ -127,21 +125,20 @@ def _has_shapes(found: RnnRun, used: list[Event], cause: Frame) -> bool:
     return all(size is not None and constant(size) != 0 for size in sizes)
 
 
-def _options(plan: Plan, layer: Block) -> list[str]:
-    args, is_plain = layer.origin.args, layer.name == "RNN"
-    given = args.get(2, "activation") if is_plain else None
-    activation = constant(given) if given else "relu"
-    given = args.get(4 + is_plain, "bidirectional")
-    is_two_way, layout = constant(given) if given else False, layout_of(layer)
+def _join_arguments(plan: Plan, layer: Block) -> list[str]:
+    args, is_rnn = layer.origin.args, layer.name == "RNN"
+    activation = constant(args.get(2, "activation") or Const("relu")) if is_rnn else None
+    is_two_way = constant(args.get(5 if is_rnn else 4, "bidirectional") or Const(False))
+    layout = layout_of(layer)
     is_known = ... not in (activation, is_two_way, layout)
     plan.require(is_known, layer.origin.node, "this layer's options are not constants")
-    options = [f'"rnn_{activation}"' if is_plain else f'"{layer.name.lower()}"']
+    options = [f'"rnn_{activation}"' if is_rnn else f'"{layer.name.lower()}"']
     options += ["bidirectional=True"] if is_two_way else []
     return options + ([f'layout="{layout}"'] if layout != "TNC" else [])
 
 
 def _rebuilt_graph(plan: Plan, found: RnnRun, done: list[Event], net: str) -> list[str]:
-    """A graph that is cached already would go on joining the weights."""
+    """A new `hybridize` call if the net has cached a graph, which would still join the weights."""
     earlier = [each for each in done if each.index < found.run.index]
     calls = [each for each in earlier if each.called == "hybridize"]
     if not calls or not any(each.kind == "run" for each in earlier):
@@ -156,7 +153,7 @@ def _rebuilt_graph(plan: Plan, found: RnnRun, done: list[Event], net: str) -> li
 def _after_setup(
     plan: Plan, program: Program, found: RnnRun, used: list[Event]
 ) -> tuple[tree.Node, str]:
-    """A server sets its net up as the module is imported."""
+    """For a server: the last top-level statement that sets up the net, and the net's name there."""
     root = found.net.origin.frame.root
     steps = [found.net.origin, *(event for event in used if event.frame.root is root)]
     last = max(steps, key=lambda event: event.index)
@@ -165,3 +162,19 @@ def _after_setup(
     if not name or is_main_guard(statement) or not edits.has_own_lines(statement):
         plan.refuse(None, _NO_PLACE)
     return statement, name
+
+
+def _later_weight_uses(program: Program, found: RnnRun, cause: Frame) -> Iterator[Hazard]:
+    """What may need the separate weights once they are joined, beyond what the run has seen."""
+    text = "does not need the layer's separate weights once they are joined"
+    if found.run.frame.activation.is_assumed:
+        yield Hazard(found.run.node, "doubt", "the callers of this code only run the net")
+    for layer in found.layers:
+        for each in uses_of_block(program, layer):
+            is_test = each.use.kind in ("test", "identity")
+            is_plain = is_test or each.meaning in ("run", "part", "name")
+            if is_plain or each.use.name in training.SUIT_JOINED_WEIGHTS:
+                continue
+            is_later = may_use_after(program, each, layer, program.inside(cause)[:1])
+            if is_later or each.meaning in ("unknown", "hook"):
+                yield hazard(each.site, "unseen", text)

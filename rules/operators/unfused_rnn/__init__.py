@@ -40,7 +40,7 @@ def check(program: Program) -> Iterator[Violation]:
         yield Violation(
             call,
             "a stock cell is unrolled into a dozen small operators for each time step",
-            f"use {_fused(call.receiver)}, which runs the whole sequence in one operator",
+            f"use {_fused_layer(call.receiver)}, which runs the whole sequence in one operator",
             [note(made, "the cell is built here")] if made else [],
             fuse(program, call.receiver, call.node),
         )
@@ -49,24 +49,19 @@ def check(program: Program) -> Iterator[Violation]:
         yield Violation(
             run,
             "a known sequence is run one time step at a time, though only the state is carried",
-            f"give the whole sequence to {_fused(run.receiver)} in one call",
+            f"give the whole sequence to {_fused_layer(run.receiver)} in one call",
             [note(found.loop, "this loop goes over the time steps")],
             fuse(program, run.receiver, run.node),
         )
 
 
-def _fused(cell: Value) -> str:
-    layer = training.FUSED_LAYERS.get(cell_kind(cell))
-    size = (
-        syntax.argument(cell.origin.node, 0, "hidden_size", "num_hidden") if cell.origin else None
-    )
+def _fused_layer(cell: Value) -> str:
+    """The layer to recommend in place of this cell, as it is written in a message."""
+    layer, is_gluon = training.FUSED_LAYERS.get(cell_kind(cell)), isinstance(cell, Block)
+    size = cell.origin and syntax.argument(cell.origin.node, 0, "hidden_size", "num_hidden")
     if not layer or not size:
-        return (
-            "`rnn.LSTM`, `rnn.GRU` or `rnn.RNN`"
-            if isinstance(cell, Block)
-            else "`mx.rnn.FusedRNNCell`"
-        )
-    if isinstance(cell, Block):
+        return "`rnn.LSTM`, `rnn.GRU` or `rnn.RNN`" if is_gluon else "`mx.rnn.FusedRNNCell`"
+    if is_gluon:
         return f"`rnn.{layer}({size.value.text})`"
     mode = "rnn_tanh" if layer == "RNN" else layer.lower()
     return f'`mx.rnn.FusedRNNCell({size.value.text}, mode="{mode}")`'

@@ -18,6 +18,8 @@ from mxlint.analysis.values import Array, Block, Unknown, Value, constant
 from mxlint.knowledge import training
 from mxlint.source import tree
 
+_DEEPEST_STACK = 3
+
 
 class Stepping(NamedTuple):
     """A call that takes one step of a known sequence, and only passes its state on."""
@@ -45,7 +47,7 @@ def _is_fusable(program: Program, value: Value, depth: int = 0) -> bool:
     """Whether this is a stock cell, or a stack of nothing else."""
     for cell in value.options():
         kind = cell_kind(cell)
-        if depth > 3 or not cell.origin:
+        if depth > _DEEPEST_STACK or not cell.origin:
             return False
         if kind in training.CELL_STACKS or kind == "BidirectionalCell":
             parts = [e for e in _parts(program, cell, cell.origin) if cell_kind(e) != "DropoutCell"]
@@ -57,7 +59,7 @@ def _is_fusable(program: Program, value: Value, depth: int = 0) -> bool:
 
 
 def _parts(program: Program, stack: Value, made: Event) -> list[Value]:
-    """The cells of `mx.rnn` are not blocks, so the run has not listed their parts."""
+    """The cells in a stack. Those of `mx.rnn` are not blocks, so they are read from its calls."""
     if isinstance(stack, Block):
         return stack.added
     added = [each.args.all() for each in program.find("method", "add") if each.receiver is stack]
@@ -72,20 +74,12 @@ def _has_own_activation(made: Event) -> bool:
     return is_odd or "recurrent_activation" in keywords
 
 
-def _repeats(program: Program, event: Event) -> bool:
-    """Whether this is part of a model, not a demonstration that runs once."""
-    return bool(event.frame.forward or program.hot(event))
-
-
 def _is_fallback(unroll: Event) -> bool:
-    """Whether its function uses the fused operator where it can, as the fix's helper does."""
+    """Whether the function around this `unroll` also calls the fused operator, as the fix does."""
     function = function_of(unroll.node)
-    calls = (
-        each for each in syntax.walk([function] if function else []) if type(each) is tree.Call
-    )
     return any(
-        syntax.last_name(each) in training.RNN_OPERATORS and syntax.argument(each, None, "mode")
-        for each in calls
+        syntax.last_name(node) in training.RNN_OPERATORS and syntax.argument(node, None, "mode")
+        for node in syntax.walk([function] if function else [])
     )
 
 
@@ -97,15 +91,14 @@ def unrolled_cells(program: Program) -> Iterator[Event]:
         is_masked = masks is not None and constant(masks) is not None
         if call.node in mixed or is_masked or constant(call.args.get(0, "length")) == 1:
             continue
-        if _is_fallback(call):
-            continue
-        if _repeats(program, call) or not isinstance(call.receiver, Block):
+        is_repeated = call.frame.forward or program.hot(call)
+        if (is_repeated or not isinstance(call.receiver, Block)) and not _is_fallback(call):
             yield call
 
 
 @once_per_program
 def stepped_recurrences(program: Program) -> dict[tree.Node, Stepping]:
-    """By their call."""
+    """The calls that run a cell or a fused layer for one time step of a known sequence."""
     found: dict[tree.Node, Stepping] = {}
     for run in (*program.find("run"), *program.find("call", "")):
         loop = run.frame.loops[-1] if run.frame.loops else None
@@ -124,35 +117,33 @@ def _stepping(program: Program, run: Event, loop: Loop) -> Stepping | None:
     given, state = syntax.argument(call, 0, "inputs"), syntax.argument(call, 1, "states")
     if not isinstance(call, tree.Call) or not iteration or not given or not state:
         return None
-    if iteration.early_exit or iteration.varies(call.func):
+    if iteration.early_exit or iteration.varies(call.func) or not iteration.varies(given.value):
         return None
     variables, statement = state_variables(state.value), syntax.statement_of(call)
     writers = {syntax.statement_of(site) for site, each in iteration.writes if each in variables}
     if writers != {statement} or iteration.feeds_back(call, given.value):
         return None
-    if not iteration.varies(given.value):
-        return None
-    if is_fused(run.receiver) and not _is_one_step(program, run.receiver, given.value):
+    time_axis = 1 if layout_of(run.receiver) == "NTC" else 0
+    is_one_step = arrays.shape_of(program, given.value)[time_axis : time_axis + 1] == (1,)
+    if is_fused(run.receiver) and not is_one_step:
         return None
     found = Stepping(run, loop, iteration, given.value, state.value)
     return found if _walks_known_sequence(found) else None
 
 
 def state_variables(state: tree.Node) -> list[Variable | None]:
-    """The states are one variable, or a list such as `[h, c]`."""
+    """The variables in a call's `states` argument, which is `state` or a list such as `[h, c]`."""
     parts = state.items if isinstance(state, tree.Collection) else [state]
     return [variable_of(each) for each in parts]
 
 
-def _is_one_step(program: Program, layer: Value, given: tree.Node) -> bool:
-    axis = 1 if layout_of(layer) == "NTC" else 0
-    return arrays.shape_of(program, given)[axis : axis + 1] == (1,)
-
-
 def _walks_known_sequence(found: Stepping) -> bool:
+    """Whether the steps' inputs are parts of a sequence that exists before the loop."""
     iteration = found.iteration
-    for each in underlying(found.loop.iterable):
-        if isinstance(each, Array) or (each.origin is None and _holds_steps(each)):
+    for sequence in underlying(found.loop.iterable):
+        makers = [each.origin for each in sequence.contents() if isinstance(each, Array)]
+        is_split = any(call and call.short_name in ("split", "SliceChannel") for call in makers)
+        if isinstance(sequence, Array) or (is_split and sequence.origin is None):
             return True
     for node in syntax.walk(iteration.sources(found.given)):
         if isinstance(node, tree.Subscript) and iteration.varies(node.index):
@@ -161,8 +152,3 @@ def _walks_known_sequence(found: Stepping) -> bool:
         elif any(each.short_name == "slice_axis" for each in iteration.program.events_at(node)):
             return True
     return False
-
-
-def _holds_steps(sequence: Value) -> bool:
-    pieces = (each.origin for each in sequence.contents() if isinstance(each, Array))
-    return any(made and made.short_name in ("split", "SliceChannel") for made in pieces)

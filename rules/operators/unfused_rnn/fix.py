@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
-from mxlint.analysis.arrays.operations import literal
 from mxlint.analysis.nets.unrolling import layout_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Block, Value
+from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge import training
 from mxlint.source import tree
 
-from .._shared.options import is_certain
+from .._shared.options import certain_value
 from .._shared.places import symbolic_namespace
+from . import templates
 from .detect import Stepping, cell_kind, is_fused, stepped_recurrences
-from .templates import define_unroll
 from .time_steps import run_whole_sequence
 
 _OTHER_MASKS = "other, equally random, dropout masks will do"
@@ -26,8 +26,9 @@ def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
     if not isinstance(cell, Block) or not isinstance(call, tree.Call):
         plan.refuse(call, "`FusedRNNCell` draws and stores its weights in another way")
     stepping = stepped_recurrences(program).get(call)
-    # On arrays the helper checks the shapes. A graph has none to check.
-    if symbolic_namespace(call) or (stepping and (is_fused(cell) or not _is_plain(stepping))):
+    # The helper checks the shapes of arrays, but symbols have no shapes to check.
+    is_unchecked = stepping and (is_fused(cell) or not _has_plain_inputs(stepping))
+    if is_unchecked or symbolic_namespace(call):
         plan.assume_until_run(call, "the operator gives the same for the whole sequence")
     if stepping and is_fused(cell):
         _check_layer(plan, program, cell)
@@ -40,7 +41,7 @@ def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
     cells = [each.receiver for each in program.events_at(call) if each.kind in ("run", "method")]
     # A stack's own run also shows as runs of its cells, at the same call.
     inner = {part for each in cells if isinstance(each, Block) for part in each.children()}
-    unroll = define_unroll(plan, program, [each for each in cells if each not in inner], call)
+    unroll = _define_unroll(plan, program, [each for each in cells if each not in inner], call)
     plan.guard(call, "the cell is a stock one in float32, with no hook")
     has_dropout = any(cell_kind(each) == "DropoutCell" for each in cell.family())
     may_be_graph = symbolic_namespace(call) or program.version >= (2, 0)
@@ -52,11 +53,38 @@ def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
         _replace_unroll(plan, call, unroll)
 
 
-def _is_plain(stepping: Stepping) -> bool:
+def _has_plain_inputs(stepping: Stepping) -> bool:
     """Whether each step gets a part of one array, and the states just as the last one left them."""
     given, targets = stepping.given, syntax.targets(syntax.statement_of(stepping.run.node))
     is_part = stepping.iteration.is_target(given) or isinstance(given, tree.Subscript)
     return is_part and len(targets) == 2 and syntax.is_same_code(targets[1], stepping.state)
+
+
+def _define_unroll(plan: Plan, program: Program, cells: list[Value], call: tree.Node) -> str:
+    """Define the helper that replaces these cells' `unroll`, and return its name."""
+    is_numpy = program.version >= (2, 0)
+    structures = set(map(_structure, cells))
+    plan.require(len(structures) == 1, call, "this runs both single cells and groups of them")
+
+    def define(name: str, source: str, fields: dict[str, str]) -> str:
+        for field, code in {**fields, "{signature}": templates.SIGNATURE}.items():
+            source = source.replace(field, code)
+        return define_helper(plan, call, name, source, mx="mxnet", cells="mxnet.gluon.rnn.rnn_cell")
+
+    body = templates.WITH_NUMPY_ARRAYS if is_numpy else templates.WITH_NDARRAYS
+    for_one_cell = define("fused_unroll", templates.START + body, {})
+    if structures == {"stack"}:
+        return define("fused_unroll_stack", templates.STACK, {"{one}": for_one_cell})
+    if structures == {"pair"}:
+        fields = templates.PAIR_WITH_NUMPY_ARRAYS if is_numpy else templates.PAIR_WITH_NDARRAYS
+        return define("fused_unroll_both_ways", templates.PAIR, {**fields, "{one}": for_one_cell})
+    return for_one_cell
+
+
+def _structure(cell: Value) -> str:
+    if cell_kind(cell) in training.CELL_STACKS:
+        return "stack"
+    return "pair" if cell_kind(cell) == "BidirectionalCell" else "cell"
 
 
 def _replace_unroll(plan: Plan, call: tree.Call, unroll: str) -> None:
@@ -78,7 +106,7 @@ def _check_layer(plan: Plan, program: Program, layer: Block) -> None:
         given = syntax.argument(made, position + (layer.name == "RNN"), name)
         if given is None:
             return layer.origin.args.is_open
-        return not is_certain(program, given.value) or bool(literal(program, given))
+        return bool(certain_value(program, given.value))  # `...`, for unknown, counts as set.
 
     plan.require(not is_set(4, "bidirectional"), made, "it may also read the sequence backwards")
     if is_set(3, "dropout"):

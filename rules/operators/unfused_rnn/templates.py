@@ -1,18 +1,7 @@
 """The functions that run a stock cell's `unroll` as one operator, on the cell's own parameters."""
 
-from __future__ import annotations
-
-from mxlint.analysis.program import Program
-from mxlint.analysis.values import Value
-from mxlint.codemods.definitions import define_helper
-from mxlint.codemods.plan import Plan
-from mxlint.knowledge import training
-from mxlint.source import tree
-
-from .detect import cell_kind
-
-_SIGNATURE = 'length, inputs, begin_state=None, layout="NTC", merge_outputs=None'
-_START = '''
+SIGNATURE = 'length, inputs, begin_state=None, layout="NTC", merge_outputs=None'
+START = '''
 def {name}(cell, {signature}):
     """Like `cell.unroll`, but with one RNN operator on the cell's own parameters."""
     modes = {"LSTMCell tanh sigmoid": "lstm", "GRUCell": "gru", "GRUCell tanh sigmoid": "gru",
@@ -22,8 +11,8 @@ def {name}(cell, {signature}):
     params = [cell.i2h_weight, cell.h2h_weight, cell.i2h_bias, cell.h2h_bias] if mode else []
     arrange = {cells}._format_sequence
 '''
-# While a weight's shape is deferred, the cell's own call gives it the draws that it had.
-_WITH_NDARRAYS = """\
+# A cell whose shapes are still deferred takes the `unroll` path, so it is initialised as before.
+WITH_NDARRAYS = """\
     steps, axis, F, batch_size = arrange(length, inputs, layout, True)
     steps = steps.swapaxes(0, 1) if axis else steps
     can_fuse = mode and not cell._forward_hooks and "float32" in str(params[0].dtype)
@@ -40,7 +29,7 @@ _WITH_NDARRAYS = """\
     states = [out[1 + i].squeeze(axis=0) for i in range(len(states))]
     return arrange(length, out[0], layout, bool(merge_outputs), "TNC")[0], states
 """
-_WITH_NUMPY_ARRAYS = """\
+WITH_NUMPY_ARRAYS = """\
     steps, axis, batch_size = arrange(length, inputs, layout, True)
     steps = steps.swapaxes(0, 1) if axis else steps
     can_fuse = mode and not cell._forward_hooks and steps.dtype == "float32"
@@ -55,7 +44,7 @@ _WITH_NUMPY_ARRAYS = """\
     states = [each.squeeze(axis=0) for each in out[1:]]
     return arrange(length, out[0], layout, bool(merge_outputs), "TNC")[0], states
 """
-_STACK = '''
+STACK = '''
 def {name}(stack, {signature}):
     """Like `stack.unroll`, with one RNN operator for each of its cells."""
     states = []
@@ -67,7 +56,7 @@ def {name}(stack, {signature}):
         states += last
     return inputs, states
 '''
-_BOTH_WAYS = '''
+PAIR = '''
 def {name}(pair, {signature}):
     """Like `unroll` of a BidirectionalCell, with one RNN operator for each direction."""
     arrange = {cells}._format_sequence
@@ -80,43 +69,17 @@ def {name}(pair, {signature}):
     outputs = {join}
     return arrange(length, outputs, layout, bool(merge_outputs), "TNC")[0], states + more
 '''
-_BOTH_WAYS_WITH_NDARRAYS = {
+PAIR_WITH_NDARRAYS = {
     "{namespace}": ", _, F, _",
     "{first}": "",
     "{children}": "pair._children.values()",
     "{F}": "F",
     "{join}": "F.concat(ahead, F.flip(back, 0), dim=2)",
 }
-_BOTH_WAYS_WITH_NUMPY_ARRAYS = {
+PAIR_WITH_NUMPY_ARRAYS = {
     "{namespace}": "",
     "{first}": "[0]",
     "{children}": "pair.l_cell, pair.r_cell",
     "{F}": "{mx}.np",
     "{join}": "{mx}.np.concatenate([ahead, {mx}.np.flip(back, 0)], axis=2)",
 }
-
-
-def define_unroll(plan: Plan, program: Program, cells: list[Value], call: tree.Node) -> str:
-    """Define what stands for these cells' `unroll`, and give its name."""
-    kinds = {_structure(each) for each in cells}
-    plan.require(len(kinds) == 1, call, "this runs both single cells and groups of them")
-    is_numpy = program.version >= (2, 0)
-
-    def defined(name: str, source: str, words: dict[str, str]) -> str:
-        for word, code in {**words, "{signature}": _SIGNATURE}.items():
-            source = source.replace(word, code)
-        return define_helper(plan, call, name, source, mx="mxnet", cells="mxnet.gluon.rnn.rnn_cell")
-
-    one = defined("fused_unroll", _START + (_WITH_NUMPY_ARRAYS if is_numpy else _WITH_NDARRAYS), {})
-    if kinds == {"stack"}:
-        return defined("fused_unroll_stack", _STACK, {"{one}": one})
-    if kinds == {"pair"}:
-        words = _BOTH_WAYS_WITH_NUMPY_ARRAYS if is_numpy else _BOTH_WAYS_WITH_NDARRAYS
-        return defined("fused_unroll_both_ways", _BOTH_WAYS, {**words, "{one}": one})
-    return one
-
-
-def _structure(cell: Value) -> str:
-    if cell_kind(cell) in training.CELL_STACKS:
-        return "stack"
-    return "pair" if cell_kind(cell) == "BidirectionalCell" else "cell"

@@ -17,55 +17,29 @@ from mxlint.codemods.plan import Plan
 from mxlint.codemods.splicing import as_statements, indented, spliced, with_comments
 from mxlint.source import tree
 
-from .._shared.early_work import ordering_hazards
+from .._shared.early_work import ordering_hazards, reads_outside
+from .._shared.nodes import call_taking, is_within
 from .._shared.options import is_certain
 from .._shared.places import symbolic_namespace
 from .._shared.row_wise import Batched
 from .._shared.stacking import Samples, Stacker, counted_samples
 from .detect import Stepping, state_variables
 
-
-def last_step(outputs: str, axis: int = 0) -> str:
-    """For a graph, which cannot be indexed. `SequenceLast` crashes in 1.9's backward pass."""
-    return f"{outputs}.slice_axis(axis={axis}, begin=-1, end=None).squeeze(axis={axis})"
-
-
-def _reads_of_whole(
-    program: Program, target: tree.Node, reads: list[tree.Name]
-) -> dict[tree.Node, str] | None:
-    """The edits that let these reads of a list of steps take one array; None if one cannot."""
-    changes: dict[tree.Node, str] = {}
-    for read in reads:
-        outer = bindings.parent_of(read)
-        call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
-        operation = operation_at(program, call) if call else None
-        if paths.definitions_reaching(read) != [target]:
-            return None
-        if isinstance(outer, tree.Subscript) and literal(program, outer.index) == -1:
-            if symbolic_namespace(read):
-                changes[outer] = last_step(read.id)
-            continue
-        if not operation or sum(not each.keyword for each in operation.call.args) != 1:
-            return None
-        given = syntax.argument(operation.call, None, "axis", "dim")
-        axis = literal(program, given) if given else int(operation.name == "concat")
-        if (suffix := _MERGES.get((operation.name, axis))) is None:
-            return None
-        changes[operation.call] = read.id + suffix
-    return changes if isinstance(target, tree.Name) else None
-
-
+_LAST_STEP = ".slice_axis(axis=0, begin=-1, end=None).squeeze(axis=0)"
+"""`[-1]` for a symbol, which cannot be indexed. `SequenceLast` crashes in 1.9's backward pass."""
 _MERGES: dict[tuple[str, object], str] = {
     ("stack", 0): "",
     ("stack", 1): ".swapaxes(0, 1)",
     ("concat", 0): ".reshape((-3, -2))",
     ("concat", 1): ".swapaxes(0, 1).flatten()",
 }
-"""For a function and the axis along which it merges steps: the same for one array of them."""
+"""What replaces `nd.stack(*steps, axis=1)` and the like, once `steps` is a single array."""
 
 
 class _StepStacker(Stacker):
     """The samples are all the time steps, so a table's rows need no index."""
+
+    can_unstack = False
 
     def _picked(self, node: tree.Node) -> Batched | None:
         if not isinstance(node, tree.Subscript):
@@ -75,39 +49,36 @@ class _StepStacker(Stacker):
         axis = indices.index(named[0]) if len(named) == 1 else None
         if axis not in (0, 1) or not self._takes_rows(node, named[0]):
             return None
-        return Batched(self._all_steps(node.value, axis or 0), is_row=True)
+        return Batched(self._all_rows(node.value, axis or 0), is_row=True)
 
-    def _sliced(self, node: tree.Node) -> Batched | None:
-        if isinstance(node, tree.Subscript) and self._is_slice(node):
-            return Batched(self._all_steps(node.value, 0))
-        return None
-
-    def _all_steps(self, table: tree.Node, axis: int) -> str:
-        loop, program = self.iteration.node, self.iteration.program
-        counted = arrays.range_of(program, loop.iter) if isinstance(loop, tree.For) else None
+    def _all_rows(self, table: tree.Node, axis: int = 0) -> str:
+        loop = self.iteration.node
+        counted = arrays.range_of(self.program, loop.iter) if isinstance(loop, tree.For) else None
         code = table.text + (".swapaxes(0, 1)" if axis else "")
         if not counted or len(counted.args) != 1:
             return f"{code}[list({self.samples.code})]"
-        match paths.sole_value(counted.args[0].value):
-            case tree.Subscript(
-                value=tree.Attribute(value=measured, attr="shape"), index=tree.Constant(value=at)
-            ) if at == axis and bindings.variable_of(measured) == bindings.variable_of(table):
-                return code
-            case tree.Call(func=func, args=[only]) if not axis and bindings.is_builtin(func, "len"):
-                if bindings.variable_of(only.value) == bindings.variable_of(table):
-                    return code
-        return f"{code}[:{counted.args[0].text}]"
+        measured = _measured_array(paths.sole_value(counted.args[0].value), axis)
+        is_whole = measured and bindings.variable_of(measured) == bindings.variable_of(table)
+        return code if is_whole else f"{code}[:{counted.args[0].text}]"
 
     def _operated(self, node: tree.Node, is_row: bool) -> Batched | None:
-        layers = [each.receiver for each in self.iteration.program.events_at(node)]
-        is_lookup = all(
-            isinstance(e, Block) and e.name == "Embedding" and not e.cls for e in layers
-        )
+        layers = [event.receiver for event in self.program.events_at(node)]
+        is_lookup = all(isinstance(layer, Block) and layer.name == "Embedding" for layer in layers)
         if layers and is_lookup and isinstance(node, tree.Call) and len(node.args) == 1:
             given = node.args[0].value
             whole = self.stacked(given) if is_row else self.joined(given)
             return whole._replace(code=spliced(node, {given: whole.code}))
         return super()._operated(node, is_row)
+
+
+def _measured_array(length: tree.Node, axis: int) -> tree.Node | None:
+    """The `x` of `x.shape[axis]` or, for axis 0, of `len(x)`."""
+    match length:
+        case tree.Subscript(value=tree.Attribute(value=array, attr="shape"), index=index):
+            return array if isinstance(index, tree.Constant) and index.value == axis else None
+        case tree.Call(func=func, args=[only]) if not axis and bindings.is_builtin(func, "len"):
+            return only.value
+    return None
 
 
 def run_whole_sequence(plan: Plan, found: Stepping, unroll: str | None) -> None:
@@ -125,32 +96,32 @@ def run_whole_sequence(plan: Plan, found: Stepping, unroll: str | None) -> None:
         plan.refuse(loop, "only a plain loop can be replaced")
     plan.require(all(map(edits.has_own_lines, loop.body)), loop, "statements share a line")
     steps, names = _steps_of(plan, iteration), Names.in_function(loop)
-    stacker = _StepStacker(plan, iteration, call, steps, names, keeps_values=False)
+    stacker = _StepStacker(plan, iteration, call, steps, names)
     inputs = (stacker.stacked(found.given) if unroll else stacker.joined(found.given)).code
     rest = [each for each in iteration.body if each is not statement and each not in stacker.moved]
     _check_rest(plan, found, output, stacker.leaves, rest)
-    collector = _collector(plan, program, loop, output, rest) if unroll else None
-    if rest and not collector:
+    output_list = _replace_output_list(plan, program, loop, output, rest) if unroll else None
+    if rest and not output_list:
         plan.account_for(ordering_hazards(iteration, stacker.leaves, rest))
-    outputs = collector or names.new("outputs", "all_outputs")
+    outputs = output_list or names.new("outputs", "all_outputs")
     if unroll:
         length = _length(program, loop, steps)
         inputs = stacker.named(inputs, "steps", "all_steps", longest=15 if length else 0)
         given = [call.func.text, length or f"len({inputs})", inputs, found.state.text, '"TNC"']
-        is_merged = bool(collector) or not rest
+        is_merged = bool(output_list) or not rest
         code = f"{unroll}({', '.join(given)}, merge_outputs={is_merged})"
     else:
         code = f"{call.func.text}({inputs}, {found.state.text})"
     lines = [*stacker.lines, f"{outputs}, {last.text} = {code}"]
-    if not collector:
-        lines += _remaining_loop(iteration, steps, output, outputs, rest, bool(unroll))
-        if test := _test_for_steps(plan, program, loop, steps):
+    if not output_list:
+        lines += _remaining_loop(stacker, output, outputs, rest, bool(unroll))
+        if test := _test_for_any_steps(plan, program, loop, steps):
             lines = [f"if {test}:", *indented(lines, edits.indent_step(loop.module))]
     plan.replace_span(loop, loop.start, edits.line_end(loop), as_statements(lines, loop))
 
 
 def _length(program: Program, loop: tree.For | tree.While, steps: Samples) -> str | None:
-    """The number of steps, where the loop names it. A graph cannot be asked for it."""
+    """Code for the number of steps, if the loop shows it. A symbol has no `len` to ask."""
     if isinstance(loop, tree.While):
         return f"len({steps.code})"
     if counted := arrays.range_of(program, loop.iter):
@@ -160,18 +131,17 @@ def _length(program: Program, loop: tree.For | tree.While, steps: Samples) -> st
     return f"len({steps.code})" if symbolic_namespace(loop) else None
 
 
-def _test_for_steps(
+def _test_for_any_steps(
     plan: Plan, program: Program, loop: tree.For | tree.While, steps: Samples
 ) -> str | None:
-    """The operator fails on an empty sequence, where the loop did nothing."""
+    """A test that the sequence is not empty, where it may be: the operator would then fail."""
     if isinstance(loop, tree.While):
         return loop.test.text
     counted = arrays.range_of(program, loop.iter)
     if counted and len(counted.args) == 1:
         count = counted.args[0].value
-        is_size = isinstance(size := paths.sole_value(count), tree.Subscript) and (
-            syntax.last_name(size.value) == "shape"
-        )
+        size = paths.sole_value(count)
+        is_size = isinstance(size, tree.Subscript) and syntax.last_name(size.value) == "shape"
         return None if is_size or is_certain(program, count) else f"{count.text} > 0"
     if counted or (bindings.variable_of(loop.iter) and not steps.is_array):
         return f"len({loop.iter.text}) > 0"
@@ -188,10 +158,7 @@ def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
     if operation and operation.operand and operation.name == "split":
         given = syntax.argument(loop.iter, None, "axis")
         axis = literal(program, given) if given else 1
-        if axis in (0, 1) and literal(program, operation.option("squeeze_axis")) in (
-            True,
-            1,
-        ):
+        if axis in (0, 1) and literal(program, operation.option("squeeze_axis")) == 1:
             whole = edits.as_operand(operation.operand) + (".swapaxes(0, 1)" if axis else "")
             return Samples(whole, loop.target.text, is_array=True)
     is_array = all(isinstance(each, Array) for each in program.values_of(loop.iter))
@@ -203,11 +170,9 @@ def _check_rest(
     plan: Plan, found: Stepping, output: tree.Name, leaves: list[tree.Node], rest: list[tree.Node]
 ) -> None:
     for target in found.iteration.targets:
-        for later in paths.references_reached(target):
-            is_inside = syntax.contains(found.loop.node, later)
-            plan.require(is_inside, later, "this needs the loop's variable after the loop")
-    program = found.iteration.program
-    for update in filter(is_update, program.inside(found.loop)):
+        for later in reads_outside(found.iteration, target):
+            plan.refuse(later, "this needs the loop's variable after the loop")
+    for update in filter(is_update, found.iteration.program.inside(found.loop)):
         plan.refuse(update.node, "the weights are trained between the steps")
     states = [e for e in state_variables(found.state) if e and e != bindings.variable_of(output)]
     for read in (each for node in rest for each in inputs_of(node)):
@@ -218,21 +183,21 @@ def _check_rest(
     plan.require(not is_prepared, found.given, "each step's input takes several statements")
 
 
-def _collector(
+def _replace_output_list(
     plan: Plan, program: Program, loop: tree.Node, output: tree.Name, rest: list[tree.Node]
 ) -> str | None:
-    """The list that only gathers the outputs, if one array can take its place."""
+    """If the rest of the loop only appends the output to a list, make that list one array.
+
+    Returns the list's name, or None if it has to stay a list.
+    """
     match rest:
-        case [
-            tree.Expr(
-                value=tree.Call(
-                    func=tree.Attribute(value=tree.Name() as name, attr="append"), args=[given]
-                )
-            )
-        ] if paths.references_reached(output) == [given.value]:
-            definitions = paths.definitions_reaching(name)
+        case [tree.Expr(value=tree.Call(func=tree.Attribute(attr="append") as func, args=[item]))]:
+            name = func.value
         case _:
             return None
+    if not isinstance(name, tree.Name) or paths.references_reached(output) != [item.value]:
+        return None
+    definitions = paths.definitions_reaching(name)
     start = bindings.parent_of(definitions[0]) if len(definitions) == 1 else None
     if not isinstance(start, tree.Assign) or start not in syntax.placements(loop)[0][1]:
         return None
@@ -248,24 +213,43 @@ def _collector(
 
 
 def _remaining_loop(
-    iteration: Iteration,
-    steps: Samples,
-    output: tree.Name,
-    outputs: str,
-    rest: list[tree.Node],
-    is_cell: bool,
+    stacker: Stacker, output: tree.Name, outputs: str, rest: list[tree.Node], is_cell: bool
 ) -> list[str]:
-    space = symbolic_namespace(output)
+    """A loop that runs `rest` for each step's output; without `rest`, assign the last output."""
     if not rest:
-        last = last_step(outputs) if space else f"{outputs}[-1]"
-        last = last if is_cell else f"{outputs}[-1:]"
-        return [f"{output.id} = {last}"] if paths.references_reached(output) else []
+        last = _LAST_STEP if symbolic_namespace(output) else "[-1]"
+        assignment = f"{output.id} = {outputs}{last if is_cell else '[-1:]'}"
+        return [assignment] if paths.references_reached(output) else []
+    steps, targets = stacker.samples, stacker.iteration.targets
     over = outputs if is_cell else f"{outputs}.expand_dims(1)"
-    reads = (each for target in iteration.targets for each in paths.references_reached(target))
-    if any(syntax.contains(each, read) for read in reads for each in rest):
-        target = f"({steps.target})" if iteration.targets[1:] else steps.target
+    if any(is_within(rest, read) for each in targets for read in paths.references_reached(each)):
+        target = f"({steps.target})" if len(targets) > 1 else steps.target
         head = f"for {target}, {output.id} in zip({steps.code}, {over}):"
     else:
         head = f"for {output.id} in {over}:"
     body = (with_comments(each, {}) for each in rest)
     return [head, *indented(body, edits.indent_step(output.module))]
+
+
+def _reads_of_whole(
+    program: Program, target: tree.Node, reads: list[tree.Name]
+) -> dict[tree.Node, str] | None:
+    """Rewrite the reads of a list of steps for a single array; None if some read needs the list."""
+    changes: dict[tree.Node, str] = {}
+    for read in reads:
+        outer, call = bindings.parent_of(read), call_taking(read)
+        operation = operation_at(program, call) if call else None
+        if paths.definitions_reaching(read) != [target]:
+            return None
+        if isinstance(outer, tree.Subscript) and literal(program, outer.index) == -1:
+            if symbolic_namespace(read):
+                changes[outer] = read.id + _LAST_STEP
+            continue
+        if not operation or sum(not each.keyword for each in operation.call.args) != 1:
+            return None
+        given = syntax.argument(operation.call, None, "axis", "dim")
+        axis = literal(program, given) if given else int(operation.name == "concat")
+        if (suffix := _MERGES.get((operation.name, axis))) is None:
+            return None
+        changes[operation.call] = read.id + suffix
+    return changes if isinstance(target, tree.Name) else None

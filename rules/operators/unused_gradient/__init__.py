@@ -4,7 +4,7 @@ from mxlint.analysis.program import Program
 from mxlint.findings import Severity
 from mxlint.rule import Violation, note, rule
 
-from .._shared.unused_gradients import passes_gradient_on
+from .._shared.gradients import passes_gradient_on
 from .detect import unread_input_gradients, unused_gradients
 from .fix import skip_gradients, skip_input_gradients
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from mxlint.analysis.events import Event, Guard
-from mxlint.analysis.loops.heat import is_net_run, is_switched_off, is_update
+from mxlint.analysis.events import Event
+from mxlint.analysis.loops.heat import is_net_run, is_update
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.nets.training import (
     events_of_run,
@@ -19,13 +19,14 @@ from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Block, Object, Value, constant
 from mxlint.knowledge import training
 
-from .._shared.unused_gradients import (
+from .._shared.gradients import (
     Trained,
     is_accounted_for,
     passes_gradient_on,
     trained_blocks,
     trainers_of,
 )
+from .._shared.options import is_off_by_default
 
 
 class UnusedGradient(NamedTuple):
@@ -63,22 +64,21 @@ def unused_gradients(program: Program) -> Iterator[UnusedGradient]:
         return
     seen = set()
     for backward, runs in backward_passes(program).items():
-        guards = (each for each in backward.frame.chain() if isinstance(each, Guard))
         cause = program.hot(backward)
-        if not cause or any(map(is_switched_off, guards)):
+        if not cause or is_off_by_default(backward):
             continue
         for run in runs:
             net = run.receiver
             if not isinstance(net, Block) or net.origin.frame.is_inside(cause):
                 continue
-            why = None if net in seen else _why_unused(program, run, net, backward)
-            if why and (why.why == "partly trained" or _has_other_work(program, run, runs)):
+            found = None if net in seen else _why_unused(program, run, net, backward)
+            if found and (found.why == "partly trained" or _has_other_work(program, run, runs)):
                 seen.add(net)
-                yield why
+                yield found
 
 
 def _has_other_work(program: Program, run: Event, runs: list[Event]) -> bool:
-    """A backward pass that is left with no gradient to compute fails."""
+    """Whether the backward pass has other gradients to compute. With none left, it would fail."""
     others = [e for each in runs for e in each.receiver.each(Block) if e is not run.receiver]
     return passes_gradient_on(program, run) or any(trainers_of(program, each) for each in others)
 
@@ -94,18 +94,17 @@ def _why_unused(program: Program, run: Event, net: Block, backward: Event) -> Un
         is_seen = run.frame.root is net.origin.frame.root
         return UnusedGradient("untrained", run, net, backward) if is_seen else None
     if untrained_parts(program, net) is not None:
-        is_stopped = any(
-            each.short_name in training.STOP_GRADIENT or each.name == "mxnet.autograd.pause"
-            for each in events_of_run(program, run)
-        )
-        return None if is_stopped else UnusedGradient("partly trained", run, net, backward)
+        for event in events_of_run(program, run):
+            if event.short_name in training.STOP_GRADIENT or event.name == "mxnet.autograd.pause":
+                return None
+        return UnusedGradient("partly trained", run, net, backward)
     if not passes_gradient_on(program, run) and _is_overwritten(program, net, trainers, backward):
         return UnusedGradient("overwritten", run, net, backward)
     return None
 
 
 def untrained_parts(program: Program, net: Block) -> list[Block] | None:
-    """None if the net is trained in full. Its untrained children, if they are all that is not."""
+    """The net's untrained children: None if it is fully trained, empty if they cannot be listed."""
     trainers = trainers_of(program, net)
     above = holders(program, net)
     if any(each.block in above and not each.is_choice for each in trainers):
@@ -132,7 +131,7 @@ def _is_overwritten(program: Program, net: Block, trainers: list[Trained], backw
         return False
     position, writers = events.index(backward), []
     for event in events[position + 1 :] + events[:position]:
-        # A net that holds this one may detach its output, and so leave its gradients alone.
+        # Only a run of the net itself counts: an outer net may detach this net's output.
         if any(run.receiver is net for run in passes.get(event, ())):
             writers.append(event)
         elif event.receiver in steppers:

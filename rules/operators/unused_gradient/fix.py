@@ -14,10 +14,15 @@ from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan, planner
 from mxlint.source import tree
 
-from .._shared.gradient_hazards import SAME_GRADIENTS, chosen_by_options, statistics_updates
+from .._shared.gradients import (
+    SAME_GRADIENTS,
+    chosen_by_options,
+    passes_gradient_on,
+    statistics_updates,
+    trainers_of,
+)
 from .._shared.parameter_uses import gradient_users
-from .._shared.places import before_loops, name_at, path_to
-from .._shared.unused_gradients import passes_gradient_on, trainers_of
+from .._shared.places import before_loop, name_at, path_to
 from .detect import UnusedGradient, backward_passes, runs_behind, untrained_parts
 from .hazards import empty_passes, input_gradient_users, surviving_gradients, without_gradients
 
@@ -34,9 +39,9 @@ def skip_gradients(plan: Plan, program: Program, found: UnusedGradient) -> None:
     plan.account_for(empty_passes(program, found))
     if found.why == "overwritten":
         plan.account_for(surviving_gradients(program, found))
-    if found.why != "partly trained" and (cuts := _cuts(program, found)):
+    if found.why != "partly trained" and (outputs := _outputs_to_detach(program, found)):
         plan.title = "detach the output that needs no gradient"
-        for each in cuts:
+        for each in outputs:
             plan.replace(each, f"{edits.as_operand(each)}.detach()")
         return
     plan.require(found.why != "overwritten", run.node, "other backward passes share this")
@@ -44,24 +49,24 @@ def skip_gradients(plan: Plan, program: Program, found: UnusedGradient) -> None:
     if found.why == "partly trained":
         _freeze_the_rest(plan, program, net)
     else:
-        placed = next(before_loops(program, run.frame, net), None)
+        placed = before_loop(program, run.frame, net)
         loop, name = placed or plan.refuse(None, "the net has no name before the loop")
-        plan.insert_before(loop, [freezing(program, name)])
+        plan.insert_before(loop, [_freezing_line(program, name)])
 
 
-def freezing(program: Program, block: str) -> str:
+def _freezing_line(program: Program, block: str) -> str:
     owner = block if program.version >= (2, 0) else f"{block}.collect_params()"
     return f'{owner}.setattr("grad_req", "null")'
 
 
-def _cuts(program: Program, found: UnusedGradient) -> list[tree.Node]:
+def _outputs_to_detach(program: Program, found: UnusedGradient) -> list[tree.Node]:
     """The expressions to detach: the run itself, or the arguments that get its result."""
     passes, run = backward_passes(program), found.run
     own = {each.node for runs in passes.values() for each in runs if each.receiver is found.net}
     if found.why == "untrained" and len(own) > 1:
         return []
     for each in filter(is_net_run, program.events_at(run.node)):
-        # A later iteration may feed the net what a trained one gave in the iteration before.
+        # In a loop inside `record()`, the input may come from a trained net's earlier output.
         scope = recording(each)
         is_recurrent = scope is not None and each.frame.loops != scope.loops
         if is_recurrent or passes_gradient_on(program, each):
@@ -86,6 +91,7 @@ def _cuts(program: Program, found: UnusedGradient) -> list[tree.Node]:
 
 
 def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
+    """Freeze the untrained parts by name if they are few, else in a loop over the parameters."""
     trainers = trainers_of(program, net)
     made = trainers[-1].trainer.origin
     statement = syntax.statement_of(made.node)
@@ -97,7 +103,7 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
     if net.api.startswith("mxnet.gluon.model_zoo.vision.") and is_zoo_head:
         paths = [".features"]
     if 0 < len(paths) <= _MOST_NAMED_PARTS and None not in paths:
-        plan.insert_after(statement, [freezing(program, f"{name}{each}") for each in paths])
+        plan.insert_after(statement, [_freezing_line(program, f"{name}{each}") for each in paths])
         return
     given = syntax.argument(made.node, 0, "params")
     is_alone = len({each.trainer for each in trainers}) == 1
@@ -105,7 +111,8 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
     is_list = all(isinstance(each, Items) for each in values)
     if not given or not is_alone or not values:
         plan.refuse(made.node, "the trained parameters are not in one collection")
-    plan.require(_can_be_repeated(program, given.value), given, "this may differ the second time")
+    calls = (node for node in syntax.walk([given.value]) if isinstance(node, tree.Call))
+    plan.require(not any(map(program.calls_at, calls)), given, "this may differ the second time")
     names, step = Names.in_function(statement), edits.indent_step(statement.module)
     trained, param = names.new("trained", "trained_params"), names.new("param", "parameter")
     listed = given.value.text if is_list else f"{edits.as_operand(given.value)}.values()"
@@ -116,11 +123,6 @@ def _freeze_the_rest(plan: Plan, program: Program, net: Block) -> None:
         f'{step}{step}{param}.grad_req = "null"',
     ]
     plan.insert_after(statement, lines)
-
-
-def _can_be_repeated(program: Program, parameters: tree.Node) -> bool:
-    calls = (each for each in syntax.walk([parameters]) if isinstance(each, tree.Call))
-    return not any(program.calls_at(each) for each in calls)
 
 
 @planner("bind without gradients for the inputs")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mxlint.analysis.events import Event, Frame, Guard
+from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.hazards import Hazard, hazard
@@ -13,8 +13,8 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object
 from mxlint.knowledge.training import STEPS
 
+from .._shared.gradients import trainers_of
 from .._shared.parameter_uses import unusual_module_uses, unusual_trainer_uses
-from .._shared.unused_gradients import trainers_of
 from .detect import UnusedGradient, backward_passes
 
 
@@ -26,19 +26,14 @@ def without_gradients(program: Program, found: UnusedGradient) -> list[Block]:
 
 
 def empty_passes(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
-    """A backward pass fails if it is left with no gradient to compute."""
-    backward = found.backward
-    runs = (each for each in backward_passes(program)[backward] if each.receiver is not found.net)
-    certain = (e for e in runs if backward.frame.is_inside(_branch_of(e)))
-    is_trained = any(trainers_of(program, e) for run in certain for e in run.receiver.each(Block))
-    if found.why != "partly trained" and not is_trained:
-        yield hazard(backward, "doubt", "always has other gradients to compute")
-
-
-def _branch_of(run: Event) -> Frame:
-    """A loop counts as always running."""
-    guards = (each for each in run.frame.chain() if isinstance(each, Guard))
-    return next(guards, run.frame.root)
+    """A hazard if the backward pass may be left with no gradient to compute, and so fail."""
+    for run in backward_passes(program)[found.backward]:
+        branch = next((e for e in run.frame.chain() if isinstance(e, Guard)), run.frame.root)
+        is_trained = any(trainers_of(program, net) for net in run.receiver.each(Block))
+        if is_trained and run.receiver is not found.net and found.backward.frame.is_inside(branch):
+            return
+    if found.why != "partly trained":
+        yield hazard(found.backward, "doubt", "always has other gradients to compute")
 
 
 def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
@@ -60,7 +55,7 @@ def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Haz
 
 
 def input_gradient_users(program: Program, bind: Event) -> Iterator[Hazard]:
-    """A callback of `fit` can reach the Module too, so any mention of the method counts."""
+    """The code that may read a Module's input gradients, even from a callback of `fit`."""
     assert isinstance(bind.receiver, Object)
     sites = [use.site for use in unusual_module_uses(program, bind.receiver)]
     for name in ("get_input_grads", "_exec_group"):
