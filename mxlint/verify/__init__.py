@@ -1,7 +1,7 @@
 """`mxlint verify` and `mxlint compare`: runs the user's program with and without each change.
 
 `verification.py` and `comparison.py` are the entry points, and `results.py` is what they return.
-`trial.py` takes one change through evidence and timing. Each stage uses only those above it:
+`trial.py` takes one change through evidence and timing. Each stage imports only those above it:
 
     launch/     starts a program, with `probe/` inside it and `isolation/` around it
     rehearsal/  runs it untimed, with its long loops cut

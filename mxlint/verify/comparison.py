@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 import difflib
 
-from mxlint.verify.environment import describe_environment
+from mxlint.verify.environment import describe_environment, run_notes
 from mxlint.verify.evidence.reference import Reference
 from mxlint.verify.launch.git_revisions import at_revision
 from mxlint.verify.launch.programs import UserProgram, shown
 from mxlint.verify.options import Options
 from mxlint.verify.results import Interrupted, Measurement, Result, VerifyError
-from mxlint.verify.run_notes import with_run_notes
 from mxlint.verify.timing.breakdown import profile_step
 from mxlint.verify.trial import Proposal, run_trial
 
@@ -24,29 +23,28 @@ def compare_programs(old: str, new: str | None, options: Options) -> Measurement
     before, after = options.program(old), options.program(new or old, options.new_python)
     if options.rev is not None:
         before = at_revision(before, options.rev)
-    title = f"{before.name} against {after.name}"
-    unmeasured = Result(
-        (), shown(after.path), None, title, "not-measured", "", diff=_diff(before, after)
-    )
+    title, diff = f"{before.name} against {after.name}", _diff(before, after)
+    unmeasured = Result((), shown(after.path), None, title, "not-measured", "", diff=diff)
     reference = Reference.of(runner, before)
     result, rehearsal = run_trial(runner, reference, Proposal(unmeasured, after))
-    other_python = rehearsal and rehearsal.versions and after.python != before.python
+    new_environment = None
+    if rehearsal and rehearsal.versions and after.python != before.python:
+        new_environment = describe_environment(runner, rehearsal)
     measurement = Measurement(
         "compare",
         before.name,
-        describe_environment(reference.rehearsal),
+        describe_environment(runner, reference.rehearsal),
         (result,),
-        new_environment=describe_environment(rehearsal) if rehearsal and other_python else None,
+        new_environment=new_environment,
+        notes=tuple(run_notes(runner, reference.rehearsal)),
     )
-    measurement = with_run_notes(measurement, runner, reference.rehearsal)
     if not options.profile:
         return measurement
     try:
-        return dataclasses.replace(
-            measurement, profile=profile_step(runner, reference.rehearsal).profile
-        )
+        profile = profile_step(runner, reference.rehearsal).profile
     except KeyboardInterrupt:
         raise Interrupted(dataclasses.replace(measurement, is_complete=False)) from None
+    return dataclasses.replace(measurement, profile=profile)
 
 
 def _diff(before: UserProgram, after: UserProgram) -> str:

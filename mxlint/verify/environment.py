@@ -1,4 +1,4 @@
-"""The interpreter to run, and a description of the machine that the figures came from."""
+"""The interpreter to run, and the conditions that a run's figures were measured under."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from mxlint.verify.launch.runner import Runner
 from mxlint.verify.rehearsal.rehearse import Rehearsal
 from mxlint.verify.results import Environment, VerifyError
 
@@ -27,10 +28,11 @@ def find_python(python: str | os.PathLike[str] | None) -> str:
     return os.path.abspath(found)
 
 
-def describe_environment(rehearsal: Rehearsal) -> Environment:
+def describe_environment(runner: Runner, rehearsal: Rehearsal) -> Environment:
     versions = rehearsal.versions
     assert versions
     devices = dict.fromkeys(device.name for device in rehearsal.devices)
+    threads = [(name, value) for name, value in os.environ.items() if _THREAD_VARIABLE.match(name)]
     return Environment(
         python=rehearsal.program.python,
         python_version=versions.python,
@@ -40,10 +42,28 @@ def describe_environment(rehearsal: Rehearsal) -> Environment:
         processor=processor(),
         cpu_count=cpu_count(),
         platform=f"{platform.system()} {platform.machine()}",
-        threads=tuple(
-            sorted(item for item in os.environ.items() if _THREAD_VARIABLE.match(item[0]))
-        ),
+        threads=tuple(sorted(threads)),
+        isolation=runner.isolation.describe(),
     )
+
+
+def run_notes(runner: Runner, original: Rehearsal) -> list[str]:
+    """The notes about a whole run, such as a fall-back to the CPU."""
+    notes = runner.isolation.notes()
+    if any(device.is_fallback for device in original.devices):
+        notes.append("The program asks for a GPU that is not there, so it ran on the CPU.")
+    if runner.in_sequence:
+        notes.append(
+            "Two copies of the program cannot run side by side (they compete for memory, a port "
+            "or a lock), so they ran one after the other."
+        )
+    if not runner.enforces_determinism:
+        notes.append("An operator has no deterministic form, so results were compared with noise.")
+    elif runner.keeps_tuning:
+        notes.append("An operator needs cuDNN's tuning, so results were compared with noise.")
+    if not original.record.operators:
+        notes.append("No MXNet operator ever ran, so there is no step to break down.")
+    return notes
 
 
 def cpu_count() -> int:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from mxlint.verify.evidence.reference import Proof, Reference, original_failed
 from mxlint.verify.launch.process import ProgramFailed
 from mxlint.verify.launch.programs import UserProgram
 from mxlint.verify.launch.runner import Runner
+from mxlint.verify.launch.sources import Line, bodies_at, changed_lines, statements_at
 from mxlint.verify.rehearsal.clocks import choose_step_clocks
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line, bodies_at, changed_lines, statements_at
 from mxlint.verify.results import Failure, Result
 from mxlint.verify.timing.statistics import NO_GAIN, Estimate
 from mxlint.verify.timing.stopwatch import GivesUp, Stopwatch
@@ -46,12 +46,10 @@ def run_trial(
     runner: Runner, reference: Reference, proposal: Proposal, gives_up: GivesUp | None = None
 ) -> Outcome:
     """With `gives_up`, only a gain is of interest, so a program with other results is not timed."""
-    unmeasured, label = (
-        proposal.unmeasured,
-        ", ".join(proposal.unmeasured.codes) or proposal.unmeasured.title,
-    )
+    unmeasured = proposal.unmeasured
+    label = ", ".join(unmeasured.codes) or unmeasured.title
     if proposal.findings and not any(line in reference.rehearsal.ran for line in proposal.findings):
-        return Outcome(never_ran(unmeasured, "its code was never reached", reference.rehearsal))
+        return Outcome(_never_ran(unmeasured, "its code was never reached", reference.rehearsal))
     runner.progress(f"{label}: comparing results")
     try:
         proof = reference.prove(proposal.program)
@@ -62,12 +60,9 @@ def run_trial(
         if failed.program is reference.program:
             raise original_failed(failed) from None
         reason = f"the new program fails: {failed.failure.message}"
-        broken = dataclasses.replace(
-            unmeasured, verdict="broke", reason=reason, failure=failed.failure
-        )
         if not reference.rehearsal.is_finished:
-            broken = dataclasses.replace(broken, notes=(*unmeasured.notes, _MAY_FAIL_TOO))
-        return Outcome(broken)
+            unmeasured = replace(unmeasured, notes=(*unmeasured.notes, _MAY_FAIL_TOO))
+        return Outcome(replace(unmeasured, verdict="broke", reason=reason, failure=failed.failure))
 
 
 def _judge_and_time(
@@ -79,11 +74,11 @@ def _judge_and_time(
     edited = statements_at(new.program, changed)
     affected = edited or bodies_at(new.program, changed)
     if proposal.is_fix and not difference and (why := _why_unused(new, affected)):
-        return never_ran(proposal.unmeasured, why, new)
+        return _never_ran(proposal.unmeasured, why, new)
     is_same = not (difference or judgement.doubt)
-    result = dataclasses.replace(
+    result = replace(
         proposal.unmeasured,
-        equality=dataclasses.replace(judgement.equality, is_same=is_same),
+        equality=replace(judgement.equality, is_same=is_same),
         untested=tuple(new.program.place(*line) for line in edited if line not in new.ran),
         notes=(*proposal.unmeasured.notes, *judgement.notes, *_notes_on_cuts(old)),
     )
@@ -99,33 +94,29 @@ def _judge_and_time(
         if estimate := stopwatch.run(label, stops_early):
             result = stopwatch.with_figures(result, estimate)
             notes = step_clocks.describe(old), None if result.has_known_end else _NO_KNOWN_END
-            result = dataclasses.replace(result, notes=(*result.notes, *filter(None, notes)))
+            result = replace(result, notes=(*result.notes, *filter(None, notes)))
     if difference:
         reason = f"{difference.what} differs"
         if proposal.changes_draws:
             reason = "the random draws differ, as this fix intends, so results cannot be equal"
-        return dataclasses.replace(result, verdict="changed", reason=reason)
+        return replace(result, verdict="changed", reason=reason)
     if estimate is None:
         reason = "no repeated step that is the same work in both programs was found"
         if not (old.record.operators and new.record.operators):
             reason = "no net or MXNet operator ever ran"
-        return dataclasses.replace(result, verdict="not-measured", reason=reason)
+        return replace(result, verdict="not-measured", reason=reason)
     return _with_verdict(result, estimate, judgement.doubt)
 
 
-def _times_of_use(new: Rehearsal, edited: Sequence[Line]) -> list[list[float]]:
-    """For each net or loader that the edited statements set up, when it was first and last used."""
-    return [
-        set_up.uses
-        for set_up in new.record.set_ups
-        if set(statements_at(new.program, map(Line.parse, set_up.lines[:1]))) & set(edited)
-    ]
-
-
 def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
+    """Why the run did not exercise these statements, or the nets and loaders that they set up."""
     if edited and not any(line in new.ran for line in edited):
         return "the code that it changes never ran"
-    uses = _times_of_use(new, edited)
+    uses = []
+    for set_up in new.record.set_ups:
+        statements = statements_at(new.program, map(Line.parse, set_up.lines[:1]))
+        if any(statement in edited for statement in statements):
+            uses.append(set_up.uses)
     return "the net or loader that it changes never ran" if uses and not any(uses) else None
 
 
@@ -136,15 +127,14 @@ def _notes_on_cuts(rehearsal: Rehearsal) -> list[str]:
             "The end was not reached, so files were not compared; a larger --budget goes further."
         ]
     places = [rehearsal.program.place(*Line.parse(name)) for name in rehearsal.cuts]
-    if not places:
-        return []
-    return [f"Results were compared with the loops at {', '.join(places)} cut short."]
+    note = f"Results were compared with the loops at {', '.join(places)} cut short."
+    return [note] if places else []
 
 
-def never_ran(unmeasured: Result, reason: str, rehearsal: Rehearsal) -> Result:
+def _never_ran(unmeasured: Result, reason: str, rehearsal: Rehearsal) -> Result:
     if not rehearsal.is_finished:
         reason += " before the program was stopped; a larger --budget looks further"
-    return dataclasses.replace(unmeasured, verdict="not-measured", reason=reason)
+    return replace(unmeasured, verdict="not-measured", reason=reason)
 
 
 def _with_verdict(result: Result, estimate: Estimate, doubt: str | None) -> Result:
@@ -158,4 +148,4 @@ def _with_verdict(result: Result, estimate: Estimate, doubt: str | None) -> Resu
     else:
         agreeing = f"{estimate.launches} launches" if estimate.launches > 1 else "the turns"
         reason = f"same results, and {agreeing} agree"
-    return dataclasses.replace(result, verdict=verdict, reason=reason)
+    return replace(result, verdict=verdict, reason=reason)

@@ -13,13 +13,12 @@ from mxlint.engine.settings import Settings, load_settings
 from mxlint.verify.evidence.reference import Reference
 from mxlint.verify.launch.process import OutOfTime
 from mxlint.verify.launch.programs import UserProgram, shown
-from mxlint.verify.launch.runner import Runner
 from mxlint.verify.options import Options
 from mxlint.verify.rehearsal.rehearse import Rehearsal
 from mxlint.verify.results import Interrupted, Measurement, VerifyError
 from mxlint.verify.search.limited_checker import LimitedChecker
 from mxlint.verify.search.strategy import Search
-from mxlint.verify.search.summary import Summary
+from mxlint.verify.search.summary import summarize
 from mxlint.verify.search.variants import Editor
 
 
@@ -36,10 +35,9 @@ def verify_program(target: str, options: Options) -> Measurement:
         runner.progress("looking for findings")
         version = options.mxnet_version or _running_version(original.rehearsal)
         checker = LimitedChecker(_settings(program, options, version, extras), runner)
-        editor = _analyse(program, checker, extras)
-        search = Search(runner, editor, original, options)
-        measurement = _run_search(runner, editor, original, search)
-        return _write_fixes(measurement, editor, search) if options.fix else measurement
+        search = Search(runner, _analyse(program, checker, extras), original, options)
+        measurement = _run_search(search)
+        return _write_fixes(measurement, search) if options.fix else measurement
     except UsageError as error:
         raise VerifyError(str(error)) from None
     except OutOfTime:
@@ -81,24 +79,20 @@ def _running_version(rehearsal: Rehearsal) -> str | None:
     return found[0] if found else None
 
 
-def _run_search(runner: Runner, editor: Editor, original: Reference, search: Search) -> Measurement:
-    report = Summary(runner, editor, original.rehearsal, search)
+def _run_search(search: Search) -> Measurement:
     try:
         search.run()
-        editor.findings(
-            search.best
-        )  # the summary needs these, and finding them may run out of time
+        search.editor.findings(search.best)  # the summary needs these, and time may run out here
     except OutOfTime:
         search.is_out_of_time = True
     except KeyboardInterrupt:
-        raise Interrupted(report.measurement("the run was interrupted")) from None
-    return report.measurement(
-        "too little of the time limit was left" if search.is_out_of_time else None
-    )
+        raise Interrupted(summarize(search, "the run was interrupted")) from None
+    why_cut_off = "too little of the time limit was left" if search.is_out_of_time else None
+    return summarize(search, why_cut_off)
 
 
-def _write_fixes(measurement: Measurement, editor: Editor, search: Search) -> Measurement:
-    failures = editor.write(search.best)
+def _write_fixes(measurement: Measurement, search: Search) -> Measurement:
+    failures = search.editor.write(search.best)
     written = tuple(shown(path) for path in search.best.documents if path not in failures)
     results = (
         dataclasses.replace(each, applied=bool(each.accepted and each.diff and written))

@@ -4,7 +4,7 @@ import pytest
 
 from mxlint.api import compare
 from mxlint.verify.launch.runner import Runner
-from mxlint.verify.probe.messages import Count, Occasion, ShortRun
+from mxlint.verify.probe.messages import BranchRun, Count, ShortRun
 from mxlint.verify.timing.loop_lengths import count_iterations
 from mxlint.verify.timing.projection import Window, has_end, projected, weighted_windows
 from mxlint.verify.timing.shortening import LoopPair
@@ -35,7 +35,7 @@ def test_validation_counts_for_every_epoch():
 
 def test_a_periodic_branch_counts_by_its_period():
     steps = ShortRun("steps", 0, 0, 14, 1, 13, 2, 3, 1000)
-    saving = Occasion("steps", 7, 100, 0, 2, 12)
+    saving = BranchRun("steps", 7, 100, 0, 2, 12)
     assert job(14, saving, steps) == pytest.approx(1000 + 10 * 10 + 1)
 
 
@@ -84,7 +84,7 @@ def test_the_passes_of_loops_without_a_length_are_counted(mxnet_python, folder, 
     old = reference(mxnet_python, "loops.py", budget=10).rehearsal
     loops = [LoopPair(name, name, cut, cut) for name, cut in old.cuts.items()]
     counts, _ = count_iterations(Runner("auto", 40, print), old, old, loops)
-    found = [each.passes if each.is_exact else None for each in counts.values()]
+    found = [each.iterations if each.is_exact else None for each in counts.values()]
     assert found == [300, pytest.approx(1000, abs=1), 5000, 800, None]
 
 

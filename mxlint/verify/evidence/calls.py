@@ -78,15 +78,15 @@ def _structure(call: ObservedCall) -> object:
 
 
 def _between_calls(old: ObservedCall, new: ObservedCall) -> Distance:
-    alike = (b._replace(shape=a.shape) for a, b in zip(old.arrays, new.arrays, strict=False))
     if _structure(old) != _structure(new):
         return Distance(math.inf)
+    alike = (b._replace(shape=a.shape) for a, b in zip(old.arrays, new.arrays, strict=False))
     return max(map(between_arrays, old.arrays, alike), default=Distance(0.0))
 
 
 def _compare_rows(old: Rehearsal, new: Rehearsal, source: str) -> Iterator[Check]:
     """Sample by sample, however the samples were cut into batches."""
-    mine, theirs = ([s for s in side.record.streams if s.source == source] for side in (old, new))
+    mine, theirs = old.streams(source), new.streams(source)
     pairs = [(a, b) for a in mine for b in theirs if a.label == b.label or len(mine + theirs) == 2]
     kind = _KINDS[source]
     for a, b in pairs:
@@ -104,9 +104,8 @@ def _compare_rows(old: Rehearsal, new: Rehearsal, source: str) -> Iterator[Check
             # A padded last batch, or one that was prepared ahead of a cut, adds samples.
             is_padded = 0 <= counts[1] - counts[0] < b.calls[-1].samples
             distance = Distance(0.0) if is_padded else equal_or_not(*counts)
-            yield Check(
-                kind, "samples", at_end(old), "the number of samples", distance, is_result=False
-            )
+            what = "the number of samples"
+            yield Check(kind, "samples", at_end(old), what, distance, is_result=False)
 
 
 def _begins_equal(checks: list[Check]) -> bool:
@@ -121,13 +120,8 @@ def _row_checks(kind: str, old: Stream, new: Stream, *starts: int) -> Iterator[C
         array = call.arrays[0]
         error, *shown = between_values([a], [b], array.scale)
         distance = Distance(error / (COARSE_SLACK if array.is_coarse else 1), *shown)
-        yield Check(
-            kind,
-            (kind, "rows"),
-            Moment(call.time, call.updates),
-            f"a sample of the {kind}",
-            distance,
-        )
+        moment = Moment(call.time, call.updates)
+        yield Check(kind, (kind, "rows"), moment, f"a sample of the {kind}", distance)
 
 
 def _rows(calls: list[ObservedCall]) -> Iterator[tuple[ObservedCall, int, float]]:

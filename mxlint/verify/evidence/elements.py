@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 import struct
@@ -38,10 +37,8 @@ class _Chunks(NamedTuple):
     new: Sequence[float]
 
     def distance(self, error: float, index: int) -> Distance:
-        place = self.start + index
-        return Distance(
-            error, *(f"{side[index]:.9g} at element {place}" for side in (self.old, self.new))
-        )
+        old, new, place = self.old[index], self.new[index], self.start + index
+        return Distance(error, f"{old:.9g} at element {place}", f"{new:.9g} at element {place}")
 
 
 def between_elements(old: Elements, new: Elements) -> tuple[Distance, float]:
@@ -75,12 +72,10 @@ def _share_that_differs(chunks: Iterator[_Chunks], count: int) -> Distance:
     """The share of differing integers: if a few vary between runs, many differing still counts."""
     differing, first = 0, Distance(0.0)
     for chunk in chunks:
-        indices = list(
-            itertools.compress(itertools.count(), map(operator.ne, chunk.old, chunk.new))
-        )
-        if indices and not differing:
-            first = chunk.distance(0.0, indices[0])
-        differing += len(indices)
+        differs = list(map(operator.ne, chunk.old, chunk.new))
+        if any(differs) and not differing:
+            first = chunk.distance(0.0, differs.index(True))
+        differing += sum(differs)
     return first._replace(error=differing / max(1, count))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,10 +20,10 @@ from mxlint.verify.evidence.checks import (
 from mxlint.verify.evidence.files import CHECKSUM, unmatched_files
 from mxlint.verify.evidence.kinds import COMPARISONS, FALLBACKS, Comparison
 from mxlint.verify.evidence.noise import Noise
+from mxlint.verify.launch.sources import Line
 from mxlint.verify.rehearsal.clocks import Clock
 from mxlint.verify.rehearsal.cuts import CutPlan
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line
 from mxlint.verify.results import Difference, Equality
 
 _CERTAIN_EXCESS = 10
@@ -52,15 +51,6 @@ class Judgement:
     @property
     def difference(self) -> Difference | None:
         return self.equality.difference
-
-    def in_doubt(self, shortened: Judgement) -> Judgement:
-        """This judgement, with the doubt that a difference under shorter loops leaves."""
-        assert shortened.difference
-        doubt = (
-            f"{shortened.difference.what} differs when the programs' loops are cut short, which "
-            "may come from the cuts, and at full length they do not end within the budget"
-        )
-        return dataclasses.replace(self, doubt=doubt)
 
 
 def judge(old: Rehearsal, new: Rehearsal, plan: CutPlan, clock: Clock, reruns: Reruns) -> Judgement:
@@ -145,7 +135,7 @@ def _measure_noise(checks: list[Check], noise_of: Callable[[list[int]], Noise]) 
 def _covers_the_work(old: Rehearsal, checks: list[Check]) -> bool:
     """The user sees some result, or every net was compared call by call."""
     subjects = {check.subject for check in checks}
-    nets = [(OUTPUTS, stream.label) for stream in old.record.streams if stream.source == "net"]
+    nets = [(OUTPUTS, stream.label) for stream in old.streams("net")]
     is_seen = any(check.is_result and check.kind != OUTPUTS for check in checks)
     return is_seen or (bool(nets) and subjects.issuperset(nets))
 

@@ -40,9 +40,8 @@ def compare_endings(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
     for name, (path, digest) in _by_name(old).items():
         what = f"file {shown(path)}"
         if name in theirs:
-            yield from _compare_file(
-                what, moment, (digest, old.values), (theirs[name][1], new.values)
-            )
+            _, other = theirs[name]
+            yield from _compare_file(what, moment, (digest, old.values), (other, new.values))
         elif path not in old.record.loaded:
             missing = equal_or_not("written", "not written")
             yield Check(FILES, what, moment, what, missing, is_result=False)
@@ -82,10 +81,8 @@ def _compare_file(
 ) -> Iterator[Check]:
     (old, old_values), (new, new_values) = mine, theirs
     if not (old.arrays or old.lines):
-        distance = equal_or_not(
-            *(f"checksum {side.checksum[:_CHECKSUM_DIGITS_SHOWN]}" for side in (old, new))
-        )
-        yield Check(FILES, (what, CHECKSUM), moment, what, distance, is_result=False)
+        sums = [f"checksum {side.checksum[:_CHECKSUM_DIGITS_SHOWN]}" for side in (old, new)]
+        yield Check(FILES, (what, CHECKSUM), moment, what, equal_or_not(*sums), is_result=False)
         return
     only = [
         sorted(a.arrays.keys() - b.arrays.keys())[:_MOST_ARRAYS_NAMED]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mxlint.verify.evidence.equality import Judgement, judge
 from mxlint.verify.launch.process import ProgramFailed
@@ -39,7 +39,7 @@ class Proof:
 class Reference:
     def __init__(self, runner: Runner, rehearsal: Rehearsal) -> None:
         self._runner, self.rehearsal = runner, rehearsal
-        self._by_cuts = {_hashable(rehearsal.cuts): rehearsal}
+        self._by_cuts = {frozenset(rehearsal.cuts.items()): rehearsal}
         self._reruns: dict[tuple[Rehearsal, int], Rehearsal | None] = {}
 
     @classmethod
@@ -92,14 +92,17 @@ class Reference:
         loops = proof.old.record.loops
         ends = [loops[name].first_end or math.inf for name in proof.plan.guessed if name in loops]
         # A difference that shows only after a guessed cut may come from the guess.
-        if min(ends, default=math.inf) < proof.judgement.difference_time < math.inf:
-            plain = self._judge_under(proof.plan.without_guesses(), proof.new)
-            if plain.judgement.difference or (plain.old.is_finished and plain.new.is_finished):
-                return plain
-            return Proof(
-                plain.old, plain.new, plain.plan, plain.judgement.in_doubt(proof.judgement)
-            )
-        return proof
+        difference, time = proof.judgement.difference, proof.judgement.difference_time
+        if not (difference and min(ends, default=math.inf) < time < math.inf):
+            return proof
+        plain = self._judge_under(proof.plan.without_guesses(), proof.new)
+        if plain.judgement.difference or (plain.old.is_finished and plain.new.is_finished):
+            return plain
+        doubt = (
+            f"{difference.what} differs when the programs' loops are cut short, which "
+            "may come from the cuts, and at full length they do not end within the budget"
+        )
+        return replace(plain, judgement=replace(plain.judgement, doubt=doubt))
 
     def _judge_under(self, plan: CutPlan, new: Rehearsal) -> Proof:
         """Judge the two programs, after rehearsing again any that was not cut as `plan` says."""
@@ -119,16 +122,17 @@ class Reference:
 
     def _cut_like(self, cuts: Mapping[str, Cut]) -> Rehearsal | None:
         """The reference's rehearsal with these cuts. None if it fails with them."""
-        if _hashable(cuts) not in self._by_cuts:
+        key = frozenset(cuts.items())
+        if key not in self._by_cuts:
             deadline = _deadline(self._runner)
             if projected_seconds(self.rehearsal, cuts) > _OUT_OF_REACH * deadline:
                 deadline *= _HOPELESS_DEADLINE_SHARE
             try:
                 tasks = [Rehearse(dict(cuts), deadline)]
-                [self._by_cuts[_hashable(cuts)]] = rehearse(self._runner, self.program, tasks)
+                [self._by_cuts[key]] = rehearse(self._runner, self.program, tasks)
             except ProgramFailed:
                 return None
-        return self._by_cuts[_hashable(cuts)]
+        return self._by_cuts[key]
 
     def _task(self, old: Rehearsal, cuts: Mapping[str, Cut]) -> Rehearse:
         """A task with these cuts that runs as far as `old` did."""
@@ -151,10 +155,6 @@ class Reference:
             except ProgramFailed:
                 pass  # with nothing known of its noise, every difference counts
         return list(filter(None, (self._reruns[old, seed] for seed in jitter_seeds)))
-
-
-def _hashable(cuts: Mapping[str, Cut]) -> frozenset[tuple[str, Cut]]:
-    return frozenset(cuts.items())
 
 
 def _allowance(runner: Runner) -> float:

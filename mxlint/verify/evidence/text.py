@@ -59,7 +59,7 @@ class _Parsed(NamedTuple):
     text: str
     form: str
     """The text without its numbers and spaces."""
-    numbers: tuple[str | None, ...]
+    numbers: list[str | None]
     """None stands for a timing."""
 
 
@@ -68,9 +68,7 @@ def _parse(line: TextLine) -> _Parsed:
     for word in line.ignored:
         plain = plain.replace(word, "")
     plain = _INCIDENTAL.sub("", plain)
-    numbers = tuple(
-        None if _is_timing(plain, each) else each[0] for each in _NUMBER.finditer(plain)
-    )
+    numbers = [None if _is_timing(plain, match) else match[0] for match in _NUMBER.finditer(plain)]
     form = "".join(_NUMBER.sub("#", plain).split())
     return _Parsed(line.moment, line.number, line.text[:_LONGEST_SHOWN], form, numbers)
 
@@ -138,15 +136,9 @@ def _compare_numbers(
         for index, (column, a, b) in enumerate(cells):
             if a and b:
                 error, tolerance = column.compare(a, b)
-                yield Check(
-                    kind,
-                    (place, line.form, index),
-                    line.moment,
-                    f"{place} {line.number}",
-                    Distance(error, line.text, other.text),
-                    tolerance,
-                    column.is_result,
-                )
+                subject, what = (place, line.form, index), f"{place} {line.number}"
+                distance = Distance(error, line.text, other.text)
+                yield Check(kind, subject, line.moment, what, distance, tolerance, column.is_result)
 
 
 def _by_form(lines: Sequence[_Parsed]) -> defaultdict[str, list[_Parsed]]:

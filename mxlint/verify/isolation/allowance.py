@@ -43,7 +43,7 @@ class Allowance:
         self.words = [word.strip() for text in texts for word in text.split(",")]
         self.is_open = EVERYTHING in self.words
         sockets = [word for word in self.words if word.startswith(("/", "@"))]
-        self._sockets = {os.path.realpath(each) if each[0] == "/" else each for each in sockets}
+        self._sockets = {os.path.realpath(word) if word[0] == "/" else word for word in sockets}
         self._hosts = [_parse(word) for word in self.words if word not in (*sockets, EVERYTHING)]
         self._found: dict[_Host, set[IP]] = {}
         self._looked_up = -_LOOKUP_LASTS_SECONDS
@@ -72,9 +72,9 @@ class Allowance:
         )
 
     def admits_address(self, address: IP, port: int | None, name: str | None) -> bool:
-        """`name` is what the program looked up to get the address. Many names may share one."""
-        ranges = (host for host in self._hosts if host.has_port(port))
-        if any(not isinstance(place, str) and address in place for place, _ in ranges):
+        """`name` is the host name that gave this address, if known. Many names may share one."""
+        places = [host.place for host in self._hosts if host.has_port(port)]
+        if any(address in place for place in places if not isinstance(place, str)):
             return True
         if name is not None and self.admits_name(name, port):
             return True
@@ -88,7 +88,7 @@ class Allowance:
         return any(address in found and host.has_port(port) for host, found in self._found.items())
 
     def _look_up_names(self) -> None:
-        """Native code does not say which name it meant. A name's addresses may change."""
+        """Resolve the allowed names again, since native code gives only an address."""
         if time.monotonic() - self._looked_up < _LOOKUP_LASTS_SECONDS:
             return
         found = dict(self._found)
@@ -96,7 +96,7 @@ class Allowance:
             if isinstance(host.place, str) and "*" not in host.place:
                 with contextlib.suppress(OSError, UnicodeError):
                     answers = socket.getaddrinfo(host.place, None, type=socket.SOCK_STREAM)
-                    addresses = {ipaddress.ip_address(each[4][0]) for each in answers}
+                    addresses = {ipaddress.ip_address(address[0]) for *_, address in answers}
                     found[host] = found.get(host, set()) | addresses
         self._found, self._looked_up = found, time.monotonic()
 

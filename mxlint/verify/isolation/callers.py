@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import psutil
 
+from mxlint.verify.launch.sources import Line
 from mxlint.verify.probe.fileview.linux import call as call_c
 from mxlint.verify.probe.fileview.notices import TRACES
 from mxlint.verify.probe.fileview.seccomp import CALLS
 from mxlint.verify.probe.instrument import is_user_file
 from mxlint.verify.probe.network import LINE_VARIABLE, TRACE_SIGNAL
-from mxlint.verify.rehearsal.sources import Line
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-# `is_user_file` knows only where the driver's own Python has it.
+# `is_user_file` recognizes only the driver's standard library, and the program may use another.
 _STANDARD_LIBRARY = re.compile(r"/lib(64)?/python\d\.\d+t?/")
 _PAUSE_SECONDS, _MOST_PAUSES = 0.005, 100
 
@@ -32,7 +32,7 @@ class Caller(NamedTuple):
 
 
 def innermost_user_line(stack: str) -> Line | None:
-    """`stack` is what `faulthandler` wrote. It spells what is not ASCII as escapes."""
+    """The user's innermost line in a stack from `faulthandler`, which escapes non-ASCII paths."""
     for escaped, number in _FRAME.findall(stack):
         path = _ESCAPE.sub(lambda escape: chr(int(escape[0][2:], 16)), escaped)
         if is_user_file(path) and not _STANDARD_LIBRARY.search(path):
@@ -52,24 +52,25 @@ class Callers:
             status = Path(f"/proc/{thread}/status").read_text(errors="replace")
             fields = dict(line.partition(":\t")[::2] for line in status.split("\n"))
             process = int(fields["Tgid"])
-            self._known[thread] = Caller(
-                process, None if self._traces_to(process) else fields["Name"]
-            )
+            command = None if self._writes_traces(process) else fields["Name"]
+            self._known[thread] = Caller(process, command)
         return self._known[thread]
 
     def line_of(self, thread: int) -> Line | None:
-        """Its own, or the one that started its command, or where the main thread stands."""
+        """The user's line in this thread, or that started its command, or in the main thread."""
         process = self.of(thread).process
         if line := self._trace(process, thread):
             return line
         with contextlib.suppress(psutil.Error):
             if started_at := psutil.Process(process).environ().get(LINE_VARIABLE):
                 return Line.parse(started_at)
-        main_threads = (pid for pid in dict.fromkeys((process, self.leader)) if pid != thread)
-        return next(filter(None, (self._trace(pid, pid) for pid in main_threads)), None)
+        for main_thread in dict.fromkeys((process, self.leader)):
+            if main_thread != thread and (line := self._trace(main_thread, main_thread)):
+                return line
+        return None
 
-    def _traces_to(self, process: int) -> bool:
-        """A daemon may have closed the file, and have another under its number."""
+    def _writes_traces(self, process: int) -> bool:
+        """Whether the process has the file of traces open. A daemon may have closed it."""
         with contextlib.suppress(OSError):
             for descriptor in Path(f"/proc/{process}/fd").iterdir():
                 with contextlib.suppress(OSError):
@@ -78,8 +79,8 @@ class Callers:
         return False
 
     def _trace(self, process: int, thread: int) -> Line | None:
-        """The signal interrupts a call that waits for its answer, and the call is made again."""
-        if not self._traces_to(process):
+        """Signal the thread to write its stack. The call that it waits in is then made again."""
+        if not self._writes_traces(process):
             return None
         with open(self._traces, errors="replace") as traces:
             traces.seek(0, os.SEEK_END)

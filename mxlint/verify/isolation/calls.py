@@ -19,7 +19,7 @@ class Answer(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Its methods raise OSError if the caller is gone, or may not be looked into."""
+    """One waiting call. Its methods raise OSError if the caller is gone or cannot be inspected."""
 
     name: str
     thread: int
@@ -50,7 +50,7 @@ class Call(NamedTuple):
         return os.fsdecode(self.read(self.arguments[position], _LONGEST_PATH).partition(b"\0")[0])
 
     def as_seen(self, path: str) -> str:
-        """Where the driver finds what the caller finds at an absolute path."""
+        """The path by which the driver reaches what the caller sees at this absolute path."""
         return f"/proc/{self.thread}/root{path}"
 
     def resolve(self, path: str, folder: int = CURRENT_FOLDER, follow: bool = True) -> str:

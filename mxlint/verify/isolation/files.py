@@ -1,4 +1,4 @@
-"""Judges for what a file view cannot do by itself: others' locks, and the files in /dev/shm."""
+"""Judges what a file view cannot guard: other processes' locks, and the files in /dev/shm."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ CHANGED_PATHS: dict[str, tuple[tuple[int | None, int], ...]] = {
 
 _RANGE_LOCK = "hhqqi"  # type, whence, start, length, process
 _TEST_LOCK, _WAITING_COMMANDS = 36, (7, 38)
-_PASSING_SEGMENT = re.compile(r"sem\.|mx_[0-9a-f]+_|cuda\.shm|nccl-|mxlint-")
+_TRANSIENT_SEGMENT = re.compile(r"sem\.|mx_[0-9a-f]+_|cuda\.shm|nccl-|mxlint-")
 
 
 class LockJudge:
-    """A lock in the view is on a copy, or on the overlay's own inode, so nobody else holds it."""
+    """Makes the program respect locks on the real files. In the view, it would lock only a copy."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch, self._mirror = f"{scratch}/", f"{scratch / MIRROR}/"
@@ -74,7 +74,7 @@ class LockJudge:
 
 
 def _holds_file(call: Call, real: int) -> bool:
-    """`flock` has no test, so the lock is taken for an instant."""
+    """Whether another process holds an `flock`. The only test is to take it for an instant."""
     try:
         fcntl.flock(real, call.integer(1) | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -83,6 +83,7 @@ def _holds_file(call: Call, real: int) -> bool:
 
 
 def _holds_range(call: Call, real: int) -> bool:
+    """Whether another process holds an `fcntl` lock that conflicts with this call."""
     kind, whence, start, length, _ = call.unpack(_RANGE_LOCK, call.arguments[2])
     if kind == fcntl.F_UNLCK:
         return False
@@ -94,10 +95,10 @@ def _holds_range(call: Call, real: int) -> bool:
 
 
 def shared_memory_files() -> frozenset[str]:
-    """What /dev/shm holds, but for the semaphores and segments of running libraries."""
+    """The files in /dev/shm to protect: all but running libraries' semaphores and segments."""
     folder = os.path.realpath(SHARED_MEMORY)
     names = os.listdir(folder) if os.access(folder, os.R_OK) else []
-    paths = (os.path.join(folder, name) for name in names if not _PASSING_SEGMENT.match(name))
+    paths = (os.path.join(folder, name) for name in names if not _TRANSIENT_SEGMENT.match(name))
     return frozenset(path for path in paths if os.access(path, os.W_OK) or _is_mine(path))
 
 
@@ -108,19 +109,17 @@ def _is_mine(path: str) -> bool:
 
 
 class SharedMemoryJudge:
-    """Landlock must let a program make segments, and cannot tell those from older files."""
+    """Refuses changes to older files in /dev/shm. Landlock cannot tell them from new segments."""
 
     def __init__(self, files: frozenset[str], scratch: Path) -> None:
         self._files, self._scratch = tuple(f"{path}/" for path in files), f"{scratch}/"
 
     def __call__(self, call: Call) -> Answer | None:
         follows_links = not call.name.startswith(("unlink", "rename"))
-        with contextlib.suppress(OSError, OverflowError):  # Landlock has the last word
-            for folder_position, position in CHANGED_PATHS[call.name]:
-                folder = (
-                    CURRENT_FOLDER if folder_position is None else call.integer(folder_position)
-                )
-                path = call.resolve(call.text(position), folder, follows_links) + "/"
+        with contextlib.suppress(OSError, OverflowError):  # then only Landlock judges the call
+            for folder_index, path_index in CHANGED_PATHS[call.name]:
+                folder = CURRENT_FOLDER if folder_index is None else call.integer(folder_index)
+                path = call.resolve(call.text(path_index), folder, follows_links) + "/"
                 if path.startswith(self._files) and not path.startswith(self._scratch):
                     return Answer(errno.EACCES)
         return None

@@ -35,9 +35,9 @@ class Stop(NamedTuple):
 
     failure: Failure
     is_explained: bool
-    """Otherwise the failure is the program's own."""
+    """The refusal accounts for the failure. If false, the program has a fault of its own."""
     is_certain: bool
-    """Otherwise it chose to fail just after the refusal, perhaps for another reason."""
+    """The error is the refusal itself. If false, the program may have had another reason."""
 
 
 class Guard:
@@ -45,9 +45,10 @@ class Guard:
         self, isolation: Isolation, program: UserProgram, scratch: Path, is_timed: bool
     ) -> None:
         self._isolation, self._program, self._scratch = isolation, program, scratch
-        self._is_timed, self._is_closed = is_timed, not isolation.allowance.is_open
+        allowance = isolation.allowance
+        self._is_timed, self._is_closed = is_timed, not allowance.is_open
         self._callers = Callers(scratch)
-        self._refusals = Refusals(scratch, isolation.allowance, self._callers, is_timed)
+        self._refusals = Refusals(scratch, allowance, self._callers, is_timed)
         self._sockets = Sockets(isolation.launches)
         self._locks = files.LockJudge(scratch)
         self._proxies: list[str] = []
@@ -55,29 +56,24 @@ class Guard:
         if self._is_closed:
             os.mkfifo(scratch / GIVE_UP)
         isolation.launches.append(self._sockets)
-        self._supervisor = Supervisor(self._judges())
-
-    def _judges(self) -> dict[str, Judge]:
-        isolation, scratch = self._isolation, self._scratch
-        connections = network.NetworkJudge(
-            isolation.allowance, self._sockets, self._refusals, scratch
-        )
+        connections = network.NetworkJudge(allowance, self._sockets, self._refusals, scratch)
         changes = files.SharedMemoryJudge(isolation.shared_memory_files, scratch)
-        return {
+        judges: dict[str, Judge] = {
             **dict.fromkeys(network.CALLS, connections),
             **dict.fromkeys(files.LOCK_CALLS, self._locks),
             **dict.fromkeys(files.CHANGED_PATHS, changes),
         }
+        self._supervisor = Supervisor(judges)
 
     @property
     def confinement(self) -> Confinement:
         isolation = self._isolation
         return Confinement(
-            line=self._supervisor.far_end.fileno(),
+            driver_socket=self._supervisor.far_end.fileno(),
             overlay_objection=isolation.overlay_objection,
             allows_unguarded=isolation.allows_unguarded,
             closes_network=self._is_closed,
-            # A program may lock a file at every step, and the rehearsal has shown if it matters.
+            # Checking locks takes time, so a timed run does it only if a rehearsal met a held lock.
             checks_locks=bool(isolation.locks) or not self._is_timed,
             guards_shared_memory=bool(isolation.shared_memory_files),
         )
@@ -92,7 +88,7 @@ class Guard:
         self._supervisor.far_end.close()
 
     def show_new_files(self, is_waiting: bool) -> None:
-        """A timed program that makes its steps is left alone."""
+        """Let the program see new real files. A timed program is disturbed only while it waits."""
         if is_waiting or not self._is_timed:
             self._supervisor.refresh_overlays()
 
@@ -105,7 +101,7 @@ class Guard:
         return sum(each.is_main_thread for each in attempts) >= ENDLESS_ATTEMPTS
 
     def give_up(self, since: float) -> bool:
-        """End a program that has been refused since it last got on. True if it was told to."""
+        """Tell the program to end if it was refused a connection after `since`. True if told."""
         if self._has_given_up or not self._refusals.attempts_since(since):
             return False
         with contextlib.suppress(OSError):
@@ -118,6 +114,7 @@ class Guard:
         return any(not each.is_incidental for each in self._refusals.all())
 
     def stop(self) -> Stop | None:
+        """How the program ended, if it failed soon after a refused connection."""
         lines = read_lines(self._scratch / STOP)
         if not lines:
             return None
@@ -138,7 +135,8 @@ class Guard:
         )
 
     def with_hints(self, failure: Failure) -> Failure:
-        refusals = sorted(self._refusals.all(), key=lambda each: not each.is_incidental)
+        # Incidental refusals come first, so they are the first to be left out.
+        refusals = sorted(self._refusals.all(), key=lambda refusal: not refusal.is_incidental)
         hints = [self._describe(each) for each in refusals[-_MOST_HINTS:]]
         hints += [CAUTION] if hints else []
         hints += [_describe_lock(path) for path in list(self._locks.held)]

@@ -36,7 +36,8 @@ class _Port(NamedTuple):
     number: int
 
     def __str__(self) -> str:
-        return f"{f'[{self.address}]' if self.address.version == 6 else self.address}:{self.number}"
+        host = f"[{self.address}]" if self.address.version == 6 else self.address
+        return f"{host}:{self.number}"
 
 
 class NetworkJudge:
@@ -58,7 +59,7 @@ class NetworkJudge:
         return next(filter(None, (self._judge(call, each) for each in addresses)), None)
 
     def _note_server(self, call: Call) -> None:
-        """A program may have tried an address while it waited for its own server."""
+        """Note the program's own server, and forget the refusals of attempts to reach it early."""
         with contextlib.suppress(OSError):
             self._sockets.add(call)
             raw = _read_address(call, *call.arguments[1:3]) if call.name == "bind" else b""
@@ -67,13 +68,13 @@ class NetworkJudge:
             elif _family(raw) == socket.AF_UNIX:
                 path = _socket_path(call, raw)
                 if not (path.startswith("/") and os.path.lexists(call.as_seen(path))):
-                    self._sockets.add_path(path)
+                    self._sockets.own_paths.add(path)
                     self._refusals.withdraw(path)
 
     def _judge(self, call: Call, raw: bytes) -> Answer | None:
         family = _family(raw)
         if family == _NETLINK or (family == socket.AF_UNSPEC and call.name == "connect"):
-            return None  # the kernel itself, or the end of an association
+            return None  # a message to the kernel, or a call that disconnects the socket
         if family == socket.AF_UNIX:
             return self._judge_unix(call, _socket_path(call, raw))
         if family in (socket.AF_INET, socket.AF_INET6):
@@ -85,7 +86,7 @@ class NetworkJudge:
         if path.startswith("@"):
             self._sockets.add(call)
             owner = self._sockets.owner_of_abstract(path)
-        elif path.startswith(self._scratch) or self._sockets.owns_path(path):
+        elif path.startswith(self._scratch) or path in self._sockets.own_paths:
             return None
         else:
             try:
@@ -93,7 +94,7 @@ class NetworkJudge:
             except OSError as error:
                 return Answer(error.errno or errno.ENOENT)
             owner = Owner.STRANGER if is_socket else Owner.NOBODY
-        if owner is Owner.PROGRAM or self._allowance.admits_socket(path) or _is_cudas(path):
+        if owner is Owner.PROGRAM or self._allowance.admits_socket(path) or _is_cuda_socket(path):
             return None
         if _NAME_SERVICES.fullmatch(path):
             return None if self._allowance.needs_name_server else _REFUSED
@@ -104,8 +105,7 @@ class NetworkJudge:
         return _REFUSED if call.name == "connect" else _dropped(call)
 
     def _judge_port(self, call: Call, port: _Port) -> Answer | None:
-        protocol = os.getxattr(call.descriptor, "system.sockprotoname").decode().lower()
-        protocol = "tcp" if "tcp" in protocol else "udp" if "udp" in protocol else "other"
+        protocol = _protocol(call)
         if protocol == "udp":
             self._sockets.add(call)  # an answer may be sent to it
         owner = Owner.STRANGER
@@ -120,7 +120,7 @@ class NetworkJudge:
             self._refusals.add(call, NAME_SERVER)
             return _REFUSED
         refusal = _dropped(call) if protocol == "udp" and call.name != "connect" else _REFUSED
-        if owner is Owner.TWIN:
+        if owner is Owner.OTHER_PROGRAM:
             return refusal
         if protocol == "udp" and owner is Owner.NOBODY:
             # A look-up connects to each address that it found, to sort them. It sends nothing.
@@ -139,8 +139,13 @@ class NetworkJudge:
         return own_addresses()
 
 
+def _protocol(call: Call) -> str:
+    name = os.getxattr(call.descriptor, "system.sockprotoname").decode().lower()
+    return next((protocol for protocol in ("tcp", "udp") if protocol in name), "other")
+
+
 def _destinations(call: Call) -> list[bytes]:
-    """Empty for a message to the socket's peer, which was judged when it was connected."""
+    """The raw addresses that the call names. A connected socket's peer has been judged already."""
     arguments = call.arguments
     if call.name == "connect":
         places = [arguments[1:3]]
@@ -158,7 +163,7 @@ def _read_address(call: Call, start: int, size: int) -> bytes:
 
 
 def _dropped(call: Call) -> Answer:
-    """A program that sends a datagram expects no error, even if nobody listens."""
+    """Pretend that the datagram was sent: its sender expects no error, even if nobody listens."""
     if call.name == "sendto":
         return Answer(result=call.arguments[2])
     if call.name == "sendmsg":
@@ -181,14 +186,14 @@ def _port(raw: bytes) -> _Port:
 
 
 def _socket_path(call: Call, raw: bytes) -> str:
-    """An abstract name starts with `@`, and is spelled as in /proc/net/unix."""
+    """The path in a Unix socket's address. An abstract name starts with `@`, as in /proc/net."""
     name = os.fsdecode(raw[2:])
     if name[:1] in ("", "\0"):
         return "@" + name[1:].replace("\0", "@")
     return call.resolve(name.partition("\0")[0])
 
 
-def _is_cudas(path: str) -> bool:
+def _is_cuda_socket(path: str) -> bool:
     pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY")
     is_control = pipes and path.startswith(os.path.join(os.path.realpath(pipes), "control"))
     return bool(is_control or _CUDA.fullmatch(path))

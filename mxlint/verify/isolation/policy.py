@@ -29,9 +29,9 @@ class Isolation:
         if choice not in ("auto", "python"):
             raise VerifyError(f"MXLINT_ISOLATION must be auto or python, not {choice!r}")
         self.overlay_objection = "MXLINT_ISOLATION is python" if choice == "python" else None
-        """Once it is set, all later launches use the Python view, so both sides are alike."""
+        """Why the kernel overlay is off. Once set, it holds for all launches of both programs."""
         self.view: str | None = None
-        """Of the latest launch."""
+        """The kind of file view that the latest launch had."""
         self.launches: list[Sockets] = []
         # Notes by address, by source line and by file. The first of each is kept, since it is
         # about the user's own program and has its line numbers.

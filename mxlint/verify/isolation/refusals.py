@@ -15,15 +15,17 @@ from typing import NamedTuple
 from mxlint.verify.isolation.allowance import IP, Allowance
 from mxlint.verify.isolation.callers import Callers
 from mxlint.verify.isolation.calls import Call
+from mxlint.verify.launch.sources import Line
 from mxlint.verify.probe.fileview.notices import LAST_REFUSAL, LOOKUPS
 from mxlint.verify.probe.network import REFUSAL
-from mxlint.verify.rehearsal.sources import Line
 
 NAME_SERVER = "a name server"
 ENDLESS_ATTEMPTS = 3000
+_NO_THREAD, _ANY_THREAD = -1, 0
+"""The probe skips the sleeps of the thread that was refused. These stand in for its id."""
 
 _QUIET_SECONDS = 1.0
-"""Finding a line takes milliseconds, so it is done again only after a pause, and untimed."""
+"""Finding the user's line is slow, so a repeated refusal gets one only after such a pause."""
 
 
 class Refusal(NamedTuple):
@@ -31,7 +33,7 @@ class Refusal(NamedTuple):
     line: Line | None
     command: str | None = None
     is_incidental: bool = False
-    """Programs seldom need it, so it is named only if one fails."""
+    """Programs seldom need this address, so it is reported only if the program fails."""
 
 
 class Attempt(NamedTuple):
@@ -62,7 +64,10 @@ class Refusals:
         is_incidental: bool = False,
         is_attempt: bool = True,
     ) -> None:
-        """Without `is_attempt`, the program got what a plain run gives it, or no error at all."""
+        """Note a refusal. `is_attempt` is false if the program sees no difference from a plain run.
+
+        `withdrawn_by` is the port or path whose `bind` by the program would cancel this refusal.
+        """
         caller = self._callers.of(call.thread)
         key = address, caller.command
         if time.monotonic() - self._last_time.get(key, -math.inf) >= self._quiet_seconds:
@@ -71,16 +76,16 @@ class Refusals:
         now = self._last_time[key] = time.monotonic()
         if is_incidental:
             return
+        thread = _NO_THREAD
         if is_attempt:
             self._attempts.append(Attempt(now, call.thread == self._callers.leader))
-        # With no thread, the probe skips no wait: the program may be waiting for its own server.
-        thread = -1 if not is_attempt else 0 if caller.command else call.thread
+            thread = _ANY_THREAD if caller.command else call.thread
         stamp = os.open(self._scratch / LAST_REFUSAL, os.O_WRONLY | os.O_CREAT, 0o600)
         os.write(stamp, REFUSAL.pack(now, thread))
         os.close(stamp)
 
     def withdraw(self, own_address: object) -> None:
-        """The program has bound this port or path itself."""
+        """Forget the refusals of a port or path that the program has now bound itself."""
         self._refused = {each: by for each, by in self._refused.items() if by != own_address}
 
     def name_of(self, address: IP) -> str | None:
@@ -94,21 +99,18 @@ class Refusals:
         return [each for each in self._attempts.copy() if each.time > moment]
 
     def all(self) -> list[Refusal]:
-        """A failed look-up in Python stands for the refused name server, and says more."""
+        """Every refusal. A look-up in Python is listed by its host, and not as the name server."""
         lookups = [
             (name, port, addresses, Line.parse(line) if line else None)
             for name, port, addresses, line in self._lookups(0)[0]
         ]
-        refused = list(self._refused.copy())
-        is_asked_in_python = bool(lookups)
-        lines = {_real(line) for *_, line in lookups}
-        found = [
-            each
-            for each in refused
-            if each.address != NAME_SERVER
-            or each.command
-            or not (is_asked_in_python and (None in lines or _real(each.line) in lines))
-        ]
+        lookup_lines = {_resolved(line) for *_, line in lookups}
+        found = []
+        for refusal in self._refused.copy():
+            is_python_lookup = refusal.address == NAME_SERVER and not refusal.command
+            has_host = None in lookup_lines or _resolved(refusal.line) in lookup_lines
+            if not (is_python_lookup and has_host):
+                found.append(refusal)
         for name, port, addresses, line in lookups:
             is_own_name = name in ("", socket.gethostname())
             if not (addresses or is_own_name or self._allowance.admits_name(name, port)):
@@ -116,7 +118,7 @@ class Refusals:
         return list(dict.fromkeys(found))
 
     def _lookups(self, start: int) -> tuple[list[tuple[str, int | None, list[str], str]], int]:
-        """Those from this offset on, and the offset of the next."""
+        """The look-ups that the probe noted from this file offset on, and the offset after them."""
         with contextlib.suppress(FileNotFoundError), open(self._scratch / LOOKUPS, "rb") as file:
             file.seek(start)
             *lines, unfinished = file.read().split(b"\n")
@@ -124,5 +126,5 @@ class Refusals:
         return [], start
 
 
-def _real(line: Line | None) -> Line | None:
-    return line and Line(os.path.realpath(line.path), line.number)
+def _resolved(line: Line | None) -> Line | None:
+    return Line(os.path.realpath(line.path), line.number) if line else None

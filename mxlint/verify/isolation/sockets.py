@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import ipaddress
+import itertools
 import os
 import struct
 import time
@@ -22,7 +23,7 @@ _ANSWER_LASTS_SECONDS = 1.0
 
 class Owner(enum.Enum):
     PROGRAM = enum.auto()
-    TWIN = enum.auto()
+    OTHER_PROGRAM = enum.auto()
     """The other program of a comparison, which runs at the same time."""
     STRANGER = enum.auto()
     NOBODY = enum.auto()
@@ -30,25 +31,20 @@ class Owner(enum.Enum):
 
 class Sockets:
     def __init__(self, launches: list[Sockets]) -> None:
-        """`launches` lists the ones that are running."""
+        """`launches` has the `Sockets` of every running launch, including this one."""
         self._launches = launches
         self._own: dict[str, str] = {}
         """For each socket's inode, a descriptor that it had."""
-        self._own_paths: set[str] = set()
+        self.own_paths: set[str] = set()
+        """The files of the Unix sockets that the program has bound."""
         self._changed = 0.0
         self._answers: dict[tuple[str, IP, int], tuple[float, list[str]]] = {}
 
     def add(self, call: Call) -> None:
-        """The call's socket may get an address."""
+        """Note the call's socket as one of the program's own."""
         inode = _inode(call.descriptor)
         if inode not in self._own or call.name == "listen":
             self._own[inode], self._changed = call.descriptor, time.monotonic()
-
-    def add_path(self, path: str) -> None:
-        self._own_paths.add(path)
-
-    def owns_path(self, path: str) -> bool:
-        return path in self._own_paths
 
     def owner_of_abstract(self, name: str) -> Owner:
         lines = os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n")
@@ -58,10 +54,11 @@ class Sockets:
         return self._owner([inode for inode in inodes if inode in self._own] or inodes)
 
     def owner_of_port(self, protocol: str, address: IP, port: int) -> Owner:
-        """The kernel's tables take milliseconds to read, so answers are kept for a while."""
+        """Who listens on this port. The kernel's tables are slow to read, so answers are cached."""
         key, now = (protocol, address, port), time.monotonic()
         asked, inodes = self._answers.get(key, (0.0, []))
-        is_recent = self._changed + _ANSWER_LASTS_SECONDS < asked > now - _ANSWER_LASTS_SECONDS
+        # A socket may get its port a little after `add`, so an answer from just then is not kept.
+        is_recent = asked > max(self._changed + _ANSWER_LASTS_SECONDS, now - _ANSWER_LASTS_SECONDS)
         if not (self._are_still_open(inodes) or is_recent):
             inodes = _receivers(protocol, address, port)
             self._answers[key] = now, inodes
@@ -79,21 +76,24 @@ class Sockets:
         if all(inode in self._own for inode in inodes):
             return Owner.PROGRAM
         launches = list(self._launches)
-        is_ours = all(any(inode in each._own for each in launches) for inode in inodes)
-        return Owner.TWIN if is_ours else Owner.STRANGER
+        for inode in inodes:
+            if not any(inode in launch._own for launch in launches):
+                return Owner.STRANGER
+        return Owner.OTHER_PROGRAM
 
 
 def own_addresses() -> set[IP]:
-    """Of this machine's interfaces."""
+    """The addresses of this machine's interfaces."""
     found: set[IP] = set()
     with contextlib.suppress(OSError):
-        for entry in (each for entries in psutil.net_if_addrs().values() for each in entries):
+        for entry in itertools.chain.from_iterable(psutil.net_if_addrs().values()):
             with contextlib.suppress(ValueError):  # a hardware address
                 found.add(ipaddress.ip_address(entry.address.partition("%")[0]))
     return found
 
 
 def unmapped(address: IP) -> IP:
+    """The IPv4 address inside one such as `::ffff:10.0.0.1`; any other address as it is."""
     return getattr(address, "ipv4_mapped", None) or address
 
 
@@ -112,6 +112,7 @@ def _receivers(protocol: str, address: IP, port: int) -> list[str]:
 
 
 def _bound_to(protocol: str, port: int) -> Iterator[tuple[IP, str]]:
+    """The address and the inode of each socket that receives on this port."""
     for table in (protocol, protocol + "6"):
         with contextlib.suppress(FileNotFoundError), open(f"/proc/net/{table}") as lines:
             next(lines)

@@ -21,7 +21,7 @@ from mxlint.verify.probe.fileview.seccomp import CALLS
 WAIT = Answer(errno.EINPROGRESS)
 """The call stays blocked, and its judge is asked again."""
 Judge = Callable[[Call], Answer | None]
-"""None lets the call go on."""
+"""Gives the answer for a call that must not be made, or None to let the call go on."""
 
 _RECEIVE, _SEND, _IS_WAITING = 0xC0502100, 0xC0182101, 0x80082102
 _QUESTION, _REPLY = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
@@ -31,12 +31,12 @@ _NAMES = {number: name for name, number in CALLS.items()}
 
 
 class Supervisor:
-    """If it ends, or mxlint is killed, the calls that it would be asked about fail."""
+    """Passes each call to its judge. If mxlint dies, the calls that need a judge fail."""
 
     def __init__(self, judges: Mapping[str, Judge]) -> None:
-        """`judges` has one for each call's name."""
+        """`judges` gives the judge for each system call, by its name."""
         self._judges = judges
-        self._line, self.far_end = socket.socketpair()
+        self._near_end, self.far_end = socket.socketpair()
         self._stop, self._stopper = socket.socketpair()
         self._listener: int | None = None
         self._overlays: list[int] = []
@@ -52,14 +52,14 @@ class Supervisor:
     def close(self) -> None:
         self._stopper.send(b"!")
         self._thread.join()
-        for each in (self._line, self.far_end, self._stop, self._stopper):
+        for each in (self._near_end, self.far_end, self._stop, self._stopper):
             each.close()
         while self._overlays:
             os.close(self._overlays.pop())
 
     def _serve(self) -> None:
         sources = select.poll()
-        for source in (self._line, self._stop):
+        for source in (self._near_end, self._stop):
             sources.register(source, select.POLLIN)
         try:
             while True:
@@ -67,7 +67,7 @@ class Supervisor:
                 for descriptor, events in sources.poll(timeout):
                     if descriptor == self._stop.fileno():
                         return
-                    if descriptor == self._line.fileno():
+                    if descriptor == self._near_end.fileno():
                         self._take_descriptor(sources)
                     elif events & select.POLLIN:
                         self._take_question(descriptor)
@@ -79,9 +79,9 @@ class Supervisor:
                 os.close(self._listener)
 
     def _take_descriptor(self, sources: select.poll) -> None:
-        label, descriptors, _, _ = socket.recv_fds(self._line, 1, 1)
+        label, descriptors, _, _ = socket.recv_fds(self._near_end, 1, 1)
         if not label:
-            sources.unregister(self._line)
+            sources.unregister(self._near_end)
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
             if label == LISTENER:
@@ -107,7 +107,7 @@ class Supervisor:
     def _answer(self, key: int, call: Call) -> None:
         try:
             answer = self._judges[call.name](call)
-        except (OSError, OverflowError):  # what cannot be judged is not made
+        except (OSError, OverflowError):  # a call that cannot be judged is refused
             answer = Answer(errno.EPERM)
         if answer is WAIT:
             self._blocked[key] = call

@@ -33,7 +33,7 @@ _MLFLOW_SERVER = "MLFLOW_TRACKING_URI"
 
 
 def remove_proxies(variables: dict[str, str], allowance: Allowance) -> list[str]:
-    """Returns the names. A proxy hides where a request goes, and leads to every host."""
+    """Unset the proxies that are not allowed, as they lead to every host. Returns their names."""
     proxies = [name for name, value in variables.items() if value and _PROXY.fullmatch(name)]
     removed = [name for name in proxies if not allowance.admits_url(variables[name])]
     for name in removed:
@@ -42,6 +42,7 @@ def remove_proxies(variables: dict[str, str], allowance: Allowance) -> list[str]
 
 
 def put_trackers_offline(variables: dict[str, str], allowance: Allowance, folder: Path) -> None:
+    """Make experiment trackers, such as Weights & Biases and MLflow, log to `folder` instead."""
     for name, value in _OFFLINE.items():
         if variables.get(name) not in ("disabled", "debug"):
             variables[name] = value

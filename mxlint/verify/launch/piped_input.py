@@ -19,7 +19,7 @@ _TEE_WITHOUT_BLOCKING = 2
 class PipedInput:
     """Reads its source only as far as a program does, and keeps that for the other launches.
 
-    A program that ignores its input so leaves it to the next command, as in a `while read` loop.
+    Input that no program reads is left for the next command, as a shell's `while read` loop needs.
     """
 
     def __init__(self, descriptor: int) -> None:

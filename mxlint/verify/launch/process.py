@@ -98,8 +98,6 @@ class Process:
         self.stop: Stop | None = None
         """Set if a refused connection has ended the program."""
         self._isolation, self._keeps_tuning = isolation, keeps_tuning
-        self.versions: messages.Versions | None = None
-        self.devices: list[messages.DeviceUsed] = []
         self._silence, self._stop_time = silence, stop_time
         self._cleanup = contextlib.ExitStack()
         self._has_answered = False
@@ -114,6 +112,8 @@ class Process:
         self._folder = Path(tempfile.mkdtemp(prefix="mxlint-")).resolve()
         self._cleanup.callback(remove_folder, self._folder)
         self._socket, self._far_end = map(self._cleanup.enter_context, socket.socketpair())
+        self.versions: messages.Versions | None = None
+        self.devices: list[messages.DeviceUsed] = []
         self._received = bytearray()
         self._last_message = self._last_busy = time.monotonic()
         self._cpu_seconds = 0.0
@@ -131,10 +131,9 @@ class Process:
             "confinement": self.guard.confinement,
         }
         (self._folder / "spec.json").write_text(json.dumps(spec))
-        scratch = str(self.scratch)
         variables = {"PYTHONHASHSEED": "0", **os.environ, "MPLBACKEND": "Agg"}
         variables.update(self.program.variables)
-        variables[SCRATCH_VARIABLE] = scratch
+        variables[SCRATCH_VARIABLE] = str(self.scratch)
         self.guard.adjust(variables)
         if device.startswith("cpu"):
             variables["CUDA_VISIBLE_DEVICES"] = ""
@@ -150,13 +149,13 @@ class Process:
                     stderr=errors,
                     cwd=self.program.working_folder,
                     env=variables,
-                    pass_fds=[self._far_end.fileno(), self.guard.confinement.line],
+                    pass_fds=[self._far_end.fileno(), self.guard.confinement.driver_socket],
                     # In a group, unlike a session, it gets SIGHUP if mxlint is killed.
                     preexec_fn=os.setpgrp,
                 )
             except OSError as error:
                 raise VerifyError(f"cannot run {self.program.python}: {error.strerror}") from None
-        self._tree = ProcessTree(self._child.pid, scratch, earlier)
+        self._tree = ProcessTree(self._child.pid, str(self.scratch), earlier)
         self._cleanup.callback(self._kill)
         self.guard.started(self._child.pid)
 
@@ -178,8 +177,8 @@ class Process:
             "replacements": replacements,
             "has_input": program.stdin is not None,
             "is_notebook": is_notebook_path(program.path),
-            "scratch": str(folder / "scratch"),
-            "stacks": str(folder / "scratch" / "stacks"),
+            "scratch": str(self.scratch),
+            "stacks": str(self.scratch / "stacks"),
             "channel": self._far_end.fileno(),
         }
 
@@ -217,7 +216,6 @@ class Process:
         # Start again under the Python view, which can write where the kernel overlay cannot.
         self._isolation.overlay_objection = f'under it the program got "{error}"'
         self.end()
-        self.versions, self.devices = None, []
         self.start(*self._start_arguments)
         return None
 
@@ -304,12 +302,10 @@ class Process:
         return self._stopped(f"it left abruptly with status {status}")
 
     def _stopped(self, message: str) -> ProgramFailed:
-        main_thread = self._read("scratch/stacks").strip().rpartition("\n\n")[2]
+        stacks = (self.scratch / "stacks").read_text(errors="replace")
+        main_thread = stacks.strip().rpartition("\n\n")[2]
         place = innermost_user_line(main_thread) or (None, None)
         return ProgramFailed(self.program, self.program.failure(message, *place))
-
-    def _read(self, name: str) -> str:
-        return (self._folder / name).read_text(errors="replace")
 
     def _kill(self) -> None:
         self._tree.kill()
@@ -342,24 +338,20 @@ def launch(
 
 def answers(processes: Sequence[Process]) -> list[Answer]:
     """One answer from each. When several fail, the failure of the earliest listed is raised."""
-    found: dict[Process, Answer | ProgramFailed] = {}
-    while True:
-        for process in processes:
-            if process not in found:
+    outcomes: dict[Process, Answer | ProgramFailed] = {}
+    ready = []
+    for awaited in processes:
+        while awaited not in outcomes:
+            for process in processes:
                 try:
-                    if (message := process.poll()) is not None:
-                        found[process] = message
+                    if process not in outcomes and (answer := process.poll()) is not None:
+                        outcomes[process] = answer
                 except ProgramFailed as failure:
-                    found[process] = failure
-        ready = []
-        for process in processes:
-            outcome = found.get(process)
-            if outcome is None:
-                break
-            if isinstance(outcome, ProgramFailed):
-                raise outcome
-            ready.append(outcome)
-        else:
-            return ready
-        waiting = [process for process in processes if process not in found]
-        select.select(waiting, [], [], _POLL_SECONDS)
+                    outcomes[process] = failure
+            if awaited not in outcomes:
+                waiting = [process for process in processes if process not in outcomes]
+                select.select(waiting, [], [], _POLL_SECONDS)
+        if isinstance(outcome := outcomes[awaited], ProgramFailed):
+            raise outcome
+        ready.append(outcome)
+    return ready

@@ -69,8 +69,8 @@ class UserProgram:
 
     def place(self, path: str, line: int) -> str:
         """A line as the user knows it, such as `train.py:7` or `train.ipynb, cell 2:1`."""
-        found = self.failure("", path, line)
-        return f"{found.path}:{found.line}"
+        failure = self.failure("", path, line)
+        return f"{failure.path}:{failure.line}"
 
     def failure(self, message: str, path: str | None, line: int | None) -> Failure:
         if path is None or line is None:
@@ -106,11 +106,9 @@ def find_program(
         path, net = file, NetTarget(builder, tuple(map(tuple, input_shapes)), train)
     if os.path.isdir(path):
         raise VerifyError(f"{path} is a folder; name the script or notebook that you run")
-    program = UserProgram(
-        target, os.path.realpath(path), python, tuple(arguments), net=net, stdin=stdin
-    )
-    problems = program.document(program.path).problems
-    if problems:
+    real_path = os.path.realpath(path)
+    program = UserProgram(target, real_path, python, tuple(arguments), net=net, stdin=stdin)
+    if problems := program.document(real_path).problems:
         raise VerifyError(f"{path}, cell {problems[0].position.cell}: {problems[0]}")
     return program
 

@@ -1,4 +1,4 @@
-"""What passes inside the program: outputs of nets, batches, and arrays that it reads."""
+"""Records the outputs of nets, the batches of loaders, and the arrays that the program reads."""
 
 import linecache
 import sys
@@ -24,7 +24,7 @@ class _OpenStream:
 
 
 class Calls:
-    """One stream for each class of net in training and in prediction, and for each reading line."""
+    """Groups calls into streams: by class of net and training mode, or by the line that reads."""
 
     def __init__(self, mx: Any, observer: Observer, reader: LateReader) -> None:
         self._mx, self._observer, self._reader = mx, observer, reader
@@ -35,10 +35,11 @@ class Calls:
         self._streams.clear()
 
     def streams(self) -> List[Stream]:
-        return [
-            Stream(source, label + " in training" * in_training, it.count, it.samples, it.calls)
-            for (source, label, in_training), it in self._streams.items()
-        ]
+        streams = []
+        for (source, name, in_training), seen in self._streams.items():
+            label = f"{name} in training" if in_training else name
+            streams.append(Stream(source, label, seen.count, seen.samples, seen.calls))
+        return streams
 
     def output(self, net: Any, inputs: Any, outputs: Any) -> None:
         mx = self._mx
@@ -47,26 +48,27 @@ class Calls:
         else:
             source = "loss" if isinstance(net, mx.gluon.loss.Loss) else "net"
             label = type(net).__name__.replace("Hybrid", "")
-        first = arrays_in(mx, inputs)[:1]
-        shape = list(first[0].shape) if first else []
-        axis = 1 if getattr(net, "_layout", None) == "TNC" and len(shape) == 3 else 0
-        samples = shape[axis] if shape else 0
+        input_arrays = arrays_in(mx, inputs)
+        shape = list(input_arrays[0].shape) if input_arrays else []
+        batch_axis = 1 if getattr(net, "_layout", None) == "TNC" and len(shape) == 3 else 0
+        samples = shape[batch_axis] if shape else 0
         if source == "net":
             Counters.samples += samples
         key = source, label, bool(mx.autograd.is_recording())
-        self._note(key, arrays_in(mx, outputs), shape, samples)
+        self._add_call(key, arrays_in(mx, outputs), shape, samples)
 
     def batch(self, loader: Any, batch: Any) -> None:
         arrays = arrays_in(self._mx, batch)
         shape = list(arrays[0].shape) if arrays else []
         sampler = getattr(loader, "_batch_sampler", None)
-        size = getattr(loader, "batch_size", 0) or getattr(sampler, "_batch_size", 0)
-        sizes = {array.shape[0] if array.shape else 0 for array in arrays}
-        # A batch may be time-major, so its first axis counts only where all its arrays agree.
-        samples = min(sizes) if len(sizes) == 1 and (not size or min(sizes) <= size) else size
-        self._note(("batch", "the loader", False), arrays, shape, samples or 0)
+        samples = getattr(loader, "batch_size", 0) or getattr(sampler, "_batch_size", 0) or 0
+        lengths = {array.shape[0] if array.shape else 0 for array in arrays}
+        # A batch may be time-major, so its first axis is the samples only if all arrays agree.
+        if len(lengths) == 1 and (not samples or min(lengths) <= samples):
+            samples = min(lengths)
+        self._add_call(("batch", "the loader", False), arrays, shape, samples)
 
-    def _note(self, key: Any, arrays: List[Any], shape: List[int], samples: int) -> None:
+    def _add_call(self, key: Any, arrays: List[Any], shape: List[int], samples: int) -> None:
         stream = self._streams.setdefault(key, _OpenStream())
         with_rows = key[0] != "loss" and stream.samples < _MOST_ROWS
         stream.count += 1
@@ -83,7 +85,7 @@ class Calls:
     def _value_read(self, original: Function, array: Any) -> Any:
         values = original(array)
         if thread.in_net or thread.in_loader or thread.in_update or thread.work:
-            return values  # where there are nets, their outputs say more
+            return values  # only a program with no nets is compared by the values that it reads
         frame: Any = sys._getframe(1)
         while frame and not is_user_file(frame.f_code.co_filename):
             frame = frame.f_back
@@ -92,8 +94,6 @@ class Calls:
             stream = self._streams.setdefault(("read", code, False), _OpenStream())
             stream.count += 1
             if stream.count <= _MOST_READS:
-                marks = [fingerprint(values)]
-                stream.calls.append(
-                    ObservedCall(time.perf_counter(), Counters.updates, [], 0, marks)
-                )
+                now, arrays = time.perf_counter(), [fingerprint(values)]
+                stream.calls.append(ObservedCall(now, Counters.updates, [], 0, arrays))
         return values

@@ -1,4 +1,4 @@
-"""The line to the driver: one JSON object a line, each way."""
+"""The probe's socket to the driver, which is mxlint's own process. A message is a line of JSON."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Channel:
         try:
             self._socket.sendall(json.dumps(encode(message)).encode() + b"\n")
         except OSError:
-            self._abandoned()
+            _kill_program()
 
     def receive(self) -> Any:
         try:
@@ -33,7 +33,7 @@ class Channel:
         except OSError:
             line = b""
         if not line:
-            self._abandoned()
+            _kill_program()
         return json.loads(line.decode(), object_hook=decode)
 
     def send_last(self, message: Any) -> None:
@@ -43,12 +43,13 @@ class Channel:
             self.receive()
 
     def beat(self) -> None:
-        """Say that the program is getting on, which tells it from one that hangs."""
+        """Tell the driver that the program is making progress, and so is not hung."""
         now = self.last_progress = time.perf_counter()
         if now - self._last_beat > HEARTBEAT_SECONDS:
             self._last_beat = now
             self.send(Alive())
 
-    @staticmethod
-    def _abandoned() -> None:
-        os.killpg(os.getpgrp(), signal.SIGKILL)
+
+def _kill_program() -> None:
+    """The driver is gone, so nothing else would end the program and its workers."""
+    os.killpg(os.getpgrp(), signal.SIGKILL)

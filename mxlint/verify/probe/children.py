@@ -26,7 +26,7 @@ def identity() -> str:
 
 
 class _Joining:
-    """A spawned child unpickles this before it imports the program, and so starts a probe."""
+    """Unpickling this object starts a probe. A spawned child does that before it runs user code."""
 
     def __init__(self, spec: Any, channel: int) -> None:
         self._spec, self._channel = spec, channel
@@ -40,9 +40,9 @@ class _Joining:
 def follow_children(
     observer: Observer, spec: Any, channel: int, report: Callable[[BaseException], None]
 ) -> None:
-    """`report` gets an exception that ends a working thread or child; the program would not."""
+    """Watch new threads and children. `report` gets any exception that ends one that did work."""
 
-    def guard(worker: Any) -> None:
+    def report_failure_of(worker: Any) -> None:
         run = worker.run
 
         def guarded() -> None:
@@ -56,18 +56,18 @@ def follow_children(
         worker.run = guarded
 
     def run_thread(original: Function, worker: Any) -> Any:
-        guard(worker)
+        report_failure_of(worker)
         return original(worker)
 
     def terminated(number: int, frame: Any) -> None:
-        """A pool ends its workers this way."""
+        """Save the child's results on SIGTERM, with which a pool ends its workers."""
         observer.leave_process()
         os._exit(1)
 
     def run_child(original: Function, child: Any, *args: Any, **kwargs: Any) -> Any:
         if thread.in_loader:
             return original(child, *args, **kwargs)
-        guard(child)
+        report_failure_of(child)
         run = child.run
 
         def adopted() -> None:

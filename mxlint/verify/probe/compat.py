@@ -39,8 +39,8 @@ _REMOVED_FUNCTIONS = ("in1d", "msort", "mirr", "npv", "pmt", "ppmt", "pv", "rate
 
 
 def prepare() -> None:
-    """Put back what MXNet needs and this environment lacks. What exists is left alone."""
-    if importlib.util.find_spec("numpy") is not None:  # else MXNet's absence is the better error
+    """Restore the names that MXNet needs and that NumPy or Python has removed."""
+    if importlib.util.find_spec("numpy") is not None:  # otherwise, let importing MXNet fail
         _restore_numpy_names(importlib.import_module("numpy"))
     if sys.version_info >= (3, 12) and importlib.util.find_spec("distutils") is None:
         _provide_distutils()

@@ -17,6 +17,7 @@ from .races import EngineStall
 JOURNAL = "journal"
 """A file in the scratch folder: when each statement first ran, and each loop was first cut."""
 _PATIENCE = 4
+"""A loop may run for this many allowances while some of its statements have yet to run."""
 _BUILDS_MODELS = re.compile(rb"gluon|\bModule\b|bind\(")
 
 
@@ -45,44 +46,44 @@ class CuttingLoops(Loops):
         """No net has run yet, but the program's sources suggest that one will."""
         return not Counters.work and any(map(_builds_model, self.instrumenter.sources))
 
-    def after_pass(self, run: Run) -> None:
+    def after_iteration(self, run: Run) -> None:
         site, task = run.site, self._task
-        if site.runs_operators and site.cut is None and task.allowance:
+        is_cuttable = site.runs_operators and site.cut is None and site.name not in task.uncut
+        if is_cuttable and task.allowance:
             keeps_last = task.may_skip and site.can_skip
-            fewest = (2 if run.holds_model_loop else 3) - keeps_last
-            is_due = run.passes >= max(fewest, site.longest) and self._is_overdue(run)
-            if is_due and site.name not in task.uncut:
-                site.cut = Cut(run.passes, keeps_last)
-                self._journal[site.name]
+            fewest = (2 if run.holds_model_loop else 3) - keeps_last  # the last item counts as one
+            if run.iterations >= max(fewest, site.longest) and self._is_overdue(run):
+                site.cut = Cut(run.iterations, keeps_last)
+                self._journal[site.name]  # looking the name up notes it
         if self.stall:
-            self.stall.after_pass(run, next(reversed(self._open.stack[:-1]), None))
-        super().after_pass(run)
+            stack = self._open.stack
+            self.stall.after_iteration(run, outer=stack[-2] if len(stack) > 1 else None)
+        super().after_iteration(run)
 
     def _is_overdue(self, run: Run) -> bool:
+        """Whether the loop has run for long enough to be cut."""
         allowance = self._task.allowance
         if not run.site.runs_model and self.may_build_model():
             allowance = self._task.deadline / 2  # the loop probably prepares the data
-        # A first pass may be slow for its own reasons, unless it is a whole epoch.
-        start, passes = (
-            (run.began, run.passes)
-            if run.holds_model_loop
-            else (run.first_pass_end, run.passes - 1)
-        )
-        elapsed = run.last_pass_end - start
-        if elapsed < _PATIENCE * allowance and self._awaits_code(run, elapsed / max(1, passes)):
+        start, iterations = run.began, run.iterations
+        if not run.holds_model_loop:  # the first iteration is often slow, so it is left out
+            start, iterations = run.first_iteration_end, run.iterations - 1
+        elapsed = run.last_iteration_end - start
+        if elapsed < _PATIENCE * allowance and self._awaits_code(run, elapsed / max(1, iterations)):
             return False
         if run.length is None:
             return elapsed > allowance * (1.5 if run.is_nested else 1)
-        is_long = elapsed * run.length > 2 * allowance * passes
+        would_take_two_allowances = elapsed * run.length > 2 * allowance * iterations
         share = 0.5 if run.is_nested and run.site.runs_model else 1
-        return is_long and elapsed > allowance * share and run.passes < run.length
+        has_used_share = elapsed > allowance * share
+        return would_take_two_allowances and has_used_share and run.iterations < run.length
 
-    def _awaits_code(self, run: Run, pass_seconds: float) -> bool:
-        """Whether a few more passes may run a statement that has not run yet."""
+    def _awaits_code(self, run: Run, iteration_seconds: float) -> bool:
+        """Whether a few more iterations may run a statement that has not run yet."""
         longest = _PATIENCE * self._task.allowance
         return any(
-            place not in self._journal and (period or 0) * pass_seconds < longest
-            for place, period in self.instrumenter.occasional.get(run.site.name, ())
+            place not in self._journal and (period or 0) * iteration_seconds < longest
+            for place, period in self.instrumenter.late_statements.get(run.site.name, ())
         )
 
 

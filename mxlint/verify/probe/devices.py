@@ -22,7 +22,8 @@ from .pipeline import Pipeline
 _CPU, _GPU = 1, 2
 _NAMES = {_CPU: "cpu", _GPU: "gpu"}
 _LONGEST_GPU_TEST = 6
-# Run by its path, the script would have the probe's modules in front of Python's own.
+"""A `try` of at most this many lines that creates a GPU context is testing for a GPU."""
+# `python cuda.py` would put the probe's folder on sys.path, where it hides standard modules.
 _RUN_SCRIPT = "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], None, '__main__')"
 
 
@@ -60,13 +61,13 @@ class Devices:
         wrap(mx.base._LIB, "MXGetGPUCount", self._count_for_program, optional=True)
 
     def _refuse(self, why: str) -> None:
-        """No exception is raised, since the program would catch it and go on with the CPU."""
+        """End the run. An exception would not do: the program would catch it and use the CPU."""
         self._channel.send_last(Unusable(why))
 
     def _count_for_program(self, original: Function, count: Any) -> Any:
         status = original(count)
         if status or not count._obj.value:
-            self._gpus()  # the program must not take an error for "no GPU" either
+            self._gpus()  # ends the run if the cause is a CUDA error and not a missing GPU
         return status
 
     def _gpus(self) -> int:
@@ -86,16 +87,19 @@ class Devices:
         return count
 
     def _create(self, original: Function, context: Any, *args: Any, **kwargs: Any) -> None:
+        """Wraps `Context.__init__`, and points the new context at the device that is to be used."""
         original(context, *args, **kwargs)
         kind, index, pipeline = context.device_typeid, context.device_id, self._pipeline
-        if kind != _GPU and not (kind == _CPU and pipeline and not pipeline.is_running):
+        moves_from_cpu = kind == _CPU and pipeline and not pipeline.is_running
+        if kind != _GPU and not moves_from_cpu:
             return
         is_copy = bool(args) and not isinstance(args[0], str)
         caller = None if is_copy else self._calling_frame()
         if caller is None:
             return
-        if kind == _GPU and index and not self._gpus() and _tests_for_gpu(caller):
-            return  # or a search for all GPUs would find no end of them
+        is_missing_gpu = kind == _GPU and index != 0 and not self._gpus()
+        if is_missing_gpu and caller.f_lineno in _gpu_test_lines(caller.f_code.co_filename):
+            return  # a loop that tries gpu(1), gpu(2), ... until one fails must come to an end
         if pipeline:
             kind, index = self._kind, self._index + index
         elif not self._gpus():
@@ -104,7 +108,7 @@ class Devices:
         self._announce(kind, index)
 
     def _calling_frame(self) -> Any:
-        """None if MXNet itself makes the context."""
+        """The frame of the code that creates the context. None if that code is MXNet's own."""
         frame: Any = sys._getframe(3)
         # MXNet 2 has a function in the place of the class `Context`.
         while frame.f_code.co_filename == self._context_file or frame.f_code.co_name == "Context":
@@ -112,12 +116,13 @@ class Devices:
         return None if frame.f_code.co_filename.startswith(self._own_files) else frame
 
     def _announce(self, kind: int, index: int) -> None:
+        """Tell the driver, once for each device, that the program uses it."""
         if (kind, index) in self._announced:
             return
         self._announced.add((kind, index))
         if kind == _GPU and index >= self._gpus():
-            # It is left to fail: a CPU in its place would spoil the timing, and Trainer refuses
-            # one GPU twice.
+            # The program is left to fail. A CPU in place of the missing GPU would spoil the timing,
+            # and Trainer refuses to use one GPU twice.
             append_line(
                 HINTS,
                 f"The program asks for gpu({index}), and the last GPU here is "
@@ -130,16 +135,16 @@ class Devices:
 
 
 def count_gpus(mx: Any) -> int:
-    """Counting starts CUDA, so another process does it. Raises CudaFailed."""
+    """Count the GPUs in another process, since counting starts CUDA. Raises CudaFailed."""
     command = [sys.executable, "-c", _RUN_SCRIPT, cuda.__file__, mx.base._LIB._name]
     answer = subprocess.run(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     )
-    count = answer.stdout.split()[-1:]
-    if answer.returncode or not (count and count[0].isdigit()):
+    words = answer.stdout.split()
+    if answer.returncode or not words or not words[-1].isdigit():
         said = answer.stderr.decode(errors="replace").split("Stack trace")[0].strip()
         raise CudaFailed(said.rpartition("\n")[2] or f"counting ended with {answer.returncode}")
-    return int(count[0])
+    return int(words[-1])
 
 
 def has_cuda(mx: Any) -> bool:
@@ -155,16 +160,13 @@ def _visible() -> Optional[str]:
 def _card(ordinal: int) -> str:
     """The name that nvidia-smi, which ignores CUDA_VISIBLE_DEVICES, has for a GPU."""
     visible = (_visible() or "").split(",")
-    return "".join(visible[ordinal : ordinal + 1]).strip() or str(ordinal)
-
-
-def _tests_for_gpu(frame: Any) -> bool:
-    """Whether the call stands in a short `try`, which is how old programs look for GPUs."""
-    return frame.f_lineno in _lines_of_short_tries(frame.f_code.co_filename)
+    name = visible[ordinal].strip() if ordinal < len(visible) else ""
+    return name or str(ordinal)
 
 
 @functools.lru_cache(None)
-def _lines_of_short_tries(path: str) -> "set[int]":
+def _gpu_test_lines(path: str) -> "set[int]":
+    """The lines inside short `try` blocks, which is how old programs look for GPUs."""
     lines: set[int] = set()
     for node in ast.walk(ast.parse("".join(linecache.getlines(path)))):
         if isinstance(node, ast.Try) and node.handlers:

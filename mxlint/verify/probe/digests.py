@@ -1,4 +1,4 @@
-"""Reads the files that a rehearsal wrote, by value. NumPy and MXNet are at hand only here."""
+"""Parses the files that a rehearsal wrote. The driver cannot, as it has no NumPy or MXNet."""
 
 import contextlib
 import gzip
@@ -12,98 +12,93 @@ import numbers
 import os
 import pickle
 import sys
-from typing import Any, Callable, Dict, List
+from typing import IO, Any, Callable, Dict, List
 
 from .fingerprints import LateReader
 from .messages import Digest, StoredArray
-from .values import ValueWriter
+from .values import VALUES, store_array
 
 _LARGEST_PARSED = 1 << 30
+# How the files of each format begin.
+_GZIP, _ZIP, _PICKLE = b"\x1f\x8b", b"PK\x03\x04", b"\x80"
 _MXNET_ARRAYS = b"\x12\x01\0\0\0\0\0\0"
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
 _IMAGES = (_JPEG, _PNG, b"BM", b"II*\0", b"MM\0*")
 _PNG_DEPTH_OFFSET = 24
 _MOST_MASK_VALUES = 32
-"""A picture with no more levels than this holds labels, not shades."""
+"""A picture with at most this many distinct values is a mask of labels, compared exactly."""
 _JPEG_SLACK = 16
-"""Levels by which JPEG's own rounding can magnify a difference of one."""
+"""JPEG compression can magnify a difference of 1 in a pixel's value up to this."""
 
 
 def digest_files(
     mx: Any, paths: List[str], scratch: str, beat: Callable[[], None]
 ) -> Dict[str, Digest]:
     digests = {}
-    with ValueWriter(scratch) as writer:
+    with open(os.path.join(scratch, VALUES), "wb") as values:
         for path in paths:
             beat()
             with contextlib.suppress(OSError):  # a worker may delete it meanwhile
-                digests[path] = _digest(mx, path, writer)
+                digests[path] = _digest(mx, path, values)
     return digests
 
 
-def _digest(mx: Any, path: str, writer: ValueWriter) -> Digest:
+def _digest(mx: Any, path: str, values: IO[bytes]) -> Digest:
     checksum = hashlib.sha256()
     with open(path, "rb") as file:
         data = file.read(_LARGEST_PARSED)
         checksum.update(data)
         for block in iter(lambda: file.read(1 << 24), b""):
             checksum.update(block)
-            data = b""
-    content = _Content(mx, writer)
+            data = b""  # too large to parse
+    content = _Content(mx, values)
     try:
         content.parse(path, data)
     except Exception:  # any parser may reject any file, which leaves the checksum
-        content = _Content(mx, writer)
+        content = _Content(mx, values)
     return Digest(content.arrays, content.lines, checksum.hexdigest())
 
 
 class _Content:
-    def __init__(self, mx: Any, writer: ValueWriter) -> None:
-        self._mx, self._numpy, self._writer = mx, sys.modules["numpy"], writer
+    """The arrays and the lines of text in one file. The arrays' elements go to `values`."""
+
+    def __init__(self, mx: Any, values: IO[bytes]) -> None:
+        self._mx, self._numpy, self._values = mx, sys.modules["numpy"], values
         self.arrays: Dict[str, StoredArray] = {}
         self.lines: List[str] = []
         self._seen: Dict[int, Any] = {}
 
     def parse(self, path: str, data: bytes) -> None:
-        if data.startswith(b"\x1f\x8b"):
+        if data.startswith(_GZIP):
             data = gzip.decompress(data)
         if data.startswith(_MXNET_ARRAYS):
             is_numpy_style = getattr(self._mx, "is_np_array", bool)()
             self._add("", (self._mx.npx if is_numpy_style else self._mx.nd).load(path))
         elif data.startswith(b"\x93NUMPY"):
-            self._add_numpy_arrays(io.BytesIO(data))
-        elif data.startswith(b"PK\x03\x04"):
+            self._add_each(data, lambda stream: self._numpy.load(stream, allow_pickle=True))
+        elif data.startswith(_ZIP):
             self._add("", dict(self._numpy.load(io.BytesIO(data), allow_pickle=True)))
         elif data.startswith(b"\x89HDF"):
             with importlib.import_module("h5py").File(io.BytesIO(data), "r") as file:
                 self._add("", file)
         elif data.startswith(b"SQLite format"):
-            self._add_database(path)
+            with contextlib.closing(importlib.import_module("sqlite3").connect(path)) as database:
+                self.lines = list(database.iterdump())
         elif data.startswith(_IMAGES) and b"\0" in data:
             self._add_picture(data)
-        elif data.startswith(b"\x80"):
-            self._add_pickles(io.BytesIO(data))
+        elif data.startswith(_PICKLE):
+            self._add_each(data, pickle.load)
         elif b"\0" not in data:
             self._add_text(data.decode(errors="backslashreplace"))
 
-    def _add_numpy_arrays(self, stream: io.BytesIO) -> None:
-        self._add_each(stream, lambda: self._numpy.load(stream, allow_pickle=True))
-
-    def _add_pickles(self, stream: io.BytesIO) -> None:
-        self._add_each(stream, lambda: pickle.load(stream))
-
-    def _add_each(self, stream: io.BytesIO, read: Callable[[], Any]) -> None:
-        """A program may save one value after another into the same open file."""
-        self._add("", read())
+    def _add_each(self, data: bytes, load: Callable[[IO[bytes]], Any]) -> None:
+        """Add every value in the file: a program may save several, one after another."""
+        stream = io.BytesIO(data)
+        self._add("", load(stream))
         for number in itertools.count(2):
-            if stream.tell() == len(stream.getbuffer()):
+            if stream.tell() == len(data):
                 return
-            self._add(f"value {number}", read())
-
-    def _add_database(self, path: str) -> None:
-        connection = importlib.import_module("sqlite3").connect(path)
-        with contextlib.closing(connection):
-            self.lines = list(connection.iterdump())
+            self._add(f"value {number}", load(stream))
 
     def _add_picture(self, data: bytes) -> None:
         if data.startswith(_PNG) and data[_PNG_DEPTH_OFFSET] > 8:
@@ -111,7 +106,7 @@ class _Content:
         pixels = self._mx.image.imdecode(data).asnumpy()
         levels = self._numpy.count_nonzero(self._numpy.bincount(pixels.ravel()))
         slack = _JPEG_SLACK if data.startswith(_JPEG) else int(levels > _MOST_MASK_VALUES)
-        self.arrays["pixels"] = self._writer.store(pixels)._replace(slack=slack)
+        self.arrays["pixels"] = store_array(self._values, pixels)._replace(slack=slack)
 
     def _add_text(self, text: str) -> None:
         try:
@@ -125,11 +120,13 @@ class _Content:
             self._add("", value)
 
     def _add(self, name: str, value: Any) -> None:
+        """Add an array as an array, a simple value as a line, and anything else by its members."""
         numpy = self._numpy
         if isinstance(value, self._mx.nd.NDArray):
-            self.arrays[name or "the array"] = self._writer.store(LateReader(self._mx).read(value))
+            elements = LateReader(self._mx).read(value)
+            self.arrays[name or "the array"] = store_array(self._values, elements)
         elif isinstance(value, numpy.ndarray) and value.dtype.kind in "biuf":
-            self.arrays[name or "the array"] = self._writer.store(value)
+            self.arrays[name or "the array"] = store_array(self._values, value)
         elif value is None or isinstance(value, (str, numbers.Number, numpy.generic, os.PathLike)):
             self.lines.append(f"{name}: {value}")
         elif isinstance(value, (bytes, bytearray)):
@@ -138,21 +135,24 @@ class _Content:
             self._seen[id(value)] = value
             for key, item in self._members(value):
                 self._add(f"{name}/{key}".lstrip("/"), item)
-            if not hasattr(value, "__dict__"):  # two lists may be one in only one of the programs
+            # A list that appears twice is added twice, since the other program may have a copy.
+            if not hasattr(value, "__dict__"):
                 del self._seen[id(value)]
 
     def _add_bytes(self, name: str, data: Any) -> None:
         with contextlib.suppress(Exception):  # an optimizer's states are a pickle in a pickle
-            if data.startswith(b"\x80"):
+            if data.startswith(_PICKLE):
                 return self._add(name, pickle.loads(data))
-        self.arrays[name or "the bytes"] = self._writer.store(self._numpy.frombuffer(data, "uint8"))
+        elements = self._numpy.frombuffer(data, "uint8")
+        self.arrays[name or "the bytes"] = store_array(self._values, elements)
 
     def _members(self, value: Any) -> Any:
+        """The (key, item) pairs of a container or an object."""
         gluon, library = self._mx.gluon, type(value).__module__.partition(".")[0]
         if isinstance(value, dict):
-            # An exported graph and its parameters are named alike, whatever the names are.
-            is_export = all(str(key).startswith(("arg:", "aux:")) for key in value)
-            return enumerate(value.values()) if is_export else _in_order(value.items())
+            if all(str(key).startswith(("arg:", "aux:")) for key in value):
+                return enumerate(value.values())  # an export's names depend on the blocks' classes
+            return sorted(value.items(), key=lambda item: str(item[0]))
         if isinstance(value, self._numpy.ndarray):
             return enumerate(value.ravel())
         if isinstance(value, (list, tuple)):
@@ -169,13 +169,9 @@ class _Content:
             content = value.items() if hasattr(value, "items") else [("", value[()])]
             return [*content, ("attributes", dict(value.attrs))]
         if library == "mxnet" or inspect.isclass(value) or inspect.isroutine(value):
-            return ()  # the insides of an optimizer or a metric, or a mere name
+            return ()  # the internals of MXNet's objects, classes and functions are no results
         _, *state = value.__reduce_ex__(2)  # all that a pickle of it holds
         return enumerate(list(each) if hasattr(each, "__next__") else each for each in state)
-
-
-def _in_order(items: Any) -> Any:
-    return sorted(items, key=lambda item: str(item[0]))
 
 
 def _operator(node: Any) -> str:

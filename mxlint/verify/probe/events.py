@@ -7,17 +7,17 @@ import sys
 import threading
 from typing import Any
 
-from .patching import Function, wrap
+from .patching import Function, definers, for_each_class, wrap
 
 _PREFETCHED_BY_NATIVE_ITERATORS = 8
 
 
 class ThreadState(threading.local):
-    """Where one thread of the program is."""
+    """What one thread of the program is doing."""
 
     in_net = in_loader = in_update = False
     is_skipping = False
-    """A loop is being drained for its last item."""
+    """True while a cut loop skips ahead to its last item."""
     work = 0
     """Net calls, updates and batches so far."""
 
@@ -26,7 +26,7 @@ thread = ThreadState()
 
 
 class Observer:
-    """What the hooks and the instrumented code call."""
+    """Receives the program's events: `Recorder` in a rehearsal, and `Turns` in a timed run."""
 
     wants_forwards = True
 
@@ -48,7 +48,7 @@ class Observer:
         """A batch is about to be fetched, a net to be run or an update to be made."""
 
     def on_tick(self, clock: str) -> None:
-        """One more step has ended by this clock's count."""
+        """One step has ended, as counted by this clock: `update`, `forward`, a loop, and so on."""
 
     def on_output(self, net: Any, inputs: Any, outputs: Any) -> None:
         """A top-level block or an executor has run."""
@@ -67,12 +67,12 @@ class Observer:
 
 
 class _Repeats:
-    """A step has passed when a call site or a loader comes round again."""
+    """Detects the end of a step: a call site or a loader is used for the second time."""
 
     def __init__(self) -> None:
         self.seen: set[object] = set()
 
-    def comes_round(self, site: object) -> bool:
+    def is_repeat(self, site: object) -> bool:
         again = site in self.seen
         if again:
             self.seen.clear()
@@ -81,7 +81,11 @@ class _Repeats:
 
 
 class Hooks:
-    """Drives three clocks: `update`; `step`, which adds batches with no update; and `forward`."""
+    """Wraps MXNet's functions, and makes three of the observer's clocks tick.
+
+    `update` ticks at each update, and `forward` when a call of a net repeats. `step` ticks at each
+    update, and also when a loader gives a second batch with no update in between.
+    """
 
     def __init__(self, mx: Any, observer: Observer) -> None:
         self._mx, self._observer = mx, observer
@@ -95,10 +99,6 @@ class Hooks:
         self._hook_updates()
         self._hook_forwards()
         self._hook_loaders()
-
-    @property
-    def in_loader(self) -> bool:
-        return thread.in_loader
 
     def release_blocks(self) -> None:
         """Stop watching block calls, which costs a little at every layer."""
@@ -127,7 +127,8 @@ class Hooks:
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         if self._has_optimizer:
             return original(*args, **kwargs)
-        return self._update(lambda _: original(*args, **kwargs), None)  # updates are by hand
+        # With no optimizer, the program updates its weights by hand after each backward pass.
+        return self._update(lambda _: original(*args, **kwargs), None)
 
     def _update(self, original: Function, owner: Any, *args: Any, **kwargs: Any) -> Any:
         if thread.in_update or not self._observer.is_watching():
@@ -165,7 +166,7 @@ class Hooks:
             if not is_transform:
                 self._net_threads.add(threading.get_ident())
                 self._begin_work()
-                if observer.wants_forwards and self._forwards.comes_round(_caller(2)):
+                if observer.wants_forwards and self._forwards.is_repeat(_call_site(2)):
                     observer.on_tick("forward")
             thread.in_net = True
             try:
@@ -180,9 +181,9 @@ class Hooks:
 
     def _hook_loaders(self) -> None:
         data = self._mx.gluon.data
-        # Workers that are forked meanwhile inherit the flag.
-        wrap(data.DataLoader, "__init__", _inside_loader)
-        wrap(data.dataloader, "_thread_worker_fn", _inside_loader, optional=True)
+        # Workers that the constructor forks inherit `thread.in_loader`.
+        wrap(data.DataLoader, "__init__", inside_loader)
+        wrap(data.dataloader, "_thread_worker_fn", inside_loader, optional=True)
         _wrap_family(data.DataLoader, ("__iter__",), self._iterate)
         _wrap_family(self._mx.io.DataIter, ("next", "__next__"), self._next)
 
@@ -192,7 +193,7 @@ class Hooks:
         workers = getattr(loader, "_num_workers", 0)
         if workers:
             self.prefetch = max(self.prefetch, getattr(loader, "_prefetch", 0) or 2 * workers)
-        return Batches(self, loader, functools.partial(_inside_loader, original, loader))
+        return Batches(self, loader, functools.partial(inside_loader, original, loader))
 
     def _next(self, original: Function, iterator: Any) -> Any:
         if isinstance(iterator, (self._mx.io.MXDataIter, self._mx.io.PrefetchingIter)):
@@ -203,16 +204,16 @@ class Hooks:
         if thread.in_loader or not self._observer.is_watching():
             return next_batch()
         if threading.get_ident() not in self._net_threads:  # it fills a queue for another thread
-            return _inside_loader(next_batch)
+            return inside_loader(next_batch)
         self._begin_work()
-        batch = _inside_loader(self.deliver_batch, next_batch)
-        if self._batches.comes_round(id(loader)):
+        batch = inside_loader(self.deliver_batch, next_batch)
+        if self._batches.is_repeat(id(loader)):
             self._observer.on_tick("step")
         self._observer.on_batch(loader, batch)
         return batch
 
 
-def _inside_loader(function: Function, *args: Any, **kwargs: Any) -> Any:
+def inside_loader(function: Function, *args: Any, **kwargs: Any) -> Any:
     was_inside, thread.in_loader = thread.in_loader, True
     try:
         return function(*args, **kwargs)
@@ -221,7 +222,7 @@ def _inside_loader(function: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 class Batches:
-    """One pass over a DataLoader."""
+    """The iterator over one epoch of a DataLoader."""
 
     def __init__(self, hooks: Hooks, loader: Any, iterate: Function) -> None:
         self._hooks, self.loader, self._iterate = hooks, loader, iterate
@@ -242,7 +243,7 @@ class Batches:
         return len(self.loader)
 
     def _last_batch(self) -> Any:
-        """It is often smaller than the others. None of those between is loaded."""
+        """Jump to the last batch, which is often smaller, without loading the ones before it."""
         self._has_skipped = True
         sampler = self.loader._batch_sampler
         self.loader._batch_sampler = list(collections.deque(sampler, 1))
@@ -253,25 +254,16 @@ class Batches:
             self.loader._batch_sampler = sampler
 
 
-def _caller(depth: int) -> object:
+def _call_site(depth: int) -> object:
     frame = sys._getframe(depth)
     return id(frame.f_code), frame.f_lasti
-
-
-def definers(base: Any, name: str) -> "list[Any]":
-    """The classes with a method of their own. MXNet 2 copies inherited ones into its layers."""
-    below = [owner for subclass in base.__subclasses__() for owner in definers(subclass, name)]
-    return list(dict.fromkeys([base, *below] if name in vars(base) else below))
 
 
 def _wrap_family(base: Any, names: "tuple[str, ...]", wrapper: Function) -> None:
     """Wrap these methods in `base` and in each subclass, present or future, that defines them."""
 
-    def wrap_class(owner: Any, **kwargs: Any) -> None:
-        for name in names:
-            for definer in definers(owner, name):
-                wrap(definer, name, wrapper)
+    def wrap_class(owner: Any) -> None:
+        for name in vars(owner).keys() & names:
+            wrap(owner, name, wrapper)
 
-    wrap_class(base)
-    on_subclass: Function = wrap_class
-    base.__init_subclass__ = classmethod(on_subclass)
+    for_each_class(base, wrap_class)

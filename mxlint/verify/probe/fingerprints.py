@@ -13,6 +13,8 @@ SLICES = 16
 ROWS = 1024
 CALLS_IN_FLIGHT = 8
 _BYTES_IN_FLIGHT = 512 << 20
+_MOST_ITEMS = 32
+"""Only the first items of a list are searched for arrays."""
 
 
 def arrays_in(mx: Any, value: Any) -> List[Any]:
@@ -23,7 +25,7 @@ def arrays_in(mx: Any, value: Any) -> List[Any]:
     elif isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, (list, tuple)):
-        return [array for item in value[:32] for array in arrays_in(mx, item)]
+        return [array for item in value[:_MOST_ITEMS] for array in arrays_in(mx, item)]
     return []
 
 
@@ -38,7 +40,7 @@ def as_floats(array: Any) -> Tuple[Any, bool]:
 
 
 def fingerprint(array: Any, with_rows: bool = False) -> Fingerprint:
-    """`array` is NumPy's."""
+    """The fingerprint of a NumPy array. `with_rows` adds a weighted sum of each row."""
     numpy = sys.modules["numpy"]
     flat, is_coarse = as_floats(array)
     is_exact = array.dtype.kind in "biu"
@@ -55,6 +57,7 @@ def fingerprint(array: Any, with_rows: bool = False) -> Fingerprint:
 
 
 def typical_size(flat: Any) -> float:
+    """The root mean square of the finite elements."""
     numpy = sys.modules["numpy"]
     squares = float(numpy.einsum("i,i", flat, flat, dtype="float64"))
     if not math.isfinite(squares):
@@ -64,9 +67,10 @@ def typical_size(flat: Any) -> float:
 
 
 def _summary(numpy: Any, flat: Any) -> List[float]:
+    """Some evenly spaced elements, followed by the sums of a few equal slices."""
     samples = flat[numpy.arange(SAMPLES) * (flat.size - 1) // (SAMPLES - 1)]
     starts = numpy.arange(SLICES) * flat.size // SLICES
-    # Over the root of its length, a slice's sum carries as much rounding as one element.
+    # Divided by the square root of its length, a sum has the rounding error of one element.
     sums = numpy.add.reduceat(flat, starts, dtype="float64") / (flat.size / SLICES) ** 0.5
     return [*samples.tolist(), *sums.tolist()]
 
@@ -91,7 +95,7 @@ class LateReader:
     def read_later(self, arrays: List[Any], use: Callable[[List[Any]], None]) -> None:
         with self._mx.autograd.pause():
             copies = [array.copyto(self._mx.cpu()) for array in arrays]
-        self._add(copies, use, 4 * sum(array.size for array in arrays))
+        self._add(copies, use, 4 * sum(array.size for array in arrays))  # as float32
 
     def wait_later(self, arrays: List[Any]) -> None:
         self._add(arrays[:1], None, 0)
@@ -102,15 +106,15 @@ class LateReader:
 
     def flush(self) -> None:
         while self._pending:
-            self._settle_oldest()
+            self._finish_oldest()
 
     def _add(self, arrays: List[Any], use: Any, size: int) -> None:
         self._pending.append((arrays, use, size))
         self._bytes += size
         while len(self._pending) > CALLS_IN_FLIGHT or self._bytes > _BYTES_IN_FLIGHT:
-            self._settle_oldest()
+            self._finish_oldest()
 
-    def _settle_oldest(self) -> None:
+    def _finish_oldest(self) -> None:
         arrays, use, size = self._pending.popleft()
         self._bytes -= size
         if use:

@@ -27,6 +27,7 @@ _NOT_THE_USERS = (
 _TRAINING_LOOPS = ("mxnet.module.base_module", "mxnet.gluon.contrib.estimator.estimator")
 _COMPILING_DECORATOR = re.compile(r"'(\w*jit|\w*vectorize|script|numba)'")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_CALL_OF_ITER = "Call(func=Name(id='iter'"
 
 
 @functools.lru_cache(None)
@@ -50,43 +51,46 @@ def user_lines(frame: Any = None) -> "Iterator[str]":
         frame = frame.f_back
 
 
-class Occasional(NamedTuple):
-    """A statement in a loop that early passes may leave out, and that is worth waiting for."""
+class LateStatement(NamedTuple):
+    """A statement that a loop's first iterations may skip. The loop is cut later if it has one."""
 
     place: str
     period: Optional[int]
     """The 20 of `if step % 20 == 0`."""
 
 
-def _occasional(loop: ast.AST, path: str) -> Iterator[Occasional]:
+def _late_statements(loop: ast.AST, path: str) -> Iterator[LateStatement]:
+    """The first statement under each `if` that tests a remainder, and each `backward()` call."""
     for node in ast.walk(loop):
         if isinstance(node, ast.If) and does_work(node.body[0]):
             for part in ast.walk(node.test):
                 if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Mod):
-                    period = vars(part.right).get("value", vars(part.right).get("n"))
+                    fields = vars(part.right)
+                    period = fields.get("value", fields.get("n"))  # `n` before Python 3.8
                     place = f"{node.body[0].lineno}:{path}"
-                    yield Occasional(place, period if isinstance(period, int) else None)
-        elif isinstance(node, ast.Expr) and _method_called(node.value) == "backward":
-            # Training may begin only once a replay buffer has filled.
-            yield Occasional(f"{node.lineno}:{path}", None)
-
-
-def _method_called(node: ast.AST) -> Optional[str]:
-    return getattr(getattr(node, "func", None), "attr", None)
+                    yield LateStatement(place, period if isinstance(period, int) else None)
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            function = node.value.func
+            if isinstance(function, ast.Attribute) and function.attr == "backward":
+                # Training may begin only once a replay buffer has filled.
+                yield LateStatement(f"{node.lineno}:{path}", None)
 
 
 class Instrumenter:
-    """`loops` runs the loops named in `only`, or all. Each statement looks itself up in `ran`."""
+    """Compiles code so that its loops run through `loops`: those named in `only`, or else all.
+
+    If `ran` is given, each statement first looks up its own `LINE:PATH` in that mapping.
+    """
 
     def __init__(self, loops: Any, only: Optional[Container[str]], ran: Any) -> None:
         self._only, self._has_coverage, self._loops = only, ran is not None, loops
         self._names = {_LOOPS: loops, _RAN: ran}
         self.sources: list[bytes] = []
-        self.occasional: dict[str, list[Occasional]] = {}
-        """For each loop of the user's."""
+        self.late_statements: dict[str, list[LateStatement]] = {}
+        """By the name of their loop."""
 
     def install(self, replaced: Container[str]) -> None:
-        """Files that are `replaced` count as the user's, wherever they lie."""
+        """Instrument the user's modules as they are imported. `replaced` files count as such."""
         self._replaced = replaced
         vars(builtins).update(self._names)
         wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
@@ -99,7 +103,7 @@ class Instrumenter:
             tree = ast.parse(source, path)
             self._mark(tree, real_path(path), is_library)
             return compile(tree, path, "exec", dont_inherit=True)
-        except RecursionError:  # Python compiles deeper text than it does trees
+        except RecursionError:  # very deep code compiles only from text, so it stays unmarked
             return compile(source, path, "exec", dont_inherit=True)
 
     def _get_code(self, original: Function, loader: Any, name: str) -> Any:
@@ -109,32 +113,30 @@ class Instrumenter:
         return original(loader, name)
 
     def _get_script(self, original: Function, *args: Any) -> Any:
-        found, path = original(*args), os.fspath(args[-1])
+        loaded, path = original(*args), os.fspath(args[-1])
         if not (path.endswith(".py") and is_user_file(path)):
-            return found
+            return loaded
         with open(path, "rb") as file:
             code = self.compile(file.read(), path)
-        return (code, found[1]) if isinstance(found, tuple) else code
+        return (code, loaded[1]) if isinstance(loaded, tuple) else code
 
     def _mark(self, node: Any, path: str, is_library: bool) -> None:
-        if any(
-            _COMPILING_DECORATOR.search(ast.dump(d)) for d in getattr(node, "decorator_list", ())
-        ):
-            return  # such a compiler rejects names that it does not know
+        """Instrument all the statements inside `node`, in place."""
+        decorators = map(ast.dump, getattr(node, "decorator_list", ()))
+        if any(map(_COMPILING_DECORATOR.search, decorators)):
+            return  # a compiler such as Numba would reject the probe's names
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             block = getattr(node, field, None)
             if not isinstance(block, list):
                 continue
             marked = []
             for statement in block:
-                if self._has_coverage and isinstance(statement, (ast.For, ast.While)):
-                    found = [] if is_library else list(_occasional(statement, path))
-                    self.occasional[f"loop:{statement.lineno}:{path}"] = found
-                for comprehension in [] if is_library else comprehensions(statement):
-                    name = f"loop:{comprehension.lineno}:{path}"
-                    if self._only is None or name in self._only:
-                        source = comprehension.generators[0]
-                        source.iter = _iterated(name, source.iter)
+                is_loop = isinstance(statement, (ast.For, ast.While))
+                if self._has_coverage and not is_library and is_loop:
+                    name = f"loop:{statement.lineno}:{path}"
+                    self.late_statements[name] = list(_late_statements(statement, path))
+                if not is_library:
+                    self._mark_comprehension(statement, path)
                 self._mark(statement, path, is_library)
                 if self._has_coverage and not is_library and does_work(statement):
                     place = f"{statement.lineno}:{path}"
@@ -142,7 +144,15 @@ class Instrumenter:
                 marked.append(self._mark_loop(statement, path, is_library))
             block[:] = marked
 
+    def _mark_comprehension(self, statement: ast.AST, path: str) -> None:
+        comprehension = looping_comprehension(statement)
+        if comprehension:
+            name, source = f"loop:{comprehension.lineno}:{path}", comprehension.generators[0]
+            if self._only is None or name in self._only:
+                source.iter = _iterated(name, source.iter)
+
     def _mark_loop(self, node: Any, path: str, is_library: bool) -> Any:
+        """The statement to put in place of `node`. If that is a loop, it runs through `Loops`."""
         name = f"loop:{getattr(node, 'lineno', 0)}:{path}"
         if self._only is not None and name not in self._only:
             return node
@@ -155,6 +165,7 @@ class Instrumenter:
             if isinstance(node, ast.Assign) and ast.dump(node.value).startswith(_CALL_OF_ITER):
                 node.value = _iterated(name, node.value)
         elif isinstance(node, ast.While) and not _suspends(node):
+            # `while test:` becomes `with repeating(name): while goes_on(name) and test:`.
             test = _parsed(f"{_LOOPS}.goes_on({name!r}) and 0", node).value
             test.values[1], node.test = node.test, test
             around = _parsed(f"with {_LOOPS}.repeating({name!r}): pass", node)
@@ -163,51 +174,49 @@ class Instrumenter:
         return node
 
     def _mark_branches(self, loop: Any, name: str) -> None:
-        """Only for the kinds of `Loops` that ask."""
-        if hasattr(self._loops, "occasionally"):
+        """Mark periodic branches for `TimedLoops`, and exit comparisons for `CountingLoops`."""
+        if hasattr(self._loops, "periodic_branch"):
             for branch, period in list(periodic_branches(loop)):
-                call = f"{_LOOPS}.occasionally({name!r}, {branch.lineno}, 0)"
+                call = f"{_LOOPS}.periodic_branch({name!r}, {branch.lineno}, 0)"
                 around = _parsed(f"with {call}: pass", branch)
                 around.items[0].context_expr.args[2] = period
                 around.body, branch.body = branch.body, [around]
         if hasattr(self._loops, "compared"):
-            for each in list(exit_comparisons(loop)):
-                about = f"{name!r}, '{each.lineno}:{each.col_offset}'"
-                each.left = _passed_to(f"compared({about}, True, 0)", each.left)
-                each.comparators = [_passed_to(f"compared({about}, False, 0)", *each.comparators)]
-
-
-_CALL_OF_ITER = "Call(func=Name(id='iter'"
+            for test in list(exit_comparisons(loop)):
+                about = f"{name!r}, '{test.lineno}:{test.col_offset}'"
+                test.left = _passed_to(f"compared({about}, True, 0)", test.left)
+                test.comparators = [_passed_to(f"compared({about}, False, 0)", *test.comparators)]
 
 
 def does_work(node: ast.AST) -> bool:
-    """Definitions, imports and docstrings say nothing by running, and some must come first."""
+    """Whether the probe notes that this statement ran. Definitions, imports and such do no work."""
     if isinstance(node, ast.Expr):
         return type(node.value).__name__ not in ("Str", "Constant", "Ellipsis")
     idle = (ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
     return isinstance(node, ast.stmt) and not isinstance(node, idle + _FUNCTIONS)
 
 
-def comprehensions(statement: ast.AST) -> "list[ast.ListComp | ast.GeneratorExp]":
-    """The first one of a simple statement that calls something and runs to its end at once."""
+def looping_comprehension(statement: ast.AST) -> "ast.ListComp | ast.GeneratorExp | None":
+    """The comprehension of a simple statement that counts as a loop, as `[net(x) for x in data]`.
+
+    Only the first one is considered. It must call something, and run to its end at once.
+    """
     if hasattr(statement, "body") or hasattr(statement, "cases") or _suspends(statement):
-        return []
-    found: list[ast.ListComp | ast.GeneratorExp] = []
+        return None
+    eager: list[ast.ListComp | ast.GeneratorExp] = []
     for node in ast.walk(statement):
         if isinstance(node, ast.ListComp):
-            found.append(node)
+            eager.append(node)
         elif isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("sum", "list"):
-            found += [each for each in node.args if isinstance(each, ast.GeneratorExp)]
-    return [
-        each
-        for each in found[:1]
-        if any(isinstance(part, ast.Call) for part in ast.walk(each.elt))
-        and not each.generators[0].is_async
-    ]
+            eager += [argument for argument in node.args if isinstance(argument, ast.GeneratorExp)]
+    if not eager or eager[0].generators[0].is_async:
+        return None
+    has_call = any(isinstance(part, ast.Call) for part in ast.walk(eager[0].elt))
+    return eager[0] if has_call else None
 
 
 def _suspends(loop: ast.AST) -> bool:
-    """While a generator's loop is suspended, the work that is done is its caller's."""
+    """Whether the code yields or awaits. Such a loop's time would include its caller's work."""
     return any(isinstance(node, (ast.Yield, ast.YieldFrom, ast.Await)) for node in ast.walk(loop))
 
 
@@ -223,6 +232,7 @@ def _passed_to(method_call: str, value: ast.expr) -> Any:
 
 
 def _parsed(text: str, place: Any) -> Any:
+    """Parse one statement, and give it the line number of the node `place`."""
     statement = ast.parse(text).body[0]
     for node in ast.walk(statement):
         vars(node).update(lineno=place.lineno, end_lineno=place.lineno)

@@ -12,7 +12,7 @@ if __name__ == "__main__":
     # The probe's own modules must never stand in for the user's.
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     sys.dont_write_bytecode = True
-    # A relaunched script has it already, from joining the file view.
+    # A script that the program started already has the package, from its sitecustomize.
     package = sys.modules.setdefault(PACKAGE, types.ModuleType(PACKAGE))
     package.__path__ = [folder]
     importlib.import_module(PACKAGE + ".main").main(sys.argv[1])

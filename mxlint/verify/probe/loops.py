@@ -1,4 +1,4 @@
-"""Runs the marked loops: counts their passes, and cuts the long ones short."""
+"""Runs the marked loops: counts their iterations, and cuts the long ones short."""
 
 import collections
 import contextlib
@@ -11,7 +11,8 @@ from .events import Batches, Observer, thread
 from .messages import Cut, LoopRecord
 
 LENGTHS_KEPT = 6
-_IDLE_PASSES = 1000
+_IDLE_ITERATIONS = 1000
+"""A loop that has run no MXNet operator after this many iterations is no longer followed."""
 _LONGEST_DRAINED = 5_000_000
 _CHEAP_ITERATORS = ("range_iterator", "list_iterator", "tuple_iterator")
 
@@ -32,21 +33,20 @@ class Site:
         self.was_cut = self.runs_operators = self.runs_model = False
         self.can_skip = True
         self.lengths: List[Optional[int]] = []
-        self.passes = self.longest = self.samples = 0
+        self.iterations = self.longest = self.samples = 0
         self.seconds = 0.0
-        self.first_pass = (0, 0)
+        self.first_samples = self.first_updates = 0
         self.first_end: Optional[float] = None
 
     def record(self) -> LoopRecord:
-        samples, updates = self.first_pass
         return LoopRecord(
             self.lengths,
             self.can_skip,
-            self.passes,
+            self.iterations,
             self.seconds,
             self.samples,
-            samples,
-            updates,
+            self.first_samples,
+            self.first_updates,
             self.first_end,
             self.cut if self.was_cut else None,
         )
@@ -60,27 +60,25 @@ class Run:
         self.length, self.can_skip = _length(iterable), _can_skip(iterable)
         self.values = iterable if type(iterable) is range else None
         self.items: Optional[Iterator[Any]] = None
-        self.passes = 0
-        self.is_in_pass = self.holds_model_loop = self.was_cut = False
-        self.began = self.first_pass_end = self.last_pass_end = time.perf_counter()
-        self.work = thread.work
-        self.operators, self.samples, self.updates = (
-            Counters.operators,
-            Counters.samples,
-            Counters.updates,
-        )
+        self.iterations = 0
+        self.is_in_iteration = self.holds_model_loop = self.was_cut = False
+        self.began = self.first_iteration_end = self.last_iteration_end = time.perf_counter()
+        self.work, self.operators = thread.work, Counters.operators
+        self.samples, self.updates = Counters.samples, Counters.updates
         site.can_skip = site.can_skip and self.can_skip
         if len(site.lengths) < LENGTHS_KEPT:
             site.lengths.append(self.length)
 
     @property
-    def passes_left(self) -> int:
-        """As far as is known; negative if it is not."""
+    def iterations_left(self) -> int:
+        """The iterations that remain, allowing for the cut. Negative if the length is unknown."""
         cut, length = self.site.cut, self.length or self.site.longest
-        if not cut or (length and length <= cut.passes):
-            return length - self.passes
-        last = _last_values(self.values, cut.passes) if self.values else [None]
-        return cut.passes + len(last) * (cut.keeps_last and self.can_skip) - self.passes
+        if not cut or (length and length <= cut.iterations):
+            return length - self.iterations
+        kept = cut.iterations
+        if cut.keeps_last and self.can_skip:
+            kept += len(_last_values(self.values, cut.iterations)) if self.values else 1
+        return kept - self.iterations
 
 
 class _OpenRuns(threading.local):
@@ -97,25 +95,25 @@ class Loops:
         self._open = _OpenRuns()
 
     def forget(self) -> None:
-        """A forked child is in none of its parent's loops."""
+        """Start afresh in a forked child, which is in none of its parent's loops."""
         self.sites, self._open = {}, _OpenRuns()
 
     def on_entry(self, site: Site) -> None:
-        """The loop is about to make its first pass."""
+        """The loop is about to begin."""
 
-    def after_pass(self, run: Run) -> None:
-        """Called before the cut is looked at, so it may set one."""
+    def after_iteration(self, run: Run) -> None:
+        """An iteration has ended. A cut that a subclass sets here takes effect at once."""
         self._observer.on_tick(run.site.name)
 
     def may_cut(self, run: Run) -> bool:
-        """The loop has reached its cut."""
+        """Asked when the loop has reached its cut. False lets it run on."""
         return True
 
     def on_exit(self, run: Run) -> None:
         """The loop has ended, or has been left."""
 
     def iterate(self, name: str, iterable: Any) -> Any:
-        return self._passes(name, iterable) if self._follows(name) else iterable
+        return self._items_until_cut(name, iterable) if self._follows(name) else iterable
 
     @contextlib.contextmanager
     def repeating(self, name: str) -> Iterator[None]:
@@ -129,40 +127,44 @@ class Loops:
             self._leave(run)
 
     def goes_on(self, name: str) -> bool:
+        """Called before each test of a `while` loop's condition. False cuts the loop."""
         stack = self._open.stack
         if not stack or stack[-1].site.name != name:
             return True
         run = stack[-1]
-        if run.is_in_pass and self._end_pass(run):
+        if run.is_in_iteration and self._end_iteration(run):
             return False
-        run.is_in_pass = True
+        run.is_in_iteration = True
         return True
 
     def _follows(self, name: str) -> bool:
         if thread.in_net or thread.in_loader or not self._observer.is_watching():
             return False
         site = self.sites.get(name)
-        return not site or bool(site.runs_operators or site.cut or site.passes < _IDLE_PASSES)
+        if site is None or site.runs_operators or site.cut:
+            return True
+        return site.iterations < _IDLE_ITERATIONS
 
-    def _passes(self, name: str, iterable: Any) -> Iterator[Any]:
+    def _items_until_cut(self, name: str, iterable: Any) -> Iterator[Any]:
+        """Yield the items up to the loop's cut, and then its last items if the cut keeps those."""
         run = self._enter(name, iterable)
         try:
             items = run.items = iter(iterable)
             for item in items:
-                run.is_in_pass = True
+                run.is_in_iteration = True
                 yield item
-                if self._end_pass(run):
+                if self._end_iteration(run):
                     break
             else:
                 return
             if run.site.cut and run.site.cut.keeps_last and run.can_skip:
-                for item in _last_items(iterable, items, run.passes):
-                    run.is_in_pass = True
+                for item in _last_items(iterable, items, run.iterations):
+                    run.is_in_iteration = True
                     yield item
-                    self._end_pass(run)
+                    self._end_iteration(run)
         finally:
-            if run.is_in_pass:  # left by `break`
-                self._end_pass(run, is_last=True)
+            if run.is_in_iteration:  # left by `break`
+                self._end_iteration(run, is_last=True)
             self._leave(run)
 
     def _enter(self, name: str, iterable: Any) -> Run:
@@ -177,31 +179,32 @@ class Loops:
         stack, site = self._open.stack, run.site
         if run in stack:
             stack.remove(run)
-        site.longest = max(site.longest, run.passes)
+        site.longest = max(site.longest, run.iterations)
         site.first_end = site.first_end or time.perf_counter()
-        if stack and site.runs_model and run.passes > 1:
+        if stack and site.runs_model and run.iterations > 1:
             stack[-1].holds_model_loop = True
         self.on_exit(run)
 
-    def _end_pass(self, run: Run, is_last: bool = False) -> bool:
-        """Whether the loop is to be cut here."""
+    def _end_iteration(self, run: Run, is_last: bool = False) -> bool:
+        """Count an iteration that has ended. Returns whether the loop is to be cut here."""
         site, now = run.site, time.perf_counter()
-        run.is_in_pass = False
-        run.passes += 1
-        site.passes += 1
-        if run.passes == 1:
-            run.first_pass_end = now
-        if site.passes == 1:
-            site.first_pass = (Counters.samples - run.samples, Counters.updates - run.updates)
+        run.is_in_iteration = False
+        run.iterations += 1
+        site.iterations += 1
+        if run.iterations == 1:
+            run.first_iteration_end = now
+        if site.iterations == 1:
+            site.first_samples = Counters.samples - run.samples
+            site.first_updates = Counters.updates - run.updates
         site.runs_model = site.runs_model or thread.work != run.work
         site.runs_operators = site.runs_operators or Counters.operators != run.operators
-        site.seconds += now - run.last_pass_end
+        site.seconds += now - run.last_iteration_end
         site.samples += Counters.samples - run.samples
-        run.last_pass_end, run.samples = now, Counters.samples
-        self.after_pass(run)
-        if is_last or site.cut is None or run.passes < site.cut.passes:
+        run.last_iteration_end, run.samples = now, Counters.samples
+        self.after_iteration(run)
+        if is_last or site.cut is None or run.iterations < site.cut.iterations:
             return False
-        kept = site.cut.passes + (site.cut.keeps_last and run.can_skip)
+        kept = site.cut.iterations + (site.cut.keeps_last and run.can_skip)
         if (run.length is not None and run.length <= kept) or not self.may_cut(run):
             return False
         site.was_cut = run.was_cut = True
@@ -209,6 +212,7 @@ class Loops:
 
 
 def _last_values(values: range, done: int) -> List[Any]:
+    """The values that a cut `range` goes on with: 999, 1000 and 1233 for `range(1234)`."""
     rest = values[done:]
     if done < 10 or rest.step != 1 or len(rest) < 2 or rest[-1] < 10:
         return list(rest[-1:])
@@ -229,7 +233,7 @@ def _last_items(iterable: Any, items: Iterator[Any], done: int) -> List[Any]:
 
 
 def _wrapped(iterable: Any) -> Optional[List[Any]]:
-    """What an `enumerate`, a `zip` or a progress bar draws from."""
+    """The iterables inside an `enumerate`, a `zip` or a progress bar. None for anything else."""
     if type(iterable) in (enumerate, zip):
         return [each for each in iterable.__reduce__()[1] if not isinstance(each, int)]
     if type(iterable).__module__.startswith("tqdm") and hasattr(iterable, "iterable"):
@@ -250,6 +254,7 @@ def _length(iterable: Any) -> Optional[int]:
 
 
 def _can_skip(iterable: Any) -> bool:
+    """Whether the last item can be reached cheaply, without computing the items before it."""
     inner = _wrapped(iterable)
     if inner is not None:
         return all(_can_skip(each) and (_length(each) or 0) < _LONGEST_DRAINED for each in inner)

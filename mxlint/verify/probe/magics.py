@@ -35,7 +35,7 @@ class _Magics:
         def expand(variable: Any) -> str:
             try:
                 return str(eval(variable[1] or variable[2], self._namespace, local_names))
-            except Exception:  # IPython leaves it as it is, too
+            except Exception:  # like IPython, keep the text of a variable that cannot be evaluated
                 return str(variable[0])
 
         getattr(self, name)(_VARIABLE.sub(expand, line))
@@ -73,8 +73,9 @@ class _Magics:
     def run(self, line: str) -> None:
         words = shlex.split(line)
         shares_names = "-i" in words[:1]
-        path, *arguments = words[shares_names:]
-        path += "" if os.path.exists(path) else ".py"
+        path, *arguments = words[1:] if shares_names else words
+        if not os.path.exists(path):
+            path += ".py"
         if path.startswith("-") or path.endswith(".ipynb"):
             raise RuntimeError(f"mxlint can %run only a Python script, not `{line}`")
         outer, sys.argv = sys.argv, [path, *arguments]

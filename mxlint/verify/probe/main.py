@@ -39,6 +39,7 @@ from .stops import GaveUp, end_endless_retries, note_stop
 from .turns import Turns
 
 _TUNING = "MXNET_CUDNN_AUTOTUNE_DEFAULT"
+_LONGEST_MESSAGE = 600
 
 
 class NeedsInput(EOFError):
@@ -53,7 +54,7 @@ def main(spec_path: str) -> None:
         return
     # The program has started one of its scripts, in a child or in its own place.
     vars(multiprocessing.current_process())["_identity"] = tuple(spec["identity"])
-    probe = Probe(dict(spec, task=json.loads(spec["task"], object_hook=decode)), spec["channel"])
+    probe = _inherited_probe(spec, spec["channel"])
     if spec["identity"]:
         probe.run_as_child()
     else:
@@ -62,7 +63,12 @@ def main(spec_path: str) -> None:
 
 def join(spec: Any, channel: int) -> None:
     """Watch a child that `multiprocessing` has spawned. It is in the file view already."""
-    Probe(dict(spec, task=json.loads(spec["task"], object_hook=decode)), channel).watch()
+    _inherited_probe(spec, channel).watch()
+
+
+def _inherited_probe(spec: Any, channel: int) -> "Probe":
+    """The probe for a spec from another of the program's processes, whose task is JSON text."""
+    return Probe(dict(spec, task=json.loads(spec["task"], object_hook=decode)), channel)
 
 
 class Probe:
@@ -79,7 +85,7 @@ class Probe:
         watcher = Recorder if isinstance(task, Rehearse) else Turns
         tuning = os.environ.get(_TUNING, "1")
         self._observer = watcher(task, spec["scratch"], self._channel)
-        if spec["keeps_tuning"]:  # a rehearsal turns it off
+        if spec["keeps_tuning"]:  # `Recorder` has just turned cuDNN's tuning off
             os.environ[_TUNING] = tuning
         self._exit_handlers: List[Function] = []
 
@@ -101,7 +107,7 @@ class Probe:
             self._report(error)
 
     def run_as_child(self) -> None:
-        """The process ends as it would without the probe, since its parent waits for that."""
+        """Run a script that the program started. It exits as usual, since its parent waits."""
         self.watch()
         self._observer.adopt_process()
         try:
@@ -116,14 +122,13 @@ class Probe:
                 self._observer.leave_process()
 
     def _shut_down(self) -> None:
-        """What Python does as it exits, as far as the program's results depend on it."""
-        for each in threading.enumerate():
-            # A pool of concurrent.futures waits to be told that Python is exiting.
-            is_pooled = getattr(getattr(each, "_target", None), "__module__", "").startswith(
-                "concurrent"
-            )
-            if each is not threading.current_thread() and not each.daemon and not is_pooled:
-                each.join()
+        """Do what Python does at exit: wait for threads and children, run handlers, flush files."""
+        for worker in threading.enumerate():
+            # The threads of concurrent.futures end only when Python really exits.
+            target_module = getattr(getattr(worker, "_target", None), "__module__", "")
+            is_pooled = target_module.startswith("concurrent")
+            if worker is not threading.current_thread() and not worker.daemon and not is_pooled:
+                worker.join()
         for child in multiprocessing.active_children():
             if not child.daemon:
                 child.join()
@@ -144,7 +149,7 @@ class Probe:
             os._exit(status)
 
     def _exit_at_once(self, original: Function, status: int) -> None:
-        """`os._exit` ends a program as `sys.exit` does, but with no `finally` and no waiting."""
+        """Wraps `os._exit`, so that a program that ends with it still reports its results."""
         if os.getpid() == self._pid:
             try:
                 self._observer.finish(_exit_status(SystemExit(status)))
@@ -170,8 +175,8 @@ class Probe:
         for_children = dict(self._spec, task=json.dumps(encode(self._spec["task"])))
         follow_children(self._observer, for_children, self._channel.descriptor, self._report)
         Relauncher(self._observer, for_children, self._channel.descriptor).install()
-        # The program imports MXNet itself: it may set threads or the engine type first.
-        imports = next(f for f in sys.meta_path if isinstance(f, ImportWatcher))
+        # MXNet is not imported here, since the program may first set variables that it reads.
+        imports = next(finder for finder in sys.meta_path if isinstance(finder, ImportWatcher))
         imports.before["mxnet"] = compat.prepare
         imports.after("mxnet", self._attach)
         imports.after("numpy.random", self._randomness.seed_numpy)
@@ -211,22 +216,24 @@ class Probe:
         exec(self._observer.instrumenter.compile(source, path), vars(program))
 
     def _report(self, error: BaseException, frames: Any = None) -> None:
+        """Tell the driver why the program failed. It does not return."""
         if isinstance(error, (MissingHook, Unguarded)):
             self._channel.send_last(Unusable(str(error)))
         with contextlib.suppress(Exception):
             sys.stderr.flush()
         frames = frames or traceback.extract_tb(error.__traceback__)
-        places = [(f.filename, f.lineno) for f in frames if self._is_users(f.filename)]
+        places = [(f.filename, f.lineno) for f in frames if self._is_user_code(f.filename)]
         if isinstance(error, SyntaxError) and error.filename:
             places.append((error.filename, error.lineno))
-        failure = Failed(_describe(error), *(places or [(None, None)])[-1])
+        path, line = places[-1] if places else (None, None)
+        failure = Failed(_describe(error), path, line)
         if note_stop(self._spec["scratch"], error, self._channel.last_progress, failure):
             with contextlib.suppress(Exception):
                 _flush_files()
                 self._observer.finish(0)
         self._channel.send_last(failure)
 
-    def _is_users(self, path: str) -> bool:
+    def _is_user_code(self, path: str) -> bool:
         return path == self._spec["path"] or is_user_file(path)
 
 
@@ -238,8 +245,9 @@ def _flush_files() -> None:
 
 
 def _exit_status(exit_: SystemExit) -> int:
-    """After the program has done its work, any status is a result. Before that, it is a failure."""
-    if exit_.code and not (isinstance(exit_.code, int) and thread.work):
+    """The status of `sys.exit`. Raises `exit_` for a message, or for an error before any work."""
+    is_status_after_work = isinstance(exit_.code, int) and thread.work
+    if exit_.code and not is_status_after_work:
         raise exit_
     return int(exit_.code or 0)
 
@@ -256,7 +264,7 @@ def _describe(error: BaseException) -> str:
     text = str(error).split("Stack trace")[0]
     lines = [line for line in text.splitlines() if not line.startswith(("Traceback", "  File "))]
     name = type(error).__name__
-    message = " ".join(" ".join(lines).split())[:600]
+    message = " ".join(" ".join(lines).split())[:_LONGEST_MESSAGE]
     return message if message.startswith(name) else f"{name}: {message}".rstrip(": ")
 
 

@@ -14,9 +14,9 @@ WHOLE_RUN = "program"
 class Cut(NamedTuple):
     """How a long loop is shortened, each time that it runs."""
 
-    passes: int
+    iterations: int
     keeps_last: bool
-    """After those passes, the loop goes on with its last item."""
+    """After those iterations, the loop goes on with its last item."""
 
 
 class Rehearse(NamedTuple):
@@ -26,7 +26,7 @@ class Rehearse(NamedTuple):
     deadline: float
     """Seconds of work after which the program is stopped where it is."""
     allowance: float = 0.0
-    """If positive, any other loop is cut too, once it has run for about this long."""
+    """If positive, a loop that is not in `cuts` is cut after about this many seconds."""
     uncut: List[str] = []  # noqa: RUF012
     """Loops that the allowance does not apply to."""
     may_skip: bool = True
@@ -34,25 +34,25 @@ class Rehearse(NamedTuple):
     enough: Optional[List[int]] = None
     """Stop before the deadline after this many samples, updates and printed lines."""
     has_fast_clock: bool = False
-    """The program's clocks run fast, so that whatever depends on them shows."""
+    """Make `time.time` and the like run fast, to show which results depend on the time."""
     jitter_seed: int = 0
-    """If not 0, weights are disturbed in their last digits, as other rounding would."""
+    """If not 0, it seeds noise in the weights' last digits, which imitates other rounding."""
     enforces_determinism: bool = True
 
 
 class TakeTurns(NamedTuple):
-    """Stand still at the first step, and then run as each `Turn` says."""
+    """Pause at the first step, and then run only for as long as each `Turn` says."""
 
     clock: str
     process: str
     """Which of the program's processes makes the steps; see `children.identity`."""
     cuts: Dict[str, Cut]
     warm_ups: Dict[str, int]
-    """For each cut loop, the first passes, which do not stand for those that are left out."""
+    """For each cut loop, how many first iterations are left out of its timing."""
     to_the_end: bool = False
     """Go on after the process that makes the steps has ended."""
     counted: Dict[str, float] = {}  # noqa: RUF012
-    """If given, take no turns: count the passes of these loops, each for so many seconds."""
+    """If given, nothing is timed. These loops' iterations are counted, each for so many seconds."""
     keeps_own_weights: bool = False
     """Draw initial weights as a plain run does."""
 
@@ -79,13 +79,13 @@ class ShortRun(NamedTuple):
     sample_began: float
     sample_ended: float
     sampled: int
-    """The passes between these two times, which stand for those that were left out."""
-    passes: int
+    """The iterations between `sample_began` and `sample_ended`. They stand for the skipped ones."""
+    iterations: int
     length: Optional[int]
-    """Without the cut; None if the iterable does not tell."""
+    """The iterations that it would make without the cut; None if the iterable has no length."""
 
 
-class Occasion(NamedTuple):
+class BranchRun(NamedTuple):
     """One time that a branch such as `if step % period == 0` ran in a cut loop."""
 
     loop: str
@@ -97,19 +97,19 @@ class Occasion(NamedTuple):
 
 
 class Count(NamedTuple):
-    """The passes that a loop makes without its cut."""
+    """The iterations that a loop makes without its cut."""
 
     loop: str
-    passes: float
+    iterations: float
     is_exact: bool
-    """If not, there are at least this many."""
+    """If false, `iterations` is only a lower bound."""
 
 
 # News from the probe, which may come at any time.
 
 
 class Alive(NamedTuple):
-    """The program is getting on, which tells it from one that hangs."""
+    """The program is making progress, so it is not hung."""
 
 
 class Versions(NamedTuple):
@@ -156,9 +156,9 @@ class Sampled(NamedTuple):
 
     parts: Dict[str, float]
     own_lines: Dict[str, float]
-    """The line was the innermost one of the user's code."""
+    """The time for which each line was the innermost line of the user's code."""
     open_lines: Dict[str, float]
-    """The line was anywhere on the stack."""
+    """The time for which each line was anywhere on the stack."""
 
 
 class OperatorTotal(NamedTuple):
@@ -178,7 +178,7 @@ class TurnTaken(NamedTuple):
 
 
 class Fingerprint(NamedTuple):
-    """A few numbers that stand for an array, and that move whenever any part of it does."""
+    """A few numbers that summarize an array. They change when any part of the array does."""
 
     shape: List[int]
     scale: float
@@ -189,7 +189,7 @@ class Fingerprint(NamedTuple):
     rows: List[float]
     """A sum for each row, where rows were asked for."""
     checksum: Optional[int]
-    """Of integers and booleans, which are compared exactly."""
+    """Set only for arrays of integers or booleans, which are compared exactly."""
 
 
 class ObservedCall(NamedTuple):
@@ -208,7 +208,7 @@ class Stream(NamedTuple):
     """`net`, `loss`, `batch` or `read`."""
     label: str
     count: int  # type: ignore[assignment]
-    """Of all calls; only the first ones are listed."""
+    """The number of all calls. `calls` lists only the first ones."""
     samples: int
     calls: List[ObservedCall]
 
@@ -216,7 +216,7 @@ class Stream(NamedTuple):
 class ParameterSnapshot(NamedTuple):
     time: float
     updates: int
-    """Of all models."""
+    """The updates so far, of all models together."""
     arrays: List[Optional[Fingerprint]]
 
 
@@ -226,7 +226,7 @@ class Model(NamedTuple):
     names: List[str]
     updates: int
     snapshots: Dict[str, ParameterSnapshot]
-    """After `0`, `1`, `2`, `4`, ... updates and at the `end`; `first` is the first change."""
+    """The keys are `0`, `1`, `2`, `4`, ... updates and `end`. `first` holds what update 1 added."""
 
 
 class Printed(NamedTuple):
@@ -237,18 +237,22 @@ class Printed(NamedTuple):
 
 class LoopRecord(NamedTuple):
     lengths: List[Optional[int]]
-    """Before any cut, for the first few times that the loop ran; None where it is unknown."""
+    """The uncut length, for each of the first few times that the loop ran; None if unknown."""
     can_skip: bool
-    """The last item can be had without the work for the others."""
-    passes: int
+    """Its last item can be reached without computing the items before it."""
+    iterations: int
     seconds: float
     samples: int
-    samples_per_pass: int
-    updates_per_pass: int
-    """These two are of the first pass."""
+    samples_per_iteration: int
+    updates_per_iteration: int
+    """This and `samples_per_iteration` are measured on the first iteration."""
     first_end: Optional[float]
     cut: Optional[Cut]
-    """Set if passes were left out."""
+    """Set if iterations were left out."""
+
+    @property
+    def work_per_iteration(self) -> List[int]:
+        return [self.samples_per_iteration, self.updates_per_iteration]
 
 
 class SetUp(NamedTuple):
@@ -281,7 +285,7 @@ class ProcessRecord(NamedTuple):
     is_recurrent: bool
     """A recurrent layer was made, so an input's first axis may be time."""
     seeded_draws: int
-    """See `Counters`; 0 if there were none."""
+    """A checksum of the order in which weights were drawn from the program's own seed, or 0."""
 
 
 class StoredArray(NamedTuple):
@@ -289,7 +293,7 @@ class StoredArray(NamedTuple):
 
     shape: List[int]
     format: str
-    """Of one element, as `struct` names it."""
+    """The type of an element, as a format character of `struct`."""
     offset: int
     scale: float
     """The root mean square of the finite elements."""
@@ -302,7 +306,7 @@ class StoredArray(NamedTuple):
 
 
 class Digest(NamedTuple):
-    """A written file by value. With neither arrays nor lines, only the checksum is known."""
+    """The parsed content of a written file. For an unknown format, only `checksum` is filled in."""
 
     arrays: Dict[str, StoredArray]
     lines: List[str]
@@ -323,13 +327,16 @@ class Ended(NamedTuple):
 
 
 def encode(value: Any) -> Any:
-    """As JSON's types. A message becomes an object with its class's name under `kind`."""
+    """Convert to JSON's types. A message becomes an object with its class's name under `kind`."""
     if hasattr(value, "_fields"):
         return dict(zip(value._fields, map(encode, value)), kind=type(value).__name__)
     if isinstance(value, dict):
         return {"items": [[key, encode(item)] for key, item in value.items()], "kind": "dict"}
-    if isinstance(value, (list, tuple)) and not (value and isinstance(value[0], float)):
-        return [encode(item) for item in value]
+    if isinstance(value, (list, tuple)):
+        holds_floats = value and isinstance(
+            value[0], float
+        )  # such lists are long, and need no work
+        return value if holds_floats else [encode(item) for item in value]
     return value
 
 

@@ -1,7 +1,7 @@
-"""What a Python process adds when the network is closed. The driver does the refusing.
+"""The probe's part in closing the network. It is the driver that refuses connections.
 
-It gives the driver the host names and lines that a system call lacks, spares a loader's workers
-the driver's check on each batch, and skips the waits between retries that cannot succeed.
+This module tells the driver the host name and the user's line behind each connection. It exempts
+a loader's own sockets from the driver's check, and skips the sleeps between hopeless retries.
 """
 
 import contextlib
@@ -47,7 +47,7 @@ class _Retries(threading.local):
 
 
 class Waits:
-    """A wait is a back-off if it follows a refusal, in the handler or for the second time."""
+    """Skips each `time.sleep` that only waits to retry a connection that was refused."""
 
     give_up: Optional[Callable[[], None]] = None
     """Ends the program. Set in the processes that the probe watches."""
@@ -62,13 +62,14 @@ class Waits:
             return
         self._retries.skipped += 1
         if self._retries.skipped > _MOST_SKIPPED_WAITS:
-            # Otherwise this may be a heartbeat, and the work goes on in another thread.
+            # A thread that has done no work may only send heartbeats while another one trains.
             is_the_program = thread.work or threading.active_count() == 1
             if Waits.give_up and is_the_program and not multiprocessing.active_children():
                 Waits.give_up()
             original(seconds)
 
     def _is_back_off(self, caller: Any) -> bool:
+        """Whether this sleep follows a refusal, and is in an error handler or a retry loop."""
         retries = self._retries
         refusal_time, refused = last_refusal(self._scratch)
         if refusal_time <= retries.refusal_time:
@@ -83,7 +84,7 @@ class Waits:
 
 
 def last_refusal(scratch: str) -> Tuple[Any, ...]:
-    """See `REFUSAL`. The time is 0 if there has been none."""
+    """The time and the thread of the latest refused connection. The time is 0 if there was none."""
     try:
         descriptor = call("open", os.path.join(scratch, LAST_REFUSAL), os.O_RDONLY)
     except OSError:
@@ -94,7 +95,7 @@ def last_refusal(scratch: str) -> Tuple[Any, ...]:
 
 
 def is_connection_error(error: Optional[BaseException]) -> bool:
-    """Whether it is one, or was raised because of one."""
+    """Whether the error is a refused connection or a failed look-up, or was caused by one."""
     waiting: List[Any] = [error]
     seen = set()
     while waiting:
@@ -108,7 +109,7 @@ def is_connection_error(error: Optional[BaseException]) -> bool:
 
 
 def watch(scratch: str) -> None:
-    """Does nothing if the network is open."""
+    """Install this module's wrappers in the current process, unless the network is open."""
     try:
         with open(os.path.join(scratch, CLOSED)) as file:
             driver = int(file.read())
@@ -125,7 +126,7 @@ def watch(scratch: str) -> None:
 
 
 def _stay_readable(driver: int) -> None:
-    """The driver reads addresses from this process. Yama forbids that once it is an orphan."""
+    """Let the driver read addresses from our memory. Yama would forbid that if our parent ended."""
 
     def allow() -> None:
         with contextlib.suppress(OSError):  # there is no Yama
@@ -166,18 +167,18 @@ class _Names:
             self._note(name, port, [])
             raise
         if isinstance(found, list):
-            self._note(name, port, [each[4][0] for each in found])
+            self._note(name, port, [socket_address[0] for *_, socket_address in found])
         else:
             self._note(name, port, [found] if isinstance(found, str) else found[2])
         return found
 
     def _look_up_in_reverse(self, original: Function, *args: Any) -> Any:
-        """Servers do this when they start, and go on without an answer."""
+        """Note a reverse look-up, with no name. Servers make one at start-up and need no answer."""
         self._note("", None, [])
         return original(*args)
 
     def _reach(self, original: Function, client: Any, *args: Any) -> Any:
-        """These methods would look a name up in native code."""
+        """Resolve a host name here, where it is noted. `connect` would do so in native code."""
         address = args[-1] if args else None
         is_named = isinstance(address, tuple) and len(address) > 1 and _is_name(address[0])
         if address and is_named and client.family in (socket.AF_INET, socket.AF_INET6):
@@ -194,12 +195,13 @@ class _Names:
 
 
 def _is_name(host: Any) -> bool:
+    """Whether `host` is a name to look up, as opposed to a numeric address."""
     text = os.fsdecode(host) if isinstance(host, (str, bytes)) else ""
     return bool(text.strip("0123456789.")) and ":" not in text and text != "<broadcast>"
 
 
 def _let_workers_pass(scratch: str) -> None:
-    """Each array of each batch costs a `connect` and a `sendmsg`, to pass on its descriptor."""
+    """Mark the calls with which a loader's workers send batches, so the driver is not asked."""
     settings = vars(multiprocessing.current_process())["_config"]
     own_folders = scratch + "/", settings.get("tempdir", scratch) + "/"
     syscall = ctypes.CDLL(None).syscall
@@ -225,6 +227,7 @@ def _let_workers_pass(scratch: str) -> None:
 
 @contextlib.contextmanager
 def _line_for_commands() -> Iterator[str]:
+    """Put the user's current line into the environment of the commands started in the block."""
     line = next(user_lines(), None) or os.environ.get(LINE_VARIABLE, "")
     os.putenv(LINE_VARIABLE, line)
     try:

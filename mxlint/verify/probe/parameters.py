@@ -18,7 +18,7 @@ _MOST_MODELS = 16
 
 
 class _Tracked:
-    """`getters` give each parameter's array, or None; and whether the optimizer writes it."""
+    """One model. Each getter returns a parameter's array (or None), and whether it is trained."""
 
     def __init__(self, names: List[str], getters: List[Function]) -> None:
         self.names, self.getters = names[:MOST_ARRAYS], getters[:MOST_ARRAYS]
@@ -52,40 +52,23 @@ class Parameters:
             self._jitter(model)
         if done & (done - 1) == 0:  # after 0, 1, 2, 4, 8, ... updates
             # Running statistics are left to the end: under `static_shape` a copy may be stale.
-            found = [get() for get in model.getters]
-            arrays = [array if is_trained else None for array, is_trained in found]
-            snapshot = model.snapshots[str(done)] = ParameterSnapshot(
-                time.perf_counter(), Counters.updates, []
-            )
-            keep = functools.partial(self._keep, model, done, snapshot, arrays)
-            self._reader.read_later([array for array in arrays if array is not None], keep)
+            parameters = [get() for get in model.getters]
+            arrays = [array if is_trained else None for array, is_trained in parameters]
+            snapshot = ParameterSnapshot(time.perf_counter(), Counters.updates, [])
+            model.snapshots[str(done)] = snapshot
+            fill = functools.partial(_fill_snapshot, model, done, snapshot, arrays)
+            self._reader.read_later([array for array in arrays if array is not None], fill)
 
     def models(self, is_finished: bool) -> List[Model]:
-        """Call it once the engine is idle."""
+        """The models, with a last snapshot if the program finished. The engine must be idle."""
         for model in self._models if is_finished else ():
             arrays = [get()[0] for get in model.getters]
             marks = [None if a is None else fingerprint(self._reader.read(a)) for a in arrays]
             model.snapshots["end"] = ParameterSnapshot(time.perf_counter(), Counters.updates, marks)
         return [Model(model.names, model.updates, model.snapshots) for model in self._models]
 
-    @staticmethod
-    def _keep(
-        model: _Tracked, done: int, snapshot: ParameterSnapshot, asked: List[Any], read: List[Any]
-    ) -> None:
-        each = iter(read)
-        values = [None if array is None else next(each) for array in asked]
-        snapshot.arrays.extend(None if value is None else fingerprint(value) for value in values)
-        if done == 0:
-            model.initial = values
-        elif done == 1:
-            changes = [
-                None if a is None or b is None or a.shape != b.shape else fingerprint(b - a)
-                for a, b in zip(model.initial, values)
-            ]
-            model.snapshots["first"], model.initial = snapshot._replace(arrays=changes), []
-
     def _jitter(self, model: _Tracked) -> None:
-        """For weights that were loaded; those that were drawn have been disturbed already."""
+        """Add noise to the weights. `Randomness` adds it only to drawn weights, not loaded ones."""
         generator = sys.modules["numpy"].random.RandomState(self._jitter_seed)
         with self._mx.autograd.pause():
             for array, is_trained in (get() for get in model.getters):
@@ -93,7 +76,7 @@ class Parameters:
                     array[:] = jittered(self._reader.read(array), generator)
 
     def _model_of(self, owner: Any) -> Optional[_Tracked]:
-        """A Trainer that is made again for the same parameters goes on with the same model."""
+        """The model that `owner` updates. Trainers with the same first parameter share one."""
         if isinstance(owner, self._mx.gluon.Trainer):
             known, key = self._by_owner, next(iter(owner._params), owner)
         else:
@@ -122,6 +105,23 @@ class Parameters:
         original(array, *args, **kwargs)
         if not Counters.updates and len(self._attached) < MOST_ARRAYS:
             self._attached.append(array)
+
+
+def _fill_snapshot(
+    model: _Tracked, updates: int, snapshot: ParameterSnapshot, asked: List[Any], read: List[Any]
+) -> None:
+    """`read` has NumPy's copies of those `asked` arrays that are not None."""
+    copies = iter(read)
+    values = [None if array is None else next(copies) for array in asked]
+    snapshot.arrays.extend(None if value is None else fingerprint(value) for value in values)
+    if updates == 0:
+        model.initial = values
+    elif updates == 1:
+        changes = [
+            None if old is None or new is None or old.shape != new.shape else fingerprint(new - old)
+            for old, new in zip(model.initial, values)
+        ]
+        model.snapshots["first"], model.initial = snapshot._replace(arrays=changes), []
 
 
 def _gluon_array(reference: Any) -> Tuple[Any, bool]:

@@ -9,12 +9,12 @@ from typing import Any, Callable, Dict, List, Optional, Set
 
 Function = Callable[..., Any]
 
-# These keep file functions in class attributes and in default arguments.
-_HOARDING_MODULES = ("pathlib", "pathlib._abc", "pathlib._local", "glob", "tempfile")
+# These modules also keep file functions in class attributes and in default arguments.
+_DEEPLY_BOUND_MODULES = ("pathlib", "pathlib._abc", "pathlib._local", "glob", "tempfile")
 
 
 class _StandIn:
-    """Like the built-in that it replaces, and unlike a function, it does not bind in a class."""
+    """Replaces a built-in function. A plain function would become a method when put in a class."""
 
     def __init__(self, original: Function, function: Function) -> None:
         functools.update_wrapper(self, original)
@@ -33,12 +33,13 @@ def replace_everywhere(replacements: Dict[Function, Function]) -> None:
     stand_ins = {id(old): _StandIn(old, new) for old, new in replacements.items()}
     for name, module in list(sys.modules.items()):
         if isinstance(module, ModuleType):
-            _rebind(module, stand_ins, thorough=name in _HOARDING_MODULES)
-    for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-        able.update([stand_ins[id(old)] for old in able if id(old) in stand_ins])
+            _rebind(module, stand_ins, thorough=name in _DEEPLY_BOUND_MODULES)
+    for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        supported.update([stand_ins[id(old)] for old in supported if id(old) in stand_ins])
 
 
 def _rebind(owner: Any, stand_ins: Dict[int, _StandIn], thorough: bool) -> None:
+    """Replace the functions in a module or class. `thorough` also looks inside its members."""
     for name, member in list(vars(owner).items()):
         value = member.__func__ if type(member) is staticmethod else member
         if id(value) in stand_ins:
@@ -74,6 +75,33 @@ def wrap(owner: Any, name: str, wrapper: Function, optional: bool = False) -> No
         return wrapper(original, *args, **kwargs)
 
     setattr(owner, name, staticmethod(wrapped) if name == "__new__" else wrapped)
+
+
+def _family(base: Any) -> List[Any]:
+    """The class and all its subclasses, each once."""
+    classes = [base]
+    for subclass in base.__subclasses__():
+        classes += _family(subclass)
+    return list(dict.fromkeys(classes))
+
+
+def definers(base: Any, name: str) -> List[Any]:
+    """The classes from `base` down that define this method. MXNet 2 copies it into its layers."""
+    return [owner for owner in _family(base) if name in vars(owner)]
+
+
+def for_each_class(base: Any, visit: Callable[[Any], None]) -> None:
+    """Call `visit` on `base` and its subclasses, and later on each subclass that is defined."""
+    earlier_hook = getattr(base.__init_subclass__, "__func__", lambda owner, **options: None)
+
+    def on_subclass(owner: Any, **options: Any) -> None:
+        earlier_hook(owner, **options)
+        visit(owner)
+
+    for owner in _family(base):
+        visit(owner)
+    hook: Function = on_subclass
+    base.__init_subclass__ = classmethod(hook)
 
 
 class ImportWatcher:

@@ -5,9 +5,10 @@ Image operators run only there, and a forked worker cannot use CUDA. Batches mov
 
 import multiprocessing.pool
 import threading
+from types import FunctionType
 from typing import Any
 
-from .patching import Function, wrap
+from .patching import Function, for_each_class, wrap
 
 
 class _ThreadState(threading.local):
@@ -23,14 +24,14 @@ class Pipeline:
 
     @property
     def is_running(self) -> bool:
-        """In this thread. A worker that is forked meanwhile stays so."""
+        """Whether this thread is preparing data. It stays true in a worker that is forked then."""
         return self._thread.depth > 0
 
     def install(self) -> None:
         mx, data = self._mx, self._mx.gluon.data
         self._context(self._target).__enter__()  # the default from now on
         for base in (data.Dataset, data.DataLoader, mx.io.DataIter):
-            self._wrap_family(base)
+            for_each_class(base, self._wrap_class)
         wrap(data.ArrayDataset, "__init__", self._with_arrays_on_host)
         wrap(multiprocessing.pool.Pool, "__init__", self._run_pool)
         wrap(threading.Thread, "start", self._start_thread)
@@ -39,10 +40,11 @@ class Pipeline:
                 wrap(module, name, self._run)
 
     def deliver(self, next_batch: Function) -> Any:
-        """A program written for the CPU feeds its batches to the net without moving them."""
+        """Fetch a batch and move it to the device, as a program written for the CPU does not."""
         return self._place(self._run(next_batch))
 
     def _run(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """Call `original` with the CPU as the default context."""
         self._thread.depth += 1
         try:
             with self._context(self._host):  # a copy, as a context remembers the one before it
@@ -56,41 +58,21 @@ class Pipeline:
         else:
             self._run(original, pool, *args, **kwargs)
 
-    def _wrap_family(self, base: Any) -> None:
-        """What prepares data outside of a fetch, in all subclasses, present or future."""
-
-        def wrap_class(owner: Any) -> None:
-            for name in {"__init__", "transform", "reset"}.intersection(vars(owner)):
-                if type(vars(owner)[name]) is type(wrap_class):
-                    wrap(owner, name, self._run)
-            for subclass in owner.__subclasses__():
-                wrap_class(subclass)
-
-        inherited = base.__init_subclass__
-        earlier = getattr(inherited, "__func__", lambda owner, **options: None)
-
-        def on_subclass(owner: Any, **options: Any) -> None:
-            earlier(owner, **options)
-            wrap_class(owner)
-
-        wrap_class(base)
-        hook: Function = on_subclass
-        base.__init_subclass__ = classmethod(hook)
+    def _wrap_class(self, owner: Any) -> None:
+        """Keep on the CPU those methods of a data set or a loader that prepare data."""
+        for name in ("__init__", "transform", "reset"):
+            if isinstance(vars(owner).get(name), FunctionType):
+                wrap(owner, name, self._run)
 
     def _with_arrays_on_host(self, original: Function, dataset: Any, *columns: Any) -> None:
-        array = self._mx.nd.NDArray
-        original(
-            dataset,
-            *[
-                each.copyto(self._host)
-                if isinstance(each, array) and _context_of(each) == self._target
-                else each
-                for each in columns
-            ],
-        )
+        original(dataset, *map(self._on_host, columns))
+
+    def _on_host(self, column: Any) -> Any:
+        was_moved = isinstance(column, self._mx.nd.NDArray) and _context_of(column) == self._target
+        return column.copyto(self._host) if was_moved else column
 
     def _start_thread(self, original: Function, thread: Any) -> None:
-        """The default context belongs to a thread, so a new one inherits it here."""
+        """Give a new thread the default context of its parent. MXNet keeps one for each thread."""
         run, in_pipeline = thread.run, self.is_running
 
         def run_in_place() -> None:
@@ -110,7 +92,7 @@ class Pipeline:
             batch.data, batch.label = self._place(batch.data), self._place(batch.label)
         elif isinstance(batch, self._mx.nd.NDArray):
             here = _context_of(batch)
-            # Shared memory stays shared on a CPU: a hybridized net really does fail on it.
+            # On a CPU, a batch stays in shared memory. Moving it would hide a hybrid net's error.
             is_movable = here.device_type == "cpu" or self._target.device_type == "gpu"
             if here != self._target and is_movable:
                 return batch.copyto(self._target)

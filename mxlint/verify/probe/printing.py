@@ -37,7 +37,7 @@ class Printing:
         self._write("\n")
 
     def _write(self, text: str) -> None:
-        """A status line, which the next one overwrites, counts only if a newline ends it."""
+        """Collect whole lines. Text after a carriage return is kept only if a newline ends it."""
         if self._is_logging or not text:
             return
         text = text.replace("\r\n", "\n")

@@ -1,12 +1,13 @@
-"""Studies of where a step goes. They slow the program down, so they never share a timed turn."""
+"""Profilers for one turn. They slow the program down, so such a turn is never timed."""
 
 import collections
+import contextlib
 import os
 import re
 import sys
 import threading
 import time
-from typing import Any, List, Optional
+from typing import Any, Iterator, List
 
 from .instrument import user_lines
 from .messages import OperatorTotal, Sampled
@@ -17,96 +18,75 @@ _OPERATOR_ROW = re.compile(r"^(\S.*?)\s+(\d+)\s+([\d.]+)(?:\s+[\d.]+){3}\s*$", r
 _HOUSEKEEPING = ("DeleteVariable", "WaitForVar", "SetupExec", "DeleteOperator")
 
 
-class Study:
-    """Stands around a turn. This one finds nothing."""
+@contextlib.contextmanager
+def sample_lines() -> Iterator[Sampled]:
+    """Sample the calling thread's stack during the block. The result is complete at its end."""
+    parts = {"data": 0.0, "python": 0.0, "compute": 0.0}
+    sampled = Sampled(parts, collections.defaultdict(float), collections.defaultdict(float))
+    stop, switch_interval = threading.Event(), sys.getswitchinterval()
+    # Otherwise samples would fall only where the program releases the interpreter's lock itself.
+    sys.setswitchinterval(SAMPLE_SECONDS / 20)
+    sampler = threading.Thread(target=_sample, args=(threading.get_ident(), sampled, stop))
+    sampler.daemon = True
+    sampler.start()
+    try:
+        yield sampled
+    finally:
+        stop.set()
+        sampler.join()
+        sys.setswitchinterval(switch_interval)
 
-    def __init__(self) -> None:
-        self.sampled: Optional[Sampled] = None
-        self.operators: List[OperatorTotal] = []
 
-    def __enter__(self) -> "Study":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        pass
-
-
-class LineSampler(Study):
-    """Splits wall time by what the thread that makes the steps is doing."""
-
-    def __enter__(self) -> Study:
-        self._stop = threading.Event()
-        self._switch_interval = sys.getswitchinterval()
-        # Or samples would fall only where the program gives up the interpreter's lock by itself.
-        sys.setswitchinterval(SAMPLE_SECONDS / 20)
-        self._sampler = threading.Thread(target=self._sample, args=(threading.get_ident(),))
-        self._sampler.daemon = True
-        self._sampler.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._stop.set()
-        self._sampler.join()
-        sys.setswitchinterval(self._switch_interval)
-
-    def _sample(self, thread: int) -> None:
-        parts = {"data": 0.0, "python": 0.0, "compute": 0.0}
-        sampled = Sampled(parts, collections.defaultdict(float), collections.defaultdict(float))
-        last = time.perf_counter()
-        while not self._stop.wait(SAMPLE_SECONDS):
-            frame = sys._current_frames().get(thread)
-            seconds, last = time.perf_counter() - last, time.perf_counter()
-            if frame:
-                lines = list(user_lines(frame))
-                parts[_part(frame)] += seconds
-                for line in lines[:1]:
-                    sampled.own_lines[line] += seconds
-                for line in set(lines):
-                    sampled.open_lines[line] += seconds
-        self.sampled = sampled
+def _sample(thread: int, sampled: Sampled, stop: threading.Event) -> None:
+    last = time.perf_counter()
+    while not stop.wait(SAMPLE_SECONDS):
+        frame = sys._current_frames().get(thread)
+        seconds, last = time.perf_counter() - last, time.perf_counter()
+        if frame:
+            lines = list(user_lines(frame))
+            sampled.parts[_part(frame)] += seconds
+            if lines:
+                sampled.own_lines[lines[0]] += seconds
+            for line in set(lines):
+                sampled.open_lines[line] += seconds
 
 
 def _part(frame: Any) -> str:
+    """What this stack is doing: loading data, running Python, or waiting for the engine."""
     names = set()
     while frame:
         names.add(frame.f_code.co_name)
         frame = frame.f_back
-    if "_inside_loader" in names:
+    if "inside_loader" in names:
         return "data"
     return "python" if names.isdisjoint(_WAITS) else "compute"
 
 
-class OperatorProfiler(Study):
-    """MXNet's own profiler, read from the table that every version since 1.2 prints."""
-
-    def __init__(self, mx: Any, scratch: str) -> None:
-        super().__init__()
-        self._profiler, self._scratch = mx.profiler, scratch
-        version = tuple(map(int, re.findall(r"\d+", mx.__version__)[:2]))
-        self._counts_per_call = 2 if version < (1, 6) else 1  # its start and its end
-        self._is_available = hasattr(mx.profiler, "dumps")
-
-    def __enter__(self) -> Study:
-        if self._is_available:
-            self._profiler.set_config(
-                filename=os.path.join(self._scratch, "profile.json"),
-                profile_symbolic=True,
-                profile_imperative=True,
-                profile_memory=False,
-                profile_api=False,
-                aggregate_stats=True,
-            )
-            self._profiler.set_state("run")
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        rows = []
-        if self._is_available:
-            self._profiler.set_state("stop")
-            table = self._profiler.dumps().partition("\noperator\n")[2].split("\n\n")[0]
-            rows = _OPERATOR_ROW.findall(table)
-        self.operators = [
-            OperatorTotal(name, int(calls) / self._counts_per_call, float(milliseconds) / 1000)
-            for name, calls, milliseconds in rows
-            if name not in _HOUSEKEEPING
-        ]
+@contextlib.contextmanager
+def profile_operators(mx: Any, scratch: str) -> Iterator[List[OperatorTotal]]:
+    """Run MXNet's own profiler during the block. The list is filled in at its end."""
+    operators: List[OperatorTotal] = []
+    if not hasattr(mx.profiler, "dumps"):  # before 1.2
+        yield operators
+        return
+    mx.profiler.set_config(
+        filename=os.path.join(scratch, "profile.json"),
+        profile_symbolic=True,
+        profile_imperative=True,
+        profile_memory=False,
+        profile_api=False,
+        aggregate_stats=True,
+    )
+    mx.profiler.set_state("run")
+    try:
+        yield operators
+    finally:
+        mx.profiler.set_state("stop")
+    table = mx.profiler.dumps().partition("\noperator\n")[2].split("\n\n")[0]
+    version = tuple(map(int, re.findall(r"\d+", mx.__version__)[:2]))
+    counts_per_call = 2 if version < (1, 6) else 1  # older versions count its start and its end
+    operators.extend(
+        OperatorTotal(name, int(calls) / counts_per_call, float(milliseconds) / 1000)
+        for name, calls, milliseconds in _OPERATOR_ROW.findall(table)
+        if name not in _HOUSEKEEPING
+    )

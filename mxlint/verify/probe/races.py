@@ -10,6 +10,8 @@ from typing import Any, Optional
 from .loops import Run
 
 _FIRST_LOOPS = 8
+"""After this many stalls, only the last epoch gets one."""
+_STALLED_ITERATIONS = 6
 _SHORTEST_STALL, _LONGEST_STALL = 0.03, 0.2
 _TRIAL_SIZE = 256
 
@@ -20,16 +22,17 @@ class EngineStall:
         self._stalls = 0
         self._trial_seconds: Optional[float] = None
 
-    def after_pass(self, run: Run, outer: Optional[Run]) -> None:
-        """Two passes before the end: the last forward pass then waits for the update before it."""
-        if run.passes_left != 2 or not run.site.first_pass[1] or run.holds_model_loop:
+    def after_iteration(self, run: Run, outer: Optional[Run]) -> None:
+        """Stall two iterations before the end, so the last forward pass waits for an update."""
+        if run.iterations_left != 2 or not run.site.first_updates or run.holds_model_loop:
             return
-        if self._stalls < _FIRST_LOOPS or (outer and outer.passes_left == 1):
+        if self._stalls < _FIRST_LOOPS or (outer and outer.iterations_left == 1):
             self._stalls += 1
-            pass_seconds = run.site.seconds / run.site.passes
-            self._occupy(min(max(6 * pass_seconds, _SHORTEST_STALL), _LONGEST_STALL))
+            seconds = _STALLED_ITERATIONS * run.site.seconds / run.site.iterations
+            self._occupy(min(max(seconds, _SHORTEST_STALL), _LONGEST_STALL))
 
     def _occupy(self, seconds: float) -> None:
+        """Queue a matrix product that keeps the engine busy for about this long."""
         if self._trial_seconds is None:
             self._multiply(_TRIAL_SIZE).wait_to_read()
             start = time.process_time()
@@ -39,5 +42,5 @@ class EngineStall:
 
     def _multiply(self, size: int) -> Any:
         square = self._mx.nd.ones((size, size))
-        square.wait_to_read()  # or the product would queue behind the steps that it is to hold up
+        square.wait_to_read()  # so that the product starts at once, ahead of the program's steps
         return self._mx.nd.dot(square, square)

@@ -22,7 +22,7 @@ from .patching import Function, wrap
 
 SEED = 20170
 JITTER = 1e-5
-"""Well above float32's rounding, so that what rounding may trigger, the jitter surely does."""
+"""The relative noise added to weights. It is above float32's rounding, so it shows no less."""
 _DAY = 86400
 
 
@@ -30,13 +30,13 @@ def jittered(values: Any, generator: Any) -> Any:
     return values * (1 + JITTER * generator.standard_normal(values.shape)).astype(values.dtype)
 
 
-def role(name: str) -> str:
+def _role(name: str) -> str:
     """`weight`, `bias`, `mean`: the part of a name that Gluon, Module and MXNet 2 share."""
     return re.split(r"[_.]", name)[-1]
 
 
 class Randomness:
-    def __init__(self, jitter_seed: int = 0, keeps_own_weights: bool = False) -> None:
+    def __init__(self, jitter_seed: int, keeps_own_weights: bool) -> None:
         self._keeps_own_weights = keeps_own_weights
         self._seed, self._jitter_seed = SEED, jitter_seed
         self._counts: collections.Counter[str] = collections.Counter()
@@ -45,11 +45,11 @@ class Randomness:
 
     def seed_python(self) -> None:
         random.seed(SEED)
-        wrap(random, "seed", _seed_steadily)
+        wrap(random, "seed", _seed_repeatably)
 
     def seed_numpy(self, numpy_random: Any) -> None:
         numpy_random.seed(SEED)
-        wrap(numpy_random, "seed", _seed_steadily)
+        wrap(numpy_random, "seed", _seed_repeatably)
         generators = getattr(numpy_random, "bit_generator", None)
         if hasattr(generators, "randbits"):  # the entropy of default_rng() and RandomState()
             vars(generators)["randbits"] = random.Random(SEED).getrandbits
@@ -71,13 +71,14 @@ class Randomness:
 
     def _reseed(self, original: Function, *args: Any, **kwargs: Any) -> None:
         seed = args[0] if args else kwargs.pop("seed_state", None)
-        self._seed = _steady(kwargs.pop("seed", seed))
+        self._seed = _repeatable_seed(kwargs.pop("seed", seed))
         self._counts.clear()
         original(self._seed, *args[1:], **kwargs)
 
     def _next_key(self, name: str) -> int:
-        self._counts[role(name)] += 1
-        return zlib.crc32(f"{self._seed} {role(name)} {self._counts[role(name)]}".encode())
+        """The seed for a parameter, from the program's seed and its place, as in "third weight"."""
+        self._counts[_role(name)] += 1
+        return zlib.crc32(f"{self._seed} {_role(name)} {self._counts[_role(name)]}".encode())
 
     def _initialize(self, original: Function, parameter: Any, *args: Any, **kwargs: Any) -> None:
         if type(parameter).__name__ != "Constant":
@@ -112,6 +113,7 @@ class Randomness:
 
     @contextlib.contextmanager
     def _own_stream(self, key: int) -> Iterator[None]:
+        """During the block, MXNet's `uniform` and `normal` draw from NumPy, seeded with `key`."""
         if self._seed != SEED:
             Counters.seeded_draws = zlib.crc32(str(key).encode(), Counters.seeded_draws)
         mx, numpy_random = self._mx, self._numpy.random
@@ -146,13 +148,13 @@ def _draw(sample: Function, arrays: Any, *args: Any, **kwargs: Any) -> Any:
     return out
 
 
-def _steady(seed: Any) -> Any:
-    """A seed that is absent or read off the clock becomes a constant."""
+def _repeatable_seed(seed: Any) -> Any:
+    """The seed itself, or a constant if it is None or looks like the current time."""
     is_time = isinstance(seed, numbers.Real) and abs(float(seed) - time.time()) < _DAY
     return SEED if seed is None or is_time else seed
 
 
-def _seed_steadily(original: Function, *args: Any, **kwargs: Any) -> Any:
+def _seed_repeatably(original: Function, *args: Any, **kwargs: Any) -> Any:
     if kwargs:
         return original(*args, **kwargs)
-    return original(_steady(args[0] if args else None), *args[1:])
+    return original(_repeatable_seed(args[0] if args else None), *args[1:])

@@ -18,14 +18,14 @@ from .channel import Channel
 from .children import identity
 from .cutting import CuttingLoops
 from .digests import digest_files
-from .events import Hooks, Observer, definers
+from .events import Hooks, Observer
 from .fileview.changes import deleted_files, written_files
 from .fingerprints import LateReader
 from .instrument import is_user_file, user_lines
 from .loops import Counters
 from .messages import Ended, ProcessRecord, Rehearse, SetUp
 from .parameters import Parameters
-from .patching import Function, wrap
+from .patching import Function, definers, wrap
 from .printing import Printing
 from .races import EngineStall
 
@@ -34,6 +34,9 @@ RECORDS = "record-"
 MOST_TICKS = 20000
 _MOST_SET_UPS = 2000
 _CLOCK_RATE = 7
+_CHECK_SECONDS, _LEAST_WORK_SECONDS = 0.02, 0.5
+_FEWEST_STEPS, _PATIENCE = 3, 10
+"""A program that has made fewer steps than the first gets the second times its deadline."""
 # A guess, for programs that fill queues of their own.
 _PREFETCHED_BY_THREADS = 8
 # These make a GPU repeat its results, and slow it down. Timed launches never get them.
@@ -119,7 +122,7 @@ class Recorder(Observer):
         return original(file, mode, *args, **kwargs)
 
     def _set_up(self, original: Function, made: Any, *args: Any, **kwargs: Any) -> Any:
-        """A net that is hybridized, or a loader, matters only once it is used."""
+        """Wraps `hybridize` and `DataLoader()`, and notes the user's lines that called them."""
         result = original(made, *args, **kwargs)
         if kwargs.get("static_shape") and "BatchNorm" in type(made).__name__:
             self._loops.stall = self._loops.stall or EngineStall(self._mx)
@@ -135,8 +138,8 @@ class Recorder(Observer):
     def _note_use(self, used: Any) -> None:
         index = getattr(used, "__dict__", {}).get("_mxlint_set_up", _MOST_SET_UPS)
         if index < len(self._set_ups):
-            uses = self._set_ups[index].uses
-            uses[1:] = [time.perf_counter()] * (1 if uses else 2)
+            uses, now = self._set_ups[index].uses, time.perf_counter()
+            uses[:] = [uses[0] if uses else now, now]
 
     def on_work(self) -> None:
         Counters.work += 1
@@ -164,28 +167,30 @@ class Recorder(Observer):
         if self._counts[clock] <= MOST_TICKS:
             self._ticks[clock].append(now)
         if now > self._next_check and self._is_clock(clock) and clock != "print":
-            self._next_check = now + 0.02
+            self._next_check = now + _CHECK_SECONDS
             self._first_loop = self._first_loop or now
             self._channel.beat()
             self._has_helpers = self._has_helpers or _has_helpers()
             if not Counters.samples:
-                self._mx.nd.waitall()  # with no net's outputs to wait for, nothing bounds the queue
+                self._mx.nd.waitall()  # no net's output is awaited, so the queue could grow forever
             if self._has_enough(now):
                 self._end(False, 0)
 
     def _is_clock(self, name: str) -> bool:
+        """Whether its ticks can count as steps. Those of a loop that runs no operator cannot."""
         return ":" not in name or self._loops.sites[name].runs_operators
 
     def _has_enough(self, now: float) -> bool:
+        """Whether to stop the program: it has done what the task asks, or has run out of time."""
         task = self._task
         if self._first_work is None:
-            patience = 10 if self._loops.may_build_model() else 1
+            patience = _PATIENCE if self._loops.may_build_model() else 1
             return now - (self._first_loop or now) > patience * task.deadline
         done = (Counters.samples, Counters.updates, self._printing.count)
         if task.enough and any(task.enough) and all(a >= b for a, b in zip(done, task.enough)):
-            return now - self._first_work > 0.5
+            return now - self._first_work > _LEAST_WORK_SECONDS
         steps = max(self._counts["step"], self._counts["forward"])
-        return now - self._first_work > task.deadline * (1 if steps >= 3 else 10)
+        return now - self._first_work > task.deadline * (1 if steps >= _FEWEST_STEPS else _PATIENCE)
 
     def leave_process(self) -> None:
         if Counters.work or self._printing.count:
@@ -253,15 +258,14 @@ def _count_operator(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def _has_helpers() -> bool:
-    threads = [
-        each for each in threading.enumerate() if not type(each).__module__.startswith("tqdm")
-    ]
+    """Whether the program has other threads or child processes, apart from a progress bar's."""
+    threads = sum(not type(each).__module__.startswith("tqdm") for each in threading.enumerate())
     processes = sys.modules.get("multiprocessing.process")
-    return len(threads) > 1 or bool(getattr(processes, "_children", None))
+    return threads > 1 or bool(getattr(processes, "_children", None))
 
 
 def _speed_up_clocks() -> None:
-    """For the program's own code and MXNet's speedometers; libraries keep their timeouts."""
+    """Make time run fast for the user's code and MXNet. Other libraries keep their timeouts."""
 
     def read(start: float, original: Function) -> Any:
         caller, now = sys._getframe(2).f_code.co_filename, original()

@@ -29,7 +29,7 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 class Relauncher:
     def __init__(self, observer: Observer, spec: Any, channel: int) -> None:
-        """`spec` holds only what JSON can."""
+        """`spec` is passed on to the scripts, so it must be serializable as JSON."""
         self._observer, self._spec, self._channel = observer, spec, channel
 
     def install(self) -> None:
@@ -66,7 +66,7 @@ class Relauncher:
         words = _words(given, folder, variables)
         script = self._script(words, folder, variables)
         if script:
-            # Numbered like a child of `multiprocessing`, which is how both sides find their match.
+            # Numbering it like a `multiprocessing` child gives it the same name in both programs.
             identity = vars(multiprocessing.Process())["_identity"]
             given.update(args=self._command(script, identity), shell=False, close_fds=True)
             given["env"] = variables_for_child(self._spec["scratch"], variables)

@@ -1,6 +1,6 @@
-"""Tells a program that a refused connection has stopped from one that is broken.
+"""Notes when a refused connection, and not a bug, seems to have stopped the program.
 
-The first ends as if it had finished, so that an upload after the work does not cost the results.
+That program counts as finished, so that an upload after the work does not cost the results.
 """
 
 import _thread
@@ -27,7 +27,7 @@ class GaveUp(BaseException):
 
 
 class Stop(NamedTuple):
-    """Where the program stopped, soon after a refusal. The driver judges whether because of it."""
+    """Where the program stopped after a refusal. The driver judges whether that was the cause."""
 
     message: str
     path: Optional[str]
@@ -38,15 +38,15 @@ class Stop(NamedTuple):
 
 
 def note_stop(scratch: str, error: BaseException, last_progress: float, failure: Any) -> bool:
-    """False if no refusal can have caused `error`. `failure` has its message, path and line."""
+    """Write a `Stop` for the driver if a refused connection may have caused `error`, and say so."""
     refusal_time = last_refusal(scratch)[0]
     is_refusal = is_connection_error(error)
     if not refusal_time or (refusal_time < last_progress and not is_refusal):
         return False
     message, path, line = failure
-    is_deliberate = isinstance(error, (SystemExit, GaveUp, subprocess.SubprocessError)) or bool(
-        path and line and _DELIBERATE.search(linecache.getline(path, line))
-    )
+    source = linecache.getline(path, line) if path and line else ""
+    is_exit = isinstance(error, (SystemExit, GaveUp, subprocess.SubprocessError))
+    is_deliberate = is_exit or bool(_DELIBERATE.search(source))
     append_line(STOP, json.dumps(Stop(message, path, line, is_refusal, is_deliberate)))
     return True
 

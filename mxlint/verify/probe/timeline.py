@@ -9,18 +9,18 @@ from typing import Any, Callable, Dict, Iterator, List
 
 from .events import Observer
 from .loops import Loops, Run, Site
-from .messages import Occasion, ShortRun, TakeTurns, encode
+from .messages import BranchRun, ShortRun, TakeTurns, encode
 
 TIMELINE = "timeline"
 """A file in the scratch folder, with one message on each line."""
-_SAMPLED_OCCASIONS = 4
-"""A branch that runs this often among the timed passes needs no count of its own."""
+_ENOUGH_BRANCH_RUNS = 4
+"""A branch that runs this often within the timed iterations need not be timed separately."""
 
 
 class Timeline:
     def __init__(self, scratch: str) -> None:
-        self._path = os.path.join(scratch, TIMELINE)
-        self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        path = os.path.join(scratch, TIMELINE)
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
     def add(self, message: Any) -> None:
         with contextlib.suppress(OSError):  # a daemon closes every descriptor
@@ -28,7 +28,7 @@ class Timeline:
 
 
 class TimedLoops(Loops):
-    """`settled_time` waits for the engine, so that queued work is charged to its own passes."""
+    """Times the cut loops. `settled_time` waits for the engine, and then reads the clock."""
 
     def __init__(
         self,
@@ -47,35 +47,34 @@ class TimedLoops(Loops):
         site.runs_operators = True  # as the rehearsal showed
         self._on_entry(site)
 
-    def after_pass(self, run: Run) -> None:
+    def after_iteration(self, run: Run) -> None:
         cut = run.site.cut
-        if cut and run.passes in (self._warm_up(run), cut.passes):
+        if cut and run.iterations in (self._warm_up(run), cut.iterations):
             self._sample_bounds.setdefault(run, []).append(self._settled_time())
-        super().after_pass(run)
+        super().after_iteration(run)
 
     def on_exit(self, run: Run) -> None:
         bounds, cut = self._sample_bounds.pop(run, []), run.site.cut
         if cut and run.was_cut and len(bounds) == 2:
-            self.timeline.add(
-                ShortRun(
-                    run.site.name,
-                    threading.get_ident(),
-                    run.began,
-                    time.perf_counter(),
-                    bounds[0],
-                    bounds[1],
-                    cut.passes - self._warm_up(run),
-                    run.passes,
-                    run.length,
-                )
+            short_run = ShortRun(
+                loop=run.site.name,
+                thread=threading.get_ident(),
+                began=run.began,
+                ended=time.perf_counter(),
+                sample_began=bounds[0],
+                sample_ended=bounds[1],
+                sampled=cut.iterations - self._warm_up(run),
+                iterations=run.iterations,
+                length=run.length,
             )
+            self.timeline.add(short_run)
 
     @contextlib.contextmanager
-    def occasionally(self, loop: str, line: int, period: Any) -> Iterator[None]:
-        """Around the body of `if step % period == 0`."""
+    def periodic_branch(self, loop: str, line: int, period: Any) -> Iterator[None]:
+        """Times the body of an `if step % period == 0` that the cut loop runs only rarely."""
         cut = self._cuts.get(loop)
         is_count = isinstance(period, (int, float)) or hasattr(period, "__index__")
-        if not (cut and is_count and _SAMPLED_OCCASIONS * period > cut.passes):
+        if not (cut and is_count and _ENOUGH_BRANCH_RUNS * period > cut.iterations):
             yield
             return
         began = self._settled_time()
@@ -84,7 +83,7 @@ class TimedLoops(Loops):
         finally:
             if self._observer.is_watching():
                 thread, ended = threading.get_ident(), self._settled_time()
-                self.timeline.add(Occasion(loop, line, float(period), thread, began, ended))
+                self.timeline.add(BranchRun(loop, line, float(period), thread, began, ended))
 
     def _warm_up(self, run: Run) -> int:
         return self._task.warm_ups.get(run.site.name, 0)

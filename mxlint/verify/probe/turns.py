@@ -4,6 +4,7 @@ The engine is waited for at the two ends of a turn only, since a wait at every s
 the overlap that some fixes are about.
 """
 
+import contextlib
 import threading
 import time
 from typing import Any, Generator, Optional
@@ -17,11 +18,11 @@ from .instrument import Instrumenter
 from .loops import Loops, Site
 from .messages import WHOLE_RUN, Ended, Ready, TakeTurns, TurnTaken
 from .printing import Printing
-from .profiling import LineSampler, OperatorProfiler, Study
+from .profiling import profile_operators, sample_lines
 from .timeline import TimedLoops
 
-Script = Generator[int, None, None]
-"""Yields how many ticks to let pass before it goes on."""
+TurnLengths = Generator[int, None, None]
+"""Yields the number of ticks in each turn, and blocks between turns."""
 
 
 class Turns(Observer):
@@ -39,15 +40,15 @@ class Turns(Observer):
         self._makes_the_steps = not task.process
         self._lock = threading.RLock()
         self._mx: Any = None
-        self._script: Optional[Script] = None
-        self._left = 0
+        self._turns: Optional[TurnLengths] = None
+        self._ticks_left = 0
         if self._clock == "print":
             Printing(self)
 
     def adopt_process(self) -> None:
         super().adopt_process()
         self._makes_the_steps = identity() == self._task.process
-        self._lock, self._script = threading.RLock(), None
+        self._lock, self._turns = threading.RLock(), None
 
     def attach(self, mx: Any, hooks: Hooks) -> None:
         self._mx, self._hooks = mx, hooks
@@ -55,7 +56,7 @@ class Turns(Observer):
             self._begin()
 
     def on_work(self) -> None:
-        if self._script is None and ":" not in self._clock:
+        if self._turns is None and ":" not in self._clock:
             self._begin()
 
     def _on_loop_entry(self, site: Site) -> None:
@@ -63,11 +64,11 @@ class Turns(Observer):
             self._begin()
 
     def on_tick(self, clock: str) -> None:
-        if clock == self._clock and self._script:
+        if clock == self._clock and self._turns:
             with self._lock:
-                self._left -= 1
-                if not self._left:
-                    self._left = next(self._script)
+                self._ticks_left -= 1
+                if not self._ticks_left:
+                    self._ticks_left = next(self._turns)
         self._channel.beat()
 
     def leave_process(self) -> None:
@@ -79,45 +80,32 @@ class Turns(Observer):
         self._channel.send_last(Ended(True, status, {}, [], self._settled_time()))
 
     def _begin(self) -> None:
+        """Start taking turns, unless that has begun or is the job of another process."""
         with self._lock:
-            if (
-                self._script is None
-                and self._makes_the_steps
-                and self._mx
-                and not self._task.counted
-            ):
-                if not self.wants_forwards:
-                    self._hooks.release_blocks()
-                self._script = self._obey()
-                self._left = next(self._script)
+            if self._turns or self._task.counted or not (self._makes_the_steps and self._mx):
+                return
+            if not self.wants_forwards:
+                self._hooks.release_blocks()
+            self._turns = self._take_turns()
+            self._ticks_left = next(self._turns)
 
     def _settled_time(self) -> float:
         if self._mx:
             self._mx.nd.waitall()
         return time.perf_counter()
 
-    def _obey(self) -> Script:
+    def _take_turns(self) -> TurnLengths:
         self._channel.send(Ready(self._settled_time()))
         while True:
-            turn = self._channel.receive()
-            busy = usage.cpu_seconds()
-            with self._study(turn.study) as study:
+            ticks, study = self._channel.receive()
+            cpu_before = usage.cpu_seconds()
+            with contextlib.ExitStack() as profilers:
+                sampled = profilers.enter_context(sample_lines()) if study == "lines" else None
+                operators = []
+                if study == "operators":
+                    operators = profilers.enter_context(profile_operators(self._mx, self._scratch))
                 start = time.perf_counter()
-                yield turn.ticks
+                yield ticks
                 end = self._settled_time()
-            self._channel.send(
-                TurnTaken(
-                    end,
-                    end - start,
-                    usage.cpu_seconds() - busy,
-                    usage.memory(),
-                    usage.peak_memory(),
-                    study.sampled,
-                    study.operators,
-                )
-            )
-
-    def _study(self, name: Optional[str]) -> Study:
-        if name == "operators":
-            return OperatorProfiler(self._mx, self._scratch)
-        return LineSampler() if name == "lines" else Study()
+            used = usage.cpu_seconds() - cpu_before, usage.memory(), usage.peak_memory()
+            self._channel.send(TurnTaken(end, end - start, *used, sampled, operators))

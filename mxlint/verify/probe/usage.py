@@ -8,11 +8,12 @@ import time
 
 
 def cpu_seconds() -> float:
-    seconds = time.process_time() + sum(os.times()[2:4])
+    times = os.times()
+    seconds = time.process_time() + times.children_user + times.children_system
     processes = sys.modules.get("multiprocessing.process")
     for worker in list(getattr(processes, "_children", ())):
         fields = _read(f"/proc/{worker.pid}/stat").rpartition(")")[2].split()
-        seconds += sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+        seconds += sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")  # utime and stime
     return seconds
 
 

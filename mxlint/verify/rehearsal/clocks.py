@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mxlint.verify.launch.sources import Line
 from mxlint.verify.probe.messages import WHOLE_RUN
 from mxlint.verify.rehearsal.loop_matching import match_loops
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line
 
 FEWEST_STEPS = 2
 ENOUGH_STEPS = 8
@@ -63,9 +64,8 @@ class StepClocks:
         if self.old.name == "print":
             return "A step is the work between two printed lines."
         if self.old.stride != self.new.stride:
-            return (
-                f"A step is {self.old.stride} of the old batches, or {self.new.stride} of the new."
-            )
+            old_stride, new_stride = self.old.stride, self.new.stride
+            return f"A step is {old_stride} of the old batches, or {new_stride} of the new."
         return None
 
 
@@ -78,9 +78,8 @@ def choose_step_clocks(old: Rehearsal, new: Rehearsal) -> StepClocks | None:
         seen = min(mine.steps_seen(old), theirs.steps_seen(new))
         # A step of several batches may be all that a shortened loop had time for.
         fewest = 1 if old.cuts and mine.stride > 1 else FEWEST_STEPS
-        if seen < fewest or not (
-            _ticks_until_the_end(mine, old) and _ticks_until_the_end(theirs, new)
-        ):
+        keep_ticking = _ticks_until_the_end(mine, old) and _ticks_until_the_end(theirs, new)
+        if seen < fewest or not keep_ticking:
             continue
         if old.is_whole and new.is_whole and _moves_work_ahead(mine, old, theirs, new):
             break
@@ -108,13 +107,13 @@ def _candidates(old: Rehearsal, new: Rehearsal, shared: list[Clocks]) -> Iterato
             common = math.lcm(mine, theirs)
             yield Clock(name, common // mine), Clock(name, common // theirs)
     if old.is_finished and new.is_finished:
-        loops = [
-            [Clock(name) for name in side.record.ticks if Clock(name).is_loop]
-            for side in (old, new)
-        ]
-        pairs = [(a, b) for a in loops[0] for b in loops[1] if _is_same_work(a, old, b, new)]
-        yield from _ranked(pairs, old)
+        pairs = itertools.product(_loop_clocks(old), _loop_clocks(new))
+        yield from _ranked([(a, b) for a, b in pairs if _is_same_work(a, old, b, new)], old)
     yield printing
+
+
+def _loop_clocks(rehearsal: Rehearsal) -> list[Clock]:
+    return [clock for clock in map(Clock, rehearsal.record.ticks) if clock.is_loop]
 
 
 def _runs_nets_after_last_step(rehearsal: Rehearsal) -> bool:
@@ -122,22 +121,21 @@ def _runs_nets_after_last_step(rehearsal: Rehearsal) -> bool:
     if not steps or rehearsal.record.counts["step"] > len(steps):
         return False
     before = rehearsal.ticks_by("forward", steps[-1])
-    return rehearsal.ticks_by("forward") - before > max(
-        ENOUGH_STEPS, _CLEARLY_MORE * before / len(steps)
-    )
+    after = rehearsal.ticks_by("forward") - before
+    return after > max(ENOUGH_STEPS, _CLEARLY_MORE * before / len(steps))
 
 
 def batch_size(rehearsal: Rehearsal, source: str) -> int:
     """The size of the batches that hold most of the samples."""
-    streams = [stream for stream in rehearsal.record.streams if stream.source == source]
     sizes = Counter[int]()
-    for call in (call for stream in streams for call in stream.calls):
-        sizes[call.samples] += call.samples
+    for stream in rehearsal.streams(source):
+        for call in stream.calls:
+            sizes[call.samples] += call.samples
     return sizes.most_common(1)[0][0] if sizes else 0
 
 
 def shared_loops(old: Rehearsal, new: Rehearsal) -> list[Clocks]:
-    names = [name for name in old.record.ticks if Clock(name).is_loop]
+    names = [clock.name for clock in _loop_clocks(old)]
     matches = match_loops(old.program, new.program, names)
     pairs = [(Clock(name), Clock(matches[name].name)) for name in names if name in matches]
     return [
@@ -154,10 +152,10 @@ def _is_same_work(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal) ->
     if a.samples and b.samples < _MAIN_SHARE * (a.samples / old.samples) * new.samples:
         return False
     if old.is_finished and new.is_finished:
-        return a.passes == b.passes
+        return a.iterations == b.iterations
     if None not in (a.lengths[0], b.lengths[0]):
         return a.lengths[0] == b.lengths[0]
-    return (a.samples_per_pass, a.updates_per_pass) == (b.samples_per_pass, b.updates_per_pass)
+    return a.work_per_iteration == b.work_per_iteration
 
 
 def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal) -> bool:
@@ -165,7 +163,7 @@ def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal
 
     def ahead(clock: Clock, rehearsal: Rehearsal) -> int:
         first = rehearsal.record.ticks[clock.name][clock.stride - 1]
-        streams = [stream for stream in rehearsal.record.streams if stream.source == "net"]
+        streams = rehearsal.streams("net")
         return sum(call.samples for each in streams for call in each.calls if call.time < first)
 
     return ahead(theirs, new) > ENOUGH_STEPS * max(1, ahead(mine, old), batch_size(old, "net"))
@@ -174,19 +172,16 @@ def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal
 def _ranked(loops: list[Clocks], rehearsal: Rehearsal) -> list[Clocks]:
     """Of the loops that span the run's work, the outermost with enough iterations comes first."""
     records = rehearsal.record.loops
-    longest = max(
-        (records[name].seconds for name in rehearsal.record.ticks if Clock(name).is_loop), default=0
-    )
+    longest = max((records[clock.name].seconds for clock in _loop_clocks(rehearsal)), default=0)
 
     def rank(pair: Clocks) -> tuple[bool, int]:
         loop = records[pair[0].name]
-        is_quick = loop.seconds < loop.passes  # under a second for each iteration
-        has_enough = loop.passes >= ENOUGH_STEPS or (loop.cut and is_quick)
-        return (False, loop.passes) if has_enough else (True, -loop.passes)
+        is_quick = loop.seconds < loop.iterations  # under a second for each iteration
+        has_enough = loop.iterations >= ENOUGH_STEPS or (loop.cut and is_quick)
+        return (False, loop.iterations) if has_enough else (True, -loop.iterations)
 
-    return sorted(
-        (pair for pair in loops if records[pair[0].name].seconds >= _MAIN_SHARE * longest), key=rank
-    )
+    main_loops = [pair for pair in loops if records[pair[0].name].seconds >= _MAIN_SHARE * longest]
+    return sorted(main_loops, key=rank)
 
 
 def _ticks_until_the_end(clock: Clock, rehearsal: Rehearsal) -> bool:
@@ -252,7 +247,7 @@ def samples_per_step(
 def _samples_per_step(
     rehearsal: Rehearsal, clock: Clock, available: float, source: str
 ) -> float | None:
-    streams = [stream for stream in rehearsal.record.streams if stream.source == source]
+    streams = rehearsal.streams(source)
     if not streams or (source == "net" and rehearsal.record.is_recurrent):
         return None
     if clock.name == WHOLE_RUN:
@@ -270,9 +265,8 @@ def _samples_per_step(
                 labels.add(stream.label.removesuffix(" in training"))
     if source == "net":
         # With several nets, or several calls for one update, the same sample may come again.
-        is_repeated = (
-            rehearsal.updates and not clock.is_loop and rows.total() and min(calls.values()) > 1
-        )
+        steps_by_update = rehearsal.updates and not clock.is_loop
+        is_repeated = steps_by_update and rows.total() and min(calls.values()) > 1
         has_extra_calls = clock.name == "forward" and calls.total() > len(calls) * clock.stride
         if len(labels) != 1 or is_repeated or has_extra_calls:
             return None

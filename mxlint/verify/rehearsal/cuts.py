@@ -30,9 +30,8 @@ class CutPlan:
     def without_guesses(self) -> CutPlan:
         old = {name: cut for name, cut in self.old.items() if name not in self.guessed}
         new = {name: cut for name, cut in self.new.items() if name not in self.guessed.values()}
-        return CutPlan(
-            old, new, {name: self.matching_loops[name] for name in old}, {}, self.unequal_lengths
-        )
+        matching_loops = {name: self.matching_loops[name] for name in old}
+        return CutPlan(old, new, matching_loops, {}, self.unequal_lengths)
 
 
 def first_plan(old: Rehearsal, matches: Mapping[str, LoopMatch]) -> CutPlan:
@@ -41,7 +40,7 @@ def first_plan(old: Rehearsal, matches: Mapping[str, LoopMatch]) -> CutPlan:
     for name, cut in old.cuts.items():
         if match := matches.get(name):
             if not match.tolerates_skipping:
-                cut = Cut(cut.passes + cut.keeps_last, keeps_last=False)
+                cut = Cut(cut.iterations + cut.keeps_last, keeps_last=False)
             plan.old[name] = plan.new[match.name] = cut
     return plan
 
@@ -57,7 +56,7 @@ def checked_plan(old: Rehearsal, new: Rehearsal, matches: Mapping[str, LoopMatch
         if match and corresponds:
             cut = first.old[name]
             if theirs and cut.keeps_last and not theirs.can_skip:
-                cut = Cut(cut.passes + 1, keeps_last=False)
+                cut = Cut(cut.iterations + 1, keeps_last=False)
             plan.old[name] = plan.new[match.name] = cut
             plan.matching_loops[name] = match.name
             lengths = mine.lengths[0], theirs.lengths[0] if theirs else None
@@ -68,7 +67,7 @@ def checked_plan(old: Rehearsal, new: Rehearsal, matches: Mapping[str, LoopMatch
                 plan.guessed[name] = match.name
         elif rebatched := _rebatched(mine, new, set(plan.new)):
             other, factor = rebatched
-            iterations = max(1, round(cut.passes / factor))
+            iterations = max(1, round(cut.iterations / factor))
             plan.old[name] = Cut(iterations * factor, keeps_last=False)
             plan.new[other] = Cut(iterations, keeps_last=False)
             plan.matching_loops[name] = plan.guessed[name] = other
@@ -77,25 +76,24 @@ def checked_plan(old: Rehearsal, new: Rehearsal, matches: Mapping[str, LoopMatch
 
 def _correspond(old: LoopRecord, new: LoopRecord) -> bool:
     """Whether one iteration of each loop seems to be the same work."""
-    work = [(loop.samples_per_pass, loop.updates_per_pass) for loop in (old, new)]
-    if work[0] == work[1] and any(work[0]):
+    if old.work_per_iteration == new.work_per_iteration and any(old.work_per_iteration):
         return True
     if old.lengths[0] is not None and new.lengths[0] is not None:
         return old.lengths[0] == new.lengths[0]
     # A generator may run the net on a batch, and hand out its rows one by one.
-    is_larger = (
-        new.samples > _LARGER_BATCH * new.passes * old.samples / old.passes and new.passes > 1
-    )
-    is_steady = new.samples >= new.samples_per_pass * (new.passes - 1)
-    return old.updates_per_pass == new.updates_per_pass and not (is_larger and is_steady)
+    larger_batches = _LARGER_BATCH * new.iterations * old.samples / old.iterations
+    is_larger = new.samples > larger_batches and new.iterations > 1
+    is_steady = new.samples >= new.samples_per_iteration * (new.iterations - 1)
+    has_same_updates = old.updates_per_iteration == new.updates_per_iteration
+    return has_same_updates and not (is_larger and is_steady)
 
 
 def _rebatched(old: LoopRecord, new: Rehearsal, taken: set[str]) -> tuple[str, int] | None:
     """The new loop that takes the same samples in batches, and how many old iterations make one."""
     for name, loop in new.record.loops.items():
-        if name in taken or old.updates_per_pass or not old.samples_per_pass:
+        if name in taken or old.updates_per_iteration or not old.samples_per_iteration:
             continue
-        factor, rest = divmod(loop.samples_per_pass, old.samples_per_pass)
+        factor, rest = divmod(loop.samples_per_iteration, old.samples_per_iteration)
         mine, theirs = old.lengths[0], loop.lengths[0]
         if factor > 1 and not rest and (not mine or theirs in (None, math.ceil(mine / factor))):
             return name, factor
@@ -110,5 +108,5 @@ def projected_seconds(rehearsal: Rehearsal, cuts: Mapping[str, Cut]) -> float:
         if name not in cuts:
             if loop.lengths[0] is None:
                 return 0
-            seconds += loop.seconds * (loop.lengths[0] / (cut.passes + cut.keeps_last) - 1)
+            seconds += loop.seconds * (loop.lengths[0] / (cut.iterations + cut.keeps_last) - 1)
     return seconds

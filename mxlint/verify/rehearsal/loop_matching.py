@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mxlint.verify.launch.programs import UserProgram
-from mxlint.verify.probe.instrument import comprehensions
-from mxlint.verify.rehearsal.sources import Line, counterpart, text_of, tree_of
+from mxlint.verify.launch.sources import Line, counterpart, text_of, tree_of
+from mxlint.verify.probe.instrument import looping_comprehension
 
 # What each likeness adds to the score of two loops. The best-scoring pairs are matched.
 _SAME_SOURCE, _SAME_TARGET, _SHARED_NAME, _SAME_BODY, _SAME_FUNCTION = 2, 1, 0.5, 2, 0.5
@@ -88,14 +88,14 @@ def _loops(text: str, path: str) -> list[_Loop]:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.For | ast.While):
                 yield _describe(child, f"loop:{child.lineno}:{path}", function)
-            for each in comprehensions(child) if isinstance(child, ast.stmt) else ():
-                first = each.generators[0]
-                loop = ast.For(first.target, first.iter, [ast.Expr(each.elt)], [])
-                yield _describe(loop, f"loop:{each.lineno}:{path}", function)
-            if not isinstance(child, ast.expr):
-                yield from visit(
-                    child, child.name if isinstance(child, ast.FunctionDef) else function
-                )
+            if isinstance(child, ast.stmt) and (comprehension := looping_comprehension(child)):
+                first = comprehension.generators[0]
+                loop = ast.For(first.target, first.iter, [ast.Expr(comprehension.elt)], [])
+                yield _describe(loop, f"loop:{comprehension.lineno}:{path}", function)
+            if isinstance(child, ast.FunctionDef):
+                yield from visit(child, child.name)
+            elif not isinstance(child, ast.expr):
+                yield from visit(child, function)
 
     return list(visit(tree_of(text), ""))
 
@@ -122,8 +122,9 @@ def _describe(loop: ast.For | ast.While, name: str, function: str) -> _Loop:
 
 def _is_counting(node: ast.AST) -> bool:
     """Such as `step % 100`, but not `"%d" % step`."""
-    is_arithmetic = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod | ast.FloorDiv)
-    return is_arithmetic and not isinstance(getattr(node, "left", None), ast.Constant)
+    if not isinstance(node, ast.BinOp) or isinstance(node.left, ast.Constant):
+        return False
+    return isinstance(node.op, ast.Mod | ast.FloorDiv)
 
 
 def _names(node: ast.AST) -> frozenset[str]:

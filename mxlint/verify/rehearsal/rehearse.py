@@ -16,12 +16,12 @@ from mxlint.verify.isolation.guard import Stop
 from mxlint.verify.launch.process import Answer, Process, ProgramFailed, answers
 from mxlint.verify.launch.programs import UserProgram
 from mxlint.verify.launch.runner import Runner
+from mxlint.verify.launch.sources import Line, text_of, tree_of
 from mxlint.verify.probe import messages
 from mxlint.verify.probe.cutting import JOURNAL
 from mxlint.verify.probe.messages import Cut, Ended, ProcessRecord, Rehearse, Versions
 from mxlint.verify.probe.recorder import RECORDS
 from mxlint.verify.probe.values import VALUES
-from mxlint.verify.rehearsal.sources import Line, text_of, tree_of
 from mxlint.verify.results import Failure, VerifyError
 
 
@@ -53,7 +53,7 @@ class Rehearsal:
         loops = self.record.loops.values()
         last_loops = (loop for loop in loops if (loop.first_end or math.inf) >= last_work)
         has_iterations_left = any(
-            not loop.cut and loop.passes < (loop.lengths[0] or 0) for loop in last_loops
+            not loop.cut and loop.iterations < (loop.lengths[0] or 0) for loop in last_loops
         )
         return self.is_finished and not (self.stop and has_iterations_left)
 
@@ -75,7 +75,7 @@ class Rehearsal:
     @property
     def samples(self) -> int:
         """Rows given to nets."""
-        return sum(stream.samples for stream in self.record.streams if stream.source == "net")
+        return sum(stream.samples for stream in self.streams("net"))
 
     @property
     def updates(self) -> int:
@@ -84,14 +84,16 @@ class Rehearsal:
     @property
     def work_began(self) -> float:
         times = [stream.calls[0].time for stream in self.record.streams if stream.calls]
-        times += [
-            ticks[0] for name, ticks in self.record.ticks.items() if ticks and name != "print"
-        ]
+        times += [each[0] for name, each in self.record.ticks.items() if each and name != "print"]
         return min(times, default=self.record.end)
 
     @property
     def seconds(self) -> float:
         return self.record.end - min(self.ran.values(), default=self.record.end)
+
+    def streams(self, source: str) -> list[messages.Stream]:
+        """The recorded calls from one source: `net`, `loss`, `batch` or `read`."""
+        return [stream for stream in self.record.streams if stream.source == source]
 
     def ticks_by(self, clock: str, time: float = math.inf) -> int:
         return bisect_right(self.record.ticks.get(clock, ()), time)
@@ -163,7 +165,7 @@ def _rehearsal(task: Rehearse, process: Process, ending: Answer) -> Rehearsal:
         ending,
         record,
         ran,
-        open_values(process.scratch / VALUES),
+        _open_values(process.scratch / VALUES),
         process.stop,
     )
     if process.guard.was_refused and not _has_worked(rehearsal):
@@ -181,9 +183,8 @@ def _has_worked(rehearsal: Rehearsal) -> bool:
     if any(count > 1 for clock, count in record.counts.items() if clock != "print"):
         return True
     # One call of a net is the whole job of some programs. Others only set its shapes with it.
-    last_line = max(
-        (line.number for line in rehearsal.ran if line.path == program.entry), default=0
-    )
+    lines_run = [line.number for line in rehearsal.ran if line.path == program.entry]
+    last_line = max(lines_run, default=0)
     has_loop_left = any(
         isinstance(node, ast.For | ast.While) and (node.end_lineno or 0) >= last_line
         for node in ast.walk(tree_of(text_of(program, program.entry)))
@@ -211,10 +212,10 @@ def _journal(scratch: Path) -> dict[str, float]:
 
 
 Values = bytes | mmap.mmap
-"""What the probe's `ValueWriter` wrote."""
+"""What the probe's `store_array` wrote."""
 
 
-def open_values(path: Path) -> Values:
+def _open_values(path: Path) -> Values:
     """Map the file into memory, so that its values can be read after the scratch folder is gone."""
     if not path.exists() or not path.stat().st_size:
         return b""

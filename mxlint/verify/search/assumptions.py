@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from mxlint.findings import Assumption
 from mxlint.verify.launch.programs import shown
+from mxlint.verify.launch.sources import Line, statements_at, text_of, tree_of
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line, statements_at, text_of, tree_of
 from mxlint.verify.results import Result
 
 _MOST_PLACES_NAMED = 3

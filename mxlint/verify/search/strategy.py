@@ -90,7 +90,7 @@ class Search:
         self._unsafe_fixes = options.unsafe_fixes
         self._tunes = not options.select
         """Whether oneDNN fusion and the number of threads are tried too."""
-        self._runner, self._editor, self._original = runner, editor, original
+        self.runner, self.editor, self.original = runner, editor, original
         self.gains: list[Gain] = []
         self.attempts: dict[frozenset[FindingKey], Attempt] = {}
         self.breakdown = Breakdown()
@@ -104,28 +104,28 @@ class Search:
 
     @property
     def best(self) -> Variant:
-        return self.gains[-1].variant if self.gains else self._editor.original
+        return self.gains[-1].variant if self.gains else self.editor.original
 
     @property
     def reference(self) -> Reference:
-        return self.gains[-1].reference if self.gains else self._original
+        return self.gains[-1].reference if self.gains else self.original
 
     @property
     def speed(self) -> float:
         return math.prod(gain.attempt.result.speedup or 1 for gain in self.gains)
 
     def run(self) -> None:
-        self.breakdown = profile_step(self._runner, self._original.rehearsal)
+        self.breakdown = profile_step(self.runner, self.original.rehearsal)
         self._profiled = _Profiled(1.0, self.best, self.breakdown)
         while self._has_time() and (self._try_next() or self._try_again()):
             pass
         for tweak in self._tweaks():
             if self._has_time():
-                self._try(self._editor.tweaked(self.best, tweak))
+                self._try(self.editor.tweaked(self.best, tweak))
         if len(self.gains) > 1:
             self._measure_whole()
-        if self._tunes and self._runner.seconds_left > self._longest_trial:
-            advice = tuning.thread_advice(self._runner, self.reference.rehearsal, self._gives_up)
+        if self._tunes and self.runner.seconds_left > self._longest_trial:
+            advice = tuning.thread_advice(self.runner, self.reference.rehearsal, self._gives_up)
             self.notes += [advice] if advice else []
 
     def _tweaks(self) -> Iterator[Fix]:
@@ -134,22 +134,22 @@ class Search:
             if numbers := tuning.numbers_to_raise(self.best.numbers, kind, value):
                 yield change_numbers(numbers, value)
         lines = tuning.fusable_lines(self.reference.rehearsal) if self._tunes else set()
-        if fusion := tuning.fusion(self._editor.documents_at(self.best, lines), lines):
+        if fusion := tuning.fusion(self.editor.documents_at(self.best, lines), lines):
             yield fusion
 
     def _has_time(self) -> bool:
         """Whether there is time for one more trial, and for measuring the accepted fixes as one."""
         needed = self._longest_trial * (_TRIAL_RESERVE + (1 if self.gains else 0))
-        self.is_out_of_time = self._runner.seconds_left < needed
+        self.is_out_of_time = self.runner.seconds_left < needed
         return not self.is_out_of_time
 
     def _try_next(self) -> bool:
-        fresh = [each for each in self._editor.candidates(self.best) if self._is_fresh(each)]
+        fresh = [each for each in self.editor.candidates(self.best) if self._is_fresh(each)]
         if not fresh:
             return False
         is_profile_stale = self.speed > WORTH_A_RETRY * self._profiled.speed
         if is_profile_stale and len(fresh) >= _FEWEST_FIXES_TO_PROFILE_AGAIN:
-            breakdown = profile_step(self._runner, self.reference.rehearsal)
+            breakdown = profile_step(self.runner, self.reference.rehearsal)
             self._profiled = _Profiled(self.speed, self.best, breakdown)
         candidate = max(fresh, key=self._expected_saving)
         share = self._share(candidate)
@@ -167,17 +167,15 @@ class Search:
         """It was never tried; or it broke or changed the results, and now has other edits."""
         if any(candidate.keys & gain.attempt.candidate.keys for gain in self.gains):
             return False
-        if self._editor.extras.issuperset(candidate.unmeasured.codes) and not self._is_python_bound:
+        if self.editor.extras.issuperset(candidate.unmeasured.codes) and not self._is_python_bound:
             return False
         earlier = self.attempts.get(candidate.keys)
         if earlier is None:
             return True
+        if earlier.result.verdict not in _HARMFUL_VERDICTS:
+            return False
         is_replanned = _texts(earlier.candidate) != _texts(candidate)
-        return (
-            earlier.result.verdict in _HARMFUL_VERDICTS
-            and is_replanned
-            and earlier.count < _MOST_TRIALS_OF_A_FIX
-        )
+        return is_replanned and earlier.count < _MOST_TRIALS_OF_A_FIX
 
     @property
     def _is_python_bound(self) -> bool:
@@ -186,47 +184,38 @@ class Search:
 
     def _share(self, candidate: Candidate) -> float | None:
         """Its share of the step in the last profile. None if a profile cannot show its cost."""
-        if not self._editor.codes_with("costs-in-python").issuperset(candidate.unmeasured.codes):
+        if not self.editor.codes_with("costs-in-python").issuperset(candidate.unmeasured.codes):
             return None
         _, variant, breakdown = self._profiled
-        findings = [
-            finding for finding in self._editor.findings(variant) if finding.key in candidate.keys
-        ]
+        findings = [each for each in self.editor.findings(variant) if each.key in candidate.keys]
         shares = [breakdown.share_of(finding.traits, finding.statements) for finding in findings]
         return None if None in shares else min(1.0, sum(filter(None, shares)))
 
     def _expected_saving(self, candidate: Candidate) -> float:
         """The share of the step that it may save, if it gains as on its rule's example."""
-        gain = max(
-            (finding.diagnostic.finding.gain for finding in candidate.findings),
-            default=_DEFAULT_GAIN,
-        )
+        findings = candidate.findings
+        gain = max((each.diagnostic.finding.gain for each in findings), default=_DEFAULT_GAIN)
         share = self._share(candidate) or _DEFAULT_SHARE
-        if candidate.findings and all(
-            "spreads-cost" in finding.traits for finding in candidate.findings
-        ):
+        if findings and all("spreads-cost" in finding.traits for finding in findings):
             share /= _SPREADING_DISCOUNT
         return share * (1 - 1 / max(gain, _LEAST_GAIN))
 
     def _try_again(self) -> bool:
         """Retry rejected fixes: one may need another, or a larger cost may have hidden its gain."""
-        left = [
-            (each, attempt)
-            for each in self._editor.candidates(self.best)
-            if (attempt := self.attempts.get(each.keys))
-            and each.findings
-            and not attempt.result.accepted
-            and (self._unsafe_fixes or not _is_always_open(each))
-        ]
-        harmless = [each for each, attempt in left if _is_harmless(attempt.result)]
-        stale = [
-            each
-            for each, attempt in left
-            if each in harmless
-            and self.speed > WORTH_A_RETRY * attempt.speed
-            and attempt.count < _MOST_TRIALS_OF_A_FIX
-        ]
-        broken = [each for each, attempt in left if attempt.result.verdict == "broke"]
+        harmless, stale, broken = [], [], []
+        for candidate in self.editor.candidates(self.best):
+            attempt = self.attempts.get(candidate.keys)
+            if not attempt or attempt.result.accepted or not candidate.findings:
+                continue
+            if _is_always_open(candidate) and not self._unsafe_fixes:
+                continue
+            if attempt.result.verdict == "broke":
+                broken.append(candidate)
+            elif _is_harmless(attempt.result):
+                harmless.append(candidate)
+                is_faster_now = self.speed > WORTH_A_RETRY * attempt.speed
+                if is_faster_now and attempt.count < _MOST_TRIALS_OF_A_FIX:
+                    stale.append(candidate)
         if len(harmless) == 1 and stale:
             self._try(stale[0])
             return True
@@ -259,7 +248,7 @@ class Search:
 
     def _measure(self, candidate: Candidate) -> tuple[Variant, Outcome]:
         try:
-            variant, preconditions, notes = self._editor.apply(self.best, candidate)
+            variant, preconditions, notes = self.editor.apply(self.best, candidate)
         except Unfixable as why:
             reason = f"the fix cannot be made: {why}"
             return self.best, Outcome(dataclasses.replace(candidate.unmeasured, reason=reason))
@@ -267,24 +256,23 @@ class Search:
             results = [gain.attempt.result for gain in self.gains]
             codes = ", ".join(name for each in results for name in each.codes or [each.title])
             notes.append(f"Measured on top of the fixes accepted before it ({codes}).")
-        diff = self._editor.diff(self.best, variant)
+        diff = self.editor.diff(self.best, variant)
         unmeasured = dataclasses.replace(candidate.unmeasured, diff=diff, notes=tuple(notes))
         changes_draws = any(fix.changes_draws for fix in candidate.fixes)
-        change = Proposal(
-            unmeasured, variant.program, candidate.statements, changes_draws, is_fix=True
-        )
+        statements = [line for finding in candidate.findings for line in finding.statements]
+        change = Proposal(unmeasured, variant.program, statements, changes_draws, is_fix=True)
         began = time.monotonic()
-        outcome = run_trial(self._runner, self.reference, change, self._gives_up)
+        outcome = run_trial(self.runner, self.reference, change, self._gives_up)
         self._longest_trial = max(self._longest_trial, time.monotonic() - began)
         result = with_assumptions(outcome.result, preconditions, self.reference.rehearsal)
         return variant, outcome._replace(result=result)
 
     def _gives_up(self, estimate: Estimate, spent: float) -> bool:
         """Whether to stop timing, since the rest of the budget is unlikely to prove a gain."""
-        budget, gain = self._runner.budget, estimate.speedup - 1
+        budget, gain = self.runner.budget, estimate.speedup - 1
         least_gain = min(_SMALL_GAIN, _PROVABLE_GAIN_SECONDS / budget)
         if estimate.launches == 1:
-            is_one_of_many = len(self.attempts) + len(self._editor.candidates(self.best)) > 1
+            is_one_of_many = len(self.attempts) + len(self.editor.candidates(self.best)) > 1
             return is_one_of_many and gain < least_gain / 2 and budget <= _SMALL_BUDGET
         if gain < least_gain and spent > _BUDGET_SHARE_FOR_SMALL_GAIN * budget:
             return True
@@ -302,7 +290,7 @@ class Search:
         is_accepted = self._is_acceptable(result)
         attempt = self._record(candidate, dataclasses.replace(result, accepted=is_accepted))
         if is_accepted and outcome.rehearsal:
-            self.gains.append(Gain(attempt, variant, Reference(self._runner, outcome.rehearsal)))
+            self.gains.append(Gain(attempt, variant, Reference(self.runner, outcome.rehearsal)))
         return is_accepted
 
     def _record(self, candidate: Candidate, result: Result) -> Attempt:
@@ -313,14 +301,11 @@ class Search:
 
     def _measure_whole(self) -> None:
         """Measure all accepted fixes against the user's program: small differences may add up."""
-        whole = combine(
-            (gain.attempt.candidate for gain in self.gains), "all accepted fixes together"
-        )
-        unmeasured = dataclasses.replace(
-            whole.unmeasured, diff=self._editor.diff(self._editor.original, self.best)
-        )
-        change = Proposal(unmeasured, self.best.program)
-        result = run_trial(self._runner, self._original, change).result
+        accepted = [gain.attempt.candidate for gain in self.gains]
+        whole = combine(accepted, "all accepted fixes together")
+        diff = self.editor.diff(self.editor.original, self.best)
+        change = Proposal(dataclasses.replace(whole.unmeasured, diff=diff), self.best.program)
+        result = run_trial(self.runner, self.original, change).result
         # The trial's own list would include the fixes' fall-back branches, which need not run.
         untested = (place for gain in self.gains for place in gain.attempt.result.untested)
         self.combined = dataclasses.replace(result, untested=tuple(dict.fromkeys(untested)))

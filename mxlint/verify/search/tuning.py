@@ -17,9 +17,9 @@ from mxlint.source.parse import parse
 from mxlint.verify.environment import cpu_count
 from mxlint.verify.launch.process import ProgramFailed
 from mxlint.verify.launch.runner import Runner
+from mxlint.verify.launch.sources import Line
 from mxlint.verify.rehearsal.clocks import batch_size, choose_step_clocks
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line
 from mxlint.verify.search.tunables import WrittenNumber, with_value
 from mxlint.verify.timing.stopwatch import GivesUp, Stopwatch
 
@@ -106,9 +106,8 @@ def thread_advice(runner: Runner, rehearsal: Rehearsal, gives_up: GivesUp) -> st
     program = dataclasses.replace(rehearsal.program, variables={"OMP_NUM_THREADS": threads})
     task = rehearsal.task._replace(cuts=rehearsal.cuts)
     limited = dataclasses.replace(rehearsal, program=program, task=task)
-    stopwatch = Stopwatch(
-        runner, rehearsal, limited, step_clocks, {name: name for name in task.cuts}
-    )
+    same_loops = {name: name for name in task.cuts}
+    stopwatch = Stopwatch(runner, rehearsal, limited, step_clocks, same_loops)
     try:
         estimate = stopwatch.run(f"OMP_NUM_THREADS={threads}", gives_up)
     except ProgramFailed:

@@ -18,7 +18,7 @@ from mxlint.fixes.write import write_changes
 from mxlint.source.document import Document, Position
 from mxlint.verify.launch.bare_net import HYBRIDIZE
 from mxlint.verify.launch.programs import UserProgram, shown
-from mxlint.verify.rehearsal.sources import Line, line_map, statements_at
+from mxlint.verify.launch.sources import Line, line_map, statements_at
 from mxlint.verify.results import Result
 from mxlint.verify.search.assumptions import Preconditions
 from mxlint.verify.search.tunables import WrittenNumber, numbers_after
@@ -70,24 +70,13 @@ class Candidate:
     @property
     def keys(self) -> frozenset[FindingKey]:
         if self.tweak:
-            return frozenset(
-                [
-                    FindingKey(
-                        self.tweak.title, Line(self.unmeasured.path, self.unmeasured.line or 0)
-                    )
-                ]
-            )
+            place = Line(self.unmeasured.path, self.unmeasured.line or 0)
+            return frozenset([FindingKey(self.tweak.title, place)])
         return frozenset(finding.key for finding in self.findings)
 
     @property
     def fixes(self) -> list[Fix]:
-        return list(
-            dict.fromkeys(fix for finding in self.findings if (fix := finding.diagnostic.fix))
-        )
-
-    @property
-    def statements(self) -> list[Line]:
-        return [statement for finding in self.findings for statement in finding.statements]
+        return _distinct_fixes(self.findings)
 
 
 class Applied(NamedTuple):
@@ -148,10 +137,8 @@ class Editor:
         net = variant.program.net
         if net and not any(self._hybridizes(fix) for each in found for fix in each.fixes):
             codes = tuple(sorted(self.codes_with("hybridizes-net")))
-            unmeasured = Result(
-                codes, shown(variant.program.path), None, HYBRIDIZE, "not-measured", ""
-            )
-            found.insert(0, Candidate(unmeasured, ()))
+            path = shown(variant.program.path)
+            found.insert(0, Candidate(Result(codes, path, None, HYBRIDIZE, "not-measured", ""), ()))
         return found
 
     def documents_at(self, variant: Variant, lines: Iterable[Line]) -> list[Document]:
@@ -192,29 +179,20 @@ class Editor:
         elif not waiting:
             fixed = _hybridized(variant)
         for _ in range(_MOST_ATTEMPTS if waiting else 0):
-            fixes = list(
-                dict.fromkeys(fix for finding in waiting if (fix := finding.diagnostic.fix))
-            )
-            outcome = apply_fixes(fixes, functools.partial(self._read, fixed))
+            outcome = apply_fixes(_distinct_fixes(waiting), functools.partial(self._read, fixed))
             if not outcome.applied:
                 if fixed is variant:
                     raise Unfixable(outcome.refused[0][1])
                 break
             made += [(fix, fixed) for fix in outcome.applied]
             fixed = self._with_fixes(fixed, outcome.documents, outcome.applied)
-            left = {
-                finding.key for finding in waiting if finding.diagnostic.fix not in outcome.applied
-            }
-            waiting = (
-                [finding for finding in self.findings(fixed) if finding.key in left] if left else []
-            )
-            if not any(finding.diagnostic.fix for finding in waiting):
+            left = {each.key for each in waiting if each.diagnostic.fix not in outcome.applied}
+            waiting = [each for each in self.findings(fixed) if each.key in left] if left else []
+            if not _distinct_fixes(waiting):
                 break
-        for finding in waiting:
-            place = self.original.program.place(*finding.key.origin)
-            notes.append(
-                f"{finding.key.code} at {place} is left out: its edits overlap another fix."
-            )
+        for code, origin in (finding.key for finding in waiting):
+            place = self.original.program.place(*origin)
+            notes.append(f"{code} at {place} is left out: its edits overlap another fix.")
         if fixed.program == variant.program:
             raise Unfixable("it changes nothing")
         if fixed.program.net != variant.program.net:
@@ -298,11 +276,14 @@ class Editor:
         return Line(path, number), Line(path, origin)
 
 
-def combine(candidates: Iterable[Candidate], title: str) -> Candidate:
-    first, *_ = candidates = list(candidates)
+def combine(candidates: Sequence[Candidate], title: str) -> Candidate:
     codes = tuple(sorted({code for each in candidates for code in each.unmeasured.codes}))
-    unmeasured = dataclasses.replace(first.unmeasured, codes=codes, title=title)
+    unmeasured = dataclasses.replace(candidates[0].unmeasured, codes=codes, title=title)
     return Candidate(unmeasured, tuple(finding for each in candidates for finding in each.findings))
+
+
+def _distinct_fixes(findings: Iterable[TrackedFinding]) -> list[Fix]:
+    return list(dict.fromkeys(filter(None, (finding.diagnostic.fix for finding in findings))))
 
 
 def _hybridized(variant: Variant) -> Variant:

@@ -17,10 +17,10 @@ from mxlint.verify.launch import gpu
 from mxlint.verify.launch.process import ProgramFailed
 from mxlint.verify.launch.programs import UserProgram, shown
 from mxlint.verify.launch.runner import Runner
+from mxlint.verify.launch.sources import Line, statements_at
 from mxlint.verify.probe.messages import WHOLE_RUN, Sampled, TakeTurns, TurnTaken
 from mxlint.verify.rehearsal.clocks import choose_step_clocks, samples_per_step
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line, statements_at
 from mxlint.verify.results import HotLine, Operator, Profile, VerifyError
 from mxlint.verify.timing.schedule import Schedule, TimedProgram, plan_schedule
 from mxlint.verify.timing.timed_run import NoMoreSteps, TimedRun, describe_side, start_runs, warm_up
@@ -55,9 +55,7 @@ def profile_step(runner: Runner, rehearsal: Rehearsal) -> Breakdown:
     runner.progress("finding where the time goes")
     timed_program = TimedProgram(rehearsal, step_clocks.old)
     schedule = plan_schedule([timed_program], timed_program.steps)
-    task = TakeTurns(
-        timed_program.clock.name, rehearsal.record.process, {}, {}, keeps_own_weights=True
-    )
+    task = TakeTurns(step_clocks.old.name, rehearsal.record.process, {}, {}, keeps_own_weights=True)
     try:
         with contextlib.ExitStack() as stack, contextlib.suppress(NoMoreSteps):
             [run] = start_runs(stack, runner, [(timed_program, task)])
@@ -84,9 +82,8 @@ def _profile_into(
     breakdown.profile = profile
     for place, time in sampled.open_lines.items():
         for statement in statements_at(program, [Line.parse(place)]):
-            breakdown.shares[statement] = min(
-                1.0, breakdown.shares.get(statement, 0) + time / total
-            )
+            share = breakdown.shares.get(statement, 0) + time / total
+            breakdown.shares[statement] = min(1.0, share)
     operators = _operators(run.take_turn(steps, study="operators"), steps)
     breakdown.profile = dataclasses.replace(profile, operators=operators)
 

@@ -7,7 +7,6 @@ import itertools
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from mxlint.verify.launch.runner import Runner
@@ -67,14 +66,12 @@ class Launch(NamedTuple):
         """The turns before the first cut. After it, validation is more frequent than in the job."""
         turns = list(zip(self.old.run.turns, self.new.run.turns, strict=False))
         usual = [(old, new) for old, new in turns if old.ended <= self.old.first_cut] or turns
-        first_steps = self.old.run.first_step, self.new.run.first_step
-        if not usual and first_steps[0] and first_steps[1]:
-            usual = [(first_steps[0], first_steps[1])]
+        if not usual and self.old.run.first_step and self.new.run.first_step:
+            usual = [(self.old.run.first_step, self.new.run.first_step)]
         return [(old.seconds, new.seconds) for old, new in usual]
 
 
-@dataclass
-class _Side:
+class _Side(NamedTuple):
     timed_program: TimedProgram
     task: TakeTurns
     counts: Counts
@@ -95,14 +92,11 @@ class LaunchPlan:
         old, new = rehearsals
         self._runner = runner
         self._seconds = max(SIDE_SECONDS, runner.budget / SIDES_IN_BUDGET)
-        self.timed_programs = [
-            TimedProgram(old, step_clocks.old),
-            TimedProgram(new, step_clocks.new),
-        ]
+        programs = TimedProgram(old, step_clocks.old), TimedProgram(new, step_clocks.new)
+        self.timed_programs = programs
         work_seconds = max(each.record.end - each.work_began for each in rehearsals)
-        loops = loops_to_cut(
-            old, new, matching_loops, 2 * self._seconds if cuts_further else math.inf
-        )
+        longest_loop = 2 * self._seconds if cuts_further else math.inf
+        loops = loops_to_cut(old, new, matching_loops, longest_loop)
         share = 1.0  # of the rehearsals' iterations, which a launch keeps
         if loops and cuts_further and work_seconds > self._seconds:
             share = self._seconds / work_seconds
@@ -113,22 +107,13 @@ class LaunchPlan:
         # The weights may decide how much work a step is, as with the boxes that a detector finds.
         draw_alike = old.record.seeded_draws == new.record.seeded_draws != 0
         self._sides = []
-        for each, (cuts, warm_ups), count in zip(
-            self.timed_programs, shortenings, counts, strict=True
-        ):
-            process = each.rehearsal.record.process
-            task = TakeTurns(
-                each.clock.name,
-                process,
-                cuts,
-                warm_ups,
-                self._to_the_end,
-                keeps_own_weights=draw_alike,
-            )
-            self._sides.append(_Side(each, task, count))
-        seen = min(each.clock.steps_seen(each.rehearsal) for each in self.timed_programs)
-        steps = min(each.steps for each in self.timed_programs)
-        self.schedule = plan_schedule(self.timed_programs, max(2, seen * share) if loops else steps)
+        for program, (cuts, warm_ups), count in zip(programs, shortenings, counts, strict=True):
+            clock, process = program.clock.name, program.rehearsal.record.process
+            task = TakeTurns(clock, process, cuts, warm_ups, self._to_the_end)
+            self._sides.append(_Side(program, task._replace(keeps_own_weights=draw_alike), count))
+        self._steps_seen = min(each.clock.steps_seen(each.rehearsal) for each in programs)
+        steps = max(2, self._steps_seen * share) if loops else min(each.steps for each in programs)
+        self.schedule = plan_schedule(programs, steps)
         self.start_up = 0.0
         """The seconds that the last launch took to reach its first steps."""
 
@@ -188,15 +173,14 @@ class LaunchPlan:
         timed = Window(run.turns[0].ended - run.turns[0].seconds, run.turns[-1].ended)
         windows = [each for each in run.windows if each.ended <= timed.ended]
         is_known = all(math.isfinite(each.steps) for each in self.timed_programs)
-        steps = min(each.clock.steps_seen(each.rehearsal) for each in self.timed_programs)
-        weight = max(1, (steps - 1 - schedule.warm_up) / (len(run.turns) * schedule.steps))
+        steps_left = self._steps_seen - 1 - schedule.warm_up
+        weight = max(1, steps_left / (len(run.turns) * schedule.steps))
         least = [projected(each, [WeightedWindow(timed, weight)]) for each in windows]
         job_weight = weight if is_known else weight * ENDLESS
         parts = [projected(each, [WeightedWindow(timed, job_weight)]) for each in windows]
         parts[0] += timed_program.seconds_after_steps
-        return SideTiming(
-            run, parts, sum(least) + timed_program.seconds_after_steps, is_known, math.inf
-        )
+        least_seconds = sum(least) + timed_program.seconds_after_steps
+        return SideTiming(run, parts, least_seconds, is_known, first_cut=math.inf)
 
 
 def _whole_job(run: TimedRun, side: _Side) -> SideTiming:

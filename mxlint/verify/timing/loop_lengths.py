@@ -9,12 +9,12 @@ from typing import Any
 
 from mxlint.verify.launch.process import ProgramFailed, answers
 from mxlint.verify.launch.runner import Runner
+from mxlint.verify.launch.sources import Line, loop_at, text_of
 from mxlint.verify.probe import messages
 from mxlint.verify.probe.branches import exit_comparisons
 from mxlint.verify.probe.messages import WHOLE_RUN, Count, TakeTurns
 from mxlint.verify.probe.timeline import TIMELINE
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line, loop_at, text_of
 from mxlint.verify.timing.shortening import LoopPair
 
 SHARE_OF_BUDGET = 0.15
@@ -44,7 +44,7 @@ def count_iterations(
     mine: Counts = {}
     theirs: Counts = {}
     for each in loops:
-        scale = each.new_cut.passes / each.old_cut.passes
+        scale = each.new_cut.iterations / each.old_cut.iterations
         if each.old in unknown:
             count = runner.loop_counts[_loop_key(old, each.old)]
         elif length := _length(old, each.old):
@@ -53,7 +53,8 @@ def count_iterations(
             count = Count(each.old, length, True)
         else:
             count = Count(each.old, (_length(new, each.new) or 0) / scale, True)
-        mine[each.old], theirs[each.new] = count, count._replace(passes=count.passes * scale)
+        mine[each.old] = count
+        theirs[each.new] = count._replace(iterations=count.iterations * scale)
     return mine, theirs
 
 

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from mxlint.verify.probe.messages import Count, Occasion, ShortRun
+from mxlint.verify.probe.messages import BranchRun, Count, ShortRun
 
 ENDLESS = 1e9
 """A loop with no known end counts this many times, so that it outweighs all outside it."""
@@ -42,20 +42,18 @@ def weighted_windows(
     """An outermost loop with no known end runs `beyond` times as long as it was seen to."""
     runs = [each for each in events if isinstance(each, ShortRun)]
     lengths = {run: _length(run, runs, counts, beyond) for run in runs}
-    weighted = [
-        WeightedWindow(
-            Window(run.sample_began, run.sample_ended),
-            1 + (length - run.passes) / run.sampled,
-            run.thread,
-        )
-        for run, length in lengths.items()
-    ]
-    branches: dict[tuple[str, int], list[Occasion]] = defaultdict(list)
-    for each in (event for event in events if isinstance(event, Occasion)):
-        branches[each.loop, each.line].append(each)
+    weighted = []
+    for run, length in lengths.items():
+        weight = 1 + (length - run.iterations) / run.sampled
+        sample = Window(run.sample_began, run.sample_ended)
+        weighted.append(WeightedWindow(sample, weight, run.thread))
+    branches: dict[tuple[str, int], list[BranchRun]] = defaultdict(list)
+    for event in events:
+        if isinstance(event, BranchRun):
+            branches[event.loop, event.line].append(event)
     # An outer branch begins before those inside it, whose weights build on its own.
-    for occasions in sorted(branches.values(), key=lambda each: each[0].began):
-        weighted += list(_periodic_branch_windows(occasions, lengths, weighted))
+    for branch_runs in sorted(branches.values(), key=lambda each: each[0].began):
+        weighted += list(_periodic_branch_windows(branch_runs, lengths, weighted))
     return weighted
 
 
@@ -69,20 +67,22 @@ def _length(
 ) -> float:
     count = counts.get(run.loop)
     if count and count.is_exact:
-        return max(run.passes, min(count.passes, run.length or math.inf))
+        return max(run.iterations, min(count.iterations, run.length or math.inf))
     if run.length is not None:
         return run.length
     is_nested = any(each.began < run.began and run.ended < each.ended for each in runs)
-    return max(run.passes, count.passes if count else 0) * (1 if is_nested else beyond)
+    return max(run.iterations, count.iterations if count else 0) * (1 if is_nested else beyond)
 
 
 def _periodic_branch_windows(
-    occasions: list[Occasion], lengths: Mapping[ShortRun, float], weighted: Sequence[WeightedWindow]
+    branch_runs: list[BranchRun],
+    lengths: Mapping[ShortRun, float],
+    weighted: Sequence[WeightedWindow],
 ) -> Iterator[WeightedWindow]:
     """A branch such as `if step % 1000 == 0` counts by its period, however often it was seen."""
-    first = occasions[0]
+    first = branch_runs[0]
     runs = [run for run in lengths if run.loop == first.loop]
-    seen = [e for e in occasions if any(run.began <= e.began <= run.ended for run in runs)]
+    seen = [e for e in branch_runs if any(run.began <= e.began <= run.ended for run in runs)]
     in_job = sum(
         _weight(weighted, run.began, run.ended) * max(1, lengths[run] / first.period)
         for run in runs

@@ -6,11 +6,11 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from mxlint.verify.launch.sources import Line, loop_at
 from mxlint.verify.probe.branches import periodic_branches
 from mxlint.verify.probe.messages import Cut
 from mxlint.verify.rehearsal.clocks import ENOUGH_STEPS, shared_loops
 from mxlint.verify.rehearsal.rehearse import Rehearsal
-from mxlint.verify.rehearsal.sources import Line, loop_at
 
 WARM_UP_SHARE = 0.15
 """The share of a cut loop's iterations that warm up."""
@@ -76,17 +76,16 @@ def shorten(
     sides = Shortening({}, {}), Shortening({}, {})
     for loop in loops:
         # One iteration over a batch may stand for many over single samples.
-        unit = math.gcd(loop.old_cut.passes, loop.new_cut.passes)
-        strides = loop.old_cut.passes // unit, loop.new_cut.passes // unit
+        unit = math.gcd(loop.old_cut.iterations, loop.new_cut.iterations)
+        strides = loop.old_cut.iterations // unit, loop.new_cut.iterations // unit
         needs = (
             _needs(old, loop.old, loop.old_cut, share, longest),
             _needs(new, loop.new, loop.new_cut, share, longest * strides[1] / strides[0]),
         )
         pairs = list(zip(needs, strides, strict=True))
         warm_up = max(math.ceil(each.warm_up / stride) for each, stride in pairs)
-        iterations = max(
-            warm_up + 1, *(math.ceil(each.iterations / stride) for each, stride in pairs)
-        )
+        needed = max(math.ceil(each.iterations / stride) for each, stride in pairs)
+        iterations = max(warm_up + 1, needed)
         keeps_last = any(each.keeps_last for each in needs)
         for side, name, stride in zip(sides, (loop.old, loop.new), strides, strict=True):
             side.cuts[name] = Cut(iterations * stride, keeps_last)
@@ -96,21 +95,20 @@ def shorten(
 
 def _needs(rehearsal: Rehearsal, name: str, cut: Cut, share: float, longest: float) -> _Needs:
     record = rehearsal.record.loops.get(name)
-    if record is None or not record.passes:
-        return _Needs(1, cut.passes, cut.keeps_last)
+    if record is None or not record.iterations:
+        return _Needs(1, cut.iterations, cut.keeps_last)
     regular, periodic = _first_iterations(rehearsal, name)
-    wanted = math.ceil((cut.passes + cut.keeps_last) * share)
+    wanted = math.ceil((cut.iterations + cut.keeps_last) * share)
     least_warm_up = max(1, int(wanted * WARM_UP_SHARE))
     # Until all its regular code runs, as when a replay buffer fills, a loop is still warming up.
-    warm_up = max([least_warm_up, *(each for each in regular if each < cut.passes)])
-    affordable = int(longest * record.passes / max(record.seconds, 1e-9))
-    is_epoch = record.updates_per_pass > 1 or cut.passes <= FEWEST_TIMED_ITERATIONS
-    fewest = (
-        1 if is_epoch else max(FEWEST_TIMED_ITERATIONS, QUEUES_TIMED * rehearsal.record.prefetch)
-    )
+    warm_up = max([least_warm_up, *(each for each in regular if each < cut.iterations)])
+    affordable = int(longest * record.iterations / max(record.seconds, 1e-9))
+    is_epoch = record.updates_per_iteration > 1 or cut.iterations <= FEWEST_TIMED_ITERATIONS
+    for_queues = QUEUES_TIMED * rehearsal.record.prefetch
+    fewest = 1 if is_epoch else max(FEWEST_TIMED_ITERATIONS, for_queues)
     timed = max(1, wanted - least_warm_up, min(fewest, affordable))
-    last_periodic = max((each for each in periodic if each <= cut.passes), default=0)
-    has_last_code = any(each > cut.passes for each in (*regular, *periodic))
+    last_periodic = max((each for each in periodic if each <= cut.iterations), default=0)
+    has_last_code = any(each > cut.iterations for each in (*regular, *periodic))
     return _Needs(warm_up, max(warm_up + timed, last_periodic), cut.keeps_last and has_last_code)
 
 

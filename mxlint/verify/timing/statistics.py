@@ -133,13 +133,11 @@ def _without_disturbances(launches: Sequence[Sequence[Pair]]) -> list[Sequence[P
         median(each[turn] for each in offsets if turn < len(each))
         for turn in range(max(map(len, offsets)))
     ]
-    return [
-        [
-            _corrected(pair, math.exp(level + offset))
-            for pair, offset in zip(pairs, usual, strict=False)
-        ]
-        for pairs, level in zip(launches, levels, strict=True)
-    ]
+    corrected: list[Sequence[Pair]] = []
+    for pairs, level in zip(launches, levels, strict=True):
+        usual_ratios = [math.exp(level + offset) for offset in usual]
+        corrected.append(list(map(_corrected, pairs, usual_ratios)))
+    return corrected
 
 
 def _corrected(pair: Pair, usual_ratio: float) -> Pair:

@@ -15,7 +15,7 @@ _BOOKKEEPING = ("__pycache__", "lock.mdb")
 
 
 def written_files(scratch: str) -> List[str]:
-    """The regular files with content written in this run, but for those that `tempfile` named."""
+    """The regular files that this run wrote, except the temporary files that `tempfile` named."""
     began = real.stat(os.path.join(scratch, KIND)).st_mtime_ns
     return [
         path
@@ -33,7 +33,8 @@ def deleted_files(scratch: str) -> List[str]:
     return [
         path
         for path, status in _entries(mirror, "")
-        if stat.S_ISCHR(status.st_mode) or link_target(mirror + path) == GONE  # each view's mark
+        # The kernel overlay marks a deletion with a device file, and the Python view with a link.
+        if stat.S_ISCHR(status.st_mode) or link_target(mirror + path) == GONE
     ]
 
 

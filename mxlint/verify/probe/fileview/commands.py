@@ -1,4 +1,4 @@
-"""The shell commands with which scripts arrange their output folders, carried out on the view."""
+"""Carries out `mkdir`, `touch`, `rm`, `cp` and `mv` in Python, so that they act on the view."""
 
 import glob
 import os

@@ -30,7 +30,7 @@ def refuse_if_huge(path: str, size: int) -> None:
 
 
 class CopyLimit:
-    """Counts the copies that a process could do without. A file may be one shard of many."""
+    """Limits the total size of avoidable copies, since a data set may consist of many files."""
 
     def __init__(self) -> None:
         self._admitted: Set[str] = set()
@@ -116,7 +116,7 @@ def wrap_lmdb(lmdb: Any, adjust: Callable[[Dict[str, Any]], None]) -> None:
     original = lmdb.Environment
 
     class StandIn(type):
-        """LMDB's own class cannot be subclassed."""
+        """A metaclass that imitates `lmdb.Environment`, which cannot be subclassed."""
 
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, original)

@@ -53,19 +53,19 @@ def enter(scratch: str, replacements: Replacements, folders: Sequence[str]) -> L
     covered = _mount_all(scratch, replacements, folders)
     overlays = [call("syscall", _FSPICK, _AT_FDCWD, folder, _CLOSE_ON_EXEC) for folder in covered]
     if landlock.allows_moves():
-        landlock.restrict_writes([scratch, *covered])  # for what an automounter adds later
+        landlock.restrict_writes([scratch, *covered])  # guards what is automounted later, too
     if os.geteuid():  # a user namespace gives capabilities that would override file permissions
         call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
     return overlays
 
 
 def refresh(overlay: int) -> None:
-    """An overlay remembers which names are absent. This shows what has appeared below it since."""
+    """Make the overlay show new real files. It caches the names that it has found absent."""
     call("syscall", _FSCONFIG, overlay, _RECONFIGURE, None, None, 0)
 
 
 def _try_in_child(scratch: str, replacements: Replacements, folders: Sequence[str]) -> None:
-    """A process cannot leave a namespace, and many systems refuse only the later steps."""
+    """Try all the mounts in a child first: a process cannot leave a namespace if a step fails."""
     reading, writing = os.pipe()
     child = os.fork()
     if not child:
@@ -108,28 +108,19 @@ def _unshare() -> None:
             call("unshare", _NEW_MOUNTS | _NEW_IPC)
             return
     call("unshare", _NEW_USER | _NEW_MOUNTS | _NEW_IPC)
-    maps = (
-        ("setgroups", "deny"),
-        ("uid_map", f"{user} {user} 1"),
-        ("gid_map", f"{group} {group} 1"),
-    )
-    for name, text in maps:
+    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in maps.items():
         with open("/proc/self/" + name, "w") as file:
             file.write(text)
 
 
 def _mount_all(scratch: str, replacements: Replacements, folders: Sequence[str]) -> List[str]:
+    """Make every mount read-only, and cover what can be with overlays. Returns those folders."""
     here = os.getcwd()
-    # Our mounts never get out. Those made outside arrive, as an automounter needs, if Landlock
-    # can make them read-only.
-    call(
-        "mount",
-        None,
-        "/",
-        None,
-        _RECURSIVE | (_SLAVE if landlock.allows_moves() else _PRIVATE),
-        None,
-    )
+    # Our mounts never show outside. New outside mounts show here, as an automounter needs, but only
+    # if Landlock can make them read-only.
+    propagation = _SLAVE if landlock.allows_moves() else _PRIVATE
+    call("mount", None, "/", None, _RECURSIVE | propagation, None)
     planned = list(_coverable("/", _mounts()))
     sockets = _open_sockets()
     _fill_upper_layer(scratch + "/" + MIRROR, replacements, folders)
@@ -138,20 +129,17 @@ def _mount_all(scratch: str, replacements: Replacements, folders: Sequence[str])
     for folder in (scratch, "/proc"):
         _set_read_only(folder, False)
     covered = []
-    memory = (
-        [SHARED_MEMORY]
-        if os.path.isdir(SHARED_MEMORY) and not os.path.islink(SHARED_MEMORY)
-        else []
-    )
+    has_shared_memory = os.path.isdir(SHARED_MEMORY) and not os.path.islink(SHARED_MEMORY)
     with _pinned(scratch) as pinned:  # an overlay will hide the scratch folder's own path
         for number, folder in enumerate(planned):
             with contextlib.suppress(OSError):  # it stays read-only
                 _overlay(folder, f"{pinned}/{MIRROR}{folder}", f"{pinned}/work/{number}")
                 covered.append(folder)
-        if memory:
+        if has_shared_memory:
             _cover_shared_memory(pinned + "/memory")
         call("mount", pinned, scratch, None, _BIND, None)
-    for path, descriptor in sockets.items():  # no connection passes through an overlay
+    # A socket cannot be reached through an overlay, so each real one is mounted on top.
+    for path, descriptor in sockets.items():
         with contextlib.suppress(OSError):
             call("mount", f"/proc/self/fd/{descriptor}", path, None, _BIND, None)
         os.close(descriptor)
@@ -159,11 +147,11 @@ def _mount_all(scratch: str, replacements: Replacements, folders: Sequence[str])
         if not any((path + "/").startswith(folder + "/") for folder in covered):
             raise Unavailable(f"{path} has a mount below it, or its file system allows no overlay")
     os.chdir(here)
-    return covered + memory
+    return [*covered, SHARED_MEMORY] if has_shared_memory else covered
 
 
 def _mounts() -> Dict[str, bool]:
-    """Each mount point, and whether it is an automounter's, which a mere look would trigger."""
+    """Each mount point, and whether it is automounted. Listing such a folder would mount it."""
     mounts = {}
     with open("/proc/self/mounts", "rb") as table:
         for line in table:
@@ -202,7 +190,7 @@ def _open_sockets() -> Dict[str, int]:
 
 
 def _fill_upper_layer(upper: str, replacements: Replacements, folders: Sequence[str]) -> None:
-    """The kernel cannot copy up what another user or group owns, so these are made beforehand."""
+    """Add the replaced files, and the folders, which overlayfs cannot copy from another owner."""
     for folder in [*folders, *map(os.path.dirname, replacements)]:
         _mirror_folder(upper, folder)
     for path, content in replacements.items():
@@ -226,6 +214,7 @@ def _mirror_folder(upper: str, folder: str) -> None:
 
 
 def _void_bytecode(upper: str, source: str) -> None:
+    """Cover the cached bytecode of a replaced source file with empty files."""
     folder, name = os.path.split(source)
     cache = os.path.join(folder, "__pycache__")
     if name.endswith(".py") and os.path.isdir(cache):
@@ -243,7 +232,7 @@ def _set_read_only(path: str, is_read_only: bool, flags: int = 0) -> None:
 
 @contextlib.contextmanager
 def _pinned(folder: str) -> Iterator[str]:
-    """A name for a folder that outlasts a mount over it, and has no comma or colon to escape."""
+    """A /proc path to the folder. It still works after a mount over it, and needs no escaping."""
     descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
     try:
         yield f"/proc/self/fd/{descriptor}"
@@ -263,7 +252,7 @@ def _overlay(folder: str, upper: str, work: str) -> None:
 
 
 def _cover_shared_memory(place: str) -> None:
-    """New segments live in memory, under the real limit, and vanish with the last process."""
+    """Overlay /dev/shm with a tmpfs as large as its free space, which ends with the program."""
     limit = os.statvfs(SHARED_MEMORY)
     os.mkdir(place)
     size = max(1, limit.f_bavail * limit.f_frsize) if limit.f_blocks else 0  # 0 is no limit

@@ -20,10 +20,10 @@ class KernelGaps:
         replace_everywhere({os.rename: self._rename, os.replace: self._rename, io.open: self._open})
 
     def bytes_to_copy(self, path: str) -> int:
+        """The size of the copy that writing to `path` would cause; 0 if it has been copied."""
         path = os.path.realpath(path)
-        is_own = path.startswith(self._scratch + "/") or os.path.lexists(
-            f"{self._scratch}/{MIRROR}{path}"
-        )
+        is_copied = os.path.lexists(f"{self._scratch}/{MIRROR}{path}")
+        is_own = is_copied or path.startswith(self._scratch + "/")
         return os.path.getsize(path) if os.path.isfile(path) and not is_own else 0
 
     def _open(self, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
@@ -32,7 +32,7 @@ class KernelGaps:
         return real.open_file(file, mode, *args, **kwargs)
 
     def _rename(self, src: Any, dst: Any, **options: Any) -> None:
-        """An overlay renames a real file by copying it, and a real folder not at all."""
+        """Rename even a real folder, which an overlay refuses. That copies it, unless it's huge."""
         source = os.fsdecode(src)
         if not os.path.islink(source) and self.bytes_to_copy(source) > LARGEST_COPY:
             raise failure(errno.EXDEV, source)  # the driver then turns to the Python view

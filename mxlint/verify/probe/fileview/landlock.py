@@ -38,12 +38,12 @@ def can_guard_files() -> bool:
 
 
 def allows_moves() -> bool:
-    """The first version forbids every rename and link from one folder to another."""
+    """Whether Landlock is there and lets files move between folders, as from its version 2."""
     return version() >= _VERSION_WITH_MOVE
 
 
 def restrict_writes(folders: Sequence[str]) -> None:
-    """Allow writes only to `folders`, to devices, and to the files that shared memory is."""
+    """Allow writes only to `folders`, to devices, and to the files in /dev/shm."""
     segments = _write_rights() | _MAKE_FILE | _REMOVE_FILE
     _restrict(folders, {"/dev": _write_rights(), SHARED_MEMORY: segments})
     if version() < _VERSION_WITH_TRUNCATE and seccomp.is_supported():
@@ -51,7 +51,7 @@ def restrict_writes(folders: Sequence[str]) -> None:
 
 
 def close_shared_memory(folders: Sequence[str]) -> None:
-    """Rights on /dev hold for all below it, so the devices are named one by one."""
+    """Forbid writes to /dev/shm too. A rule for /dev would include it, so each device gets one."""
     entries = ("/dev/" + name for name in os.listdir("/dev"))
     devices = [path for path in entries if path != SHARED_MEMORY and not os.path.islink(path)]
     _restrict(folders, dict.fromkeys(devices, _write_rights()))
@@ -67,7 +67,7 @@ def _restrict(folders: Sequence[str], devices: Dict[str, int]) -> None:
     ruleset = call("syscall", _CREATE_RULESET, struct.pack("=Q", everything), 8, 0)
 
     def allow(path: str, rights: int) -> None:
-        descriptor = call("open", path, os.O_PATH | os.O_CLOEXEC)  # past the Python view
+        descriptor = call("open", path, os.O_PATH | os.O_CLOEXEC)  # `os.open` may be the view's
         try:
             rule = struct.pack("=Qi", rights, descriptor)
             call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, rule, 0)

@@ -1,4 +1,4 @@
-"""Libraries that open files in native code: each is handed the path that stands behind a name."""
+"""Makes libraries that open files in native code use the Python view, by translating paths."""
 
 import ctypes
 import functools
@@ -35,9 +35,8 @@ class NativeLibraries:
         imports.after("sqlite3.dbapi2", self._protect_sqlite)
         imports.after("lmdb", self._protect_lmdb)
 
-    # A path that cannot work becomes one that fails, so each library reports it in its own way.
-
     def _reading(self, path: str) -> str:
+        """The path on disk to read, or one that does not exist, for the library to report."""
         try:
             entry = self._view.find(path)
             # Kept as it is where possible: MXNet reads "#", "?" and ";" in a path as syntax.
@@ -46,6 +45,7 @@ class NativeLibraries:
             return NOWHERE + path if real.access(path, os.F_OK) else path
 
     def _writing(self, path: str, keep_content: bool = False) -> str:
+        """The path on disk to write, or one that cannot be created, for the library to report."""
         if "://" in path:
             raise Refused(f"the program saves to {path}, which is not a local file.")
         try:
@@ -73,15 +73,10 @@ class NativeLibraries:
                 mx.profiler.set_config(profile_symbolic=True, profile_api=True, profile_memory=True)
             return original(*args)
 
-        for scope in ("", "Process"):
-            wrap(
-                library,
-                f"MXSet{scope}ProfilerConfig",
-                self._configure_profiler,
-                optional=bool(scope),
-            )
-            wrap(library, f"MXSet{scope}ProfilerState", use_profiler, optional=bool(scope))
-            wrap(library, f"MXDump{scope}Profile", use_profiler, optional=bool(scope))
+        for scope, optional in (("", False), ("Process", True)):
+            wrap(library, f"MXSet{scope}ProfilerConfig", self._configure_profiler, optional)
+            wrap(library, f"MXSet{scope}ProfilerState", use_profiler, optional)
+            wrap(library, f"MXDump{scope}Profile", use_profiler, optional)
         if os.environ.get("MXNET_PROFILER_AUTOSTART", "0") != "0":
             mx.profiler.set_state("run")
 
@@ -106,9 +101,8 @@ class NativeLibraries:
         settings = _settings(keys, values)
         settings["filename"] = self._writing(settings.get("filename", "profile.json"))
         self._profiler_is_configured = True
-        return original(
-            len(settings), _c_strings(list(settings)), _c_strings(list(settings.values())), *rest
-        )
+        keys, values = _c_strings(list(settings)), _c_strings(list(settings.values()))
+        return original(len(settings), keys, values, *rest)
 
     def _protect_numpy(self, numpy: Any) -> None:
         # If NumPy was imported first, savetxt and loadtxt hold on to the real `open`.
@@ -163,7 +157,7 @@ class NativeLibraries:
                 if is_folder and options.get("create", True) and not os.path.isdir(path):
                     os.mkdir(path)
                 place = self._writing(data, keep_content=True)
-            options["path"] = os.path.dirname(place) or "." if is_folder else place
+            options["path"] = (os.path.dirname(place) or ".") if is_folder else place
 
         wrap_lmdb(lmdb, locate)
 

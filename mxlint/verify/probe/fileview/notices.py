@@ -8,7 +8,7 @@ KIND = "kind"
 NOTICES = "notices"
 """Each line says what went differently from a plain run. They are shown if the program fails."""
 HINTS = "hints"
-"""The same, for causes other than isolation."""
+"""Each line gives a likely cause of failure that has nothing to do with isolation."""
 SEGMENTS, SEMAPHORES = "segments", "semaphores"
 """Each line names shared memory that the program created."""
 CLOSED = "closed"
@@ -35,7 +35,7 @@ class Refused(PermissionError):
 
 
 class Unguarded(Exception):
-    """This machine cannot keep the program from doing harm. The text follows a Python's path."""
+    """This machine cannot isolate the program. The message follows the interpreter's path."""
 
 
 def notice(text: str) -> None:

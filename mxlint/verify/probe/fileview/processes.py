@@ -19,7 +19,7 @@ _READ_ONLY_COMMAND = re.compile(
     r"|tail|true|uname|wc|which|whoami|ldconfig -p|nvidia-smi(?!.* (-f|--filename))"
     r"|git (rev-parse|describe|log|show)(?!.* --output))( |$)"
 )
-# These make semaphores or segments. The driver guards the files that /dev/shm already holds.
+# These commands need to create files in /dev/shm. The driver guards the files that it already has.
 _USES_SHARED_MEMORY = re.compile(r"\b(python[\d.]*|mpirun|mpiexec|horovodrun)(\s|$)")
 
 
@@ -68,7 +68,7 @@ class Children:
             return original(path, argv, env, **options)
         from concurrent.futures import ThreadPoolExecutor
 
-        # The filter binds only the thread that sets it, and the processes which that starts.
+        # Restrictions apply to a thread and its children, so a throwaway thread starts the command.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(self._guard, words).result()
             return thread.submit(original, path, argv, env, **options).result()
@@ -98,6 +98,7 @@ class Children:
         return True
 
     def _joins_view(self, words: List[str], env: Any) -> bool:
+        """Whether the command is this Python, started so that it loads the view's sitecustomize."""
         search_path = (os.environ if env is None else env).get("PYTHONPATH", "")
         program = shutil.which(words[0])
         return (
@@ -113,7 +114,7 @@ def _shell_words(text: str) -> List[str]:
 
 
 def _carry_out(words: List[str], shell: bool, folder: str) -> Optional[int]:
-    """The exit status of a command done here on the view; None if it must run for real."""
+    """Carry out simple file commands on the view, and return the status. None for any others."""
     parts = re.split(r"(&&|;)", words[0].strip().rstrip(";")) if shell else [""]
     texts, separators = parts[::2], [";", *parts[1::2]]
     folder = os.path.abspath(folder) if folder else ""

@@ -10,29 +10,29 @@ import platform
 import re
 import struct
 import sys
-from typing import Dict, List, NamedTuple, Sequence, Tuple
+from typing import List, NamedTuple, Sequence, Tuple
 
 from .linux import call, forgo_new_privileges
 
 OWN_SOCKET_MARK = 0x6D786C69
-"""In the upper half of `connect`'s descriptor, which the kernel ignores: no need to ask."""
+"""A `connect` with this in the unused upper half of its descriptor skips the driver's check."""
 NO_ADDRESS_MARK = 0x804
-"""The same for `sendmsg`: MSG_CONFIRM and MSG_DONTROUTE, which a Unix socket ignores."""
+"""A `sendmsg` with these flags skips the check. Unix sockets ignore MSG_CONFIRM|MSG_DONTROUTE."""
 
-# Each call's number on x86-64 and on ARM64.
+# Each call's number on x86-64 and on ARM64, or 0 where the machine lacks the call.
 _NUMBERS = {
     "bind": (49, 200),
     "connect": (42, 203),
-    "creat": (85, None),
+    "creat": (85, 0),
     "fcntl": (72, 25),
     "flock": (73, 32),
     "gettid": (186, 178),
     "io_uring_setup": (425, 425),
     "listen": (50, 201),
-    "open": (2, None),
+    "open": (2, 0),
     "openat": (257, 56),
     "openat2": (437, 437),
-    "rename": (82, None),
+    "rename": (82, 0),
     "renameat": (264, 38),
     "renameat2": (316, 276),
     "seccomp": (317, 277),
@@ -41,7 +41,7 @@ _NUMBERS = {
     "sendto": (44, 206),
     "tgkill": (234, 131),
     "truncate": (76, 45),
-    "unlink": (87, None),
+    "unlink": (87, 0),
     "unlinkat": (263, 35),
 }
 _FCHMODAT2_AND_XATTRAT = (452, 463, 466)
@@ -55,10 +55,8 @@ _MACHINES = {
     "aarch64": (0xC00000B7, 1, (52, 53, 54, 55, 88, 5, 6, 7, 14, 15, 16)),
 }
 _ARCHITECTURE, _COLUMN, _METADATA_CALLS = _MACHINES.get(platform.machine(), (0, 0, ()))
-CALLS: Dict[str, int] = {
-    name: number for name, pair in _NUMBERS.items() for number in [pair[_COLUMN]] if number
-}
-"""The calls that this machine has."""
+CALLS = {name: numbers[_COLUMN] for name, numbers in _NUMBERS.items() if numbers[_COLUMN]}
+"""The number of each call that this machine has."""
 
 _SET_FILTER, _NEW_LISTENER = 1, 8
 # Without this flag, Linux before 5.16 turns on mitigations that slow the program's arithmetic.
@@ -100,12 +98,12 @@ def can_ask() -> bool:
 
 
 def ignore_metadata_changes() -> None:
-    """Landlock does not guard modes, owners and times, which `tar x` sets on existing folders."""
+    """Turn changes of modes, owners and times into no-ops, since Landlock does not guard them."""
     _install([Rule(number, _FAIL_WITH, ()) for number in _METADATA_CALLS + _FCHMODAT2_AND_XATTRAT])
 
 
 def forbid_truncation() -> None:
-    """Before its third version, Landlock lets a file be emptied that may not be written."""
+    """Forbid emptying a file without opening it for writing, which Landlock 1 and 2 would allow."""
     denied = _FAIL_WITH | errno.EACCES
     rules = _rules("truncate", denied) + _rules("openat2", _FAIL_WITH | errno.ENOSYS)
     for name, flags in _FLAGS_ARGUMENT.items():
@@ -114,7 +112,7 @@ def forbid_truncation() -> None:
 
 
 def network_rules() -> List[Rule]:
-    """Sending and receiving on a connected socket cost nothing."""
+    """Ask about each call that names an address. Traffic on a connected socket is not slowed."""
     return [
         *_rules("connect", _ALLOW, _Test(0, OWN_SOCKET_MARK, is_upper_half=True)),
         *_rules("sendmsg", _ALLOW, _Test(2, NO_ADDRESS_MARK, NO_ADDRESS_MARK)),
@@ -132,7 +130,7 @@ def lock_rules() -> List[Rule]:
 
 
 def file_change_rules() -> List[Rule]:
-    """The calls that can change or remove a file that exists."""
+    """Ask about the calls that can change or remove an existing file."""
     rules = []
     is_new = os.O_CREAT | os.O_EXCL
     for name, flags in _FLAGS_ARGUMENT.items():
@@ -143,7 +141,7 @@ def file_change_rules() -> List[Rule]:
 
 
 def start_asking(rules: Sequence[Rule]) -> int:
-    """Returns the descriptor on which the questions arrive."""
+    """Install the rules. Returns the descriptor on which the driver is asked about calls."""
     return _install(rules, _NEW_LISTENER)
 
 
@@ -167,7 +165,7 @@ def _install(rules: Sequence[Rule], flags: int = 0) -> int:
 
 
 def _compile(rule: Rule) -> List[Tuple[int, int, int, int]]:
-    """Built from the end, since each failed comparison jumps over all that follows it."""
+    """The BPF code of a rule. It is built backwards, since a failed test jumps over the rest."""
     steps = [(_RETURN, 0, 0, rule.action)]
     for test in rule.tests:
         offset = _ARGUMENTS_OFFSET + 8 * test.argument + 4 * test.is_upper_half

@@ -12,20 +12,11 @@ from typing import Any, List, Optional
 
 from .. import compat, network
 from ..patching import Function, ImportWatcher, wrap
-from . import kernel, landlock
+from . import kernel, landlock, notices
 from .changes import backdate
 from .copies import LargeFiles
 from .kernel_gaps import KernelGaps
 from .native import NativeLibraries
-from .notices import (
-    KERNEL,
-    KIND,
-    PYTHON_ALONE,
-    PYTHON_WITH_LANDLOCK,
-    SCRATCH_VARIABLE,
-    Unguarded,
-    append_line,
-)
 from .processes import Children
 from .shared_memory import record_shared_memory
 from .sockets import UnixSockets
@@ -56,7 +47,7 @@ def install(
     `overlay_objection` is a reason not to try the kernel overlay. Returns a handle for each
     overlay, and none under the Python view. Raises Unguarded.
     """
-    scratch = os.environ[SCRATCH_VARIABLE] = os.path.realpath(scratch_dir)
+    scratch = os.environ[notices.SCRATCH_VARIABLE] = os.path.realpath(scratch_dir)
     temporary = os.path.join(scratch, "tmp")
     os.makedirs(temporary, exist_ok=True)
     try:
@@ -65,16 +56,16 @@ def install(
         overlays = kernel.enter(scratch, replacements, [".", program_folder, tempfile.gettempdir()])
     except kernel.Unavailable as why:
         overlays = []
-        kind = PYTHON_WITH_LANDLOCK if landlock.can_guard_files() else PYTHON_ALONE
-        if kind == PYTHON_ALONE and not allows_unguarded:
-            raise Unguarded(_UNGUARDED.format(why)) from None
+        kind = notices.PYTHON_WITH_LANDLOCK if landlock.can_guard_files() else notices.PYTHON_ALONE
+        if kind == notices.PYTHON_ALONE and not allows_unguarded:
+            raise notices.Unguarded(_UNGUARDED.format(why)) from None
         _replace_in_view(View(scratch), replacements)
-        if kind == PYTHON_WITH_LANDLOCK:
+        if kind == notices.PYTHON_WITH_LANDLOCK:
             landlock.restrict_writes([scratch])
-        append_line(KIND, f"{kind}\n{why}")
+        notices.append_line(notices.KIND, f"{kind}\n{why}")
     else:
-        kind = KERNEL
-        append_line(KIND, kind)
+        kind = notices.KERNEL
+        notices.append_line(notices.KIND, kind)
     tempfile.tempdir = None  # the program may yet set TMPDIR
     share_view_with_children(scratch, kind)
     os.putenv("TMPDIR", temporary)  # for native code and other programs only
@@ -92,14 +83,14 @@ def join(scratch: str, kind: str) -> None:
 def _enter(scratch: str, kind: str) -> ImportWatcher:
     sys.dont_write_bytecode = True
     imports = ImportWatcher()
-    if kind == KERNEL:
+    if kind == notices.KERNEL:
         gaps = KernelGaps(scratch)
         gaps.protect()
         LargeFiles(gaps.bytes_to_copy).watch(imports)
     else:
         view = View(scratch)
         protect_stdlib(view)
-        Children(view, kind == PYTHON_WITH_LANDLOCK).protect()
+        Children(view, kind == notices.PYTHON_WITH_LANDLOCK).protect()
         NativeLibraries(view).watch(imports)
         LargeFiles(view.bytes_to_copy).watch(imports)
         UnixSockets(view).protect()
@@ -131,7 +122,7 @@ def _make_folders(view: View, path: str) -> None:
 
 
 def _place_temporary_files(folder: str) -> None:
-    """New temporary files get true paths, which any library or command can use.
+    """Make `tempfile` create its files in the scratch folder, where native code can see them too.
 
     `gettempdir()` stays as it is: programs keep data there from one run to the next.
     """
@@ -145,6 +136,7 @@ def _place_temporary_files(folder: str) -> None:
 
 
 def _place_sockets(folder: str) -> None:
+    """Put the sockets of `multiprocessing` in this folder, by a path that is short enough."""
     if len(os.fsencode(folder)) > _LONGEST_SOCKET_FOLDER and os.path.isdir("/proc/self/fd"):
         folder = f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}"
     vars(multiprocessing.current_process())["_config"]["tempdir"] = folder

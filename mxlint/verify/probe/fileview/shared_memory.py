@@ -20,7 +20,7 @@ def record_shared_memory(imports: ImportWatcher) -> None:
 
 
 def _attach_through_view(module: Any) -> None:
-    """A segment that another program made is one of the user's files."""
+    """Open the segments of other programs through the view, like any of the user's files."""
 
     def open_segment(original: Function, name: str, flags: int, *args: Any, **kwargs: Any) -> Any:
         if flags & os.O_CREAT or _is_own(name):

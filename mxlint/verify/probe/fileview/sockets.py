@@ -54,6 +54,7 @@ class UnixSockets:
         return bool(name) and not name.startswith(("\0", "/proc/", self._view.scratch + "/"))
 
     def _shortened(self, place: str) -> str:
+        """A path to `place` that fits in a socket's address, through /proc if it has to be."""
         if len(os.fsencode(place)) <= _LONGEST_PATH or not os.path.isdir("/proc/self/fd"):
             return place
         folder, name = os.path.split(place)

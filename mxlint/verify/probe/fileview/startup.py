@@ -38,7 +38,7 @@ def share_view_with_children(scratch: str, kind: str) -> None:
 
 
 def keep_workers_in_view(scratch: str) -> None:
-    """The program may set PYTHONPATH, and this interpreter may have been told to ignore it."""
+    """Make spawned workers join the view, even after a change to PYTHONPATH or under `-E`."""
 
     def spawn(original: Function, path: Any, argv: Any, descriptors: Any) -> Any:
         _put_first_on_path(startup_folder(scratch))

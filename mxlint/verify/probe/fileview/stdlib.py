@@ -27,8 +27,8 @@ def protect_stdlib(view: View) -> None:
     for template, names in (
         (calls.create, "mkdir mkfifo mknod"),
         (calls.inspect, "statvfs pathconf getxattr listxattr"),
-        (calls.describe, "chmod fchmod chown fchown utime chflags setxattr removexattr"),
-        (calls.describe_link, "lchmod lchown lchflags"),
+        (calls.change_metadata, "chmod fchmod chown fchown utime chflags setxattr removexattr"),
+        (calls.change_link_metadata, "lchmod lchown lchflags"),
     ):
         for name in vars(real).keys() & names.split():
             by_name[name] = functools.partial(template, getattr(real, name))
@@ -47,6 +47,8 @@ def protect_stdlib(view: View) -> None:
 
 
 def _naming_the_programs_path(function: Function) -> Function:
+    """Wrap `function` so that its errors name the program's path, not one in the scratch folder."""
+
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
@@ -149,7 +151,7 @@ class _Calls:
 
     def listdir(self, path: Any = None) -> List[Any]:
         names = self._view.names(self._find("." if path is None else path))
-        return [_spelled_like(path, name) for name in names] if _is_bytes(path) else names
+        return list(map(os.fsencode, names)) if _is_bytes(path) else names
 
     def scandir(self, path: Any = None) -> Any:
         path = "." if path is None else path
@@ -170,7 +172,7 @@ class _Calls:
         with real.open_file(real.open(place, os.O_WRONLY), "wb") as file:
             file.truncate(length)
 
-    def describe(self, original: Function, path: Any, *args: Any, **options: Any) -> None:
+    def change_metadata(self, original: Function, path: Any, *args: Any, **options: Any) -> None:
         """Change permissions, owner, times or attributes."""
         if isinstance(path, int):
             on_disk = _descriptor_path(path)
@@ -185,8 +187,8 @@ class _Calls:
             if place != entry.origin:
                 original(place, *args, **options)
 
-    def describe_link(self, original: Function, path: Any, *args: Any) -> None:
-        self.describe(original, path, *args, of_link=True)
+    def change_link_metadata(self, original: Function, path: Any, *args: Any) -> None:
+        self.change_metadata(original, path, *args, of_link=True)
 
     def create(self, original: Function, path: Any, *args: Any, **options: Any) -> None:
         entry = self._find(path, options.pop("dir_fd", None), follow=False)
@@ -272,14 +274,11 @@ class _Listed:
             return 0
 
 
-class _Listing:
+class _Listing(Iterator[_Listed]):
     """What `os.scandir` returns for a changed folder."""
 
     def __init__(self, entries: Iterator[_Listed]) -> None:
         self._entries = entries
-
-    def __iter__(self) -> "_Listing":
-        return self
 
     def __next__(self) -> _Listed:
         return next(self._entries)

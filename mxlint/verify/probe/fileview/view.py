@@ -88,7 +88,7 @@ class View:
         self._limit = CopyLimit()
 
     def is_costly_to_copy(self, entry: Entry) -> bool:
-        """Callers then do without a copy if they can. It may be one shard of many."""
+        """Whether copying this file would exceed the limit, so that callers should avoid a copy."""
         return not self._limit.admits(entry.path, entry.bytes_to_copy)
 
     def bytes_to_copy(self, path: str) -> int:
@@ -143,7 +143,7 @@ class View:
         return entry.on_disk
 
     def to_enter(self, entry: Entry) -> str:
-        """Like `to_read`, but the real folder if it can be, as native code sees only that."""
+        """The path for `chdir` or native code: the user's own if it exists, else as `to_read`."""
         return entry.path if entry.origin == entry.path else self.to_read(entry)
 
     def to_write(self, entry: Entry, keep_content: bool = True) -> str:
@@ -230,6 +230,7 @@ class View:
             raise failure(errno.ENOENT, old.path)
 
     def _folder(self, path: str, links: int = 0) -> Entry:
+        """The folder at `path`, which must exist. It is cached until any process changes one."""
         stamp = self._stamp[:]
         known = self._folders.get(stamp)
         if known is None:
@@ -243,6 +244,7 @@ class View:
         return known[path]
 
     def _child(self, folder: Entry, name: str) -> Entry:
+        """Look a name up: first in the mirror, and then in the real folder that shows through."""
         path = os.path.join(folder.path, name)
         if path == self._mirror:
             return self._root
@@ -266,10 +268,12 @@ class View:
         return Entry(path, None, origin, mode) if mode else Entry(path)
 
     def _slot(self, entry: Entry) -> str:
+        """The entry's place in the mirror. The folders above it are created there if need be."""
         head, name = os.path.split(entry.path)
         return os.path.join(self._own_folder(self.find(head)), name)
 
     def _own_folder(self, folder: Entry) -> str:
+        """The folder's place in the mirror, which is created on first use."""
         if folder.own:
             return folder.own
         origin = folder.on_disk
@@ -291,6 +295,7 @@ class View:
         return slot
 
     def _hide_original(self, entry: Entry) -> None:
+        """Mark the entry as gone, if a real file of that name would otherwise show through."""
         head, name = os.path.split(entry.path)
         shown = self.find(head).origin
         if shown and _mode(os.path.join(shown, name)):
@@ -322,7 +327,7 @@ def _draft_of(slot: str, source: str, keep_content: bool = True) -> str:
 
 
 def _move(source: str, target: str) -> None:
-    """Landlock's first version lets nothing be renamed into another folder, so it is copied."""
+    """Rename, or copy and delete where Landlock's version 1 forbids a move between folders."""
     try:
         real.replace(source, target)
     except OSError as error:

@@ -57,9 +57,8 @@ class LineMap:
 
     def __init__(self, old: str, new: str) -> None:
         lines = [[line.strip() for line in text.split("\n")] for text in (old, new)]
-        self._opcodes = difflib.SequenceMatcher(
-            None, lines[0], lines[1], autojunk=False
-        ).get_opcodes()
+        matcher = difflib.SequenceMatcher(None, lines[0], lines[1], autojunk=False)
+        self._opcodes = matcher.get_opcodes()
         self.changed = [
             index + 1
             for change, _, _, start, end in self._opcodes
