@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -9,7 +10,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from mxlint.engine.errors import UsageError
-from mxlint.engine.layout import ENVIRONMENT_MARKS, Layout, is_within
+from mxlint.engine.layout import ENVIRONMENT_MARKS, LOOSE_LEVELS, Layout, is_within
 from mxlint.engine.settings import Settings, settings_at
 from mxlint.engine.textfiles import read_if_present
 
@@ -108,7 +109,12 @@ class Discovery:
         root = layout.project_root(folder)
         key = root or layout.top_package(folder) or folder
         if key not in self._scopes:
-            files = set() if layout.is_shared(key) else set(self._walk(key))
+            if root or layout.top_package(key):
+                files = set(self._walk(key))
+            else:  # It may be a folder of downloads, with any number of unrelated projects.
+                files = set(
+                    self._files_under(key, levels=0 if layout.is_shared(key) else LOOSE_LEVELS)
+                )
             for around in [] if root else layout.surroundings(key):
                 files.update(os.path.join(around, name) for name in layout.listing(around).sources)
             self._scopes[key] = frozenset(files)
@@ -165,7 +171,9 @@ class Discovery:
         is_editor_lock = name.startswith(".#")
         return is_editor_lock or (target != path and target in files)
 
-    def _files_under(self, start: str, *, with_skipped: bool = False) -> Iterator[str]:
+    def _files_under(
+        self, start: str, *, with_skipped: bool = False, levels: float = math.inf
+    ) -> Iterator[str]:
         pending = [start]
         while pending:
             folder = pending.pop()
@@ -195,7 +203,7 @@ class Discovery:
                 path = os.path.join(folder, name)
                 if name.startswith(".") or name in _NEVER_WALKED or _is_hidden(path, True, filters):
                     self.passed_over.add(path)
-                else:
+                elif path.count(os.sep) - start.count(os.sep) <= levels:
                     pending.append(path)
 
     def _gitignore(self, folder: str) -> tuple[Patterns, ...]:

@@ -42,6 +42,7 @@ STEPS = [
     "if v[i] >= limit:\n    found.append(i)",
     "if x[i, 1] == 0.1 or not x[i][2] > 0.5:\n    found.append(i)",
     "code = 99999999\nif v[i] == code or x[i, 1] >= code * 2 + 3:\n    found.append(i)",
+    "floor = -float('inf')\nif v[i] >= floor:\n    found.append(i)",
     "if v[i] == -1 or x[i, 1] == 341:\n    found.append(i)",
     "if v[i].{item}() >= limit:\n    found.append(i)",
     "found.append(v[i].{item}() * 3)",

@@ -332,7 +332,7 @@ net = nn.HybridSequential()
 body = nn.Dense(4, activation="tanh", in_units=4)
 net.add(body, nn.Dense(1, in_units=4))
 net.initialize(mx.init.Normal(0.5))
-body.collect_params().setattr("lr_mult", 0)
+$freeze
 trainer = gluon.Trainer(net.collect_params(), "sgd", {"momentum": 0.9, "wd": 0.1})
 for step in range(20):
     x = nd.random.normal(shape=(8, 4))
@@ -341,7 +341,15 @@ $show_weights
 $finish
 @loss
 loss_fn(net(x), nd.ones(8))
+@freeze
+body.collect_params().setattr("lr_mult", 0)
 == plain
+== an_option_may_freeze_every_layer open
+@options
+parser.add_argument("--freeze", type=int, default=1)
+@freeze
+for layer in net[: args.freeze]:
+    layer.collect_params().setattr("lr_mult", 0)
 == states_are_saved open
 @finish
 trainer.save_states("trainer.states")

@@ -66,8 +66,11 @@ def take_rows(plan: Plan, program: Program, rows: StackedRows) -> None:
     is_numpy = bool(values) and all(isinstance(e, Unknown) and e.library == "numpy" for e in values)
     is_mxnet = any(isinstance(each, Array) for each in values)
     if rows.event.name == "mxnet.nd.stack":
-        has_axis = is_mxnet or arrays.rank_of(program, rows.array) == 1
+        rank = arrays.rank_of(program, rows.array)
+        has_axis = is_mxnet or rank == 1
         plan.require(not has_axis, call, "`mx.nd` gives each of these rows an axis of length 1")
+        if rank is None:
+            plan.assume(call, f"{quoted(rows.array)} has two or more axes, whatever the data")
     # Unlike `take`, an index counts a negative row from the end, and fails on one out of range.
     indices = rows.indices.text if is_numpy or is_mxnet else f"list({rows.indices.text})"
     plan.replace(call, f"{array}[{indices}]")

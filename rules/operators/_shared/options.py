@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
 from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.writes import writes_to
 from mxlint.analysis.loops.heat import is_switched_off
@@ -50,6 +52,16 @@ def choosing_option(program: Program, parameters: tree.Node) -> tree.Node | None
             return node
         results = (each.result for each in program.events_at(node) if each.kind in ("call", "new"))
         if not any(isinstance(each, Block) for each in results):
-            inner = (*node.children(), *origins_of(program, node))
+            inner = (*node.children(), *origins_of(program, node), *_iterated_by(node))
             pending += [each for each in dict.fromkeys(inner) if each not in pending]
     return None
+
+
+def _iterated_by(name: tree.Node) -> list[tree.Node]:
+    """The `layers` of `for name in layers`, given the name that the loop assigns."""
+    if not bindings.is_target(name):
+        return []
+    loops = (
+        each for each in bindings.enclosing(name) if isinstance(each, tree.For | tree.Generator)
+    )
+    return [loop.iter for loop in loops if syntax.contains(loop.target, name)]

@@ -73,7 +73,7 @@ def _freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> 
     tests = [each.node for each in setting.frame.chain() if isinstance(each, Guard) and each.loops]
     for choice in (node, *tests):
         if option := choosing_option(program, choice):
-            yield hazard(option, "doubt", "never freezes a layer's weight without its bias")
+            yield hazard(option, "doubt", "never freezes every layer, or a weight without its bias")
     for block in owners:
         yield from gradient_users(program, block)
         for net_use in uses_of_block(program, block):

@@ -32,8 +32,8 @@ class Cast(NamedTuple):
     node: tree.Node
     like: tree.Node
     """The array or the variable whose dtype the node is converted to."""
-    keeps_fraction: bool
-    """Whether to use float64 in place of an integer dtype, as MXNet 2 does."""
+    may_meet_integers: bool
+    """Whether the node may be a float while the array holds integers."""
 
 
 class HostArithmetic:
@@ -128,20 +128,23 @@ class HostArithmetic:
             return
         if is_unknown:
             self.hazards.append(hazard(number, "untried", "is a number"))
-        keeps_fraction = self._program.version >= (2, 0) and not (self._are_floats or is_whole)
+        may_meet_integers = not (self._are_floats or is_whole)
+        keeps_fraction = may_meet_integers and self._program.version >= (2, 0)
         if keeps_fraction and not isinstance(operation, tree.Compare):
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
-        self._cast(number, operation, keeps_fraction=keeps_fraction)
+        self._cast(number, operation, may_meet_integers=may_meet_integers)
 
     def _keep_dtype(self, result: tree.Node) -> None:
         if not self.is_numpy and not _ignores_dtype(result):
             self._cast(result, result)
 
-    def _cast(self, node: tree.Node, operation: tree.Node, *, keeps_fraction: bool = False) -> None:
+    def _cast(
+        self, node: tree.Node, operation: tree.Node, *, may_meet_integers: bool = False
+    ) -> None:
         parts = (each for each in syntax.walk([operation]) if each in self._hosts)
         operands = [e for e in parts if e in self._starts or isinstance(e, tree.Name)]
         if operands:
-            self.casts.append(Cast(node, operands[0], keeps_fraction))
+            self.casts.append(Cast(node, operands[0], may_meet_integers))
         else:
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
 

@@ -18,7 +18,7 @@ from mxlint.knowledge.arrays import NUMPY_CONVERSIONS
 from mxlint.knowledge.devices import DEVICE_KEYWORDS
 from mxlint.source import tree
 
-from .host_arithmetic import HostArithmetic
+from .host_arithmetic import Cast, HostArithmetic
 from .host_forms import HostForm, indexed_by, is_passed_to
 
 
@@ -40,11 +40,8 @@ class HostElements:
         self._plan.account_for(self._arithmetic.hazards)
         for call in self._arithmetic.skip_nan:
             self._skip_nan(call)
-        for node, like, keeps_fraction in dict.fromkeys(self._arithmetic.casts):
-            dtype = f"{self._copies.get(like, like.text)}.dtype"
-            if keeps_fraction:
-                dtype = f"{self._plan.spell(node, 'numpy.result_type')}({dtype}, 1.0)"
-            self._wrappers[node].append((f"{dtype}.type(", ")"))
+        for cast in dict.fromkeys(self._arithmetic.casts):
+            self._wrappers[cast.node].append(self._conversion(cast))
         for form in self._forms if self._is_nd else ():
             for node in form.nodes[1:]:
                 self._drop_needless_index(node)
@@ -60,6 +57,16 @@ class HostElements:
             elif isinstance(node, tree.Call) and isinstance(node.func, tree.Attribute):
                 self._drop_read(node, node.func)
         self._write_wrappers()
+
+    def _conversion(self, cast: Cast) -> tuple[str, str]:
+        """The text before and after a value that converts it as MXNet would."""
+        dtype = f"{self._copies.get(cast.like, cast.like.text)}.dtype"
+        if not cast.may_meet_integers:
+            return f"{dtype}.type(", ")"
+        numpy = self._plan.spell(cast.node, "numpy")
+        if self._program.version >= (2, 0):  # It computes in float64 instead of an integer dtype.
+            return f"{numpy}.result_type({dtype}, 1.0).type(", ")"
+        return f"{numpy}.float64(", f").astype({dtype})"  # `int32(inf)` would raise.
 
     def _skip_nan(self, call: tree.Call) -> None:
         """Make NumPy's `argmax` or `argmin` pass over NaN, as that of MXNet 2 does."""
