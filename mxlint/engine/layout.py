@@ -12,7 +12,7 @@ _SOURCE_SUFFIXES = (".py", ".ipynb")
 _PROJECT_MARKS = frozenset({"pyproject.toml", "setup.py", ".git"})
 ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _NOTABLE = _PROJECT_MARKS | ENVIRONMENT_MARKS | {".gitignore"}
-_LEVELS_ABOVE_WITHOUT_PROJECT = 2
+LOOSE_LEVELS = 2
 
 
 class Listing(NamedTuple):
@@ -108,7 +108,7 @@ class Layout:
         chain = ancestors(folder)
         if root := self.project_root(folder):
             return list(chain[: chain.index(root) + 1])
-        last = chain.index(self.top_package(folder) or folder) + _LEVELS_ABOVE_WITHOUT_PROJECT
+        last = chain.index(self.top_package(folder) or folder) + LOOSE_LEVELS
         return [folder, *takewhile(lambda above: not self.is_shared(above), chain[1 : last + 1])]
 
 

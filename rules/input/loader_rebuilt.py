@@ -63,7 +63,7 @@ def _batch_loop_around(program: Program, feeder: Object) -> Frame | None:
         is_in_training = program.heat.kind(cause) == "training" and _batch_size(feeder) is not None
         if _has_trivial_batch_size(feeder) or (is_in_training and not passes_over(program, feeder)):
             return cause
-    loops = program.heat.each_round(feeder.origin.frame)
+    loops = program.heat.loops_repeating(feeder.origin.frame)
     return loops[0] if loops and _holds_one_batch(program, feeder, loops[0]) else None
 
 

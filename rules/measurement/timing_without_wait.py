@@ -94,7 +94,7 @@ def _unawaited_update(program: Program, timing: Timing) -> Event | None:
     loop = timing.stop.frame.loops[-1]
     for event in program.inside(loop):
         is_timed = timing.start.index <= event.index <= timing.stop.index
-        is_wait = event.kind == "sync" and loop in program.heat.each_round(event.frame)
+        is_wait = event.kind == "sync" and loop in program.heat.loops_repeating(event.frame)
         if is_wait and not is_timed and _may_wait_for(program, event, first):
             return first
     return None

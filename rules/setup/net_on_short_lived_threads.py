@@ -90,7 +90,7 @@ def _repeater(program: Program, made: Event) -> Frame | None:
     ends = [e.frame for e in _calls_on(program, made, "join", "shutdown", "close")]
     if made.name in data.THREAD_POOLS:
         ends += [each.frame for each in _calls_on(program, made) if each.frame.within(made.name)]
-    for loop in program.heat.each_round(made.frame):
+    for loop in program.heat.loops_repeating(made.frame):
         is_endless = isinstance(loop.node, tree.While) and paths.is_endless(loop.node)
         is_long = program.heat.kind(loop) not in ("device", "short")
         if is_long and (is_endless or any(each.is_inside(loop) for each in ends)):

@@ -208,7 +208,7 @@ class Heat:
                 return any(e.kind in ("store", "bind") and e.name == name for e in inside)
         return False
 
-    def each_round(self, frame: Frame) -> list[Loop]:
+    def loops_repeating(self, frame: Frame) -> list[Loop]:
         """The loops, innermost first, that run this frame in every iteration."""
         found = []
         for outer in frame.chain() if frame.loops else ():
@@ -274,13 +274,13 @@ class Heat:
             elif self._kinds[loop] == "other" and loop in running:
                 self._kinds[loop] = "inference"
             if self._kinds[loop] in ("training", "data") and loop.parent:
-                holding_passes.update(self.each_round(loop.parent))
+                holding_passes.update(self.loops_repeating(loop.parent))
             elif self._kinds[loop] == "inference":
                 holding_passes.update(set(loop.loops[:-1]) - running)
 
     def _step_loops(self, frame: Frame) -> list[Loop]:
         """The loops around the frame, innermost first, for which an iteration may be one step."""
-        return [e for e in self.each_round(frame) if self._kinds[e] not in ("device", "short")]
+        return [e for e in self.loops_repeating(frame) if self._kinds[e] not in ("device", "short")]
 
 
 def _runs_whole_pass(run: Event) -> bool:

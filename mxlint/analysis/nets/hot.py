@@ -135,7 +135,7 @@ def _is_setup(run: Event, cause: Frame) -> bool:
 
 def _waits_for_the_user(program: Program, cause: Frame) -> bool:
     shows = program.find("call", *knowledge.WAITS_FOR_USER)
-    return any(cause in program.heat.each_round(each.frame) for each in shows)
+    return any(cause in program.heat.loops_repeating(each.frame) for each in shows)
 
 
 def hot_holders(program: Program, blocks: Iterable[Block]) -> list[HotNet]:

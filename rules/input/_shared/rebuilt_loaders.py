@@ -19,7 +19,7 @@ def epoch_loop_around(program: Program, loader: Object) -> Loop | None:
     Loops that build a net or go over a collection do not count: they compare models or settings,
     which takes far longer than starting workers.
     """
-    for loop in program.heat.each_round(loader.origin.frame)[:1]:
+    for loop in program.heat.loops_repeating(loader.origin.frame)[:1]:
         is_repeated = program.heat.kind(loop) in ("epoch", "short", "other") and loop.count != 1
         is_used = any(loop in batch_loop.loops for batch_loop in passes_over(program, loader))
         if is_repeated and is_used and not depends_on_iteration(program, loader.origin, loop):

@@ -125,7 +125,9 @@ class StackedRows(NamedTuple):
 def stacked_rows(program: Program) -> Iterator[StackedRows]:
     """Each `stack(*[array[i] for i in indices])` in a loop, outside any net."""
     for call in program.find("call", "mxnet.nd.stack", "mxnet.np.stack"):
-        is_repeated = program.hot(call) or call.frame.in_data or program.heat.each_round(call.frame)
+        is_repeated = (
+            program.hot(call) or call.frame.in_data or program.heat.loops_repeating(call.frame)
+        )
         axis = call.args.keywords.get("axis")
         if not is_repeated or call.frame.forward or (axis and constant(axis) != 0):
             continue

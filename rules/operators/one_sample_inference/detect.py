@@ -38,7 +38,7 @@ def single_sample_runs(program: Program) -> Iterator[SingleSamples]:
         loop, net = program.hot(run), run.receiver
         if run.name == "predict":
             # `hot` takes `predict` for a pass over a whole data set, but it may get one sample.
-            loop = next(iter(program.heat.each_round(run.frame)), None)
+            loop = next(iter(program.heat.loops_repeating(run.frame)), None)
         if not isinstance(loop, Loop) or not isinstance(net, Object) or loop.node in seen:
             continue
         if not _is_inference(program, run, net, loop) or not (steps := _steps(program, run, loop)):

@@ -26,7 +26,7 @@ def could_batch(
     program: Program, run: Event, loop: Loop, step: Step, inputs: list[tree.Node]
 ) -> bool:
     """`step` is the call in the loop's own body, and `inputs` are the arrays that the net gets."""
-    events = [e for e in program.inside(loop) if loop in program.heat.each_round(e.frame)]
+    events = [e for e in program.inside(loop) if loop in program.heat.loops_repeating(e.frame)]
     if any(each.name in knowledge.CLOCKS or samples.is_interactive(each.name) for each in events):
         return False
     if sources := feeders(loop):

@@ -59,7 +59,7 @@ def _repeater(program: Program, event: Event) -> Frame | None:
     """
     if cause := program.hot(event):
         return cause
-    for loop in program.heat.each_round(event.frame)[:1]:
+    for loop in program.heat.loops_repeating(event.frame)[:1]:
         calls = (each for each in event.frame.chain(loop) if isinstance(each, Activation))
         may_be_cached = any(each.function and each.function.decorators for each in calls)
         if loop in _loops_wrapping_inputs(program) and not may_be_cached:

@@ -41,7 +41,7 @@ def consumers_of(program: Program, sync: Event) -> list[Event]:
 
 
 def uses_in_every_iteration(program: Program, sync: Event, loop: Loop) -> list[Event]:
-    return [e for e in consumers_of(program, sync) if loop in program.heat.each_round(e.frame)]
+    return [e for e in consumers_of(program, sync) if loop in program.heat.loops_repeating(e.frame)]
 
 
 def is_shown(program: Program, sync: Event, loop: Loop) -> bool:
@@ -80,7 +80,7 @@ def steers(program: Program, sync: Event, loop: Loop) -> bool:
     if any(isinstance(each, tree.Assert) for each in bindings.enclosing(sync.node)):
         return True
     frames = _frames_by_source(program).get(sync, ())
-    if any(each.parent and loop in program.heat.each_round(each.parent) for each in frames):
+    if any(each.parent and loop in program.heat.loops_repeating(each.parent) for each in frames):
         return True
     uses = uses_in_every_iteration(program, sync, loop)
     is_fed = any(use.kind in ("run", "index") or use.name.endswith(".array") for use in uses)
@@ -106,4 +106,4 @@ def _feeds_next_iteration(program: Program, sync: Event, loop: Loop, uses: list[
 def runs_in_every_iteration(program: Program, expression: tree.Node, *loops: Loop) -> bool:
     """Whether one of these loops evaluates the expression in each of its iterations."""
     frames = (evaluation.frame for evaluation in program.evaluations_of(expression))
-    return any(loop in loops for frame in frames for loop in program.heat.each_round(frame))
+    return any(loop in loops for frame in frames for loop in program.heat.loops_repeating(frame))

@@ -17,7 +17,7 @@ def picking_loop(program: Program, sync: Event) -> Loop | None:
     """The loop that picks one row or element of an array for this sync to read."""
     if sync.name in READ_NO_ELEMENT or not is_real(program, sync):
         return None
-    for loop in program.heat.each_round(sync.frame):
+    for loop in program.heat.loops_repeating(sync.frame):
         if program.heat.kind(loop) == "other" and loop in sync.receiver.sources:
             if _goes_over_tested_list(loop):
                 return None

@@ -65,7 +65,7 @@ def syncs_by_loop(program: Program) -> dict[Loop, list[Event]]:
         (loop, sync)
         for sync in program.find("sync")
         if is_real(program, sync)
-        for loop in program.heat.each_round(sync.frame)
+        for loop in program.heat.loops_repeating(sync.frame)
         if program.heat.kind(loop) in HOT_KINDS
         and not _is_occasional_check(program, loop)
         and not is_off_by_default(sync, loop)
@@ -77,7 +77,7 @@ def _is_occasional_check(program: Program, loop: Loop) -> bool:
     """Whether the loop is like a validation that runs only every few epochs."""
     if program.heat.kind(loop) == "training" or not loop.parent:
         return False
-    every_time = program.heat.each_round(loop.parent)
+    every_time = program.heat.loops_repeating(loop.parent)
     outer = [each for each in loop.loops[:-1] if each not in every_time and not each.always_leaves]
     return any(program.heat.kind(each) in ("epoch", "training") for each in outer)
 

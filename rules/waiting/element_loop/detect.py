@@ -42,7 +42,7 @@ def element_loops(program: Program) -> list[ElementLoop]:
     found += [
         (loop, event)
         for event in program.find("set-item")
-        for loop in program.heat.each_round(event.frame)[:1]
+        for loop in program.heat.loops_repeating(event.frame)[:1]
         if _is_costly_write(program, event, loop)
     ]
     found.sort(key=lambda pair: _reporting_order(*pair))
@@ -87,7 +87,7 @@ def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
 def _is_few(program: Program, loop: Loop, access: Event) -> bool:
     """Whether the loop, together with the plain loops around it, takes only a few elements."""
     count = 1
-    for each in program.heat.each_round(loop):
+    for each in program.heat.loops_repeating(loop):
         if program.heat.kind(each) != "other" or each.activation is not loop.activation:
             break
         sources = [getattr(each.node, "iter", each.node)]

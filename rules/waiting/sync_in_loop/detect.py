@@ -86,7 +86,7 @@ def _waits_in_other_ways(program: Program, loop: Loop) -> bool:
     """Whether each iteration is timed, or runs code outside the project that is known to wait."""
     waits = filter(_implies_wait, program.inside(loop))
     usual = (wait for wait in waits if not is_off_by_default(wait, loop))
-    return any(loop in program.heat.each_round(wait.frame) for wait in usual)
+    return any(loop in program.heat.loops_repeating(wait.frame) for wait in usual)
 
 
 def _implies_wait(event: Event) -> bool:

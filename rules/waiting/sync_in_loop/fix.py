@@ -82,7 +82,9 @@ def _plan_reads(plan: Plan, program: Program, found: SyncingLoop, *, keeps_total
     for sync in late:
         read_after_loop(plan, program, loop, sync)
     for event in program.inside(found.loop):
-        if event.name in knowledge.CLOCKS and found.loop in program.heat.each_round(event.frame):
+        if event.name in knowledge.CLOCKS and found.loop in program.heat.loops_repeating(
+            event.frame
+        ):
             plan.assume(event.node, "this clock need not be exact for each iteration")
     plan.account_for(hazards_of_running_ahead(program))
 
