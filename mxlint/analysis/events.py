@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from mxlint.analysis.values import UNKNOWN, Function, Object, Value
+from mxlint.analysis.values import UNKNOWN, Array, Function, Object, Value
 from mxlint.source import tree
 
 
@@ -28,6 +28,18 @@ class Arguments:
 
     def all(self) -> list[Value]:
         return [*self.positional, *self.keywords.values()]
+
+    def contents(self) -> list[Value]:
+        """All that the arguments may be or hold."""
+        return [each for value in self.all() for each in value.contents()]
+
+    @property
+    def has_arrays(self) -> bool:
+        return any(value.each(Array) for value in self.all())
+
+    @property
+    def has_symbols(self) -> bool:
+        return any(each.style == "sym" for value in self.all() for each in value.each(Array))
 
 
 NO_ARGUMENTS = Arguments([])
@@ -109,6 +121,10 @@ class Frame:
         while frame is not None and frame is not stop:
             yield frame
             frame = frame.parent
+
+    def guards(self, stop: Frame | None = None) -> list[Guard]:
+        """The branches in `chain`."""
+        return [frame for frame in self.chain(stop) if isinstance(frame, Guard)]
 
     def call_sites(self) -> list[tree.Node]:
         """The calls that lead to this frame, innermost first."""
@@ -227,3 +243,8 @@ class Within(Frame):
     def __init__(self, parent: Frame, node: tree.Node, managers: list[str]) -> None:
         super().__init__(parent, node)
         self.managers = managers
+
+
+def is_from_run(value: Value) -> bool:
+    """Whether the value is computed from the output of a block, a Module or an executor."""
+    return any(isinstance(each, Event) and each.kind == "run" for each in value.sources)

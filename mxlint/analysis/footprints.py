@@ -12,7 +12,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.aliases import rows_for, shares_memory_with
 from mxlint.analysis.flow.origins import origins_of
-from mxlint.analysis.flow.writes import written_arguments
+from mxlint.analysis.flow.writes import written_operands
 from mxlint.analysis.nets.training import recording
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Object, constant
@@ -139,10 +139,8 @@ class Footprint:
     def _add_rows(self, call: tree.Call, rows: list[knowledge.Row]) -> None:
         if not rows:
             self.actions.append((call, "unknown"))
+        self._written += [(call, each) for each in written_operands(call, rows)]
         for row in rows:
-            self._written += [(call, each.value) for each in written_arguments(call, row)]
-            if "self" in row.writes and isinstance(call.func, tree.Attribute):
-                self._written.append((call, call.func.value))
             if row.is_random:
                 self.actions.append((call, "draws"))
             elif row.effect:
@@ -154,7 +152,7 @@ class Footprint:
         return all(self._creates(each, (*seen, each)) for each in origins)
 
     def _creates(self, node: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
-        if not any(syntax.contains(part, node) for part in self._code):
+        if not syntax.is_within(self._code, node):
             return False
         if isinstance(node, tree.Subscript):
             return self._is_created_here(node.value, seen)

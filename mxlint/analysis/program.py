@@ -9,6 +9,7 @@ from functools import cached_property, wraps
 from typing import TypeVar, cast
 
 from mxlint import knowledge
+from mxlint.analysis.closure import reachable
 from mxlint.analysis.events import (
     Activation,
     Evaluation,
@@ -81,6 +82,9 @@ class Program:
         """The runs of an object, the library methods called on it, and stores on it."""
         return self._by_receiver.get(receiver, [])
 
+    def done_to_any(self, receivers: Iterable[Value]) -> list[Event]:
+        return [event for receiver in receivers for event in self.done_to(receiver)]
+
     def inside(self, frame: Frame) -> list[Event]:
         """The events in a loop, call or branch, through all the calls that it makes."""
         span = self.events[frame.index : frame.end]
@@ -101,6 +105,15 @@ class Program:
         """Every value that the run saw an expression give, or an assignment's target get."""
         seen = self._evaluations_by_node.get(expression, ())
         return list(dict.fromkeys(option for _, value, _, _ in seen for option in value.options()))
+
+    def contents_of(self, expression: tree.Node) -> list[Value]:
+        """Like `values_of`, with each list or dictionary replaced by the values in it."""
+        return [each for value in self.values_of(expression) for each in value.contents()]
+
+    def gives_only(self, expression: tree.Node, test: Callable[[Value], object]) -> bool:
+        """Whether the run got to the expression, and each of its values passes the test."""
+        values = self.values_of(expression)
+        return bool(values) and all(map(test, values))
 
     @cached_property
     def _evaluations_by_node(self) -> dict[tree.Node, list[tuple[tree.Node, Value, Frame, int]]]:
@@ -140,9 +153,8 @@ class Program:
 
     def frames_in(self, outer: Frame, kind: type[_F]) -> list[_F]:
         """The calls, loops or branches of one class in a frame, at any depth, in order."""
-        numbers = list(self._inner_frames.get(outer, ()))
-        for number in numbers:
-            numbers += self._inner_frames.get(self._frames[number], ())
+        inner = self._inner_frames
+        numbers = reachable(inner.get(outer, ()), lambda at: inner.get(self._frames[at], ()))
         found = (self._frames[number] for number in sorted(numbers))
         return [each for each in found if isinstance(each, kind)]
 

@@ -20,8 +20,8 @@ def is_async(loop: tree.For) -> bool:
     return loop.text.startswith("async")
 
 
-def has_star(collection: tree.Collection) -> bool:
-    return any(isinstance(item, tree.Starred) for item in collection.items)
+def has_star(items: list[tree.Node]) -> bool:
+    return any(isinstance(item, tree.Starred) for item in items)
 
 
 def walk(nodes: Iterable[tree.Node]) -> Iterator[tree.Node]:
@@ -68,9 +68,17 @@ def targets(statement: tree.Node) -> list[tree.Node]:
     return [each for each in found if not isinstance(each, tree.Collection | tree.Starred)]
 
 
+def targets_in(body: list[tree.Node]) -> list[tree.Node]:
+    """All that these statements assign, also in their branches and loops."""
+    return [target for statement in statements(body) for target in targets(statement)]
+
+
+def returns_in(body: list[tree.Node]) -> list[tree.Return]:
+    return [statement for statement in statements(body) if isinstance(statement, tree.Return)]
+
+
 def assigned_names(body: list[tree.Node]) -> list[str]:
-    assigned = (target for statement in statements(body) for target in targets(statement))
-    return list(dict.fromkeys(each.id for each in assigned if isinstance(each, tree.Name)))
+    return list(dict.fromkeys(each.id for each in targets_in(body) if isinstance(each, tree.Name)))
 
 
 def contains(outer: tree.Node, inner: tree.Node) -> bool:
@@ -172,3 +180,44 @@ def quoted(node: tree.Node, width: int = 40) -> str:
     code = LITERAL.sub(lambda token: "" if token[0].startswith("#") else token[0], node.text)
     text = " ".join(code.split())
     return f"`{text if len(text) <= width else text[: width - 3] + '...'}`"
+
+
+def integer_of(node: tree.Node) -> int | None:
+    """The value of an integer that is written out."""
+    match node:
+        case tree.Constant(value=int(value)):
+            return value
+        case tree.UnaryOp(op="-", operand=tree.Constant(value=int(value))):
+            return -value
+    return None
+
+
+def indices_of(node: tree.Subscript) -> list[tree.Node]:
+    index = node.index
+    return index.items if isinstance(index, tree.Collection) and index.kind == "tuple" else [index]
+
+
+def names_in(*nodes: tree.Node) -> list[tree.Name]:
+    return [node for node in walk(nodes) if isinstance(node, tree.Name)]
+
+
+def is_within(code: Iterable[tree.Node], node: tree.Node) -> bool:
+    return any(contains(part, node) for part in code)
+
+
+def without_docstring(body: list[tree.Node]) -> list[tree.Node]:
+    first = body[0] if body else None
+    is_text = isinstance(first, tree.Expr) and isinstance(first.value, tree.Constant)
+    return body[1:] if is_text else body
+
+
+def root_of(node: tree.Node) -> tree.Node:
+    """The `a` of `a.b[0].c()`."""
+    while isinstance(node, tree.Attribute | tree.Subscript | tree.Call):
+        node = node.func if isinstance(node, tree.Call) else node.value
+    return node
+
+
+def stores_attribute(function: tree.Node) -> bool:
+    body = function.body if isinstance(function, tree.FunctionDef) else []
+    return any(isinstance(target, tree.Attribute) for target in targets_in(body))

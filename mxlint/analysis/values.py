@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar
 
 from mxlint import knowledge
+from mxlint.analysis.closure import reachable
 from mxlint.analysis.syntax import last_name
 from mxlint.source import tree
 
@@ -257,12 +258,7 @@ class Block(Object):
 
     def family(self) -> list[Block]:
         """This block and all blocks below it."""
-        found, seen = [self], {self}
-        for block in found:
-            fresh = [child for child in block.children() if child not in seen]
-            seen.update(fresh)
-            found.extend(fresh)
-        return found
+        return reachable([self], Block.children)
 
 
 def sources_of(values: Iterable[Value]) -> Sources:
@@ -338,7 +334,7 @@ def certain_truth(value: Value) -> bool | None:
     """`bool(value)` if that is the same in every run; else None."""
     truths = set()
     for option in value.options():
-        if isinstance(option, Const) and not option.is_default:
+        if is_literal(option):
             truths.add(bool(option.value))
         elif isinstance(option, Function | Class):
             truths.add(True)
@@ -355,3 +351,16 @@ def objects(value: Value | None, kind: str) -> list[Object]:
     """The objects of one kind that a value may be or hold."""
     held = value.contents() if value else ()
     return [each for each in held if isinstance(each, Object) and each.kind == kind]
+
+
+def is_default(value: Value | None) -> bool:
+    return isinstance(value, Const) and value.is_default
+
+
+def is_literal(value: Value | None) -> TypeGuard[Const]:
+    """Whether it is a constant that no option or caller can override."""
+    return isinstance(value, Const) and not value.is_default
+
+
+def may_be_on(flag: Value | None) -> bool:
+    return flag is not None and constant(flag) is not False

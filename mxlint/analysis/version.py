@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow.bindings import enclosing
 from mxlint.analysis.values import Array, Block, Object, Unknown, kind_of_class
 from mxlint.knowledge.calls import CONVERT_STYLE
@@ -103,5 +103,5 @@ def _may_be_for_other_version(event: Event) -> bool:
         for handler in outer.handlers if isinstance(outer, tree.Try) else ():
             if handler.test is None or handler.test.text != "KeyboardInterrupt":
                 return True
-    tests = (frame.node for frame in event.frame.chain() if isinstance(frame, Guard))
+    tests = (guard.node for guard in event.frame.guards())
     return any(syntax.last_name(node) in ("__version__", "hasattr") for node in syntax.walk(tests))

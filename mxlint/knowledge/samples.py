@@ -13,16 +13,8 @@ LISTINGS = words("""
 """Functions whose items exist in advance, unlike a camera's or a queue's, so can be batched."""
 POSITIONS = words("range xrange trange arange linspace permutation")
 """Functions that give the indices by which a loop looks up its samples."""
-_UNIFORM_DATASETS = re.compile(r".*\.(\w*MNIST|CIFAR\d+|ArrayDataset)")
-_INTERACTIVE = re.compile(r"cv2\.(imshow|waitKey)|matplotlib\..*|builtins\.input|time\.sleep")
-
-
-def has_one_shape(dataset: str) -> bool:
-    return bool(_UNIFORM_DATASETS.fullmatch(dataset))
-
-
-def is_interactive(function: str) -> bool:
-    return bool(_INTERACTIVE.fullmatch(function))
+UNIFORM_DATASETS = re.compile(r".*\.(\w*MNIST|CIFAR\d+|ArrayDataset)")
+INTERACTIVE = re.compile(r"cv2\.(imshow|waitKey)|matplotlib\..*|builtins\.input|time\.sleep")
 
 
 READS_NAMED_FILE = re.compile(

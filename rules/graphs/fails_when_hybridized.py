@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint import knowledge
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.bindings import is_builtin
 from mxlint.analysis.flow.handlers import handlers_around
@@ -97,7 +97,7 @@ def _fails(program: Program, trace: Trace, block: Block, found: Hazard, call: Ev
 
 
 def _always_runs(event: Event) -> bool:
-    guards = (each for each in event.frame.chain() if isinstance(each, Guard) and each.forward)
+    guards = (each for each in event.frame.guards() if each.forward)
     return all(isinstance(each.test, Const) and not each.test.is_default for each in guards)
 
 
@@ -110,9 +110,8 @@ def _is_fatal(trace: Trace, event: Event) -> bool:
     if event.kind in ("attribute", "sync", "method"):
         return on_array and event.name not in ("format", "print")
     if event.kind == "call":
-        has_inputs = any(each.each(Array) for each in event.args.all())
         is_on_f = event.receiver is named(knowledge.F)
-        return event.name.startswith("mxnet.nd.") and has_inputs and not is_on_f
+        return event.name.startswith("mxnet.nd.") and event.args.has_arrays and not is_on_f
     if event.kind == "operator":
         return evidently_broadcasts(event)
     node = event.node

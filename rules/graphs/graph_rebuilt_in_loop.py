@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Frame, Guard, Loop
+from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loops.hoisting import hoisting_hazards
 from mxlint.analysis.loops.variation import variation
@@ -78,8 +78,7 @@ def _net_outlives_iteration(call: Event, cause: Frame) -> bool:
 
 def _is_guarded(call: Event, cause: Frame) -> bool:
     """Whether the call is under a test that may differ from one iteration to the next."""
-    guards = (frame for frame in call.frame.chain(cause) if isinstance(frame, Guard))
-    return any(guard.body and not isinstance(guard.test, Const) for guard in guards)
+    return any(e.body and not isinstance(e.test, Const) for e in call.frame.guards(cause))
 
 
 @planner("do it once, before the loop")

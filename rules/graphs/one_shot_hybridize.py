@@ -9,7 +9,7 @@ from mxlint.analysis.nets.hot import switches_on
 from mxlint.analysis.nets.structure import parents
 from mxlint.analysis.nets.uses import net_uses
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block
+from mxlint.analysis.values import Block
 from mxlint.findings import Severity
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
@@ -76,12 +76,11 @@ def _only_run(program: Program, net: Block) -> Event | None:
         return None
     if any(e.meaning == "unknown" or e.use.name == "export" for e in net_uses(program, net)):
         return None
-    done = [event for block in family for event in program.done_to(block)]
-    runs = [event for event in done if event.kind == "run" and not event.frame.forward]
+    runs = [e for e in program.done_to_any(family) if e.kind == "run" and not e.frame.forward]
     if len(runs) != 1 or runs[0].receiver is not net:
         return None
     run = runs[0]
-    is_symbolic = any(a.style == "sym" for value in run.args.all() for a in value.each(Array))
-    if run.frame.loops or run.frame.in_data or is_symbolic or unknown_timing(program, run.node):
+    is_repeated = run.frame.loops or run.frame.in_data
+    if is_repeated or run.args.has_symbols or unknown_timing(program, run.node):
         return None
     return run

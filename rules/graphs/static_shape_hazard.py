@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import order
 from mxlint.analysis.nets.hot import hybridizations, switches_on
 from mxlint.analysis.nets.training import is_training
@@ -127,8 +127,7 @@ def _may_wait_between(program: Program, run: Event, save: Event) -> bool:
     for event in program.events[run.index : save.index]:
         is_unknown_call = event.kind in ("call", "run") and not event.name
         may_wait = event.kind == "sync" or (event.kind, event.name) == ("method", "update")
-        own_frames = (frame for frame in event.frame.chain() if not save.frame.is_inside(frame))
-        guards = (frame for frame in own_frames if isinstance(frame, Guard))
+        guards = (guard for guard in event.frame.guards() if not save.frame.is_inside(guard))
         if (may_wait or is_unknown_call) and not any(map(program.heat.is_rare, guards)):
             return True
     return False

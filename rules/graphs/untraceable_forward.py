@@ -12,7 +12,6 @@ from mxlint.analysis.loops.heat import feeders
 from mxlint.analysis.nets.hot import switches_on
 from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.tracing.symbolic import integer_of
 from mxlint.analysis.tracing.traces import Trace, traces
 from mxlint.analysis.values import Block, Function, constant, sources_of
 from mxlint.findings import Severity
@@ -152,7 +151,7 @@ def _stops_gradients(trace: Trace, found: Hazard) -> bool:
 
 def _is_batch_size(found: Hazard) -> bool:
     outer = parent_of(found.node)
-    is_first = isinstance(outer, tree.Subscript) and integer_of(outer.index) == 0
+    is_first = isinstance(outer, tree.Subscript) and syntax.integer_of(outer.index) == 0
     return is_first or syntax.last_name(found.node) == "len"
 
 

@@ -3,10 +3,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
+from mxlint.analysis.arrays.shapes import measured_array
 from mxlint.analysis.events import Frame, Loop
 from mxlint.analysis.flow import paths
-from mxlint.analysis.flow.bindings import is_builtin, variable_of
-from mxlint.analysis.loaders.datasets import passes_over, workers_of
+from mxlint.analysis.flow.bindings import variable_of
+from mxlint.analysis.loaders.datasets import passes_over, workers_of, written_batch_size
 from mxlint.analysis.loops.variation import depends_on_iteration
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, constant, objects
@@ -60,40 +61,32 @@ def _batch_loop_around(program: Program, feeder: Object) -> Frame | None:
     cause = program.hot(feeder.origin)
     if isinstance(cause, Loop):
         # An iterator over a whole shard or validation set is worth building, and is looped over.
-        is_in_training = program.heat.kind(cause) == "training" and _batch_size(feeder) is not None
+        is_in_training = program.heat.kind(cause) == "training" and written_batch_size(feeder)
         if _has_trivial_batch_size(feeder) or (is_in_training and not passes_over(program, feeder)):
             return cause
     loops = program.heat.loops_repeating(feeder.origin.frame)
     return loops[0] if loops and _holds_one_batch(program, feeder, loops[0]) else None
 
 
-def _batch_size(feeder: Object) -> tree.Argument | None:
-    return syntax.argument(feeder.origin.node, 1 if feeder.kind == "loader" else 2, "batch_size")
-
-
 def _has_trivial_batch_size(feeder: Object) -> bool:
     """Whether the batch size is 1, or the length of the data: `len(x)` or `x.shape[0]`."""
-    size = _batch_size(feeder)
+    size = written_batch_size(feeder)
     if size is None:
         return feeder.kind == "iterator"
-    match size.value:
-        case tree.Constant(value=1):
-            return True
-        case tree.Subscript(value=tree.Attribute(attr="shape"), index=tree.Constant(value=0)):
-            return True
-    return isinstance(size.value, tree.Call) and is_builtin(size.value.func, "len")
+    is_one = isinstance(size.value, tree.Constant) and size.value.value == 1
+    return is_one or measured_array(size.value) is not None
 
 
 def _holds_one_batch(program: Program, feeder: Object, loop: Loop) -> bool:
     """Whether the data has the size of one batch: `x[i : i + batch_size]` or `load(batch_size)`."""
-    size = _batch_size(feeder)
+    size = written_batch_size(feeder)
     data = syntax.argument(feeder.origin.node, 0, "data", "dataset")
     if size is None or data is None or loop.activation is not feeder.origin.frame.activation:
         return False
     batch_size = variable_of(size.value)
     if batch_size is None or not depends_on_iteration(program, feeder.origin, loop):
         return False
-    names = (node for node in syntax.walk([data]) if isinstance(node, tree.Name))
+    names = syntax.names_in(data)
     definitions = (each for name in names for each in paths.definitions_reaching(name))
     statements = (syntax.statement_of(e) for e in definitions if syntax.contains(loop.node, e))
     sources = [statement.value for statement in statements if isinstance(statement, tree.Assign)]

@@ -106,7 +106,7 @@ def _may_wait(program: Program, event: Event) -> bool:
     if event.kind == "sync" or event.called.rpartition(".")[2] in WAITING_METHODS:
         return True
     if event.kind == "call" and event.name.startswith(READING_FUNCTIONS):
-        return any(isinstance(each, Array) for v in event.args.all() for each in v.contents())
+        return any(isinstance(each, Array) for each in event.args.contents())
     return is_opaque(program, event)
 
 

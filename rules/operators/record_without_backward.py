@@ -85,8 +85,7 @@ def _given_to_unseen_code(program: Program) -> set[tuple[Activation, Event | Fra
     return {
         (event.frame.root, source)
         for event in filter(_is_unseen, program.events)
-        for value in event.args.all()
-        for each in value.contents()
+        for each in event.args.contents()
         if not is_synced(each)
         for source in each.sources
     }

@@ -7,14 +7,13 @@ from typing import NamedTuple
 from mxlint.analysis.arrays.devices import runs_on_cpu
 from mxlint.analysis.arrays.dtypes import dtype_named
 from mxlint.analysis.events import Event
+from mxlint.analysis.loops.heat import is_off_by_default
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Block, Object
 from mxlint.findings import Severity
 from mxlint.knowledge.symbolic import HEAVY_SYMBOLS, RUNS_OVER_ITERATOR, SYMBOLS_WITH_DTYPE
 from mxlint.rule import Violation, note, rule
-
-from ._shared.options import is_off_by_default
 
 
 class DtypeUse(NamedTuple):
@@ -76,7 +75,7 @@ def _in_nets(program: Program) -> Iterator[DtypeUse]:
         dtype = dtype_named(choice.args.get(0 if is_cast else None, "dtype"))
         if not dtype or not isinstance(net, Block) or (net.cls and not is_cast):
             continue
-        done = [event for each in holders(program, net) for event in program.done_to(each)]
+        done = program.done_to_any(holders(program, net))
         later = sorted((e for e in done if e.index > choice.index), key=lambda e: e.index)
         until_cast = takewhile(lambda event: event.called != "cast", later)
         runs = [run for run in until_cast if run.kind == "run" and run.frame.root.role != "probe"]

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis.environment import variables
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import certain_truth, constant
 from mxlint.findings import Severity
@@ -66,8 +66,7 @@ def check(program: Program) -> Iterator[Violation]:
 
 def _always_happens(event: Event) -> bool:
     """Whether every run of the program does this, whatever its options."""
-    guards = (frame for frame in event.frame.chain() if isinstance(frame, Guard))
-    is_certain = all(certain_truth(guard.test) is not None for guard in guards)
+    is_certain = all(certain_truth(guard.test) is not None for guard in event.frame.guards())
     return is_certain and not event.frame.activation.is_assumed
 
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mxlint.analysis.events import Activation, Event, Frame, Guard
+from mxlint.analysis.events import Activation, Event, Frame
 from mxlint.analysis.flow import paths
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.program import Program, grouped
@@ -84,8 +84,7 @@ def _repeater(program: Program, made: Event) -> Frame | None:
 
     A loop that only starts a few long-lived workers does not count.
     """
-    guards = (each for each in made.frame.chain() if isinstance(each, Guard))
-    if any(map(program.heat.is_rare, guards)):
+    if any(map(program.heat.is_rare, made.frame.guards())):
         return None
     ends = [e.frame for e in _calls_on(program, made, "join", "shutdown", "close")]
     if made.name in data.THREAD_POOLS:
@@ -108,7 +107,7 @@ def _runs_on(program: Program, made: Event) -> list[Event]:
     tasks = [made] if made.name in data.THREADS else _calls_on(program, made)
     runs = []
     for task in tasks:
-        arguments = [each for value in task.args.all() for each in value.contents()]
+        arguments = task.args.contents()
         has_net = any(isinstance(each, Block) for each in arguments)
         for function in filter(None, map(_function_in, arguments)):
             calls = (each.activation for each in program.calls_of(function.node))

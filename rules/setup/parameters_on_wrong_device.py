@@ -6,11 +6,12 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import devices
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.loops.heat import is_net_run, is_switched_off
+from mxlint.analysis.loops.heat import is_net_run, is_off_by_default
+from mxlint.analysis.nets.training import asks_for_pretrained
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Const, Items, Value, constant, objects
+from mxlint.analysis.values import Array, Block, Items, Value, objects
 from mxlint.codemods import edits
 from mxlint.codemods.imports import move_method
 from mxlint.codemods.plan import Plan, planner
@@ -67,7 +68,7 @@ def _misplaced_loads(program: Program) -> Iterator[MisplacedLoad]:
     for load, net, position in loads:
         if not isinstance(net, Block) or load.args.get(position, "ctx", "device"):
             continue
-        if any(isinstance(each, Guard) and is_switched_off(each) for each in load.frame.chain()):
+        if is_off_by_default(load):
             continue
         runs = [each for each in program.done_to(net) if is_net_run(each)]
         if runs and not _may_be_placed(program, net, load):
@@ -93,15 +94,13 @@ def _may_be_placed(program: Program, net: Block, load: Event) -> bool:
 
 
 def _is_pretrained(block: Block) -> bool:
-    given = block.origin.args
-    return given.is_open or bool(constant(given.keywords.get("pretrained", Const(False))))
+    return block.origin.args.is_open or asks_for_pretrained(block.origin)
 
 
 def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tuple[Value, Event]]:
     """Each GPU that the net's inputs are on or its constructor is given, with that call."""
     for run in runs:
-        inputs = (part for value in run.args.all() for part in value.contents())
-        for array in (each for each in inputs if isinstance(each, Array)):
+        for array in (each for each in run.args.contents() if isinstance(each, Array)):
             device = devices.device_of(array)
             if device and devices.is_gpu(program, device):
                 yield device, run
@@ -138,7 +137,7 @@ def _spell(plan: Plan, program: Program, device: Value, place: tree.Node) -> str
     written = [node for node in written if set(program.values_of(node)) >= options]
     written.sort(key=lambda each: (not bindings.variable_of(each), each.start))
     for candidate in written:
-        names = (each for each in syntax.walk([candidate]) if isinstance(each, tree.Name))
+        names = syntax.names_in(candidate)
         if all(_is_known_at(each, place) for each in names):
             return candidate.text
     plan.refuse(place, "the device has no name here")

@@ -7,7 +7,7 @@ from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.arrays.reads import is_numpy_style
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Api, Array, Block, Const, Value, constant
+from mxlint.analysis.values import Api, Array, Block, Value, constant, is_default
 from mxlint.knowledge import shapes
 from mxlint.knowledge.arrays import FILLS_FLOAT32, GIVES_INTEGERS, GIVES_NP_INTEGERS
 from mxlint.source import tree
@@ -57,11 +57,11 @@ def _makes_floats(program: Program, node: tree.Node, depth: int) -> bool:
     event, name = operation.event, operation.name
     if dtype := operation.option("dtype", 0 if name == "astype" else None):
         values = program.values_of(dtype.value)
-        is_fixed = bool(values) and not any(isinstance(e, Const) and e.is_default for e in values)
+        is_fixed = bool(values) and not any(map(is_default, values))
         return is_fixed and all((dtype_named(each) or "").startswith("float") for each in values)
     if event.args.is_open or name in (GIVES_NP_INTEGERS if is_numpy else GIVES_INTEGERS):
         return False
-    if event.kind == "call" and not any(value.each(Array) for value in event.args.all()):
+    if event.kind == "call" and not event.args.has_arrays:
         creates_array = name in ("array", "arange") or shapes.shape_position(event.name) is not None
         return creates_array and not is_numpy
     return operation.operand is not None and is_floating(program, operation.operand, depth)
@@ -71,5 +71,5 @@ def _returns_floats(program: Program, net: Value, run: tree.Node, depth: int) ->
     """A library's layer returns floats. For a project's block, look at what `forward` returns."""
     bodies = [call.function.node.body for call in program.calls_at(run)]
     code = [statement for body in bodies if isinstance(body, list) for statement in body]
-    results = [each.value for each in syntax.statements(code) if isinstance(each, tree.Return)]
+    results = [each.value for each in syntax.returns_in(code)]
     return isinstance(net, Block) and all(e and is_floating(program, e, depth) for e in results)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import Event, is_from_run
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Unknown, Value
@@ -27,8 +27,7 @@ def is_guessed(value: Value) -> bool:
     """Whether the value counts as an array only because a `forward` or a metric receives it."""
     while (origin := value.origin) and origin.kind in ("index", "unpack", "operator"):
         value = _first_array(origin)
-    is_computed = any(isinstance(each, Event) and each.kind == "run" for each in value.sources)
-    return isinstance(value, Array) and not (value.origin or value.device or is_computed)
+    return isinstance(value, Array) and not (value.origin or value.device or is_from_run(value))
 
 
 def _first_array(origin: Event) -> Value:

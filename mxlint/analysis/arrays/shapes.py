@@ -83,11 +83,6 @@ def _broadcast(program: Program, left: tree.Node, right: tree.Node) -> Shape:
     return tuple(broadcast_axes(first, second, 1, lambda: None))
 
 
-def indices_of(node: tree.Subscript) -> list[tree.Node]:
-    index = node.index
-    return index.items if isinstance(index, tree.Collection) and index.kind == "tuple" else [index]
-
-
 def is_new_axis(program: Program, index: tree.Node) -> bool:
     values = program.values_of(index)
     names = [each.name.rpartition(".")[2] for each in values if isinstance(each, Api)]
@@ -116,14 +111,14 @@ def sole_position(index: tree.Node) -> tree.Node | None:
 def _indexed_shape(program: Program, node: tree.Subscript) -> Shape:
     rest = shape_of(program, node.value)
     taken: Shape = ()
-    for index in indices_of(node):
+    for index in syntax.indices_of(node):
         if is_new_axis(program, index):
             taken += (1,)
             continue
         if isinstance(index, tree.Slice):
             length = rest[0] if is_whole(index) and rest and rest[0] is not ... else None
             taken += (1 if sole_position(index) else length,)
-        elif is_whole(index) and index is indices_of(node)[-1]:
+        elif is_whole(index) and index is syntax.indices_of(node)[-1]:
             break
         elif not _is_integer(program, index):
             return (*taken, ...)
@@ -197,3 +192,13 @@ def _as_shape(sizes: list[int | None] | None) -> Shape:
     if sizes is None or any(size is not None and size < -1 for size in sizes):
         return ANY_SHAPE
     return tuple(size if size and size > 0 else None for size in sizes)
+
+
+def measured_array(length: tree.Node, axis: int = 0) -> tree.Node | None:
+    """The `x` of `x.shape[axis]` or, for axis 0, of `len(x)`."""
+    match length:
+        case tree.Subscript(value=tree.Attribute(value=array, attr="shape"), index=index):
+            return array if isinstance(index, tree.Constant) and index.value == axis else None
+        case tree.Call(func=func, args=[only]) if not axis and bindings.is_builtin(func, "len"):
+            return only.value
+    return None

@@ -153,7 +153,7 @@ def alias_uses(program: Program, expression: tree.Node) -> list[Use]:
     """
     values = bases_of(program.values_of(expression))
     starts = [expression]
-    starts += paths.definitions_reaching(expression) if isinstance(expression, tree.Name) else ()
+    starts += paths.definitions_reaching(expression)
     for value in values:
         starts += program.expressions_of(value) if value is not UNKNOWN else ()
         if value.origin and program.evaluations_of(value.origin.node):
@@ -170,3 +170,7 @@ def _has_known_origin(value: Value) -> bool:
     if isinstance(value, Unknown):
         return made is not None and (made.kind == "sync" or bool(rows_for(made)))
     return True
+
+
+def draws_numbers(event: Event) -> bool:
+    return event.kind in ("call", "method") and any(row.is_random for row in rows_for(event))

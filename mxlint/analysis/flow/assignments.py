@@ -83,11 +83,15 @@ def _may_set(call: Event, name: str, owners: list[Value]) -> bool:
 
 def is_initialisation(target: tree.Node) -> bool:
     """Whether the target is a function's own variable, or `self.name` in `__init__`."""
-    function = bindings.function_of(target)
-    if not isinstance(target, tree.Attribute):
-        binding = binding_of(target)
-        return binding is not None and binding.scope.runs_in.node is function
-    if not isinstance(function, tree.FunctionDef) or function.name != "__init__":
+    if isinstance(target, tree.Attribute):
+        return isinstance(target.value, tree.Name) and is_in_constructor(target)
+    binding = binding_of(target)
+    return binding is not None and binding.scope.runs_in.node is bindings.function_of(target)
+
+
+def is_in_constructor(node: tree.Node) -> bool:
+    """Whether the expression is `self`, or an attribute of `self`, inside `__init__`."""
+    variable, function = bindings.variable_of(node), bindings.function_of(node)
+    if variable is None or not isinstance(function, tree.FunctionDef):
         return False
-    owner = binding_of(target.value)
-    return owner is not None and owner.definitions == function.params[:1]
+    return function.name == "__init__" and variable.binding.definitions == function.params[:1]

@@ -303,7 +303,8 @@ def unpacked_item(
     """The item that one target of the group gets from the value: `y` for `b` in `a, b = x, y`."""
     if not isinstance(value, tree.Collection) or len(value.items) != len(group.items):
         return None
-    return None if has_star(group) or has_star(value) else value.items[group.items.index(target)]
+    is_spread = has_star([*group.items, *value.items])
+    return None if is_spread else value.items[group.items.index(target)]
 
 
 def reflection_on(binding: Binding) -> tree.Node | None:
@@ -318,3 +319,35 @@ def reflection_on(binding: Binding) -> tree.Node | None:
             if is_here or (binding.is_global and name not in ("locals", "vars")):
                 return call
     return None
+
+
+def call_taking(node: tree.Node) -> tree.Call | None:
+    """The call that has this expression as an argument."""
+    parent = parent_of(node)
+    call = parent_of(parent) if isinstance(parent, tree.Argument) else None
+    return call if isinstance(call, tree.Call) else None
+
+
+def is_passed_to(node: tree.Node, *builtins: str) -> bool:
+    call = call_taking(node)
+    return call is not None and is_builtin(call.func, *builtins)
+
+
+def starts_at_self(node: tree.Node) -> bool:
+    """Whether the node is `self` or `self.a.b`, whatever the method calls its first parameter."""
+    variable = variable_of(node)
+    method = variable.binding.scope.node if variable else None
+    if variable is None or not isinstance(method, tree.FunctionDef) or method.decorators:
+        return False
+    is_method = isinstance(parent_of(method), tree.ClassDef)
+    return is_method and variable.binding.definitions == method.params[:1]
+
+
+def look_up_at(name: str, place: tree.Node) -> Binding | None:
+    """The variable that this name would mean in the code at this place."""
+    index = index_of(place.module)
+    return index.look_up(name, index.scope_inside(function_of(place)))
+
+
+def is_visible_at(binding: Binding, place: tree.Node) -> bool:
+    return look_up_at(binding.name, place) is binding

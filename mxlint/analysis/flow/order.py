@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from mxlint.analysis import syntax
+from mxlint.analysis.closure import reachable
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.bindings import FunctionNode, enclosing, function_of
@@ -145,11 +146,10 @@ def _callers(program: Program, node: tree.Node) -> list[FunctionNode]:
 
 @once_per_subject
 def _with_callers(program: Program, function: FunctionNode) -> list[FunctionNode]:
-    found = [function]
-    for callee in found:
-        callers = dict.fromkeys(function_of(call.node) for call in program.calls_of(callee))
-        found += [caller for caller in callers if caller and caller not in found]
-    return found
+    return reachable(
+        [function],
+        lambda callee: filter(None, (function_of(e.node) for e in program.calls_of(callee))),
+    )
 
 
 def runs_during(program: Program, node: tree.Node, frame: Frame) -> bool | None:

@@ -40,10 +40,8 @@ def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
             return [node.body, node.orelse]
         case tree.Call():
             return _results_of(program, node)
-        case tree.Attribute():
-            owners = program.values_of(node.value)
-            if owners and all(map(is_project_instance, owners)):
-                return assignments_to(program, node)
+        case tree.Attribute() if program.gives_only(node.value, is_project_instance):
+            return assignments_to(program, node)
     return []
 
 
@@ -88,6 +86,5 @@ def _results_of(program: Program, call: tree.Call) -> list[tree.Node]:
         elif function.is_generator:
             return []
         else:
-            statements = syntax.statements(function.body)
-            found += [node.value or node for node in statements if isinstance(node, tree.Return)]
+            found += [node.value or node for node in syntax.returns_in(function.body)]
     return found

@@ -245,7 +245,7 @@ def references_reached(definition: tree.Node) -> list[tree.Name]:
 
 
 def definitions_reaching(reference: tree.Node) -> list[tree.Node]:
-    """The definitions in its file whose value this read may see."""
+    """The definitions in its file whose value this read may see; none unless it is a name."""
     binding = binding_of(reference)
     if binding is None or len(binding.definitions) == 1:
         return binding.definitions if binding else []
@@ -293,7 +293,7 @@ def is_unconditional(node: tree.Node, within: tree.Node | None = None) -> bool:
 
 def sole_value(node: tree.Node) -> tree.Node:
     """The expression behind a name that only one plain assignment reaches; else the node."""
-    found = definitions_reaching(node) if isinstance(node, tree.Name) else []
+    found = definitions_reaching(node)
     value = bindings.assigned_value(found[0]) if len(found) == 1 else None
     return value or node
 

@@ -197,7 +197,7 @@ class _Search:
             case tree.Yield(is_from=False):
                 self._return(node, (None, *path))
             case tree.Collection():
-                is_fixed = outer.kind == "tuple" and not has_star(outer)
+                is_fixed = outer.kind == "tuple" and not has_star(outer.items)
                 self._flow(outer, (outer.items.index(node) if is_fixed else None, *path))
             case tree.Pair() if node is outer.value and (whole := parent_of(outer)):
                 self._flow(whole, (_key_of(outer.key), *path) if outer.key else path)
@@ -248,7 +248,7 @@ class _Search:
             case tree.Collection() if not path or isinstance(path[0], _Field):
                 self._iterate(bindings.assigned_value(target) or target, target, path)
             case tree.Collection():
-                is_fixed = not has_star(target)
+                is_fixed = not has_star(target.items)
                 for position, inner in enumerate(target.items):
                     if not is_fixed or path[0] in (None, position):
                         self._assign(inner, path[1:])

@@ -149,3 +149,11 @@ def writes_during(program: Program, expression: tree.Node, frame: Frame) -> Iter
             yield found
         elif during is None:
             yield hazard(found.node, "doubt", "does not run during the loop")
+
+
+def written_operands(call: tree.Call, rows: list[knowledge.Row]) -> list[tree.Node]:
+    """The arguments, and the owner of a method, that a library call may change in place."""
+    found = [each.value for row in rows for each in written_arguments(call, row)]
+    if isinstance(call.func, tree.Attribute) and any("self" in row.writes for row in rows):
+        found.append(call.func.value)
+    return found

@@ -25,6 +25,7 @@ from mxlint.analysis.values import (
     Unknown,
     Value,
     constant,
+    is_literal,
     join,
     named,
     sources_of,
@@ -159,7 +160,7 @@ def as_table(source: Value | None) -> Table:
 
 
 def entry(table: Table, key: Value) -> Value | None:
-    if isinstance(key, Const) and not key.is_default:
+    if is_literal(key):
         return table.entries.get(key.value, table.rest)
     return join(table.held()) if table.held() else None
 
@@ -234,7 +235,7 @@ def _set_item(machine: Machine, owner: Value, index: Value, value: Value, node: 
 
 
 def put(table: Table, key: Value, value: Value) -> None:
-    if isinstance(key, Const) and not key.is_default:
+    if is_literal(key):
         earlier = table.entries.get(key.value)
         table.entries[key.value] = join([earlier, value]) if earlier else value
     else:

@@ -13,6 +13,7 @@ from mxlint.analysis.interpreter.iteration import element_of, length_of, stream,
 from mxlint.analysis.interpreter.machine import Machine
 from mxlint.analysis.interpreter.scopes import Scope
 from mxlint.analysis.interpreter.waits import is_synced, show, test_truth
+from mxlint.analysis.syntax import has_star
 from mxlint.analysis.values import (
     NONE,
     UNKNOWN,
@@ -182,10 +183,8 @@ def _collection(machine: Machine, node: tree.Collection) -> Value:
         table = Items([UNKNOWN], is_exact=False)
         table.length = len(node.items)
         return table
-    is_exact = not any(isinstance(each, tree.Starred) for each in node.items)
-    return Items(
-        [machine.eval(item) for item in node.items], is_exact, is_tuple=node.kind == "tuple"
-    )
+    items = [machine.eval(item) for item in node.items]
+    return Items(items, is_exact=not has_star(node.items), is_tuple=node.kind == "tuple")
 
 
 def _dictionary(machine: Machine, node: tree.Dict) -> Value:

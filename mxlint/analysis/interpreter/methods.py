@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mxlint import knowledge
-from mxlint.analysis.events import Arguments, Event
+from mxlint.analysis.events import Arguments, Event, is_from_run
 from mxlint.analysis.interpreter import access, gluon
 from mxlint.analysis.interpreter.iteration import element_of, pair, stream
 from mxlint.analysis.interpreter.machine import Machine
@@ -61,7 +61,7 @@ def _is_sync(owner: Value, name: str) -> bool:
         return False
     if name in knowledge.NUMPY_STYLE_SYNCS and not is_synced(owner):
         # NumPy has `item` and `tolist` too, so they count only on a value that comes from a net.
-        return any(isinstance(source, Event) and source.kind == "run" for source in owner.sources)
+        return is_from_run(owner)
     return name in knowledge.EXPLICIT_SYNCS
 
 

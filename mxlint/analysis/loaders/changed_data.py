@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Activation, Frame, Guard
+from mxlint.analysis.events import Activation, Frame
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.aliases import is_library_buffer
 from mxlint.analysis.flow.assignments import assignments_to
-from mxlint.analysis.flow.bindings import binding_of, is_target, parent_of, variable_of
+from mxlint.analysis.flow.bindings import (
+    binding_of,
+    is_overwritten,
+    parent_of,
+    variable_of,
+)
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import writes_to
 from mxlint.analysis.hazards import Hazard, hazard
@@ -83,7 +88,7 @@ def changes_to(program: Program, loader: Object) -> Iterator[Hazard]:
     harmless.update(each.node for each in program.done_to(loader) if each.kind == "store")
     shared = _shared_inputs(program, loader)
     for expression in (*columns_of(loader), *shared):
-        if not is_target(expression) or isinstance(parent_of(expression), tree.AugAssign):
+        if not is_overwritten(expression):
             yield from (e for e in writes_to(program, expression) if e.node not in harmless)
     for expression in shared:
         for target in assignments_to(program, expression):
@@ -141,8 +146,8 @@ def _is_seen_later(program: Program, loader: Object, node: tree.Node) -> bool:
 
 
 def _is_other_branch(frame: Frame, built: Frame) -> bool:
-    taken = {(e.node, e.parent, e.taken) for e in built.chain() if isinstance(e, Guard)}
-    guards = (each for each in frame.chain() if isinstance(each, Guard) and not each.loops)
+    taken = {(e.node, e.parent, e.taken) for e in built.guards()}
+    guards = (each for each in frame.guards() if not each.loops)
     return any((each.node, each.parent, not each.taken) in taken for each in guards)
 
 

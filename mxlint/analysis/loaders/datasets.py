@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.closure import reachable
 from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow.bindings import FunctionNode
 from mxlint.analysis.loops.heat import feeders
@@ -33,11 +34,8 @@ def batch_target(
 
 def chain(datasets: Value | None) -> list[Object]:
     """A data set and those that it is derived from."""
-    found = datasets.each(Object) if datasets else []
-    for dataset in found:
-        inner = dataset.wraps.each(Object) if dataset.wraps else []
-        found.extend(each for each in inner if each not in found)
-    return found
+    outermost = datasets.each(Object) if datasets else []
+    return reachable(outermost, lambda dataset: dataset.wraps.each(Object) if dataset.wraps else [])
 
 
 def has_known_data(loader: Object) -> bool:
@@ -126,3 +124,7 @@ def is_array(column: Value) -> bool:
         is_mapped = made and (made.short_name == "memmap" or "mmap_mode" in made.args.keywords)
         return column.library in TABLE_LIBRARIES and not is_mapped
     return isinstance(column, Array)
+
+
+def written_batch_size(feeder: Object) -> tree.Argument | None:
+    return syntax.argument(feeder.origin.node, 1 if feeder.kind == "loader" else 2, "batch_size")

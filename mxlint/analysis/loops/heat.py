@@ -9,7 +9,7 @@ from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
 from mxlint.analysis.flow.bindings import binding_of, is_builtin
 from mxlint.analysis.interpreter.iteration import underlying
-from mxlint.analysis.syntax import argument, is_same_code, statements, targets, walk
+from mxlint.analysis.syntax import argument, is_same_code, targets, targets_in, walk
 from mxlint.analysis.values import (
     Array,
     Block,
@@ -62,9 +62,7 @@ def is_net_run(event: Event) -> bool:
         libraries = {each.library for each in values if isinstance(each, Unknown)}
         is_ours = libraries.isdisjoint(knowledge.OTHER_ARRAY_LIBRARIES)
         return event.name == "forward" and isinstance(event.receiver, Unknown) and is_ours
-    if event.kind != "run" or any(
-        array.style == "sym" for value in event.args.all() for array in value.each(Array)
-    ):
+    if event.kind != "run" or event.args.has_symbols:
         return False
     return not _is_transform(event.receiver)
 
@@ -156,8 +154,7 @@ def _initialises(subject: tree.Node, guard: Guard, holder: tree.Node | None = No
         binding = binding_of(subject)
         is_parameter = binding and isinstance(binding.definitions[0], tree.Parameter)
         return guard.activation.function is not None and not is_parameter
-    assigned = (target for statement in statements(guard.body) for target in targets(statement))
-    for target in assigned:
+    for target in targets_in(guard.body):
         match target, subject:
             case tree.Subscript(), _ if holder and is_same_code(target.value, holder):
                 return True
@@ -345,3 +342,8 @@ def _is_part_of_net(value: Value) -> bool:
     if isinstance(value, Table):
         return value.rest is None
     return isinstance(value, Object) and value.kind in ("block", "parameters")
+
+
+def is_off_by_default(event: Event, within: Frame | None = None) -> bool:
+    """Whether the event lies in a branch that the options' defaults skip."""
+    return any(map(is_switched_off, event.frame.guards(within)))

@@ -13,10 +13,10 @@ from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.aliases import rows_of
 from mxlint.analysis.flow.bindings import Variable, variable_of
 from mxlint.analysis.flow.effects import impurity
-from mxlint.analysis.flow.writes import written_arguments
-from mxlint.analysis.hazards import first_obstacle
-from mxlint.analysis.loops.variation import inputs_of, variables_in, variation
+from mxlint.analysis.flow.writes import written_operands
+from mxlint.analysis.loops.variation import inputs_of, is_invariant, variables_in
 from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.syntax import root_of, stores_attribute
 from mxlint.analysis.values import Object, Unknown
 from mxlint.knowledge.training import INFERENCE_SCOPES
 from mxlint.source import tree
@@ -52,7 +52,7 @@ class Iteration:
             self.body += syntax.blocks(each)[0] if _only_predicts(program, each) else [each]
 
     def holds(self, node: tree.Node) -> bool:
-        return any(syntax.contains(each, node) for each in self.body)
+        return syntax.is_within(self.body, node)
 
     def statement_of(self, node: tree.Node) -> tree.Node:
         """The outermost statement of the body that holds the node."""
@@ -80,13 +80,11 @@ class Iteration:
             return [node]
         if not isinstance(node, tree.Call):
             return []
-        rows = rows_of(self.program, node)
-        found = [each.value for row in rows for each in written_arguments(node, row)]
-        writes_self = any("self" in row.writes for row in rows)
-        changes_owner = writes_self if rows else self._may_change_owner(node)
-        if changes_owner and isinstance(node.func, tree.Attribute):
-            found.append(node.func.value)
-        return found
+        if rows := rows_of(self.program, node):
+            return written_operands(node, rows)
+        if isinstance(node.func, tree.Attribute) and self._may_change_owner(node):
+            return [node.func.value]
+        return []
 
     def _may_change_owner(self, call: tree.Call) -> bool:
         """Whether a method may change its object, as an environment's `step` does."""
@@ -103,11 +101,7 @@ class Iteration:
 
     def written_in(self, nodes: Iterable[tree.Node]) -> list[Variable]:
         parts = list(nodes)
-        return [
-            variable
-            for site, variable in self.writes
-            if any(syntax.contains(part, site) for part in parts)
-        ]
+        return [variable for site, variable in self.writes if syntax.is_within(parts, site)]
 
     def sources(self, expression: tree.Node) -> list[tree.Node]:
         """The expression, and the code in the body that it is computed from in any iteration."""
@@ -150,7 +144,7 @@ class Iteration:
 
     def is_target(self, node: tree.Node) -> bool:
         """Whether this is a name that still holds the sample."""
-        found = paths.definitions_reaching(node) if isinstance(node, tree.Name) else []
+        found = paths.definitions_reaching(node)
         return not set(found).isdisjoint(self.targets) and not any(map(self.holds, found))
 
     def varies(self, expression: tree.Node) -> bool:
@@ -172,8 +166,7 @@ class Iteration:
         if any(any(impurity(self.program, each)) for each in calls):
             return False
         loops = runs_of(self.program, self.node)
-        reasons = (e for loop in loops for e in variation(self.program, expression, loop))
-        return first_obstacle(reasons) is None
+        return all(is_invariant(self.program, expression, loop) for loop in loops)
 
     def feeds_back(self, call: tree.Node, given: tree.Node) -> bool:
         """Whether this input of a call is computed from the call's earlier results."""
@@ -181,7 +174,7 @@ class Iteration:
 
     def assignment_behind(self, name: tree.Node) -> tree.Assign | None:
         """The one statement `name = value`, directly in the body, that gives a read its value."""
-        found = paths.definitions_reaching(name) if isinstance(name, tree.Name) else []
+        found = paths.definitions_reaching(name)
         statement = bindings.parent_of(found[0]) if len(found) == 1 else None
         if isinstance(statement, tree.Assign) and statement.targets == found:
             return statement if statement in self.body else None
@@ -209,30 +202,13 @@ def _only_predicts(program: Program, statement: tree.Node) -> bool:
     )
 
 
-def without_docstring(body: list[tree.Node]) -> list[tree.Node]:
-    first = body[0] if body else None
-    is_text = isinstance(first, tree.Expr) and isinstance(first.value, tree.Constant)
-    return body[1:] if is_text else body
-
-
-def root_of(node: tree.Node) -> tree.Node:
-    while isinstance(node, tree.Attribute):
-        node = node.value
-    return node
-
-
-def stores_attribute(function: bindings.FunctionNode) -> bool:
-    body = syntax.statements(function.body) if isinstance(function, tree.FunctionDef) else ()
-    return any(isinstance(e, tree.Attribute) for each in body for e in syntax.targets(each))
-
-
 def iteration_of(program: Program, loop: tree.Node) -> Iteration | None:
     """The iteration of a loop or a comprehension. None for a `while` loop that has no counter."""
     match loop, bindings.parent_of(loop):
         case tree.For(), _:
             return Iteration(program, loop, syntax.targets(loop), loop.body)
         case tree.Generator(), tree.Comprehension() as whole:
-            names = [each for each in syntax.walk([loop.target]) if isinstance(each, tree.Name)]
+            names = syntax.names_in(loop.target)
             return Iteration(program, loop, list(names), [whole.element])
         case tree.While(), _ if counter := _counter_of(loop):
             return Iteration(program, loop, [counter], loop.body[:-1])

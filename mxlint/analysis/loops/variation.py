@@ -15,7 +15,7 @@ from mxlint.analysis.flow.bindings import Variable, binding_of, variable_of
 from mxlint.analysis.flow.effects import impurity
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_library_state, is_write, writes_during, writes_to
-from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.hazards import Hazard, first_obstacle, hazard
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import (
@@ -39,8 +39,7 @@ def inputs_of(code: tree.Node) -> list[tree.Node]:
 
 def _is_read_whole(variable: tree.Node) -> bool:
     outer = bindings.parent_of(variable)
-    is_read = not bindings.is_target(variable) or isinstance(outer, tree.AugAssign)
-    return is_read and not isinstance(outer, tree.Attribute)
+    return not bindings.is_overwritten(variable) and not isinstance(outer, tree.Attribute)
 
 
 def variables_in(*nodes: tree.Node) -> list[Variable]:
@@ -104,8 +103,7 @@ def variation_of_array(
 
 def _is_number(program: Program, argument: tree.Node) -> bool:
     """Whether the argument involves no array, list or dictionary, which could change in place."""
-    contents = (each for value in program.values_of(argument) for each in value.contents())
-    if any(isinstance(each, Array) for each in contents):
+    if any(isinstance(each, Array) for each in program.contents_of(argument)):
         return False
     for value in (each for name in inputs_of(argument) for each in program.values_of(name)):
         if isinstance(value, Table) or (isinstance(value, Items) and not value.is_tuple):
@@ -244,3 +242,8 @@ def _may_change_receiver(event: Event) -> bool:
         rows = rows_for(event)
         return not rows or any("self" in row.writes for row in rows)
     return event.kind == "store"
+
+
+def is_invariant(program: Program, expression: tree.Node, loop: Frame) -> bool:
+    """Whether nothing is seen to change the expression's value between iterations."""
+    return first_obstacle(variation(program, expression, loop)) is None

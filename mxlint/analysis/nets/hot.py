@@ -84,7 +84,7 @@ def _may_be_same_object(program: Program, read: tree.Node, holder: tree.Node) ->
 
 def _is_from_call(program: Program, read: tree.Node) -> bool:
     """Whether a variable holds only results of code outside the project."""
-    definitions = definitions_reaching(read) if isinstance(read, tree.Name) else []
+    definitions = definitions_reaching(read)
     values = [assigned_value(each) for each in definitions] or [read]
     return all(isinstance(each, tree.Call) and not program.calls_at(each) for each in values)
 

@@ -2,27 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import wraps
-from typing import TypeVar, cast
-
+from mxlint.analysis.closure import reachable
 from mxlint.analysis.events import Event
-from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.program import Program, grouped, once_per_program, once_per_subject
 from mxlint.analysis.values import Block, Object, Value
-
-_T = TypeVar("_T")
-
-
-def once_per_block(question: Callable[[Program, Block], _T]) -> Callable[[Program, Block], _T]:
-    """Remember the answer to a costly question about a block."""
-
-    @wraps(question)
-    def remembered(program: Program, block: Block) -> _T:
-        if (question, block) not in program.answers:
-            program.answers[question, block] = question(program, block)
-        return cast(_T, program.answers[question, block])
-
-    return remembered
 
 
 @once_per_program
@@ -36,7 +19,7 @@ def _pieces(program: Program) -> dict[Block, list[Block]]:
     return grouped((block.part_of, block) for block in program.blocks if block.part_of)
 
 
-@once_per_block
+@once_per_subject
 def members(program: Program, net: Block) -> list[Block]:
     """The net, the blocks below it, and the pieces that the program takes out of those."""
     return reachable(net.family(), lambda block: _pieces(program).get(block, ()))
@@ -48,7 +31,7 @@ def holders(program: Program, *blocks: Block) -> list[Block]:
     return reachable(blocks, lambda block: filter(None, [*above.get(block, ()), block.part_of]))
 
 
-@once_per_block
+@once_per_subject
 def relatives(program: Program, block: Block) -> set[Block]:
     """The blocks that have parameters in common with this one: its members and its holders."""
     return {*members(program, block), *holders(program, block)}
@@ -57,17 +40,6 @@ def relatives(program: Program, block: Block) -> set[Block]:
 def has_unknown_children(block: Block) -> bool:
     """Whether `add` or `register_child` was given something that may not be a block."""
     return not all(isinstance(child, Block) for value in block.added for child in value.options())
-
-
-def reachable(start: Iterable[_T], neighbours: Callable[[_T], Iterable[_T]]) -> list[_T]:
-    """The start, and all that repeated steps to neighbours lead to, breadth first."""
-    found = list(start)
-    seen = set(found)
-    for item in found:
-        fresh = [each for each in dict.fromkeys(neighbours(item)) if each not in seen]
-        seen.update(fresh)
-        found += fresh
-    return found
 
 
 @once_per_program

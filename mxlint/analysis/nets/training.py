@@ -8,8 +8,8 @@ from mxlint import knowledge
 from mxlint.analysis.events import Event, Within
 from mxlint.analysis.loops.heat import is_update
 from mxlint.analysis.nets.structure import relatives
-from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Block, Object, Value, constant
+from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.values import Block, Const, Object, Value, constant
 from mxlint.knowledge import training
 
 _PAUSE = "mxnet.autograd.pause"
@@ -34,19 +34,17 @@ def updates(program: Program) -> list[Event]:
 
 
 def recorded_runs(program: Program, blocks: Iterable[Block]) -> list[Event]:
-    done = (event for block in blocks for event in program.done_to(block))
-    return [event for event in done if event.kind == "run" and recording(event)]
+    return [e for e in program.done_to_any(blocks) if e.kind == "run" and recording(e)]
 
 
 @once_per_program
 def _parameter_uses(program: Program) -> dict[Block, list[Event]]:
-    found: dict[Block, list[Event]] = {}
-    for event in (*program.find("method"), *program.find("store")):
-        used = event.receiver
-        if isinstance(used, Object) and used.kind in ("parameter", "parameters") and used.wraps:
-            for block in used.wraps.each(Block):
-                found.setdefault(block, []).append(event)
-    return found
+    return grouped(
+        (block, event)
+        for event in (*program.find("method"), *program.find("store"))
+        if isinstance(used := event.receiver, Object) and used.kind in ("parameter", "parameters")
+        for block in (used.wraps.each(Block) if used.wraps else ())
+    )
 
 
 def parameter_uses(program: Program, blocks: Iterable[Block]) -> list[Event]:
@@ -161,3 +159,7 @@ def mixed_modes(program: Program) -> Event | None:
         predicting += [run for run in program.find("run") if run.frame.within(_PREDICT_MODE)]
         switches += [event for event in predicting if event.frame.within(knowledge.RECORD)]
     return switches[0] if switches else None
+
+
+def asks_for_pretrained(call: Event) -> bool:
+    return bool(constant(call.args.keywords.get("pretrained", Const(False))))

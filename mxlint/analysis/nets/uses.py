@@ -8,14 +8,15 @@ from typing import NamedTuple, TypeAlias
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame
 from mxlint.analysis.flow import order
-from mxlint.analysis.flow.bindings import function_of, is_builtin, variable_of
+from mxlint.analysis.flow.assignments import is_in_constructor
+from mxlint.analysis.flow.bindings import function_of, is_builtin
 from mxlint.analysis.flow.uses import Use, uses_of, uses_of_elements
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.nets.hot import outlives_its_call
 from mxlint.analysis.nets.meanings import Meaning, Role, meaning_of
-from mxlint.analysis.nets.structure import assignments, holders, members, once_per_block, relatives
+from mxlint.analysis.nets.structure import assignments, holders, members, relatives
 from mxlint.analysis.nets.unrolling import is_fused_unroll, is_stock_cell
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_subject
 from mxlint.analysis.values import Block, Const, Function, Object, Unknown, Value, objects
 from mxlint.knowledge.net_effects import THREAD_IDENTITIES
 from mxlint.source import tree
@@ -38,8 +39,7 @@ class NetUse(NamedTuple):
 
 def events_on(program: Program, net: Block) -> list[Event]:
     """All that the run saw done to the net or to a piece of it, in order."""
-    found = (event for block in members(program, net) for event in program.done_to(block))
-    return sorted(found, key=lambda event: event.index)
+    return sorted(program.done_to_any(members(program, net)), key=lambda event: event.index)
 
 
 def entries(program: Program, graph: Block) -> list[Event]:
@@ -52,7 +52,7 @@ def entries(program: Program, graph: Block) -> list[Event]:
     ]
 
 
-@once_per_block
+@once_per_subject
 def net_uses(program: Program, net: Block) -> list[NetUse]:
     """Every use of the net. Where the search cannot follow the net, there is an "unknown" use."""
     blocks = holders(program, *members(program, net))
@@ -180,20 +180,12 @@ def may_use_after(program: Program, found: NetUse, net: Block, earlier: list[Eve
     """Whether the use may happen to this net after one of the events."""
     times = times_of(program, found, net)
     seen = program.evaluations_of(found.use.node)
-    if not seen and _is_in_constructor(found.use.node):
+    if not seen and is_in_constructor(found.use.node):
         return False
     if seen and all(_is_being_built(each.value, each.frame) for each in seen):
         # Each call works on a block of its own, so it does not matter when others are made.
         return any(order.is_seen_after_at(frame, at, earlier, net) for frame, at in times)
     return order.may_run_after(program, found.site, earlier, net, times if seen else None)
-
-
-def _is_in_constructor(node: tree.Node) -> bool:
-    """Whether the expression is `self`, or an attribute of `self`, inside `__init__`."""
-    variable, function = variable_of(node), function_of(node)
-    if variable is None or not isinstance(function, tree.FunctionDef):
-        return False
-    return function.name == "__init__" and variable.binding.definitions == function.params[:1]
 
 
 def _is_being_built(value: Value, frame: Frame) -> bool:

@@ -29,8 +29,7 @@ def _branches(node: tree.Node) -> Iterator[list[tree.Node]]:
         yield from ([node.body], [node.orelse])
     for block in syntax.blocks(node):
         for position, statement in enumerate(block):
-            inner = syntax.statements([statement] if isinstance(statement, tree.If) else [])
-            if any(isinstance(each, tree.Return) for each in inner):
+            if isinstance(statement, tree.If) and syntax.returns_in([statement]):
                 yield block[position + 1 :]
 
 

@@ -8,6 +8,7 @@ from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import binding_of, is_builtin, parent_of, variable_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import indices_of, integer_of
 from mxlint.analysis.tracing.rebinding import has_one_name
 from mxlint.analysis.values import Array, Block, Const, Items, Unknown, Value, constant, named
 from mxlint.knowledge.arrays import ARRAY_MODULES
@@ -261,14 +262,9 @@ def in_place(program: Program, event: Event, is_numpy: bool) -> Hazard:
     return hazard(event, "breaks", text, "rebind")
 
 
-def index_parts(node: tree.Subscript) -> list[tree.Node]:
-    index = node.index
-    return index.items if isinstance(index, tree.Collection) and index.kind == "tuple" else [index]
-
-
 def _of_index(event: Event, is_numpy: bool) -> Hazard | None:
     node = event.node
-    parts = index_parts(node) if isinstance(node, tree.Subscript) and event.args.all() else []
+    parts = indices_of(node) if isinstance(node, tree.Subscript) and event.args.all() else []
     is_basic = all(isinstance(part, tree.Slice) or integer_of(part) is not None for part in parts)
     if is_numpy and parts:
         return None if is_basic else hazard(event, "unseen", "works on a symbol")
@@ -290,13 +286,3 @@ def _is_first_row(parts: list[tree.Node]) -> bool:
         case [tree.Slice(lower=None | tree.Constant(value=0), upper=tree.Constant(value=1))]:
             return True
     return len(parts) == 1 and integer_of(parts[0]) == 0
-
-
-def integer_of(node: tree.Node) -> int | None:
-    """The value of an integer that is written out."""
-    match node:
-        case tree.Constant(value=int(value)):
-            return value
-        case tree.UnaryOp(op="-", operand=tree.Constant(value=int(value))):
-            return -value
-    return None

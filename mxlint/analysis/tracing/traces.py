@@ -248,7 +248,7 @@ def _is_on_own_instance(call: tree.Node) -> bool:
 
 
 def _is_split(node: tree.Node) -> bool:
-    definitions = definitions_reaching(node) if isinstance(node, tree.Name) else []
+    definitions = definitions_reaching(node)
     values = [assigned_value(each) for each in definitions] or [node]
     return any(isinstance(each, tree.Call) and syntax.last_name(each) in SPLITS for each in values)
 

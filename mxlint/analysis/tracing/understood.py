@@ -11,7 +11,7 @@ from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
-from mxlint.analysis.tracing.symbolic import index_parts, integer_of
+from mxlint.analysis.syntax import indices_of, integer_of
 from mxlint.analysis.values import Array, Block, Function, Items, Object, Value
 from mxlint.knowledge.arrays import OPERATOR_MODULES
 from mxlint.knowledge.devices import DEVICE_KEYWORDS
@@ -67,7 +67,7 @@ def _is_size_independent_index(event: Event) -> bool:
     """In a graph, `x[1:]` and `x[-1]` keep the first batch's size. `x[0]` and `x[:, 1]` do not."""
     if not isinstance(event.node, tree.Subscript) or event.name == "iteration":
         return False
-    first, *rest = index_parts(event.node)
+    first, *rest = indices_of(event.node)
     is_whole = isinstance(first, tree.Slice) and not any(first.children())
     row = integer_of(first)
     bounds: list[tree.Node] = []
@@ -84,7 +84,6 @@ def _is_plain_python(call: Event) -> bool:
         return call.name in LIST_METHODS
     if isinstance(receiver, Object):
         return receiver.kind == "parameter" and call.name == "data"
-    given = [each for value in call.args.all() for each in value.contents()]
     rows = rows_for(call)
-    is_plain = not any(isinstance(each, Array | Object) for each in given)
+    is_plain = not any(isinstance(each, Array | Object) for each in call.args.contents())
     return bool(rows) and all(row.is_pure for row in rows) and is_plain

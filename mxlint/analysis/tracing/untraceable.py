@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Guard, Within
+from mxlint.analysis.events import Event, Within
 from mxlint.analysis.flow.aliases import rows_for
 from mxlint.analysis.flow.bindings import binding_of, parent_of, variable_of
 from mxlint.analysis.hazards import Effect, Hazard, hazard
@@ -23,7 +23,7 @@ def in_any_version(
     event: Event, is_symbolic: bool, was_followed: Callable[[Function], bool]
 ) -> Hazard | None:
     receiver, name = event.receiver, event.name
-    has_arrays = any(each.each(Array) for each in event.args.all())
+    has_arrays = event.args.has_arrays
     first_argument = syntax.argument(event.node, 0)
     if scope := _mode_scope(event):
         return hazard(scope, "silent", "is ignored in a graph")
@@ -111,10 +111,10 @@ def in_version_2(program: Program, event: Event) -> Hazard | None:
     if (on_array and event.name in ("detach", "attach_grad")) or event.name == "mxnet.np.array":
         return hazard(event, "breaks", "cannot be part of a graph")
     if event.kind == "index" and isinstance(event.node, tree.Subscript):
-        parts = symbolic.index_parts(event.node)
+        parts = syntax.indices_of(event.node)
         if any(isinstance(part, tree.Constant) and part.value in (..., None) for part in parts):
             return hazard(event, "breaks", "cannot be part of a graph")
-        if any(each.each(Array) for each in event.args.all()):
+        if event.args.has_arrays:
             return hazard(event, "unseen", "can be traced")
     if event.name.startswith("mxnet.nd."):
         return hazard(event, "unseen", "can be traced")
@@ -129,8 +129,7 @@ def symbol_test(program: Program, event: Event) -> tree.Node | None:
         statement = syntax.statement_of(event.node)
         if isinstance(statement, tree.If) and statement.orelse:
             return event.node
-    frames = event.frame.chain(event.frame.forward)
-    tests = (frame.node for frame in frames if isinstance(frame, Guard))
+    tests = (guard.node for guard in event.frame.guards(event.frame.forward))
     return next((each for each in tests if _tells_symbols_apart(program, each)), None)
 
 

@@ -47,9 +47,9 @@ def apply_rewrites(plan: Plan, hazards: list[Hazard]) -> None:
 
 def _may_start_too_early(node: tree.Node) -> bool:
     """Whether a slice may start before the array, as `x[-5:]` may. `F.slice` then fails."""
-    parts = symbolic.index_parts(node) if isinstance(node, tree.Subscript) else []
+    parts = syntax.indices_of(node) if isinstance(node, tree.Subscript) else []
     starts = (each.lower for each in parts if isinstance(each, tree.Slice) and each.lower)
-    return any(start is None or start < -1 for start in map(symbolic.integer_of, starts))
+    return any(start is None or start < -1 for start in map(syntax.integer_of, starts))
 
 
 def _rewrite(plan: Plan, writer: _Writer, node: tree.Node, parent: tree.Node) -> None:
@@ -151,12 +151,12 @@ class _Writer:
 
     def _slice(self, node: tree.Subscript) -> str:
         bounds, dropped = [], []
-        for axis, part in enumerate(symbolic.index_parts(node)):
+        for axis, part in enumerate(syntax.indices_of(node)):
             if isinstance(part, tree.Slice):
                 written = (part.lower, part.upper, part.step)
                 bounds.append([self.text(each) if each else "None" for each in written])
             else:
-                end = (symbolic.integer_of(part) or 0) + 1
+                end = (syntax.integer_of(part) or 0) + 1
                 bounds.append([part.text, str(end or None), "None"])
                 dropped.append(str(axis))
         text = f"{self._atom(node.value)}.{_slicing(bounds)}"

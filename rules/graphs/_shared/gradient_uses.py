@@ -20,7 +20,7 @@ from mxlint.analysis.values import (
     Object,
     Unknown,
     Value,
-    constant,
+    may_be_on,
     sources_of,
 )
 from mxlint.knowledge.net_effects import FINITE_SLOPES
@@ -47,7 +47,7 @@ def _may_overlap(net: Value, other: Value) -> bool:
 
 def higher_order_gradients(program: Program, net: Value) -> list[Event]:
     calls = _gradient_calls(program, net)
-    return [call for call in calls if _may_be_on(call.args.get(4, "create_graph"))]
+    return [call for call in calls if may_be_on(call.args.get(4, "create_graph"))]
 
 
 @once_per_program
@@ -57,13 +57,9 @@ def _skipping_steps(program: Program) -> list[Event]:
     for event in program.find("method", "step", "update"):
         flag = event.args.get(1 if event.name == "step" else None, "ignore_stale_grad")
         is_trainer = not isinstance(event.receiver, Object) or event.receiver.kind == "trainer"
-        if is_trainer and _may_be_on(flag):
+        if is_trainer and may_be_on(flag):
             found.append(event)
     return found
-
-
-def _may_be_on(flag: Value | None) -> bool:
-    return flag is not None and constant(flag) is not False
 
 
 def own_gradient_arrays(program: Program, net: Value) -> list[Event]:

@@ -173,11 +173,9 @@ def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node)
     last = max((syntax.position_in(block, place) for place in places), default=0)
     name = variable_of(binding.node)
     for later in block[syntax.position_in(block, statement) + 1 : last + 1]:
-        inside = list(syntax.statements([later]))
-        targets = [variable_of(target) for each in inside for target in syntax.targets(each)]
+        targets = map(variable_of, syntax.targets_in([later]))
         rebinds = any(each and name and _replaces(each, name) for each in targets)
-        leaves = any(isinstance(each, tree.Return) for each in inside)
-        if rebinds or leaves or (use and syntax.contains(later, use)):
+        if rebinds or syntax.returns_in([later]) or (use and syntax.contains(later, use)):
             break
         if any(syntax.contains(later, place) for place in places):
             anchor = later

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.events import Activation, Event
+from mxlint.analysis.flow.aliases import draws_numbers
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.training import is_training
 from mxlint.analysis.program import Program, once_per_program
-from mxlint.analysis.values import Api, Array, Block, Class, Value, constant
+from mxlint.analysis.values import Api, Array, Block, Class, Value, may_be_on
 
 from .closed_set import is_from_zoo
 from .parts import has_deferred_shape, layer_of, trace_of
@@ -52,8 +53,7 @@ def _has_run(program: Program, block: Block, first: Event) -> bool:
 
 def _loads_all(event: Event) -> bool:
     """Whether this surely loads every parameter of its net."""
-    partial = event.args.get(2, "allow_missing")
-    is_partial = partial is not None and constant(partial) is not False
+    is_partial = may_be_on(event.args.get(2, "allow_missing"))
     return event.name.startswith("load_") and not event.frame.branch and not is_partial
 
 
@@ -82,21 +82,16 @@ def _draws_weights(block: Block) -> bool:
 
 def _is_random(program: Program, block: Block) -> bool:
     if trace := trace_of(program, block):
-        return any(map(_is_random_call, trace.events))
+        return any(map(draws_numbers, trace.events))
     layer = layer_of(block)
     is_off = block.api in knowledge.FUSED_RNNS and block.origin.args.get(None, "dropout") is None
     return layer is not None and layer.is_random and not is_off
 
 
-def _is_random_call(call: Event) -> bool:
-    row = knowledge.function(call.name) if call.kind == "call" else None
-    return row is not None and row.is_random
-
-
 def _draws(step: Event, drawing: set[Block]) -> bool:
     if isinstance(step.receiver, Block):
         return not drawing.isdisjoint(step.receiver.family())
-    return _is_random_call(step)
+    return draws_numbers(step)
 
 
 def _draws_before_weights(

@@ -8,14 +8,25 @@ from functools import partial
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
+from mxlint.analysis.closure import reachable
 from mxlint.analysis.decorators import unknown_decorators
 from mxlint.analysis.flow.bindings import binding_of, imported_name
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.interpreter.gluon import forward_of
-from mxlint.analysis.nets.structure import has_unknown_children, once_per_block, parents, reachable
-from mxlint.analysis.program import Program, grouped, once_per_program
+from mxlint.analysis.nets.structure import has_unknown_children, parents
+from mxlint.analysis.program import Program, grouped, once_per_program, once_per_subject
 from mxlint.analysis.tracing.traces import Trace, traces
-from mxlint.analysis.values import Api, Array, Block, Class, Const, Function, Table, constant, named
+from mxlint.analysis.values import (
+    Api,
+    Array,
+    Block,
+    Class,
+    Function,
+    Table,
+    constant,
+    is_literal,
+    named,
+)
 from mxlint.knowledge.gluon import LAYER_PACKAGES, OPTIONS_WITHOUT_STRUCTURE, SPECIAL_BLOCK_METHODS
 from mxlint.knowledge.net_effects import INPUT_SIZES, LAYERS_WITH_PARAMETERS
 from mxlint.knowledge.tracing import ARRAY_ONLY
@@ -75,7 +86,7 @@ def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
     return list(dict.fromkeys(found))
 
 
-@once_per_block
+@once_per_subject
 def _block_hazards(program: Program, block: Block) -> list[Hazard]:
     return [*_class_hazards(program, block), *_child_hazards(block)]
 
@@ -122,12 +133,11 @@ def layer_of(block: Block) -> knowledge.Layer | None:
     """The table's row for a library block; None for a zoo net that is given custom layers."""
     args = block.origin.args
     is_zoo = ".model_zoo." in block.api
-    if is_zoo and any(isinstance(e, Api | Class | Block) for v in args.all() for e in v.contents()):
+    if is_zoo and any(isinstance(e, Api | Class | Block) for e in args.contents()):
         return None
     # The user may ask for another model than an option's default.
     name = args.get(0, "name")
-    is_fixed = isinstance(name, Const) and not name.is_default
-    return knowledge.layer(block.api, constant(name) if is_fixed else None)
+    return knowledge.layer(block.api, name.value if is_literal(name) else None)
 
 
 def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
@@ -155,7 +165,7 @@ def _depends_on_options(block: Block) -> bool:
     keyed = [value for key, value in args.keywords.items() if key not in OPTIONS_WITHOUT_STRUCTURE]
     for value in (*args.positional, *keyed):
         data = (each for each in value.contents() if not isinstance(each, Api | Block))
-        is_fixed = all(isinstance(each, Const) and not each.is_default for each in data)
+        is_fixed = all(map(is_literal, data))
         if not is_fixed or len(value.options()) > 1:
             return True
     return args.is_open
@@ -284,9 +294,7 @@ class Conversions:
             yield from _non_array_hazards(trace)
 
 
-@once_per_program
-def conversions(program: Program) -> Conversions:
-    return Conversions(program)
+conversions = once_per_program(Conversions)
 
 
 def _is_in_hybrid(node: tree.Node) -> bool:

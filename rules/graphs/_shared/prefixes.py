@@ -46,9 +46,7 @@ class _Numbering:
                 self.last_naming_hybrid[scope] = position
 
 
-@once_per_program
-def _numbering(program: Program) -> _Numbering:
-    return _Numbering(program)
+_numbering = once_per_program(_Numbering)
 
 
 def prefixes_to_pin(program: Program, converted: list[tree.Node]) -> dict[tree.Node, str | None]:

@@ -13,7 +13,7 @@ from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.uses import entries
 from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.traces import Trace
-from mxlint.analysis.values import Block, Const, Function, Items, Unknown, certain_truth
+from mxlint.analysis.values import Block, Function, Items, Unknown, certain_truth, is_default
 from mxlint.knowledge.gluon import ADDS_CHILD
 from mxlint.source import tree
 
@@ -65,8 +65,7 @@ def untried_choices(program: Program, graph: Block) -> Iterator[Hazard]:
         yield from _emptiness(program, graph)
     outside = set(outsiders(program, graph))
     for block in graph.family() if outside else ():
-        guards = (each for each in block.origin.frame.chain() if isinstance(each, Guard))
-        for guard in guards:
+        for guard in block.origin.frame.guards():
             is_inline = isinstance(parent_of(guard.node), tree.IfExp | tree.BoolOp)
             if is_inline and certain_truth(guard.test) is None:
                 yield hazard(guard.node, "doubt", _CHOOSES_CODE)
@@ -97,7 +96,7 @@ def _may_be_skipped(program: Program, frame: Frame) -> bool:
     sizes = syntax.walk([frame.node.iter]) if isinstance(frame.node, tree.For) else ()
     given = (e for e in sizes if isinstance(e, tree.Name | tree.Attribute))
     values = (value for each in given for value in program.values_of(each))
-    return any(isinstance(e, Unknown) or (isinstance(e, Const) and e.is_default) for e in values)
+    return any(isinstance(e, Unknown) or is_default(e) for e in values)
 
 
 def _choices_in(program: Program, trace: Trace) -> Iterator[tree.Node]:

@@ -24,8 +24,7 @@ def runs_seldom(program: Program, block: Block) -> bool:
 
 def outer_runs(program: Program, block: Block) -> list[Event]:
     wholes = dict.fromkeys(e for part in members(program, block) for e in holders(program, part))
-    done = (each for whole in wholes for each in program.done_to(whole))
-    return [event for event in done if event.kind == "run" and not event.frame.forward]
+    return [e for e in program.done_to_any(wholes) if e.kind == "run" and not e.frame.forward]
 
 
 def is_repeated(program: Program, run: Frame, since: Frame) -> bool:

@@ -91,7 +91,7 @@ def _borrowed_parameters(program: Program, net: Block) -> Iterator[Event]:
     """Where the net takes parameters from another net, whose uses are not searched."""
     family = net.family()
     for event in (e for block in family for e in (block.origin, *program.done_to(block))):
-        given = (each for value in event.args.all() for each in value.contents())
+        given = event.args.contents()
         if event.name == "share_parameters" or any(_is_foreign_parameter(e, family) for e in given):
             yield event
 

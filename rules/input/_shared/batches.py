@@ -14,7 +14,7 @@ from mxlint.analysis.hazards import Effect, Hazard, hazard
 from mxlint.analysis.loaders.changed_data import later_changes
 from mxlint.analysis.loaders.datasets import option_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Const, Object, constant
+from mxlint.analysis.values import Object, constant, is_default
 from mxlint.knowledge import data
 from mxlint.knowledge.arrays import LAYOUT_PROPERTIES
 from mxlint.source import tree
@@ -99,8 +99,7 @@ def reading_ahead(program: Program, loader: Object) -> Iterator[Hazard]:
     if build.args.is_open or not build.args.keywords.keys() <= set(data.LOADER_PARAMETERS):
         yield Hazard(build.node, "unseen", "the loader's other options do not need workers")
     last_batch = option_of(loader, "last_batch")
-    is_option = isinstance(last_batch, Const) and last_batch.is_default
-    if last_batch and (is_option or constant(last_batch) not in ("keep", "discard")):
+    if last_batch and (is_default(last_batch) or constant(last_batch) not in ("keep", "discard")):
         yield Hazard(build.node, "doubt", "it does not matter when a pass leaves its rest over")
     for use in uses_of(program, build.node):
         if not (use.kind in ("iterate", "identity", "test") or _is_looped_over(program, use)):

@@ -34,8 +34,7 @@ def uses_threads(loader: Object) -> bool | None:
 
 def is_usual(program: Program, loader: Object, event: Event) -> bool:
     """False if the event is in an error handler, or in a branch that the options' defaults skip."""
-    frames = event.frame.chain(fetch_of(program, loader))
-    guards = (each for each in frames if isinstance(each, Guard))
+    guards = event.frame.guards(fetch_of(program, loader))
     return not any(is_switched_off(each) or _is_fallback(each) for each in guards)
 
 

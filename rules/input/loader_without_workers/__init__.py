@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from mxlint.analysis.loaders.datasets import stock_loaders, workers_of
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Const, constant
+from mxlint.analysis.values import Const, constant, is_literal
 from mxlint.rule import Claim, Veto, Violation, note, rule
 
 from .._shared.work import costly_step, is_in_memory, is_little_used
@@ -51,11 +51,11 @@ def check(program: Program) -> Iterator[Claim]:
             continue
         if moves_batches_itself(program, loader):
             continue
-        is_literal = isinstance(workers, Const) and not workers.is_default
+        is_written = is_literal(workers)
         if is_in_memory(program, loader):
             text = "no fix: this call also loads data that is in memory, which workers slow down"
             yield Veto(loader.origin, note(loader.origin, text))
-        elif (is_literal or costly_step(program, loader)) and not is_little_used(program, loader):
+        elif (is_written or costly_step(program, loader)) and not is_little_used(program, loader):
             starved.append(loader)
     for loader in starved:
         workers, evidence = workers_of(loader), costly_step(program, loader)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import devices
-from mxlint.analysis.events import Event, Loop
+from mxlint.analysis.events import Event, Loop, is_from_run
 from mxlint.analysis.flow.bindings import parent_of
 from mxlint.analysis.flow.uses import Use, uses_of
 from mxlint.analysis.loaders.datasets import batch_target, option_of, passes_over
@@ -45,12 +45,8 @@ def _runs_by_device(program: Program) -> dict[Value, list[Event]]:
 
 
 def _devices_of_inputs(value: Value) -> list[Value]:
-    arrays = (each for each in value.contents() if isinstance(each, Array) and not _is_output(each))
+    arrays = (e for e in value.contents() if isinstance(e, Array) and not is_from_run(e))
     return [device for each in arrays if each.device for device in each.device.options()]
-
-
-def _is_output(array: Array) -> bool:
-    return any(isinstance(each, Event) and each.kind == "run" for each in array.sources)
 
 
 def _move_call(plan: Plan, program: Program, place: tree.Node, run: Event) -> str:

@@ -17,6 +17,7 @@ from mxlint.analysis.loaders.datasets import (
     sample_events,
     sample_functions,
 )
+from mxlint.analysis.nets.hot import receiver_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Bound, Function, Object, Value
 from mxlint.knowledge import data
@@ -98,10 +99,7 @@ def _writes_file(event: Event) -> bool:
 
 def _is_on_shared(call: Event) -> bool:
     """Whether the call is like `self.file.read()`, on an object that outlives the sample."""
-    match call.node:
-        case tree.Call(func=tree.Attribute(value=tree.Attribute())):
-            return not _is_made_in_fetch(call.receiver)
-    return False
+    return isinstance(receiver_of(call), tree.Attribute) and not _is_made_in_fetch(call.receiver)
 
 
 def _is_made_in_fetch(value: Value) -> bool:
@@ -130,7 +128,7 @@ def _may_keep_batches(program: Program, loader: Object) -> bool:
     if not all(batches.updates_metric(program, each) for each in held):
         return True
     appends = program.find("method", "append", "extend", "add", "put")
-    kept = (e for each in appends for value in each.args.all() for e in value.contents())
+    kept = (e for each in appends for e in each.args.contents())
     return any(isinstance(each, Array) and _is_batch(each, loader) for each in kept)
 
 

@@ -38,22 +38,13 @@ def add_batch_axis(plan: Plan, call: Event) -> None:
     if call.short_name == "transpose":
         parts = list(map(str, shifted_order(_axis(plan, each) for each in items)))
     else:
-        plan.require(is_packed or items[1:] or _integer(items[0]), node, _UNCLEAR)
+        plan.require(is_packed or items[1:] or syntax.integer_of(items[0]), node, _UNCLEAR)
         parts = [_batch_size(plan, node, items), *(each.text for each in items)]
     plan.replace_span(node, arguments[0].start, arguments[-1].end, f"({', '.join(parts)})")
 
 
-def _integer(node: tree.Node) -> int | None:
-    match node:
-        case tree.Constant(value=int(number)):
-            return number
-        case tree.UnaryOp(op="-", operand=tree.Constant(value=int(number))):
-            return -number
-    return None
-
-
 def _axis(plan: Plan, axis: tree.Node) -> int:
-    number = _integer(axis)
+    number = syntax.integer_of(axis)
     if number is None:
         plan.refuse(axis, _UNCLEAR)
     return number
@@ -61,7 +52,7 @@ def _axis(plan: Plan, axis: tree.Node) -> int:
 
 def _batch_size(plan: Plan, call: tree.Call, sizes: list[tree.Node]) -> str:
     """The size to put first in a `reshape`: a code such as -1, or else `len(x)`."""
-    numbers = list(map(_integer, sizes))
+    numbers = list(map(syntax.integer_of, sizes))
     # Only `mx.nd` takes codes other than -1, and the sample may be a NumPy array without them.
     has_codes = any(each is not None and each != -1 and each <= 0 for each in numbers)
     code = batch_length(numbers, has_copy_code=has_codes)

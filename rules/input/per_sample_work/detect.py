@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.events import Event, Guard, Loop, is_from_run
 from mxlint.analysis.flow.bindings import binding_of, variable_of
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.interpreter.gluon import transform_of
@@ -35,8 +35,7 @@ def row_reads(program: Program, dataset: Object) -> list[tree.Subscript] | None:
     for use in uses_of(program, getter.node.params[1]):
         if use.kind != "operand" or not isinstance(use.site, tree.Subscript):
             return None
-        arrays = program.values_of(use.site.value)
-        if not arrays or not all(map(is_array, arrays)):
+        if not program.gives_only(use.site.value, is_array):
             return None
         found.append(use.site)
     return found or None
@@ -145,18 +144,16 @@ def _indexed_array(program: Program, rows: tree.Comprehension) -> tree.Node | No
             element=tree.Subscript(value=array, index=tree.Name() as index),
             generators=[tree.Generator(target=tree.Name() as target, ifs=[])],
         ) if binding_of(index) is binding_of(target) and variable_of(array):
-            values = program.values_of(array)
             frames = (each.frame for each in program.evaluations_of(index))
             counts = [frame.count for frame in frames if isinstance(frame, Loop)]
             is_few = any(count is not None and count < _FEWEST_ROWS for count in counts)
             varies = any(binding_of(node) is binding_of(target) for node in syntax.walk([array]))
-            if values and all(map(_is_surely_array, values)) and not (is_few or varies):
+            if program.gives_only(array, _is_surely_array) and not (is_few or varies):
                 return array
     return None
 
 
 def _is_surely_array(value: Value) -> bool:
     """False for a symbol and for a net's output, which may really be a list of outputs."""
-    is_output = any(isinstance(each, Event) and each.kind == "run" for each in value.sources)
     is_array = isinstance(value, Array) and value.style != "sym"
-    return is_array and value.origin is not None and not is_output
+    return is_array and value.origin is not None and not is_from_run(value)

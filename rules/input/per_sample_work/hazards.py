@@ -34,8 +34,7 @@ def _is_setting(program: Program, node: tree.Node) -> bool:
     """Whether it only computes with constants and options, such as `size * size`."""
     if isinstance(node, tree.BinOp):
         return _is_setting(program, node.left) and _is_setting(program, node.right)
-    values = program.values_of(node)
-    return bool(values) and all(isinstance(each, Const) for each in values)
+    return program.gives_only(node, lambda value: isinstance(value, Const))
 
 
 def _gives_floats(program: Program, node: tree.Node) -> bool:
@@ -46,8 +45,7 @@ def _gives_floats(program: Program, node: tree.Node) -> bool:
             return _call_gives_floats(program, node)
         case tree.Name() if assigned := _values_assigned_before(node):
             return all(_gives_floats(program, each) for each in assigned)
-    values = program.values_of(node)
-    return bool(values) and all(isinstance(constant(each), float) for each in values)
+    return program.gives_only(node, lambda value: isinstance(constant(value), float))
 
 
 def _values_assigned_before(name: tree.Name) -> list[tree.Node]:

@@ -65,7 +65,7 @@ def reads_outside(iteration: Iteration, definition: tree.Node) -> list[tree.Name
 
 def _is_sample(iteration: Iteration, node: tree.Node) -> bool:
     """Whether this is a variable that holds the sample, or something made from it."""
-    definitions = paths.definitions_reaching(node) if isinstance(node, tree.Name) else []
+    definitions = paths.definitions_reaching(node)
     is_augmented = any(isinstance(bindings.parent_of(e), tree.AugAssign) for e in definitions)
     is_inner = all(each in iteration.targets or iteration.holds(each) for each in definitions)
     return bool(definitions) and is_inner and not is_augmented and iteration.varies(node)

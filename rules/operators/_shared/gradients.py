@@ -121,7 +121,7 @@ def is_accounted_for(program: Program, block: Block) -> bool:
 
 def passes_gradient_on(program: Program, run: Event) -> bool:
     """Whether something before the run may need the gradient that comes through it."""
-    inputs = [item for value in run.args.all() for item in value.contents()]
+    inputs = run.args.contents()
     for source in (each for value in inputs for each in value.sources if isinstance(each, Event)):
         # A parameter's array asks for a gradient, also when it was fetched outside `record()`.
         is_weight = source.kind == "method" and source.name in training.GIVE_WEIGHTS

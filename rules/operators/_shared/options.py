@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
-from mxlint.analysis.events import Event, Guard
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.writes import writes_to
-from mxlint.analysis.loops.heat import is_switched_off
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block, Const, Table, Value
+from mxlint.analysis.values import Block, Table, is_default, is_literal
 from mxlint.source import tree
 
 
@@ -24,24 +22,14 @@ def certain_value(program: Program, expression: tree.Node) -> object:
     return literal(program, expression) if is_certain(program, expression) else ...
 
 
-def is_default(value: Value | None) -> bool:
-    return isinstance(value, Const) and value.is_default
-
-
-def is_off_by_default(event: Event) -> bool:
-    """Whether the event lies in a branch that the options' defaults skip."""
-    return any(isinstance(frame, Guard) and is_switched_off(frame) for frame in event.frame.chain())
-
-
 def _is_literal(program: Program, node: tree.Node) -> bool:
     if isinstance(node, tree.UnaryOp):
         return is_certain(program, node.operand)
     if not isinstance(node, tree.Subscript):
         return isinstance(node, tree.Constant)
-    values, tables = program.values_of(node), program.values_of(node.value)
-    are_literals = all(isinstance(value, Const) and not value.is_default for value in values)
+    tables = program.values_of(node.value)
     is_table = all(isinstance(table, Table) for table in tables)
-    return bool(values) and are_literals and is_table and not writes_to(program, node.value)
+    return program.gives_only(node, is_literal) and is_table and not writes_to(program, node.value)
 
 
 def choosing_option(program: Program, parameters: tree.Node) -> tree.Node | None:

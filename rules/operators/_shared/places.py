@@ -77,9 +77,3 @@ def path_to(program: Program, holder: Value, block: Block, depth: int = 0) -> st
         if (rest := path_to(program, part, block, depth + 1)) is not None:
             return step + rest
     return None
-
-
-def is_visible_at(binding: bindings.Binding, place: tree.Node) -> bool:
-    """Whether the variable's name means that variable in the code at this place."""
-    index = bindings.index_of(place.module)
-    return index.look_up(binding.name, index.scope_inside(bindings.function_of(place))) is binding

@@ -9,6 +9,7 @@ from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.arrays.operations import Operation, integers, literal, operation_at
 from mxlint.analysis.loops.iterations import Iteration
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import indices_of
 from mxlint.analysis.values import Array
 from mxlint.codemods.batch_axis import batch_length, shifted_axis, shifted_order
 from mxlint.codemods.splicing import operand, spliced
@@ -77,7 +78,7 @@ def _indexed(program: Program, node: tree.Subscript, whole: Batched) -> Batched 
     code = operand(node.value, whole.code)
     if whole.is_several:
         return Batched(f"{code}[{node.index.text}]")
-    indices, is_row = arrays.indices_of(node), whole.is_row
+    indices, is_row = indices_of(node), whole.is_row
     if not is_row:
         first, *indices = indices
         is_row = literal(program, first) in (0, -1)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.loops.iterations import Iteration, root_of, without_docstring
+from mxlint.analysis.loops.iterations import Iteration
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import names_in, root_of, without_docstring
 from mxlint.source import tree
-
-from .nodes import names_in
 
 
 def inlinable_helper(program: Program, call: tree.Call) -> tuple[Iteration, tree.Node] | None:

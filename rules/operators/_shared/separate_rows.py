@@ -5,11 +5,10 @@ from __future__ import annotations
 from mxlint import knowledge
 from mxlint.analysis.events import Event
 from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.nets.structure import has_unknown_children
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Object, Value, constant
+from mxlint.analysis.values import Array, Block, Object, Value, constant, is_default
 from mxlint.knowledge import samples, training
-
-from .options import is_default
 
 
 def keeps_rows_apart(program: Program, net: Object) -> bool:
@@ -24,8 +23,7 @@ def keeps_rows_apart(program: Program, net: Object) -> bool:
 def _builds_graph(event: Event) -> bool:
     """Whether the event creates a symbol, or passes one to an unknown function."""
     makes_symbol = any(each.style == "sym" for each in event.result.each(Array))
-    takes_symbol = any(e.style == "sym" for value in event.args.all() for e in value.each(Array))
-    return makes_symbol or (takes_symbol and event.kind == "call" and not event.name)
+    return makes_symbol or (event.args.has_symbols and event.kind == "call" and not event.name)
 
 
 def _is_row_wise_block(program: Program, block: Block) -> bool:
@@ -38,8 +36,7 @@ def _is_row_wise_block(program: Program, block: Block) -> bool:
     axis = None
     if "axis" in layer.parameters:
         axis = block.origin.args.get(layer.parameters.index("axis"), "axis")
-    are_known = all(isinstance(each, Block) for value in block.added for each in value.options())
-    return are_known and (axis is None or _is_inner_axis(axis))
+    return not has_unknown_children(block) and (axis is None or _is_inner_axis(axis))
 
 
 def _is_row_wise_step(event: Event) -> bool:

@@ -234,8 +234,7 @@ class Stacker:
         if not operation or operation.event.name not in FROM_HOST:
             return None
         source = row_wise.varying_operand(self.iteration, node)
-        values = self.program.values_of(source) if source else []
-        items = (item for value in values for item in value.contents())
+        items = self.program.contents_of(source) if source else []
         return None if any(isinstance(item, Array) for item in items) else source
 
     def _without_batch_axis(self, node: tree.Node) -> tree.Node | None:
@@ -244,7 +243,7 @@ class Stacker:
         if isinstance(node, tree.Collection) and len(node.items) == 1:
             return None if isinstance(node.items[0], tree.Starred) else node.items[0]
         if isinstance(node, tree.Subscript):
-            first, *others = arrays.indices_of(node)
+            first, *others = syntax.indices_of(node)
             is_new = arrays.is_new_axis(program, first) and all(map(arrays.is_whole, others))
             return node.value if is_new else None
         operation = operation_at(program, node)
@@ -266,7 +265,7 @@ class Stacker:
     def _sliced(self, node: tree.Node) -> Batched | None:
         """Rewrite `table[i : i + 1]` to take the rows of all the batch's positions."""
         if isinstance(node, tree.Subscript):
-            first, *rest = arrays.indices_of(node)
+            first, *rest = syntax.indices_of(node)
             position = arrays.sole_position(first)
             if all(map(arrays.is_whole, rest)) and self._takes_rows(node, position):
                 return Batched(self._all_rows(node.value))
@@ -328,7 +327,7 @@ class Stacker:
         """Whether the value is never changed, and read only later in the same iteration."""
         statement = self.iteration.statement_of(target)
         readers = paths.references_reached(target)
-        changed = {_root_variable(site) for site, _ in self.iteration.writes if is_target(site)}
+        changed = {syntax.root_of(site) for site, _ in self.iteration.writes if is_target(site)}
         return all(
             self.iteration.holds(each)
             and each.start > statement.end
@@ -349,9 +348,3 @@ class Stacker:
         staying = [each for each in self.iteration.body if each not in self.moved]
         between = [each for each in staying if statement.start < each.start < self.anchor.start]
         return not overlap(variables_in(statement.value), self.iteration.written_in(between))
-
-
-def _root_variable(target: tree.Node) -> tree.Node:
-    while isinstance(target, tree.Subscript | tree.Attribute):
-        target = target.value
-    return target

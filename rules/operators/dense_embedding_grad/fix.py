@@ -20,7 +20,6 @@ from mxlint.knowledge import training
 from mxlint.source import tree
 
 from .._shared.options import certain_value, is_certain
-from .._shared.places import is_visible_at
 from .detect import DenseEmbedding, Optimiser, dense_embeddings, optimiser_of
 from .sparse_updates import deciding_settings, possible_trainers, sparse_hazards
 
@@ -145,7 +144,7 @@ def _same_value_at(program: Program, expression: tree.Node, place: tree.Node) ->
 
 def _has_final_value_at(program: Program, read: tree.Node, place: tree.Node) -> bool:
     variable = bindings.variable_of(read)
-    if variable is None or not is_visible_at(variable.binding, place):
+    if variable is None or not bindings.is_visible_at(variable.binding, place):
         return False
     parts = [each for each in syntax.walk([read]) if isinstance(each, tree.Name | tree.Attribute)]
     targets = [target for each in parts for target in assignments_to(program, each)]

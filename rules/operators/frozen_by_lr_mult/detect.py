@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from mxlint import knowledge
 from mxlint.analysis.events import Event
+from mxlint.analysis.loops.heat import is_off_by_default
 from mxlint.analysis.nets.training import attribute_set, freezes_symbols, updates
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Table, Value, constant
 from mxlint.knowledge.training import RATE_MULTIPLIERS
-
-from .._shared.options import is_off_by_default
 
 
 def zero_multipliers(program: Program) -> Iterator[tuple[Event, bool]]:

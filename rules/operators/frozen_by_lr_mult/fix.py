@@ -6,21 +6,20 @@ from collections.abc import Iterator
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.nets.training import gradient_reads, owners_of, recorded_runs
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Block, Table, constant
+from mxlint.analysis.values import Block, Table, constant, is_default
 from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge.training import FREEZING_MEMBERS
 from mxlint.source import tree
 
 from .._shared.gradients import SAME_GRADIENTS, statistics_updates
-from .._shared.nodes import names_in
-from .._shared.options import choosing_option, is_default
+from .._shared.options import choosing_option
 from .._shared.parameter_uses import gradient_users, unusual_trainer_uses, uses_of_block
 from .detect import is_symbolic
 
@@ -70,7 +69,7 @@ def _freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> 
     if not owners:
         yield Hazard(node, "unseen", _GRADIENTS_UNUSED)
     yield from statistics_updates(program, node, [e for block in owners for e in block.family()])
-    tests = [each.node for each in setting.frame.chain() if isinstance(each, Guard) and each.loops]
+    tests = [each.node for each in setting.frame.guards() if each.loops]
     for choice in (node, *tests):
         if option := choosing_option(program, choice):
             yield hazard(option, "doubt", "never freezes every layer, or a weight without its bias")
@@ -131,7 +130,7 @@ def _keys_of_multipliers(plan: Plan, program: Program, call: tree.Node, module: 
         plan.refuse(call, "only some of these multipliers are 0")
     plan.assume(call, _WITH_BIAS)
     table, function = argument.value, bindings.function_of(module)
-    for read in names_in(table):
+    for read in syntax.names_in(table):
         binding = bindings.binding_of(read)
         definitions = binding.definitions if binding else []
         is_early = all(e.end < module.start or syntax.contains(table, e) for e in definitions)

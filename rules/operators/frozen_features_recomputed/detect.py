@@ -9,9 +9,10 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import operation_at
-from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.arrays.shapes import measured_array
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings, paths
-from mxlint.analysis.flow.aliases import rows_for
+from mxlint.analysis.flow.aliases import draws_numbers, rows_for
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.interpreter.gluon import forward_of
 from mxlint.analysis.loops.heat import feeders, is_net_run
@@ -37,7 +38,6 @@ from .._shared.gradients import (
     trained_blocks,
     trainers_of,
 )
-from .._shared.nodes import call_taking, is_passed_to
 from .._shared.row_wise import varying_operand
 
 _FEWEST_EPOCHS = 3
@@ -95,7 +95,7 @@ class _Splitter:
         self._program = program
         self._epochs = epochs
         self._is_training = bool(recording(run) or run.frame.within("mxnet.autograd.train_mode"))
-        forwards = (draw.frame.forward for draw in filter(_draws, events_of_run(program, run)))
+        forwards = (e.frame.forward for e in events_of_run(program, run) if draws_numbers(e))
         self._random_blocks = {forward.receiver for forward in forwards if forward}
 
     def split(self, block: Block, code: str) -> Split | None:
@@ -129,7 +129,7 @@ class _Splitter:
         skipped = 2 if forward and forward.name == "hybrid_forward" else 1
         inputs = forward.node.params[skipped:] if forward else []
         reads = paths.references_reached(inputs[0]) if len(inputs) == 1 else []
-        match call_taking(reads[0]) if len(reads) == 1 else None:
+        match bindings.call_taking(reads[0]) if len(reads) == 1 else None:
             case tree.Call(func=tree.Attribute(value=tree.Name(), attr=name), args=[_]) as call:
                 child = block.attributes.get(name)
                 if isinstance(child, Block) and has_weights(child) and self._is_constant(child):
@@ -151,7 +151,7 @@ class _Splitter:
 
     def _keeps_weights(self, block: Block) -> bool:
         program, related = self._program, relatives(self._program, block)
-        events = [event for holder in holders(program, block) for event in program.done_to(holder)]
+        events = program.done_to_any(holders(program, block))
         events += parameter_uses(program, related)
         called = {event.called for event in events if event.frame.is_inside(self._epochs)}
         return _is_frozen(program, block) and called.isdisjoint({"cast", *training.WRITE_WEIGHTS})
@@ -183,10 +183,6 @@ def _ignores_training_mode(block: Block) -> bool:
         return bool(block.cls)
     is_fixed = constant(block.origin.args.keywords.get("use_global_stats")) is True
     return not layer.is_random and (is_fixed or not layer.has_running_statistics)
-
-
-def _draws(event: Event) -> bool:
-    return event.kind in ("call", "method") and any(row.is_random for row in rows_for(event))
 
 
 def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
@@ -276,11 +272,7 @@ def _needs_data_itself(found: FrozenFeatures) -> bool:
 
 
 def _gives_length(read: tree.Node) -> bool:
-    outer = bindings.parent_of(read)
-    match outer, bindings.parent_of(outer or read):
-        case tree.Attribute(attr="shape"), tree.Subscript(index=tree.Constant(value=0)):
-            return True
-    return is_passed_to(read, "len")
+    return any(measured_array(outer) is read for outer in bindings.enclosing(read))
 
 
 def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
@@ -319,7 +311,7 @@ def _may_vary(event: Event) -> bool:
         layer = knowledge.layer(event.receiver.api)
         return not event.receiver.cls and (layer is None or layer.is_random)
     is_unknown = event.kind in ("call", "run") and not rows_for(event)
-    return is_unknown or _draws(event)
+    return is_unknown or draws_numbers(event)
 
 
 def _is_frozen(program: Program, block: Block) -> bool:
@@ -334,6 +326,6 @@ def _is_frozen(program: Program, block: Block) -> bool:
             continue
         if constant(value) != "null":
             return False
-        if not any(isinstance(frame, Guard) for frame in setting.frame.chain()):
+        if not setting.frame.guards():
             frozen |= {e for e, is_choice in blocks_of(program, setting.receiver) if not is_choice}
     return not frozen.isdisjoint(holders(program, block))

@@ -11,7 +11,6 @@ from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.flow.uses import unseen_caller
 from mxlint.analysis.loaders.datasets import batch_target
-from mxlint.analysis.loops.iterations import without_docstring
 from mxlint.analysis.loops.variation import variation
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array
@@ -22,9 +21,8 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.splicing import indented, spliced, with_comments
 from mxlint.source import tree
 
-from .._shared.nodes import is_passed_to, names_in
 from .._shared.parameter_uses import uses_of_block
-from .._shared.places import is_visible_at, name_at, symbolic_namespace
+from .._shared.places import name_at, symbolic_namespace
 from .detect import FrozenFeatures
 from .hazards import changing_features, repeats_every_sample
 from .templates import CACHE_BY_CONTENT, LOADER_BY_INDEX
@@ -106,7 +104,7 @@ def _is_in_step_function(found: FrozenFeatures) -> bool:
     net = bindings.variable_of(call.func)
     home = bindings.function_of(epochs)
     is_near = call.module is epochs.module and (home is None or syntax.contains(home, call))
-    is_shared = net is not None and is_visible_at(net.binding, epochs)
+    is_shared = net is not None and bindings.is_visible_at(net.binding, epochs)
     return is_near and is_shared and not found.iteration.holds(call)
 
 
@@ -124,9 +122,9 @@ def _argument_behind(
     plan: Plan, program: Program, found: FrozenFeatures, read: tree.Node, call: tree.Node
 ) -> tree.Node:
     """The argument that `call` passes for the parameter `read`, whose other uses must be `len`."""
-    definitions = paths.definitions_reaching(read) if isinstance(read, tree.Name) else []
+    definitions = paths.definitions_reaching(read)
     others = (e for each in definitions for e in paths.references_reached(each) if e is not read)
-    is_sole = all(is_passed_to(other, "len") for other in others)
+    is_sole = all(bindings.is_passed_to(other, "len") for other in others)
     if is_sole and isinstance(call, tree.Call) and syntax.contains(found.epochs.node, call):
         for argument in call.args:
             if parameters_for(argument, call, program.calls_at(call)[0]) == definitions:
@@ -142,7 +140,7 @@ def _add_method_for_features(plan: Plan, cut: tree.Call) -> str:
     name, features = "from_features", Names.in_function(forward).new("features", "frozen_features")
     is_free = name not in bindings.index_of(cut.module).attributes
     plan.require(is_free, forward, f"the name `{name}` is taken")
-    match statements := without_docstring(forward.body):
+    match statements := syntax.without_docstring(forward.body):
         case [tree.Assign(targets=[tree.Name() as target], value=value), *rest] if value is cut:
             features, statements = target.id, rest
     parameters = [forward.params[0].name, features]
@@ -205,8 +203,8 @@ def _moved_batch(program: Program, found: FrozenFeatures) -> str | None:
 
 def _is_ready(expression: tree.Node, epochs: tree.Node) -> bool:
     """Whether the expression can move before the loop over epochs, into a `lambda x`."""
-    for binding in filter(None, map(bindings.binding_of, names_in(expression))):
+    for binding in filter(None, map(bindings.binding_of, syntax.names_in(expression))):
         is_reassigned = any(syntax.contains(epochs, each) for each in binding.definitions)
-        if is_reassigned or binding.name == "x" or not is_visible_at(binding, epochs):
+        if is_reassigned or binding.name == "x" or not bindings.is_visible_at(binding, epochs):
             return False
     return True

@@ -15,15 +15,15 @@ from mxlint.analysis.loaders import datasets
 from mxlint.analysis.loaders.changed_data import later_changes
 from mxlint.analysis.loaders.draws import draws_of
 from mxlint.analysis.nets.structure import relatives
+from mxlint.analysis.nets.training import is_training
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Block, Object, constant
+from mxlint.analysis.values import Block, Object, constant, is_default
 from mxlint.knowledge import data, samples, training
 from mxlint.knowledge.python import READ_MODES
 from mxlint.source import tree
 
 from .._shared.early_work import ordering_hazards
 from .._shared.gradients import chosen_by_options, passes_gradient_on, statistics_updates
-from .._shared.options import is_default
 from .._shared.parameter_uses import gradient_users, uses_of_block, weight_changes
 from .._shared.separate_rows import keeps_rows_apart
 from .detect import FrozenFeatures, model_name
@@ -54,9 +54,8 @@ def _training_mode_hazards(program: Program, call: tree.Call, block: Block) -> I
     switches = {each: each.origin.args.keywords.get("use_global_stats") for each in block.family()}
     if any(map(is_default, (model, *switches.values()))):
         yield hazard(whole.origin, "doubt", "always builds layers that ignore the training mode")
-    events = (event for other in relatives(program, block) for event in program.done_to(other))
-    is_training = any(e.frame.within(knowledge.RECORD, "mxnet.autograd.train_mode") for e in events)
-    if is_training and training.random_tail(model_name(whole)) is None:
+    is_trained = any(map(is_training, program.done_to_any(relatives(program, block))))
+    if is_trained and training.random_tail(model_name(whole)) is None:
         unswitched = [layer for layer, switch in switches.items() if not switch]
         layers = whole.family() if block.part_of else unswitched
         yield from statistics_updates(program, call, layers)

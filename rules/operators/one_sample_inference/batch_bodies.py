@@ -18,7 +18,6 @@ from mxlint.codemods.splicing import indented, spliced, with_comments
 from mxlint.source import tree
 
 from .._shared.early_work import reads_outside
-from .._shared.nodes import is_within, names_in
 from .._shared.stacking import Samples, Stacker
 from .unstacking import Unstacker
 
@@ -99,7 +98,7 @@ def _as_group(target: str) -> str:
 
 def _may_skip_sample(iteration: Iteration, statements: list[tree.Node]) -> bool:
     jumps = paths.jumps_of(iteration.node) if isinstance(iteration.node, tree.For) else ()
-    return any(is_within(statements, jump) for jump in jumps)
+    return any(syntax.is_within(statements, jump) for jump in jumps)
 
 
 def _preparation(stacker: Stacker) -> list[tree.Node]:
@@ -136,7 +135,7 @@ def _check_order(
     for writers, others in ((before, [*leaves, *after]), (after, [*before, *leaves])):
         shared = [*variables_in(*others), *iteration.written_in(others)]
         for site, variable in iteration.writes:
-            if is_within(writers, site) and not is_within(leaves, site):
+            if syntax.is_within(writers, site) and not syntax.is_within(leaves, site):
                 is_carried = not _is_per_sample(iteration, variable) and overlap([variable], shared)
                 plan.require(not is_carried, site, f"{quoted(site)} {_LINKS_SAMPLES}")
 
@@ -163,8 +162,7 @@ def _check_variables(plan: Plan, trial: Stacker, before: list[tree.Node]) -> Non
 
 def _assigned_in(statements: list[tree.Node]) -> list[tree.Node]:
     """The names that these statements assign, without the variables of comprehensions."""
-    targets = (target for each in syntax.statements(statements) for target in syntax.targets(each))
-    return [target for target in targets if isinstance(target, tree.Name)]
+    return [target for target in syntax.targets_in(statements) if isinstance(target, tree.Name)]
 
 
 def _prepare(
@@ -172,15 +170,15 @@ def _prepare(
 ) -> tuple[list[str], Samples]:
     """Write a loop that runs `before`, and lists each sample's variables that later code reads."""
     iteration, samples = trial.iteration, trial.samples
-    reads = names_in(*trial.leaves, *after)
+    reads = syntax.names_in(*trial.leaves, *after)
     for definition in (*iteration.targets, *_assigned_in(before)):
         reads += reads_outside(iteration, definition)
     kept = dict.fromkeys(
         read.id
         for read in reads
-        if not bindings.is_target(read) or isinstance(bindings.parent_of(read), tree.AugAssign)
+        if not bindings.is_overwritten(read)
         for definition in paths.definitions_reaching(read)
-        if definition in iteration.targets or is_within(before, definition)
+        if definition in iteration.targets or syntax.is_within(before, definition)
     )
     target, name = ", ".join(kept), names.new("prepared", "ready")
     step = edits.indent_step(before[0].module)
@@ -198,6 +196,6 @@ def _reads_sample(stacker: Stacker, unstacker: Unstacker, before: list[tree.Node
     definitions = [*iteration.targets, *filter(bindings.is_target, syntax.walk(before))]
     replaced = [*unstacker.known, *unstacker.given, *stacker.moved, *stacker.leaves, *before]
     reads = (read for definition in definitions for read in paths.references_reached(definition))
-    remaining = (read for read in reads if not is_within(replaced, read))
+    remaining = (read for read in reads if not syntax.is_within(replaced, read))
     loop = iteration.node
     return any(iteration.holds(read) or not syntax.contains(loop, read) for read in remaining)

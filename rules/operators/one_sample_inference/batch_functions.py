@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
-from mxlint.analysis.loops.iterations import Iteration, Step, without_docstring
+from mxlint.analysis.loops.iterations import Iteration, Step
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.names import Names
@@ -57,7 +57,7 @@ def add_batch_function(
 
 def _is_same_object(iteration: Iteration, argument: tree.Node) -> bool:
     """Whether the argument is invariant, or a variable that the loop changes but never assigns."""
-    definitions = paths.definitions_reaching(argument) if isinstance(argument, tree.Name) else []
+    definitions = paths.definitions_reaching(argument)
     is_outer_variable = bool(definitions) and not any(map(iteration.holds, definitions))
     return is_outer_variable or iteration.is_fixed(argument)
 
@@ -66,10 +66,10 @@ def _write_batch_function(
     plan: Plan, step: Step, function: tree.FunctionDef, name: str, run: RunBatch
 ) -> tuple[dict[tree.Parameter, str], list[tree.Node]]:
     """Returns the new name of each parameter that takes a list, and the code that runs early."""
-    body, names = without_docstring(step.iteration.body), Names.in_function(function)
+    body, names = syntax.without_docstring(step.iteration.body), Names.in_function(function)
     varying = [each for each in step.iteration.targets if isinstance(each, tree.Parameter)]
     lists = {parameter: names.new(f"batch_{parameter.name}") for parameter in varying}
-    returns = [each for each in syntax.statements(body) if isinstance(each, tree.Return)]
+    returns = syntax.returns_in(body)
     plan.require(returns in ([], body[-1:]), function, "this function returns in several places")
     iteration = Iteration(step.iteration.program, function, step.iteration.targets, body)
     lines, target = [], ", ".join(parameter.name for parameter in lists)

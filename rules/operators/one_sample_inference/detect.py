@@ -9,10 +9,11 @@ from mxlint.analysis.events import Activation, Event, Loop
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.loops.heat import is_net_run
-from mxlint.analysis.loops.iterations import Iteration, Step, iteration_of, stores_attribute
+from mxlint.analysis.loops.iterations import Iteration, Step, iteration_of
 from mxlint.analysis.nets.losses import is_loss
 from mxlint.analysis.nets.training import recording
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import stores_attribute
 from mxlint.analysis.values import Block, Object
 from mxlint.source import tree
 

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
+from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.loops.iterations import Iteration, Step, overlap
 from mxlint.analysis.loops.variation import inputs_of, variables_in
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, Block
+from mxlint.analysis.values import Block
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.names import Names
@@ -24,7 +25,6 @@ from mxlint.knowledge import samples
 from mxlint.source import tree
 
 from .._shared.early_work import ordering_hazards, reads_outside
-from .._shared.nodes import call_taking, names_in
 from .._shared.stacking import Samples, counted_samples, is_array_or_numpy
 from . import hazards
 from .batch_bodies import SKIPPED_SAMPLE, RunBatch, batch_body, is_always_computed
@@ -121,7 +121,7 @@ def _replace_comprehension(
     if not isinstance(whole, tree.Comprehension) or whole.generators[1:] or whole.kind == "set":
         plan.refuse(iteration.node, "this kind of comprehension cannot become a loop")
     plan.require(is_always_computed(statement, whole), whole, "it is not always computed")
-    is_generator, consumer = whole.kind == "generator", call_taking(whole)
+    is_generator, consumer = whole.kind == "generator", bindings.call_taking(whole)
     variable = None if is_generator else _variable_to_fill(statement, whole)
     result = variable or names.new("outputs", "results")
     _keep_variables_apart(plan, iteration)
@@ -144,7 +144,7 @@ def _variable_to_fill(statement: tree.Node, whole: tree.Comprehension) -> str | 
     """The `y` of `y = [...]`, unless the comprehension itself mentions `y`."""
     match statement:
         case tree.Assign(targets=[tree.Name(id=name), *_]) if statement.value is whole:
-            return None if any(read.id == name for read in names_in(whole)) else name
+            return None if any(read.id == name for read in syntax.names_in(whole)) else name
     return None
 
 
@@ -224,4 +224,4 @@ def _can_slice(program: Program, collection: tree.Node) -> bool:
     if not is_array_or_numpy(program, collection) or not bindings.variable_of(collection):
         return False
     has_two_axes = arrays.shape_of(program, collection)[1:2] not in ((), (...,))
-    return has_two_axes or all(isinstance(value, Array) for value in program.values_of(collection))
+    return has_two_axes or is_always_array(program, collection)

@@ -12,7 +12,7 @@ from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.footprints import Footprint
 from mxlint.analysis.hazards import Hazard, hazard
-from mxlint.analysis.loaders.datasets import sample_functions
+from mxlint.analysis.loaders.datasets import sample_functions, written_batch_size
 from mxlint.analysis.loaders.draws import draws_of
 from mxlint.analysis.loops.heat import feeders
 from mxlint.analysis.loops.iterations import Step
@@ -21,7 +21,6 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.values import Function
 from mxlint.source import tree
 
-from .._shared.nodes import is_within
 from .._shared.options import is_certain
 from .detect import SingleSamples
 
@@ -62,7 +61,7 @@ def crash_hazards(steps: list[Step], early: list[tree.Node]) -> Iterator[Hazard]
     handlers = [part for outer in tries for part in (*outer.handlers, *outer.finalbody)]
     for target in filter(bindings.is_target, syntax.walk([loop] if handlers else [])):
         for read in paths.references_reached(target):
-            if is_within(handlers, read):
+            if syntax.is_within(handlers, read):
                 yield hazard(read, "doubt", "may be an earlier sample's when a later one fails")
 
 
@@ -79,11 +78,7 @@ def optional_batch_sizes(
     program: Program, found: SingleSamples, code: list[tree.Node]
 ) -> Iterator[Hazard]:
     """The batch sizes that are 1 only by an option's default."""
-    given = []
-    for feeder in feeders(found.loop):
-        position = 1 if feeder.kind == "loader" else 2
-        if argument := syntax.argument(feeder.origin.node, position, "batch_size"):
-            given.append(argument.value)
+    given = [size.value for size in map(written_batch_size, feeders(found.loop)) if size]
     for node in syntax.walk(code):
         operation = operation_at(program, node)
         if operation and operation.name == "reshape" and operation.options:

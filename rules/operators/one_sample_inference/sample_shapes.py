@@ -27,7 +27,7 @@ def could_batch(
 ) -> bool:
     """`step` is the call in the loop's own body, and `inputs` are the arrays that the net gets."""
     events = [e for e in program.inside(loop) if loop in program.heat.loops_repeating(e.frame)]
-    if any(each.name in knowledge.CLOCKS or samples.is_interactive(each.name) for each in events):
+    if any(e.name in knowledge.CLOCKS or samples.INTERACTIVE.fullmatch(e.name) for e in events):
         return False
     if sources := feeders(loop):
         is_regrouped = program.calls_at(getattr(loop.node, "iter", loop.node))
@@ -135,7 +135,7 @@ def _is_uniform(collection: Value) -> bool:
         if collection.kind == "dataset" and collection.wraps:
             return _is_uniform(collection.wraps)
         rows = collection.origin.args.positional if collection.name == "ArrayDataset" else []
-        is_stock = not collection.cls and samples.has_one_shape(collection.api)
+        is_stock = not collection.cls and bool(samples.UNIFORM_DATASETS.fullmatch(collection.api))
         return is_stock and all(map(_is_uniform, rows[:1]))
     if isinstance(collection, Array):
         is_data = origin is not None and origin.kind not in ("run", "unpack")

@@ -14,7 +14,6 @@ from mxlint.knowledge.waiting import ELEMENT_READS
 from mxlint.source import tree
 
 from .._shared import row_wise
-from .._shared.nodes import call_taking, is_passed_to
 from .._shared.row_wise import Batched, style_of
 from .._shared.separate_rows import keeps_rows_apart
 from .._shared.stacking import Stacker
@@ -62,7 +61,7 @@ class Unstacker:
         if isinstance(statement, tree.Return):
             keyword = tree.Node(statement.module, statement.start, statement.start + len("return"))
             changes[keyword] = "yield"
-        names = (each for each in syntax.walk([statement]) if isinstance(each, tree.Name))
+        names = syntax.names_in(statement)
         self._mentioned.update(each.id for each in names)
         return with_comments(statement, changes)
 
@@ -103,7 +102,7 @@ class Unstacker:
 
     def _name_for_value(self, node: tree.Node) -> str:
         """A name such as "score" in `scores.append(...)`, or "prediction" for an `argmax`."""
-        match call_taking(node):
+        match bindings.call_taking(node):
             case tree.Call(func=tree.Attribute(value=tree.Name(id=plural), attr="append")):
                 if plural.endswith("s") and not isinstance(node, tree.Name):
                     singular = plural[:-1]
@@ -146,7 +145,7 @@ class Unstacker:
     def _is_read_as_number(self, node: tree.Node) -> bool:
         outer = bindings.parent_of(node)
         is_test = isinstance(outer, tree.If | tree.IfExp) and node is outer.test
-        return is_test or is_passed_to(node, "float", "int", "bool")
+        return is_test or bindings.is_passed_to(node, "float", "int", "bool")
 
     def _on_device(self, node: tree.Node, whole: Batched, hint: str) -> str:
         """Code that yields each sample's part of a batched array, still as an MXNet array."""

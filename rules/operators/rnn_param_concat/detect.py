@@ -13,6 +13,7 @@ from mxlint.analysis.flow.aliases import view_uses
 from mxlint.analysis.flow.order import may_follow, runs_during
 from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.nets.hot import receiver_of
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.nets.training import (
     parameter_uses,
@@ -58,8 +59,7 @@ def _joins_weights(block: Block) -> bool:
 
 def method_calls(program: Program, found: RnnRun) -> list[Event]:
     """The library methods called on the layers, their holders and their parameters."""
-    on_blocks = (event for block in found.related for event in program.done_to(block))
-    events = [*on_blocks, *parameter_uses(program, found.related)]
+    events = [*program.done_to_any(found.related), *parameter_uses(program, found.related)]
     for event in program.find("method", "set_data", "data", "list_data"):
         may_concern = event.name == "set_data" or _is_on_own_weight(program, event, found)
         if may_concern and not isinstance(event.receiver, Object):
@@ -69,11 +69,8 @@ def method_calls(program: Program, found: RnnRun) -> list[Event]:
 
 def _is_on_own_weight(program: Program, event: Event, found: RnnRun) -> bool:
     """Whether a method is called on a layer's own parameter, as in `layer.l0_i2h_weight.data()`."""
-    match event.node:
-        case tree.Call(func=tree.Attribute(value=weight)):
-            members = (each for each in program.values_of(weight) if isinstance(each, Member))
-            return any(each.owner in found.layers for each in members)
-    return False
+    weights = program.values_of(receiver_of(event))
+    return any(isinstance(each, Member) and each.owner in found.layers for each in weights)
 
 
 def weights_still_change(program: Program, found: RnnRun) -> bool:

@@ -57,7 +57,7 @@ def join_weights(plan: Plan, program: Program, found: RnnRun, cause: Frame) -> N
     used = method_calls(program, found)
     _check_layers(plan, program, found)
     _check_later_uses(plan, program, found, used)
-    done = [each for block in found.related for each in program.done_to(block)]
+    done = program.done_to_any(found.related)
     plan.require(_has_shapes(found, [*used, *done], cause), None, _NO_SHAPES)
     is_served = cause.root.role == "handler" and found.net.origin.frame.root.role == "module"
     if is_served:
@@ -101,7 +101,7 @@ def _check_later_uses(plan: Plan, program: Program, found: RnnRun, used: list[Ev
     copies = program.find("call", "copy.copy", "copy.deepcopy", "pickle.dump", "pickle.dumps")
     events = [each for each in used if each.name not in training.SUIT_JOINED_WEIGHTS]
     for copy in copies:
-        held = (each for value in copy.args.all() for each in value.contents())
+        held = copy.args.contents()
         if any(path_to(program, e, layer) is not None for e in held for layer in found.layers):
             events.append(copy)
     events += [each for node in writes_in_place(program, found) for each in program.events_at(node)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
+from mxlint.analysis.nets.training import backward_passes
 from mxlint.analysis.nets.unrolling import layout_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
@@ -114,9 +115,7 @@ def _check_layer(plan: Plan, program: Program, layer: Block) -> None:
 
 
 def _check_backward_passes(plan: Plan, program: Program) -> None:
-    calls = program.find("call", "mxnet.autograd.record", "mxnet.autograd.grad")
-    calls += program.find("call", "mxnet.autograd.backward") + program.find("method", "backward")
-    for call in calls:
+    for call in (*program.find("call", "mxnet.autograd.record"), *backward_passes(program)):
         is_positional = call.short_name == "record" and call.args.positional
         if is_positional or not training.UNUSUAL_BACKWARD_OPTIONS.isdisjoint(call.args.keywords):
             plan.assume(call.node, f"{quoted(call.node)} needs no more than the operator can do")

@@ -5,12 +5,14 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
 from mxlint.analysis.arrays.operations import literal, operation_at
+from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.loops.heat import is_update
 from mxlint.analysis.loops.iterations import Iteration, overlap
 from mxlint.analysis.loops.variation import inputs_of, variables_in
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block
+from mxlint.analysis.syntax import is_within
+from mxlint.analysis.values import Block
 from mxlint.codemods import edits
 from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan
@@ -18,7 +20,6 @@ from mxlint.codemods.splicing import as_statements, indented, spliced, with_comm
 from mxlint.source import tree
 
 from .._shared.early_work import ordering_hazards, reads_outside
-from .._shared.nodes import call_taking, is_within
 from .._shared.options import is_certain
 from .._shared.places import symbolic_namespace
 from .._shared.row_wise import Batched
@@ -44,7 +45,7 @@ class _StepStacker(Stacker):
     def _picked(self, node: tree.Node) -> Batched | None:
         if not isinstance(node, tree.Subscript):
             return None
-        indices = arrays.indices_of(node)
+        indices = syntax.indices_of(node)
         named = [each for each in indices if not arrays.is_whole(each)]
         axis = indices.index(named[0]) if len(named) == 1 else None
         if axis not in (0, 1) or not self._takes_rows(node, named[0]):
@@ -57,7 +58,7 @@ class _StepStacker(Stacker):
         code = table.text + (".swapaxes(0, 1)" if axis else "")
         if not counted or len(counted.args) != 1:
             return f"{code}[list({self.samples.code})]"
-        measured = _measured_array(paths.sole_value(counted.args[0].value), axis)
+        measured = arrays.measured_array(paths.sole_value(counted.args[0].value), axis)
         is_whole = measured and bindings.variable_of(measured) == bindings.variable_of(table)
         return code if is_whole else f"{code}[:{counted.args[0].text}]"
 
@@ -69,16 +70,6 @@ class _StepStacker(Stacker):
             whole = self.stacked(given) if is_row else self.joined(given)
             return whole._replace(code=spliced(node, {given: whole.code}))
         return super()._operated(node, is_row)
-
-
-def _measured_array(length: tree.Node, axis: int) -> tree.Node | None:
-    """The `x` of `x.shape[axis]` or, for axis 0, of `len(x)`."""
-    match length:
-        case tree.Subscript(value=tree.Attribute(value=array, attr="shape"), index=index):
-            return array if isinstance(index, tree.Constant) and index.value == axis else None
-        case tree.Call(func=func, args=[only]) if not axis and bindings.is_builtin(func, "len"):
-            return only.value
-    return None
 
 
 def run_whole_sequence(plan: Plan, found: Stepping, unroll: str | None) -> None:
@@ -161,7 +152,7 @@ def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
         if axis in (0, 1) and literal(program, operation.option("squeeze_axis")) == 1:
             whole = edits.as_operand(operation.operand) + (".swapaxes(0, 1)" if axis else "")
             return Samples(whole, loop.target.text, is_array=True)
-    is_array = all(isinstance(each, Array) for each in program.values_of(loop.iter))
+    is_array = is_always_array(program, loop.iter)
     are_positions = arrays.range_of(program, loop.iter) is not None
     return Samples(edits.as_operand(loop.iter), loop.target.text, is_array, are_positions)
 
@@ -237,7 +228,7 @@ def _reads_of_whole(
     """Rewrite the reads of a list of steps for a single array; None if some read needs the list."""
     changes: dict[tree.Node, str] = {}
     for read in reads:
-        outer, call = bindings.parent_of(read), call_taking(read)
+        outer, call = bindings.parent_of(read), bindings.call_taking(read)
         operation = operation_at(program, call) if call else None
         if paths.definitions_reaching(read) != [target]:
             return None

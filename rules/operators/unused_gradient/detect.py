@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from mxlint.analysis.events import Event
-from mxlint.analysis.loops.heat import is_net_run, is_update
+from mxlint.analysis.loops.heat import is_net_run, is_off_by_default, is_update
 from mxlint.analysis.nets.structure import holders
 from mxlint.analysis.nets.training import (
     events_of_run,
@@ -26,7 +26,6 @@ from .._shared.gradients import (
     trained_blocks,
     trainers_of,
 )
-from .._shared.options import is_off_by_default
 
 
 class UnusedGradient(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mxlint.analysis import syntax
+from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.events import Event
 from mxlint.analysis.loops.heat import is_net_run
 from mxlint.analysis.nets.structure import relatives
@@ -85,7 +86,7 @@ def _outputs_to_detach(program: Program, found: UnusedGradient) -> list[tree.Nod
         for later in passes[found.backward]
         if isinstance(later.node, tree.Call) and serves_only_this_pass(later.node)
         for argument in later.node.args
-        if all(isinstance(each, Array) for each in program.values_of(argument.value))
+        if is_always_array(program, argument.value)
         if runs_behind(program.values_of(argument.value)) == [run]
     ]
 

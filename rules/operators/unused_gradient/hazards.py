@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mxlint.analysis.events import Event, Guard
+from mxlint.analysis.events import Event
 from mxlint.analysis.flow import order
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.hazards import Hazard, hazard
@@ -28,7 +28,7 @@ def without_gradients(program: Program, found: UnusedGradient) -> list[Block]:
 def empty_passes(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
     """A hazard if the backward pass may be left with no gradient to compute, and so fail."""
     for run in backward_passes(program)[found.backward]:
-        branch = next((e for e in run.frame.chain() if isinstance(e, Guard)), run.frame.root)
+        branch = next(iter(run.frame.guards()), run.frame.root)
         is_trained = any(trainers_of(program, net) for net in run.receiver.each(Block))
         if is_trained and run.receiver is not found.net and found.backward.frame.is_inside(branch):
             return
@@ -49,8 +49,7 @@ def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Haz
             if not last or last.node is found.backward.node or not is_certain:
                 yield hazard(step, "doubt", "always follows another backward pass through the net")
     for event in events_of_run(program, found.run):
-        branches = (e for e in event.frame.chain(found.run.frame) if isinstance(e, Guard))
-        if branch := next(branches, None):
+        for branch in event.frame.guards(found.run.frame)[:1]:
             yield hazard(branch.node, "doubt", "runs the same layers for both backward passes")
 
 

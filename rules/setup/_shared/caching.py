@@ -10,6 +10,7 @@ from mxlint.analysis.flow.bindings import (
     function_of,
     is_target,
     parent_of,
+    starts_at_self,
     variable_of,
 )
 from mxlint.analysis.flow.effects import impurity
@@ -17,9 +18,8 @@ from mxlint.analysis.flow.reach import code_run_by, is_opaque
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loops.variation import changes_after
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import is_within
 from mxlint.source import tree
-
-from .expressions import lies_in, starts_at_self
 
 
 def cache_hazards(
@@ -39,7 +39,7 @@ def cache_hazards(
         if variable is None or isinstance(parent_of(node), tree.Attribute) or is_target(node):
             continue
         is_key = any(each in keys for each in (node, *enclosing(node)))
-        is_own = any(lies_in(code, definition) for definition in variable.binding.definitions)
+        is_own = any(is_within(code, definition) for definition in variable.binding.definitions)
         is_local = variable.binding.scope.runs_in.node is function_of(node) is not None
         if is_key or is_own or (is_local and not starts_at_self(node)):
             continue

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from mxlint.analysis.events import Event
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import is_within
 from mxlint.analysis.values import Block
 from mxlint.findings import Severity
 from mxlint.rule import Violation, rule, why_hot
 
-from .._shared.expressions import lies_in
 from .builders import rebuilt_constants
 from .cached_builders import cache_results, extract_table
 from .constant_names import builder_names, names_for
@@ -55,7 +55,7 @@ def check(program: Program) -> Iterator[Violation]:
     tables = [table for table in inline_tables(program) if is_outside_builders(table.event)]
     tables = [table for table in tables if table.expression not in expressions]
     table_code = [part for table in tables for part in (table.expression, *table.statements)]
-    constants = [each for each in constants if not lies_in(table_code, each.expression)]
+    constants = [each for each in constants if not is_within(table_code, each.expression)]
     names = names_for(program, constants)
     for constant in constants:
         what = "loss block" if isinstance(constant.event.result, Block) else "constant array"

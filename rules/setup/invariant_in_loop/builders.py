@@ -13,17 +13,16 @@ from mxlint.analysis.flow.bindings import (
     is_builtin,
     is_target,
     parent_of,
+    starts_at_self,
     variable_of,
 )
 from mxlint.analysis.flow.writes import is_fixed_value
-from mxlint.analysis.hazards import first_obstacle
-from mxlint.analysis.loops.variation import inputs_of, variation
+from mxlint.analysis.loops.variation import inputs_of, is_invariant
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Array, Object
 from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
-from .._shared.expressions import starts_at_self
 from .detect import is_only_read, is_traced
 
 FEWEST_CALLS = 3
@@ -75,7 +74,7 @@ def is_size(program: Program, node: tree.Node, cause: Frame, depth: int = 0) -> 
             return all(is_size(program, each, cause, depth) for each in node.children())
     values = program.values_of(node)
     if values and all(is_fixed_value(each) and not each.sources for each in values):
-        return isinstance(node, tree.Name) or _is_invariant(program, node, cause)
+        return isinstance(node, tree.Name) or is_invariant(program, node, cause)
     if depth >= _MOST_ASSIGNMENTS_FOLLOWED:
         return False
     sources = [_source(definition) for definition in paths.definitions_reaching(node)]
@@ -87,10 +86,6 @@ def _source(definition: tree.Node) -> tree.Node | None:
     group = parent_of(definition)
     unpacked = assigned_value(group) if isinstance(group, tree.Collection) else None
     return assigned_value(definition) or unpacked
-
-
-def _is_invariant(program: Program, node: tree.Node, cause: Frame) -> bool:
-    return first_obstacle(variation(program, node, cause)) is None
 
 
 def _is_cacheable(program: Program, call: Activation, cause: Frame) -> bool:
@@ -118,8 +113,8 @@ def is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
     if isinstance(outer, tree.Call) and outer.func is node:
         owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []
         return bool(program.calls_at(outer)) or all(map(is_fixed_value, owners))
-    held = [each for value in program.values_of(node) for each in value.contents()]
-    return all(map(is_fixed_value, held)) and _is_invariant(program, node, cause)
+    held = program.contents_of(node)
+    return all(map(is_fixed_value, held)) and is_invariant(program, node, cause)
 
 
 def is_local_work(event: Event) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import count
-
 from mxlint.analysis import syntax
 from mxlint.analysis.flow.bindings import is_builtin
 from mxlint.analysis.flow.origins import origins_of
@@ -13,6 +11,7 @@ from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Items, Table
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global, define_helper
+from mxlint.codemods.names import Names
 from mxlint.codemods.plan import Plan, planner
 from mxlint.codemods.splicing import spliced, spliced_range
 from mxlint.source import tree
@@ -106,15 +105,12 @@ def _check_key(plan: Plan, program: Program, place: tree.Node, sizes: list[tree.
 
 def _parameter_names(table: InlineTable) -> dict[str, str]:
     """The new function's parameter for the code of each size: `ctx` for `x.context`."""
-    code = syntax.walk([*table.statements, table.expression])
-    taken = {node.id for node in code if isinstance(node, tree.Name)}
+    unused = Names({name.id for name in syntax.names_in(*table.statements, table.expression)})
     names = {}
     for text, size in {size.text: size for size in table.sizes}.items():
         stem = size.attr.strip("_") if isinstance(size, tree.Attribute) else "size"
         stem = "ctx" if stem == "context" else stem
-        candidates = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
-        names[text] = text if text.isidentifier() else next(e for e in candidates if e not in taken)
-        taken.add(names[text])
+        names[text] = text if text.isidentifier() else unused.new(stem)
     return names
 
 

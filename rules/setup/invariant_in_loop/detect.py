@@ -7,7 +7,13 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Event, Frame, Loop
 from mxlint.analysis.flow.aliases import view_uses
-from mxlint.analysis.flow.bindings import binding_of, function_of, parent_of, variable_of
+from mxlint.analysis.flow.bindings import (
+    binding_of,
+    function_of,
+    parent_of,
+    starts_at_self,
+    variable_of,
+)
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.flow.writes import is_write
 from mxlint.analysis.hazards import Hazard
@@ -17,8 +23,6 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Const, Object
 from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
-
-from .._shared.expressions import starts_at_self
 
 
 class Invariant(NamedTuple):

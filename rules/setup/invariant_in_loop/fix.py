@@ -15,6 +15,7 @@ from mxlint.analysis.flow.bindings import (
     imported_name,
     is_builtin,
     parent_of,
+    starts_at_self,
     variable_of,
 )
 from mxlint.analysis.flow.uses import uses_of
@@ -24,7 +25,7 @@ from mxlint.analysis.loops.hoisting import hoisting_hazards
 from mxlint.analysis.loops.variation import changes_after, inputs_of, variables_in
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Api, Array, Const, Object, Unknown, Value
+from mxlint.analysis.values import Api, Array, Const, Object, Unknown, Value, is_default, is_literal
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global
 from mxlint.codemods.names import label_of
@@ -32,7 +33,6 @@ from mxlint.codemods.plan import Plan, planner
 from mxlint.knowledge.python import UNPICKLERS
 from mxlint.source import tree
 
-from .._shared.expressions import starts_at_self
 from .detect import Invariant
 from .hazards import device_hazards, graphs_may_overlap
 
@@ -87,14 +87,13 @@ def _is_written_out(program: Program, node: tree.Node) -> bool:
     """Whether the node is computed from literals and `mx.cpu()` alone, not from options or data."""
     if isinstance(node, tree.BinOp | tree.UnaryOp | tree.Collection):
         return all(_is_written_out(program, child) for child in node.children())
-    values = [part for value in program.values_of(node) for part in value.contents()]
+    values = program.contents_of(node)
     return bool(values) and all(map(_is_literal, values))
 
 
 def _is_literal(value: Value) -> bool:
-    if isinstance(value, Const):
-        return not value.is_default
-    return isinstance(value, Api) or (isinstance(value, Object) and value.api == "mxnet.cpu")
+    is_cpu = isinstance(value, Object) and value.api == "mxnet.cpu"
+    return is_literal(value) or isinstance(value, Api) or is_cpu
 
 
 def _before_loop(
@@ -146,7 +145,7 @@ def _always_iterates(program: Program, loop: Loop) -> bool:
         return False
     bindings = (variable.binding for variable in variables_in(loop.node.iter))
     values = (value for node in inputs_of(loop.node.iter) for value in program.values_of(node))
-    has_option = any(isinstance(value, Const) and value.is_default for value in values)
+    has_option = any(map(is_default, values))
     return not has_option and all(e.is_global and len(e.definitions) == 1 for e in bindings)
 
 
@@ -186,8 +185,7 @@ def _is_always_given(program: Program, node: tree.Node) -> bool:
         branches = (e for e in around if isinstance(e, tree.If | tree.For | tree.While | tree.Try))
         if not all(syntax.contains(each, node) for each in branches):
             return False
-    values = (part for value in program.values_of(node) for part in value.contents())
-    return not any(map(_may_be_placeholder, values))
+    return not any(map(_may_be_placeholder, program.contents_of(node)))
 
 
 def _may_be_placeholder(value: Value) -> bool:
@@ -221,7 +219,7 @@ def _into_constructor(plan: Plan, program: Program, made: Invariant, name: str) 
     if not method or len(constructors) != 1:
         plan.refuse(method, "the class has no constructor of its own to make it in")
     constructor, instance = constructors[0], method.params[0].name
-    returns = any(isinstance(each, tree.Return) for each in syntax.statements(constructor.body))
+    returns = syntax.returns_in(constructor.body)
     is_alike = [each.name for each in constructor.params[:1]] == [instance]
     plan.require(is_alike and not returns, constructor, "the constructor has no end to add it to")
     for node in inputs_of(made.expression):

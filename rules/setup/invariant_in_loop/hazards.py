@@ -8,6 +8,7 @@ from mxlint import knowledge
 from mxlint.analysis.arrays import devices
 from mxlint.analysis.events import Event, Within
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.training import backward_passes
 from mxlint.analysis.program import Program, once_per_program
 
 
@@ -23,11 +24,7 @@ def graphs_may_overlap(program: Program) -> bool:
     recordings = [each for each in managed if knowledge.RECORD in each.managers]
     if program.find("call", "mxnet.autograd.set_recording"):
         return True
-    backwards = [
-        *program.find("method", "backward"),
-        *program.find("call", "mxnet.autograd.backward", "mxnet.autograd.grad"),
-    ]
-    backwards.sort(key=lambda each: each.index)
+    backwards = backward_passes(program)
     if not recordings or len(backwards) != len(recordings):
         return bool(recordings)
     next_starts = [*(each.index for each in recordings[1:]), len(program.events)]

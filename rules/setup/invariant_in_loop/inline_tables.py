@@ -16,7 +16,6 @@ from mxlint.analysis.values import Array
 from mxlint.knowledge.arrays import CONSTANT_ARRAYS, RESHAPES
 from mxlint.source import tree
 
-from .._shared.expressions import lies_in
 from .builders import FEWEST_CALLS, is_fixed_setting, is_local_work, is_size
 from .detect import is_only_read, is_traced
 
@@ -45,7 +44,7 @@ def inline_tables(program: Program) -> list[InlineTable]:
         if table and _is_costly(table) and is_only_read(program, table.expression):
             found.setdefault(table.expression, table)
     parts = [each for table in found.values() for each in table.statements]
-    return [table for table in found.values() if not lies_in(parts, table.expression)]
+    return [table for table in found.values() if not syntax.is_within(parts, table.expression)]
 
 
 def _largest_table(program: Program, event: Event, cause: Frame) -> InlineTable | None:
@@ -53,9 +52,8 @@ def _largest_table(program: Program, event: Event, cause: Frame) -> InlineTable 
     best, node = None, event.node
     block = syntax.placements(node)[0][1]
     while True:
-        values = program.values_of(node)
         is_called = isinstance(parent_of(node), tree.Call)
-        if values and all(isinstance(each, Array) for each in values) and not is_called:
+        if program.gives_only(node, lambda e: isinstance(e, Array)) and not is_called:
             table = _table_at(program, event, node, block, cause)
             # `concat([sin(angle), cos(angle)])` is a table, although neither of its items is.
             if table is None and not isinstance(parent_of(node), tree.Collection):
@@ -97,7 +95,7 @@ def _table_at(
             mentions = [*binding.definitions, *binding.references]
             holders = [e for e in earlier if any(syntax.contains(e, each) for each in mentions)]
             parts += [each for each in holders if each not in parts]
-            if not all(lies_in(parts, mention) for mention in mentions):
+            if not all(syntax.is_within(parts, mention) for mention in mentions):
                 return None
     start = attrgetter("start")
     statements = sorted(parts[1:], key=start)

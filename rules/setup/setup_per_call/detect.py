@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Activation, Event, Frame, Guard, Loop
+from mxlint.analysis.events import Activation, Event, Frame, Loop
 from mxlint.analysis.flow.bindings import binding_of, function_of
 from mxlint.analysis.loops.heat import is_net_run, is_update
 from mxlint.analysis.nets.losses import is_loss
+from mxlint.analysis.nets.training import asks_for_pretrained
 from mxlint.analysis.program import Program, grouped, once_per_program
-from mxlint.analysis.values import Array, Block, Const, Object, Value, constant, objects, sources_of
+from mxlint.analysis.values import Array, Block, Object, Value, objects, sources_of
 from mxlint.knowledge.loading import CHECKPOINT_READERS, LOADS_BLOCK, SAVES_NET
 from mxlint.knowledge.training import STEPS
 from mxlint.source import tree
@@ -141,7 +142,7 @@ def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
 
 
 def _arguments(events: Iterable[Event]) -> list[Value]:
-    return [part for event in events for value in event.args.all() for part in value.contents()]
+    return [part for event in events for part in event.args.contents()]
 
 
 def _varies(inputs: list[Value], loop: Loop) -> bool:
@@ -166,19 +167,14 @@ def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event
     if not own or _is_kept(program, cause, net):
         return []
     if isinstance(net, Block):
-        is_trained = any(_verb(program, step) == "loaded" or _is_pretrained(step) for step in own)
+        is_trained = any(_verb(program, e) == "loaded" or asks_for_pretrained(e) for e in own)
         own = own[:1] if is_trained else []
     return [step for step in own if not _is_conditional(step, run, cause)]
 
 
-def _is_pretrained(step: Event) -> bool:
-    return bool(constant(step.args.keywords.get("pretrained", Const(False))))
-
-
 def _is_conditional(step: Event, run: Event, cause: Frame) -> bool:
     """Whether the net can run without this step, as it can if the step is under `if not ready:`."""
-    guards = (frame for frame in step.frame.chain(cause) if isinstance(frame, Guard))
-    return any(not run.frame.is_inside(guard) for guard in guards)
+    return any(not run.frame.is_inside(guard) for guard in step.frame.guards(cause))
 
 
 def _is_kept(program: Program, cause: Frame, net: Value) -> bool:
@@ -206,7 +202,7 @@ def _may_skip(statement: tree.Node, node: tree.Node, cause: Frame) -> bool:
         return False
     if syntax.contains(statement, node):
         return not syntax.contains(statement, cause.node)
-    return any(isinstance(each, tree.Return) for each in syntax.statements([statement]))
+    return bool(syntax.returns_in([statement]))
 
 
 def as_seen_from(run: Event, step: Event) -> tree.Node:

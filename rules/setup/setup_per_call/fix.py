@@ -17,7 +17,6 @@ from mxlint.knowledge.gluon import ALTERS_NET
 from mxlint.knowledge.loading import FILES_READ
 from mxlint.source import tree
 
-from .._shared.expressions import lies_in, starts_at_self
 from .detect import RepeatedSetup, as_seen_from
 from .kept_nets import reuse_hazards
 from .outside_terms import OutsideTerms
@@ -61,7 +60,7 @@ def load_once(plan: Plan, program: Program, setup: RepeatedSetup, label: str) ->
         return
     for event in program.done_to(setup.run.receiver):
         node = as_seen_from(setup.run, event)
-        is_inside = lies_in(code.parts, node)
+        is_inside = syntax.is_within(code.parts, node)
         if event.called in ALTERS_NET and event.frame.is_inside(setup.cause):
             plan.require(is_inside, event.node, "this would add to the same net in every call")
     inputs, last = SetupInputs(program, setup, code), code.parts[-1]
@@ -152,7 +151,7 @@ def _skip_later_calls(plan: Plan, code: SetupCode, inputs: SetupInputs, label: s
     """Put a setup such as `self.load()`, which stores the net on `self`, behind a flag."""
     last = code.parts[-1]
     names = [node for node in syntax.walk(code.parts) if isinstance(node, tree.Name)]
-    instances = list(filter(starts_at_self, names))
+    instances = list(filter(bindings.starts_at_self, names))
     others = (bindings.binding_of(name) for name in names if name not in instances)
     is_own = instances and all(binding is None or binding.is_global for binding in others)
     plan.require(is_own and inputs.outside_stores(), last, "it is not clear where the net is kept")

@@ -12,13 +12,13 @@ from mxlint.analysis.flow.reach import code_run_by
 from mxlint.analysis.flow.uses import Use, uses_of
 from mxlint.analysis.flow.writes import is_immutable, is_write
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.training import is_training
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Block, Object, constant
 from mxlint.knowledge import loading
 from mxlint.source import tree
 
 from .._shared.caching import cache_hazards
-from .._shared.expressions import starts_at_self
 
 _UNCHANGED = "does not change what is kept for the next input"
 
@@ -37,10 +37,9 @@ def reuse_hazards(
             yield hazard(use.site, "unseen", _UNCHANGED)
     for net in nets:
         family: list[Object] = [*net.family()] if isinstance(net, Block) else [net]
-        runs = [e for each in family for e in program.done_to(each) if e.kind == "run"]
-        for run in runs:
-            if run.frame.within(*loading.TRAINING_SCOPES):
-                yield hazard(run, "doubt", _UNCHANGED)
+        runs = [e for e in program.done_to_any(family) if e.kind == "run"]
+        for run in filter(is_training, runs):
+            yield hazard(run, "doubt", _UNCHANGED)
         if isinstance(net, Block):
             yield from _forward_hazards(program, net, runs)
         else:
@@ -64,7 +63,7 @@ def _forward_hazards(program: Program, net: Block, runs: list[Event]) -> Iterato
         if _changes_instance(program, node):
             yield hazard(node, "doubt", _UNCHANGED)
     family = net.family()
-    switches = [e for each in family for e in program.done_to(each) if e.called == "hybridize"]
+    switches = [e for e in program.done_to_any(family) if e.called == "hybridize"]
     if not switches:
         return
     # Before the fix, each input got a newly traced graph. A kept net reuses the first input's.
@@ -84,7 +83,7 @@ def _changes_instance(program: Program, node: tree.Node) -> bool:
             return False
     elif not bindings.is_target(node) or isinstance(node, tree.Name):
         return False
-    return any(map(starts_at_self, syntax.walk([changed])))
+    return any(map(bindings.starts_at_self, syntax.walk([changed])))
 
 
 def _runs_net(program: Program, call: tree.Call) -> bool:

@@ -25,7 +25,6 @@ class OutsideTerms:
     ) -> None:
         self._plan, self._program, self._code, self._place = plan, program, code, place
         self._index = bindings.index_of(place.module)
-        self._scope = self._index.scope_inside(bindings.function_of(place))
 
     def text(self, node: tree.Node, depth: int = 0) -> str | None:
         """The node's code as it must be written at the place; None if it cannot be."""
@@ -45,7 +44,7 @@ class OutsideTerms:
         binding = bindings.binding_of(name)
         definitions = paths.definitions_reaching(name)
         is_assigned_inside = any(each in self._code for each in definitions)
-        if binding is self._index.look_up(name.id, self._scope) and not is_assigned_inside:
+        if binding is bindings.look_up_at(name.id, self._place) and not is_assigned_inside:
             return name.id
         if binding is None or len(definitions) != 1:
             return None

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.events import Loop
-from mxlint.analysis.flow.bindings import parent_of, variable_of
+from mxlint.analysis.flow.bindings import parent_of, starts_at_self, variable_of
 from mxlint.analysis.program import Program
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_global
 from mxlint.codemods.plan import Plan
 from mxlint.source import tree
 
-from .._shared.expressions import starts_at_self
 from .detect import RepeatedSetup
 
 

@@ -19,7 +19,6 @@ from mxlint.knowledge import data
 from mxlint.knowledge.arrays import SHAPE_AND_PLACE
 from mxlint.source import tree
 
-from .._shared.expressions import lies_in
 from .detect import RepeatedSetup, as_seen_from
 
 _MOVABLE = (tree.Assign, tree.Expr, tree.If, tree.With, tree.For)
@@ -49,7 +48,7 @@ def setup_code(program: Program, setup: RepeatedSetup) -> SetupCode | None:
     parts = _setup_statements(
         program, setup, block[syntax.position_in(block, steps[0]) : end], steps
     )
-    if not lies_in(parts, setup.node):
+    if not syntax.is_within(parts, setup.node):
         return None
     targets = {variable_of(each): each for each in _targets(parts)}
     outputs = [target for variable, target in targets.items() if _is_needed(variable, parts)]
@@ -61,8 +60,7 @@ def _spans(block: list[tree.Node], node: tree.Node) -> bool:
 
 
 def _targets(parts: list[tree.Node]) -> list[tree.Node]:
-    assigned = (target for each in syntax.statements(parts) for target in syntax.targets(each))
-    return list(filter(variable_of, assigned))
+    return list(filter(variable_of, syntax.targets_in(parts)))
 
 
 def _is_needed(variable: Variable | None, parts: list[tree.Node]) -> bool:
@@ -70,8 +68,8 @@ def _is_needed(variable: Variable | None, parts: list[tree.Node]) -> bool:
     if variable is None:
         return True
     if variable.attributes:
-        return not any(lies_in(parts, each) for each in variable.binding.definitions)
-    return not all(lies_in(parts, read) for read in variable.binding.references)
+        return not any(syntax.is_within(parts, each) for each in variable.binding.definitions)
+    return not all(syntax.is_within(parts, read) for read in variable.binding.references)
 
 
 def _assigned(parts: list[tree.Node]) -> list[Variable]:
@@ -98,7 +96,7 @@ def _setup_statements(
             break
         parts.append(statement)
     made = setup.run.receiver.origin
-    if made and not all(lies_in(parts, step) for step in steps):
+    if made and not all(syntax.is_within(parts, step) for step in steps):
         # A net that is kept half set up would be bound or loaded twice.
         maker = as_seen_from(setup.run, made)
         parts = [each for each in parts if each.end <= maker.start]
@@ -169,7 +167,7 @@ def key_for(node: tree.Node) -> tree.Node:
 
 def _is_input(program: Program, key: tree.Node, events: list[Event], cause: Frame) -> bool:
     """Whether the expression is data to run the net on, and not a setting or a size."""
-    values = [each for value in program.values_of(key) for each in value.contents()]
+    values = program.contents_of(key)
     attributes = {node.attr for node in syntax.walk([key]) if isinstance(node, tree.Attribute)}
     is_size = isinstance(key, tree.Call) or attributes & SHAPE_AND_PLACE
     if is_size or (values and all(map(is_immutable, values))):

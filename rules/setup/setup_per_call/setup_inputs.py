@@ -14,12 +14,12 @@ from mxlint.analysis.flow.reach import code_run_by
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.loops.variation import changes_after
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import is_within, root_of
 from mxlint.analysis.values import UNKNOWN, Array, Block, Object, constant
 from mxlint.knowledge import loading
 from mxlint.knowledge.python import READ_MODES
 from mxlint.source import tree
 
-from .._shared.expressions import lies_in, starts_at_self
 from .detect import RepeatedSetup
 from .setup_code import SetupCode, key_for
 
@@ -63,17 +63,17 @@ class SetupInputs:
         definitions = variable.binding.definitions
         if all(each in self.code for each in definitions):
             return False
-        if lies_in(self._parts, node):
+        if is_within(self._parts, node):
             assigned = (variable_of(each) for each in self.code if is_target(each))
             own = (e for e in assigned if e and len(e.attributes) <= len(variable.attributes))
             return not any(variable.overlaps(each) for each in own)
         if variable.binding.scope.runs_in.node is not bindings.function_of(node):
             return True
-        return starts_at_self(node) and not self._is_new(node)
+        return bindings.starts_at_self(node) and not self._is_new(node)
 
     def _is_new(self, node: tree.Node) -> bool:
         """Whether the expression leads into an object that the setup itself has made."""
-        root = _root_of(node)
+        root = root_of(node)
         binding = bindings.binding_of(root)
         if binding is None or all(each in self.code for each in binding.definitions):
             return True
@@ -88,7 +88,7 @@ class SetupInputs:
         """The attributes and items that the setup's helpers assign on objects made before it."""
         stores = []
         for node in filter(is_target, self.code):
-            is_output = lies_in(self._parts, node) and variable_of(node)
+            is_output = is_within(self._parts, node) and variable_of(node)
             is_store = isinstance(node, tree.Attribute | tree.Subscript)
             if is_store and not is_output and not self._is_new(node):
                 stores.append(node)
@@ -105,7 +105,7 @@ class SetupInputs:
             is_unseen = isinstance(node, tree.Call) and not self._program.events_at(node)
             if is_wrapped or (is_unseen and not followed):
                 yield hazard(node, "unseen", _NO_EFFECT)
-            elif is_declaration and not lies_in(self._parts, node):
+            elif is_declaration and not is_within(self._parts, node):
                 yield hazard(node, "doubt", "is not used to change anything")
         for event in self._events:
             if event.kind in ("call", "method", "run") and not self._only_sets_up(event):
@@ -165,9 +165,3 @@ class SetupInputs:
 def _draws_in_mxnet(event: Event) -> bool:
     is_sampler = event.name.startswith("mxnet.") and knowledge.is_random(event.name)
     return is_sampler or event.name in (*loading.DRAWS_WEIGHTS, *loading.TRAINING_SCOPES)
-
-
-def _root_of(node: tree.Node) -> tree.Node:
-    while isinstance(node, tree.Attribute | tree.Subscript | tree.Call):
-        node = node.func if isinstance(node, tree.Call) else node.value
-    return node

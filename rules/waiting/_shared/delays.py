@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.events import Event
+from mxlint.analysis.events import is_from_run
 from mxlint.analysis.flow import aliases, bindings, order, paths
 from mxlint.analysis.flow.attributes import attributes_named
 from mxlint.analysis.flow.handlers import handler_around, handlers_around
@@ -15,7 +15,7 @@ from mxlint.analysis.loaders.datasets import workers_of
 from mxlint.analysis.loops.iterations import runs_of
 from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Array, constant
+from mxlint.analysis.values import Array, constant, may_be_on
 from mxlint.source import tree
 
 
@@ -35,8 +35,7 @@ def hazards_of_running_ahead(program: Program) -> list[Hazard]:
     if any(each is None or each.has_running_statistics for each in layers):
         text = "BatchNorm's statistics are read only after a `waitall()`"
         for call in program.find("method", "hybridize"):
-            option = call.args.get(None, "static_shape")
-            if option is not None and constant(option) is not False:
+            if may_be_on(call.args.get(None, "static_shape")):
                 found.append(Hazard(call.node, "doubt", text))
     return found[:2]
 
@@ -62,7 +61,7 @@ def _may_catch_engine_errors(handler: tree.Node) -> bool:
 def hazards_of_keeping(program: Program, array: tree.Node) -> Iterator[Hazard]:
     """Why keeping the array in a list may fail: a worker's batch holds a file descriptor."""
     bases = aliases.bases_of(program.values_of(array))
-    if all(any(isinstance(e, Event) and e.kind == "run" for e in each.sources) for each in bases):
+    if all(map(is_from_run, bases)):
         return
     counts = map(workers_of, program.of_kind("loader"))
     has_workers = any(each is not None and constant(each) != 0 for each in counts)
@@ -92,7 +91,7 @@ def delay_hazards(
         return
     binding = variable.binding
     seen, doubts = _observers(program, result, variable, in_place)
-    seen = [each for each in seen if not any(syntax.contains(own, each) for own in moved)]
+    seen = [each for each in seen if not syntax.is_within(moved, each)]
     yield from doubts
     yield from _hazards_of_leaving_handlers(program, loop, moved)
     for node in seen:

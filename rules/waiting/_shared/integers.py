@@ -5,7 +5,7 @@ from __future__ import annotations
 from mxlint.analysis import syntax
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Const
+from mxlint.analysis.values import Array, constant
 from mxlint.knowledge.python import RANGES
 from mxlint.source import tree
 
@@ -23,16 +23,14 @@ def is_integer(program: Program, node: tree.Node, seen: tuple[tree.Node, ...] = 
             tree.Subscript(value=tree.Attribute(attr="shape", value=array))
             | tree.Attribute(attr="size", value=array)
         ):
-            owners = program.values_of(array)
             is_sliced = isinstance(getattr(node, "index", None), tree.Slice)
-            return bool(owners) and all(isinstance(e, Array) for e in owners) and not is_sliced
+            return program.gives_only(array, lambda e: isinstance(e, Array)) and not is_sliced
         case tree.Name():
             definitions = [each for each in paths.definitions_reaching(node) if each not in seen]
             are_integers = (_gives_integer(program, e, (*seen, *definitions)) for e in definitions)
             if bindings.binding_of(node) and all(are_integers):
                 return True
-    values = program.values_of(node)
-    return bool(values) and all(isinstance(e, Const) and type(e.value) is int for e in values)
+    return program.gives_only(node, lambda value: type(constant(value)) is int)
 
 
 def _gives_integer(program: Program, definition: tree.Node, seen: tuple[tree.Node, ...]) -> bool:

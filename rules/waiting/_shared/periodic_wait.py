@@ -97,7 +97,7 @@ def _is_free(name: str, loop: tree.For | tree.While) -> bool:
         isinstance(each, tree.For) and (each.end < loop.start or loop.end < each.start)
         for each in others
     )
-    is_confined = all(any(syntax.contains(e, read) for e in others) for read in binding.references)
+    is_confined = all(syntax.is_within(others, read) for read in binding.references)
     return binding.scope is scope and not binding.is_captured and is_apart and is_confined
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.reads import is_real
-from mxlint.analysis.arrays.shapes import indices_of
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.program import Program
@@ -57,7 +56,7 @@ def picks_one(access: Event, loop: Loop) -> bool:
     """Whether an index or item assignment takes another row or element in each iteration."""
     if access.name == "iteration":
         return syntax.contains(getattr(loop.node, "iter", access.node), access.node)
-    indices = indices_of(access.node) if isinstance(access.node, tree.Subscript) else []
+    indices = syntax.indices_of(access.node) if isinstance(access.node, tree.Subscript) else []
     has_range = any(isinstance(each, tree.Slice) and (each.lower or each.upper) for each in indices)
     index = access.args.positional[0]
     parts = index.items if isinstance(index, Items) and index.is_tuple else [index]

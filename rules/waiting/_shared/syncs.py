@@ -8,9 +8,14 @@ from typing import NamedTuple
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.reads import is_real
-from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.interpreter.iteration import underlying
-from mxlint.analysis.loops.heat import HOT_KINDS, is_net_run, is_switched_off, is_update
+from mxlint.analysis.loops.heat import (
+    HOT_KINDS,
+    is_net_run,
+    is_off_by_default,
+    is_update,
+)
 from mxlint.analysis.program import Program, grouped, once_per_program
 from mxlint.analysis.values import objects, sources_of
 from mxlint.knowledge.waiting import FROM_NETS, SEARCHES, WAIT_FOR_WHOLE_STEP
@@ -80,10 +85,6 @@ def _is_occasional_check(program: Program, loop: Loop) -> bool:
     every_time = program.heat.loops_repeating(loop.parent)
     outer = [each for each in loop.loops[:-1] if each not in every_time and not each.always_leaves]
     return any(program.heat.kind(each) in ("epoch", "training") for each in outer)
-
-
-def is_off_by_default(sync: Event, loop: Loop) -> bool:
-    return any(isinstance(f, Guard) and is_switched_off(f) for f in sync.frame.chain(loop))
 
 
 def _waits_for_work(program: Program, sync: Event, loop: Loop) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal
 from mxlint.analysis.arrays.reads import array_read_by, is_always_array, is_guessed
-from mxlint.analysis.arrays.shapes import indices_of, rank_of
+from mxlint.analysis.arrays.shapes import rank_of
 from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.flow import bindings
 from mxlint.analysis.flow.origins import origins_of
@@ -21,7 +21,6 @@ from mxlint.source import tree
 
 from .._shared import host_values
 from .._shared.picking import is_picked_item, picking_loop, picks_one
-from .host_forms import is_passed_to
 
 _FEW_ELEMENTS = 16
 _DEEPEST_SEARCH = 8
@@ -71,7 +70,7 @@ def _is_costly_read(program: Program, sync: Event, loop: Loop) -> bool:
 
 def reads_element(sync: Event) -> bool:
     """Whether the sync reads one number, as `x.asscalar()` and `int(x.asnumpy())` do."""
-    return sync.name in SCALAR_READS or is_passed_to(sync.node, "int", "float")
+    return sync.name in SCALAR_READS or bindings.is_passed_to(sync.node, "int", "float")
 
 
 def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
@@ -132,7 +131,7 @@ def _is_costly_write(program: Program, write: Event, loop: Loop) -> bool:
         return False
     if not is_always_array(program, write.node.value):
         return False
-    fixed_axes = sum(not isinstance(each, tree.Slice) for each in indices_of(write.node))
+    fixed_axes = sum(not isinstance(each, tree.Slice) for each in syntax.indices_of(write.node))
     library = getattr(value, "library", "")
     is_number = isinstance(value, Const) or library in SCALAR_LIBRARIES
     is_host_row = library == "numpy" or bool(value.origin and value.origin.name in FROM_HOST)

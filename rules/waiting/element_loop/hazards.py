@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mxlint import knowledge
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.reads import is_always_array
-from mxlint.analysis.arrays.shapes import indices_of, rank_of
+from mxlint.analysis.arrays.shapes import rank_of
 from mxlint.analysis.events import Loop
 from mxlint.analysis.flow import bindings, order, paths
 from mxlint.analysis.flow.aliases import alias_uses, is_library_buffer, rows_of
@@ -15,14 +15,18 @@ from mxlint.analysis.flow.assignments import assignments_to, possible_values
 from mxlint.analysis.flow.handlers import handler_around
 from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.reach import code_run_by, is_opaque
-from mxlint.analysis.flow.writes import writes_during, writes_to, written_arguments
+from mxlint.analysis.flow.writes import (
+    writes_during,
+    writes_to,
+    written_operands,
+)
 from mxlint.analysis.hazards import Hazard, hazard
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Const, Items, Table, Unknown
 from mxlint.source import tree
 
-from .host_forms import HostForm, indexed_by, is_passed_to
+from .host_forms import HostForm, indexed_by
 
 
 class Region:
@@ -125,14 +129,14 @@ class Region:
 
 
 def _picks_row(node: tree.Subscript) -> bool:
-    return len(indices_of(node)) == 1 and not isinstance(node.index, tree.Slice)
+    return len(syntax.indices_of(node)) == 1 and not isinstance(node.index, tree.Slice)
 
 
 def only_describes(mention: tree.Node) -> bool:
     """Whether the mention reads no element, like `len(x)` or `x.shape`."""
     outer = bindings.parent_of(mention)
     is_property = isinstance(outer, tree.Attribute) and outer.attr in knowledge.ARRAY_PROPERTIES
-    return is_property or is_passed_to(mention, "len")
+    return is_property or bindings.is_passed_to(mention, "len")
 
 
 def _may_write_array(program: Program, node: tree.Node) -> bool:
@@ -142,9 +146,7 @@ def _may_write_array(program: Program, node: tree.Node) -> bool:
         rows = rows_of(program, node)
         if any(row.effect == "state" for row in rows):
             return True
-        written += (each.value for row in rows for each in written_arguments(node, row))
-        if isinstance(node.func, tree.Attribute) and any("self" in row.writes for row in rows):
-            written.append(node.func.value)
+        written += written_operands(node, rows)
     elif isinstance(node, tree.Subscript) and bindings.is_target(node):
         written.append(node.value)
     elif isinstance(bindings.parent_of(node), tree.AugAssign) and bindings.is_target(node):

@@ -21,7 +21,7 @@ from mxlint.knowledge.arrays import POSITIONS, ROUNDED_OTHERWISE, SKIP_NAN_BEFOR
 from mxlint.source import tree
 
 from .._shared.integers import is_integer
-from .host_forms import HostForm, is_index, is_passed_to
+from .host_forms import HostForm, is_index
 
 _LARGEST_FLOAT16 = 65504
 _IN_INT8_AND_UINT8 = range(128)
@@ -172,7 +172,7 @@ def _ignores_dtype(node: tree.Node) -> bool:
         case tree.Attribute(attr="asscalar" | "asnumpy") if read := bindings.parent_of(outer):
             return not is_index(read) and _ignores_dtype(read)
         case tree.Argument():
-            return is_passed_to(node, "int", "float", "bool")
+            return bindings.is_passed_to(node, "int", "float", "bool")
         case tree.BoolOp():
             return _ignores_dtype(outer)
         case tree.Compare():
@@ -180,5 +180,5 @@ def _ignores_dtype(node: tree.Node) -> bool:
         case tree.UnaryOp(op="not") | tree.Generator():
             return True
         case tree.Comprehension():
-            return is_passed_to(outer, "any", "all")
+            return bindings.is_passed_to(outer, "any", "all")
     return node is getattr(outer, "test", None) or is_index(node)

@@ -19,7 +19,7 @@ from mxlint.knowledge.devices import DEVICE_KEYWORDS
 from mxlint.source import tree
 
 from .host_arithmetic import Cast, HostArithmetic
-from .host_forms import HostForm, indexed_by, is_passed_to
+from .host_forms import HostForm, indexed_by
 
 
 class HostElements:
@@ -110,7 +110,7 @@ class HostElements:
         """Remove `.asscalar()` or `.asnumpy()`, and keep the shape that the read gave."""
         rank, outer = rank_of(self._program, method.value), bindings.parent_of(call)
         next_method = outer.attr if isinstance(outer, tree.Attribute) else ""
-        is_number = is_passed_to(call, "int", "float") or next_method == "item"
+        is_number = bindings.is_passed_to(call, "int", "float") or next_method == "item"
         is_first = isinstance(outer, tree.Subscript) and getattr(outer.index, "value", None) == 0
         end, text = call.end, ""
         if method.attr == "asscalar":

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from mxlint import knowledge
 from mxlint.analysis import syntax
-from mxlint.analysis.arrays.shapes import indices_of, rank_of
+from mxlint.analysis.arrays.shapes import rank_of
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.flow.uses import unseen_caller
@@ -33,20 +33,15 @@ class Change(NamedTuple):
 
 def is_index(node: tree.Node) -> bool:
     around = list(bindings.enclosing(node))[:2]
-    return any(isinstance(each, tree.Subscript) and node in indices_of(each) for each in around)
+    return any(
+        isinstance(each, tree.Subscript) and node in syntax.indices_of(each) for each in around
+    )
 
 
 def indexed_by(node: tree.Node) -> tree.Node | None:
     """The `i` of `node[i]`."""
     outer = bindings.parent_of(node)
     return outer.index if isinstance(outer, tree.Subscript) and outer.value is node else None
-
-
-def is_passed_to(node: tree.Node, *builtins: str) -> bool:
-    """Whether the node is an argument of one of these built-in functions."""
-    outer = bindings.parent_of(node)
-    call = bindings.parent_of(outer) if isinstance(outer, tree.Argument) else None
-    return isinstance(call, tree.Call) and bindings.is_builtin(call.func, *builtins)
 
 
 def _is_view(definition: tree.Node) -> bool:
@@ -85,8 +80,7 @@ class HostForm:
     def fits_with(self, hosts: set[tree.Node]) -> bool:
         """Whether all that the value meets is in `hosts`, or is no MXNet array anyway."""
         for node in set(self.companions) - hosts:
-            contents = (e for value in self._program.values_of(node) for e in value.contents())
-            if any(isinstance(each, Array) for each in contents):
+            if any(isinstance(each, Array) for each in self._program.contents_of(node)):
                 return False
         others = map(self._program.values_of, set(self.definitions) - hosts)
         return all(values and all(isinstance(e, Const) for e in values) for values in others)
@@ -102,13 +96,13 @@ class HostForm:
             return self._follow_target(node, outer)
         match outer:
             case tree.Subscript() if node is outer.value:
-                self.companions += indices_of(outer)
+                self.companions += syntax.indices_of(outer)
                 return self._has_no_list_index(outer) and self._follow(outer)
             case tree.Subscript() | tree.Collection(kind="tuple") if is_index(node):
                 return self._follow_index(node)
             case tree.Comprehension() if node is outer.element:
                 self.ends.append(node)
-                return is_passed_to(outer, "any", "all")
+                return bindings.is_passed_to(outer, "any", "all")
             case (
                 tree.BinOp(op="+" | "-" | "*" | "/" | "**")
                 | tree.Compare(ops=["<" | "<=" | ">" | ">=" | "==" | "!="])
@@ -138,7 +132,9 @@ class HostForm:
 
     def _has_no_list_index(self, pick: tree.Subscript) -> bool:
         """MXNet reads a list of floats or booleans as positions, and NumPy does not."""
-        values = [each for index in indices_of(pick) for each in self._program.values_of(index)]
+        values = [
+            each for index in syntax.indices_of(pick) for each in self._program.values_of(index)
+        ]
         return not any(isinstance(each, Items) and not each.is_tuple for each in values)
 
     def _follow_index(self, node: tree.Node) -> bool:
@@ -243,7 +239,5 @@ class HostForm:
         function = bindings.function_of(statement)
         if not isinstance(function, tree.FunctionDef) or syntax.contains(function, self.start):
             return False
-        for each in syntax.statements(function.body):
-            if isinstance(each, tree.Return) and each.value:
-                self.definitions.append(each.value)
+        self.definitions += [each.value for each in syntax.returns_in(function.body) if each.value]
         return all(self._follow(each.node) for each in self._program.calls_of(function))

@@ -28,7 +28,7 @@ def concat_once(plan: Plan, program: Program, growth: Growth) -> None:
     loop, call, name = growth.loop, growth.call, growth.target.text
     start, *pieces = growth.operands
     is_appended = variable_of(start) == variable_of(growth.target) and bool(pieces)
-    is_plain = not any(isinstance(each, tree.Starred) for each in pieces)
+    is_plain = not syntax.has_star(pieces)
     plan.require(is_appended and is_plain, call, "the pieces are not simply added at the end")
     plan.require(len(growth.assignment.targets) == 1, call, "the array gets several names")
     for frame in growth.event.frame.chain(growth.frame):
@@ -85,7 +85,7 @@ def _code_to_keep(program: Program, piece: tree.Node) -> str:
 def _check_start(plan: Plan, program: Program, growth: Growth) -> None:
     """Check that the loop leaves the initial array alone, since the list now keeps it."""
     start = growth.operands[0]
-    for definition in paths.definitions_reaching(start) if isinstance(start, tree.Name) else ():
+    for definition in paths.definitions_reaching(start):
         if definition is growth.target:
             continue
         value = bindings.assigned_value(definition)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mxlint.analysis.events import Event, Guard, Loop
+from mxlint.analysis.events import Event, Loop
 from mxlint.analysis.loops.heat import feeders, is_switched_off
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Unknown, Value, constant
@@ -30,7 +30,7 @@ def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
             continue
         is_ours = event.kind == "sync" or getattr(owner, "kind", "") in ("module", "block")
         # A branch that depends on computed values is most likely "if this is the best so far".
-        guards = [each for each in event.frame.chain(loop) if isinstance(each, Guard)]
+        guards = event.frame.guards(loop)
         is_conditional = any(
             each.body and (each.test.sources or is_switched_off(each)) for each in guards
         )

@@ -13,6 +13,7 @@ from mxlint.analysis.flow.origins import origins_of
 from mxlint.analysis.flow.reach import code_run_by, is_opaque
 from mxlint.analysis.flow.uses import uses_of
 from mxlint.analysis.hazards import Hazard, hazard
+from mxlint.analysis.nets.hot import receiver_of
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
 from mxlint.analysis.values import Array, Items, Table, objects
@@ -116,11 +117,8 @@ def _copy_in_memory(plan: Plan, program: Program, save: Event, load: Event) -> N
         return
     is_plain = set(load.args.keywords) <= {"ctx", "device", "filename"}
     plan.require(is_plain and len(load.args.positional) < 3, loading, "the load has options")
-    nets = []
-    for each in (save, load):
-        match each.node:
-            case tree.Call(func=tree.Attribute(value=net)):
-                nets.append(f"{edits.as_operand(net)}.collect_params().values()")
+    owners = (edits.as_operand(receiver_of(each)) for each in (save, load))
+    nets = [f"{owner}.collect_params().values()" for owner in owners]
     source, copy = plan.fresh_name(saving, "source"), plan.fresh_name(saving, "destination")
     indent, header = edits.indent_of(saving), f"for {source}, {copy} in zip("
     separator = ", "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis.events import Event, Loop
-from mxlint.analysis.loops.heat import is_net_run
+from mxlint.analysis.loops.heat import is_net_run, is_off_by_default
 from mxlint.analysis.program import Program
 from mxlint.analysis.values import Object, Unknown, constant, objects, sources_of
 from mxlint.knowledge.data import LOADS_BATCH
@@ -16,7 +16,6 @@ from .._shared import host_values
 from .._shared.picking import picking_loop
 from .._shared.syncs import (
     SyncingLoop,
-    is_off_by_default,
     is_wanted_at_once,
     one_per_source_loop,
     reads_all_parameters,

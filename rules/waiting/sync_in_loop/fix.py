@@ -144,7 +144,7 @@ def _return_array(plan: Plan, program: Program, sync: Event, loop: tree.Node) ->
     is_direct = isinstance(call, tree.Call) and syntax.contains(loop, call)
     if not (is_result and is_direct and array and isinstance(function, tree.FunctionDef)):
         plan.refuse(sync.node, "this read is in another function than the loop")
-    results = [each for each in syntax.statements(function.body) if isinstance(each, tree.Return)]
+    results = syntax.returns_in(function.body)
     plan.require(results == function.body[-1:], function, "this function has other results too")
     for each in program.calls_of(function):
         plan.require(each.node is call, each.node, "this caller expects the value that was read")

@@ -10,8 +10,9 @@ from mxlint.analysis.flow.bindings import (
     binding_of,
     enclosing,
     function_of,
-    index_of,
     is_target,
+    is_visible_at,
+    look_up_at,
     parent_of,
 )
 from mxlint.analysis.program import Program
@@ -35,7 +36,7 @@ def fixed_size(program: Program, node: tree.Node, place: tree.Node) -> Size | No
                 copies = (fixed_size(program, each, place) for each in _stored_as(binding))
                 return next(filter(None, copies), None)
             is_constant = binding.is_global and _runs_once(definition, None)
-            return Size.of(node.id) if is_constant and _look_up(node.id, place) is binding else None
+            return Size.of(node.id) if is_constant and is_visible_at(binding, place) else None
     return None
 
 
@@ -72,15 +73,10 @@ def _class_of(node: tree.Node) -> tree.Node | None:
     return next((each for each in enclosing(node) if isinstance(each, tree.ClassDef)), None)
 
 
-def _look_up(name: str, place: tree.Node) -> Binding | None:
-    index = index_of(place.module)
-    return index.look_up(name, index.scope_inside(function_of(place)))
-
-
 def _is_instance(name: tree.Name, place: tree.Node) -> bool:
     """Whether the name means a method's own instance, both where it stands and at `place`."""
     owner = _class_of(place)
-    for binding in (binding_of(name), _look_up(name.id, place)):
+    for binding in (binding_of(name), look_up_at(name.id, place)):
         if binding is None or not isinstance(method := binding.scope.node, tree.FunctionDef):
             return False
         if parent_of(method) is not owner or binding.definitions != method.params[:1]:

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field, replace
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays.operations import literal, operation_at
+from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.flow.bindings import Binding, binding_of, is_builtin, is_target, parent_of
 from mxlint.analysis.flow.callees import parameters_for
 from mxlint.analysis.program import Program
+from mxlint.analysis.syntax import has_star, integer_of, returns_in
 from mxlint.analysis.tracing.sizes import results
 from mxlint.analysis.tracing.sizes.algebra import Equations, Shape, Size, product
 from mxlint.analysis.tracing.sizes.fixed import fixed_size
-from mxlint.analysis.tracing.symbolic import integer_of, is_number, reshape_parts
+from mxlint.analysis.tracing.symbolic import is_number, reshape_parts
 from mxlint.analysis.values import Array
 from mxlint.source import tree
 
@@ -98,7 +100,7 @@ class Follower:
         if isinstance(target, tree.Name):
             self._variables[binding_of(target)] = value
             self.seen[target].append((value, self._equations))
-        elif isinstance(target, tree.Collection) and not _has_star(target.items):
+        elif isinstance(target, tree.Collection) and not has_star(target.items):
             parts = self._unpacked(value, len(target.items))
             for item, part in zip(target.items, parts, strict=False):
                 self._assign(item, part)
@@ -128,7 +130,7 @@ class Follower:
                 return Fact(size=size)
             case tree.Name() if binding := binding_of(node):
                 return self._variables.setdefault(binding, Fact())
-            case tree.Attribute(attr="shape", value=tree.Name() as array) if self.is_array(array):
+            case tree.Attribute(attr="shape", value=tree.Name() as array) if self._is_array(array):
                 return Fact(self._evaluate(array).shape, axes=slice(None), is_measured=True)
             case tree.Subscript():
                 return self._part_of_shape(self._evaluate(node.value), node.index)
@@ -136,7 +138,7 @@ class Follower:
                 return self._arithmetic(node)
             case tree.Collection(kind="tuple" | "list"):
                 items = tuple(map(self._evaluate, node.items))
-                is_kept = not _has_star(node.items) and (node.kind == "tuple" or _is_unpacked(node))
+                is_kept = not has_star(node.items) and (node.kind == "tuple" or _is_unpacked(node))
                 is_measured = is_kept and bool(items) and all(each.is_measured for each in items)
                 return Fact(items=items if is_kept else None, is_measured=is_measured)
             case tree.Comprehension(
@@ -150,12 +152,12 @@ class Follower:
                 self._evaluate(child)
         return Fact()
 
-    def is_array(self, node: tree.Node) -> bool:
-        """Whether the expression gave only arrays. True also for code that never ran."""
-        return all(isinstance(each, Array) for each in self._program.values_of(node))
+    def _is_array(self, node: tree.Node) -> bool:
+        """True also for code that never ran."""
+        return is_always_array(self._program, node)
 
     def _was_array(self, node: tree.Node) -> bool:
-        return bool(self._program.values_of(node)) and self.is_array(node)
+        return self._program.gives_only(node, lambda value: isinstance(value, Array))
 
     def _unrolled(self, element: tree.Node, target: tree.Node, over: tree.Collection) -> Fact:
         """The items of `[element for target in (a, b, c)]`."""
@@ -163,7 +165,7 @@ class Follower:
         for each in over.items:
             self._assign(target, self._evaluate(each))
             items.append(self._evaluate(element))
-        is_spread = over.kind == "set" or _has_star(over.items)
+        is_spread = over.kind == "set" or has_star(over.items)
         return Fact(items=None if is_spread else tuple(items))
 
     def _part_of_shape(self, whole: Fact, index: tree.Node) -> Fact:
@@ -194,9 +196,8 @@ class Follower:
         return Fact(size=size, is_measured=left.is_measured or right.is_measured)
 
     def _is_number(self, node: tree.Node, fact: Fact) -> bool:
-        values = self._program.values_of(node)
-        is_literal = isinstance(node, tree.Constant)
-        return fact.is_measured or is_literal or (bool(values) and all(map(is_number, values)))
+        is_written = isinstance(node, tree.Constant)
+        return fact.is_measured or is_written or self._program.gives_only(node, is_number)
 
     def _call(self, call: tree.Call) -> Fact:
         nodes = [call.func.value] if isinstance(call.func, tree.Attribute) else []
@@ -228,7 +229,7 @@ class Follower:
         facts = [self.seen[each][-1][0] for each in written]
         # A lone argument may be a whole tuple.
         is_listed = written[1:] or (facts and facts[0].is_number)
-        if not is_listed or min(codes) < -1 or _has_star(written):
+        if not is_listed or min(codes) < -1 or has_star(written):
             return Shape()
         sizes = [
             self._equations.axis(given, at)
@@ -254,9 +255,8 @@ class Follower:
         if not isinstance(helper, tree.FunctionDef) or others or helper.decorators:
             return Fact()
         *body, last = helper.body
-        leaves_early = any(isinstance(each, tree.Return) for each in syntax.statements(body))
         is_near = helper.module is call.module and self._depth < _DEEPEST_HELPER
-        if not isinstance(last, tree.Return) or not last.value or leaves_early or not is_near:
+        if not isinstance(last, tree.Return) or not last.value or returns_in(body) or not is_near:
             return Fact()
         inner = Follower(self._program, self._place, self._depth + 1)
         inner._equations = self._equations
@@ -266,10 +266,6 @@ class Follower:
                     inner._variables[binding_of(parameter)] = given[argument.value]
         inner.run(body)
         return inner._evaluate(last.value)
-
-
-def _has_star(items: list[tree.Node]) -> bool:
-    return any(isinstance(each, tree.Starred) for each in items)
 
 
 def _is_unpacked(node: tree.Node) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mxlint.analysis import syntax
+from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.flow import paths
 from mxlint.analysis.flow.bindings import is_builtin, parent_of
 from mxlint.analysis.hazards import Hazard, hazard
@@ -12,7 +13,7 @@ from mxlint.analysis.program import Program
 from mxlint.analysis.tracing.sizes.algebra import Equations
 from mxlint.analysis.tracing.sizes.codes import Wanted, codes_for
 from mxlint.analysis.tracing.sizes.following import Fact, Follower
-from mxlint.analysis.tracing.symbolic import integer_of, reshape_parts
+from mxlint.analysis.tracing.symbolic import reshape_parts
 from mxlint.analysis.values import Array, constant
 from mxlint.knowledge.shapes import INFER, RESHAPE_CODES
 from mxlint.source import tree
@@ -67,7 +68,7 @@ class _Rewrites:
         return bool(self._seen[node]) and all(fact.is_measured for fact, _ in self._seen[node])
 
     def _is_replaced(self, node: tree.Node) -> bool:
-        return any(syntax.contains(each, node) for each in self._texts)
+        return syntax.is_within(self._texts, node)
 
     def _code(self, node: tree.Node) -> str | None:
         """Fixed code for a number that was computed from a shape."""
@@ -90,11 +91,11 @@ class _Rewrites:
 
     def _takes_codes(self, array: tree.Node, sizes: list[tree.Node]) -> bool:
         """Whether the array's reshape takes codes, and no variable among the sizes holds one."""
-        named = [each for each in sizes if integer_of(each) is None]
+        named = [each for each in sizes if syntax.integer_of(each) is None]
         numbers = [constant(value) for each in named for value in self._program.values_of(each)]
         styles = {each.style for each in self._program.values_of(array) if isinstance(each, Array)}
         other_style = "np" if self._major == 1 else "nd"
-        is_right_kind = self._follower.is_array(array) and other_style not in styles
+        is_right_kind = is_always_array(self._program, array) and other_style not in styles
         return is_right_kind and not any(type(each) is int and each <= 0 for each in numbers)
 
     def _sizes(
@@ -113,7 +114,7 @@ class _Rewrites:
 
     def _needs_new_text(self, size: tree.Node) -> bool:
         """Whether the size must be written anew. A 0 copies another axis after a merge or split."""
-        return self._is_measured(size) or integer_of(size) == 0
+        return self._is_measured(size) or syntax.integer_of(size) == 0
 
     def _replace_assignment(self, statement: tree.Assign) -> None:
         targets = syntax.targets(statement)
