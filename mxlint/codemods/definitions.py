@@ -51,7 +51,7 @@ def define_helper(plan: Plan, place: tree.Node, name: str, template: str, /, **a
 def _leave_room_after(plan: Plan, last_import: tree.Node) -> None:
     """Add the blank lines below the helpers as a separate edit, so that they are added once."""
     module, next_line = last_import.module, edits.line_end(last_import) + 1
-    if cell_of(last_import) != cell_of(_statement_after(last_import)):
+    if module.is_notebook and cell_of(last_import) != cell_of(_statement_after(last_import)):
         return
     start = module.text[next_line : next_line + _BLANK_LINES_AROUND]
     if missing := _BLANK_LINES_AROUND - (len(start) - len(start.lstrip("\n"))):

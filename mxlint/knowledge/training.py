@@ -10,6 +10,11 @@ from mxlint.knowledge.rows import words
 
 SPARSE_OPTIMISERS = words("sgd adagrad adam ftrl")
 """Optimisers that, given a sparse gradient, update only the rows that it has."""
+INDEPENDENT_OPTIMISERS = words("sgd nag adam adagrad rmsprop")
+"""Optimisers that keep a parameter whose `lr_mult` is 0, and update each parameter by itself.
+
+AdaDelta has no learning rate, and Nadam advances one schedule at every parameter's update.
+"""
 STATELESS_ON_ZERO_GRADIENT = words("sgd adagrad")
 """Optimisers that leave a row with gradient 0 unchanged, if momentum and weight decay are off."""
 NEUTRAL_OPTIMISER_OPTIONS = words("""

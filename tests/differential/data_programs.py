@@ -133,14 +133,21 @@ labels[:] = labels * 2
 """,
     "MX401": """
 == skeleton
-net = rnn.LSTM(4, input_size=3)
+net = $layer
 net.initialize(mx.init.Uniform(0.5))
 def score(count):
     for number in range(count):
         print(net(nd.ones((2, 1, 3)) * number).asnumpy().sum())
 score(20)
 $finish
+@layer
+rnn.LSTM(4, input_size=3)
 == plain
+== direction_is_an_option open
+@options
+parser.add_argument("--both", action="store_true")
+@layer
+rnn.LSTM(4, input_size=3, bidirectional=args.both)
 == scored_twice
 @finish
 score(30)
@@ -333,7 +340,7 @@ body = nn.Dense(4, activation="tanh", in_units=4)
 net.add(body, nn.Dense(1, in_units=4))
 net.initialize(mx.init.Normal(0.5))
 $freeze
-trainer = gluon.Trainer(net.collect_params(), "sgd", {"momentum": 0.9, "wd": 0.1})
+trainer = gluon.Trainer(net.collect_params(), $optimiser)
 for step in range(20):
     x = nd.random.normal(shape=(8, 4))
     $step
@@ -341,6 +348,8 @@ $show_weights
 $finish
 @loss
 loss_fn(net(x), nd.ones(8))
+@optimiser
+"sgd", {"momentum": 0.9, "wd": 0.1}
 @freeze
 body.collect_params().setattr("lr_mult", 0)
 == plain
@@ -350,6 +359,14 @@ parser.add_argument("--freeze", type=int, default=1)
 @freeze
 for layer in net[: args.freeze]:
     layer.collect_params().setattr("lr_mult", 0)
+== optimiser_is_an_option open
+@options
+parser.add_argument("--optimiser", default="sgd")
+@optimiser
+args.optimiser
+== optimiser_ties_the_parameters open
+@optimiser
+"nadam"
 == states_are_saved open
 @finish
 trainer.save_states("trainer.states")
@@ -384,6 +401,13 @@ scores = net($xp.array([row])).asnumpy()
 row = sample + [0] * (4 - len(sample))
 == plain
 == plain_2 v2
+== axis_is_an_option
+@options
+parser.add_argument("--axis", type=int, default=-1)
+@argv
+--axis 0
+@run
+scores = nd.softmax(net(nd.array([row]))[0], axis=args.axis).asnumpy()[None]
 == one_sample_is_longer guarded
 @definitions
 class Largest(gluon.Block):

@@ -152,12 +152,18 @@ def _unseen_user(program: Program, found: NetUse, net: Block) -> tree.Node | Non
 def is_seen_after(program: Program, found: NetUse, net: Block, earlier: list[Event]) -> bool:
     """Whether the run saw the use happen to this very net after one of the events."""
     related = relatives(program, net)
-    return not any(each.is_several for each in related) and any(
+    return not _stands_for_several(program, net) and any(
         order.is_seen_after_at(each.frame, each.position, earlier, net)
         for each in program.evaluations_of(found.use.node)
         for value in each.value.contents()
         if not isinstance(value, Unknown) and _may_belong(value, related)
     )
+
+
+@once_per_subject
+def _stands_for_several(program: Program, net: Block) -> bool:
+    """Whether the net, or a part or holder of it, stands for several blocks of the real program."""
+    return any(block.is_several for block in relatives(program, net))
 
 
 def times_of(program: Program, found: NetUse, net: Block) -> list[tuple[Frame, int]]:

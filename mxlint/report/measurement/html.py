@@ -79,7 +79,7 @@ def _log(ratio: float) -> float:
 
 
 def _plotted_ratios(result: Result) -> list[float]:
-    """The speed-up, then the ends of its interval if tick has one."""
+    """The speed-up, then the ends of its interval if it has one."""
     if result.speedup is None or not math.isfinite(result.speedup):
         return []
     if result.interval and wording.interval(result):

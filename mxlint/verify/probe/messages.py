@@ -333,9 +333,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, dict):
         return {"items": [[key, encode(item)] for key, item in value.items()], "kind": "dict"}
     if isinstance(value, (list, tuple)):
-        holds_floats = value and isinstance(
-            value[0], float
-        )  # such lists are long, and need no work
+        # Lists of floats are long, and need no conversion.
+        holds_floats = value and isinstance(value[0], float)
         return value if holds_floats else [encode(item) for item in value]
     return value
 

@@ -18,7 +18,7 @@ from mxlint.analysis.loaders.datasets import (
     sample_functions,
 )
 from mxlint.analysis.nets.hot import receiver_of
-from mxlint.analysis.program import Program
+from mxlint.analysis.program import Program, once_per_program
 from mxlint.analysis.values import Array, Bound, Function, Object, Value
 from mxlint.knowledge import data
 from mxlint.source import tree
@@ -127,9 +127,13 @@ def _may_keep_batches(program: Program, loader: Object) -> bool:
     held = (use for use in batches.batch_uses(program, loader) if use.is_held)
     if not all(batches.updates_metric(program, each) for each in held):
         return True
+    return any(_is_batch(each, loader) for each in _appended_arrays(program))
+
+
+@once_per_program
+def _appended_arrays(program: Program) -> list[Array]:
     appends = program.find("method", "append", "extend", "add", "put")
-    kept = (e for each in appends for e in each.args.contents())
-    return any(isinstance(each, Array) and _is_batch(each, loader) for each in kept)
+    return [value for call in appends for value in call.args.contents() if isinstance(value, Array)]
 
 
 def _is_batch(array: Array, loader: Object) -> bool:

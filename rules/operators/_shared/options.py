@@ -17,9 +17,13 @@ def is_certain(program: Program, expression: tree.Node) -> bool:
     return all(_is_literal(program, each) for each in origins_of(program, expression))
 
 
-def certain_value(program: Program, expression: tree.Node) -> object:
-    """The constant that the expression gives in every run; `...` if there is none."""
-    return literal(program, expression) if is_certain(program, expression) else ...
+def certain_value(program: Program, node: tree.Node | None) -> object:
+    """The constant that an expression or an argument gives in every run; `...` if there is none.
+
+    Unlike `literal`, this does not take an option's default for its value.
+    """
+    node = node.value if isinstance(node, tree.Argument) else node
+    return literal(program, node) if node and is_certain(program, node) else ...
 
 
 def _is_literal(program: Program, node: tree.Node) -> bool:

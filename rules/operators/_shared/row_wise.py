@@ -6,15 +6,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mxlint.analysis.arrays import shapes as arrays
-from mxlint.analysis.arrays.operations import Operation, integers, literal, operation_at
+from mxlint.analysis.arrays.operations import Operation, integers, operation_at
 from mxlint.analysis.loops.iterations import Iteration
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import indices_of
-from mxlint.analysis.values import Array
+from mxlint.analysis.values import Array, is_default
 from mxlint.codemods.batch_axis import batch_length, shifted_axis, shifted_order
 from mxlint.codemods.splicing import operand, spliced
 from mxlint.knowledge.arrays import REARRANGE_AXES, SORTS
 from mxlint.source import tree
+
+from .options import certain_value
 
 _ARITHMETIC = ("+", "-", "*", "/", "**", "%", "<", "<=", ">", ">=", "==", "!=")
 
@@ -81,11 +83,11 @@ def _indexed(program: Program, node: tree.Subscript, whole: Batched) -> Batched 
     indices, is_row = indices_of(node), whole.is_row
     if not is_row:
         first, *indices = indices
-        is_row = literal(program, first) in (0, -1)
+        is_row = certain_value(program, first) in (0, -1)
         if not is_row and not (isinstance(first, tree.Slice) and arrays.is_whole(first)):
             return None
     picks = [each for each in indices if not isinstance(each, tree.Slice)]
-    if any(type(literal(program, each)) is not int for each in picks):
+    if any(type(certain_value(program, each)) is not int for each in picks):
         return None
     if indices:
         code += f"[:, {', '.join(each.text for each in indices)}]"
@@ -112,11 +114,12 @@ def _applied(
         keeps_axes = row.keeps_shape or row.rank == "+1"
         is_elementwise = keeps_axes and operation.name != "L2Normalization"
         return result if is_elementwise or not whole.is_row else None
-    if row.outputs != "array" and literal(program, operation.option("ret_typ")) == "both":
+    choices = filter(None, map(operation.option, ("ret_typ", "keepdims")))
+    if any(certain_value(program, each) in ("both", ...) for each in choices):
         return None
     axis_argument = operation.option("axis")
     default_axis = -1 if operation.name in SORTS else row.default_axis
-    axis = literal(program, axis_argument) if axis_argument else default_axis
+    axis = certain_value(program, axis_argument) if axis_argument else default_axis
     is_total = axis is None and row.rank == "reduces" and not operation.options
     if is_total and (flat := _flattened(program, subject, whole)):
         return _with_rank(program, call, Batched(f"{flat}.{operation.name}(axis=1)", True), 1)
@@ -126,7 +129,7 @@ def _applied(
         changes = {subject: whole.code, axis_argument.value: str(shifted_axis(axis))}
         result = result._replace(code=spliced(call, changes))
     is_reduction = row.rank == "reduces" or operation.name.startswith("argm")
-    drops_axis = is_reduction and literal(program, operation.option("keepdims")) != 1
+    drops_axis = is_reduction and certain_value(program, operation.option("keepdims")) != 1
     return _with_rank(program, call, result, whole.rank + (row.rank == "+1") - drops_axis)
 
 
@@ -143,6 +146,10 @@ def _rearranged(
 ) -> Batched | None:
     """A `transpose`, `squeeze` or `reshape` for the whole batch."""
     numbers, code = integers(program, operation.options), operand(subject, whole.code)
+    given = (each for option in operation.options for each in program.values_of(option.value))
+    has_option = any(is_default(each) for value in given for each in value.contents())
+    if has_option and (operation.name != "reshape" or numbers in ([-1], [1, -1])):
+        return None
     if operation.name == "transpose":
         if not numbers or None in numbers or (not whole.is_row and numbers[0] != 0):
             return None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
-from mxlint.analysis.arrays.operations import literal, operation_at
+from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.flow.bindings import is_target
 from mxlint.analysis.loops.iterations import Iteration, overlap
@@ -21,6 +21,7 @@ from mxlint.knowledge.arrays import FROM_HOST
 from mxlint.source import tree
 
 from . import row_wise
+from .options import certain_value
 from .places import namespace_at
 from .row_wise import Batched, style_of
 from .sample_helpers import inlinable_helper
@@ -248,7 +249,7 @@ class Stacker:
             return node.value if is_new else None
         operation = operation_at(program, node)
         if operation and operation.name == "expand_dims":
-            is_first = literal(program, operation.option("axis", 0)) == 0
+            is_first = certain_value(program, operation.option("axis", 0)) == 0
             return operation.operand if is_first else None
         if operation and operation.name == "reshape" and operation.operand:
             shape = arrays.shape_of(program, node)

@@ -13,9 +13,9 @@ from mxlint.analysis.nets.structure import relatives
 from mxlint.analysis.nets.training import gradient_reads, owners_of, recorded_runs
 from mxlint.analysis.program import Program
 from mxlint.analysis.syntax import quoted
-from mxlint.analysis.values import Block, Table, constant, is_default
+from mxlint.analysis.values import Block, Object, Table, constant, is_default, is_literal
 from mxlint.codemods.plan import Plan, planner
-from mxlint.knowledge.training import FREEZING_MEMBERS
+from mxlint.knowledge.training import FREEZING_MEMBERS, INDEPENDENT_OPTIMISERS
 from mxlint.source import tree
 
 from .._shared.gradients import SAME_GRADIENTS, statistics_updates
@@ -80,8 +80,18 @@ def _freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> 
                 yield hazard(net_use.site, "doubt", "does not concern the frozen parameters")
     for trainer in program.of_kind("trainer"):
         yield from unusual_trainer_uses(program, trainer)
+        if not _has_independent_optimiser(trainer):
+            yield hazard(trainer.origin, "doubt", "always gets SGD, NAG, Adam, AdaGrad or RMSProp")
         for save in (each for each in program.done_to(trainer) if each.called == "save_states"):
             yield hazard(save, "doubt", "need not save a state for the frozen parameters")
+
+
+def _has_independent_optimiser(trainer: Object) -> bool:
+    chosen = trainer.origin.args.get(1, "optimizer")
+    if is_literal(chosen):
+        return str(chosen.value).lower() in INDEPENDENT_OPTIMISERS
+    built = chosen.origin.name.lower() if chosen and chosen.origin else ""
+    return built.removeprefix("mxnet.optimizer.") in INDEPENDENT_OPTIMISERS
 
 
 def _require_zero(plan: Plan, program: Program, value: tree.Node) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from keyword import iskeyword
 
 from mxlint.analysis import syntax
-from mxlint.analysis.arrays.operations import literal, operation_at
+from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.nets.losses import is_stock_loss
 from mxlint.analysis.values import Block
@@ -14,6 +14,7 @@ from mxlint.knowledge.waiting import ELEMENT_READS
 from mxlint.source import tree
 
 from .._shared import row_wise
+from .._shared.options import certain_value
 from .._shared.row_wise import Batched, style_of
 from .._shared.separate_rows import keeps_rows_apart
 from .._shared.stacking import Stacker
@@ -124,7 +125,7 @@ class Unstacker:
         if node in self.given:
             return self.given[node]
         read, is_first_row = node, False
-        if isinstance(node, tree.Subscript) and literal(self._program, node.index) == 0:
+        if isinstance(node, tree.Subscript) and certain_value(self._program, node.index) == 0:
             read, is_first_row = node.value, True
         operation = operation_at(self._program, read)
         subject = operation.operand if operation and operation.event.kind == "sync" else None

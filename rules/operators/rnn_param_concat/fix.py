@@ -12,7 +12,7 @@ from mxlint.analysis.nets.training import shares_parameters
 from mxlint.analysis.nets.unrolling import layout_of
 from mxlint.analysis.nets.uses import may_use_after
 from mxlint.analysis.program import Program
-from mxlint.analysis.values import Array, Block, Const, constant
+from mxlint.analysis.values import Array, Block, Const, constant, is_default
 from mxlint.codemods import edits
 from mxlint.codemods.definitions import define_helper
 from mxlint.codemods.plan import Plan, planner
@@ -132,6 +132,11 @@ def _join_arguments(plan: Plan, layer: Block) -> list[str]:
     layout = layout_of(layer)
     is_known = ... not in (activation, is_two_way, layout)
     plan.require(is_known, layer.origin.node, "this layer's options are not constants")
+    # The sizes and the dropout are read from the layer when the program runs. The rest is not.
+    keywords = map(args.keywords.get, ("activation", "layout", "bidirectional"))
+    positional = (value for value in args.positional if isinstance(constant(value), str | bool))
+    if any(map(is_default, (*keywords, *positional))):
+        plan.assume(layer.origin.node, "no option changes this layer's direction, layout or kind")
     options = [f'"rnn_{activation}"' if is_rnn else f'"{layer.name.lower()}"']
     options += ["bidirectional=True"] if is_two_way else []
     return options + ([f'layout="{layout}"'] if layout != "TNC" else [])
@@ -146,6 +151,7 @@ def _rebuilt_graph(plan: Plan, found: RnnRun, done: list[Event], net: str) -> li
     last = max(calls, key=lambda each: each.index)
     options = {name: constant(value) for name, value in last.args.keywords.items()}
     is_plain = not last.args.positional and ... not in options.values()
+    is_plain = is_plain and not any(map(is_default, last.args.all()))
     plan.require(is_plain and last.receiver is found.net, last.node, "this graph is cached by then")
     return [f"{net}.hybridize({', '.join(f'{name}={each!r}' for name, each in options.items())})"]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mxlint.analysis import syntax
 from mxlint.analysis.arrays import shapes as arrays
-from mxlint.analysis.arrays.operations import literal, operation_at
+from mxlint.analysis.arrays.operations import operation_at
 from mxlint.analysis.arrays.reads import is_always_array
 from mxlint.analysis.flow import bindings, paths
 from mxlint.analysis.loops.heat import is_update
@@ -20,7 +20,7 @@ from mxlint.codemods.splicing import as_statements, indented, spliced, with_comm
 from mxlint.source import tree
 
 from .._shared.early_work import ordering_hazards, reads_outside
-from .._shared.options import is_certain
+from .._shared.options import certain_value, is_certain
 from .._shared.places import symbolic_namespace
 from .._shared.row_wise import Batched
 from .._shared.stacking import Samples, Stacker, counted_samples
@@ -148,8 +148,8 @@ def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
     operation = operation_at(program, loop.iter)
     if operation and operation.operand and operation.name == "split":
         given = syntax.argument(loop.iter, None, "axis")
-        axis = literal(program, given) if given else 1
-        if axis in (0, 1) and literal(program, operation.option("squeeze_axis")) == 1:
+        axis = certain_value(program, given) if given else 1
+        if axis in (0, 1) and certain_value(program, operation.option("squeeze_axis")) == 1:
             whole = edits.as_operand(operation.operand) + (".swapaxes(0, 1)" if axis else "")
             return Samples(whole, loop.target.text, is_array=True)
     is_array = is_always_array(program, loop.iter)
@@ -232,14 +232,14 @@ def _reads_of_whole(
         operation = operation_at(program, call) if call else None
         if paths.definitions_reaching(read) != [target]:
             return None
-        if isinstance(outer, tree.Subscript) and literal(program, outer.index) == -1:
+        if isinstance(outer, tree.Subscript) and certain_value(program, outer.index) == -1:
             if symbolic_namespace(read):
                 changes[outer] = read.id + _LAST_STEP
             continue
         if not operation or sum(not each.keyword for each in operation.call.args) != 1:
             return None
         given = syntax.argument(operation.call, None, "axis", "dim")
-        axis = literal(program, given) if given else int(operation.name == "concat")
+        axis = certain_value(program, given) if given else int(operation.name == "concat")
         if (suffix := _MERGES.get((operation.name, axis))) is None:
             return None
         changes[operation.call] = read.id + suffix
