@@ -66,7 +66,7 @@ def check(program: Program) -> Iterator[Violation]:
 
 
 def _traced_blocks(program: Program, call: Event) -> Iterator[Block]:
-    """The blocks that run in a graph after this `hybridize`, with no `except` around."""
+    """The blocks that run in a graph after this `hybridize`, unless a failure would be caught."""
     net = call.receiver
     for graph in graphs_that_run(program, net) if isinstance(net, Block) else ():
         runs = [run for run in entries(program, graph) if order.is_seen_after(run, [call], graph)]

@@ -83,12 +83,12 @@ def _is_guarded(call: Event, cause: Frame) -> bool:
 
 @planner("do it once, before the loop")
 def hoist_rebuilds(plan: Plan, program: Program, loop: Frame, calls: list[Event]) -> None:
-    """One fix for all of a loop's calls, because their order matters."""
+    """Move all these calls before the loop in one fix, which keeps their order."""
     if not isinstance(loop, Loop):
         plan.refuse(None, "call it once, where the net is loaded")
     for call in calls:
         _check_position(plan, program, call, loop)
-    # Once both are before the loop, a `cast` that precedes the `hybridize` is no obstacle.
+    # A `cast` that precedes the `hybridize` is no obstacle, since both move before the loop.
     last = max((call.index for call in calls if call.name == "hybridize"), default=0)
     casts = [call.node for call in calls if call.name == "cast" and call.index < last]
     hazards = [each for call in calls for each in _hazards(program, call, loop)]

@@ -80,7 +80,7 @@ def check(program: Program) -> Iterator[Claim]:
 
 
 def calls_with_flags(program: Program, call: Event) -> list[Event]:
-    """The calls that give the same net `static_alloc` on every path through this one."""
+    """The net's `hybridize` calls with `static_alloc` that run whenever `call` does."""
     net = call.receiver
     others = hybridizations(program).get(net, []) if isinstance(net, Block) else []
     flagged = (each for each in others if "static_alloc" in each.args.keywords)
@@ -101,7 +101,7 @@ def is_never_reused(program: Program, call: Event) -> bool:
         runs = [each for each in runs if each.receiver in holders(program, net)]
         runs = [each for each in runs if each.frame.root is call.frame.root or each.frame.loops]
     if runs and not any(is_net_run(run) or run.frame.in_data for run in runs):
-        return True  # it only composes symbols
+        return True  # the net is only called on symbols
     if any(is_repeated(program, run.frame, call.frame) for run in runs):
         return False
     is_served = any(run.frame.root is not call.frame.root for run in runs)
@@ -144,7 +144,6 @@ def flags_to_add(program: Program, call: Event) -> list[str]:
 
 
 def _nets_of(program: Program, call: Event) -> list[Value]:
-    """Every net that this `hybridize` call may be made on."""
     held = program.values_of(receiver_of(call))
     return [each for each in held if not isinstance(each, Const)] or [call.receiver]
 
@@ -162,7 +161,7 @@ def add_static_flags(plan: Plan, program: Program, call: Event) -> None:
     for node in (*(e.node for net in nets for e in higher_order_gradients(program, net)), *hooks):
         plan.refuse(node, f"{quoted(node)} does not work with static allocation")
     blocks = [each for each in nets if isinstance(each, Block)]
-    # The net already runs as a graph, so code that is out of sight can spoil little.
+    # The net already runs as a graph, so unseen code only has to suit `static_alloc`.
     unseen = [e for net in blocks for e in unknown_uses(program, net)]
     if len(blocks) < len(nets) or any(each.effect != "untried" for each in unseen):
         plan.assume(call.node, f"the code that mxlint cannot follow {_STATIC_ALLOC_SUITS}")

@@ -59,7 +59,7 @@ def _is_only_a_list(program: Program, containers: list[Block]) -> bool:
 
 
 def _gains_nothing(program: Program, site: tree.Node) -> bool:
-    """Whether the container is only a list (MX102 converts those), or one layer by itself."""
+    """Whether the container is used only as a list of layers, or wraps one layer on its own."""
     known = conversions(program)
     blocks = known.blocks[site]
     in_graph = known.is_in_larger_graph(site)

@@ -99,7 +99,7 @@ def _renewals(
 
 
 def _surely_renews(program: Program, found: NetUse) -> bool:
-    """Whether the use is `force_reinit` or a parameter's `cast`. A block's drops its graph."""
+    """Whether the use is `force_reinit` or a parameter's `cast`. (A block's `cast` retraces.)"""
     if found.meaning == "new dtype":
         return found.role == "parameter"
     flags = (each.args.get(3, "force_reinit") for each in program.events_at(found.site))
@@ -123,7 +123,6 @@ def _stale_saves(program: Program, net: Block, training: list[Event]) -> list[tr
 
 
 def _may_wait_between(program: Program, run: Event, save: Event) -> bool:
-    """Whether Python may wait for the engine between a training run and a save."""
     for event in program.events[run.index : save.index]:
         is_unknown_call = event.kind in ("call", "run") and not event.name
         may_wait = event.kind == "sync" or (event.kind, event.name) == ("method", "update")

@@ -53,12 +53,12 @@ def check(program: Program) -> Iterator[Claim]:
     """
     for net in hot_nets(program):
         block = net.block
-        # A nameless piece of a library's net may be a single layer.
+        # A piece of a library's net that no variable holds may be just a single layer.
         is_unclear = not net.binding if block.part_of else block.is_hybrid is None
         if is_unclear or may_be_hybridized(program, block):
             continue
         if conversions(program).can_convert(block):
-            continue  # MX102 or MX103 reports it
+            continue  # block-could-be-hybrid or sequential-could-be-hybrid reports it
         graphs = [
             part for part in graphs_in(program, block) if not may_be_hybridized(program, part)
         ]
@@ -99,7 +99,7 @@ def _only_decodes(net: HotNet) -> bool:
 
 
 def _only_wraps_graphs(program: Program, block: Block) -> bool:
-    """Whether all its children are hybridized, so that only the code between them is not."""
+    """Whether all the block's children are hybridized, leaving only the code between them."""
     children = block.children()
     has_others = any(isinstance(e, Unknown) for value in block.added for e in value.options())
     calls = program.find("method", "hybridize")

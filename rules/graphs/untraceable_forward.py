@@ -129,7 +129,6 @@ def _may_assign_a_child(program: Program, change: tree.Node) -> bool:
 
 
 def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
-    """Whether the program drops the graph between runs, so that it is traced again."""
     on, above = _drops(program)
     related = (event for block in (None, *graph.family()) for event in on.get(block, ()))
     return any(may_follow(event, runs) for event in (*related, *above.get(graph, ())))
@@ -137,7 +136,7 @@ def _is_traced_again(program: Program, graph: Block, runs: list[Event]) -> bool:
 
 @once_per_program
 def _drops(program: Program) -> tuple[_Drops, _Drops]:
-    """The calls that drop graphs: by their block (None if unknown), and by each block below it."""
+    """Graph-discarding calls, indexed by receiver (None if unknown) and by each block in it."""
     calls = program.find("method", "hybridize", "_clear_cached_op")
     on = [(each.receiver if isinstance(each.receiver, Block) else None, each) for each in calls]
     return grouped(on), grouped((e, call) for block, call in on if block for e in block.family())
@@ -156,7 +155,7 @@ def _is_batch_size(found: Hazard) -> bool:
 
 
 def _has_ragged_batches(run: Event) -> bool:
-    """Whether it is fed by a loader that keeps its last, smaller batch."""
+    """Whether the run is fed by a loader that keeps its last, smaller batch."""
     loops = (each for each in sources_of(run.args.all()) if isinstance(each, Loop))
     loaders = (each for loop in loops for each in feeders(loop) if each.kind == "loader")
     choices = (each.origin.args.get(4, "last_batch") for each in loaders)

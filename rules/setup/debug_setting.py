@@ -65,13 +65,12 @@ def check(program: Program) -> Iterator[Violation]:
 
 
 def _always_happens(event: Event) -> bool:
-    """Whether every run of the program does this, whatever its options."""
     is_certain = all(certain_truth(guard.test) is not None for guard in event.frame.guards())
     return is_certain and not event.frame.activation.is_assumed
 
 
 def _endless_profilers(program: Program) -> list[Event]:
-    """The calls that start the profiler before a hot loop, if nothing stops it or reads it."""
+    """The calls that start the profiler before a hot loop, if it is never stopped or read."""
     switches = program.find("call", "mxnet.profiler.set_state", "mxnet.profiler.profiler_set_state")
     ends = program.find("call", *(f"mxnet.profiler.{name}" for name in PROFILER_ENDS))
     if ends or {constant(switch.args.get(0, "state")) for switch in switches} != {"run"}:

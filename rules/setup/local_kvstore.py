@@ -61,7 +61,7 @@ def _multi_gpu_trainings(program: Program) -> Iterator[tuple[Event, Value | None
 
 
 def _where_chosen(call: Event, kvstore: Value | None) -> tuple[Event, Value | None]:
-    """The `mx.kv.create` call behind a `kvstore` argument and the name it gets, if there is one."""
+    """The `mx.kv.create` call that made the store, and its `name`; else `call` and `kvstore`."""
     # Scripts often pass None instead of the store when there is one device.
     stores = present(kvstore) if kvstore else []
     creation = stores[0].origin if len(stores) == 1 else None

@@ -46,7 +46,7 @@ def check(program: Program) -> Iterator[Violation]:
 
 
 def _threads_per_request(program: Program, server: tree.Node) -> Iterator[Violation]:
-    """Report each handler that runs a net, at its call that leads to the first run."""
+    """Report each request handler that runs a net, at the call that leads to its first run."""
     runs = filter(_runs_net, program.find("run"))
     for root, (run, *_) in grouped((run.frame.root, run) for run in runs).items():
         if root.role == "handler":
@@ -80,10 +80,7 @@ def _threading_server(program: Program) -> tree.Node | None:
 
 
 def _repeater(program: Program, made: Event) -> Frame | None:
-    """The loop or handler that keeps making this thread or pool.
-
-    A loop that only starts a few long-lived workers does not count.
-    """
+    """The loop or handler that keeps making this thread or pool, not just a few workers once."""
     if any(map(program.heat.is_rare, made.frame.guards())):
         return None
     ends = [e.frame for e in _calls_on(program, made, "join", "shutdown", "close")]

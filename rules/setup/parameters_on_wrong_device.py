@@ -98,7 +98,7 @@ def _is_pretrained(block: Block) -> bool:
 
 
 def _wanted_gpus(program: Program, net: Block, runs: list[Event]) -> Iterator[tuple[Value, Event]]:
-    """Each GPU that the net's inputs are on or its constructor is given, with that call."""
+    """Each GPU that holds the net's inputs or is passed to its constructor, with that call."""
     for run in runs:
         for array in (each for each in run.args.contents() if isinstance(each, Array)):
             device = devices.device_of(array)

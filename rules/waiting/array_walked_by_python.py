@@ -103,7 +103,7 @@ def _is_one_array(value: Value) -> bool:
     if origin.kind in ("index", "unpack", "operator", "attribute"):
         return any(map(_is_one_array, (origin.receiver, *origin.args.all())))
     if origin.kind == "method":
-        # A guessed array may be a NumPy array, which has many of the same methods.
+        # NumPy's arrays have this method too, so it does not prove an MXNet array.
         if isinstance(origin.receiver, Array) and knowledge.method("numpy", origin.name):
             return _is_one_array(origin.receiver)
         return True

@@ -86,7 +86,7 @@ def _is_bounded(program: Program, loop: Loop, events: list[Event]) -> bool:
 
 
 def _goes_over_list(loop: Loop) -> bool:
-    """Whether the iterable is a list or comes from unknown code. It then likely has few items."""
+    """Whether the iterable is a list or comes from unknown code, and so likely has few items."""
     source = underlying(loop.iterable)[-1]
     if isinstance(source, Items):
         return source.is_filled
@@ -96,7 +96,6 @@ def _goes_over_list(loop: Loop) -> bool:
 
 
 def _has_unseen_calls(program: Program, loop: Loop) -> bool:
-    """Whether the loop, or a function that it calls, has a call that the analysis skipped."""
     seen = {event.node for event in program.inside(loop)}
     called = program.frames_in(loop, Activation)
     seen.update(each.node for each in called)
@@ -121,7 +120,7 @@ def _is_short(program: Program, loop: Loop, node: tree.For | tree.While) -> bool
 
 
 def _is_small_in_memory(feeder: Object) -> bool:
-    """Whether the loader's data are arrays that the program origin, with rows for few batches."""
+    """Whether the loader's data are arrays that the program made, with rows for few batches."""
     batch_size = constant(feeder.origin.args.get(1, "batch_size"))
     fewest_rows = _FEWEST_ITERATIONS * (batch_size if type(batch_size) is int else 1)
     pending = [feeder.origin.args.get(0, "dataset", "data") or Unknown()]
@@ -130,7 +129,7 @@ def _is_small_in_memory(feeder: Object) -> bool:
         if origin is None:
             continue
         if origin.kind == "call" and origin.name.startswith(("numpy.", "mxnet.n")):
-            # Take the largest number in a call such as `zeros((1000, 3))` for the number of rows.
+            # Guess that the largest number in a call like `zeros((1000, 3))` counts the rows.
             shapes = [e.items if isinstance(e, Items) else [e] for e in origin.args.all()]
             sizes = [constant(size) for shape in shapes for size in shape]
             if rows := max((size for size in sizes if type(size) is int), default=0):
@@ -140,7 +139,7 @@ def _is_small_in_memory(feeder: Object) -> bool:
 
 
 def _takes_batches(program: Program, loop: Loop, events: list[Event]) -> bool:
-    """Whether each iteration brings new input. Only that takes memory while it is queued."""
+    """Whether each iteration brings new input, without which a long queue takes no memory."""
     if fed_by := feeders(loop):
         # A Module copies each batch, here a view of the data, into a buffer of its own.
         runs = [each.receiver for each in events if is_net_run(each)]
@@ -197,7 +196,7 @@ def _may_wait(event: Event, loop: Loop) -> bool:
 
 
 def _is_computed(value: Value) -> bool:
-    """Whether the value is a net, or is computed from more than values that were already read."""
+    """Whether the value is a net, or comes from a result that Python has not yet read."""
     if objects(value, "block") or objects(value, "module"):
         return True
     return any(isinstance(each, Event) and each.kind != "sync" for each in sources_of([value]))

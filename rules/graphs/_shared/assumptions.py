@@ -20,7 +20,7 @@ from .usage import outer_hazards
 
 
 def graph_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
-    """All that is in the way of running this block as a graph from the event at `since` on."""
+    """All hazards of running this block as a graph, from the event at index `since` on."""
     yield from inner_hazards(program, graph)
     yield from outer_hazards(program, graph, since)
     yield from untried_choices(program, graph)
@@ -56,7 +56,7 @@ def rest_on(
 
 
 def account_for_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
-    """Like `plan.account_for`, with one assumption for all the places that need the same claim."""
+    """Like `plan.account_for`, but hazards that make the same claim become one assumption."""
     plan.account_for(each for each in hazards if each.is_obstacle)
     assumed = (each for each in dict.fromkeys(hazards) if each.is_assumption)
     by_claim = grouped(((e.effect, e.text.removeprefix(quoted(e.node))), e) for e in assumed)
@@ -71,7 +71,7 @@ def account_for_briefly(plan: Plan, hazards: Sequence[Hazard]) -> None:
 
 
 def advice_with(fix: Fix | Note, advice: str) -> str:
-    """The advice; if there is no fix, preceded by what has to be done first."""
+    """The advice. If `fix` is only a Note that names an obstacle, ask to remove that first."""
     if isinstance(fix, Fix):
         return advice
     return f"remove the obstacle in the last note; only then {advice}"

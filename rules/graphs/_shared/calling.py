@@ -41,7 +41,7 @@ def call_hazards(program: Program, runs: list[Event]) -> Iterator[Hazard]:
 
 
 def _arguments(program: Program, run: Event) -> list[list[Value]]:
-    """What each argument may be, in later iterations too."""
+    """For each positional argument, the values that it may have, in later iterations too."""
     written = run.node.args if isinstance(run.node, tree.Call) else []
     is_direct = len(written) == len(run.args.positional) and not any(e.star for e in written)
     caller = run.frame.activation
@@ -60,7 +60,7 @@ def _is_not_array(value: Value) -> bool:
 
 
 def _layout(argument: Value) -> Iterator[str]:
-    """What it may be: an "array", a "state", a "list of 2", "None", or "?" if unknown."""
+    """The argument's possible forms: "array", "state" (an RNN's), "list of 2", "None" or "?"."""
     for each in argument.options():
         if isinstance(each, Items) and each.is_exact:
             yield f"list of {len(each.items)}"
@@ -81,7 +81,7 @@ def _is_from_layer(value: Value) -> bool:
 
 
 def _may_vary(kinds: set[str]) -> bool:
-    """Whether an argument's layout may vary. A recurrent layer's number of states never does."""
+    """Whether an argument has several `_layout`s. Recurrent states of any length count as one."""
     is_state = "state" in kinds and kinds.isdisjoint(("?", "array", "None"))
     return len(kinds) > 1 and not is_state
 
@@ -99,7 +99,7 @@ def _returns_other_than_arrays(result: Value) -> bool:
 
 
 def _stateless_recurrence(program: Program, run: Event) -> Iterator[Hazard]:
-    """With `mx.np`, a recurrent layer given no states makes some, whose size a graph fixes."""
+    """With `mx.np`, a recurrent layer called without states freezes their size in a graph."""
     is_numpy = program.version >= (2, 0) or program.opts_into_numpy
     for block in run.receiver.family() if is_numpy and isinstance(run.receiver, Block) else ():
         layer = knowledge.layer(block.api)

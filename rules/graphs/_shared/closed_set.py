@@ -1,7 +1,7 @@
-"""The nets that tests cover whole, which are the only ones that are safe to hybridize.
+"""The closed set: the nets that mxlint's tests cover, and so the only ones safe to hybridize.
 
-They are MXNet's own layers in its own sequential containers, with the options that the test of
-all pairs sets, and the model zoos' nets that were probed.
+They are MXNet's own layers in its own sequential containers, with only the options that the test
+of all pairs of layers sets, and the model zoos' nets that were probed.
 """
 
 from __future__ import annotations
@@ -30,6 +30,7 @@ def is_from_zoo(block: Block) -> bool:
 
 
 def _is_covered(program: Program, block: Block) -> bool:
+    """Whether the block is in the closed set. One of a user's class (`block.cls`) never is."""
     major, args = program.version[0], block.origin.args
     is_nested = block in parents(program)
     if block.cls or block.is_several or has_unknown_children(block):
@@ -56,7 +57,6 @@ def _is_covered(program: Program, block: Block) -> bool:
 
 
 def wrong_gradients(program: Program, graph: Block) -> Iterator[Hazard]:
-    """Where MXNet computes wrong gradients for this graph."""
     if (trace := trace_of(program, graph)) and _returns_parameter(trace):
         yield hazard(trace.forward.node, "silent", "returns a parameter that no graph trains")
     for block in graph.family():

@@ -27,7 +27,7 @@ from .prefixes import prefixes_to_pin, reliance_on_names
 
 
 def convert(plan: Plan, program: Program, sites: list[tree.Node]) -> list[Hazard]:
-    """Edit class lines, signatures and calls. Returns the hazards of the changed classes."""
+    """Make hybrid each class definition and `Sequential()` call in `sites`; return the hazards."""
     pins = prefixes_to_pin(program, sites)
     hazards: list[Hazard] = []
     for site in dict.fromkeys([*sites, *pins]):
@@ -79,13 +79,13 @@ def _edit_sequential(plan: Plan, call: tree.Call, turns_hybrid: bool, prefix: st
     if call.args:
         plan.replace(call.func, name)
     elif turns_hybrid or prefix:
-        # One edit, so that programs which need different prefixes disagree.
+        # Replace the whole call, so that programs which need different prefixes get unequal edits.
         quote = edits.usual_quote(call.module)
         plan.replace(call, f"{name}(prefix={quote}{prefix}{quote})" if prefix else f"{name}()")
 
 
 def _shown_names(program: Program, blocks: list[Block], is_renamed: bool) -> Iterator[Hazard]:
-    """Hazards of code that sees a converted block's class or, for a container, its new name."""
+    """Hazards of code that sees a converted block's class, or its name if `is_renamed`."""
     for found in (each for block in blocks for each in net_uses(program, block)):
         site, name = found.site, found.use.name
         if found.meaning != "name":
@@ -140,6 +140,7 @@ def _edit_class(plan: Plan, program: Program, site: tree.ClassDef, blocks: list[
 
 
 def _class_hazards(program: Program, site: tree.ClassDef, blocks: list[Block]) -> Iterator[Hazard]:
+    """Hazards from the class's subclasses that are never built, and from its unknown uses."""
     built = {cls for block in blocks if block.cls for cls in block.cls.lineage}
     for cls in _subclasses(program).get(site, ()):
         if cls not in built and "forward" in cls.members:
@@ -160,6 +161,7 @@ def _unknown_class_uses(program: Program, cls: Class) -> Iterator[Hazard]:
 
 
 def _make_hybrid_forward(plan: Plan, trace: Trace, blocks: list[Block]) -> None:
+    """Turn `forward(self, x)` into `hybrid_forward(self, F, x, weight)`, for each parameter."""
     forward = trace.forward.node
     assert isinstance(forward, tree.FunctionDef)
     _check_clashes(plan, trace, forward)

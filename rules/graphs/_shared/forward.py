@@ -20,7 +20,7 @@ _ATOMS = (tree.Name, tree.Constant, tree.Attribute, tree.Call, tree.Subscript)
 
 @planner("rewrite the forward method so that it traces")
 def make_traceable(plan: Plan, trace: Trace) -> None:
-    """The fix's assumptions stay open: the original fails, so `verify` has nothing to compare."""
+    """Apply the trace's rewrites. No run can test them, since the original program fails."""
     forward = trace.forward.node
     hazards = [each for each in trace.hazards if each.effect != "untried"]
     account_for_briefly(plan, [*hazards, *detach_doubts(hazards)])
@@ -72,7 +72,7 @@ class _Writer:
         self._rewrites = rewrites
 
     def extent(self, node: tree.Node, parent: tree.Node) -> tuple[int, int]:
-        """The node's span, with the parentheses that an operator no longer needs as a call."""
+        """The span to replace: the node, plus the parentheses of `(a + b)` if it becomes a call."""
         found, text = self._rewrites.get(node), node.module.text
         is_operand = isinstance(parent, tree.BinOp | tree.UnaryOp | tree.Attribute)
         is_wrapped = text[node.start - 1] + text[node.end : node.end + 1] == "()"
@@ -105,7 +105,7 @@ class _Writer:
         raise AssertionError(f"no rewrite for {node!r}")
 
     def _between(self, node: tree.Node, start: int, end: int) -> str:
-        """A stretch of the node's text, with the children in it rewritten."""
+        """The source from offset `start` to `end`, with the node's children in it rewritten."""
         source, pieces = node.module.text, []
         for child in sorted(node.children(), key=lambda child: child.start):
             first, last = self.extent(child, node)
@@ -165,7 +165,7 @@ class _Writer:
 
 
 def _slicing(bounds: list[list[str]]) -> str:
-    """The method call that cuts each axis by its start, end and step."""
+    """The `slice_axis(...)` or `slice(...)` call, given `[start, end, step]` for each axis."""
     cut = [(axis, each) for axis, each in enumerate(bounds) if set(each) != {"None"}]
     match cut:
         # Unlike a slice, `slice_axis` fails on a bound beyond the array's size.

@@ -1,4 +1,4 @@
-"""Uses of gradients that a graph, or its static memory, does not survive."""
+"""Uses of gradients that go wrong in a graph, or with its static memory."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def higher_order_gradients(program: Program, net: Value) -> list[Event]:
 
 @once_per_program
 def _skipping_steps(program: Program) -> list[Event]:
-    """The trainers' updates with `ignore_stale_grad`."""
+    """The trainers' updates that skip parameters without a new gradient (`ignore_stale_grad`)."""
     found = []
     for event in program.find("method", "step", "update"):
         flag = event.args.get(1 if event.name == "step" else None, "ignore_stale_grad")
@@ -63,7 +63,7 @@ def _skipping_steps(program: Program) -> list[Event]:
 
 
 def own_gradient_arrays(program: Program, net: Value) -> list[Event]:
-    """The calls that may give the net's parameters other gradient arrays than their own."""
+    """The calls that may attach other gradient arrays to the net's parameters."""
     marked = program.find("call", "mxnet.autograd.mark_variables")
     attached = (e for e in program.find("method", "attach_grad") if _may_be_weights(e.receiver))
     return [*_gradient_calls(program, net), *marked, *attached]
@@ -84,7 +84,7 @@ def _heads_of(backward: Event) -> Value:
 
 @once_per_program
 def _passes_through(program: Program) -> dict[Event | Loop, list[Event]]:
-    """For each run of a net, the backward passes whose heads are computed from it."""
+    """For each run of a net, the backward passes that start from a result of that run."""
     passes = backward_passes(program)
     return grouped((source, each) for each in passes for source in sources_of([_heads_of(each)]))
 
@@ -135,13 +135,12 @@ def _several_passes(program: Program, runs: list[Event]) -> Iterator[Hazard]:
 
 
 def _outermost(program: Program, run: Event) -> Event:
-    """The run of the whole net that this one is part of."""
     forwards = [e for e in run.frame.chain() if isinstance(e, Activation) and e.role == "forward"]
     return program.events[forwards[-1].index - 1] if forwards else run
 
 
 def varying_use(program: Program, runs: list[Event]) -> Event | None:
-    """A run that may not have exactly one backward pass of its own (or one on each device)."""
+    """The first recorded run that may not have exactly one backward pass (on each device)."""
     passes = backward_passes(program)
     taken: set[Event] = set()
     for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
@@ -158,7 +157,7 @@ def varying_use(program: Program, runs: list[Event]) -> Event | None:
 
 
 def _runs_exactly_once(program: Program, frame: Frame) -> bool:
-    """Whether a branch or loop runs once, or once per device or layer, in its outer code."""
+    """Whether the frame is no real choice or repetition. Loops over devices or layers pass."""
     if isinstance(frame, Guard):
         return isinstance(frame.test, Const)
     if isinstance(frame, Loop):
@@ -167,7 +166,7 @@ def _runs_exactly_once(program: Program, frame: Frame) -> bool:
 
 
 def idle_output(program: Program, runs: list[Event]) -> Event | None:
-    """A recorded run with several outputs, of which one may not feed its backward pass."""
+    """The first recorded run that may have an output which its backward pass does not use."""
     for run in (each for each in runs if each.frame.within(knowledge.RECORD)):
         outputs = _outputs(program, run)
         if outputs is None:
@@ -181,7 +180,7 @@ def idle_output(program: Program, runs: list[Event]) -> Event | None:
 
 
 def _outputs(program: Program, run: Event) -> list[Value] | None:
-    """A run's outputs, or None if unknown. For a toolkit's net, the targets that unpack it."""
+    """A run's outputs; None if unknown. For a net from outside MXNet, `a, b = net(x)` tells."""
     result = run.result
     if isinstance(result, Items) and result.is_exact:
         return [each for item in result.items for each in item.contents()]
@@ -200,7 +199,7 @@ def _outputs(program: Program, run: Event) -> list[Value] | None:
 
 
 def _feeds(output: Value, head: Value, run: Event, known: dict[Value, bool]) -> bool:
-    """Whether gradients surely flow from the head to the output, on every path."""
+    """Whether gradients surely flow back from `head` to this output of `run`. `known` is a memo."""
     if head is output or head in known:
         return known.get(head, True)
     known[head], origin = False, head.origin

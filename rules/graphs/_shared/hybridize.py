@@ -93,7 +93,7 @@ def _convert_and_hybridize(plan: Plan, program: Program, sites: list[tree.Node])
 
 
 def _own_flag_hazards(program: Program, block: Block, sites: Sites) -> Iterator[Hazard]:
-    """Options of an existing `hybridize` call applied to each layer, and now to one graph."""
+    """Doubts about an existing `hybridize` call, whose options will now apply to one graph."""
     sound = (each.partition("=")[0] for each in choose_flags(program, [block], sites))
     harmless = {"active", *sound}
     for call in hybridizations(program).get(block, ()):
@@ -110,6 +110,7 @@ def _hybridized_since(program: Program, block: Block) -> int:
 
 
 def _hybridize(change: _Change, net: HotNet) -> None:
+    """Insert `net.hybridize(...)` after the net's set-up, and add its hazards to `change`."""
     plan, program, converted = change.plan, change.program, change.converted
     binding, made = net.binding, net.block.origin.node
     statement = syntax.statement_of(binding.node) if binding else None
@@ -148,7 +149,7 @@ def _plain_parent_hazards(program: Program, net: Block, converted: Sites) -> Ite
 
 
 def _code_leading_to(node: tree.Node, frame: Frame, activation: Activation) -> tree.Node | None:
-    """The code in this call of a function that leads to the node."""
+    """The node if it runs directly in `activation`, else the call there that leads to it."""
     inner = frame.activation
     while inner is not activation:
         if inner.parent is None:
@@ -158,7 +159,7 @@ def _code_leading_to(node: tree.Node, frame: Frame, activation: Activation) -> t
 
 
 def _anchor(program: Program, net: HotNet, binding: Event, statement: tree.Node) -> tree.Node:
-    """The last statement, in the binding's block and before the hot run, that sets the net up."""
+    """The last statement, from `statement` on, that sets the net up before its hot run."""
     activation, anchor = binding.frame.activation, statement
     setup = [
         _code_leading_to(each.site, frame, activation)

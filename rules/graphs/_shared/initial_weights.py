@@ -44,7 +44,7 @@ def reordered_draws(program: Program, graph: Block, runs: list[Event]) -> Iterat
 
 
 def _has_run(program: Program, block: Block, first: Event) -> bool:
-    """Whether the block has surely got its weights before the graph's first run."""
+    """Whether the block surely runs, and so gets its weights, before the run `first`."""
     if block.part_of and _has_run(program, block.part_of, first):
         return True
     earlier = (e for e in program.done_to(block) if e.kind == "run" and e.index < first.index)
@@ -52,7 +52,6 @@ def _has_run(program: Program, block: Block, first: Event) -> bool:
 
 
 def _loads_all(event: Event) -> bool:
-    """Whether this surely loads every parameter of its net."""
     is_partial = may_be_on(event.args.get(2, "allow_missing"))
     return event.name.startswith("load_") and not event.frame.branch and not is_partial
 
@@ -120,7 +119,7 @@ def _steps_of(program: Program, forward: Activation) -> list[Event]:
 
 
 def _feeding_order(program: Program, forward: Activation) -> list[Event]:
-    """The events that the method's results are computed from, each after its own inputs."""
+    """The events that compute the method's results, in a graph's order: each after its inputs."""
     runs = [each for each in _steps_of(program, forward) if each.kind == "run"]
     found: dict[Event, None] = {}
     seen: set[Value] = set()

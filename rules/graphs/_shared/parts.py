@@ -1,4 +1,4 @@
-"""Which parts of a net become graphs, which plain blocks could, and what is in the way inside."""
+"""Which parts of a net become graphs, which plain blocks could, and the hazards inside them."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def traces_in(program: Program, net: Block) -> list[Trace]:
 
 
 def site_of(block: Block) -> tree.Node | None:
-    """The code that would have to change to make this plain block hybrid."""
+    """The class definition or `Sequential()` call to edit to make this plain block hybrid."""
     if block.cls:
         root = block.cls.lineage[-1]
         is_plain = root.bases == [named(knowledge.BLOCK)] and len(block.cls.foreign_bases) == 1
@@ -72,13 +72,13 @@ def graphs_in(program: Program, net: Block, converted: Sites = ()) -> list[Block
 
 
 def is_lone_layer(block: Block) -> bool:
-    """Whether this is a library's layer of an operator or two. Recurrent ones have many."""
+    """Whether this is a library's layer of only an operator or two, so not a recurrent one."""
     is_whole = not block.cls and not block.part_of and block.name not in knowledge.CONTAINERS
     return is_whole and block.api.startswith(LAYER_PACKAGES)
 
 
 def inner_hazards(program: Program, graph: Block) -> list[Hazard]:
-    """What is in the way of tracing this block and all below it."""
+    """The hazards of tracing this block and all blocks below it."""
     family = graph.family()
     found = [each for block in family for each in _block_hazards(program, block)]
     if program.version < (2, 0) and any(map(has_deferred_shape, family)):
@@ -92,7 +92,11 @@ def _block_hazards(program: Program, block: Block) -> list[Hazard]:
 
 
 def _class_hazards(program: Program, block: Block) -> Iterator[Hazard]:
-    """What is in the way in the block's forward method, or elsewhere in its class."""
+    """The hazards of tracing one block: from its forward method, its class or its library layer.
+
+    `block.cls` is set only for a class of the user's; `block.api` names the library's class.
+    The text of an "unseen" or "doubt" hazard is the claim that a fix has to assume.
+    """
     made, cls = block.origin, block.cls
     is_library_layer = block.api not in (knowledge.BLOCK, knowledge.HYBRID_BLOCK, "")
     if trace := trace_of(program, block):
@@ -113,7 +117,7 @@ def _class_hazards(program: Program, block: Block) -> Iterator[Hazard]:
 
 
 def _child_hazards(block: Block) -> Iterator[Hazard]:
-    """What is in the way in how the block holds its children."""
+    """The hazards of children that are unknown, are not registered, or share a prefix."""
     call = block.origin.node
     if has_unknown_children(block):
         yield hazard(call, "unseen", "holds only blocks that can be traced")
@@ -130,7 +134,7 @@ def _child_hazards(block: Block) -> Iterator[Hazard]:
 
 
 def layer_of(block: Block) -> knowledge.Layer | None:
-    """The table's row for a library block; None for a zoo net that is given custom layers."""
+    """What `knowledge` says of a library's block; None for a zoo net given custom layers."""
     args = block.origin.args
     is_zoo = ".model_zoo." in block.api
     if is_zoo and any(isinstance(e, Api | Class | Block) for e in args.contents()):
@@ -141,7 +145,6 @@ def layer_of(block: Block) -> knowledge.Layer | None:
 
 
 def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
-    """The hazards of a library's block, by what the tables in `knowledge` say of it."""
     made, major, layer = block.origin, program.version[0], layer_of(block)
     if block.api == knowledge.SEQUENTIAL or block.is_hybrid is False:
         return
@@ -160,7 +163,7 @@ def _layer_hazards(program: Program, block: Block) -> Iterator[Hazard]:
 
 
 def _depends_on_options(block: Block) -> bool:
-    """Whether an argument that shapes the block may differ from one run to the next."""
+    """Whether an argument that shapes the block may vary, or hide in `*args` (`is_open`)."""
     args = block.origin.args
     keyed = [value for key, value in args.keywords.items() if key not in OPTIONS_WITHOUT_STRUCTURE]
     for value in (*args.positional, *keyed):
@@ -222,7 +225,6 @@ def _unused_children(program: Program, block: Block) -> Iterator[Hazard]:
 
 
 def _non_array_hazards(trace: Trace) -> Iterator[Hazard]:
-    """The hazards of a forward method that takes or returns objects other than arrays."""
     for call in trace.activations[trace.forward.node]:
         if any(isinstance(each, Table) for value in call.returned for each in value.options()):
             yield Hazard(trace.forward.node, "breaks", "the forward method returns a dictionary")
@@ -241,7 +243,7 @@ class Conversions:
         self._blockers: dict[tree.Node, Hazard | None] = {}
 
     def blocker(self, site: tree.Node) -> Hazard | None:
-        """Why the site must stay plain; "unseen" when that is only for lack of knowledge."""
+        """The hazard that keeps the site plain, if any: an obstacle, or else an "unseen" one."""
         if site not in self._blockers:
             self._blockers[site] = None  # a class may hold instances of itself
             found = [each for block in self.blocks[site] for each in self._blocking(block)]
@@ -258,7 +260,7 @@ class Conversions:
         return any(self.can_convert(e) for each in self.blocks[site] for e in above.get(each, ()))
 
     def needed_by(self, site: tree.Node) -> list[tree.Node]:
-        """The site, and the plain ones below it, which a hybrid parent cannot hold."""
+        """The site and the plain sites below it. A hybrid parent needs them all converted."""
         return reachable([site], self._sites_in)
 
     def _sites_in(self, site: tree.Node) -> Iterator[tree.Node]:

@@ -33,7 +33,7 @@ def placement_hazards(program: Program, run: Event, inputs: list[Array]) -> Iter
 
 
 def unknown_memory(program: Program, run: Event) -> Hazard:
-    """The assumption for inputs of unknown origin. A run tests it unless their memory may vary."""
+    """The assumption for inputs of unknown origin. Testable, unless their memory may vary."""
     may_vary = run.frame.activation.is_assumed or _has_other_memory(program)
     claim = "is given only arrays, and none in pinned or shared memory"
     return hazard(run, "doubt" if may_vary else "untried", claim)
@@ -75,7 +75,7 @@ def _loader_hazards(program: Program, run: Event, loader: Object) -> Iterator[Ha
 
 
 def _memory_sources(arrays: list[Array]) -> Iterator[Value]:
-    """The loaders, iterators and devices that decide where the arrays are; else an Unknown."""
+    """The loaders, iterators and devices that decide the arrays' memory; Unknown where unclear."""
     pending: list[Value] = list(arrays)
     seen = set(pending)
     for value in pending:
@@ -111,7 +111,7 @@ def _same_memory(event: Event) -> list[Value]:
 
 
 def _may_be_other_memory(device: Value) -> bool:
-    """A device that the analysis cannot work out is taken to be the net's, except `x.context`."""
+    """Whether the device may not be the net's. An unknown one counts only if like `x.context`."""
     if isinstance(device, Object):
         return True
     if device.origin is None or device.origin.kind != "attribute":

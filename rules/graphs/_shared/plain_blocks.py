@@ -1,4 +1,4 @@
-"""What MX102 and MX103 say alike about a plain block."""
+"""The reporting that block-could-be-hybrid (MX102) and sequential-could-be-hybrid (MX103) share."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,7 @@ from .reuse import runs_seldom
 
 
 def judge(program: Program, site: tree.Node, message: str, advice: str) -> Iterator[Claim]:
+    """Report a plain class or `Sequential()` call, or veto that if it cannot or need not change."""
     blocks = conversions(program).blocks[site]
     real = [each for each in blocks if not each.origin.frame.activation.is_assumed]
     runs = [run for block in blocks for run in entries(program, block)]

@@ -1,4 +1,4 @@
-"""The prefixes that MXNet 1.x numbers its containers with, and so names parameters by."""
+"""MXNet 1.x gives containers numbered prefixes (`sequential0_`) that go into parameter names."""
 
 from __future__ import annotations
 
@@ -50,10 +50,7 @@ _numbering = once_per_program(_Numbering)
 
 
 def prefixes_to_pin(program: Program, converted: list[tree.Node]) -> dict[tree.Node, str | None]:
-    """The `Sequential()` calls that need their old prefix spelt out, if these calls turn hybrid.
-
-    None stands for a prefix that is needed and cannot be known.
-    """
+    """The old prefix (None if unknown) of each `Sequential()` call that must now spell it out."""
     if program.version >= (2, 0):
         return {}
     numbering = _numbering(program)
@@ -79,7 +76,7 @@ def _is_numbered(block: Block) -> bool:
 
 
 def _scope_of(start: Frame, scopes: dict[tuple[tree.Node, Frame], Value]) -> tuple[object, bool]:
-    """The block whose `name_scope()` numbers a container made here, and whether just once."""
+    """The block in whose `name_scope()` this frame runs, and whether it surely runs there once."""
     for frame in start.chain():
         if isinstance(frame, Within) and isinstance(frame.node, tree.With) and frame.parent:
             owners = [scopes.get((item.value, frame.parent)) for item in frame.node.items]

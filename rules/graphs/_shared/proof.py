@@ -1,4 +1,4 @@
-"""What one run has to go through to prove a net outside the closed set, and what it cannot show."""
+"""The code that `verify` must run to prove an untested net, and the choices that it may miss."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _CHOOSES_LAYERS = "is one of several choices, and each computes the same in a gr
 
 
 def places_to_run(program: Program, net: Block) -> list[tree.Node]:
-    """All the code that makes the net what it is, and the code that takes its outputs apart."""
+    """The code that builds the net, its forward methods, and the code that unpacks its outputs."""
     family = net.family()
     functions = dict.fromkeys(each for block in family for each in _functions_of(program, block))
     statements = (each for function in functions for each in _statements_of(function))
@@ -111,7 +111,7 @@ def _choices_in(program: Program, trace: Trace) -> Iterator[tree.Node]:
 
 
 def _tests_without_statements(program: Program, node: tree.Node) -> list[tree.Node]:
-    """The node's tests of which one outcome has no line of its own for coverage to show."""
+    """The node's conditions for which line coverage cannot show that both outcomes ran."""
     match node:
         case tree.If(test=test, body=[first, *_]):
             shares_line = "\n" not in node.module.text[test.end : first.start]

@@ -12,7 +12,7 @@ from mxlint.knowledge.gluon import INSPECT_NET
 
 
 def runs_seldom(program: Program, block: Block) -> bool:
-    """Whether all runs of a block are in sight, and few: a self-test, a converter, a demo."""
+    """Whether the analysis sees all runs of the block, and they are few, as in a self-test."""
     runs = outer_runs(program, block)
     made = holders(program, block)[-1].origin.frame
     is_often = any(is_repeated(program, run.frame, made) for run in runs)
@@ -28,6 +28,7 @@ def outer_runs(program: Program, block: Block) -> list[Event]:
 
 
 def is_repeated(program: Program, run: Frame, since: Frame) -> bool:
+    """Whether the frame `run` may run many times for each time that the frame `since` does."""
     loops = (each for each in run.loops if each not in since.loops)
     is_looped = any(program.heat.kind(each) != "short" for each in loops)
     is_served = run.root is not since.root and run.root.is_assumed
@@ -62,7 +63,7 @@ def is_all_seen(program: Program, net: Block, since: int = 0) -> bool:
 
 
 def _has_unseen_owner(program: Program, net: Block) -> bool:
-    """Whether it is an attribute of an object that inherits methods from a class out of sight."""
+    """Whether the net is an attribute of an object whose base class the analysis cannot see."""
     owners = (each.receiver for each in program.find("store") if net in each.args.positional)
     classes = (each.cls for each in owners if isinstance(each, Object) and not each.kind)
     bases = (base for cls in classes if cls for base in cls.foreign_bases)

@@ -1,4 +1,4 @@
-"""The graphs that a program which is already hybridized runs."""
+"""Which graphs run in a program that already calls `hybridize()`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .parts import graphs_in
 
 
 def graphs_that_run(program: Program, net: Block) -> list[Block]:
-    """The net's graphs. Where only a graph's children are ever called, those children."""
+    """The net's graphs. A graph that is only run through its children is replaced by those."""
     pending, found = graphs_in(program, net), []
     for graph in pending:
         called = {run.receiver for run in entries(program, graph)}

@@ -61,7 +61,7 @@ def _changes(
 
 
 def _has_attributes_only(value: Value) -> bool:
-    """Whether only assigning an attribute can change the value. Those are checked separately."""
+    """Whether the value can change only by an attribute assignment, which `_changes` finds."""
     return isinstance(value, Object | Bound | Member) or is_immutable(value)
 
 

@@ -1,7 +1,7 @@
-"""When the static flags are sound.
+"""When `hybridize`'s flags `static_alloc` and `static_shape` leave the results unchanged.
 
-A graph with `static_shape` goes on writing to the gradient arrays that it first saw, and the engine
-does not know that it writes BatchNorm's statistics, so nothing that reads them waits.
+A graph with `static_shape` goes on writing to the gradient arrays that it first saw. The engine
+also does not know that such a graph writes BatchNorm's statistics, so reads of them do not wait.
 """
 
 from __future__ import annotations
@@ -40,7 +40,6 @@ def choose_flags(program: Program, nets: Sequence[Value], converted: Sites = ())
 
 
 def static_shape_hazard(program: Program, net: Value, converted: Sites = ()) -> Hazard | None:
-    """The first reason why the flag is not known to be sound."""
     if mixed := mixed_modes(program):
         return hazard(mixed, "doubt", "changes the mode of no queued pass")
     training = _training_events(program)
@@ -103,9 +102,9 @@ def _is_foreign_parameter(value: Value, family: list[Block]) -> bool:
 
 
 def _varying_uses(program: Program, net: Block, graphs: list[Block]) -> Iterator[Hazard]:
-    """A parameter that is used twice has its gradient summed in a temporary array.
+    """Hazards of a parameter that may be used twice in some steps and once in others.
 
-    The graph keeps writing to that one when a later step uses the parameter once.
+    Two uses sum the gradient in a temporary array, which a static graph then keeps writing to.
     """
     for graph in graphs:
         runs = entries(program, graph)

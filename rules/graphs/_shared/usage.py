@@ -25,7 +25,7 @@ from .state import state_hazards
 
 
 def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard]:
-    """What is in the way of running this block as a graph from the event at index `since` on."""
+    """The hazards of how the program uses this graph, from the event at index `since` on."""
     start = program.events[min(since, len(program.events)) - 1]
     runs = [
         run
@@ -54,7 +54,7 @@ def outer_hazards(program: Program, graph: Block, since: int) -> Iterator[Hazard
 
 
 def detach_doubts(hazards: list[Hazard]) -> Iterator[Hazard]:
-    """`detach` keeps a backward pass away from what feeds it; a graph sends zeros there."""
+    """A doubt for each rewritten `detach`: a graph sends zeros back where `detach` sent nothing."""
     claim = "hides no layer that another loss trains, and no BatchNorm"
     return (hazard(each.node, "doubt", claim) for each in hazards if each.rewrite == "detach")
 
@@ -69,10 +69,11 @@ def _concerns(program: Program, found: NetUse, graph: Block) -> bool:
 def _judge(
     program: Program, found: NetUse, graph: Block, start: Event, runs: list[Event]
 ) -> Hazard | None:
+    """The hazard of one use of the net, if any. The net is a graph from the event `start` on."""
     site, is_version_2 = found.site, program.version >= (2, 0)
 
     def after(earlier: list[Event], effect: Effect, text: str) -> Hazard | None:
-        """An obstacle if the use is seen to follow, and a doubt if it only may."""
+        """An `effect` hazard if the use is seen after an `earlier` event; a doubt if it may be."""
         if is_seen_after(program, found, graph, earlier):
             return hazard(site, effect, text)
         if may_use_after(program, found, graph, earlier):
@@ -108,7 +109,7 @@ def _judge(
 
 
 def _setting(program: Program, found: NetUse) -> tuple[Effect, str] | None:
-    """What setting a block's attribute does. `state_hazards` covers the project's own blocks."""
+    """The hazard (effect, text) of assigning an attribute; None if `state_hazards` covers it."""
     name = found.use.name
     owners = program.values_of(found.use.node)
     is_own = bool(owners) and all(isinstance(e, Block) and trace_of(program, e) for e in owners)

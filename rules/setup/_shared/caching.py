@@ -25,10 +25,10 @@ from mxlint.source import tree
 def cache_hazards(
     program: Program, code: list[tree.Node], first: list[Event], keys: Container[tree.Node] = ()
 ) -> Iterator[Hazard]:
-    """The side effects of the code, and the outside values that it reads and that may change.
+    """The code's side effects, and the outside values that it reads and that may change.
 
-    Its function's own variables and the cache's `keys` do not count. `first` holds the events at
-    which the cache is filled: any later change, anywhere in the program, would be missed.
+    Local variables and the cache's `keys` do not count. `first` holds the events at which the
+    cache is filled: any later change, anywhere in the program, would be missed.
     """
     for node in code_run_by(program, code):
         if isinstance(node, tree.Call) and not program.calls_at(node):

@@ -49,7 +49,7 @@ def check(program: Program) -> Iterator[Violation]:
     def is_outside_builders(event: Event) -> bool:
         return not any(event.frame.is_inside(each.call) for each in builders)
 
-    # Each array is reported once: as part of a builder, else of a table, else by itself.
+    # Report each array once: with a function that builds it, else with inline code, else alone.
     constants = [each for each in invariants(program) if is_outside_builders(each.event)]
     expressions = {constant.expression for constant in constants}
     tables = [table for table in inline_tables(program) if is_outside_builders(table.event)]

@@ -55,7 +55,6 @@ def rebuilt_constants(program: Program) -> list[Builder]:
 
 
 def takes_sizes(program: Program, call: tree.Node, cause: Frame) -> bool:
-    """Whether every argument of the call passes `is_size`."""
     if not isinstance(call, tree.Call) or any(each.star for each in call.args):
         return False
     return all(is_size(program, each.value, cause) for each in call.args)
@@ -108,7 +107,7 @@ def _is_cacheable(program: Program, call: Activation, cause: Frame) -> bool:
 
 
 def is_fixed_setting(program: Program, node: tree.Node, cause: Frame) -> bool:
-    """Whether the node is an immutable value that the loop leaves alone, or a fixed callee."""
+    """Whether the node is an immutable value that the loop leaves alone, or a stable callee."""
     outer = parent_of(node)
     if isinstance(outer, tree.Call) and outer.func is node:
         owners = program.values_of(node.value) if isinstance(node, tree.Attribute) else []

@@ -68,7 +68,7 @@ def cache_results(plan: Plan, program: Program, builder: Builder) -> None:
 
 @planner("build it once for each size")
 def extract_table(plan: Plan, program: Program, table: InlineTable, name: str) -> None:
-    """Move the code into a function of its sizes, which gets a cache."""
+    """Move inline code that computes an array into a new, cached function of its sizes."""
     place = table.expression
     first = program.events_at(table.event.node)
     _check_key(plan, program, place, table.sizes)
@@ -104,7 +104,7 @@ def _check_key(plan: Plan, program: Program, place: tree.Node, sizes: list[tree.
 
 
 def _parameter_names(table: InlineTable) -> dict[str, str]:
-    """The new function's parameter for the code of each size: `ctx` for `x.context`."""
+    """Map the code of each size to the new function's parameter: `x.context` to `ctx`."""
     unused = Names({name.id for name in syntax.names_in(*table.statements, table.expression)})
     names = {}
     for text, size in {size.text: size for size in table.sizes}.items():

@@ -1,4 +1,4 @@
-"""Name a constant after the part that it plays."""
+"""Choose names for the constants and functions that the fixes add, from how they are used."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def names_for(program: Program, constants: list[Invariant]) -> dict[tree.Node, s
 
 
 def builder_names(tables: list[InlineTable]) -> dict[tree.Node, str]:
-    """A name for each extracted function: `make_mask` if the table is assigned to `mask`."""
+    """A name for each extracted function: `make_mask` if its array is assigned to `mask`."""
     names: dict[tree.Node, str] = {}
     for table in tables:
         statements = [parent_of(table.expression), *reversed(table.statements)]

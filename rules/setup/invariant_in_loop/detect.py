@@ -35,7 +35,7 @@ class Invariant(NamedTuple):
 
     @property
     def loop(self) -> Loop | None:
-        """`cause`, if that is a loop in the same function."""
+        """The loop that repeats the call, if it is in the same function."""
         is_near = self.cause.activation is self.event.frame.activation
         return self.cause if is_near and isinstance(self.cause, Loop) else None
 

@@ -118,7 +118,7 @@ def _before_loop(
 def _early_evaluation(
     program: Program, made: Invariant, loop: Loop, anchor: tree.Node
 ) -> Iterator[Hazard]:
-    """What may make the value differ, or fail, before the loop starts."""
+    """The hazards of computing the constant before the loop, where it may differ or fail."""
     for change in devices.default_device_changes(program):
         if change.frame.is_inside(loop):
             yield hazard(change, "silent", "changes the default device during the loop")
@@ -165,7 +165,7 @@ def _may_fail(node: tree.Node) -> bool:
 
 @once_per_program
 def _inspected_losses(program: Program) -> dict[str, tree.Node]:
-    """For each class of loss, a place that may read a loss's name. Names are numbered in order."""
+    """For each loss class, a use that may see a loss's name, which is numbered by creation."""
     losses = (each for each in program.blocks if each.api.startswith("mxnet.gluon.loss."))
     return {
         loss.api: use.site
@@ -176,7 +176,11 @@ def _inspected_losses(program: Program) -> dict[str, tree.Node]:
 
 
 def _is_always_given(program: Program, node: tree.Node) -> bool:
-    """False for a value that may be missing, None or -1 when there is nothing to loop over."""
+    """Whether the node surely has a usable value, even if the loop has no iterations.
+
+    A parameter with a default may not, nor may a variable that is assigned only in another
+    branch, or that may hold a placeholder such as None or -1.
+    """
     definitions = paths.definitions_reaching(node)
     if any(isinstance(each, tree.Parameter) and each.default for each in definitions):
         return False

@@ -14,7 +14,7 @@ from mxlint.analysis.program import Program, once_per_program
 
 @once_per_program
 def graphs_may_overlap(program: Program) -> bool:
-    """Whether one recorded graph may run backward while another still waits for its own turn.
+    """Whether two `autograd.record()` graphs may be waiting for their backward passes at once.
 
     A backward pass clears autograd's record on each constant in its graph. The second backward pass
     then fails, unless each graph got the constant through its own `detach()`.

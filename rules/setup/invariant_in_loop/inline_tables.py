@@ -1,4 +1,4 @@
-"""Code inside a hot function or loop that computes an array from sizes alone."""
+"""Find "tables": expressions in a hot function or loop that compute an array from sizes alone."""
 
 from __future__ import annotations
 
@@ -48,14 +48,18 @@ def inline_tables(program: Program) -> list[InlineTable]:
 
 
 def _largest_table(program: Program, event: Event, cause: Frame) -> InlineTable | None:
-    """The largest table that contains this new array, following it through variables."""
+    """The largest expression that is computed from this new array and from sizes alone.
+
+    The search goes outwards, and from an assignment to the variable's last use. So from the
+    `arange` in `pos = nd.arange(n); y = x + nd.sin(pos)` it reaches `nd.sin(pos)`.
+    """
     best, node = None, event.node
     block = syntax.placements(node)[0][1]
     while True:
         is_called = isinstance(parent_of(node), tree.Call)
         if program.gives_only(node, lambda e: isinstance(e, Array)) and not is_called:
             table = _table_at(program, event, node, block, cause)
-            # `concat([sin(angle), cos(angle)])` is a table, although neither of its items is.
+            # Go on past a list item: `sin(a)` and `cos(a)` share `a`, so only move together.
             if table is None and not isinstance(parent_of(node), tree.Collection):
                 return best
             best = table or best
@@ -103,7 +107,7 @@ def _table_at(
 
 
 def _is_private(binding: Binding, part: tree.Node) -> bool:
-    """Whether the part keeps a variable's values to itself, like the counter of its own loop."""
+    """Whether no value of the variable enters or leaves the part, as with its loop's counter."""
     reads = [each for each in binding.references if syntax.contains(part, each)]
     writes = [each for each in binding.definitions if syntax.contains(part, each)]
     linked = [each for read in reads for each in paths.definitions_reaching(read)]
@@ -112,7 +116,7 @@ def _is_private(binding: Binding, part: tree.Node) -> bool:
 
 
 def _widened_inputs(program: Program, part: tree.Node, cause: Frame) -> Iterator[tree.Node]:
-    """The variables that the code reads, but `len(x)` or `x.shape[0]` where it reads only that."""
+    """The variables that the code reads, with `len(x)` or `x.shape[0]` for a read of a size."""
     for node in inputs_of(part):
         outer = parent_of(node)
         call = parent_of(outer) if isinstance(outer, tree.Argument) else None
@@ -122,7 +126,7 @@ def _widened_inputs(program: Program, part: tree.Node, cause: Frame) -> Iterator
 
 
 def _is_plain_code(program: Program, part: tree.Node) -> bool:
-    """Whether it only computes, with library functions, and was seen to run."""
+    """Whether the part only computes, with library functions, and was seen to run."""
     for node in syntax.walk([part]):
         if isinstance(node, _NOT_MOVABLE):
             return False

@@ -125,7 +125,7 @@ def rebuilt_trainers(program: Program) -> list[tuple[Event, Loop]]:
 
 
 def _is_sweep(program: Program, cause: Frame, steps: list[Event]) -> bool:
-    """Whether each iteration has a net of its own, from other files or of another size."""
+    """Whether the loop needs a new net each time, or saves one, or is only a benchmark."""
     events = program.inside(cause)
     if any(each.short_name in SAVES_NET for each in events):
         return True
@@ -152,7 +152,6 @@ def _varies(inputs: list[Value], loop: Loop) -> bool:
 
 
 def _steps_for(run: Event, steps: list[Event]) -> list[Event]:
-    """Those of the steps that set up the net of this run, before it runs."""
     net, own = run.receiver, []
     for step in (each for each in steps if each.index < run.index):
         is_checkpoint = step.name == "mxnet.model.load_checkpoint" and not isinstance(net, Block)
@@ -173,12 +172,12 @@ def _needless_steps(program: Program, cause: Frame, own: list[Event], run: Event
 
 
 def _is_conditional(step: Event, run: Event, cause: Frame) -> bool:
-    """Whether the net can run without this step, as it can if the step is under `if not ready:`."""
+    """Whether the run can happen without the step, as when the step is under `if not ready:`."""
     return any(not run.frame.is_inside(guard) for guard in step.frame.guards(cause))
 
 
 def _is_kept(program: Program, cause: Frame, net: Value) -> bool:
-    """Whether code that can skip the setup keeps the net for later calls."""
+    """Whether the program already caches the net: it stores it in code that can be skipped."""
     for event in program.inside(cause):
         if event.kind not in ("bind", "store", "set-item"):
             continue

@@ -1,4 +1,4 @@
-"""Write an expression of a helper so that it can be evaluated where the helper is called."""
+"""Rewrite an expression from inside a helper, so that it can be evaluated at the helper's call."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _DEEPEST_SUBSTITUTION = 8
 
 
 class OutsideTerms:
-    """Rewrites expressions in the setup's `code` so that they are valid at `place`, before it."""
+    """Rewrites expressions from the setup's `code` so that they are valid just before `place`."""
 
     def __init__(
         self, plan: Plan, program: Program, code: Container[tree.Node], place: tree.Node
@@ -27,7 +27,7 @@ class OutsideTerms:
         self._index = bindings.index_of(place.module)
 
     def text(self, node: tree.Node, depth: int = 0) -> str | None:
-        """The node's code as it must be written at the place; None if it cannot be."""
+        """The node's code at `place`, with arguments for parameters; None if that fails."""
         parts: dict[tree.Node, str] = {}
         for each in syntax.walk([node]):
             if isinstance(each, tree.Comprehension | tree.Lambda) or depth > _DEEPEST_SUBSTITUTION:
@@ -77,7 +77,7 @@ class OutsideTerms:
         return given[0] if given else parameter.default
 
     def _foreign_global(self, name: tree.Name) -> str | None:
-        """Name another file's global here, through the import that brings in the helper."""
+        """Code for a global of the helper's file, through the import that brings in the helper."""
         if dotted := bindings.imported_name(name):
             is_project = any(isinstance(e, Namespace) for e in self._program.values_of(name))
             is_module = "." not in dotted or dotted.startswith(("os.", "mxnet."))
@@ -95,7 +95,7 @@ class OutsideTerms:
         return None
 
     def _imported_beside(self, name: tree.Name, definitions: list[tree.Node]) -> str | None:
-        """Add a global to the helper's `from ... import`, if it is never assigned again."""
+        """Add the global to the helper's `from ... import`, unless the global is reassigned."""
         binding, alias = bindings.binding_of(name), definitions[0]
         statement = bindings.parent_of(alias)
         if not (binding and isinstance(statement, tree.ImportFrom) and len(definitions) == 1):

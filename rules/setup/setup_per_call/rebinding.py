@@ -15,7 +15,7 @@ from .detect import RepeatedSetup
 
 
 def keep_executor(plan: Plan, program: Program, setup: RepeatedSetup, label: str) -> None:
-    """For `arrays[name] = ...` followed by `executor = symbol.bind(ctx, arrays)`.
+    """Fix `arrays[name] = ...` followed by `executor = symbol.bind(ctx, arrays)`.
 
     Only the last executor is kept, so that inputs of many shapes do not fill the memory.
     """

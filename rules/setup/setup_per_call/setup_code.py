@@ -64,7 +64,7 @@ def _targets(parts: list[tree.Node]) -> list[tree.Node]:
 
 
 def _is_needed(variable: Variable | None, parts: list[tree.Node]) -> bool:
-    """Whether code outside the parts reads the variable, or owns the object it is stored on."""
+    """Whether other code reads the variable, or it is an attribute of an object made elsewhere."""
     if variable is None:
         return True
     if variable.attributes:
@@ -104,7 +104,7 @@ def _setup_statements(
 
 
 def _is_overtaken(last: tree.Node, statements: list[tree.Node], parts: list[tree.Node]) -> bool:
-    """Whether other code before `last` assigns a variable that an earlier part has read."""
+    """Whether moving `parts` down to `last` would pass an assignment to a variable they read."""
     others = [each for each in statements[: statements.index(last)] if each not in parts]
     for other in others:
         earlier = (part for part in parts if part.start < other.start)
@@ -151,7 +151,7 @@ def _starts_with(variable: Variable, start: Variable) -> bool:
 
 
 def key_for(node: tree.Node) -> tree.Node:
-    """The cache key for a variable, with the look-ups around it: `x.shape[1]`, `len(rows)`."""
+    """The cache key for this read: `x.shape[1]` around `x.shape`, `len(rows)` around `rows`."""
     outer = parent_of(node)
     match outer:
         case tree.Call() if isinstance(node, tree.Attribute):

@@ -58,7 +58,7 @@ class SetupInputs:
     def _is_outside(self, node: tree.Node, variable: Variable) -> bool:
         """Whether the variable gets its value outside the setup.
 
-        A helper's parameters count at its call instead, except for the attributes of `self`.
+        A helper's parameter does not, since its argument is judged instead; `self.x` may.
         """
         definitions = variable.binding.definitions
         if all(each in self.code for each in definitions):
@@ -72,7 +72,7 @@ class SetupInputs:
         return bindings.starts_at_self(node) and not self._is_new(node)
 
     def _is_new(self, node: tree.Node) -> bool:
-        """Whether the expression leads into an object that the setup itself has made."""
+        """Whether the expression starts at an object that the setup itself has made."""
         root = root_of(node)
         binding = bindings.binding_of(root)
         if binding is None or all(each in self.code for each in binding.definitions):
@@ -137,7 +137,7 @@ class SetupInputs:
         return bool(rows) or is_made or is_symbol or event.name in loading.PLAIN_BUILTINS
 
     def _numbered_names(self) -> Iterator[Hazard]:
-        """Saves that hold layer names such as `dense3`, which change if fewer nets are built."""
+        """Doubts about saved layer names such as `dense3`, which change if fewer nets are built."""
         program = self._program
         builds = [each for each in self._events if isinstance(each.result, Block)]
         for save in program.find("method", *loading.SAVES_LAYER_NAMES):

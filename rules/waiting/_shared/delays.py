@@ -21,7 +21,7 @@ from mxlint.source import tree
 
 @once_per_program
 def hazards_of_running_ahead(program: Program) -> list[Hazard]:
-    """State that the engine does not track. It may go wrong once the loop no longer waits."""
+    """Up to two hazards of state that the engine does not track, and that the waits protect."""
     found = [
         Hazard(call.node, "unseen", "this operator shares no state with the loop")
         for call in program.find("call", "mxnet.nd.Custom", "mxnet.sym.Custom")[:1]
@@ -81,9 +81,9 @@ def delay_hazards(
     *,
     in_place: bool = False,
 ) -> Iterator[Hazard]:
-    """What is in the way of updating `result` after the loop, and not in the `moved` code.
+    """The hazards of running the `moved` statements, which update `result`, after the loop.
 
-    `in_place` says that the object changes, so that all its other names count too.
+    `in_place` says that they change the object itself, so that its aliases count too.
     """
     name, variable = quoted(result), bindings.variable_of(result)
     if variable is None:
@@ -124,7 +124,7 @@ def _hazards_of_leaving_handlers(
 def _observers(
     program: Program, result: tree.Node, variable: bindings.Variable, in_place: bool
 ) -> tuple[list[tree.Node], list[Hazard]]:
-    """The expressions that may read the result, and a hazard if there may be others."""
+    """The expressions that may read the result, and a hazard if that list may be incomplete."""
     seen = bindings.mentions_of(variable)
     claim = f"no other code looks at {quoted(result)} while the loop runs"
     lost = list(filter(None, [bindings.reflection_on(variable.binding)]))
@@ -177,7 +177,7 @@ def _early_exits(
 ) -> Iterator[Hazard]:
     """The ways in which other code may see the result before its update after the loop.
 
-    `seen` are the mentions of the result. `is_private` says that only this function can reach it.
+    `seen` are the result's mentions. `is_private` says that no other function can reach it.
     """
     name, function = quoted(result), bindings.function_of(loop)
     for node in syntax.walk(loop.orelse):

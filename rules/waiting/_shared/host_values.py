@@ -25,7 +25,7 @@ def _events_by_source(program: Program) -> dict[Event, list[Event]]:
 
 @once_per_program
 def _frames_by_source(program: Program) -> dict[Event | Loop, list[Frame]]:
-    """The branches that each value decides, and the loops whose length it decides."""
+    """For each source of values, such as a sync, the branches and loops that depend on it."""
     decided: list[tuple[Event | Loop, Frame]] = [
         (source, guard) for guard in program.guards for source in guard.test.sources
     ]
@@ -104,6 +104,5 @@ def _feeds_next_iteration(program: Program, sync: Event, loop: Loop, uses: list[
 
 
 def runs_in_every_iteration(program: Program, expression: tree.Node, *loops: Loop) -> bool:
-    """Whether one of these loops evaluates the expression in each of its iterations."""
     frames = (evaluation.frame for evaluation in program.evaluations_of(expression))
     return any(loop in loops for frame in frames for loop in program.heat.loops_repeating(frame))

@@ -17,7 +17,7 @@ from mxlint.source import tree
 from .delays import hazards_of_a_new_wait
 
 ITERATIONS = 8
-"""Each queued iteration holds its batch on the device, and a longer queue gains little."""
+"""Iterations between waits. Each holds its batch on the device, and more would gain little."""
 _LONGEST_INTERVAL = 64
 
 
@@ -58,7 +58,7 @@ def logs_often(program: Program, loop: Loop, reads: list[tree.Node]) -> bool:
 
 
 def _counter(plan: Plan, loop: tree.For | tree.While) -> str:
-    """The name of a variable that counts the loop's iterations. It is added if there is none."""
+    """The name of a variable that counts the loop's iterations. Adds one if there is none."""
     own = _own_counter(loop)
     if own and (own.id != "_" or paths.references_reached(own)):
         return own.id

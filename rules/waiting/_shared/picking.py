@@ -53,7 +53,7 @@ def _is_computed_from_pick(value: Value, loop: Loop) -> bool:
 
 
 def picks_one(access: Event, loop: Loop) -> bool:
-    """Whether an index or item assignment takes another row or element in each iteration."""
+    """Whether an index or item assignment takes one row or element, a new one each iteration."""
     if access.name == "iteration":
         return syntax.contains(getattr(loop.node, "iter", access.node), access.node)
     indices = syntax.indices_of(access.node) if isinstance(access.node, tree.Subscript) else []
@@ -65,7 +65,7 @@ def picks_one(access: Event, loop: Loop) -> bool:
 
 
 def is_picked_item(value: Value, loop: Loop) -> bool:
-    """Whether the value is like `labels[i]`: another row or element in each iteration."""
+    """Whether the value is like `labels[i]`: a different row or element in each iteration."""
     origin = value.origin
     return origin is not None and origin.kind == "index" and picks_one(origin, loop)
 

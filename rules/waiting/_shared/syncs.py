@@ -54,7 +54,7 @@ def serialized_device_loops(program: Program) -> list[SyncingLoop]:
 
 
 def one_per_source_loop(found: list[tuple[Loop, list[Event]]]) -> Iterator[SyncingLoop]:
-    """One entry for each loop in the source, preferring a run that has a real caller."""
+    """One entry for each loop in the source, preferring a real call to a made-up one."""
     seen = set()
     for loop, syncs in sorted(found, key=lambda each: each[0].activation.is_assumed):
         if syncs and loop.node not in seen:
@@ -65,7 +65,7 @@ def one_per_source_loop(found: list[tuple[Loop, list[Event]]]) -> Iterator[Synci
 
 @once_per_program
 def syncs_by_loop(program: Program) -> dict[Loop, list[Event]]:
-    """The waits for each hot loop's own work that happen in every iteration."""
+    """For each hot loop, the syncs that wait for its own work in every iteration."""
     return grouped(
         (loop, sync)
         for sync in program.find("sync")
@@ -143,7 +143,7 @@ def _serves_a_timer(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def _busy_device_loop(program: Program, sync: Event, step: Loop) -> Loop | None:
-    """The loop over several devices, between the step and the sync, that also queues work."""
+    """The loop over several devices, inside `step` and around the sync, that also queues work."""
     for loop in sync.frame.loops[len(step.loops) :]:
         is_several = program.heat.kind(loop) == "device" and loop.count != 1
         if is_several and any(is_net_run(each) or is_update(each) for each in program.inside(loop)):
@@ -152,7 +152,6 @@ def _busy_device_loop(program: Program, sync: Event, step: Loop) -> Loop | None:
 
 
 def describe(sync: Event) -> str:
-    """The sync's name in a message."""
     phrases = {"truth test": "this truth test", "format": "formatting this array"}
     phrases |= {"print": "printing this array", "metric": "this metric update"}
     phrases |= {"float": "converting this array to a number"}

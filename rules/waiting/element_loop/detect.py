@@ -53,7 +53,7 @@ def element_loops(program: Program) -> list[ElementLoop]:
 
 
 def _reporting_order(loop: Loop, access: Event) -> tuple[bool, bool, int]:
-    """Real callers come first, and reads of rows last, because they cost less."""
+    """A sort key: real calls before made-up ones, and the cheaper reads of whole rows last."""
     reads_row = access.kind == "sync" and not reads_element(access)
     return loop.activation.is_assumed, reads_row, access.index
 
@@ -74,7 +74,7 @@ def reads_element(sync: Event) -> bool:
 
 
 def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
-    """The read of a row matters only if the loop does little else with it."""
+    """Whether a whole row is surely read, in a loop that does so little else that it matters."""
     is_certain = not is_guessed(sync.receiver) and all(
         isinstance(each, Array | Unknown)
         for each in program.values_of(array_read_by(sync.node) or sync.node)
@@ -84,7 +84,7 @@ def _is_costly_row(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def _is_few(program: Program, loop: Loop, access: Event) -> bool:
-    """Whether the loop, together with the plain loops around it, takes only a few elements."""
+    """Whether the loop, with the loops of heat "other" around it, takes only a few elements."""
     count = 1
     for each in program.heat.loops_repeating(loop):
         if program.heat.kind(each) != "other" or each.activation is not loop.activation:
@@ -101,7 +101,10 @@ def _is_few(program: Program, loop: Loop, access: Event) -> bool:
 def _count_of_best(
     program: Program, node: tree.Node, limit: tree.Node | None, depth: int = 0
 ) -> int | None:
-    """The `k` of `x.topk(k=5)` or `x.argsort()[:5]`, 1 if it is unknown, or None for other code."""
+    """The 5 of `x.topk(k=5)` or `x.argsort()[:5]`; 1 if it is unknown; None for other code.
+
+    `limit` is the upper bound of a slice that the search has already passed through.
+    """
     for origin in origins_of(program, node)[:1] if depth < _DEEPEST_SEARCH else ():
         match origin:
             case tree.Subscript(index=index):

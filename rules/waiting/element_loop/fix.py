@@ -1,4 +1,8 @@
-"""Let a loop over elements work on a NumPy copy, which is made once."""
+"""Let a loop over elements work on a NumPy copy, which is made once.
+
+A "form" (`HostForm`) is one mention of an array, with all the code that its value flows into.
+`hosts` are the nodes that will hold NumPy values.
+"""
 
 from __future__ import annotations
 
@@ -92,7 +96,7 @@ def _array_key(node: tree.Node) -> tuple[Variable, int | None] | None:
 
 
 def _needed_forms(forms: list[HostForm]) -> list[HostForm]:
-    """The forms that are read or written, and the other forms that those compute with."""
+    """The forms that end in a read or a write, and the other forms that those compute with."""
     found = [each for each in forms if each.ends or each.writes]
     for form in found:
         wanted = {*form.companions, *form.definitions}
@@ -143,7 +147,6 @@ def _is_read_directly(program: Program, mention: tree.Node) -> bool:
 
 
 def _movable_together(forms: list[HostForm], scope: Region) -> list[HostForm]:
-    """The largest set of mentions that can move to the host together."""
     written = {_variable_of(each) for each in forms if each.writes}
     forms = [each for each in forms if not each.obstacle]
     while True:
@@ -206,7 +209,7 @@ def _copy_back(plan: Plan, program: Program, scope: Region, array: tree.Node, na
 
 
 def remedy_as_code(program: Program, found: ElementLoop) -> str:
-    """The remedy in the program's own names, for the help."""
+    """The finding's advice, written with the program's own variable names."""
     access = found.accesses[0]
     picks = [each for each in syntax.walk([access.node]) if isinstance(each, tree.Subscript)]
     iterable = getattr(found.loop.node, "iter", access.node)

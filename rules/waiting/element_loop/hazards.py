@@ -38,7 +38,7 @@ class Region:
         self._runs_unseen_code = any(is_opaque(program, each) for each in self.code)
 
     def hazards(self, forms: list[HostForm], hosts: set[tree.Node]) -> Iterator[Hazard]:
-        """`forms` are the mentions of one array. `hosts` are all nodes that get NumPy values."""
+        """The hazards of copying one array, whose mentions are `forms`. `hosts` become NumPy."""
         array = forms[0].start
         yield from self._writes_to_original(array, hosts)
         yield from self._early_copy(forms)
@@ -140,7 +140,6 @@ def only_describes(mention: tree.Node) -> bool:
 
 
 def _may_write_array(program: Program, node: tree.Node) -> bool:
-    """Whether this node may change some MXNet array in place."""
     written: list[tree.Node] = []
     if isinstance(node, tree.Call):
         rows = rows_of(program, node)

@@ -123,7 +123,7 @@ class HostArithmetic:
         is_unknown = any(isinstance(each, Unknown) and not each.library for each in values)
         is_item = isinstance(number, tree.Subscript) and not isinstance(number.index, tree.Constant)
         if is_unknown and is_item:
-            # It may be an element of another MXNet array, which NumPy cannot convert.
+            # The operand may be an element of another MXNet array, which NumPy cannot convert.
             self.hazards.append(hazard(operation, "doubt", _ROUNDING))
             return
         if is_unknown:

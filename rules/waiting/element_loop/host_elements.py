@@ -34,7 +34,7 @@ class HostElements:
         self._wrappers: dict[tree.Node, list[tuple[str, str]]] = defaultdict(list)
         """The text to put before and after a node, innermost first."""
         self._dropped: set[tree.Node] = set()
-        """The values of unknown rank that lost an index, and so may be whole rows."""
+        """Subscripts of unknown rank whose `[0]` or `[:]` was removed. They may be whole rows."""
 
     def rewrite(self) -> None:
         self._plan.account_for(self._arithmetic.hazards)
@@ -64,7 +64,7 @@ class HostElements:
         if not cast.may_meet_integers:
             return f"{dtype}.type(", ")"
         numpy = self._plan.spell(cast.node, "numpy")
-        if self._program.version >= (2, 0):  # It computes in float64 instead of an integer dtype.
+        if self._program.version >= (2, 0):  # MXNet 2 uses float64 for an integer dtype.
             return f"{numpy}.result_type({dtype}, 1.0).type(", ")"
         return f"{numpy}.float64(", f").astype({dtype})"  # `int32(inf)` would raise.
 
@@ -129,7 +129,7 @@ class HostElements:
         self._plan.replace_span(call, dot_of(method), end, text)
 
     def _write_wrappers(self) -> None:
-        """Nested wrappers may start or end at one offset, where they make a single insertion."""
+        """Insert the wrappers' text, joining into one edit all that falls on the same offset."""
         before: dict[tuple[tree.Module, int], str] = defaultdict(str)
         after: dict[tuple[tree.Module, int], str] = defaultdict(str)
         for node in sorted(self._wrappers, key=lambda each: each.end - each.start):

@@ -45,7 +45,7 @@ def indexed_by(node: tree.Node) -> tree.Node | None:
 
 
 def _is_view(definition: tree.Node) -> bool:
-    """Whether a variable may get a part of an array, which `+=` on it would then change."""
+    """Whether the variable may be assigned a view of an array, so that `+=` changes the array."""
     if isinstance(bindings.parent_of(definition), tree.AugAssign):
         return False
     value = bindings.assigned_value(definition)
@@ -64,12 +64,12 @@ class HostForm:
         """The expressions and targets that will hold NumPy values."""
         self.changes: list[Change] = []
         self.companions: list[tree.Node] = []
-        """The operands and indices that the value is combined with. None may be an MXNet array."""
+        """The operands and indices that the value meets. They must not be MXNet arrays."""
         self.definitions: list[tree.Node] = []
-        """What else its variables and parameters may get. These must be NumPy values too."""
+        """Other sources of the variables that hold the value. They must be NumPy values too."""
         self.writes: list[tree.Node] = []
         self.ends: list[tree.Node] = []
-        """The reads and truth tests."""
+        """Where the value is finally used: reads such as `asscalar()`, tests and indices."""
         self.obstacle: tree.Node | None = None
         """Where the value goes to code that needs an MXNet array."""
         for node in self.nodes:
@@ -78,7 +78,7 @@ class HostForm:
                 break
 
     def fits_with(self, hosts: set[tree.Node]) -> bool:
-        """Whether all that the value meets is in `hosts`, or is no MXNet array anyway."""
+        """Whether all that the value meets becomes NumPy (`hosts`), or is no MXNet array."""
         for node in set(self.companions) - hosts:
             if any(isinstance(each, Array) for each in self._program.contents_of(node)):
                 return False

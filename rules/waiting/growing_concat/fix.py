@@ -122,7 +122,7 @@ def _first_piece_branch(growth: Growth) -> tuple[tree.Node, tree.Node, bool] | N
 
 
 def _starts_empty(growth: Growth, statement: tree.Node, test: tree.Node, is_true: bool) -> bool:
-    """Whether the branch takes the piece as it is in the first iteration, and only then."""
+    """Whether `test` equals `is_true`, which selects `out = piece`, in just the first iteration."""
     loop = growth.loop
     if not isinstance(test, tree.Compare):
         return False

@@ -43,7 +43,7 @@ def parameter_copies(program: Program) -> Iterator[ParameterCopy]:
 
 
 def _is_trained(program: Program, owner: Value, loop: Loop) -> bool:
-    """Whether an object that was passed in is used like a Module."""
+    """Whether `owner` is an unknown object on which the loop runs backward, like a Module."""
     steps = (each for each in program.inside(loop) if each.called in BACKWARD_PASSES)
     is_passed_in = isinstance(owner, Unknown) and not owner.library
     return is_passed_in and any(step.receiver is owner for step in steps)

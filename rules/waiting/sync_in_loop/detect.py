@@ -26,7 +26,7 @@ from .._shared.syncs import (
 
 
 def needlessly_syncing_loops(program: Program) -> Iterator[SyncingLoop]:
-    """The hot loops from which every wait can go."""
+    """The hot loops whose waits can all go, or that wait between forward and backward pass."""
     taking_turns = {sync.node for each in serialized_device_loops(program) for sync in each.syncs}
     found = []
     for loop, syncs in syncs_by_loop(program).items():
@@ -113,7 +113,7 @@ def _splits_step(program: Program, sync: Event, loop: Loop) -> bool:
 
 
 def _is_sweep(program: Program, loop: Loop) -> bool:
-    """Whether each iteration builds its own net, as over checkpoints. A wait costs little then."""
+    """Whether each iteration builds its own net, beside which a wait costs little."""
     nets = [each.receiver for each in program.inside(loop) if is_net_run(each)]
     origin = (net.origin if isinstance(net, Object | Unknown) else None for net in nets)
     return bool(nets) and all(each and each.frame.is_inside(loop) for each in origin)

@@ -117,7 +117,7 @@ class DeviceTotals:
         return (node in self._reads or is_new) and not is_optional
 
     def _can_update_in_place(self) -> bool:
-        """`+=` fails while autograd records, changes aliases, and cannot broadcast the total."""
+        """Whether `+=` can stay. It fails under autograd, changes aliases and cannot broadcast."""
         values = [e.value for e in self._totals.updates.values() if isinstance(e, tree.Assign)]
         has_alias = any(isinstance(value, tree.Name | tree.IfExp) for value in values)
         is_scalar = all(array and rank_of(self._program, array) == 0 for array in self._arrays)
@@ -193,7 +193,7 @@ class DeviceTotals:
         return _ArrayCode(f'{text}.astype("float64")', was_float64)
 
     def _unwrapped(self, node: tree.Node) -> tuple[tree.Node, str, str]:
-        """For `x.asnumpy().sum()`: the read, the code that reduces it, and the result's type."""
+        """Split `x.asnumpy().sum()` into `x.asnumpy()`, ".sum()" and a type: "numpy" or "float"."""
         match node:
             case tree.Call(func=tree.Attribute(value=read, attr="item"), args=[]) if (
                 read in self._reads
@@ -240,7 +240,7 @@ class DeviceTotals:
             self._plan.replace(reader, text)
 
     def _check_type(self, reader: tree.Name) -> None:
-        """The reader will get a float64. Add an assumption if it got another type before."""
+        """Add an assumption if this use of a total, now a float64, may have had another type."""
         around = list(bindings.enclosing(reader))
         for field in (each for each in around if isinstance(each, tree.Formatted)):
             self._plan.require(not shows_its_code(field), field, "this prints its own code")

@@ -97,7 +97,7 @@ def _keeps_waiting(program: Program, found: SyncingLoop, readers: list[tree.Node
 
 
 def _bound_outer_loop(plan: Plan, program: Program, inner: Loop, step: Loop) -> None:
-    """Put the periodic wait in `step`, since the inner loop over shards is only one step."""
+    """Put the periodic wait in the outer loop `step`, since all of `inner` is just one step."""
     plan.assume(inner.node, "memory holds all that this loop queues")
     others = (each for each in program.inside(step) if not each.frame.is_inside(inner))
     if any(each.kind == "sync" and not each.frame.in_data for each in others):
@@ -137,7 +137,7 @@ def _delete_wait(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> 
 
 
 def _return_array(plan: Plan, program: Program, sync: Event, loop: tree.Node) -> tree.Node:
-    """Make a helper that ends in `return loss.asscalar()` return the array. Gives its one call."""
+    """Turn a helper's `return loss.asscalar()` into `return loss`; return the helper's call."""
     statement, function = syntax.statement_of(sync.node), bindings.function_of(sync.node)
     call, array = sync.frame.activation.node, array_read_by(sync.node)
     is_result = isinstance(statement, tree.Return) and statement.value is sync.node

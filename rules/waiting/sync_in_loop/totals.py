@@ -22,7 +22,7 @@ _DEEPEST_SEARCH = 8
 
 
 class Totals:
-    """Follows the values from the statements that read them, through assignments, to each use."""
+    """Follows the values that `statements` read from the engine, through variables, to each use."""
 
     def __init__(
         self, program: Program, loop: tree.For | tree.While, statements: Iterable[tree.Node]
@@ -93,10 +93,7 @@ class Totals:
             self.hazards.append(hazard(definition, "breaks", "also gets another value here"))
 
     def is_sum(self, reference: tree.Node) -> bool:
-        """Whether the variable starts from a constant, and is only ever added to or scaled.
-
-        Python then holds it as float64, whatever the type of the values that were read.
-        """
+        """Whether the variable starts as a constant and is only added to or scaled (float64)."""
         definitions = paths.definitions_reaching(reference)
         variable = bindings.binding_of(reference)
         for update in filter(None, map(self.updates.get, definitions)):
