@@ -78,7 +78,7 @@ def _has_trivial_batch_size(feeder: Object) -> bool:
 
 
 def _holds_one_batch(program: Program, feeder: Object, loop: Loop) -> bool:
-    """Whether the data has the size of one batch: `x[i : i + batch_size]` or `load(batch_size)`."""
+    """Whether the feeder's data is one batch: `x[i : i + batch_size]` or `load(batch_size)`."""
     size = written_batch_size(feeder)
     data = syntax.argument(feeder.origin.node, 0, "data", "dataset")
     if size is None or data is None or loop.activation is not feeder.origin.frame.activation:

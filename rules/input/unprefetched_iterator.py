@@ -68,7 +68,7 @@ def _names_background_library(node: tree.Node) -> bool:
 
 
 def _training_fed_by(program: Program, iterator: Object) -> list[Event | Loop]:
-    """The `fit` calls and training loops that take its batches, with nothing in between."""
+    """The `fit` calls and training loops that read the iterator; none if it is prefetched."""
     wrappers = [each for each in program.of_kind("iterator") if each.name.startswith("Prefetching")]
     if any(iterator in given.contents() for each in wrappers for given in each.origin.args.all()):
         return []

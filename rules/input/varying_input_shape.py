@@ -49,7 +49,10 @@ def check(program: Program) -> Iterator[Violation]:
 
 
 def _run_on_varying_shapes(program: Program, resize: Event, cause: Frame) -> Event | None:
-    """The run of a net that gets image files as `resize` leaves them. Video frames do not count."""
+    """The first run of a net after `resize`, if nothing in between may give the image a set size.
+
+    `cause` is the loop or request handler around both. It must read image files, not a video.
+    """
     events = program.inside(cause)
     reads_files = any(_reads_file(event, cause) for event in events if event.index <= resize.index)
     if not reads_files or any(event.name in data.WAITS_FOR_VIEWER for event in events):
@@ -63,6 +66,7 @@ def _run_on_varying_shapes(program: Program, resize: Event, cause: Frame) -> Eve
 
 
 def _keeps_aspect(event: Event) -> bool:
+    """Whether the event resizes an image, or reshapes a Module, to a size that varies by image."""
     block = event.receiver
     if event.name in ("cv2.resize", "mxnet.image.imresize"):
         return _follows_image(event, event.args.all()[1:])

@@ -53,9 +53,9 @@ def check(program: Program) -> Iterator[Violation]:
 
 
 def _unawaited_timings(program: Program) -> list[tuple[Timing, Event]]:
-    """The spans that end while their work is only queued, each with the first of that work."""
+    """The spans that end while their work is only queued, each with the event that queues it."""
     judged = [(timing, _unawaited_work(program, timing)) for timing in timings(program)]
-    # A program that reads the same stopwatch again after a wait is showing the difference.
+    # Skip a stopwatch that is read again after a wait: the early reading is then deliberate.
     shown = {
         (timing.start, timing.stop.frame)
         for timing, work in judged
@@ -90,7 +90,7 @@ def _unawaited_update(program: Program, timing: Timing) -> Event | None:
         return None
     if not timing.stop.frame.loops:
         return first
-    # In a loop, the next iteration's span counts the update, unless a wait between spans hides it.
+    # The next iteration's timing includes this update, unless an untimed wait finishes it first.
     loop = timing.stop.frame.loops[-1]
     for event in program.inside(loop):
         is_timed = timing.start.index <= event.index <= timing.stop.index
@@ -111,7 +111,7 @@ def _may_wait(program: Program, event: Event) -> bool:
 
 
 def _may_wait_for(program: Program, event: Event, update: Event) -> bool:
-    """Whether the event may wait for the update. A read of an earlier net output does not."""
+    """Whether the event may wait for `update`. Reading a net's output from before it does not."""
     if event.kind != "sync":
         return _may_wait(program, event) and not is_update(event) and not is_synced(event.receiver)
     sources = [each for each in sources_of([event.receiver]) if isinstance(each, Event)]

@@ -93,7 +93,7 @@ def _is_benchmark(program: Program, timing: Timing, run: Event, setup: Event) ->
 
 
 def _is_timed_again(program: Program, timing: Timing, run: Event) -> bool:
-    """Whether a later span times the same net, so that the first call is timed on purpose."""
+    """Whether a later span times the same net. The first call is then timed apart on purpose."""
     later = (each for each in timings(program) if each.start.index >= timing.stop.index)
     return any(e.kind == "run" and e.receiver is run.receiver for t in later for e in t.events)
 

@@ -81,7 +81,7 @@ def _recorded_inference(program: Program, record: Event) -> Event | None:
 
 @once_per_program
 def _given_to_unseen_code(program: Program) -> set[tuple[Activation, Event | Frame]]:
-    """The sources of the values that unseen code gets, each with the root that hands it over."""
+    """Each run or other source whose result reaches unseen code, as `(outermost frame, source)`."""
     return {
         (event.frame.root, source)
         for event in filter(_is_unseen, program.events)

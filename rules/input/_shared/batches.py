@@ -57,14 +57,17 @@ def updates_metric(program: Program, use: Use) -> bool:
 
 
 def worker_removal_hazards(program: Program, loader: Object) -> Iterator[Hazard]:
-    """What may change when a loader loses its workers."""
+    """Obstacles and assumptions for a fix that takes a loader's workers away."""
     yield from later_changes(program, loader, "the workers miss this change, which would show")
     yield from _shared_memory_hazards(program, loader)
     yield from reading_ahead(program, loader)
 
 
 def _shared_memory_hazards(program: Program, loader: Object) -> Iterator[Hazard]:
-    """Moving a worker's batch to the CPU copies it. Without workers, the move makes no copy."""
+    """Workers leave a batch in shared memory, so moving it to the CPU makes a copy.
+
+    Without workers it makes none. Each "unseen" or "untried" text is what the fix assumes.
+    """
     uses = batch_uses(program, loader)
     for use in uses:
         if use.is_held or not (is_move(use) or ignores_device(use)):
@@ -84,13 +87,14 @@ def _shared_memory_hazards(program: Program, loader: Object) -> Iterator[Hazard]
 
 
 def _is_same_array(one: Use, other: Use) -> bool:
+    """Whether both uses read one variable with the same value. `x.shape` as `one` is ignored."""
     if one.kind == "attribute" or not isinstance(one.node, tree.Name):
         return False
     return paths.definitions_reaching(one.node) == paths.definitions_reaching(other.node)
 
 
 def reading_ahead(program: Program, loader: Object) -> Iterator[Hazard]:
-    """Workers ask for batches early, which can change the order of random draws."""
+    """The assumptions under which it is harmless that workers draw batches' indices early."""
     build = loader.origin
     for name in ("sampler", "batch_sampler"):
         sampler = option_of(loader, name)

@@ -1,5 +1,3 @@
-"""Loaders that are built again in each epoch."""
-
 from __future__ import annotations
 
 from mxlint.analysis.events import Loop

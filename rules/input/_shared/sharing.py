@@ -33,7 +33,7 @@ def uses_threads(loader: Object) -> bool | None:
 
 
 def is_usual(program: Program, loader: Object, event: Event) -> bool:
-    """False if the event is in an error handler, or in a branch that the options' defaults skip."""
+    """False if the event is in a fallback for errors, or in a branch that is off by default."""
     guards = event.frame.guards(fetch_of(program, loader))
     return not any(is_switched_off(each) or _is_fallback(each) for each in guards)
 

@@ -33,7 +33,7 @@ def is_in_memory(program: Program, loader: Object) -> bool:
 
 
 def _is_costly(event: Event) -> bool:
-    """Whether this reads, decodes, or calls a transform that was passed in."""
+    """Whether the event reads, decodes, or runs a block or an unknown function (no `name`)."""
     if event.kind == "method":
         return event.name in data.READING_METHODS or event.name == "decode"
     if event.kind == "run":
@@ -46,6 +46,7 @@ def _is_transformed_eagerly(dataset: Object) -> bool:
 
 
 def _holds_rows(value: Value) -> bool:
+    """Whether the value is an array, a list or a data set that does not load samples itself."""
     if isinstance(value, Object):
         return bool(value.cls or value.wraps or data.HOLDS_ROWS.fullmatch(value.api))
     if isinstance(value, Unknown):
@@ -79,7 +80,7 @@ def _training_roots(program: Program) -> set[Activation]:
 
 
 def _is_only_peeked(program: Program, loader: Object) -> bool:
-    """Whether the program takes one batch and no more, or loops only over other loaders."""
+    """Whether the program takes only the loader's first few batches, or uses only other loaders."""
     loops = passes_over(program, loader)
     if loader.escape or not all(loop.always_leaves for loop in loops):
         return False

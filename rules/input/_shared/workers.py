@@ -1,5 +1,3 @@
-"""Change how many workers a loader has."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -19,8 +17,8 @@ def set_workers(
 ) -> list[Object]:
     """Change an existing `num_workers` to `count`, and return the loaders that this affects.
 
-    A constant or an option's default is changed where it is defined, if only `reported` loaders
-    get it. Otherwise the argument is replaced in the call.
+    A constant or an option's default is changed where it is defined, if every loader that gets it
+    is in `reported` (has the same finding). Otherwise the argument is replaced in the call.
     """
     workers, literal = workers_of(loader), _literal_count(loader)
     if not isinstance(workers, Const):
@@ -52,6 +50,7 @@ def _is_parameter(node: tree.Node) -> bool:
 
 
 def _computes_with(use: Use) -> bool:
+    """Whether the use needs the number itself, unlike printing it or passing on all options."""
     return not use.is_held and use.kind not in ("format", "unknown")
 
 
@@ -79,7 +78,7 @@ def _other_uses(program: Program, literal: tree.Node, loaders: list[Object]) -> 
 
 
 def _uses_of_option(program: Program, default: tree.Node) -> Iterator[Use]:
-    """The uses of the command-line option that has this default, and of all options together."""
+    """The uses of the command-line option with this default, and of the `args` that holds it."""
     for parsing in program.find("method", "parse_args", "parse_known_args"):
         for options in (each for each in parsing.result.contents() if isinstance(each, Object)):
             names = [name for name, value in options.attributes.items() if _is_from(value, default)]

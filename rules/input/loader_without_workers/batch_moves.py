@@ -19,7 +19,7 @@ from .._shared.batches import ignores_device, is_move
 
 
 def move_batches(plan: Plan, program: Program, loader: Object) -> bool:
-    """Add a move before each net that gets a batch unmoved. Returns whether there was any."""
+    """Add `as_in_context` wherever a net gets an unmoved batch. Returns whether any net does."""
     runs = _runs_by_device(program).get(loader, [])
     batch_loops = passes_over(program, loader)
 
@@ -35,7 +35,7 @@ def move_batches(plan: Plan, program: Program, loader: Object) -> bool:
 
 @once_per_program
 def _runs_by_device(program: Program) -> dict[Value, list[Event]]:
-    """The runs of nets, by where their inputs are. An unmoved batch has its loader as device."""
+    """The runs of nets, keyed by their inputs' device. An unmoved batch's device is its loader."""
     return grouped(
         (device, run)
         for run in program.find("run")
@@ -57,6 +57,7 @@ def _move_call(plan: Plan, program: Program, place: tree.Node, run: Event) -> st
 
 
 def _move_arguments(plan: Plan, program: Program, run: Event, loader: Object) -> None:
+    """Move the loader's batches in the call: `net(x)` to `net(x.as_in_context(mx.cpu()))`."""
     call = run.node
     is_shared = program.uses_gpu and run.frame.activation is not loader.origin.frame.activation
     if not isinstance(call, tree.Call) or is_shared or any(each.star for each in call.args[:-1]):
@@ -76,7 +77,7 @@ def _move_arguments(plan: Plan, program: Program, run: Event, loader: Object) ->
 
 
 def _move_targets(plan: Plan, program: Program, loop: Loop, loader: Object) -> bool:
-    """Move the loop's variables at the top of its body. Returns whether that was done."""
+    """Start the loop's body with `x = x.as_in_context(...)`. Returns whether that was done."""
     node = loop.node
     if not isinstance(node, tree.For) or not edits.starts_own_line(node.body[0]):
         return False

@@ -1,5 +1,3 @@
-"""Give a loader workers."""
-
 from __future__ import annotations
 
 from mxlint.analysis import syntax
@@ -40,7 +38,7 @@ _NEEDS = {"multiprocessing": "multiprocessing", "os": "os"}
 
 @planner(f"Load with {_WORKERS.value} workers")
 def add_workers(plan: Plan, program: Program, loader: Object, starved: list[Object]) -> None:
-    """`starved` lists all loaders that need workers: those that share a 0 are fixed together."""
+    """`starved` is all loaders that need workers. Those that share one `0` change together."""
     call, written = loader.origin.node, written_option(loader, "num_workers")
     is_local = isinstance(written.value, tree.Constant) if written else workers_of(loader) is None
     is_certain = draws_of(program, loader) == "none" and not any(worker_doubts(program, loader))

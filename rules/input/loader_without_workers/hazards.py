@@ -1,5 +1,3 @@
-"""What may break or change when a loader gets workers."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -30,7 +28,7 @@ _SHARED_FILE = "all workers would share this open file, and its position"
 
 
 def fork_obstacles(program: Program, loader: Object) -> Iterator[Hazard]:
-    """Where workers are seen to crash, or to change what the program computes."""
+    """What rules workers out: they would crash ("breaks") or change the results ("silent")."""
     yield from _unpicklable(loader)
     for call in _calls_before_fork(program, loader):
         if data.OPENS_HANDLE.fullmatch(call.name):
@@ -45,7 +43,7 @@ def fork_obstacles(program: Program, loader: Object) -> Iterator[Hazard]:
 
 
 def _unpicklable(loader: Object) -> Iterator[Hazard]:
-    """The parts of `batchify_fn` that cannot be pickled. It is sent to a worker for each batch."""
+    """Obstacles for the unpicklable parts of `batchify_fn`, which is pickled for each batch."""
     batchify = option_of(loader, "batchify_fn")
     pending = list(batchify.contents()) if batchify else []
     for value in pending:
@@ -103,6 +101,7 @@ def _is_on_shared(call: Event) -> bool:
 
 
 def _is_made_in_fetch(value: Value) -> bool:
+    """Whether the value is created by the code that loads a sample, and so in the worker."""
     return value.origin is not None and value.origin.frame.in_data
 
 

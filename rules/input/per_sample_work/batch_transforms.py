@@ -51,9 +51,9 @@ def _axis(plan: Plan, axis: tree.Node) -> int:
 
 
 def _batch_size(plan: Plan, call: tree.Call, sizes: list[tree.Node]) -> str:
-    """The size to put first in a `reshape`: a code such as -1, or else `len(x)`."""
+    """Code for the batch axis's length, to go before `sizes` in a `reshape`: -1, 0 or `len(x)`."""
     numbers = list(map(syntax.integer_of, sizes))
-    # Only `mx.nd` takes codes other than -1, and the sample may be a NumPy array without them.
+    # Only `mx.nd` takes the sizes 0, -2, -3 and -4. If none is used, the sample may be NumPy's.
     has_codes = any(each is not None and each != -1 and each <= 0 for each in numbers)
     code = batch_length(numbers, has_copy_code=has_codes)
     if code and (has_codes or None not in numbers):

@@ -1,5 +1,3 @@
-"""Find loaders and hand-made batches that call operators once for each sample."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -44,7 +42,7 @@ def row_reads(program: Program, dataset: Object) -> list[tree.Subscript] | None:
 def per_sample_work(program: Program, loader: Object) -> Event | None:
     """What makes the loader call operators for each sample, where once a batch would do.
 
-    That is the call which adds a transform, a data set of the project, or else the loader itself.
+    Returns the call that adds a transform, builds the user's own data set, or builds the loader.
     """
     is_single = constant(option_of(loader, "batch_size")) == 1
     if is_single or option_of(loader, "batchify_fn") or not loader.wraps:
@@ -99,6 +97,7 @@ def _is_understood(transform: Value) -> bool:
 
 
 def _is_batchable(event: Event) -> bool:
+    """Whether this step of a transform can also be applied to a whole batch."""
     if event.kind == "augment":
         made = event.receiver.origin
         is_copy = made is not None and made.frame.in_data and made.kind != "index"

@@ -1,5 +1,3 @@
-"""Take a batch's rows out of an array, and transform them, in one call."""
-
 from __future__ import annotations
 
 from mxlint.analysis import syntax
@@ -107,7 +105,7 @@ def _may_have_workers(loader: Object) -> bool:
 
 
 def _loaders_to_change(plan: Plan, program: Program, loader: Object) -> list[Object]:
-    """All loaders that share this one's transform, which takes only batches once rewritten."""
+    """The loader and, if its transform gets a batch axis, all others that use that transform."""
     if not rearrangements(program, loader):
         return [loader]
     functions = set(sample_functions(program, loader))

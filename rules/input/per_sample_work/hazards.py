@@ -1,5 +1,3 @@
-"""Find integer arithmetic that may overflow once a transform gets a whole batch."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -18,7 +16,7 @@ from mxlint.source import tree
 
 
 def integer_overflows(program: Program, loader: Object) -> Iterator[Hazard]:
-    """Arithmetic in a transform that is not known to work on floats.
+    """Assume "no overflow" for each operation in a transform that is not known to give floats.
 
     NumPy widens a single `uint8` label before it computes, but lets an array of them overflow. This
     affects MXNet's arrays too: `ArrayDataset` converts those with one axis to NumPy.
@@ -31,7 +29,7 @@ def integer_overflows(program: Program, loader: Object) -> Iterator[Hazard]:
 
 
 def _is_setting(program: Program, node: tree.Node) -> bool:
-    """Whether it only computes with constants and options, such as `size * size`."""
+    """Whether the expression uses only constants and options, as `size * size` does."""
     if isinstance(node, tree.BinOp):
         return _is_setting(program, node.left) and _is_setting(program, node.right)
     return program.gives_only(node, lambda value: isinstance(value, Const))

@@ -42,6 +42,7 @@ def timings(program: Program) -> list[Timing]:
 
 
 def between(program: Program, start: Event, end: int) -> list[Event]:
+    """The events after `start` and before index `end`, in the same script or entry function."""
     span = program.events[start.index + 1 : end]
     return [event for event in span if event.frame.root is start.frame.root]
 
@@ -60,7 +61,7 @@ def queues_work(program: Program, event: Event) -> bool:
 
 @once_per_program
 def _unseen_nets(program: Program) -> set[Event]:
-    """The calls of unknown callables that must be nets, because MXNet gets their results."""
+    """The calls of unknown callables that are taken for nets: recorded, or feeding MXNet."""
     candidates: list[Event | Loop | None] = []
     for event in program.events:
         if event.kind == "sync" or event.name == "backward" or event.name.startswith("mxnet."):

@@ -21,7 +21,7 @@ _ANY_ORDER = "may run ahead of the code for earlier samples, and run twice"
 def ordering_hazards(
     iteration: Iteration, early: list[tree.Node], late: list[tree.Node]
 ) -> Iterator[Hazard]:
-    """What may go wrong if `early` runs for a whole batch before `late` runs for any sample.
+    """What a fix must assume to run `early` for a whole batch before `late` runs for any sample.
 
     The early code must have no side effect, and must read nothing that the late code changes.
     """
@@ -35,7 +35,7 @@ def ordering_hazards(
     shared = [each for each in ahead.reads if not _is_sample(iteration, each)]
     names = set(map(bindings.variable_of, shared)) - {None}
     objects = _mutable_objects(program, shared)
-    # Only variables that a function reaches are checked here. The caller checks the loop's own.
+    # This covers variables shared with called functions. Our caller checks the loop's own.
     for targets, reads in ((behind.rebound, ahead.reads), (behind.assigned, ahead.free_reads)):
         variables = set(map(bindings.binding_of, reads))
         for target in targets:

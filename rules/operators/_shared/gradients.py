@@ -60,7 +60,7 @@ def trained_blocks(program: Program) -> list[Trained] | None:
 
 
 def blocks_of(program: Program, collection: Value) -> list[tuple[Block, bool]]:
-    """The blocks that own these parameters, each with True if some of its own may be left out."""
+    """`(block, is_choice)` for each owner of the parameters; True if only some may be included."""
     call, is_choice = collection.origin, False
     if call and call.name == "collect_params":
         is_choice = _leaves_out_weights(constant(call.args.get(0, "select")))
@@ -73,7 +73,7 @@ def blocks_of(program: Program, collection: Value) -> list[tuple[Block, bool]]:
 
 
 def _picked_layers(program: Program, whole: Block, index: tree.Node) -> list[tuple[Block, bool]]:
-    """The layers of `net[-1]` or `net[2:]`. The abstract run does not tell them from the others."""
+    """`(layer, False)` for each layer of `net[-1]` or `net[2:]`; `(whole, True)` if unknown."""
     layers = layers_of(program, whole)
     written = [index.lower, index.upper, index.step] if isinstance(index, tree.Slice) else [index]
     numbers = [literal(program, part) if part else None for part in written]
@@ -113,14 +113,14 @@ def trainers_of(program: Program, block: Block) -> list[Trained]:
 
 
 def is_accounted_for(program: Program, block: Block) -> bool:
-    """Whether only trainers can use the block's gradients."""
+    """Whether only trainers can use the block's gradients: no other code reads or shares them."""
     if any(each.escape or each.is_several for each in relatives(program, block)):
         return False
     return not gradient_reads(program, block) and not shares_parameters(program, block)
 
 
 def passes_gradient_on(program: Program, run: Event) -> bool:
-    """Whether something before the run may need the gradient that comes through it."""
+    """Whether the run's inputs may need a gradient, as when they come from another recorded net."""
     inputs = run.args.contents()
     for source in (each for value in inputs for each in value.sources if isinstance(each, Event)):
         # A parameter's array asks for a gradient, also when it was fetched outside `record()`.
@@ -132,7 +132,7 @@ def passes_gradient_on(program: Program, run: Event) -> bool:
 
 
 def chosen_by_options(program: Program) -> Iterator[Hazard]:
-    """A hazard for each option that picks the trained layers: only its default was analysed."""
+    """An assumption for each option that picks the trained layers: only its default is known."""
     trainers = [trainer.origin.node for trainer in program.of_kind("trainer")]
     arguments = [syntax.argument(call, 0, "params") for call in trainers]
     choices = [argument.value for argument in arguments if argument]
@@ -143,7 +143,7 @@ def chosen_by_options(program: Program) -> Iterator[Hazard]:
 
 
 def statistics_updates(program: Program, place: tree.Node, family: list[Block]) -> Iterator[Hazard]:
-    """On the CPU, a BatchNorm that no backward pass reaches stops updating its statistics."""
+    """An assumption if `family` may have a BatchNorm, whose CPU statistics need a backward pass."""
     has_layer = any(training.may_keep_statistics(each.api) for each in family if not each.cls)
     has_operator = any(
         call.frame.forward and call.frame.forward.receiver in family

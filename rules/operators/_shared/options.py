@@ -13,7 +13,7 @@ from mxlint.source import tree
 
 
 def is_certain(program: Program, expression: tree.Node) -> bool:
-    """Whether only literals can reach the expression, perhaps through a constant table."""
+    """Whether the expression is always a literal, or a literal from an unchanged dictionary."""
     return all(_is_literal(program, each) for each in origins_of(program, expression))
 
 
@@ -37,7 +37,7 @@ def _is_literal(program: Program, node: tree.Node) -> bool:
 
 
 def choosing_option(program: Program, parameters: tree.Node) -> tree.Node | None:
-    """An option that selects these parameters from a net, as in `net[args.first :]`."""
+    """The option, such as `args.first` in `net[args.first :]`, that picks these parameters."""
     pending = [parameters]
     for node in pending:
         if any(map(is_default, program.values_of(node))):

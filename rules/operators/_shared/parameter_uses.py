@@ -28,7 +28,7 @@ def uses_of_block(program: Program, block: Block) -> Iterator[NetUse]:
 
 
 def gradient_users(program: Program, block: Block) -> Iterator[Hazard]:
-    """The code, other than the trainers that the run saw, that may notice the block's gradients."""
+    """For each place but a known trainer that may read the gradients, assume that it does not."""
     for net_use in uses_of_block(program, block):
         use = net_use.use
         is_handed_on = use.kind == "argument" and use.name in training.GRADIENT_TAKERS
@@ -41,7 +41,7 @@ def gradient_users(program: Program, block: Block) -> Iterator[Hazard]:
 
 
 def unusual_trainer_uses(program: Program, trainer: Object) -> Iterator[Hazard]:
-    """The uses of a trainer through which code may reach its optimiser or its parameters."""
+    """For each use that may reach the trainer's optimiser or parameters, assume it is harmless."""
     for use in uses_of(program, trainer.origin.node):
         is_usual = use.kind in ("test", "identity") or use.name in training.PLAIN_TRAINER_MEMBERS
         if not is_usual and not order.is_unreachable(program, use.site):
@@ -49,7 +49,7 @@ def unusual_trainer_uses(program: Program, trainer: Object) -> Iterator[Hazard]:
 
 
 def weight_changes(program: Program, block: Block, loop: Frame) -> Iterator[Hazard]:
-    """What may change the block's output during a loop, other than a trainer that the run saw."""
+    """For code, other than known trainers, that may change the block in `loop`: assume it won't."""
     text = "leaves the net as it is during the loop"
     for net_use in uses_of_block(program, block):
         use = net_use.use
@@ -71,7 +71,7 @@ def _escapes(program: Program, net_use: NetUse) -> bool:
 
 
 def _may_run_during(program: Program, node: tree.Node, loop: Frame) -> bool:
-    """Code whose timing is unknown counts, unless it is in a constructor."""
+    """Whether the node may run during the loop. If unknown: yes, unless it is in an `__init__`."""
     functions = [each.name for each in syntax.ancestors(node) if isinstance(each, tree.FunctionDef)]
     during = order.runs_during(program, node, loop)
     return "__init__" not in functions if during is None else during

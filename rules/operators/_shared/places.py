@@ -16,7 +16,7 @@ _DEEPEST_ATTRIBUTE = 3
 
 
 def symbolic_namespace(place: tree.Node) -> str | None:
-    """What the `hybrid_forward` around this place calls its `F`."""
+    """The name of the `F` parameter of the `hybrid_forward` around this place; None outside one."""
     function = bindings.function_of(place)
     if isinstance(function, tree.FunctionDef) and function.name == "hybrid_forward":
         return function.params[1].name if function.params[1:] else None
@@ -24,12 +24,12 @@ def symbolic_namespace(place: tree.Node) -> str | None:
 
 
 def namespace_at(plan: Plan, place: tree.Node) -> str:
-    """How code at this place names the operators of `mx.nd`."""
+    """Code for the operators' module here: `F` in a `hybrid_forward`, else such as `mx.nd`."""
     return symbolic_namespace(place) or plan.spell(place, "mxnet.nd")
 
 
 def before_loop(program: Program, frame: Frame, block: Block) -> tuple[tree.Node, str] | None:
-    """The outermost loop around the frame before which the block has a name, and that name."""
+    """The outermost loop around `frame` before which code can name the block, and that name."""
     built_in = block.origin.frame
     for loop in (each for each in frame.loops if each not in built_in.loops):
         hot_outer = program.heat.cause(loop.parent) if loop.parent else None
@@ -44,7 +44,7 @@ def before_loop(program: Program, frame: Frame, block: Block) -> tuple[tree.Node
 
 
 def name_at(program: Program, block: Block, statement: tree.Node, offset: int) -> str | None:
-    """The shortest expression, such as `model.net[0]`, that gives the block at this offset."""
+    """The shortest code for the block, such as `model.net[0]`, valid at `offset` in the file."""
     index, function = bindings.index_of(statement.module), bindings.function_of(statement)
     mentioned = map(bindings.binding_of, syntax.walk([function] if function else []))
     local = [binding for binding in mentioned if binding and not binding.is_global]

@@ -52,7 +52,10 @@ def varying_operand(iteration: Iteration, node: tree.Node) -> tree.Node | None:
 def batched(
     iteration: Iteration, node: tree.Node, batch_operand: Callable[[tree.Node], Batched | None]
 ) -> Batched | None:
-    """Rewrite one operation for all samples at once; None unless it treats each row by itself."""
+    """Rewrite one operation for all samples at once; None unless it treats each row by itself.
+
+    `batch_operand` gives an operand's batched code: with `xs` for `x`, `x / 2` becomes `xs / 2`.
+    """
     match node:
         case tree.BinOp(op=op) | tree.Compare(ops=[op]) | tree.UnaryOp(op=op):
             parts = {e: batch_operand(e) for e in node.children() if not iteration.is_fixed(e)}
@@ -77,6 +80,7 @@ def batched(
 
 
 def _indexed(program: Program, node: tree.Subscript, whole: Batched) -> Batched | None:
+    """Batch an index into one sample: `x[0, 2]` becomes `xs[:, 2]` if `x` is `xs[i : i + 1]`."""
     code = operand(node.value, whole.code)
     if whole.is_several:
         return Batched(f"{code}[{node.index.text}]")
@@ -95,7 +99,7 @@ def _indexed(program: Program, node: tree.Subscript, whole: Batched) -> Batched 
 
 
 def _with_rank(program: Program, node: tree.Node, result: Batched, rank: int) -> Batched:
-    """`mx.nd` has no scalars, so a sample's part of a vector is always `vector[i : i + 1]`."""
+    """Set the result's rank. `mx.nd` has no scalars, so there a vector never has `is_row`."""
     is_element = rank <= 1 and style_of(program, node) != "np"
     return Batched(result.code, result.is_row and not is_element, max(rank, 1))
 
@@ -134,7 +138,7 @@ def _applied(
 
 
 def _flattened(program: Program, subject: tree.Node, whole: Batched) -> str | None:
-    """The batch as a matrix. In `mx.np`, `flatten` would also merge the batch axis."""
+    """Code for the batch with one flat row a sample; None if `mx.np` would have to reshape it."""
     code = operand(subject, whole.code)
     if style_of(program, subject) == "np":
         return code if whole.rank == 2 else None

@@ -1,5 +1,3 @@
-"""Find the functions that prepare one sample, and that can be inlined."""
-
 from __future__ import annotations
 
 from mxlint.analysis.flow import bindings, paths

@@ -60,5 +60,5 @@ def _is_row_wise_step(event: Event) -> bool:
 
 
 def _is_inner_axis(axis: Value | None) -> bool:
-    """Whether this is a literal that names another axis than the batch's."""
+    """Whether the axis is a literal other than 0, which is the batch axis."""
     return type(constant(axis)) is int and constant(axis) != 0 and not is_default(axis)

@@ -27,7 +27,7 @@ from .row_wise import Batched, style_of
 from .sample_helpers import inlinable_helper
 
 LONGEST_INLINE = 30
-"""Longer code gets a variable of its own, in place of standing inside a call."""
+"""Code of more characters than this, spaces aside, gets a variable before a call uses it."""
 _ASSUMED_RANK = 3
 _BATCH_HOLDERS = ("mxnet.io.DataBatch", "mxnet.io.NDArrayIter")
 _ONE_SHAPE = "this describes a batch of one sample"
@@ -49,7 +49,7 @@ def is_array_or_numpy(program: Program, node: tree.Node) -> bool:
 
 
 class Samples(NamedTuple):
-    """The code of a loop `for <target> in <code>` over the samples of one batch."""
+    """The samples of one batch, as the two pieces of code in `for <target> in <code>`."""
 
     code: str
     target: str
@@ -58,7 +58,7 @@ class Samples(NamedTuple):
 
 
 def counted_samples(plan: Plan, iteration: Iteration) -> Samples:
-    """The positions that a loop `while i < n` goes through."""
+    """The samples of a loop `while i < n`, as `for i in range(i, n)`."""
     loop, counter = iteration.node, iteration.targets[0]
     *_, limit = next(loop.children()).children()
     binding = bindings.binding_of(counter)
@@ -96,7 +96,7 @@ class Stacker:
         self._last_moved: dict[str, tuple[tree.Node, str]] = {}
 
     def collected(self, node: tree.Node, suffix: str = "") -> str:
-        """Code for a list of the expression's value, with `suffix` after it, for each sample."""
+        """Code that lists the node's value for each sample: `[f(x)<suffix> for x in xs]`."""
         statement = self._sole_assignment(node)
         if statement and self.iteration.sources(statement.value) == [statement.value]:
             self.moved[statement], node = None, statement.value
@@ -140,7 +140,7 @@ class Stacker:
         return Batched(f"{namespace_at(self.plan, node)}.stack(*{listed})", True)
 
     def _joined_on_host(self, node: tree.Node) -> str:
-        """Concatenate the samples' NumPy arrays or lists, each of which has one row."""
+        """Code that joins the samples' NumPy arrays or lists, each of which has one row."""
         statement = self._sole_assignment(node)
         value = statement.value if statement else node
         row, rows = self._without_batch_axis(value), self._sliced(value)
@@ -230,7 +230,7 @@ class Stacker:
         return joined._replace(code=operand(result, joined.code))
 
     def _host_data(self, node: tree.Node) -> tree.Node | None:
-        """The data on the host that `nd.array(data)` copies."""
+        """The `data` of `nd.array(data)`, if it varies by sample and holds no MXNet arrays."""
         operation = operation_at(self.program, node)
         if not operation or operation.event.name not in FROM_HOST:
             return None
@@ -258,13 +258,13 @@ class Stacker:
         return None
 
     def _picked(self, node: tree.Node) -> Batched | None:
-        """Rewrite `table[i]` to take the rows of all the batch's positions."""
+        """Rewrite `array[i]`, where `i` is the loop's counter, to `array[positions]`."""
         if isinstance(node, tree.Subscript) and self._takes_rows(node, node.index):
             return Batched(self._all_rows(node.value), is_row=True)
         return None
 
     def _sliced(self, node: tree.Node) -> Batched | None:
-        """Rewrite `table[i : i + 1]` to take the rows of all the batch's positions."""
+        """Rewrite `array[i : i + 1]`, where `i` is the loop's counter, to `array[positions]`."""
         if isinstance(node, tree.Subscript):
             first, *rest = syntax.indices_of(node)
             position = arrays.sole_position(first)
@@ -282,7 +282,7 @@ class Stacker:
         return is_array_or_numpy(self.program, node.value) and self.iteration.is_fixed(node.value)
 
     def _moved_variable(self, node: tree.Node, is_row: bool) -> Batched | None:
-        """If the node is a variable, try to move its assignment out of the loop."""
+        """Move a variable's assignment out of the loop, and return its batch; None if it stays."""
         statement = self.iteration.assignment_behind(node)
         if statement in self.moved:
             return self.moved[statement]
@@ -298,7 +298,7 @@ class Stacker:
         return self.move(statement, value)
 
     def move(self, statement: tree.Assign, value: Batched) -> Batched:
-        """Assign the whole batch's values in place of one sample's."""
+        """Replace the loop's `x = ...` by `batch_x = <value>` before it, and return `batch_x`."""
         batch_name = self.name_for(statement.targets[0])
         self.assign(batch_name, value.code)
         batch = self.moved[statement] = value._replace(code=batch_name)
@@ -325,7 +325,7 @@ class Stacker:
         self.lines.append(f"{name} = {edits.dedent(code, self._margin)}")
 
     def is_only_read(self, target: tree.Node) -> bool:
-        """Whether the value is never changed, and read only later in the same iteration."""
+        """Whether the assigned value is never changed, and is read only later in its iteration."""
         statement = self.iteration.statement_of(target)
         readers = paths.references_reached(target)
         changed = {syntax.root_of(site) for site, _ in self.iteration.writes if is_target(site)}
@@ -345,7 +345,7 @@ class Stacker:
         return statement if self._is_undisturbed(statement) else None
 
     def _is_undisturbed(self, statement: tree.Assign) -> bool:
-        """Whether no statement between this one and the call changes a variable that it reads."""
+        """Whether the variables that `statement` reads stay unchanged up to the net's call."""
         staying = [each for each in self.iteration.body if each not in self.moved]
         between = [each for each in staying if statement.start < each.start < self.anchor.start]
         return not overlap(variables_in(statement.value), self.iteration.written_in(between))

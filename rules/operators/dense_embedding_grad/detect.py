@@ -1,5 +1,3 @@
-"""Large embeddings whose whole gradient is written and applied in every step."""
-
 from __future__ import annotations
 
 from math import prod
@@ -34,7 +32,7 @@ _USUAL_WIDTH = 8
 
 
 class Optimiser(NamedTuple):
-    """`name` is in lower case, or "" if it is not known."""
+    """An optimiser, with the call that chooses it. `name` is in lower case, or "" if unknown."""
 
     made: Event
     name: str
@@ -87,7 +85,7 @@ def dense_embeddings(program: Program) -> list[DenseEmbedding]:
 
 
 def _lookups(program: Program, layer: Block) -> int:
-    """How many rows a step is seen to look up, at least."""
+    """A lower bound on the rows that one step looks up, from the known sizes of the indices."""
     count = 0
     for call in {each.node for each in program.done_to(layer) if each.kind == "run"}:
         indices = call.args[0].value if isinstance(call, tree.Call) and call.args else None
@@ -115,7 +113,7 @@ def _gluon_training(program: Program, layer: Block) -> tuple[Event, Optimiser] |
 
 
 def optimiser_of(made: Event, position: int | None) -> Optimiser:
-    """Read a call's `optimizer`, which is at this position or a keyword, and its options."""
+    """The optimiser that a call chooses. `position` is that of its `optimizer` argument, if any."""
     chosen = made.args.get(position, "optimizer") or Const("sgd")
     given = made.args.get(None if position is None else position + 1, "optimizer_params")
     options = dict(given.entries) if isinstance(given, Table) else {}
@@ -129,7 +127,7 @@ def optimiser_of(made: Event, position: int | None) -> Optimiser:
 
 
 def _is_tied(program: Program, layer: Block) -> bool:
-    """Whether another layer gets its weight, or the loss is computed with it."""
+    """Whether the layer's weight has a second use: in another layer, a forward or the loss."""
     uses = (each for each in parameter_uses(program, [layer]) if each.called == "data")
     is_in_loss = any(use.frame.forward or use.frame.within(knowledge.RECORD) for use in uses)
     return is_in_loss or layer in _blocks_lending_parameters(program)
@@ -145,6 +143,7 @@ def _blocks_lending_parameters(program: Program) -> set[Value | None]:
 
 
 def _module_training(program: Program, made: Event) -> tuple[Event, Optimiser] | None:
+    """A Module's `fit` or `update`, and its optimiser; None if the table may be frozen or tied."""
     weight = made.args.get(1, "weight")
     users = (call for call in program.find("call") if call.node is not made.node)
     if weight and any(weight in call.args.all() for call in users):

@@ -1,5 +1,3 @@
-"""Give an embedding a gradient for only the rows that a batch looks up."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -99,7 +97,7 @@ def _conditions(plan: Plan, program: Program, layer: Block) -> list[str]:
 
 
 def _clip_indices(plan: Plan, program: Program, layer: Block, rows: int) -> None:
-    """A dense table takes its nearest row for an index out of range, where a sparse one fails."""
+    """Write `layer(x.clip(0, last))`: a dense table clips its indices, but a sparse one fails."""
     calls = [use.site for use in uses_of(program, layer.origin.node) if use.kind == "call"]
     calls += [run.node for run in recorded_runs(program, [layer])]
     for call in dict.fromkeys(calls):
@@ -114,7 +112,7 @@ def _clip_indices(plan: Plan, program: Program, layer: Block, rows: int) -> None
 
 
 def _layer_name(program: Program, layer: Block, callee: tree.Node) -> str:
-    """The layer's name, if the callee is always that layer or a Sequential that starts with it."""
+    """Code for the layer: the callee, or `net[0]` if the callee starts with it; otherwise ""."""
     names = set()
     for value in program.values_of(callee):
         name = callee.text
@@ -136,13 +134,14 @@ def _last_row(program: Program, layer: Block, place: tree.Node) -> str | None:
 
 
 def _same_value_at(program: Program, expression: tree.Node, place: tree.Node) -> tree.Node | None:
-    """A variable such as `args.rate` that has this expression's value also at an earlier place."""
+    """A variable such as `args.rate` that already holds the expression's value at `place`."""
     origins = origins_of(program, expression)
     candidates = [expression, *origins] if len(origins) == 1 else [expression]
     return next((each for each in candidates if _has_final_value_at(program, each, place)), None)
 
 
 def _has_final_value_at(program: Program, read: tree.Node, place: tree.Node) -> bool:
+    """Whether the variable `read` is visible and assigned at `place`, and never changes later."""
     variable = bindings.variable_of(read)
     if variable is None or not bindings.is_visible_at(variable.binding, place):
         return False
@@ -165,7 +164,7 @@ def _hidden_changes(program: Program, owner: tree.Node) -> Iterator[Use]:
 
 
 def _comes_before(program: Program, target: tree.Node, place: tree.Node) -> bool:
-    """Whether the assignment has run whenever the place does, and never runs after it."""
+    """Whether `target` is always assigned before `place` runs, and never afterwards."""
     if isinstance(target, tree.Parameter | tree.Alias):
         return True
     outer = bindings.parent_of(syntax.statement_of(target))

@@ -55,7 +55,7 @@ def deciding_settings(program: Program, trainer: Object) -> dict[str, tree.Node]
 
 
 def _private_origin(program: Program, argument: tree.Node, trainer: tree.Call) -> tree.Node | None:
-    """The expression that creates the argument's object, if only the trainer works with that."""
+    """The expression that creates the argument's object; None if other code may change it."""
     origin, *others = origins_of(program, argument)
     for use in uses_of(program, origin):
         is_harmless = use.kind == "format" or use.name.endswith("learning_rate")
@@ -75,7 +75,7 @@ def _entries(table: tree.Node | None) -> dict[str, tree.Node] | None:
 
 
 def sparse_hazards(program: Program, layer: Block) -> Iterator[Hazard]:
-    """What may go wrong with a sparse gradient, apart from the choice of optimiser."""
+    """What must hold for a sparse gradient to work, apart from the choice of optimiser."""
     yield from gradient_users(program, layer)
     for net_use in uses_of_block(program, layer):
         if net_use.use.name == "export":

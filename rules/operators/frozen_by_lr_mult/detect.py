@@ -1,5 +1,3 @@
-"""Parameters that are frozen by a learning-rate multiplier of 0."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -37,7 +35,7 @@ def is_symbolic(setting: Event) -> bool:
 
 
 def _thaws(program: Program, setting: Event, freeze: Event) -> bool:
-    """Whether another multiplier may replace the 0, once some training has been done."""
+    """Whether `setting` may replace the multiplier 0 of `freeze` after some training."""
     if setting.kind == "call":
         return False
     if setting.frame.root is not freeze.frame.root:
@@ -50,7 +48,6 @@ def _thaws(program: Program, setting: Event, freeze: Event) -> bool:
 
 
 def _multipliers(event: Event) -> list[Value]:
-    """The learning-rate multipliers that this event sets."""
     if event.name == "set_lr_mult":
         tables = [each for value in event.args.all() for each in value.each(Table)]
         return [each for table in tables for each in table.held()]

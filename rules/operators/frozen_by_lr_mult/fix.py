@@ -1,5 +1,3 @@
-"""Freeze parameters so that they get no gradients."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -64,7 +62,7 @@ def freeze_properly(plan: Plan, program: Program, setting: Event) -> None:
 
 
 def _freezing_hazards(program: Program, setting: Event, owners: list[Block]) -> Iterator[Hazard]:
-    """What may notice that the parameters of these blocks no longer get gradients."""
+    """What the fix must assume so that no code misses the gradients of the `owners` blocks."""
     node = setting.node
     if not owners:
         yield Hazard(node, "unseen", _GRADIENTS_UNUSED)
@@ -132,7 +130,7 @@ def _frozen_variables(plan: Plan, program: Program, setting: Event) -> str:
 
 
 def _keys_of_multipliers(plan: Plan, program: Program, call: tree.Node, module: tree.Call) -> str:
-    """Code for the keys of the table in `set_lr_mult(table)`, for use where the Module is built."""
+    """Code that lists the keys of the dictionary in `set_lr_mult(...)`, for the `module` call."""
     argument = syntax.argument(call, 0, "args_lr_mult")
     tables = program.values_of(argument.value) if argument else []
     rates = (constant(rate) for each in tables if isinstance(each, Table) for rate in each.held())

@@ -1,5 +1,3 @@
-"""Frozen layers that compute the same features from the same samples in every epoch."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -44,7 +42,7 @@ _FEWEST_EPOCHS = 3
 
 
 class Split(NamedTuple):
-    """A net as its frozen blocks and the rest. Each is code to put after the net's name: `[:2]`."""
+    """A net's frozen first parts and the rest, each as code to follow the net's name: `[:2]`."""
 
     frozen: list[str]
     rest: list[str]
@@ -63,7 +61,7 @@ class FrozenFeatures(NamedTuple):
     batches: Loop
     iteration: Iteration
     steps: list[tree.Node]
-    """The expressions from the net's argument back to the loop's target or a table's rows."""
+    """The expressions from the net's argument back to the loop's variable or an `array[rows]`."""
     loader: Object | None
 
 
@@ -99,7 +97,12 @@ class _Splitter:
         self._random_blocks = {forward.receiver for forward in forwards if forward}
 
     def split(self, block: Block, code: str) -> Split | None:
-        """Split the block that `code` names; None unless it starts with frozen weights."""
+        """Divide a block into its frozen start and the rest; None if no frozen weights come first.
+
+        `code` is the path from the net to the block: "" for the net itself, or like ".features".
+        The first child that is not wholly frozen is split in turn. For a Sequential whose first two
+        layers are frozen, `frozen` is `["[:2]"]` and `rest` is `["[2:]"]`.
+        """
         if self._is_constant(block):
             return Split([code], [], (block,)) if has_weights(block) else None
         if block.api.startswith("mxnet.gluon.model_zoo.vision.") and not block.cls:
@@ -117,7 +120,7 @@ class _Splitter:
             return None
         after = count + 1 if inner else count
         first, last = names[:count], names[after:]
-        if not block.cls:  # A Sequential can be sliced.
+        if not block.cls:  # Not a class of the user's, so a Sequential, which can be sliced.
             first = [f"{code}[:{count}]"] if first else []
             last = [f"{code}[{after}:]"] if last else []
         inner = inner or Split([], [])
@@ -137,7 +140,7 @@ class _Splitter:
         return None
 
     def _split_zoo_net(self, block: Block, code: str) -> Split | None:
-        """Split a model-zoo net before the last layers of its `features`, which have Dropout."""
+        """Split a model-zoo net just before the first Dropout in its `features`."""
         whole = block.part_of or block
         features = whole.attributes.get("features")
         tail = training.random_tail(model_name(whole))
@@ -186,7 +189,7 @@ def _ignores_training_mode(block: Block) -> bool:
 
 
 def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
-    """If the block only runs children in turn: those, each with its `[0]` or `.name`."""
+    """If the block only runs its children in order: each as `("[0]" or ".name", child)`."""
     if not (forward := forward_of(block)):
         return [(f"[{at}]", layer) for at, layer in enumerate(layers_of(program, block))]
     body = forward.node.body if isinstance(forward.node, tree.FunctionDef) else []
@@ -209,7 +212,7 @@ def _chain(program: Program, block: Block) -> list[tuple[str, Block]]:
 
 
 def _steps_to_loop(iteration: Iteration, run: Event, given: tree.Node) -> list[tree.Node]:
-    """Like `_steps_back`, but also through a function that only this loop calls."""
+    """The expressions from the net's argument back to the batch, even through one helper's call."""
     if iteration.holds(given):
         return _steps_back(iteration, given)
     program, function = iteration.program, bindings.function_of(given)
@@ -229,7 +232,7 @@ def _steps_to_loop(iteration: Iteration, run: Event, given: tree.Node) -> list[t
 
 
 def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
-    """The expressions from the node back to the batch; empty unless all are pure operations."""
+    """The expressions from the node back to the batch: `x / 255`, `x`. Empty if one is impure."""
     steps = [node]
     while not _is_batch(iteration, node):
         operation, value = operation_at(iteration.program, node), paths.sole_value(node)
@@ -247,7 +250,7 @@ def _steps_back(iteration: Iteration, node: tree.Node) -> list[tree.Node]:
 
 
 def _is_batch(iteration: Iteration, node: tree.Node) -> bool:
-    """Whether this is the loop's target, `batch.data[0]`, or rows such as `table[i : i + n]`."""
+    """Whether this is the loop's variable, `batch.data[0]`, or rows such as `array[i : i + n]`."""
     if not isinstance(node, tree.Subscript) or isinstance(node.index, tree.Collection):
         return iteration.is_target(node)
     is_lookup = iteration.is_fixed(node.value) and iteration.varies(node.index)
@@ -295,6 +298,7 @@ def _repeats_samples(program: Program, found: FrozenFeatures) -> bool:
 
 
 def _is_unchanged_table(program: Program, table: tree.Node, epochs: Loop) -> bool:
+    """Whether the array `table` is made before the epochs, and not changed or shuffled in them."""
     values, epoch = program.values_of(table), iteration_of(program, epochs.node)
     if not values or not bindings.variable_of(table):
         return False

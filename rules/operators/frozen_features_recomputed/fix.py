@@ -1,5 +1,3 @@
-"""Run frozen layers once for each sample, and train the rest of the net on their outputs."""
-
 from __future__ import annotations
 
 from itertools import pairwise
@@ -65,6 +63,7 @@ def _nested_calls(blocks: list[str], code: str) -> str:
 
 
 def _as_function(blocks: list[str], given: str = "x") -> str:
+    """Code for a function that runs the blocks in turn: `a`, or `lambda x: b(a(<given>))`."""
     is_plain = len(blocks) == 1 and given == "x"
     return blocks[0] if is_plain else f"lambda x: {_nested_calls(blocks, given)}"
 
@@ -99,7 +98,7 @@ def keep_features(plan: Plan, program: Program, found: FrozenFeatures) -> None:
 
 
 def _is_in_step_function(found: FrozenFeatures) -> bool:
-    """Whether the net runs in a function that shares the variables of the loop over epochs."""
+    """Whether a helper runs the net, by a variable that the loop over epochs can see too."""
     epochs, call = found.epochs.node, found.call
     net = bindings.variable_of(call.func)
     home = bindings.function_of(epochs)
@@ -121,7 +120,7 @@ def _define_cache(plan: Plan, program: Program, place: tree.Node) -> str:
 def _argument_behind(
     plan: Plan, program: Program, found: FrozenFeatures, read: tree.Node, call: tree.Node
 ) -> tree.Node:
-    """The argument that `call` passes for the parameter `read`, whose other uses must be `len`."""
+    """The argument of `call` for the parameter `read`, which may otherwise only go to `len`."""
     definitions = paths.definitions_reaching(read)
     others = (e for each in definitions for e in paths.references_reached(each) if e is not read)
     is_sole = all(bindings.is_passed_to(other, "len") for other in others)
@@ -188,7 +187,7 @@ def _is_first_field(read: tree.Node, target: tree.Node | None) -> bool:
 
 
 def _moved_batch(program: Program, found: FrozenFeatures) -> str | None:
-    """The net's argument for a batch `x`; None if the loop does more than move `x` to a device."""
+    """Code for the net's argument, like `x.as_in_context(ctx)`; None if `x` is more than moved."""
     code = "x"
     for inner, step in pairwise(reversed(found.steps)):
         operation = operation_at(program, step)

@@ -30,7 +30,7 @@ from .detect import FrozenFeatures, model_name
 
 
 def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazard]:
-    """Why the frozen layers may give an equal sample other features in a later epoch."""
+    """What must hold for kept features to equal fresh ones, and an obstacle for any `export`."""
     yield from chosen_by_options(program)
     if passes_gradient_on(program, found.run):
         yield hazard(found.call, "doubt", "need not give its input a gradient")
@@ -48,7 +48,7 @@ def changing_features(program: Program, found: FrozenFeatures) -> Iterator[Hazar
 
 
 def _training_mode_hazards(program: Program, call: tree.Call, block: Block) -> Iterator[Hazard]:
-    """What may make a frozen block's output depend on training mode, or on running statistics."""
+    """What must hold for a frozen block's output to ignore training mode and running statistics."""
     whole = block.part_of or block
     model = whole.origin.args.get(0, "name") if whole.name == "get_model" else None
     switches = {each: each.origin.args.keywords.get("use_global_stats") for each in block.family()}

@@ -1,5 +1,3 @@
-"""The code that keeps frozen layers' features between epochs."""
-
 CACHE_BY_CONTENT = '''
 def {name}(layers, max_bytes=2 ** 30):
     """Make frozen layers run once for each distinct sample, while its features fit in memory."""

@@ -25,7 +25,7 @@ SKIPPED_SAMPLE = "after the loop, this may hold a sample that the net does not g
 _LINKS_SAMPLES = "links one sample's work to the next one's"
 
 RunBatch = Callable[[Stacker, Unstacker], bool]
-"""Writes the call for a whole batch, and returns True if the old call's statement is to go."""
+"""Writes the call for a whole batch. Returns True if the old call's statement must be dropped."""
 
 
 class BatchBody(NamedTuple):
@@ -43,7 +43,10 @@ class BatchBody(NamedTuple):
 def batch_body(
     plan: Plan, step: Step, samples: Samples, names: Names, run: RunBatch, collect: str = "{}"
 ) -> BatchBody:
-    """For a comprehension, `collect` formats the statement for its element: `out.append({})`."""
+    """Split the body around `step.call` into code for a whole batch and code for each result.
+
+    For a comprehension, `collect` is the statement that stores an element: `out.append({})`.
+    """
     iteration, call = step
     is_always_run = is_always_computed(iteration.statement_of(call), call)
     plan.require(is_always_run, call, "it does not run for every sample")
@@ -118,7 +121,7 @@ def _preparation(stacker: Stacker) -> list[tree.Node]:
 
 
 def _is_per_sample(iteration: Iteration, variable: Variable) -> bool:
-    """Whether each iteration gives the variable a value of its own before it reads it."""
+    """Whether each iteration assigns the variable before reading it, so nothing carries over."""
     binding, loop = variable.binding, iteration.node
     if any(each in iteration.targets for each in binding.definitions):
         return True
@@ -191,7 +194,7 @@ def _prepare(
 
 
 def _reads_sample(stacker: Stacker, unstacker: Unstacker, before: list[tree.Node]) -> bool:
-    """Whether the code after the run, in the loop or behind it, needs the sample's variables."""
+    """Whether code after the net's call, in the loop or after it, needs the sample's variables."""
     iteration = stacker.iteration
     definitions = [*iteration.targets, *filter(bindings.is_target, syntax.walk(before))]
     replaced = [*unstacker.known, *unstacker.given, *stacker.moved, *stacker.leaves, *before]

@@ -23,9 +23,10 @@ _DOCSTRING = '"""An iterator over what `{}` gives for each sample. The net runs 
 def add_batch_function(
     plan: Plan, program: Program, outer: Step, inner: Step, run: RunBatch
 ) -> tuple[RunBatch, list[tree.Node]]:
-    """Define `f_batch`, which takes a list for each varying argument of `f`, and runs the net once.
+    """Define `f_batch`, which takes a list for each varying argument of `f`; the net runs once.
 
-    Returns what writes the call of `f_batch`, and the code of `f` that now runs early.
+    `outer` calls `f`, and `inner` is the call inside `f` that leads to the net. Returns a callback
+    that writes the call of `f_batch`, and the code of `f` that now runs before any result is used.
     """
     function, call = inner.iteration.node, outer.call
     followed = program.calls_at(call)
@@ -65,7 +66,7 @@ def _is_same_object(iteration: Iteration, argument: tree.Node) -> bool:
 def _write_batch_function(
     plan: Plan, step: Step, function: tree.FunctionDef, name: str, run: RunBatch
 ) -> tuple[dict[tree.Parameter, str], list[tree.Node]]:
-    """Returns the new name of each parameter that takes a list, and the code that runs early."""
+    """Add the batch version. Returns its list parameters' names, and the code that runs early."""
     body, names = syntax.without_docstring(step.iteration.body), Names.in_function(function)
     varying = [each for each in step.iteration.targets if isinstance(each, tree.Parameter)]
     lists = {parameter: names.new(f"batch_{parameter.name}") for parameter in varying}
@@ -96,7 +97,7 @@ def _write_batch_function(
     lines = [*(f"@{each.text}" for each in function.decorators), *lines]
     gap = "\n\n" if bindings.parent_of(function) else "\n\n\n"
     code = "\n".join(indented(lines, edits.indent_of(function)))
-    if code not in function.module.text:  # Else the fix of another call has added it.
+    if code not in function.module.text:  # An earlier fix may have added it already.
         is_free = name not in bindings.index_of(function.module).names
         plan.require(is_free, function, f"the name `{name}` is taken")
         plan.add(edits.insert(function.module, edits.line_end(function), gap + code))
@@ -104,7 +105,7 @@ def _write_batch_function(
 
 
 def _spell_sibling(plan: Plan, call: tree.Call, function: tree.FunctionDef, name: str) -> str:
-    """How the caller names the new function, which is added to any import of the old one."""
+    """Code by which `call` can reach the new function `name`. Extends an import if needed."""
     if isinstance(call.func, tree.Attribute) and call.func.attr == function.name:
         return f"{edits.as_operand(call.func.value)}.{name}"
     if function.name == "__call__":

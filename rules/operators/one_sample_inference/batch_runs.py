@@ -31,6 +31,7 @@ _NEEDS_OLD_SIZE = "this needs the Module's present batch size"
 
 
 def plan_run(plan: Plan, program: Program, found: SingleSamples, may_be_large: bool) -> RunBatch:
+    """Define the helpers that check a batch, and return a callback that writes the batched call."""
     iteration, call = found.steps[-1]
     plan.require(iteration.is_fixed(call.func), call.func, "the net differs between samples")
     check_size = check_row = ""  # The names of the helpers that check a batch, where needed.
@@ -145,7 +146,7 @@ def _check_module(plan: Plan, program: Program, found: SingleSamples) -> list[tr
 
 
 def _may_be_training(program: Program, found: SingleSamples) -> bool:
-    """Without `is_train`, `forward` trains if the Module is bound for that, as it is by default."""
+    """Whether `forward` may run in training mode: by `is_train`, or else by `for_training`."""
     binds = [each.node for each in program.done_to(found.net) if each.called in ("bind", "fit")]
     switches = [syntax.argument(each, 2, "for_training") for each in binds]
     if given := syntax.argument(found.run.node, 1, "is_train"):
@@ -155,6 +156,6 @@ def _may_be_training(program: Program, found: SingleSamples) -> bool:
 
 
 def _may_have_labels(program: Program) -> bool:
-    """A Module adapts to a new batch size by itself, unless its graph has an input for labels."""
+    """Whether a graph may have a label input, which stops a Module from resizing its own batch."""
     heads = (f"mxnet.sym.{name}" for name in training.LABELLED_OUTPUTS)
     return bool(program.find("call", *training.GRAPH_LOADS, *heads))

@@ -1,5 +1,3 @@
-"""Loops that run a net on a known collection, one sample at a time."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -76,9 +74,9 @@ def _steps(program: Program, run: Event, loop: Loop) -> list[Step]:
 
 
 def _callee(program: Program, step: Step, helper: Activation) -> Iteration | None:
-    """The body of the helper that a step calls; its varying parameters are the targets."""
+    """The body of the helper that a step calls. Its `targets` are the parameters for the sample."""
     followed = next((e for e in program.calls_at(step.call) if e.activation is helper), None)
-    # A tracker or a stateful scorer leaves something on `self` for its next call.
+    # A helper that stores an attribute, as a tracker does, may need it for the next sample.
     if followed is None or stores_attribute(function := followed.function.node):
         return None
     varying = (each for each in step.call.args if step.iteration.varies(each.value))

@@ -149,7 +149,7 @@ def _variable_to_fill(statement: tree.Node, whole: tree.Comprehension) -> str | 
 
 
 def _without_filter(step: Step) -> tuple[Step, list[tree.Node]]:
-    """Split a body `if test: ...`, or a comprehension with `if`, into the rest and the tests."""
+    """Take the tests off `for ...: if test: ...` or `[... if test]`. Returns `(step, tests)`."""
     iteration, loop = step.iteration, step.iteration.node
     match loop, iteration.body:
         case tree.Generator(ifs=tests), _:
@@ -189,6 +189,7 @@ class _Source(NamedTuple):
 def _source_of_samples(
     plan: Plan, iteration: Iteration, filters: list[tree.Node], names: Names
 ) -> _Source:
+    """How to cut the loop's samples into batches: by slicing an array, or by taking items."""
     program, loop, batch = iteration.program, iteration.node, names.new("batch", "chunk", "samples")
     if not isinstance(loop, tree.For | tree.Generator):
         positions = counted_samples(plan, iteration)

@@ -44,13 +44,14 @@ def lazy_sources(program: Program, loop: Loop) -> list[tree.Node]:
 
 
 def drawing_loaders(program: Program, loop: Loop) -> Iterator[Hazard]:
+    """An assumption for each loader with random transforms, which will now draw a batch ahead."""
     for loader in feeders(loop):
         if loader.kind == "loader" and draws_of(program, loader) != "none":
             yield hazard(loader.origin, "doubt", "may draw its random numbers ahead of the loop")
 
 
 def crash_hazards(steps: list[Step], early: list[tree.Node]) -> Iterator[Hazard]:
-    """What differs when a sample raises an error: its code before the net may now not have run."""
+    """What must hold if a sample fails: some code that ran before the net now runs after it."""
     for iteration, call in steps:
         first = iteration.body[: iteration.body.index(iteration.statement_of(call))]
         delayed = Footprint(iteration.program, [each for each in first if each not in early])
@@ -66,7 +67,7 @@ def crash_hazards(steps: list[Step], early: list[tree.Node]) -> Iterator[Hazard]
 
 
 def mixes_samples(program: Program, found: SingleSamples) -> Iterator[Hazard]:
-    """The places in the net's own code that only work for a batch of one sample."""
+    """Obstacles: the places in the net's own code that only work for a batch of one sample."""
     for event in events_of_run(program, found.run):
         if event.kind == "sync":
             yield hazard(event, "silent", "reads a value in the net, which may be one sample's")
@@ -77,7 +78,7 @@ def mixes_samples(program: Program, found: SingleSamples) -> Iterator[Hazard]:
 def optional_batch_sizes(
     program: Program, found: SingleSamples, code: list[tree.Node]
 ) -> Iterator[Hazard]:
-    """The batch sizes that are 1 only by an option's default."""
+    """Obstacles: the batch sizes that are 1 by default, but that an option can change."""
     given = [size.value for size in map(written_batch_size, feeders(found.loop)) if size]
     for node in syntax.walk(code):
         operation = operation_at(program, node)

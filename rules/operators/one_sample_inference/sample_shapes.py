@@ -25,7 +25,10 @@ _DEEPEST_OPERAND = 6
 def could_batch(
     program: Program, run: Event, loop: Loop, step: Step, inputs: list[tree.Node]
 ) -> bool:
-    """`step` is the call in the loop's own body, and `inputs` are the arrays that the net gets."""
+    """Whether the loop takes single samples of one shape, all of which exist before it starts.
+
+    `step` is the call in the loop's own body, and `inputs` are the arrays that the net gets.
+    """
     events = [e for e in program.inside(loop) if loop in program.heat.loops_repeating(e.frame)]
     if any(e.name in knowledge.CLOCKS or samples.INTERACTIVE.fullmatch(e.name) for e in events):
         return False
@@ -48,7 +51,7 @@ def could_batch(
 
 
 def _is_regular(program: Program, node: tree.Node, depth: int = 0) -> bool:
-    """Whether this comes from a padded list, or from a part of a NumPy array."""
+    """Whether the samples seem to have one shape: padded (`x + [0] * n`), or cut from an array."""
     for origin in origins_of(program, node) if depth < _DEEPEST_OPERAND else ():
         operation = operation_at(program, origin)
         match origin:
@@ -129,7 +132,7 @@ def _yields_single_rows(feeder: Object) -> bool:
 
 
 def _is_uniform(collection: Value) -> bool:
-    """Whether this is all there from the start, and its items have one shape."""
+    """Whether the collection exists in full before the loop, and its items have one shape."""
     origin = collection.origin
     if isinstance(collection, Object):
         if collection.kind == "dataset" and collection.wraps:

@@ -1,5 +1,3 @@
-"""The functions that batched inference adds to a file."""
-
 IN_BATCHES = '''
 def {name}(run_batch, samples, max_samples):
     """Yield each sample's result, in order. The samples of a batch that fails run one by one."""

@@ -67,7 +67,7 @@ class Unstacker:
         return with_comments(statement, changes)
 
     def _unpacks(self, statement: tree.Assign, value: Batched) -> bool:
-        """Batch an assignment of several outputs, `boxes, scores = net(x)`; False if it is none."""
+        """Batch an assignment of several outputs, `boxes, scores = net(x)`; False for any other."""
         parts = list(statement.targets[0].children())
         if not all(isinstance(each, tree.Name) for each in parts):
             return False
@@ -121,7 +121,7 @@ class Unstacker:
         return node.id
 
     def _column(self, node: tree.Node, hint: str) -> str | None:
-        """Code that yields the expression's value for one sample after another."""
+        """Code for an iterable of each sample's value of the node; None if that is not possible."""
         if node in self.given:
             return self.given[node]
         read, is_first_row = node, False
@@ -169,6 +169,7 @@ class Unstacker:
         return self._hoisted[key]
 
     def _batched(self, node: tree.Node) -> Batched | None:
+        """Code that computes the node for the whole batch; None if that is not possible."""
         if node in self.known or bindings.is_target(node):
             return self.known.get(node)
         if isinstance(node, tree.Name):

@@ -58,7 +58,7 @@ def _joins_weights(block: Block) -> bool:
 
 
 def method_calls(program: Program, found: RnnRun) -> list[Event]:
-    """The library methods called on the layers, their holders and their parameters."""
+    """The calls of library methods on the layers, the blocks above them and their parameters."""
     events = [*program.done_to_any(found.related), *parameter_uses(program, found.related)]
     for event in program.find("method", "set_data", "data", "list_data"):
         may_concern = event.name == "set_data" or _is_on_own_weight(program, event, found)
@@ -74,6 +74,7 @@ def _is_on_own_weight(program: Program, event: Event, found: RnnRun) -> bool:
 
 
 def weights_still_change(program: Program, found: RnnRun) -> bool:
+    """Whether the weights may be trained in or after this run, or written in the loop around it."""
     if recording(found.run):
         return True
     cause = program.hot(found.run)
@@ -108,7 +109,7 @@ def is_for_inference(program: Program, found: RnnRun) -> bool:
 
 
 def has_small_input(program: Program, found: RnnRun) -> bool:
-    """Whether a call is seen to get so little work that the copy is a large share of it."""
+    """Whether a call gets so little input that copying the weights takes much of its time."""
     given = syntax.argument(found.run.node, 0)
     sizes = arrays.shape_of(program, given.value)[:2] if given else ()
     known = [each for each in sizes if isinstance(each, int)]

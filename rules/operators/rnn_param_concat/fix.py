@@ -1,4 +1,4 @@
-"""Join a net's recurrent weights once, before the code that runs it hot."""
+"""Join a net's recurrent weights once, before the loop or the requests that run the net."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def {name}(layer, mode, bidirectional=False, layout="TNC"):
     layer.hybrid_forward = hybrid_forward
 '''
 _MOST_PLAIN_POSITIONS = 10
-"""A layer's later positional arguments set a projection or clip the state."""
+"""Positional arguments beyond this many set a projection or clip the state."""
 _NO_SHAPES = "the weights have no shapes until the net's first call; give the layers `input_size`"
 _NO_PLACE = "found no place before the hot code where the net has a name"
 
@@ -111,7 +111,7 @@ def _check_later_uses(plan: Plan, program: Program, found: RnnRun, used: list[Ev
 
 
 def _has_shapes(found: RnnRun, used: list[Event], cause: Frame) -> bool:
-    """Whether the weights exist before the hot code: sizes are given, loaded or inferred."""
+    """Whether the weights exist before the loop or handler `cause`: sized, loaded or run once."""
     for event in used:
         loads_all = event.name in training.LOADS and "allow_missing" not in event.args.keywords
         branch = event.frame.branch
@@ -126,13 +126,14 @@ def _has_shapes(found: RnnRun, used: list[Event], cause: Frame) -> bool:
 
 
 def _join_arguments(plan: Plan, layer: Block) -> list[str]:
+    """Code for the options of `join_rnn_weights`, such as `['"lstm"', 'bidirectional=True']`."""
     args, is_rnn = layer.origin.args, layer.name == "RNN"
     activation = constant(args.get(2, "activation") or Const("relu")) if is_rnn else None
     is_two_way = constant(args.get(5 if is_rnn else 4, "bidirectional") or Const(False))
     layout = layout_of(layer)
     is_known = ... not in (activation, is_two_way, layout)
     plan.require(is_known, layer.origin.node, "this layer's options are not constants")
-    # The sizes and the dropout are read from the layer when the program runs. The rest is not.
+    # The helper reads the sizes from the layer, but these options are written into its call.
     keywords = map(args.keywords.get, ("activation", "layout", "bidirectional"))
     positional = (value for value in args.positional if isinstance(constant(value), str | bool))
     if any(map(is_default, (*keywords, *positional))):
@@ -143,7 +144,7 @@ def _join_arguments(plan: Plan, layer: Block) -> list[str]:
 
 
 def _rebuilt_graph(plan: Plan, found: RnnRun, done: list[Event], net: str) -> list[str]:
-    """A new `hybridize` call if the net has cached a graph, which would still join the weights."""
+    """A line that hybridizes the net anew, if its cached graph would still copy the weights."""
     earlier = [each for each in done if each.index < found.run.index]
     calls = [each for each in earlier if each.called == "hybridize"]
     if not calls or not any(each.kind == "run" for each in earlier):
@@ -171,7 +172,7 @@ def _after_setup(
 
 
 def _later_weight_uses(program: Program, found: RnnRun, cause: Frame) -> Iterator[Hazard]:
-    """What may need the separate weights once they are joined, beyond what the run has seen."""
+    """For code that may need the separate weights after the join, assume that it does not."""
     text = "does not need the layer's separate weights once they are joined"
     if found.run.frame.activation.is_assumed:
         yield Hazard(found.run.node, "doubt", "the callers of this code only run the net")

@@ -1,5 +1,3 @@
-"""Recurrences that run step by step although one fused operator could run them whole."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -59,7 +57,7 @@ def _is_fusable(program: Program, value: Value, depth: int = 0) -> bool:
 
 
 def _parts(program: Program, stack: Value, made: Event) -> list[Value]:
-    """The cells in a stack. Those of `mx.rnn` are not blocks, so they are read from its calls."""
+    """The cells in a stack. For `mx.rnn`, these are the arguments of its constructor and `add`."""
     if isinstance(stack, Block):
         return stack.added
     added = [each.args.all() for each in program.find("method", "add") if each.receiver is stack]
@@ -113,6 +111,7 @@ def stepped_recurrences(program: Program) -> dict[tree.Node, Stepping]:
 
 
 def _stepping(program: Program, run: Event, loop: Loop) -> Stepping | None:
+    """Describe the run if it takes the next item of a sequence, and only its state carries over."""
     call, iteration = run.node, iteration_of(program, loop.node)
     given, state = syntax.argument(call, 0, "inputs"), syntax.argument(call, 1, "states")
     if not isinstance(call, tree.Call) or not iteration or not given or not state:

@@ -55,7 +55,7 @@ def fuse(plan: Plan, program: Program, cell: Value, call: tree.Node) -> None:
 
 
 def _has_plain_inputs(stepping: Stepping) -> bool:
-    """Whether each step gets a part of one array, and the states just as the last one left them."""
+    """Whether each step gets a slice of one array, and the previous step's states unchanged."""
     given, targets = stepping.given, syntax.targets(syntax.statement_of(stepping.run.node))
     is_part = stepping.iteration.is_target(given) or isinstance(given, tree.Subscript)
     return is_part and len(targets) == 2 and syntax.is_same_code(targets[1], stepping.state)

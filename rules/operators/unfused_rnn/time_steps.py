@@ -1,5 +1,3 @@
-"""Turn a loop over time steps into one call for the whole sequence."""
-
 from __future__ import annotations
 
 from mxlint.analysis import syntax
@@ -38,7 +36,7 @@ _MERGES: dict[tuple[str, object], str] = {
 
 
 class _StepStacker(Stacker):
-    """The samples are all the time steps, so a table's rows need no index."""
+    """A `Stacker` whose batch is all the time steps, so `array[t]` can become the whole `array`."""
 
     can_unstack = False
 
@@ -73,7 +71,10 @@ class _StepStacker(Stacker):
 
 
 def run_whole_sequence(plan: Plan, found: Stepping, unroll: str | None) -> None:
-    """`unroll` names the function that unrolls a cell. Without one, the callee is a fused layer."""
+    """Replace the loop over time steps by one call for the whole sequence.
+
+    `unroll` names the helper that runs a cell. It is None if the loop calls a fused layer.
+    """
     iteration, loop, call = found.iteration, found.loop.node, found.run.node
     program, statement = iteration.program, syntax.statement_of(call)
     match statement:
@@ -125,7 +126,7 @@ def _length(program: Program, loop: tree.For | tree.While, steps: Samples) -> st
 def _test_for_any_steps(
     plan: Plan, program: Program, loop: tree.For | tree.While, steps: Samples
 ) -> str | None:
-    """A test that the sequence is not empty, where it may be: the operator would then fail."""
+    """Code such as `n > 0`, if the sequence may be empty: the fused operator would then fail."""
     if isinstance(loop, tree.While):
         return loop.test.text
     counted = arrays.range_of(program, loop.iter)
@@ -160,6 +161,7 @@ def _steps_of(plan: Plan, iteration: Iteration) -> Samples:
 def _check_rest(
     plan: Plan, found: Stepping, output: tree.Name, leaves: list[tree.Node], rest: list[tree.Node]
 ) -> None:
+    """Refuse unless `rest`, the loop's other statements, can run after the whole sequence."""
     for target in found.iteration.targets:
         for later in reads_outside(found.iteration, target):
             plan.refuse(later, "this needs the loop's variable after the loop")
@@ -225,7 +227,7 @@ def _remaining_loop(
 def _reads_of_whole(
     program: Program, target: tree.Node, reads: list[tree.Name]
 ) -> dict[tree.Node, str] | None:
-    """Rewrite the reads of a list of steps for a single array; None if some read needs the list."""
+    """New code for the reads of the output list once it is an array; None if one needs a list."""
     changes: dict[tree.Node, str] = {}
     for read in reads:
         outer, call = bindings.parent_of(read), bindings.call_taking(read)

@@ -1,5 +1,3 @@
-"""Backward passes through layers whose gradients no optimiser reads."""
-
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator

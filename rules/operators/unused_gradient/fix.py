@@ -1,5 +1,3 @@
-"""Keep the backward pass out of layers whose gradients nobody uses."""
-
 from __future__ import annotations
 
 from mxlint.analysis import syntax

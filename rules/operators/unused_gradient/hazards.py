@@ -1,5 +1,3 @@
-"""What may notice that some gradients are no longer computed."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -26,7 +24,7 @@ def without_gradients(program: Program, found: UnusedGradient) -> list[Block]:
 
 
 def empty_passes(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
-    """A hazard if the backward pass may be left with no gradient to compute, and so fail."""
+    """Unless it is seen, assume that the backward pass has other gradients: with none, it fails."""
     for run in backward_passes(program)[found.backward]:
         branch = next(iter(run.frame.guards()), run.frame.root)
         is_trained = any(trainers_of(program, net) for net in run.receiver.each(Block))
@@ -37,7 +35,7 @@ def empty_passes(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
 
 
 def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Hazard]:
-    """Where a trainer may step before another backward pass has replaced all these gradients."""
+    """What must hold for another backward pass to replace these gradients before every step."""
     passes = backward_passes(program)
     writers = [each for each, runs in passes.items() if any(e.receiver is found.net for e in runs)]
     for trainer in {each.trainer for each in trainers_of(program, found.net)}:
@@ -54,7 +52,7 @@ def surviving_gradients(program: Program, found: UnusedGradient) -> Iterator[Haz
 
 
 def input_gradient_users(program: Program, bind: Event) -> Iterator[Hazard]:
-    """The code that may read a Module's input gradients, even from a callback of `fit`."""
+    """For code that may read the Module's input gradients, assume that it does not."""
     assert isinstance(bind.receiver, Object)
     sites = [use.site for use in unusual_module_uses(program, bind.receiver)]
     for name in ("get_input_grads", "_exec_group"):
