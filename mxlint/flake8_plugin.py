@@ -20,7 +20,7 @@ FAILURE = "MX000"
 
 
 class Plugin:
-    """Comments such as `# noqa` are left to flake8, which has its own switches for them."""
+    """Reports mxlint's findings in one file. flake8 itself applies the `# noqa` comments."""
 
     is_selected = True
     jobs: int | None = 1

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     atexit.register(gc.freeze)
     with without_collector():
         status = _Command(args).run()
-        # This pair moves all objects to the oldest generation, which most collections skip.
+        # Freezing and unfreezing moves all objects to the oldest generation, rarely collected.
         gc.freeze()
         gc.unfreeze()
     return status

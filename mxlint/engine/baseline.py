@@ -22,8 +22,8 @@ _Key = tuple[str, str, str]
 def new_findings(diagnostics: Sequence[Diagnostic], path: str) -> list[Diagnostic]:
     """The diagnostics that the baseline at `path` does not cover.
 
-    An entry also covers a finding that has the entry's line as a note. That keeps the baseline
-    valid if a later release reports a whole loop, say, in place of each call in it.
+    An entry also covers a finding with a note that points at the entry's line. So the baseline
+    stays valid if a later mxlint reports a whole loop, say, instead of each call in the loop.
     """
     counts = _read(path)
     covered: dict[_Key, set[Place]] = defaultdict(set)
@@ -45,7 +45,7 @@ def new_findings(diagnostics: Sequence[Diagnostic], path: str) -> list[Diagnosti
 
 
 def write_baseline(report: Report, path: str) -> None:
-    """Entries for files that exist and were not checked are kept."""
+    """Write the report's findings to `path`, keeping the old entries of unchecked files."""
     found = Counter(_key(each.code, each.place, path) for each in report.diagnostics)
     _write(path, _other_entries(path, report.files) + found)
 

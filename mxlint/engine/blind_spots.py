@@ -22,7 +22,7 @@ class _BlindSpot(NamedTuple):
 
 
 class BlindSpots:
-    """`programs` must hold the importers of every file that a fix is found in or edits."""
+    """Finds unanalysed code. `programs` must have the importers of each file that a fix touches."""
 
     def __init__(
         self, programs: Mapping[str, Record], graph: ImportGraph, snapshot: Snapshot

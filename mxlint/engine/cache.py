@@ -49,7 +49,7 @@ class Cache:
     """
 
     def __init__(self, root: str | None, *, is_lazy: bool = False) -> None:
-        """A lazy cache makes no folder until `create` is called, and holds entries until then."""
+        """With `is_lazy`, a missing folder is made only by `create`; entries wait in memory."""
         self._folder = os.path.join(root or "", FOLDER_NAME)
         self._secret: bytes | None = None
         self._waiting: dict[str, tuple[str, bytes]] | None = {} if root else None

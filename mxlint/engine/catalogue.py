@@ -28,7 +28,6 @@ class RuleInfo(NamedTuple):
     default: bool
     fixable: bool
     severity: Severity = Severity.LARGE
-    """The default severity of its findings."""
     speedup: float = 1.0
     """The speed-up that was measured on the rule's example."""
     traits: tuple[Trait, ...] = ()
@@ -68,7 +67,6 @@ UNUSED_NOQA = _builtin(
 
 @cache
 def load_rules() -> tuple[Rule, ...]:
-    """Every rule that a module under `mxlint.rules` defines."""
     import importlib
     from pathlib import Path
 
@@ -90,7 +88,7 @@ def own_version() -> str:
 
 
 def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
-    """Every rule's description, sorted by code. It includes the engine's MX001 and MX002."""
+    """Every rule's description, sorted by code. It includes the two that are defined above."""
     if store and (data := store.get("rules", own_version())):
         stored = (RuleInfo(*fields) for fields in json.loads(data))
         return tuple(
@@ -120,7 +118,6 @@ def all_rules(store: Cache | None = None) -> tuple[RuleInfo, ...]:
 
 
 def find_rule(word: str, rules: Sequence[RuleInfo]) -> RuleInfo:
-    """The rule whose code or name is `word`. Raises UsageError if there is none."""
     for rule in rules:
         if word.upper() == rule.code or word.lower() == rule.name:
             return rule

@@ -41,12 +41,12 @@ _IMPORTERS_WORTH_A_PREVIEW = 4
 
 
 class Checker:
-    """Keeps trees and claims in memory between calls. Use it from one thread at a time.
+    """Checks and fixes files, keeping trees and results between calls. Not thread-safe.
 
     `jobs` caps the worker processes: 1 starts none, None uses every core. With `noqa` or
-    `baselines` off, those hide nothing. With `watch` off, the disk is taken not to change between
-    calls, which makes checking many files one by one cheap. Methods raise UsageError for a bad
-    path, and for bad settings unless other projects can still be checked.
+    `baselines` off, `# noqa` comments or baseline files hide nothing. With `watch` off, files are
+    assumed not to change between calls, so checking them one by one is cheap. Methods raise
+    UsageError for a bad path, and for bad settings unless other projects can still be checked.
     """
 
     def __init__(
@@ -99,7 +99,7 @@ class Checker:
     def preview(self, path: str, overrides: Mapping[str, Override]) -> list[Diagnostic] | None:
         """A quick first answer for a file with many importers; None if `check` is about as quick.
 
-        Only the file itself is analysed. Its importers' claims come from their last analysis.
+        Only the file itself is analysed. What its importers found in it is from their last run.
         The findings have no fixes.
         """
         documents = _open_overrides(overrides)
@@ -156,11 +156,11 @@ class Checker:
         return document if isinstance(document, Document) else None
 
     def settings_for(self, path: str) -> Settings:
-        """The settings of the project that the file is in."""
         snapshot = self._snapshot or self._snapshot_with({})
         return snapshot.discovery.settings(os.path.dirname(os.path.abspath(path)))
 
     def _snapshot_with(self, overrides: Mapping[str, Document | Unreadable]) -> Snapshot:
+        """A new snapshot with the overrides. With `watch` off, the last one if it still fits."""
         last = self._snapshot
         if (
             self._watch
@@ -183,10 +183,7 @@ class Checker:
     def _files_by_settings(
         self, files: list[str], snapshot: Snapshot
     ) -> tuple[dict[Settings, list[str]], list[str]]:
-        """Group the files by their settings. Also returns an error for each group with bad ones.
-
-        Groups with bad settings are left out. Raises UsageError if no group remains.
-        """
+        """The files grouped by settings, and errors for bad settings. Raises if all are bad."""
         groups: dict[Settings, list[str]] = defaultdict(list)
         for path in files:
             groups[snapshot.discovery.settings(os.path.dirname(path))].append(path)
@@ -265,7 +262,7 @@ class Checker:
         is_complete: bool,
         snapshot: Snapshot,
     ) -> Iterator[Diagnostic]:
-        """Unused `noqa` comments are reported only if `is_complete`: no finding is missing."""
+        """One file's diagnostics. `is_complete` says that no internal error has lost a finding."""
         kept = self._unsuppressed(path, findings, codes, is_complete and not problems, snapshot)
         yield from (self._diagnostic_for(finding, snapshot) for finding in kept)
         if UNREADABLE_FILE.code in codes:
@@ -274,7 +271,7 @@ class Checker:
     def _jobs(
         self, files: Sequence[str], settings: Settings, graph: ImportGraph, snapshot: Snapshot
     ) -> list[Job]:
-        """The programs whose claims count for these files: the files and their importers."""
+        """A job for each program that decides these files' findings: they and their importers."""
         codes = tuple(sorted(self._selection(settings).codes - _OWN_CODES))
         if not codes or not graph.programs:
             return []
@@ -301,6 +298,7 @@ class Checker:
         is_complete: bool,
         snapshot: Snapshot,
     ) -> Iterator[Finding]:
+        """The findings that no `noqa` hides; then, if `is_complete`, one for each unused `noqa`."""
         findings = [finding for finding in findings if finding.code in codes]
         wants_unused = UNUSED_NOQA.code in codes and is_complete
         document = snapshot.document(path) if self._noqa and (findings or wants_unused) else None

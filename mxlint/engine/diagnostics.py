@@ -17,9 +17,9 @@ class Place(NamedTuple):
     end_column: int = 1
     cell: int | None = None
     source: str = ""
-    """The text of the first line."""
+    """The text of the line on which the place starts."""
     file_line: int = 1
-    """The first line's number in the file on disk, which differs in a notebook."""
+    """The same as `line`, except in a notebook: there it is the line of the JSON on disk."""
 
 
 class PlacedNote(NamedTuple):
@@ -71,7 +71,6 @@ class Report(NamedTuple):
     diagnostics: list[Diagnostic]
     """In the order of their paths and positions."""
     files: list[str]
-    """The files that were checked."""
     errors: list[str]
     """Messages about bugs in mxlint and about bad settings. Other findings are still reported."""
     warnings: list[str]

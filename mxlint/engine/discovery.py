@@ -68,12 +68,12 @@ class Discovery:
         self._starting_settings = settings
         self.known_settings = {settings.root: settings}
         self.passed_over: set[str] = set()
-        """The paths of the links, files and folders that a walk has left out."""
+        """Every link that a walk has met, and the files and folders that it has left out."""
         self._walks: dict[str, list[str]] = {}
         self._scopes: dict[str, frozenset[str]] = {}
         self._skipped: dict[str, frozenset[str]] = {}
         self._gitignores: dict[str, tuple[Patterns, ...]] = {}
-        self._unlisted: dict[str, str] = {}
+        self._unlisted: dict[str, str] = {}  # Why each of these folders could not be listed.
 
     def settings(self, folder: str) -> Settings:
         """The settings of the folder's own project, with this run's flags applied."""
@@ -111,7 +111,7 @@ class Discovery:
         if key not in self._scopes:
             if root or layout.top_package(key):
                 files = set(self._walk(key))
-            else:  # It may be a folder of downloads, with any number of unrelated projects.
+            else:  # No project or package, so stay shallow: it may hold many unrelated projects.
                 files = set(
                     self._files_under(key, levels=0 if layout.is_shared(key) else LOOSE_LEVELS)
                 )
@@ -141,7 +141,7 @@ class Discovery:
         return is_never_walked or _is_hidden(path, is_folder, self._excludes(settings))
 
     def _excludes(self, settings: Settings) -> list[Patterns]:
-        """A flag's patterns may start at the working directory or the project, or be absolute."""
+        """The exclusions. A flag's may be absolute, or relative to the working folder or root."""
         from_flags = (settings.flag("exclude") or ()) + (settings.flag("extend_exclude") or ())
         from_file = tuple(
             line for line in settings.exclude + settings.extend_exclude if line not in from_flags
@@ -174,6 +174,7 @@ class Discovery:
     def _files_under(
         self, start: str, *, with_skipped: bool = False, levels: float = math.inf
     ) -> Iterator[str]:
+        """Source files up to `levels` folders down. `with_skipped` adds excluded ones too."""
         pending = [start]
         while pending:
             folder = pending.pop()

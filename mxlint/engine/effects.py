@@ -35,7 +35,6 @@ class RuleEffect(TypedDict):
 
 @cache
 def effects() -> dict[str, RuleEffect]:
-    """Each rule's measured effect, by the rule's code."""
     found: dict[str, RuleEffect] = json.loads((files("mxlint.rules") / EFFECTS_FILE).read_bytes())
     return found
 

@@ -16,7 +16,7 @@ _METADATA = rf"(?i){DISTRIBUTION}-(\d+)\.(\d+).*\.(?:dist-info|egg-info|egg)"
 
 
 def installed_version(folders: Iterable[str], layout: Layout) -> Version | None:
-    """The version in the virtual environments subfolders `folders`, or else in the active one."""
+    """The version in virtual environments directly under `folders`, else in the active one."""
     subfolders = (
         os.path.join(folder, name) for folder in folders for name in layout.listing(folder).folders
     )

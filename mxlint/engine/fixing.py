@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 Wanted = Callable[[Diagnostic], bool]
 _Kind = tuple[str, str]
-"""A path and a code."""
+"""A file's path and a rule's code."""
 
-# A fix may expose another finding. Give up if the number of fixes left fails to fall this often.
+# A fix may expose another finding. Give up after this many rounds in a row with no fewer fixes.
 _MOST_STALLED_ITERATIONS = 6
 
 
@@ -49,7 +49,7 @@ def fix_until_settled(
 ) -> Fixed:
     paths = list(paths)
     overrides = {os.path.abspath(path): content for path, content in overrides.items()}
-    endless: set[_Kind] = set()
+    endless: set[_Kind] = set()  # Findings that recur after their fix. Start again without them.
 
     def is_allowed(diagnostic: Diagnostic) -> bool:
         allows_unsafe = (

@@ -45,7 +45,7 @@ class ImportGraph:
                 self._importers[file].add(path)
             pending.extend(imported)
         self.programs = _reachable(users, self._importers)
-        """The files that reach MXNet."""
+        """The files that import MXNet, directly or through other files."""
 
     def importers(self, paths: Iterable[str]) -> set[str]:
         """The paths, and the files that import them directly or not."""

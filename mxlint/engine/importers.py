@@ -33,7 +33,7 @@ class ImporterSearch:
     """Searches `files`, which lie in the project at `root`. Each file is read once, at the start.
 
     `unsearched` holds the project's links and its excluded files and folders. A chain of imports
-    may lead through them, so every file that may import one has its imports resolved.
+    may pass through those, so the imports of their possible importers are resolved at once.
     """
 
     def __init__(

@@ -29,9 +29,9 @@ class Facts(NamedTuple):
     """A hash of the file's text; empty if the file is unreadable."""
     size: int
     imports: Sequence[ScannedImport]
-    path_edits: Sequence[str]
+    path_edits: Sequence[str]  # The folders that the file adds to `sys.path`.
     problems: dict[str, list[Problem]]
-    """By how the file was read: "parsed", or "skimmed" for syntax alone. Filled in when asked."""
+    """What is unreadable, for each way of reading tried so far: "parsed" or "skimmed" (no tree)."""
     scripts: Sequence[str] = ()
     """What a notebook runs with `%run`, relative to its folder."""
     unread_cells: Sequence[tuple[int, int, str]] = ()
@@ -119,7 +119,7 @@ class Index:
         self._entries.pop(path, None)
 
     def save(self) -> None:
-        """Save, unless that would take over 2% of the time, as when files are checked singly."""
+        """Save changes, but rarely enough that saving takes at most 2% of the running time."""
         if self.is_dirty and (start := time.monotonic()) >= self._next_save:
             kept = {path: entry for path, entry in self._entries.items() if os.path.exists(path)}
             self._cache.put("index", code_version(*_INDEXING_PACKAGES), json.dumps(kept).encode())

@@ -1,6 +1,6 @@
-"""The last run's report, kept with the stamp of every file and folder that it depends on.
+"""The last run's report, kept with the size and times of each file and folder that it depends on.
 
-When none has changed, a run needs no walk, no import graph and no program's record.
+If none of them has changed, the next run returns that report without reading any source.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def recall(cache: Cache, request: object, snapshot: Snapshot) -> Report | None:
 def remember(
     cache: Cache, request: object, report: Report, snapshot: Snapshot, started: int
 ) -> None:
-    """Store the report, unless one of its files changed after the check `started`."""
+    """Store the report, unless a file that it read changed after `started` (in nanoseconds)."""
     if report.errors or not cache.is_usable:
         return
     projects = snapshot.discovery.known_settings

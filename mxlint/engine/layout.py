@@ -12,7 +12,7 @@ _SOURCE_SUFFIXES = (".py", ".ipynb")
 _PROJECT_MARKS = frozenset({"pyproject.toml", "setup.py", ".git"})
 ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _NOTABLE = _PROJECT_MARKS | ENVIRONMENT_MARKS | {".gitignore"}
-LOOSE_LEVELS = 2
+LOOSE_LEVELS = 2  # How many folders up or down to look around a file that is in no project.
 
 
 class Listing(NamedTuple):
@@ -21,8 +21,8 @@ class Listing(NamedTuple):
     sources: frozenset[str]
     folders: frozenset[str]
     links: frozenset[str]
-    notable: frozenset[str]
-    problem: str | None = None
+    notable: frozenset[str]  # The names from `_NOTABLE`, such as ".git".
+    problem: str | None = None  # Why the folder could not be listed.
 
 
 @lru_cache(4096)
@@ -95,7 +95,6 @@ class Layout:
         return bool(markers) and not (is_inner and self.is_package(os.path.dirname(folder)))
 
     def top_package(self, folder: str) -> str | None:
-        """The outermost package that the folder is part of."""
         top = None
         for above in ancestors(folder):
             if self.is_shared(above) or not self.is_package(above):

@@ -13,12 +13,12 @@ from mxlint.engine.records import Record
 from mxlint.engine.snapshot import Snapshot
 from mxlint.findings import Assumption, Claims, Edit, Finding, Fix, Note, Quiet, Span, Tunable
 
-_Site = tuple[str, Span]
+_Site = tuple[str, Span]  # A rule's code, and the place that it reports.
 _DIFFERENT_EDITS = "the programs that use this code need different edits, and each works with all"
 
 
 class ProgramClaims(NamedTuple):
-    """One program's claims, and the files whose code it uses."""
+    """What the rules said about the program at `path`, and the files that the program loads."""
 
     claims: Claims
     files: Container[str]
@@ -54,7 +54,7 @@ def agreed_findings(
 
 
 def merge(programs: Sequence[ProgramClaims]) -> list[Finding]:
-    """`programs` must be sorted by path: of equally severe findings, the first gives the text."""
+    """One finding for each site. `programs` must be in path order: the first wins a tie."""
     called: dict[_Site, _ByProgram] = defaultdict(dict)
     assumed: dict[_Site, _ByProgram] = defaultdict(dict)
     objections: dict[_Site, list[Quiet]] = defaultdict(list)
@@ -64,6 +64,7 @@ def merge(programs: Sequence[ProgramClaims]) -> list[Finding]:
                 sites[finding.code, finding.span].setdefault(index, []).append(finding)
         for quiet in claims.quiet:
             objections[quiet.code, quiet.span].append(quiet)
+    # An objection with an obstacle or an assumption is only to the fix. Others drop the finding.
     merged = [
         _merged_finding(by_program, objections[site], programs)
         for site, by_program in {**assumed, **called}.items()
@@ -137,6 +138,7 @@ def _assumptions(
 
 
 def _with_modest_edits(finding: Finding) -> Finding:
+    """Switch the fix to its fallback edits, if any, which gain less but suit more programs."""
     fix = finding.fix
     return finding._replace(fix=fix and fix._replace(edits=fix.modest_edits or fix.edits))
 
@@ -147,7 +149,7 @@ def _edits_of(findings: Iterable[Finding]) -> tuple[Edit, ...]:
 
 
 def _edits_conflict(findings: list[Finding]) -> bool:
-    """Whether two edits overlap that do not come from one and the same fix."""
+    """Whether any two edits overlap, other than two edits of the same fix."""
     fixes = [finding.fix for finding in findings if finding.fix]
     for left, right in pairwise(sorted(_edits_of(findings))):
         overlap = left.span.path == right.span.path and right.span.start < left.span.end

@@ -31,7 +31,7 @@ class Suppressions:
         self._whole_file: list[Directive] = []
         self._by_line: dict[int, list[Directive]] = {}
         self._line_ends: list[int] = []
-        """Lines that are joined by a backslash or a multi-line string count as one line."""
+        """Offsets of the line ends, except those after a backslash or inside a string."""
         self._used: set[tuple[Directive, str]] = set()
         if "noqa" in text.lower():
             self._read(text)

@@ -18,7 +18,7 @@ def also_suits(program: str) -> Assumption:
 
 
 def with_other_programs(finding: Finding, programs: Mapping[str, Record]) -> Finding:
-    """The finding, whose fix, if unsafe, also assumes that it suits each of those programs."""
+    """If the fix is unsafe, add an assumption for each other program that runs code it edits."""
     fix = finding.fix
     if fix is None or fix.safety == "safe":
         return finding
@@ -33,7 +33,7 @@ def with_other_programs(finding: Finding, programs: Mapping[str, Record]) -> Fin
 
 
 def _only_defines(edit: Edit) -> bool:
-    """A new name at the top level changes nothing for a program that merely imports the file."""
+    """Whether the edit only adds a top-level definition or import. That harms no importer."""
     return edit.adds_lines and bool(_DEFINITION.match(edit.text))
 
 

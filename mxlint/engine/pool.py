@@ -48,7 +48,7 @@ def run_all(
 ) -> Iterator[tuple[Item, Answer | Death]]:
     """Yield results as they come. With one worker, or no way to start any, work in this process.
 
-    With `meanwhile`, at least one worker is started, and this process calls it while it waits.
+    If `meanwhile` is given, a worker is always started, and this process calls `meanwhile` once.
     """
     waiting = list(reversed(items))
     if workers > 1 or meanwhile:
@@ -67,6 +67,7 @@ def _run_in_workers(
     count: int,
     meanwhile: Callable[[], None] | None,
 ) -> Iterator[tuple[Item, Answer | Death]]:
+    """Pop items from `waiting` and run them. If no worker can start, they stay in the list."""
     import multiprocessing
     from multiprocessing.connection import wait
 

@@ -1,4 +1,4 @@
-"""Reuse what a file's importers said about an earlier text of it, while they run again."""
+"""Reuse the findings that importers made in a file before an edit, until they are rerun."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class _Change:
         self._growth = len(new) - len(old)
 
     def applied_to(self, record: Record) -> Record:
-        """Claims inside the changed stretch are dropped."""
+        """The record, with its spans moved to the new text. Claims on changed text are dropped."""
         claims = record.claims_in(self._path)
         quiet = [
             each._replace(span=span)

@@ -50,7 +50,7 @@ def run_rules(entry: Module, project: Project, target: Target, rules: Sequence[R
 
 
 def _version_assumptions(rule: Rule, claims: list[Finding | Quiet], other: Program) -> list[Quiet]:
-    """Make each safe fix unsafe that differs in `other`: the program on the other MXNet version."""
+    """Make safe fixes unsafe if they differ in `other`, the program on the other MXNet version."""
     findings = [claim for claim in claims if isinstance(claim, Finding)]
     safe = [finding for finding in findings if finding.fix and finding.fix.safety == "safe"]
     if not safe:

@@ -32,11 +32,11 @@ class Job(NamedTuple):
 
 
 class Record(NamedTuple):
-    """One program's claims, with the result of each `Project` call that its analysis made."""
+    """One program's `Claims`, grouped by path, with the files and imports that they depend on."""
 
-    loaded: dict[str, str]
-    resolved: _Rows
-    members: _Rows
+    loaded: dict[str, str]  # The digest of each file that the analysis read, by path.
+    resolved: _Rows  # For each import: the importer, the name, its leading dots, the path found.
+    members: _Rows  # For each submodule looked up: the package, the name, the path found.
     findings: dict[str, _Rows]
     assumed: dict[str, _Rows]
     quiet: dict[str, _Rows]

@@ -27,7 +27,7 @@ Version = tuple[int, int]
 
 
 def required_version(folder: str) -> Version | None:
-    """The oldest version that the folder's requirement files pin or cap MXNet at."""
+    """The oldest of the versions that the folder's requirement files pin MXNet to or cap it at."""
     names = [name for name in names_in(folder) if re.fullmatch(_FILE, name)]
     versions = []
     for name in names:

@@ -37,7 +37,7 @@ def is_plain_module(path: str) -> bool:
 
 
 class Resolver:
-    """The answers depend on the importer and the file system, never on what is being checked."""
+    """Finds the file that an import means. The answer never depends on which files are checked."""
 
     def __init__(self, layout: Layout, path_edits: Callable[[str], Sequence[str]]) -> None:
         self._layout = layout
@@ -48,6 +48,7 @@ class Resolver:
         self._importers: dict[str, _SearchPath] = {}
 
     def resolve(self, importer: str, name: str, level: int) -> str | None:
+        """The file or namespace folder for module `name` after `level` dots; None if not found."""
         key = importer, name, level
         if key not in self._answers:
             self._answers[key] = self._relative(*key) if level else self._absolute(importer, name)
@@ -71,6 +72,7 @@ class Resolver:
         return self._descend(folder, name.split(".")) if name else self._package(folder)
 
     def _absolute(self, importer: str, name: str) -> str | None:
+        """The first `.py` file that `name` can mean, or else a folder without `__init__.py`."""
         parts = name.split(".")
         if parts[0] == "mxnet":
             return None
@@ -110,7 +112,7 @@ class Resolver:
         return self._searches[key]
 
     def _added_folder(self, edit: str, around: list[str]) -> str | None:
-        """The folder that a `sys.path` entry means, if it is relative to any folder `around`."""
+        """The folder that the `sys.path` entry `edit` names, tried from each folder in `around`."""
         for start in around:
             folder = os.path.normpath(os.path.join(start, edit))
             is_allowed = not os.path.isabs(edit) or is_within(folder, around[-1])

@@ -32,7 +32,7 @@ _MOST_PATH_EDITS = 30
 
 
 def _without_prose(text: str, end: int) -> str:
-    """Drop comments, and empty the strings that could pass for code, at least up to `end`."""
+    """Up to offset `end`, drop comments, and empty the strings that could be mistaken for code."""
     parts = []
     position = 0
     for literal in LITERAL.finditer(text):
@@ -82,7 +82,7 @@ def _without_spaces(name: str) -> str:
 
 
 def path_edits_in(text: str) -> list[str]:
-    """The folders that the file adds to `sys.path`, relative to its own, as far as text tells."""
+    """The folders that the file adds to `sys.path`, relative to its own folder. A guess."""
     if "sys.path" not in text:
         return []
     text = _without_prose(text, len(text))
@@ -109,7 +109,6 @@ def _expressions(text: str, start: int) -> Iterator[str]:
 
 
 def _with_variables_expanded(expression: str, text: str) -> str:
-    """Replace each variable by the expression assigned to it, up to three levels deep."""
 
     def value(name: re.Match[str]) -> str:
         assigned = name[1] and re.search(rf"(?m)^[ \t]*{name[1]}[ \t]*=(?!=)", text)

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from mxlint.engine.worker import Trees, Worker
 
 StageProgress = Callable[[str, int, int], None]
-"""Told the stage, the files done and the files in all. It may raise to cancel the check."""
+"""Called with the stage's name, the files done and their total. It may raise to cancel."""
 
 # Starting a worker process pays off from this many characters of source.
 _WORK_PER_PROCESS = 30_000 if FORKS else 300_000
 # Added to each program's size, to allow for the code that it imports.
 _IMPORTED_WORK = 15_000
-_LARGE_ITEM = 50_000
-_SKIMMING_SPEEDUP = 8
+_LARGE_ITEM = 50_000  # In characters of source.
+_SKIMMING_SPEEDUP = 8  # A syntax check alone is this many times quicker than parsing.
 
 
 def load_analysis() -> None:
@@ -60,7 +60,7 @@ class Scheduler:
         """
         known = {job: self._current_record(job, snapshot) for job in jobs}
         if known:
-            # Only now, because a project without MXNet should get no cache folder.
+            # Make the cache folder only if there are jobs: a project without MXNet gets none.
             self._cache.create()
         stale = [job for job, record in known.items() if record is None]
         modes = {**files, **{job.path: "parsed" for job in stale}}
@@ -165,9 +165,10 @@ class Scheduler:
         costs: Mapping[Item, int],
         meanwhile: Callable[[], None] | None = None,
     ) -> Iterator[tuple[Item, Answer | Death]]:
-        """Large items go first, so that no worker is left alone with one at the end.
+        """Run `work` on each key of `costs`; yield the item with its result, and report progress.
 
-        The others keep their order, since neighbours import the same files.
+        Large items go first, so that no worker is left alone with one at the end. The others keep
+        their order, since neighbours import the same files.
         """
         items = sorted(costs, key=lambda item: -(costs[item] // _LARGE_ITEM))
         workers = min(self._jobs, len(items), sum(costs.values()) // _WORK_PER_PROCESS)

@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     root: str
     """Where the cache is kept: the project's root."""
     file: str | None = None
-    """The file that the settings came from. Its patterns are relative to its folder."""
+    """The file that the settings came from. Path patterns are relative to that file's folder."""
     select: tuple[str, ...] | None = None
     """None means the default rules."""
     extend_select: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ def starting_settings(
     """The settings of a run that may span projects. Raises UsageError only for a bad flag.
 
     `flags` are settings by their Python names, such as `select=["MX1"]`, `mxnet_version="1.9"`
-    or `no_cache=True`; None means not set_flags.
+    or `no_cache=True`; a flag that is None is not set.
     """
     set_flags = {name: value for name, value in flags.items() if value is not None}
     checked = _validated(set_flags, os.getcwd(), lambda key: f"--{key}")
@@ -176,6 +176,7 @@ def _toml(text: str, path: str) -> dict[str, Any]:
 def _validated(
     table: Mapping[str, object], folder: str, label: Callable[[str], str]
 ) -> dict[str, Any]:
+    """Settings by their Python names. `label` names a key in errors; paths start at `folder`."""
     values: dict[str, Any] = {}
     for written, value in table.items():
         key = written.replace("_", "-")

@@ -30,7 +30,7 @@ _NOTEBOOK_CHARACTERS_KEPT = 40_000_000
 # Searching for importers pays in a project of this size, if only a small share of it is checked.
 _LARGE_PROJECT = 1000
 _SMALL_SHARE = 0.1
-# When files are checked one by one, a single graph of the whole project serves them all.
+# After this many graphs, files are being checked one by one, so build one for the whole project.
 _MOST_PARTIAL_GRAPHS = 10
 
 
@@ -131,6 +131,7 @@ class Snapshot:
         return {*self._facts, *self._layout.paths_read()}.union(*self._searches)
 
     def scope(self, path: str) -> frozenset[str]:
+        """The files that count as possible importers of this file."""
         return self.discovery.scope(os.path.dirname(path))
 
     def graph(self, files: Iterable[str]) -> ImportGraph:

@@ -32,8 +32,8 @@ _MOST_CHARACTERS_REUSED = 200_000
 class Reading(NamedTuple):
     digest: str
     problems: list[Problem]
-    packed_tree: bytes | None = None
-    error: str | None = None
+    packed_tree: bytes | None = None  # From `serial.dump`, if the tree is not in the cache.
+    error: str | None = None  # The message for a bug in mxlint.
 
 
 class Trees:
@@ -64,7 +64,7 @@ class Trees:
         return data if packed_digest == digest else None
 
     def trim(self) -> None:
-        """Bound the memory of a large project. Unpacking a tree again is cheap."""
+        """Drop the trees in memory if they are too many. Unpacking one again is cheap."""
         if self._characters > _MOST_CHARACTERS_HELD:
             if not self._cache.is_usable:
                 for path, (digest, tree) in self.modules.items():

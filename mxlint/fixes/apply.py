@@ -13,7 +13,7 @@ from mxlint.source.document import Document, Unreadable
 
 
 class Outcome(NamedTuple):
-    """A fix that is neither applied nor refused conflicts with one that was applied."""
+    """A fix that is in neither list was left out because it conflicts with an applied one."""
 
     documents: dict[str, Document]
     """The files that changed, by path. Each one's `data` holds its new bytes."""

@@ -29,10 +29,11 @@ def edits_by_path(fixes: Iterable[Fix]) -> dict[str, tuple[Edit, ...]]:
 
 class _ChosenEdits:
     def __init__(self) -> None:
-        self.texts: dict[Span, list[str]] = {}
+        self.texts: dict[Span, list[str]] = {}  # Several, if all are insertions at one offset.
         self.spans: defaultdict[str, list[Span]] = defaultdict(list)
 
     def add(self, fix: Fix) -> bool:
+        """Take all the fix's edits, unless one conflicts with those taken; say whether it did."""
         wanted = _texts_by_span(fix)
         if not all(self._fits(span, texts) for span, texts in wanted.items()):
             return False

@@ -50,7 +50,11 @@ def _check_compiles(old: Document, new: Document) -> None:
 
 
 def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
-    """Apply the edits to `raw` and keep its line ends. `base` is the offset at which it starts."""
+    """Apply the edits to `raw`, a file or a cell, and keep its own line ends.
+
+    The edits' offsets count in `Document.text`, where every line end is one line feed, even if
+    `raw` has CRLF. `base` is the offset in that text at which `raw` starts: 0 except for a cell.
+    """
     ends = list(_LINE_END.finditer(raw))
     lacks_final_line_end = bool(raw) and raw[-1] not in "\r\n"
     if lacks_final_line_end:
@@ -59,7 +63,7 @@ def splice(raw: str, edits: Sequence[Edit], base: int = 0) -> str:
     feeds = [feed.start() for feed in re.finditer("\n", normalise(raw))]
 
     def locate(offset: int) -> tuple[int, str]:
-        """The matching offset in `raw`, and the line end that is used there."""
+        """For an offset in `normalise(raw)`: the offset in `raw`, and that line's line end."""
         line = bisect_left(feeds, offset)
         if line == len(ends):
             return len(raw), ends[-1][0] if ends else "\n"

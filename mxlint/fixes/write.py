@@ -20,7 +20,7 @@ def write_changes(
 ) -> dict[str, str]:
     """Write each file of `new`; return the reason for each file that was not written.
 
-    `old` holds the documents as they were first read. Files that one of `fixes` ties together
+    `old` holds the documents as they were first read. Files that are edited by the same fix
     are all written or all left alone.
     """
     groups = {path: {path} for path in new}
@@ -55,12 +55,12 @@ def replace_file(path: str, data: bytes) -> None:
 
 
 def _write_together(changes: dict[str, tuple[bytes, bytes]]) -> None:
-    """Write all temporary copies first, so that a full disk shows before any file is replaced."""
+    """Write all files or none. `changes` holds each path's old bytes and new bytes."""
     fixed: dict[str, str] = {}
     backups: dict[str, str] = {}
     replaced: list[str] = []
     with _signals_held(), contextlib.ExitStack() as cleanup:
-        try:
+        try:  # Stage every file first, so that a full disk shows before any is replaced.
             for path, (before, after) in changes.items():
                 if not os.stat(path).st_mode & 0o222 or not os.access(path, os.W_OK):
                     raise _LeftAlone(path, "it is read-only")

@@ -1,4 +1,4 @@
-"""One model of MXNet and the libraries around it. A missing row means that nothing is known."""
+"""One model of MXNet and the libraries around it. Of a name not listed, nothing is known."""
 
 from __future__ import annotations
 

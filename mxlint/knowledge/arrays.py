@@ -74,7 +74,7 @@ CONSTANT_ARRAYS = [
     for name in ("array", "zeros", "ones", "full", "arange", "eye", "linspace")
 ]
 RESHAPES = MOVES | {"reshape", "astype", "expand_dims", "transpose"}
-"""Methods that often follow the call that makes a constant, and are hoisted with it."""
+"""Methods that move out of a loop with the constant array before them: `ones(4).astype(t)`."""
 KEEP_MEMORY_KIND = ("copy", "astype", "detach", "tostype")
 """Methods whose result is in pinned or shared memory if the original array is."""
 JOINS = words("""

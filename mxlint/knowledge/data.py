@@ -23,7 +23,7 @@ ELEMENTWISE_WRAPPERS = words("""
 ARRAY_BACKED = re.compile(r"mxnet\.gluon\.data\.(ArrayDataset|vision\.(\w*MNIST|CIFAR\d+))")
 """Data sets that pass any index, also a slice, on to the arrays that they hold."""
 HOLDS_ROWS = re.compile(r"gluonnlp\..*|.*\.(ArrayDataset|SimpleDataset|\w*MNIST|CIFAR\d+)")
-"""Data sets that keep all their samples in memory, so that workers gain nothing."""
+"""Data sets that keep all their samples in memory, so a loader's workers gain nothing."""
 READS_FILES = re.compile(r"gluoncv\..*|.*\.(Image\w+|RecordFile)Dataset")
 READS_OWN_FILES = re.compile(
     r"mxnet\.gluon\.data\.vision\.(\w*MNIST|CIFAR\d+|Image(Folder|Record)\w+)"
@@ -69,7 +69,7 @@ REQUESTS = ("flask.request", "bottle.request", "cherrypy.request")
 
 OPENS_FILE = re.compile(r"builtins\.open|(io|gzip|bz2|tarfile|codecs)\.open|zipfile\.ZipFile")
 OPENS_RECORDS = re.compile(r"mxnet\.recordio\.MX(Indexed)?RecordIO")
-"""Record readers. A forked process reopens the file, but threads share one position in it."""
+"""RecordIO readers. A forked process reopens the file, but threads share one position in it."""
 OPENS_HANDLE = re.compile(
     rf"{OPENS_FILE.pattern}|h5py\.File|\w+\.connect|cv2\.VideoCapture|decord\.VideoReader"
     r"|requests\.Session|socket\.socket"
@@ -79,7 +79,7 @@ FILE_METHODS = words("seek read readline readlines readinto write execute")
 GENERATORS = words("""
     numpy.random.RandomState numpy.random.default_rng numpy.random.Generator random.Random
 """)
-"""Calls that make a random generator with its own state, which workers would each copy."""
+"""Calls that make a random generator with its own state, which each loader worker would copy."""
 
 READS_IMAGE = re.compile(
     r"(mxnet\.image|cv2)\.im(read|decode)|PIL\.Image\.open|gluoncv\..*\.load_test"

@@ -23,7 +23,6 @@ PLACE_PARAMETERS = words("""
     initialize reset_ctx reset_device load load_dict share_parameters
 """)
 DEVICE_KEYWORDS = words("ctx device")
-"""The keywords by which a function such as `nd.zeros` takes its device."""
 MOVES_BATCH = MOVES | {"split_and_load"}
 
 

@@ -39,7 +39,7 @@ HYBRIDIZE_OPTIONS = {
 
 
 def is_hybrid(name: str) -> bool | None:
-    """Whether a library's block is hybrid in every version. Without a row, it is a guess."""
+    """Whether a library's block is hybrid in every version; guessed from its name if not listed."""
     if row := layer(name):
         return row.is_hybrid == row.versions
     if name.rpartition(".")[2] in _UNPROBED_PLAIN_BLOCKS:

@@ -9,7 +9,7 @@ from mxlint.knowledge.rows import words
 
 class FileRead(NamedTuple):
     template: str
-    """Code for the file's name, with a field for each argument."""
+    """Python code that gives the file's name, with a `{}` for each of `arguments`."""
     arguments: tuple[tuple[int, str], ...]
     """The position and the keyword of each argument that fills the template."""
 
@@ -32,7 +32,7 @@ FILES_READ: dict[str, tuple[FileRead, ...]] = {
     ),
     "mxnet.gluon.SymbolBlock.imports": (_named_by(0, "symbol_file"), _named_by(2, "param_file")),
 }
-"""The files that each loading function or method reads. A cached net is reloaded if they change."""
+"""The files that each loading function or method reads. Fixes that cache a net watch them."""
 READS_OPEN_FILE = words("json.load read readlines")
 PLAIN_BUILTINS = words("builtins.super builtins.getattr builtins.xrange")
 """Builtins that have no side effect, but are missing from the tables."""

@@ -26,6 +26,7 @@ def _versions(text: str) -> frozenset[int]:
 
 
 def _options(text: str) -> tuple[tuple[int, str], ...]:
+    """Parse "1:a 2:b" into ((1, "a"), (2, "b")): a major version and an option's name."""
     return tuple((int(each[0]), each[2:]) for each in text.split())
 
 
@@ -109,7 +110,7 @@ def _any_model() -> Layer:
 
 
 def parent_of(name: str) -> str:
-    """The function that a keyword belongs to, or the module or class that holds a name."""
+    """The name one level up: "a.b(key)" gives "a.b", "a.b" gives "a", and "a" gives ""."""
     return name.partition("(")[0] if "(" in name else name.rpartition(".")[0]
 
 

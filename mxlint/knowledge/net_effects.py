@@ -8,7 +8,7 @@ from mxlint.knowledge.rows import words
 
 NetEffect: TypeAlias = Literal[
     "none",  # a graph does not notice it
-    "part",  # gives a block in the net
+    "part",  # gives one of the net's child blocks
     "parameters",  # gives a collection of its parameters
     "parameter",  # gives one parameter
     "reads values",  # reads parameters, and may miss a static graph's last BatchNorm update
@@ -77,7 +77,7 @@ PARAMETER_TAKERS = _table(
     ("none", "gluonnlp.utils.clip_grad_global_norm"),
     ("none", "horovod.mxnet.broadcast_parameters builtins.list builtins.sorted builtins.set"),
 )
-"""Library calls that are given parameters, and only update their values in place."""
+"""Library calls that are given a net's parameters, and at most update their values in place."""
 COPIERS = words("""
     copy.deepcopy copy.copy pickle.dump pickle.dumps cPickle.dump cPickle.dumps cloudpickle.dump
     cloudpickle.dumps dill.dump dill.dumps joblib.dump pandas.to_pickle

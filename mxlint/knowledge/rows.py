@@ -10,7 +10,7 @@ NEITHER: Versions = frozenset()
 BOTH: Versions = frozenset({1, 2})
 
 RowWise: TypeAlias = Literal["always", "axis", "never"]
-"""Whether row i of the result depends on row i of the input alone.
+"""Whether each sample (index on axis 0) of the result depends only on that sample of the input.
 
 "axis" means that it does only if an `axis` or `dim` argument leaves out the first axis.
 """
@@ -50,7 +50,7 @@ class Row(NamedTuple):
     """The versions on which it gives the same values when hybridized, for any batch size."""
     has_dynamic_shape: bool = False
     keeps_shape: bool = False
-    """The result has the shape of the first array, if all arrays given have that shape."""
+    """If all the array arguments have one shape, the result has that shape too."""
     rank: Literal["", "same", "reduces", "+1", "1", "2"] = ""
     """The result's rank. "reduces" drops the axes named by `axis`, unless `keepdims` is set."""
     outputs: Literal["", "array", "several"] = ""

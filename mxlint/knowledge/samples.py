@@ -10,7 +10,7 @@ LISTINGS = words("""
     os.listdir glob.glob glob.iglob builtins.open io.open csv.reader csv.DictReader json.load
     pickle.load
 """)
-"""Functions whose items exist in advance, unlike a camera's or a queue's, so can be batched."""
+"""Sources whose items all exist in advance, unlike a camera's, so that they can be batched."""
 POSITIONS = words("range xrange trange arange linspace permutation")
 """Functions that give the indices by which a loop looks up its samples."""
 UNIFORM_DATASETS = re.compile(r".*\.(\w*MNIST|CIFAR\d+|ArrayDataset)")

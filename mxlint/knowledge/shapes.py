@@ -8,7 +8,7 @@ from mxlint.knowledge.lookup import function
 from mxlint.knowledge.rows import words
 
 KEEP_SHAPE = words("array asarray ascontiguousarray astype asnumpy copy clip float32")
-"""NumPy's functions and methods that give the shape of their operand."""
+"""NumPy's functions and methods whose result has the same shape as their operand."""
 DTYPES = {
     **{name: name for name in words("float16 float32 float64 int8 uint8 int32 int64 bool")},
     **{"half": "float16", "single": "float32", "double": "float64"},
@@ -21,7 +21,7 @@ SHAPE_KEEPING_LAYERS = words("""
 
 
 class ReshapeCodes(NamedTuple):
-    """Sizes that tell a reshape what to do with the input's next axis, or next two."""
+    """Special sizes in a reshape: copy the input's next axis, merge its next two, or split one."""
 
     copy: str
     merge: str

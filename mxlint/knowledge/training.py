@@ -11,9 +11,9 @@ from mxlint.knowledge.rows import words
 SPARSE_OPTIMISERS = words("sgd adagrad adam ftrl")
 """Optimisers that, given a sparse gradient, update only the rows that it has."""
 INDEPENDENT_OPTIMISERS = words("sgd nag adam adagrad rmsprop")
-"""Optimisers that keep a parameter whose `lr_mult` is 0, and update each parameter by itself.
+"""Optimisers that update each parameter by itself, and never change one whose `lr_mult` is 0.
 
-AdaDelta has no learning rate, and Nadam advances one schedule at every parameter's update.
+Left out: AdaDelta has no learning rate, and Nadam's schedule advances with every parameter.
 """
 STATELESS_ON_ZERO_GRADIENT = words("sgd adagrad")
 """Optimisers that leave a row with gradient 0 unchanged, if momentum and weight decay are off."""
@@ -101,7 +101,6 @@ def may_keep_statistics(block: str) -> bool:
 
 
 def names_loss(block: str) -> bool:
-    """Whether a library's class is a loss."""
     return ".loss." in block or block.endswith(("Loss", "Losses", "Criterion"))
 
 
@@ -111,12 +110,11 @@ def names_kind_of_parameter(text: str) -> bool:
 
 
 def has_fused_rnn(model: str) -> bool:
-    """Whether GluonNLP's model of this name holds a fused recurrent layer."""
     return bool(_ZOO_RNNS.fullmatch(model))
 
 
 def random_tail(model: str) -> int | None:
-    """How many of the last layers in a model's `features` come from its first Dropout onwards.
+    """How many layers of a zoo model's `features` remain from its first Dropout on: 3 for VGG.
 
     None if earlier layers may depend on the batch in training, as BatchNorm does.
     """

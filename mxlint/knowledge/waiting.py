@@ -47,7 +47,7 @@ SHOW_RESULTS = ("builtins.print", "builtins.float", "logging.", "numpy.")
 READING_FUNCTIONS = ("numpy.", "pickle.", "mxnet.test_utils.")
 PROFILER_ENDS = ("pause", "dump", "dumps", "dump_profile")
 NEVER_QUEUE_UNSEEN = words("mxnet numpy tqdm")
-"""Libraries that never queue MXNet work which the analysis does not see."""
+"""Libraries whose calls give MXNet's engine no work, except work that the analysis sees."""
 WAIT_FOR_WHOLE_STEP = words("waitall clip_global_norm metric")
 """Syncs that wait for all of a step's work. "metric" stands for a metric's `update`."""
 READ_NO_ELEMENT = words("wait_to_read save metric")

@@ -32,7 +32,7 @@ Buffers = Mapping[str, Buffer]
 
 
 def path_of(uri: str) -> str | None:
-    """None if the URI is not a file on disk, such as a notebook's cell or an old revision."""
+    """The URI's absolute path; None if it is no file on disk, such as a cell or an old revision."""
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return os.path.abspath(path) if path else None
 

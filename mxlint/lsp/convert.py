@@ -28,7 +28,7 @@ def position_after(before: str, line: int, encoding: str) -> types.Position:
 
 
 def offset_at(text: str, position: types.Position, encoding: str) -> int:
-    """A position past the end of its line or of the text is clamped to that end."""
+    """The offset in `text` of a client's position, clamped to the end of its line or the text."""
     codec, width = _CODECS[encoding]
     lines = split_lines(text)
     line = "".join(lines[position.line : position.line + 1]).rstrip("\r\n")

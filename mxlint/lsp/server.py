@@ -144,7 +144,7 @@ class Server:
             self.protocol.window_show_message(shown)
 
     async def _on_engine(self, work: Callable[[Buffers, Callable[[], bool]], T]) -> T:
-        """Run `work` on the engine's thread. Raises Superseded after an edit, or UsageError."""
+        """Run `work` on the engine's thread. Raises UsageError, or Superseded by an edit."""
         changes, buffers = self._changes, dict(self._buffers)
 
         def is_current() -> bool:
@@ -190,7 +190,6 @@ def _actions(file: CheckedFile, request: types.CodeActionParams) -> list[types.C
 
 
 def serve() -> None:
-    """Speak the protocol on standard input and output until the editor says to stop."""
     server = Server()
     feature = server.protocol.feature
 

@@ -132,10 +132,7 @@ class CheckedFile:
                 )
 
     def fix_all(self) -> Iterator[types.CodeAction]:
-        """What `mxlint check --fix` would do to this file.
-
-        Call this last: afterwards the checker holds the fixed text.
-        """
+        """What `check --fix` would do here. Call this last: the checker keeps the fixed text."""
         if any(found.fix for pairs in self._found.values() for found, _ in pairs):
             fixed = self._checker.fix([self._path], _texts(self._buffers))
             if fixed.new:

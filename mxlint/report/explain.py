@@ -16,7 +16,6 @@ _VERDICTS = {
 
 
 def explanation(rule: RuleInfo) -> str:
-    """The page in Markdown."""
     return page(rule, effects().get(rule.code))
 
 

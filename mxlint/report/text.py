@@ -50,7 +50,6 @@ def location(place: Place) -> str:
 
 
 def headline(diagnostic: Diagnostic, paint: Palette) -> str:
-    """The place, the code, the message and the severity."""
     return (
         f"{paint('bold', location(diagnostic.place))}: {paint('red', diagnostic.code)} "
         f"{printable(diagnostic.message)} {paint('dim', f'[{diagnostic.severity.label}]')}"

@@ -49,7 +49,7 @@ class Document:
         self.text = text
         """Python code in which every line ends in "\\n". All offsets point into it."""
         self.source = source
-        """Like `text`, and as long, but with a notebook's magics and broken cells unmasked."""
+        """`text` as the author wrote it, offset for offset: magics and broken cells are intact."""
         self.cells = cells
         """A notebook's code cells."""
         self.problems: tuple[Unreadable, ...] = ()
@@ -67,6 +67,7 @@ class Document:
         return [0, *(end.end() for end in re.finditer("\n", self.text))]
 
     def cell_at(self, offset: int) -> Cell | None:
+        """The last cell that starts at or before `offset`, else the first; None without cells."""
         if not self.cells:
             return None
         return self.cells[max(0, bisect_right(self.cells, offset, key=lambda c: c.start) - 1)]

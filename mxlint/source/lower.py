@@ -31,10 +31,7 @@ class Rejected(Fault):
 
 @contextmanager
 def _without_validation() -> Iterator[None]:
-    """Turn off LibCST's check of each new node, which takes a fifth of its parsing time.
-
-    The check is for printing. These nodes come from LibCST's own parser, and are never printed.
-    """
+    """Skip LibCST's check of new nodes: it takes a fifth of the time, and only serves printing."""
     node_class: Any = cst.CSTNode
     node_class.__post_init__ = lambda _: None
     try:
@@ -87,7 +84,7 @@ def _parse(text: str, start: int, end: int) -> cst.Module:
 
 class Statements(Expressions):
     def read(self, text: str, pieces: Pieces | None = None) -> list[Node]:
-        """Parse `text`, whose tokens must match those of the module's text. Raises Rejected."""
+        """Parse `text`, which must have the same tokens as the module's text. Raises Rejected."""
         with _without_validation():
             parsed = _parse_pieces(text, pieces)
             return [node for piece in parsed for node in self.sequence(piece.body)]

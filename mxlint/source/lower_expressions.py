@@ -64,6 +64,7 @@ class Expressions:
         return start
 
     def expression(self, node: cst.BaseExpression) -> Node:
+        """The slim node for `node`. Moves the cursor past it, and sets `outer_start`."""
         if not node.lpar:
             result = self.reducers[type(node)](node)
             self.outer_start = result.start
@@ -80,6 +81,7 @@ class Expressions:
         return None if node is None else self.expression(node)
 
     def after(self, token: str, node: cst.BaseExpression) -> Node:
+        """Move the cursor past `token`, then reduce the expression that follows it."""
         self.take(token)
         return self.expression(node)
 

@@ -1,4 +1,4 @@
-"""Mask IPython's own syntax in a cell with Python of the same length."""
+"""Mask IPython's own syntax in a cell: replace it by Python of the same length."""
 
 from __future__ import annotations
 
@@ -146,7 +146,7 @@ def mask_magics(source: str) -> Masked:
             hidden.append(line)  # The rest of the line is setup code.
         parts += [source[: cell_magic.start("line")], blank(line)]
         position = cell_magic.end()
-    is_value = False
+    is_value = False  # Whether `position` follows an `=`, as in `x = !ls`.
     while position < len(source):
         indent = _INDENT.match(source, position)
         start = indent.end() if indent else position
@@ -176,6 +176,7 @@ def _is_harmless(magic: str) -> bool:
 
 
 def _mask(magic: str, stand_in: str) -> str:
+    """`stand_in`, padded with blanks to the length of `magic`; "0" if it is too long to fit."""
     if len(stand_in) > len(magic.partition("\n")[0]):
         stand_in = "0"
     return stand_in + blank(magic)[len(stand_in) :]

@@ -70,13 +70,13 @@ def _field_marks(body: str) -> str:
 
 
 class _Level:
-    """Bounds on the height of the tree inside one pair of brackets."""
+    """An upper bound on the height of the syntax tree inside one pair of brackets."""
 
     floor: int = 0
     """The height that a comma does not reset: `lambda a, b: ...` continues after its comma."""
-    chain: int = 0
-    inner: int = 0
-    height: int = 0
+    chain: int = 0  # The operators and brackets so far in the current comma-separated item.
+    inner: int = 0  # The height of the tallest brackets nested in that item.
+    height: int = 0  # The height of the tallest finished item.
 
     def end_item(self) -> int:
         self.height = max(self.height, self.floor + self.chain + self.inner)
@@ -91,6 +91,7 @@ def _check_statement(lines: list[str], text: str, last_line: int) -> None:
 
 
 def _exceeded_limit(marks: str) -> str | None:
+    """The message for the limit that a statement's skeleton (see `_WORDS`) exceeds, if any."""
     if len(marks) > MAX_STATEMENT:
         return f"too large to check: one statement has over {MAX_STATEMENT:,} items and operators"
     levels = [_Level()]

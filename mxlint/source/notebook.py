@@ -25,10 +25,10 @@ class Cell(NamedTuple):
     """The cell's number, from 1, counting markdown and empty cells too."""
     start: int
     end: int
-    """A blank line lies between one cell's end and the next one's start."""
+    """This and `start` are offsets in the notebook's text. A blank line separates the cells."""
     raw: str
     """The cell's source with its own line ends."""
-    location: Location
+    location: Location  # The JSON keys that lead to the source: ("cells", 0, "source").
     is_broken: bool = False
     """The cell does not parse, and is blank in the notebook's text."""
     hidden_magics: tuple[str, ...] = ()

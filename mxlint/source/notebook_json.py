@@ -61,6 +61,7 @@ def _separator(raw: str, location: Location, source: _Extent) -> str:
 
 
 def _encode(raw: str, extent: _Extent, new_lines: list[str], escape: bool) -> str:
+    """JSON for `new_lines`, laid out like the old source at `extent`. `escape` means ASCII only."""
     pieces = _pieces(raw, extent)
     spellings = {
         json.loads(f'"{line}"'): line
@@ -80,7 +81,7 @@ def _encode(raw: str, extent: _Extent, new_lines: list[str], escape: bool) -> st
 
 
 def _pieces(raw: str, source: _Extent) -> list[_Extent]:
-    """The strings of a source, which is one string or a list of them."""
+    """Where each JSON string of a cell's source lies. A source is one string or a list of them."""
     return [source] if raw[source.start] == '"' else list(_values(raw, source.start))
 
 

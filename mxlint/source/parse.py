@@ -14,10 +14,7 @@ if TYPE_CHECKING:
 
 
 def parse(document: Document, pieces: Pieces | None = None) -> Module:
-    """The document's tree. Raises Unreadable.
-
-    Pass the same `pieces` for each version of a file, so that unchanged parts are not parsed again.
-    """
+    """The tree, or raise Unreadable. `pieces` keeps parsed parts for the file's next version."""
     module = Module(document.path, document.text, is_notebook=document.is_notebook)
     module.cell_starts = tuple(cell.start for cell in document.cells)
     try:

@@ -42,11 +42,11 @@ class Translation:
     raw_unicode: set[int] = field(default_factory=set)
     """`ur""` became `r""`, which starts one character later."""
     tuple_parameters: dict[int, tuple[int, list[str]]] = field(default_factory=dict)
-    """`(a, b)` among parameters became `_`. Holds its end and its names."""
+    """`(a, b)` among parameters became `_`. Holds the tuple's end offset and its names."""
 
 
 def translate(text: str) -> Translation:
-    """Text with nothing to translate comes back unchanged."""
+    """The text as Python 3 of the same length. It is unchanged if it has no Python 2 syntax."""
     return _Translator(text).run()
 
 
@@ -94,7 +94,7 @@ class _Translator:
         return self.result
 
     def put(self, index: int, text: str) -> int:
-        """Overwrite the text from the token at `index` on, and return that token's offset."""
+        """Write `text` over the characters that start at token `index`; return their offset."""
         start = self.starts[index]
         self.characters[start : start + len(text)] = text
         return start

@@ -81,6 +81,7 @@ def _checksum(payload: bytes, text: str) -> bytes:
 
 
 def _encode(values: list[Any], annotation: str, numbers: dict[Node | None, int]) -> list[Any]:
+    """One field's column: plain values, node numbers, or for lists [lengths, all their numbers]."""
     if annotation in _PLAIN_TYPES:
         return values
     if annotation.startswith("list"):

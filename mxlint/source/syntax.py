@@ -40,7 +40,7 @@ def fill(module: Module, pieces: Pieces | None = None) -> Module:
 
 
 def _fill_rejected(module: Module, rejection: Fault) -> None:
-    """Retry a text that LibCST rejected, as Python 2 or with plain indentation, or raise Fault."""
+    """Retry a text that LibCST rejected, as Python 2 or indented by spaces; or raise Fault."""
     from mxlint.source.lower import Rejected, Statements
     from mxlint.source.lower_python2 import Python2Statements
     from mxlint.source.python2 import translate

@@ -25,7 +25,7 @@ class Module:
     is_python2: bool = False
     """The file has syntax that only Python 2 accepts, so new code must run there too."""
     answers: dict[object, object] = field(default_factory=dict)
-    """What the analysis has worked out from this file alone."""
+    """A cache of what the analysis has worked out from this file alone."""
     _line_ends: list[int] | None = None
 
     def line_of(self, offset: int) -> int:

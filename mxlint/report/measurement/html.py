@@ -68,6 +68,7 @@ class _Axis:
                 self.ticks.append(tick)
 
     def position(self, ratio: float) -> float:
+        """Where the ratio lies, in percent of the axis from its left end."""
         return 100 * (_log(ratio) - self._low) / self._span
 
     def at(self, ratio: float) -> str:

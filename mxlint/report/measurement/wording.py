@@ -1,4 +1,4 @@
-"""What a report says, as plain unescaped text, so that every format says the same."""
+"""What a report says, as plain unescaped text, shared by all the output formats."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Fact(NamedTuple):
     label: str
     text: str
     is_quoted: bool = False
-    """The text is the program's own: its source, or something that it computed."""
+    """Whether the text is the measured program's source or output, to be shown as code."""
 
 
 def duration(seconds: float) -> str:
