@@ -48,7 +48,7 @@ def compare_programs(old: str, new: str | None, options: Options) -> Measurement
 
 
 def _diff(before: UserProgram, after: UserProgram) -> str:
-    """The diff of the two scripts, and of the other Python files that differ at a revision."""
+    """The diff of the two scripts, and of the other Python files that differ at `--rev`."""
     others = [path for path in sorted(before.replacements) if path.endswith(".py")]
     pairs = [(before.path, after.path), *((path, path) for path in others if path != before.path)]
     return "".join(

@@ -18,7 +18,7 @@ _THREAD_VARIABLE = re.compile(r"(OMP|MKL|OPENBLAS|KMP|GOMP)_|MXNET_(?!HOME|GLUON
 
 
 def find_python(python: str | os.PathLike[str] | None) -> str:
-    """The interpreter's path. Following links would lead out of a virtual environment."""
+    """The interpreter's absolute path. Links stay, or it would leave its virtual environment."""
     if python is None:
         return sys.executable
     name = os.path.expanduser(python)
@@ -48,7 +48,6 @@ def describe_environment(runner: Runner, rehearsal: Rehearsal) -> Environment:
 
 
 def run_notes(runner: Runner, original: Rehearsal) -> list[str]:
-    """The notes about a whole run, such as a fall-back to the CPU."""
     notes = runner.isolation.notes()
     if any(device.is_fallback for device in original.devices):
         notes.append("The program asks for a GPU that is not there, so it ran on the CPU.")

@@ -61,7 +61,7 @@ class Gate:
     def _why_failed(self, result: Result) -> str | None:
         if result.verdict in self._verdicts:
             return f"the verdict is {result.verdict}"
-        # An interval that includes 1 may be noise, and a gate that fails at random gets removed.
+        # If the speed-up's interval includes 1, the slowdown may be noise, and must not fail CI.
         is_slower = result.verdict == "slower" or (result.interval and result.interval[1] < 1)
         if self._max_slowdown is not None and result.speedup and is_slower:
             slowdown = _slowdown_percent(result.speedup)

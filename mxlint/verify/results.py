@@ -159,7 +159,7 @@ class Result:
     cell: int | None = None
     """In a notebook, the cell (from 1) that `line` counts in."""
     speedup: float | None = None
-    """The old time of the whole job over the new. The old side has the earlier accepted fixes."""
+    """The whole job's old time divided by its new. The old side has the earlier accepted fixes."""
     interval: tuple[float, float] | None = None
     """95% bounds of `speedup`."""
     old: Side | None = None
@@ -186,12 +186,12 @@ class Result:
     open_assumptions: tuple[str, ...] = ()
     """The fix is accepted with one of these only under `--unsafe-fixes`."""
     guarded_assumptions: tuple[str, ...] = ()
-    """The new code checks these, and otherwise does as before."""
+    """The new code checks these as it runs, and does as the old code did if one fails."""
     step_speedup: float | None = None
     """The speed-up of one step alone."""
     step_interval: tuple[float, float] | None = None
     has_known_end: bool = True
-    """If not, `speedup` is what the job tends to as it runs longer, and leaves out start-up."""
+    """If false, `speedup` is its limit as the job runs ever longer, and leaves out start-up."""
 
     @property
     def steps_to_repay(self) -> int | None:

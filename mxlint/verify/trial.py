@@ -33,7 +33,7 @@ class Proposal(NamedTuple):
     program: UserProgram
     findings: Sequence[Line] = ()
     """For a fix, the statements of its findings in the reference program."""
-    changes_draws: bool = False
+    changes_draws: bool = False  # the fix is meant to change the random numbers
     is_fix: bool = False
 
 
@@ -45,7 +45,7 @@ class Outcome(NamedTuple):
 def run_trial(
     runner: Runner, reference: Reference, proposal: Proposal, gives_up: GivesUp | None = None
 ) -> Outcome:
-    """With `gives_up`, only a gain is of interest, so a program with other results is not timed."""
+    """Compare results, then time. With `gives_up`, a program whose results differ is not timed."""
     unmeasured = proposal.unmeasured
     label = ", ".join(unmeasured.codes) or unmeasured.title
     if proposal.findings and not any(line in reference.rehearsal.ran for line in proposal.findings):
@@ -109,7 +109,7 @@ def _judge_and_time(
 
 
 def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
-    """Why the run did not exercise these statements, or the nets and loaders that they set up."""
+    """Why the run did not exercise the edits, or the nets and loaders they set up; else None."""
     if edited and not any(line in new.ran for line in edited):
         return "the code that it changes never ran"
     uses = []
@@ -121,7 +121,6 @@ def _why_unused(new: Rehearsal, edited: Sequence[Line]) -> str | None:
 
 
 def _notes_on_cuts(rehearsal: Rehearsal) -> list[str]:
-    """Notes on what the rehearsal left out."""
     if not rehearsal.is_finished:
         return [
             "The end was not reached, so files were not compared; a larger --budget goes further."

@@ -58,7 +58,7 @@ def _settings(
 
 
 def _extra_codes(settings: Settings) -> list[str]:
-    """The opt-in rules to try unasked. Raises UsageError if the settings have an unknown code."""
+    """The opt-in rules that verify tries without being asked. Raises UsageError for a bad code."""
     rules = Checker(settings).rules
     chosen = Selection(settings, rules)
     optional = {rule.code for rule in rules if "tried-if-python-bound" in rule.traits}

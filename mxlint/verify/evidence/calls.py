@@ -38,17 +38,17 @@ def compare_output_rows(old: Rehearsal, new: Rehearsal) -> Iterable[Check]:
 
 
 def compare_values_read(old: Rehearsal, new: Rehearsal) -> Iterable[Check]:
-    """Only for a program with no net."""
+    """Compare the arrays read with `asnumpy`, but only if the program runs no net."""
     return () if old.samples else _compare_calls(old, new, "read")
 
 
 def compare_batch_rows(old: Rehearsal, new: Rehearsal) -> Iterable[Check]:
-    """Only for a program with no net."""
+    """Compare the loaders' batches sample by sample, but only if the program runs no net."""
     return () if old.samples else _compare_rows(old, new, "batch")
 
 
 def _compare_calls(old: Rehearsal, new: Rehearsal, *sources: str) -> Iterator[Check]:
-    """Call by call, for each class of net that both programs call in just the same way."""
+    """Compare call by call each stream (such as one class of net) whose calls have equal shapes."""
     theirs = {(each.source, each.label): each for each in new.record.streams}
     is_complete = old.is_finished and new.is_finished
     for mine in old.record.streams:
@@ -61,7 +61,7 @@ def _compare_calls(old: Rehearsal, new: Rehearsal, *sources: str) -> Iterator[Ch
         kind, in_update = _KINDS[mine.source], defaultdict(list)
         for _, call in pairs:
             in_update[call.updates].append(call)
-        # A call that only infers the shapes says nothing about the work.
+        # A net that is called just to infer its shapes does not show that the results agree.
         is_result = mine.count > _MOST_WARM_UP_CALLS or mine.samples >= old.samples / 2
         for a, b in pairs:
             distance = _between_calls(a, b)
@@ -85,7 +85,7 @@ def _between_calls(old: ObservedCall, new: ObservedCall) -> Distance:
 
 
 def _compare_rows(old: Rehearsal, new: Rehearsal, source: str) -> Iterator[Check]:
-    """Sample by sample, however the samples were cut into batches."""
+    """Compare sample by sample, which works even if the programs use different batch sizes."""
     mine, theirs = old.streams(source), new.streams(source)
     pairs = [(a, b) for a in mine for b in theirs if a.label == b.label or len(mine + theirs) == 2]
     kind = _KINDS[source]
@@ -113,6 +113,7 @@ def _begins_equal(checks: list[Check]) -> bool:
 
 
 def _row_checks(kind: str, old: Stream, new: Stream, *starts: int) -> Iterator[Check]:
+    """A check for each sample. `starts` says how many first calls of each stream to skip."""
     sides = [_rows(stream.calls[start:]) for stream, start in zip((old, new), starts, strict=True)]
     for (call, size, a), (_, other_size, b) in zip(*sides, strict=False):
         if size != other_size:

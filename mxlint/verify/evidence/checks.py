@@ -12,7 +12,7 @@ RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-6
 SMALLEST_SIZE = ABSOLUTE_TOLERANCE / RELATIVE_TOLERANCE
 """Errors are relative to a value's size, or to this if the value is smaller."""
 COARSE_SLACK = 20
-"""Half precision may differ this many times as much."""
+"""Errors of half-precision (coarse) arrays are divided by this, as such arrays round more."""
 
 OUTPUTS, PARAMETERS, TEXT, FILES = "outputs", "parameters", "printed text", "files"
 BATCHES, READS, STEPS, STATUS = "batches", "values read", "steps", "exit status"
@@ -29,12 +29,10 @@ class Moment(NamedTuple):
     """When the old program showed a value."""
 
     time: float
-    updates: int
+    updates: int  # the optimizer steps made by then
 
 
 class Check(NamedTuple):
-    """The comparison of one old value with one new value."""
-
     kind: str
     """The kind of evidence, as reports list it."""
     subject: object
@@ -45,7 +43,7 @@ class Check(NamedTuple):
     distance: Distance
     tolerance: float = RELATIVE_TOLERANCE
     is_result: bool = True
-    """False for words, counters and initial values, whose equality says nothing of the work."""
+    """Whether agreement shows that the programs compute the same; false for words and counters."""
 
 
 def equal_or_not(old: object, new: object) -> Distance:
@@ -62,6 +60,7 @@ def between_arrays(old: Fingerprint, new: Fingerprint, floor: float = 0.0) -> Di
 
 
 def between_values(old: list[float], new: list[float], scale: float) -> Distance:
+    """The largest error of any pair, relative to the old value or to `scale` if that is larger."""
     if old == new:
         return Distance(0.0)
     size = max(scale, SMALLEST_SIZE)

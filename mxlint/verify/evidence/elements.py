@@ -18,12 +18,12 @@ from mxlint.verify.evidence.checks import (
 from mxlint.verify.probe.messages import StoredArray
 from mxlint.verify.rehearsal.rehearse import Values
 
-_CHUNK = 1 << 14
+_CHUNK = 1 << 14  # elements
 
 
 class Elements(NamedTuple):
     array: StoredArray
-    values: Values
+    values: Values  # the bytes of all stored arrays; this one begins at `array.offset`
 
     def chunk(self, start: int) -> bytes:
         width = struct.calcsize(self.array.format)
@@ -48,9 +48,9 @@ def between_elements(old: Elements, new: Elements) -> tuple[Distance, float]:
         shapes = (f"shape {tuple(each.shape)}" for each in (mine, theirs))
         return Distance(math.inf, *shapes), RELATIVE_TOLERANCE
     chunks, count = _differing_chunks(old, new), math.prod(mine.shape)
-    if mine.slack:
+    if mine.slack:  # a picture, whose pixels may be off by that many levels
         return _between_pictures(chunks, mine), RELATIVE_TOLERANCE
-    if mine.is_whole and theirs.is_whole:
+    if mine.is_whole and theirs.is_whole:  # whole numbers, such as classes or ids
         return _share_that_differs(chunks, count), 0.0
     worst = _worst_element(chunks, max(mine.scale, SMALLEST_SIZE))
     slack = COARSE_SLACK if mine.is_coarse or theirs.is_coarse else 1
@@ -69,7 +69,7 @@ def _numbers(data: bytes, array: StoredArray) -> Sequence[float]:
 
 
 def _share_that_differs(chunks: Iterator[_Chunks], count: int) -> Distance:
-    """The share of differing integers: if a few vary between runs, many differing still counts."""
+    """The share of the integers that differ, so that a few noisy ones cannot excuse many."""
     differing, first = 0, Distance(0.0)
     for chunk in chunks:
         differs = list(map(operator.ne, chunk.old, chunk.new))

@@ -43,7 +43,7 @@ Reruns = Callable[[list[int]], list[Rehearsal]]
 class Judgement:
     equality: Equality
     doubt: str | None
-    """Why finding no difference does not mean that the results are the same."""
+    """Set if the comparison was too weak to show that the results are the same; it says why."""
     notes: tuple[str, ...]
     difference_time: float
     """When the old program showed the first difference; infinite if there is none."""
@@ -54,7 +54,7 @@ class Judgement:
 
 
 def judge(old: Rehearsal, new: Rehearsal, plan: CutPlan, clock: Clock, reruns: Reruns) -> Judgement:
-    """`reruns` is called only if the programs differ, to learn how the old one varies."""
+    """Compare two rehearsals. If they differ, `reruns` shows how much the old one varies anyway."""
     comparisons, checks = _collect_checks(old, new)
     checks += _amount_of_work(old, new, plan)
     checksums = _checksums_that_rounding_may_explain(checks)
@@ -133,7 +133,7 @@ def _measure_noise(checks: list[Check], noise_of: Callable[[list[int]], Noise]) 
 
 
 def _covers_the_work(old: Rehearsal, checks: list[Check]) -> bool:
-    """The user sees some result, or every net was compared call by call."""
+    """Whether a result other than a net's output was compared, or else the outputs of every net."""
     subjects = {check.subject for check in checks}
     nets = [(OUTPUTS, stream.label) for stream in old.streams("net")]
     is_seen = any(check.is_result and check.kind != OUTPUTS for check in checks)
@@ -157,13 +157,13 @@ def _amount_of_work(old: Rehearsal, new: Rehearsal, plan: CutPlan) -> Iterator[C
 
 
 def _differs_in_early_updates(checks: list[Check]) -> bool:
-    """Only a difference that is there from the first updates on can be magnified rounding."""
+    """Whether the parameters differ early on. Only then may a later gap be magnified rounding."""
     early = (c for c in checks if c.kind == PARAMETERS and c.moment.updates <= EARLY_UPDATES)
     return any(check.distance.error for check in early)
 
 
 def _doubt(old: Rehearsal, checks: list[Check], proofs: list[Check]) -> str | None:
-    """Why equality is not shown, if it is not. A net's own results must be among the proofs."""
+    """Why the checks do not show equality, or None. `proofs` are the results compared tightly."""
     results = [check for check in checks if check.is_result]
     has_proof = any(check.moment.updates or not old.updates for check in proofs)
     lacks_net_proof = any(

@@ -66,7 +66,11 @@ def _relative(path: str, rehearsal: Rehearsal) -> str:
 
 
 def _by_name(rehearsal: Rehearsal) -> dict[tuple[str, int], tuple[str, Digest]]:
-    """The written files, by their names without dates, scores, or the script's name and folder."""
+    """Each written file's path and digest, by a key that is the same in both programs.
+
+    The key is the path without dates, scores or the script's name, and a count of such paths:
+    `net-0.91.params` and `net-0.95.params` get ("net-.params", 1) and ("net-.params", 2).
+    """
     program, counts, files = rehearsal.program, Counter[str](), {}
     for path, digest in sorted(rehearsal.ending.files.items()):
         inside = _relative(path, rehearsal)

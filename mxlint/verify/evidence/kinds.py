@@ -17,11 +17,10 @@ COMPARISONS: tuple[Comparison, ...] = (
     printed.compare_printed,
     files.compare_endings,
 )
-"""These are always used."""
 
 FALLBACKS: tuple[Comparison, ...] = (
     calls.compare_output_rows,
     calls.compare_values_read,
     calls.compare_batch_rows,
 )
-"""For a program that shows no result, the first of these that finds something is used too."""
+"""If `COMPARISONS` compare too little, the first of these that gives any check is used too."""

@@ -14,7 +14,7 @@ NOISE_MARGIN = 6
 UNCOMPARABLE_NOISE = 0.1
 """A value that varies by this share between runs of the old program is not compared."""
 _NOISE_HORIZON = 4
-"""The noise at an update is the largest up to at least this many times as many updates."""
+"""The noise expected at update n is the largest seen up to at least this many times n."""
 _TYPICAL_NOISE_QUANTILE = 0.4
 
 
@@ -35,6 +35,7 @@ class Noise:
 
     @property
     def in_training(self) -> bool:
+        """Whether any parameter that was trained for over one update varies between reruns."""
         return any(self._rises[subject] for subject in self._parameters)
 
     def at(self, check: Check) -> float:
@@ -62,7 +63,7 @@ class Noise:
         return check.tolerance + NOISE_MARGIN * self.at(check)
 
     def allows_comparing(self, check: Check) -> bool:
-        """Noisy values are left out, unless they differ in shape and the reruns' do not."""
+        """Whether the value is steady enough, or has an infinite error that the reruns do not."""
         noise = self.at(check)
         return noise < UNCOMPARABLE_NOISE or noise < check.distance.error == math.inf
 

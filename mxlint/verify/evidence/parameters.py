@@ -16,7 +16,7 @@ from mxlint.verify.evidence.checks import (
 from mxlint.verify.probe.messages import Fingerprint, Model
 from mxlint.verify.rehearsal.rehearse import Rehearsal
 
-# An update far smaller than its weight is mostly rounding, so errors are relative to this share.
+# A tiny update is mostly rounding, so its error is relative to at least this share of the weight.
 UPDATE_FLOOR = 1e-3
 _SMALLEST_UPDATE = 1e-5
 
@@ -45,7 +45,7 @@ def _compare_snapshots(
         name, subject = old.names[index], (number, index)
         is_unique = "_" in name or " " in name  # a bare `weight` needs its number
         what = f"parameter {name}" if is_unique else f"parameter {name} {index + 1}"
-        if when == "first":
+        if when == "first":  # this snapshot holds what the first update added
             initial = old.snapshots["0"].arrays[index]
             floor = UPDATE_FLOOR * initial.scale if initial else 0
             yield from _first_update(subject, moment._replace(updates=1), what, a, b, floor)
@@ -57,7 +57,7 @@ def _compare_snapshots(
 def _first_update(
     subject: object, moment: Moment, what: str, old: Fingerprint, new: Fingerprint, floor: float
 ) -> Iterator[Check]:
-    """Also compares the update's size, which shows another learning rate despite noisy elements."""
+    """Check the update's elements, and its size, which shows a new learning rate even in noise."""
     what = f"first update of {what}"
     yield Check(PARAMETERS, (subject, "first"), moment, what, between_arrays(old, new, floor))
     if not old.is_coarse:
@@ -67,7 +67,7 @@ def _first_update(
 
 
 def _pairs(old: Model, new: Model) -> list[tuple[int, int]]:
-    """Names change with the blocks' classes, so parameters of one shape are paired in order.
+    """Pair the parameters' indices, by shape and order: their names change with a block's class.
 
     Where one side has more of a shape, only those that started out equal are paired.
     """

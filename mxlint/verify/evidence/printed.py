@@ -15,7 +15,7 @@ def compare_printed(old: Rehearsal, new: Rehearsal) -> Iterator[Check]:
     short = old if len(mine) < len(theirs) else new
     began = old.work_began
     for check in compare_lines(TEXT, "printed line", mine, theirs, short.is_finished):
-        # What matches during set-up says nothing about the work.
+        # Lines printed before the work began may show a difference, but cannot prove equality.
         yield check if check.moment.time > began else check._replace(is_result=False)
 
 

@@ -18,17 +18,17 @@ from mxlint.verify.rehearsal.rehearse import FailedAfterCuts, Rehearsal, rehears
 from mxlint.verify.results import VerifyError
 
 ALLOWANCES_IN_BUDGET, SHORTEST_ALLOWANCE = 25, 0.5
-"""A loop is cut once it has run for the budget divided by the first, or the second in seconds."""
+"""A loop is cut after budget / ALLOWANCES_IN_BUDGET seconds, but at least SHORTEST_ALLOWANCE."""
 SHORTEST_DEADLINE = 10.0
 _OUT_OF_REACH, _HOPELESS_DEADLINE_SHARE = 1.5, 0.2
-"""A rehearsal that would need so many times its deadline gets only this share of it."""
+"""A rehearsal that would need over _OUT_OF_REACH deadlines gets only that share of one deadline."""
 _SLOWER_AT_MOST = 3
 """A new program may take this many times as long as the old one to reach its end."""
 
 
 @dataclass(frozen=True)
 class Proof:
-    """Two rehearsals that were cut alike, and whether their results are the same."""
+    """Two rehearsals whose loops were cut to match, and whether their results are the same."""
 
     old: Rehearsal
     new: Rehearsal
@@ -52,7 +52,7 @@ class Reference:
                 [rehearsal] = rehearse(runner, program, [task])
                 break
             except FailedAfterCuts as failed:
-                # It may need every iteration of some loop. Each retry cuts less.
+                # The program may need every iteration of some loop, so each retry cuts less.
                 if task.may_skip:
                     task = task._replace(may_skip=False)
                 elif task.uncut:
@@ -91,7 +91,7 @@ class Reference:
         proof = self._judge_under(checked_plan(first, new, matches), new)
         loops = proof.old.record.loops
         ends = [loops[name].first_end or math.inf for name in proof.plan.guessed if name in loops]
-        # A difference that shows only after a guessed cut may come from the guess.
+        # Guessed loops may not do the same work when cut, which could explain a later difference.
         difference, time = proof.judgement.difference, proof.judgement.difference_time
         if not (difference and min(ends, default=math.inf) < time < math.inf):
             return proof

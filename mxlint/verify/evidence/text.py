@@ -42,7 +42,7 @@ _LABEL_LENGTH = 40
 _ROUNDING_MARGIN = 1.01
 """Slightly more than one last digit, since the difference is computed in floats."""
 _FEWEST_COUNTS, _LARGEST_COUNT = 3, 1 << 24
-"""A column of whole numbers holds classes or ids, even if they are printed as `7.0`."""
+"""This many whole numbers in a column, all within the limit, are classes or ids, even as `7.0`."""
 
 
 class TextLine(NamedTuple):
@@ -50,7 +50,7 @@ class TextLine(NamedTuple):
     number: int
     text: str
     ignored: Sequence[str] = ()
-    """Words that say which of the two programs this is."""
+    """Text to remove before comparing, such as the script's name, which differs anyway."""
 
 
 class _Parsed(NamedTuple):
@@ -58,7 +58,7 @@ class _Parsed(NamedTuple):
     number: int
     text: str
     form: str
-    """The text without its numbers and spaces."""
+    """The text with `#` for each number and no spaces: "loss 0.3" has the form "loss#"."""
     numbers: list[str | None]
     """None stands for a timing."""
 
@@ -81,7 +81,7 @@ def _is_timing(text: str, number: re.Match[str]) -> bool:
 def compare_lines(
     kind: str, place: str, old: Sequence[TextLine], new: Sequence[TextLine], is_complete: bool
 ) -> Iterator[Check]:
-    """`place` is what comes before a line's number."""
+    """`place` names a line, as "printed line". Unless `is_complete`, extra lines are ignored."""
     if not is_complete:
         old, new = old[: len(new)], new[: len(old)]
     for start in range(0, len(old), _LINES_AT_ONCE):
@@ -186,6 +186,7 @@ def _has_fraction(number: str) -> bool:
 
 
 def _last_digit(number: str) -> float:
+    """The value of one unit in the last digit: 0.001 for "2.345", but 0 for "2.3"."""
     digits, _, exponent = number.partition("e")
     decimals = len(digits.partition(".")[2])
     # Rounding may change the last digit. With under two decimals, that is too much to excuse.

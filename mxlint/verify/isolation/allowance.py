@@ -41,7 +41,7 @@ class Allowance:
             hosts = [EVERYTHING] if hosts else []
         texts = [hosts] if isinstance(hosts, str) else hosts
         self.words = [word.strip() for text in texts for word in text.split(",")]
-        self.is_open = EVERYTHING in self.words
+        self.is_open = EVERYTHING in self.words  # every host is allowed
         sockets = [word for word in self.words if word.startswith(("/", "@"))]
         self._sockets = {os.path.realpath(word) if word[0] == "/" else word for word in sockets}
         self._hosts = [_parse(word) for word in self.words if word not in (*sockets, EVERYTHING)]
@@ -72,7 +72,7 @@ class Allowance:
         )
 
     def admits_address(self, address: IP, port: int | None, name: str | None) -> bool:
-        """`name` is the host name that gave this address, if known. Many names may share one."""
+        """Whether the address is allowed. `name` is the host whose look-up gave it, if known."""
         places = [host.place for host in self._hosts if host.has_port(port)]
         if any(address in place for place in places if not isinstance(place, str)):
             return True

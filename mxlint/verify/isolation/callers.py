@@ -57,7 +57,7 @@ class Callers:
         return self._known[thread]
 
     def line_of(self, thread: int) -> Line | None:
-        """The user's line in this thread, or that started its command, or in the main thread."""
+        """The user's line in this thread, else the line that ran its command, else in main."""
         process = self.of(thread).process
         if line := self._trace(process, thread):
             return line
@@ -79,7 +79,7 @@ class Callers:
         return False
 
     def _trace(self, process: int, thread: int) -> Line | None:
-        """Signal the thread to write its stack. The call that it waits in is then made again."""
+        """Signal the thread to dump its stack, and return the user's line. Its call restarts."""
         if not self._writes_traces(process):
             return None
         with open(self._traces, errors="replace") as traces:

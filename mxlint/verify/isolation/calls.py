@@ -12,7 +12,7 @@ _MOST_LINKS = 40
 
 
 class Answer(NamedTuple):
-    """The call is not made. It fails with `error`, or else returns `result`."""
+    """Given in place of making the call: it fails with errno `error`, or else returns `result`."""
 
     error: int = 0
     result: int = 0

@@ -20,7 +20,7 @@ if sys.platform != "win32":  # `mxlint.api` is imported there too
     import fcntl
 
 LOCK_CALLS = ("flock", "fcntl")
-# For each call, the arguments that give a folder's descriptor and a path that it changes.
+# For each path that a call changes: the argument positions of its folder's descriptor and itself.
 CHANGED_PATHS: dict[str, tuple[tuple[int | None, int], ...]] = {
     "open": ((None, 0),),
     "creat": ((None, 0),),

@@ -1,4 +1,4 @@
-"""The isolation of one launch: sets it up, and says what it kept the program from."""
+"""Sets up the isolation of one launch, and reports the connections and locks that it refused."""
 
 from __future__ import annotations
 
@@ -135,7 +135,7 @@ class Guard:
         )
 
     def with_hints(self, failure: Failure) -> Failure:
-        # Incidental refusals come first, so they are the first to be left out.
+        # Only the last few are shown, so the incidental (seldom needed) ones are sorted first.
         refusals = sorted(self._refusals.all(), key=lambda refusal: not refusal.is_incidental)
         hints = [self._describe(each) for each in refusals[-_MOST_HINTS:]]
         hints += [CAUTION] if hints else []

@@ -26,7 +26,7 @@ _NETLINK, _NAME_SERVER_PORT = 16, 53
 _LONGEST_ADDRESS, _MOST_PARTS = 128, 1024
 _MESSAGE, _MESSAGE_WITH_LENGTH_BYTES = "PIPN", 64  # address, its size, parts, their number
 _CUDA = re.compile(r"(/var)?/run/nvidia[-/].*|/tmp/nvidia-mps/.*|@cuda-uvmfd-.*")
-# The C library tries these by itself, and goes on without them.
+# Sockets that the C library tries by itself, and can do without.
 _NAME_SERVICES = re.compile(r"(/var)?/run/(nscd|systemd/resolve|avahi-daemon)/.*")
 _USER_SERVICES = re.compile(r"(/var)?/run/(systemd/userdb|nslcd)/.*|/var/lib/sss/pipes/nss")
 
@@ -59,7 +59,7 @@ class NetworkJudge:
         return next(filter(None, (self._judge(call, each) for each in addresses)), None)
 
     def _note_server(self, call: Call) -> None:
-        """Note the program's own server, and forget the refusals of attempts to reach it early."""
+        """Note the program's own server, and withdraw refusals from before it was listening."""
         with contextlib.suppress(OSError):
             self._sockets.add(call)
             raw = _read_address(call, *call.arguments[1:3]) if call.name == "bind" else b""

@@ -33,8 +33,8 @@ class Isolation:
         self.view: str | None = None
         """The kind of file view that the latest launch had."""
         self.launches: list[Sockets] = []
-        # Notes by address, by source line and by file. The first of each is kept, since it is
-        # about the user's own program and has its line numbers.
+        # Notes for the report, keyed by address, source line and file. The first for a key is
+        # kept: it comes from the unfixed program, so it has the user's line numbers.
         self.refusals: dict[str, str] = {}
         self.stops: dict[str | None, str] = {}
         self.locks: dict[str, str] = {}

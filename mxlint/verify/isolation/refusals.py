@@ -22,10 +22,10 @@ from mxlint.verify.probe.network import REFUSAL
 NAME_SERVER = "a name server"
 ENDLESS_ATTEMPTS = 3000
 _NO_THREAD, _ANY_THREAD = -1, 0
-"""The probe skips the sleeps of the thread that was refused. These stand in for its id."""
+"""Written in place of the refused thread's id, to tell the probe whose retry sleeps to skip."""
 
 _QUIET_SECONDS = 1.0
-"""Finding the user's line is slow, so a repeated refusal gets one only after such a pause."""
+"""Finding the user's line is slow, so a repeated refusal is traced only after such a pause."""
 
 
 class Refusal(NamedTuple):
@@ -64,7 +64,7 @@ class Refusals:
         is_incidental: bool = False,
         is_attempt: bool = True,
     ) -> None:
-        """Note a refusal. `is_attempt` is false if the program sees no difference from a plain run.
+        """Note a refusal. `is_attempt` is false if the call would end the same without mxlint.
 
         `withdrawn_by` is the port or path whose `bind` by the program would cancel this refusal.
         """

@@ -34,7 +34,7 @@ class Sockets:
         """`launches` has the `Sockets` of every running launch, including this one."""
         self._launches = launches
         self._own: dict[str, str] = {}
-        """For each socket's inode, a descriptor that it had."""
+        """For each of the program's sockets, by inode: a /proc path of its descriptor."""
         self.own_paths: set[str] = set()
         """The files of the Unix sockets that the program has bound."""
         self._changed = 0.0
@@ -83,7 +83,6 @@ class Sockets:
 
 
 def own_addresses() -> set[IP]:
-    """The addresses of this machine's interfaces."""
     found: set[IP] = set()
     with contextlib.suppress(OSError):
         for entry in itertools.chain.from_iterable(psutil.net_if_addrs().values()):
@@ -102,7 +101,7 @@ def _inode(descriptor: str) -> str:
 
 
 def _receivers(protocol: str, address: IP, port: int) -> list[str]:
-    """The inodes of the sockets that the kernel would choose among."""
+    """The inodes of the sockets that could receive what is sent to this address and port."""
     bound = list(_bound_to(protocol, port))
     any_address = ["0.0.0.0", "::"] if address.version == 4 else ["::"]
     for wanted in (address, *map(ipaddress.ip_address, any_address)):

@@ -93,6 +93,7 @@ class NetTarget:
 
 
 def _import_place(path: str) -> tuple[str, str]:
+    """The folder to import from, and the module: ("/a", "pkg.net") for /a/pkg/net.py."""
     folder, module = os.path.split(path.removesuffix(".py"))
     while os.path.isfile(os.path.join(folder, "__init__.py")):
         folder, package = os.path.split(folder)

@@ -29,7 +29,7 @@ def remove_shared_memory(scratch: Path, pids: Iterable[int]) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    """The program, and the kernel overlay too, may leave folders that cannot be entered."""
+    """Delete a tree, even if the program or the kernel overlay left folders without permissions."""
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink():

@@ -34,7 +34,7 @@ def count_outside_isolation() -> int:
 
 
 def memory_of(pids: Collection[int]) -> int | None:
-    """The bytes that these processes hold on all GPUs. Most containers hide the ids."""
+    """The bytes that these processes hold on all GPUs. None if unknown, as in most containers."""
     query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", _PLAIN_CSV]
     try:
         table = subprocess.run(query, capture_output=True, text=True, timeout=_ANSWER_SECONDS)

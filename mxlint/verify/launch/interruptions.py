@@ -16,7 +16,7 @@ _UNWINDING_SECONDS = 2.0
 
 
 def interrupt_on_signals() -> None:
-    """Each raises KeyboardInterrupt, unless it is ignored, as hang-up is under `nohup`."""
+    """Make these signals raise KeyboardInterrupt, except ignored ones, as SIGHUP under `nohup`."""
     last_raised = -_UNWINDING_SECONDS
 
     def interrupt(number: int, frame: FrameType | None) -> None:

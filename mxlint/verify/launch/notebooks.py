@@ -14,7 +14,7 @@ _CELL_MAGIC = re.compile(r"\s*%%")
 
 
 def runnable_text(document: Document) -> str:
-    """`document.text` with a call in the place of each such magic. Line numbers stay."""
+    """`document.text` with a call in place of each magic in `MAGICS`. Line numbers stay."""
     lines = document.text.split("\n")
     for index, line in _masked_lines(document):
         magic = _MAGIC.fullmatch(line.rstrip())
@@ -28,7 +28,7 @@ def has_shell_commands(document: Document) -> bool:
 
 
 def _masked_lines(document: Document) -> list[tuple[int, str]]:
-    """The lines that are not Python, without the bodies of cells in another language."""
+    """(Index, source) of the lines that are not Python. A foreign cell gives only its `%%` line."""
     found = []
     for cell in document.cells:
         first = document.text.count("\n", 0, cell.start)

@@ -68,7 +68,7 @@ class PipedInput:
                     sent += pipe.write(data) or 0
 
     def _offer_first_byte(self, reading: int, writing: int, ended: threading.Event) -> int:
-        """Copy one byte without consuming it, and wait until the program takes it."""
+        """Copy one byte without consuming it, and wait until it is read. Returns the bytes sent."""
         while self._can_peek and not ended.is_set():
             with self._lock:
                 if self._kept:

@@ -57,7 +57,7 @@ Answer = messages.Ready | messages.TurnTaken | messages.Ended
 
 
 class OutOfTime(Exception):
-    """The run's time limit has been reached."""
+    """`--time-limit` has been reached."""
 
 
 class ProgramFailed(Exception):
@@ -150,7 +150,7 @@ class Process:
                     cwd=self.program.working_folder,
                     env=variables,
                     pass_fds=[self._far_end.fileno(), self.guard.confinement.driver_socket],
-                    # In a group, unlike a session, it gets SIGHUP if mxlint is killed.
+                    # A new group, not a session, so the frozen program gets SIGHUP if mxlint dies.
                     preexec_fn=os.setpgrp,
                 )
             except OSError as error:

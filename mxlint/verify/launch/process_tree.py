@@ -13,7 +13,7 @@ from mxlint.verify.probe.fileview.notices import SCRATCH_VARIABLE
 
 class ProcessTree:
     def __init__(self, leader: int, scratch: str, earlier: set[int]) -> None:
-        """`leader` leads the process group. The `earlier` processes ran before it."""
+        """`leader` leads the process group. `earlier` has the ids of processes older than it."""
         self._leader, self._scratch = leader, scratch
         self._examined = earlier
         self._members: dict[int, psutil.Process] = {}
@@ -34,7 +34,6 @@ class ProcessTree:
         self._signal_group(signal.SIGCONT)
 
     def cpu_seconds(self) -> float:
-        """The processor time used so far."""
         self._find_members()
         for pid, member in self._members.items():
             with contextlib.suppress(psutil.Error):

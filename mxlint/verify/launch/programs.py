@@ -134,5 +134,4 @@ def _module_file(module: str) -> str:
 
 
 def shown(path: str) -> str:
-    """The path as reports show it."""
     return os.path.relpath(path) if os.path.isabs(path) else path

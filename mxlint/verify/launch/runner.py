@@ -18,7 +18,7 @@ Progress = Callable[[str], None]
 T = TypeVar("T")
 
 SHORTEST_SILENCE, LONGEST_SILENCE_IN_BUDGETS = 15.0, 4
-"""Bounds on how long a program may be silent before it counts as hung."""
+"""Bounds, in seconds and in budgets, on how long a program may be silent before it is hung."""
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Runner:
     """When `--time-limit` is reached, on the monotonic clock."""
     isolation: Isolation = field(default_factory=Isolation)
     loop_counts: dict[tuple[str, str, int], Count] = field(default_factory=dict)
-    """The iterations of the loops that had to be counted, which is done once for all launches."""
+    """The iterations of loops that have no length. Each is counted once, for all launches."""
 
     @property
     def seconds_left(self) -> float:
@@ -52,7 +52,7 @@ class Runner:
         )
 
     def together_or_in_sequence(self, work: Callable[[], T]) -> T:
-        """Do `work` with programs that have each run alone.
+        """Call `work`, which launches several programs that have each run well alone.
 
         If they fail together, they compete for memory, a port or a lock. `work` is then done
         again, and all later work, in sequence.

@@ -15,7 +15,7 @@ from mxlint.verify.results import VerifyError
 
 
 class Line(NamedTuple):
-    """In a notebook, lines count through all its cells."""
+    """A line of a file, from 1. In a notebook, the numbering runs on through all cells."""
 
     path: str
     number: int
@@ -68,7 +68,7 @@ class LineMap:
         ]
 
     def origin(self, number: int) -> int:
-        """The same line of the old text, or the nearest one."""
+        """The old number of line `number` of the new text, or the nearest. Both count from 1."""
         for _, old_start, old_end, start, end in self._opcodes:
             if start < number <= end:
                 return min(old_start + number - start, max(old_end, old_start + 1))
@@ -89,7 +89,7 @@ def changed_lines(old: UserProgram, new: UserProgram, paths: Iterable[str]) -> l
 
 
 def statements_at(program: UserProgram, lines: Iterable[Line]) -> list[Line]:
-    """Where the innermost statement at each line begins, for those that the probe marks."""
+    """The first line of the innermost statement at each line. Imports and the like are left out."""
     found = []
     for path, number in lines:
         around = _statements_by_line(text_of(program, path)).get(number)

@@ -63,7 +63,7 @@ class Calls:
         sampler = getattr(loader, "_batch_sampler", None)
         samples = getattr(loader, "batch_size", 0) or getattr(sampler, "_batch_size", 0) or 0
         lengths = {array.shape[0] if array.shape else 0 for array in arrays}
-        # A batch may be time-major, so its first axis is the samples only if all arrays agree.
+        # The first axis may be time, so it counts the samples only if all arrays have one length.
         if len(lengths) == 1 and (not samples or min(lengths) <= samples):
             samples = min(lengths)
         self._add_call(("batch", "the loader", False), arrays, shape, samples)

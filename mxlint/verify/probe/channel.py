@@ -37,7 +37,7 @@ class Channel:
         return json.loads(line.decode(), object_hook=decode)
 
     def send_last(self, message: Any) -> None:
-        """Send, then stand still until the driver ends this process and its workers."""
+        """Send, and never return: wait until the driver ends this process and its workers."""
         self.send(message)
         while True:
             self.receive()

@@ -40,7 +40,7 @@ class _Joining:
 def follow_children(
     observer: Observer, spec: Any, channel: int, report: Callable[[BaseException], None]
 ) -> None:
-    """Watch new threads and children. `report` gets any exception that ends one that did work."""
+    """Watch new threads and children. If one did work and then raises, `report` gets the error."""
 
     def report_failure_of(worker: Any) -> None:
         run = worker.run

@@ -1,4 +1,4 @@
-"""Finds out how many iterations a loop would make if it were not cut, where it has no length."""
+"""Counts the iterations that a loop of unknown length would make if it were not cut."""
 
 import collections
 import math
@@ -30,7 +30,7 @@ class _Gap:
 
 
 class CountingLoops(Loops):
-    """Past its cut, a `for` loop's items are counted without running it; a `while` runs on."""
+    """At its cut, a `for` loop's other items are counted without its body; a `while` runs on."""
 
     def __init__(
         self, observer: Observer, task: TakeTurns, scratch: str, on_done: Callable[[], None]
@@ -63,7 +63,7 @@ class CountingLoops(Loops):
         if bound < math.inf:
             self._note(name, round(bound), is_exact=True)
         elif run.items is not None:
-            rest, is_exact = inside_loader(_count_items, run.items, deadline)  # these are no steps
+            rest, is_exact = inside_loader(_count_items, run.items, deadline)  # not seen as steps
             self._note(name, run.iterations + rest, is_exact)
         elif time.perf_counter() > deadline:
             self._note(name, run.iterations, is_exact=False)

@@ -17,7 +17,7 @@ from .races import EngineStall
 JOURNAL = "journal"
 """A file in the scratch folder: when each statement first ran, and each loop was first cut."""
 _PATIENCE = 4
-"""A loop may run for this many allowances while some of its statements have yet to run."""
+"""A loop may run this many times `task.allowance` while some of its statements have yet to run."""
 _BUILDS_MODELS = re.compile(rb"gluon|\bModule\b|bind\(")
 
 
@@ -34,7 +34,7 @@ class Journal(Dict[str, None]):
 
 
 class CuttingLoops(Loops):
-    """Sets a cut on each loop that outlasts its allowance. Later runs are given these cuts."""
+    """Cuts each loop that runs longer than `task.allowance`. Later launches reuse these cuts."""
 
     def __init__(self, observer: Observer, task: Rehearse, scratch: str) -> None:
         super().__init__(observer, task.cuts)
@@ -61,7 +61,6 @@ class CuttingLoops(Loops):
         super().after_iteration(run)
 
     def _is_overdue(self, run: Run) -> bool:
-        """Whether the loop has run for long enough to be cut."""
         allowance = self._task.allowance
         if not run.site.runs_model and self.may_build_model():
             allowance = self._task.deadline / 2  # the loop probably prepares the data

@@ -32,7 +32,7 @@ class CudaFailed(Exception):
 
 
 class Devices:
-    """`auto` and `cpu` only replace GPUs; `cpu:N` and `gpu[:N]` move the whole program."""
+    """Applies `--device`. `auto` and `cpu` only replace GPUs; `cpu:N` and `gpu[:N]` move it all."""
 
     def __init__(self, choice: str, channel: Channel, outside_gpus: int) -> None:
         """`outside_gpus` is what NVIDIA's driver counted outside the isolation."""
@@ -158,7 +158,7 @@ def _visible() -> Optional[str]:
 
 
 def _card(ordinal: int) -> str:
-    """The name that nvidia-smi, which ignores CUDA_VISIBLE_DEVICES, has for a GPU."""
+    """The id for nvidia-smi of gpu(`ordinal`): "3" for gpu(1) under CUDA_VISIBLE_DEVICES=2,3."""
     visible = (_visible() or "").split(",")
     name = visible[ordinal].strip() if ordinal < len(visible) else ""
     return name or str(ordinal)

@@ -34,11 +34,11 @@ class Observer:
         self._pid = os.getpid()
 
     def is_watching(self) -> bool:
-        """False in a loader's worker, and in any other process that was not adopted."""
+        """True in the first process and in adopted children, but not in a loader's worker."""
         return os.getpid() == self._pid
 
     def adopt_process(self) -> None:
-        """This process is a child that the program started for work of its own."""
+        """Start observing this process, a child that the program started for work of its own."""
         self._pid = os.getpid()
 
     def attach(self, mx: Any, hooks: "Hooks") -> None:

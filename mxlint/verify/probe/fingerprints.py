@@ -8,9 +8,9 @@ from typing import Any, Callable, Deque, List, Tuple
 
 from .messages import Fingerprint
 
-SAMPLES = 48
-SLICES = 16
-ROWS = 1024
+SAMPLES = 48  # single elements that a fingerprint keeps
+SLICES = 16  # parts of the array, whose sums it keeps
+ROWS = 1024  # the most rows that get a sum of their own
 CALLS_IN_FLIGHT = 8
 _BYTES_IN_FLIGHT = 512 << 20
 _MOST_ITEMS = 32

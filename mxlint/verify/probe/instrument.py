@@ -52,7 +52,7 @@ def user_lines(frame: Any = None) -> "Iterator[str]":
 
 
 class LateStatement(NamedTuple):
-    """A statement that a loop's first iterations may skip. The loop is cut later if it has one."""
+    """A statement that a loop's first iterations may skip. Cutting the loop waits for it to run."""
 
     place: str
     period: Optional[int]
@@ -189,7 +189,7 @@ class Instrumenter:
 
 
 def does_work(node: ast.AST) -> bool:
-    """Whether the probe notes that this statement ran. Definitions, imports and such do no work."""
+    """Whether the probe records when this statement runs: not a definition, import or docstring."""
     if isinstance(node, ast.Expr):
         return type(node.value).__name__ not in ("Str", "Constant", "Ellipsis")
     idle = (ast.ClassDef, ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
@@ -225,7 +225,7 @@ def _iterated(name: str, iterable: ast.expr) -> Any:
 
 
 def _passed_to(method_call: str, value: ast.expr) -> Any:
-    """A call of one of the `Loops`' methods, with the value in place of its last argument."""
+    """A call of a method of `Loops`, given as text, with `value` in place of the last argument."""
     call = _parsed(f"{_LOOPS}.{method_call}", value).value
     call.args[-1] = value
     return call

@@ -13,7 +13,7 @@ from .messages import Cut, LoopRecord
 LENGTHS_KEPT = 6
 _IDLE_ITERATIONS = 1000
 """A loop that has run no MXNet operator after this many iterations is no longer followed."""
-_LONGEST_DRAINED = 5_000_000
+_LONGEST_DRAINED = 5_000_000  # the most items that are skipped one by one to reach the last
 _CHEAP_ITERATORS = ("range_iterator", "list_iterator", "tuple_iterator")
 
 
@@ -31,7 +31,7 @@ class Site:
     def __init__(self, name: str, cut: Optional[Cut]) -> None:
         self.name, self.cut = name, cut
         self.was_cut = self.runs_operators = self.runs_model = False
-        self.can_skip = True
+        self.can_skip = True  # its last item can be reached without computing the others
         self.lengths: List[Optional[int]] = []
         self.iterations = self.longest = self.samples = 0
         self.seconds = 0.0
@@ -53,7 +53,7 @@ class Site:
 
 
 class Run:
-    """One time that a loop runs."""
+    """One execution of a loop, from entering it to leaving it."""
 
     def __init__(self, site: Site, iterable: Any, is_nested: bool) -> None:
         self.site, self.is_nested = site, is_nested
@@ -212,7 +212,7 @@ class Loops:
 
 
 def _last_values(values: range, done: int) -> List[Any]:
-    """The values that a cut `range` goes on with: 999, 1000 and 1233 for `range(1234)`."""
+    """The last values that a range cut after `done` items still gives: 999, 1000, 1233 of 1234."""
     rest = values[done:]
     if done < 10 or rest.step != 1 or len(rest) < 2 or rest[-1] < 10:
         return list(rest[-1:])

@@ -245,7 +245,7 @@ def _flush_files() -> None:
 
 
 def _exit_status(exit_: SystemExit) -> int:
-    """The status of `sys.exit`. Raises `exit_` for a message, or for an error before any work."""
+    """The status of `sys.exit`. Raises `exit_` for a message, or a failure before any work."""
     is_status_after_work = isinstance(exit_.code, int) and thread.work
     if exit_.code and not is_status_after_work:
         raise exit_

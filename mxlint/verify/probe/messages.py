@@ -30,7 +30,7 @@ class Rehearse(NamedTuple):
     uncut: List[str] = []  # noqa: RUF012
     """Loops that the allowance does not apply to."""
     may_skip: bool = True
-    """Whether cuts made under the allowance may keep the last item."""
+    """Whether a loop that is cut under the allowance may then jump to its last item."""
     enough: Optional[List[int]] = None
     """Stop before the deadline after this many samples, updates and printed lines."""
     has_fast_clock: bool = False
@@ -43,7 +43,7 @@ class Rehearse(NamedTuple):
 class TakeTurns(NamedTuple):
     """Pause at the first step, and then run only for as long as each `Turn` says."""
 
-    clock: str
+    clock: str  # what counts as a step: `update`, `forward`, a loop's name, and so on
     process: str
     """Which of the program's processes makes the steps; see `children.identity`."""
     cuts: Dict[str, Cut]
@@ -52,18 +52,18 @@ class TakeTurns(NamedTuple):
     to_the_end: bool = False
     """Go on after the process that makes the steps has ended."""
     counted: Dict[str, float] = {}  # noqa: RUF012
-    """If given, nothing is timed. These loops' iterations are counted, each for so many seconds."""
+    """If given, nothing is timed. It maps each loop to count to the seconds that this may take."""
     keeps_own_weights: bool = False
-    """Draw initial weights as a plain run does."""
+    """Draw initial weights as the program does without mxlint; see `randomness`."""
 
 
 # Orders from the driver.
 
 
 class Turn(NamedTuple):
-    ticks: int
+    ticks: int  # how many ticks of the task's clock to run for
     study: Optional[str] = None
-    """`lines` or `operators`."""
+    """The profiler to run during the turn, if any: `lines` or `operators`."""
 
 
 # The timeline of a launch, which the probe writes to a file.
@@ -152,7 +152,7 @@ class Ready(NamedTuple):
 
 
 class Sampled(NamedTuple):
-    """Seconds of a turn, by part and by `LINE:PATH` of the user's code."""
+    """Seconds of a turn, by part (`data`, `python`, `compute`) and by the user's `LINE:PATH`."""
 
     parts: Dict[str, float]
     own_lines: Dict[str, float]
@@ -185,7 +185,7 @@ class Fingerprint(NamedTuple):
     """The root mean square of the finite elements."""
     values: List[float]
     is_coarse: bool
-    """Half precision."""
+    """The array has half precision."""
     rows: List[float]
     """A sum for each row, where rows were asked for."""
     checksum: Optional[int]
@@ -206,7 +206,7 @@ class ObservedCall(NamedTuple):
 class Stream(NamedTuple):
     source: str
     """`net`, `loss`, `batch` or `read`."""
-    label: str
+    label: str  # a net's class, or the source line that reads
     count: int  # type: ignore[assignment]
     """The number of all calls. `calls` lists only the first ones."""
     samples: int
@@ -246,7 +246,7 @@ class LoopRecord(NamedTuple):
     samples_per_iteration: int
     updates_per_iteration: int
     """This and `samples_per_iteration` are measured on the first iteration."""
-    first_end: Optional[float]
+    first_end: Optional[float]  # when the loop was first left
     cut: Optional[Cut]
     """Set if iterations were left out."""
 
@@ -294,15 +294,15 @@ class StoredArray(NamedTuple):
     shape: List[int]
     format: str
     """The type of an element, as a format character of `struct`."""
-    offset: int
+    offset: int  # in bytes
     scale: float
     """The root mean square of the finite elements."""
     is_whole: bool
     """Integers or booleans, also where they are kept as floats."""
     is_coarse: bool
-    """Half precision."""
+    """The array has half precision."""
     slack: int
-    """For a picture, the levels by which rounding may move a pixel."""
+    """For a picture, by how much rounding may change a pixel's value. Else 0, also for a mask."""
 
 
 class Digest(NamedTuple):

@@ -28,7 +28,7 @@ from .patching import Function, wrap
 LINE_VARIABLE = "MXLINT_STARTED_AT"
 """In a command's environment: the user's line that started it, as `LINE:PATH`."""
 REFUSAL = struct.Struct("dq")
-"""The content of `LAST_REFUSAL`: the time, and the thread, or 0 if it was a command."""
+"""The content of `LAST_REFUSAL`: the time, and the thread's id (0 for any thread, -1 for none)."""
 TRACE_SIGNAL = 23
 """Linux's SIGURG. It makes a thread write its stack to `TRACES`; other programs ignore it."""
 
@@ -62,7 +62,7 @@ class Waits:
             return
         self._retries.skipped += 1
         if self._retries.skipped > _MOST_SKIPPED_WAITS:
-            # A thread that has done no work may only send heartbeats while another one trains.
+            # A thread that has done no work may be a mere helper, while another thread trains.
             is_the_program = thread.work or threading.active_count() == 1
             if Waits.give_up and is_the_program and not multiprocessing.active_children():
                 Waits.give_up()

@@ -1,6 +1,6 @@
 """When a whole program is moved to a device, its data pipeline stays on the CPU.
 
-Image operators run only there, and a forked worker cannot use CUDA. Batches move as they leave.
+Image operators need the CPU, and a forked worker cannot use CUDA. Each finished batch is moved.
 """
 
 import multiprocessing.pool
@@ -40,7 +40,7 @@ class Pipeline:
                 wrap(module, name, self._run)
 
     def deliver(self, next_batch: Function) -> Any:
-        """Fetch a batch and move it to the device, as a program written for the CPU does not."""
+        """Fetch a batch and move it to the device, which a program for the CPU would not do."""
         return self._place(self._run(next_batch))
 
     def _run(self, original: Function, *args: Any, **kwargs: Any) -> Any:

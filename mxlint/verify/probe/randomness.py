@@ -3,7 +3,7 @@
 Hybridizing changes the order in which deferred parameters are drawn. So each parameter draws from
 a NumPy stream of its own, keyed by the program's seed and the parameter's place in the net, and
 the program's own streams are left alone. Values that the program loads are never touched.
-A launch that only takes time may keep the weights of a plain run instead.
+A launch that is only timed may instead keep the weights that the program would draw by itself.
 """
 
 import collections
@@ -22,7 +22,7 @@ from .patching import Function, wrap
 
 SEED = 20170
 JITTER = 1e-5
-"""The relative noise added to weights. It is above float32's rounding, so it shows no less."""
+"""The relative noise added to weights, to imitate other rounding. It is above float32's own."""
 _DAY = 86400
 
 

@@ -36,8 +36,8 @@ _MOST_SET_UPS = 2000
 _CLOCK_RATE = 7
 _CHECK_SECONDS, _LEAST_WORK_SECONDS = 0.02, 0.5
 _FEWEST_STEPS, _PATIENCE = 3, 10
-"""A program that has made fewer steps than the first gets the second times its deadline."""
-# A guess, for programs that fill queues of their own.
+"""A program that has made fewer than _FEWEST_STEPS gets _PATIENCE times its deadline."""
+# A guess at the batches that are prepared ahead by a program's own threads or processes.
 _PREFETCHED_BY_THREADS = 8
 # These make a GPU repeat its results, and slow it down. Timed launches never get them.
 _REPEATABLE = {

@@ -38,7 +38,7 @@ class Stop(NamedTuple):
 
 
 def note_stop(scratch: str, error: BaseException, last_progress: float, failure: Any) -> bool:
-    """Write a `Stop` for the driver if a refused connection may have caused `error`, and say so."""
+    """Write a `Stop` for the driver if a refusal may have caused `error`. True if written."""
     refusal_time = last_refusal(scratch)[0]
     is_refusal = is_connection_error(error)
     if not refusal_time or (refusal_time < last_progress and not is_refusal):

@@ -14,7 +14,7 @@ from .messages import BranchRun, ShortRun, TakeTurns, encode
 TIMELINE = "timeline"
 """A file in the scratch folder, with one message on each line."""
 _ENOUGH_BRANCH_RUNS = 4
-"""A branch that runs this often within the timed iterations need not be timed separately."""
+"""A branch that runs this many times before the loop's cut need not be timed separately."""
 
 
 class Timeline:

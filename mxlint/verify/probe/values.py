@@ -7,7 +7,7 @@ from .fingerprints import as_floats, typical_size
 from .messages import StoredArray
 
 VALUES = "values"
-"""The file in the scratch folder."""
+"""The name of the file, in the scratch folder, that holds the elements."""
 _LARGEST_COUNTED = 1 << 24
 """Every float32 above this is a whole number, so such a value need not be a count."""
 _LARGEST_COUNTED_COARSE = 1 << 8

@@ -49,8 +49,6 @@ Clocks = tuple[Clock, Clock]
 
 @dataclass(frozen=True)
 class StepClocks:
-    """The clock that counts steps in each program."""
-
     old: Clock
     new: Clock
 
@@ -117,6 +115,7 @@ def _loop_clocks(rehearsal: Rehearsal) -> list[Clock]:
 
 
 def _runs_nets_after_last_step(rehearsal: Rehearsal) -> bool:
+    """Whether many calls of nets follow the last `step` tick, so that this clock misses work."""
     steps = rehearsal.record.ticks.get("step", [])
     if not steps or rehearsal.record.counts["step"] > len(steps):
         return False
@@ -159,7 +158,7 @@ def _is_same_work(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal) ->
 
 
 def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal) -> bool:
-    """The new program runs its nets on much of the data before its first step ends."""
+    """Whether the new program runs its nets on far more data before its first step ends."""
 
     def ahead(clock: Clock, rehearsal: Rehearsal) -> int:
         first = rehearsal.record.ticks[clock.name][clock.stride - 1]
@@ -170,7 +169,7 @@ def _moves_work_ahead(mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal
 
 
 def _ranked(loops: list[Clocks], rehearsal: Rehearsal) -> list[Clocks]:
-    """Of the loops that span the run's work, the outermost with enough iterations comes first."""
+    """Sort the main loops, best clock first: the outermost of those with enough iterations."""
     records = rehearsal.record.loops
     longest = max((records[clock.name].seconds for clock in _loop_clocks(rehearsal)), default=0)
 
@@ -185,7 +184,7 @@ def _ranked(loops: list[Clocks], rehearsal: Rehearsal) -> list[Clocks]:
 
 
 def _ticks_until_the_end(clock: Clock, rehearsal: Rehearsal) -> bool:
-    """A clock that fell silent long before the program was stopped counted only its set-up."""
+    """Whether the clock spans the work. One that fell silent early counted only the set-up."""
     record = rehearsal.record
     ticks = record.ticks.get(clock.name, [])
     if not ticks or record.counts[clock.name] > len(ticks):
@@ -200,7 +199,7 @@ def _ticks_until_the_end(clock: Clock, rehearsal: Rehearsal) -> bool:
 def _agree(
     mine: Clock, old: Rehearsal, theirs: Clock, new: Rehearsal, shared: list[Clocks]
 ) -> bool:
-    """Both clocks read the same wherever the two programs are known to be at the same point."""
+    """Whether both clocks count about as many steps, in all and over a loop of both programs."""
     readings = []
     if old.is_finished and new.is_finished:
         readings.append((mine.steps_seen(old), theirs.steps_seen(new)))
@@ -224,7 +223,7 @@ def _slack(steps: int) -> float:
 
 
 def _has_ticks_until(clock: Clock, rehearsal: Rehearsal, time: float) -> bool:
-    """The probe lists only the first ticks of a clock."""
+    """Whether the listed ticks reach to `time`. The probe lists only a clock's first ticks."""
     ticks = rehearsal.record.ticks[clock.name]
     return rehearsal.record.counts[clock.name] == len(ticks) or time <= ticks[-1]
 
@@ -247,6 +246,7 @@ def samples_per_step(
 def _samples_per_step(
     rehearsal: Rehearsal, clock: Clock, available: float, source: str
 ) -> float | None:
+    """The mean samples of a step, from the calls of `source`. The first step is left out."""
     streams = rehearsal.streams(source)
     if not streams or (source == "net" and rehearsal.record.is_recurrent):
         return None

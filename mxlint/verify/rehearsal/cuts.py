@@ -25,7 +25,7 @@ class CutPlan:
     guessed: dict[str, str] = field(default_factory=dict)
     """Old loops and their new ones, where nothing proves that equal iterations are equal work."""
     unequal_lengths: list[tuple[str, int, int]] = field(default_factory=list)
-    """Old loops whose iterations are the same work in both programs, but not as many."""
+    """(Old loop, old length, new length), where the programs make different numbers of passes."""
 
     def without_guesses(self) -> CutPlan:
         old = {name: cut for name, cut in self.old.items() if name not in self.guessed}
@@ -89,7 +89,7 @@ def _correspond(old: LoopRecord, new: LoopRecord) -> bool:
 
 
 def _rebatched(old: LoopRecord, new: Rehearsal, taken: set[str]) -> tuple[str, int] | None:
-    """The new loop that takes the same samples in batches, and how many old iterations make one."""
+    """The new loop that takes the old loop's samples in batches, and the old passes per batch."""
     for name, loop in new.record.loops.items():
         if name in taken or old.updates_per_iteration or not old.samples_per_iteration:
             continue
@@ -101,7 +101,7 @@ def _rebatched(old: LoopRecord, new: Rehearsal, taken: set[str]) -> tuple[str, i
 
 
 def projected_seconds(rehearsal: Rehearsal, cuts: Mapping[str, Cut]) -> float:
-    """How long the work would take with these cuts only; 0 if that is not known."""
+    """How long the rehearsed work would take if only `cuts` were kept; 0 if that is not known."""
     seconds = rehearsal.record.end - rehearsal.work_began
     for name, cut in rehearsal.cuts.items():
         loop = rehearsal.record.loops[name]

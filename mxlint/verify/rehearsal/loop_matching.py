@@ -14,7 +14,7 @@ from mxlint.verify.probe.instrument import looping_comprehension
 # What each likeness adds to the score of two loops. The best-scoring pairs are matched.
 _SAME_SOURCE, _SAME_TARGET, _SHARED_NAME, _SAME_BODY, _SAME_FUNCTION = 2, 1, 0.5, 2, 0.5
 _WRAPPED_SOURCE = 2.5
-"""The new loop runs over the old one's source, wrapped in a call."""
+"""Added if the new loop wraps the old one's iterable in a call, as `batches(data)` for `data`."""
 _LEAST_SHARED_BODY = 0.5
 """Loops whose headers have nothing in common must share more of their bodies than this."""
 
@@ -24,7 +24,7 @@ class LoopMatch(NamedTuple):
     is_exact: bool
     """The two headers read the same."""
     tolerates_skipping: bool
-    """The new body makes no new use of the loop's variables to index or count."""
+    """The loop may jump to its last item: it has no new `x[i]` or `i % n` of its variables."""
 
 
 class _Loop(NamedTuple):

@@ -64,17 +64,17 @@ class Rehearsal:
 
     @property
     def is_whole(self) -> bool:
-        """The program ran just as it does for its user."""
+        """The program ran to its end with no loop cut, just as it does for its user."""
         return self.is_finished and not self.cuts
 
     @property
     def paths(self) -> set[str]:
-        """The user's files that took part."""
+        """The user's files in which a statement ran, and those that were replaced."""
         return {line.path for line in self.ran} | set(self.program.replacements)
 
     @property
     def samples(self) -> int:
-        """Rows given to nets."""
+        """The samples that nets were called on, over all calls."""
         return sum(stream.samples for stream in self.streams("net"))
 
     @property
@@ -212,7 +212,7 @@ def _journal(scratch: Path) -> dict[str, float]:
 
 
 Values = bytes | mmap.mmap
-"""What the probe's `store_array` wrote."""
+"""The bytes of all the arrays that the probe's `store_array` wrote, one after another."""
 
 
 def _open_values(path: Path) -> Values:

@@ -49,7 +49,7 @@ def with_assumptions(result: Result, preconditions: Preconditions, old: Rehearsa
 def _if_open(
     assumption: Assumption, lines: Sequence[Line], old: Rehearsal, is_proved: bool
 ) -> str | None:
-    """What the user still has to vouch for, if anything."""
+    """The text of what the user still has to vouch for; None if the run has settled it."""
     if assumption.kind == "guarded":
         return None
     if assumption.kind == "open" or not is_proved or _never_ran(lines, old):

@@ -43,7 +43,7 @@ _TRIAL_RESERVE = 0.5
 # For ranking the candidates.
 _DEFAULT_GAIN, _LEAST_GAIN, _DEFAULT_SHARE = 2.0, 1.01, 0.8
 _SPREADING_DISCOUNT = 10
-"""Puts a fix that only spreads a cost, as workers do, after the fixes that may remove it."""
+"""Divides the expected saving of a fix that only spreads a cost, as workers do, to try it later."""
 
 # For giving up on a trial early.
 _SMALL_GAIN = 0.05
@@ -60,7 +60,7 @@ class Attempt:
     candidate: Candidate
     result: Result
     speed: float
-    """The speed-up, over the user's program, of the variant that it was tried on."""
+    """The speed-up over the user's program that earlier fixes had gained when this was tried."""
     count: int = 1
 
 
@@ -129,7 +129,7 @@ class Search:
             self.notes += [advice] if advice else []
 
     def _tweaks(self) -> Iterator[Fix]:
-        """Each is planned when it is asked for, on the best program so far."""
+        """Tuning changes that have no finding. Each is planned lazily, on the best variant."""
         for kind, value in list(tuning.values_to_try(self.best.numbers, self.reference.rehearsal)):
             if numbers := tuning.numbers_to_raise(self.best.numbers, kind, value):
                 yield change_numbers(numbers, value)
@@ -144,6 +144,7 @@ class Search:
         return not self.is_out_of_time
 
     def _try_next(self) -> bool:
+        """Try, or rule out, the most promising fresh candidate. False if none is left."""
         fresh = [each for each in self.editor.candidates(self.best) if self._is_fresh(each)]
         if not fresh:
             return False
@@ -164,7 +165,7 @@ class Search:
         return True
 
     def _is_fresh(self, candidate: Candidate) -> bool:
-        """It was never tried; or it broke or changed the results, and now has other edits."""
+        """Whether it is untried, or else did harm when it was tried and now has other edits."""
         if any(candidate.keys & gain.attempt.candidate.keys for gain in self.gains):
             return False
         if self.editor.extras.issuperset(candidate.unmeasured.codes) and not self._is_python_bound:
@@ -183,7 +184,7 @@ class Search:
         return profile is not None and profile.python >= PYTHON_BOUND_SHARE
 
     def _share(self, candidate: Candidate) -> float | None:
-        """Its share of the step in the last profile. None if a profile cannot show its cost."""
+        """The candidate's share of the step in the last profile. None if that cannot show it."""
         if not self.editor.codes_with("costs-in-python").issuperset(candidate.unmeasured.codes):
             return None
         _, variant, breakdown = self._profiled
@@ -192,7 +193,7 @@ class Search:
         return None if None in shares else min(1.0, sum(filter(None, shares)))
 
     def _expected_saving(self, candidate: Candidate) -> float:
-        """The share of the step that it may save, if it gains as on its rule's example."""
+        """The share of the step that the candidate saves if it gains as in its rule's example."""
         findings = candidate.findings
         gain = max((each.diagnostic.finding.gain for each in findings), default=_DEFAULT_GAIN)
         share = self._share(candidate) or _DEFAULT_SHARE
@@ -222,7 +223,7 @@ class Search:
         return self._try_together(harmless, stale) or self._try_together(broken, [])
 
     def _try_together(self, candidates: list[Candidate], stale: list[Candidate]) -> bool:
-        """Try the candidates as one. `stale` are those that may by now gain alone."""
+        """Try the candidates as one; True if a trial ran. `stale` ones may by now gain alone."""
         if len(candidates) < 2:
             return False
         group = combine(candidates, f"{len(candidates)} fixes that only gain together")
@@ -317,7 +318,7 @@ class Search:
 
 
 def _is_harmless(result: Result) -> bool:
-    """It gained nothing, but did no harm either."""
+    """Whether the fix was rejected only for gaining nothing."""
     if result.verdict == "not-measured":
         return result.share_of_step is not None
     return result.verdict in _NO_GAIN_VERDICTS and result.reason.startswith("same results")

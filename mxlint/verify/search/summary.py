@@ -13,7 +13,6 @@ from mxlint.verify.search.variants import TrackedFinding
 
 
 def summarize(search: Search, why_cut_off: str | None) -> Measurement:
-    """Turn the state of a search, finished or not, into a measurement."""
     editor, original, combined = search.editor, search.original.rehearsal, search.combined
     tried = [attempt.result for attempt in search.attempts.values()]
     tried.sort(key=lambda result: (not result.accepted, result.verdict == "not-measured"))
@@ -59,7 +58,6 @@ def _untried(search: Search, why_cut_off: str | None) -> Iterator[Result]:
 
 
 def _without_fix(search: Search, finding: TrackedFinding) -> Result:
-    """The result for a finding that has no fix, with its share of the step if that is known."""
     original = search.original.rehearsal
     ran_on_gpu = any("gpu" in device.name for device in original.devices)
     share = search.breakdown.share_of(finding.traits, finding.statements)

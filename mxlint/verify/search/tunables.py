@@ -10,7 +10,7 @@ from mxlint.fixes.choose import edits_by_path
 
 
 class WrittenNumber(NamedTuple):
-    """A tunable number at its place in the fixed program."""
+    """A number that a fix wrote and that verify may tune, such as a batch size, with its place."""
 
     tunable: Tunable
     span: Span

@@ -34,7 +34,7 @@ _ONLY_PREDICTS = Assumption(
 
 
 def within_cores(fix: Fix) -> Fix:
-    """If the fix adds more loader workers than there are cores, it adds one for each core."""
+    """The fix, with the loader workers that it adds limited to one for each core."""
     if fix.tunable and fix.tunable.kind == "workers" and fix.tunable.value > cpu_count():
         return with_value(fix, cpu_count())
     return fix
@@ -56,7 +56,7 @@ def values_to_try(
 def numbers_to_raise(
     numbers: Sequence[WrittenNumber], kind: TunableKind, value: int
 ) -> list[WrittenNumber]:
-    """The numbers for which `values_to_try` gave this value."""
+    """The numbers that `value`, from `values_to_try`, is to replace."""
     of_kind = [each for each in numbers if each.tunable.kind == kind]
     if kind == "workers":
         return [each for each in of_kind if each.tunable.value < value]
@@ -64,7 +64,7 @@ def numbers_to_raise(
 
 
 def fusable_lines(rehearsal: Rehearsal) -> set[Line]:
-    """Where nets are set up, if the program only predicts on images and never asks for a GPU."""
+    """The lines that set up a net or loader, if the program only predicts on images, on a CPU."""
     record, versions = rehearsal.record, rehearsal.versions
     is_training = rehearsal.updates or any("in training" in each.label for each in record.streams)
     first_calls = [each.calls[0] for each in record.streams if each.calls]

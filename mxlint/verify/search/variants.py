@@ -54,8 +54,7 @@ class TrackedFinding(NamedTuple):
     key: FindingKey
     diagnostic: Diagnostic
     statements: list[Line]
-    traits: tuple[Trait, ...]
-    """The traits of its rule."""
+    traits: tuple[Trait, ...]  # of its rule
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,6 @@ class Candidate:
 
 
 class Applied(NamedTuple):
-    """The outcome of making a candidate's fixes."""
-
     variant: Variant
     preconditions: Preconditions
     notes: list[str]
@@ -142,19 +139,17 @@ class Editor:
         return found
 
     def documents_at(self, variant: Variant, lines: Iterable[Line]) -> list[Document]:
-        """The checked files that these lines are in."""
         wanted = {line.path for line in lines}
         paths = [path for path in self._paths if os.path.realpath(path) in wanted]
         return [self._read(variant, path) for path in paths]
 
     def tweaked(self, variant: Variant, tweak: Fix) -> Candidate:
-        """A candidate for a change that belongs to no finding."""
         span = tweak.edits[0].span
         _, origin = self._lines_at(variant, span, self.original)
         return Candidate(self._result_at((), tweak.title, span.path, origin), (), tweak)
 
     def unmeasured_result(self, findings: Sequence[TrackedFinding]) -> Result:
-        """A result to fill in, placed in the user's own file."""
+        """A `not-measured` result for a trial to fill in, with its line in the unfixed file."""
         origin, first = findings[0].key.origin, findings[0].diagnostic
         codes = tuple(sorted({finding.key.code for finding in findings}))
         title = first.fix.title if first.fix else first.message
@@ -202,7 +197,7 @@ class Editor:
         return Applied(fixed, self._preconditions(variant, made), notes)
 
     def _preconditions(self, base: Variant, made: list[tuple[Fix, Variant]]) -> Preconditions:
-        """Each fix comes with the variant that it was planned on, which its spans refer to."""
+        """What the fixes assume and affect, as lines of `base`. `made` has each fix's variant."""
 
         def lines(spans: Iterable[Span], planned_on: Variant) -> list[Line]:
             in_files = (span for span in spans if span.path not in self._outline)
@@ -217,7 +212,7 @@ class Editor:
         return Preconditions(assumptions, affected)
 
     def _as_run(self, assumption: Assumption) -> Assumption:
-        """A bare net's outline stands for the script that is really run."""
+        """The assumption, without its `program` if that is a bare net's unsaved outline script."""
         is_outline = assumption.program in self._outline
         return assumption._replace(program="") if is_outline else assumption
 
@@ -229,7 +224,7 @@ class Editor:
         )
 
     def write(self, variant: Variant) -> dict[str, str]:
-        """Save all of the variant's files or none; give the reason for each one left alone."""
+        """Save all of the variant's files or none. Returns the reason for each unsaved path."""
         old = {path: self._read(self.original, path) for path in variant.documents}
         # Each fix was proved on top of the ones before it, so they are written as one.
         whole = Fix("", tuple(edit for fix in variant.fixes for edit in fix.edits))

@@ -28,9 +28,9 @@ from mxlint.verify.timing.timed_run import NoMoreSteps, TimedRun, describe_side,
 TOP_OPERATORS = 6
 TOP_LINES, LEAST_LINE_SHARE = 5, 0.02
 STUDIES = 3
-"""A step is studied in plain turns, with Python sampled, and with MXNet's profiler."""
+"""A step is run in three ways: unprofiled, with Python's stack sampled, and in MXNet's profiler."""
 STUDY_SECONDS = 0.4
-"""How long the plain turns take."""
+"""About how long the unprofiled turns take together. A turn is a few steps, run on request."""
 
 
 @dataclass
@@ -89,7 +89,7 @@ def _profile_into(
 
 
 def _time_and_sample(run: TimedRun, schedule: Schedule) -> TurnTaken:
-    """Take plain turns, then one sampled turn that is as long as all of them together."""
+    """Time unprofiled turns into `run.turns`. Return one more, as long as all those, sampled."""
     if run.timed_program.clock.name == WHOLE_RUN:
         run.turns = [run.take_turn(1, study="lines")]
         return run.turns[0]
@@ -125,7 +125,7 @@ def _operators(turn: TurnTaken, steps: int) -> tuple[Operator, ...]:
 
 
 def operator_label(name: str) -> str:
-    """A static graph runs operators in bulk, and the profiler joins all their names with commas."""
+    """Shorten the name of operators that ran in bulk: "[relu,dot,relu]" gives "relu + 2 more"."""
     members = [member for member in name.strip("[]").split(",") if member]
     if len(members) < 2:
         return name

@@ -30,19 +30,17 @@ from mxlint.verify.timing.timed_run import NoMoreSteps, TimedRun, start_runs, wa
 SIDE_SECONDS = 1.0
 """About how long the old program's steps run in one launch."""
 SIDES_IN_BUDGET = 60
-"""With a large budget, they run for the budget divided by this."""
+"""With a large budget, the steps run for the budget divided by this, if that is longer."""
 LONGEST_UNCUT = 5
-"""A job with no loop to cut runs to its end if it takes less than this many times as long."""
+"""A job with no loop to cut runs to its end if it needs under this many times those seconds."""
 LONGEST_LOOP_SHARE = 0.1
 """The share of the budget that one cut loop may take."""
 
 
 class SideTiming(NamedTuple):
-    """What one side of a finished launch measured."""
-
     run: TimedRun
     parts: list[float]
-    """The seconds of the whole job that each of its windows stands for."""
+    """The seconds of the whole job that each of `run.windows` (start-up, turns) stands for."""
     least_seconds: float
     """The whole job, with a loop that has no known end counted as far as it was seen."""
     has_end: bool
@@ -63,7 +61,7 @@ class Launch(NamedTuple):
 
     @property
     def step_pairs(self) -> list[Pair]:
-        """The turns before the first cut. After it, validation is more frequent than in the job."""
+        """Both sides' seconds for each turn before the first cut. Later ones validate too often."""
         turns = list(zip(self.old.run.turns, self.new.run.turns, strict=False))
         usual = [(old, new) for old, new in turns if old.ended <= self.old.first_cut] or turns
         if not usual and self.old.run.first_step and self.new.run.first_step:
@@ -97,7 +95,7 @@ class LaunchPlan:
         work_seconds = max(each.record.end - each.work_began for each in rehearsals)
         longest_loop = 2 * self._seconds if cuts_further else math.inf
         loops = loops_to_cut(old, new, matching_loops, longest_loop)
-        share = 1.0  # of the rehearsals' iterations, which a launch keeps
+        share = 1.0  # the share of the rehearsals' iterations that a launch keeps
         if loops and cuts_further and work_seconds > self._seconds:
             share = self._seconds / work_seconds
         is_short = old.is_whole and new.is_whole and work_seconds < LONGEST_UNCUT * self._seconds
@@ -118,7 +116,7 @@ class LaunchPlan:
         """The seconds that the last launch took to reach its first steps."""
 
     def launch(self, order: Sequence[int], starts_at_once: bool) -> Launch | None:
-        """`order` says which side goes first. None if a program ended before its steps."""
+        """Time one launch; `order` (0, 1) runs the old side first. None if a side had no steps."""
         self.start_up = 0.0
         try:
             if self._runner.in_sequence:

@@ -32,7 +32,7 @@ def read_timeline(scratch: Path) -> list[Any]:
 def count_iterations(
     runner: Runner, old: Rehearsal, new: Rehearsal, loops: list[LoopPair]
 ) -> tuple[Counts, Counts]:
-    """For each side, the counts of the loops whose lengths are unknown."""
+    """For each side, the uncut lengths of the loops that have no `len` or may end early."""
     unknown = [
         each.old
         for each in loops
@@ -69,7 +69,7 @@ def _may_end_early(rehearsal: Rehearsal, name: str) -> bool:
 
 
 def _loop_key(rehearsal: Rehearsal, name: str) -> tuple[str, str, int]:
-    """Identifies a loop by its header's text, which stays the same when other lines are fixed."""
+    """(Path, header's text, n-th such line): this key stays when a fix moves the loop's line."""
     path, number = Line.parse(name)
     lines = [line.strip() for line in text_of(rehearsal.program, path).split("\n")[:number]]
     return path, lines[-1], lines.count(lines[-1])

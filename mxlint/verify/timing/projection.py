@@ -15,7 +15,7 @@ from typing import NamedTuple
 from mxlint.verify.probe.messages import BranchRun, Count, ShortRun
 
 ENDLESS = 1e9
-"""A loop with no known end counts this many times, so that it outweighs all outside it."""
+"""A loop with no known end counts as this many times as long, so that it outweighs all else."""
 
 
 class Window(NamedTuple):
@@ -39,7 +39,11 @@ class WeightedWindow(NamedTuple):
 def weighted_windows(
     events: Sequence[object], counts: Mapping[str, Count], beyond: float
 ) -> list[WeightedWindow]:
-    """An outermost loop with no known end runs `beyond` times as long as it was seen to."""
+    """The parts of a launch that recur in the whole job, with how often they do.
+
+    A loop cut from 100 iterations to 10, of which 5 were timed, gives those 5 the weight 19.
+    An outermost loop with no known end counts as `beyond` times as long as it was seen to be.
+    """
     runs = [each for each in events if isinstance(each, ShortRun)]
     lengths = {run: _length(run, runs, counts, beyond) for run in runs}
     weighted = []
@@ -79,7 +83,7 @@ def _periodic_branch_windows(
     lengths: Mapping[ShortRun, float],
     weighted: Sequence[WeightedWindow],
 ) -> Iterator[WeightedWindow]:
-    """A branch such as `if step % 1000 == 0` counts by its period, however often it was seen."""
+    """Weigh a branch such as `if step % 1000 == 0` by its period, not by how often it was seen."""
     first = branch_runs[0]
     runs = [run for run in lengths if run.loop == first.loop]
     seen = [e for e in branch_runs if any(run.began <= e.began <= run.ended for run in runs)]
@@ -93,6 +97,7 @@ def _periodic_branch_windows(
 
 
 def _weight(weighted: Sequence[WeightedWindow], began: float, ended: float) -> float:
+    """How often the job has this span: the largest product of one thread's weights around it."""
     by_thread: dict[int, float] = defaultdict(lambda: 1.0)
     for each in weighted:
         if each.window.holds(began, ended):

@@ -1,4 +1,4 @@
-"""Plans the turns of a timed launch: how many steps warm up, and how many make a turn."""
+"""Plans a timed launch, in which two programs take turns to run a few steps each."""
 
 from __future__ import annotations
 
@@ -14,19 +14,17 @@ from mxlint.verify.rehearsal.rehearse import Rehearsal
 TURN_SECONDS = 0.05
 """How long a turn of the slower program should take."""
 SHORTEST_TURN_SECONDS, LONGEST_TURN_SECONDS = 0.01, 0.5
-"""A turn grows until the faster program takes the first time, or the slower one the second."""
+"""The faster program's turn should last at least SHORTEST, if the slower's stays within LONGEST."""
 FEWEST_TURNS = 5
 WARM_UP_SECONDS = 0.1
 LONGEST_PREFETCH_SECONDS = 1.0
 """The warm-up uses up the prefetched batches, but for no longer than this."""
 SLOW_STEP_SECONDS = 0.5
-"""A program with slower steps warms up for one step, and any other for at least two."""
+"""A program warms up for at least two steps, or for one if a step takes this long."""
 _SHORTEST_STEP_SECONDS = 1e-7
 
 
 class TimedProgram(NamedTuple):
-    """One of the programs that are timed."""
-
     rehearsal: Rehearsal
     clock: Clock
 
@@ -37,7 +35,7 @@ class TimedProgram(NamedTuple):
 
     @property
     def step_seconds(self) -> float:
-        """The mean over the second half of the rehearsal, when the program had warmed up."""
+        """A step's mean time over the second half of the rehearsal, when the program was warm."""
         ticks = self.rehearsal.record.ticks[self.clock.name]
         later = ticks[(len(ticks) - 1) // 2 :]
         tick_seconds = (later[-1] - later[0]) / max(1, len(later) - 1)
@@ -57,13 +55,17 @@ class Schedule:
     """Step counts that every launch and both sides follow."""
 
     available: float
-    """The steps of a launch."""
+    """How many steps a launch has in all; infinite if that is not known."""
     warm_up: int
     steps: int = 0
     """The steps of a turn; 0 until the first warm-up has shown how long a step takes."""
 
     def choose_turn_length(self, step_seconds: Sequence[float]) -> None:
-        """`step_seconds` has each program's time for one step."""
+        """Set `steps`, the steps in a turn, given each program's seconds for one step.
+
+        The slower program's turn lasts TURN_SECONDS, or longer if the faster one's would be too
+        short to time. Steps of 10 ms and 1 ms give 10, or fewer to leave room for FEWEST_TURNS.
+        """
         slower, faster = max(step_seconds), min(step_seconds)
         long_enough = min(SHORTEST_TURN_SECONDS / faster, LONGEST_TURN_SECONDS / slower)
         wanted = math.ceil(max(TURN_SECONDS / slower, long_enough))

@@ -29,11 +29,9 @@ class LoopPair(NamedTuple):
 
 
 class Shortening(NamedTuple):
-    """How the loops of one side are cut."""
-
     cuts: dict[str, Cut]
     warm_ups: dict[str, int]
-    """For each loop, the first iterations, which are not projected to the skipped ones."""
+    """For each loop, how many first iterations only warm up, and are left out of the projection."""
 
 
 class _Needs(NamedTuple):
@@ -72,7 +70,10 @@ def loops_to_cut(
 def shorten(
     old: Rehearsal, new: Rehearsal, loops: list[LoopPair], share: float, longest: float
 ) -> tuple[Shortening, Shortening]:
-    """Keep about `share` of the rehearsal's iterations. No loop grows beyond `longest` seconds."""
+    """Both sides' cuts, which keep about `share` of the rehearsal's iterations of each loop.
+
+    A loop may get more, to empty the queue of prefetched batches, but not beyond `longest` seconds.
+    """
     sides = Shortening({}, {}), Shortening({}, {})
     for loop in loops:
         # One iteration over a batch may stand for many over single samples.

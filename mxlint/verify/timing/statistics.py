@@ -26,7 +26,7 @@ FEWEST_LAUNCHES = 3
 CLEAR_AFTER_TWO_LAUNCHES = 1.5
 """If the whole interval lies beyond this speed-up or slowdown, two launches are enough."""
 OVERWHELMING, OVERWHELMING_SHARE, OVERWHELMING_TURNS = 2.0, 0.9, 3
-"""One launch is enough if it shows this speed-up, for this share of the work, in so many turns."""
+""""faster" is certain if turns with this speed-up have this share of the time, and this count."""
 REPORTED_CONFIDENCE, CLOSE_CALL_CONFIDENCE = 0.95, 0.9
 # The verdict is checked after every launch, and each check is a chance to be wrong. So a verdict,
 # and stopping early, need more confidence than the reported interval has.
@@ -40,7 +40,7 @@ _BISECTIONS = 50
 class Estimate:
     old_seconds: float
     """The old program's time for one turn."""
-    log_ratio: float
+    log_ratio: float  # the mean over the launches of log(old seconds / new seconds)
     error: float
     """The standard error of `log_ratio`; infinite with one launch."""
     launches: int
@@ -70,7 +70,7 @@ class Estimate:
 
     @property
     def is_clear(self) -> bool:
-        """More launches would hardly change the verdict."""
+        """Whether to stop timing, since more launches would hardly change the verdict."""
         if self.launches < FEWEST_LAUNCHES:
             return self._lies_beyond(CLEAR_AFTER_TWO_LAUNCHES)
         if self._is_large:
@@ -103,7 +103,7 @@ class Estimate:
 
 
 def estimate(launches: Sequence[Sequence[Pair]]) -> Estimate:
-    """Every launch times the same steps in the same turns, though some get further than others."""
+    """The speed-up, from each launch's pairs of turns. Turn n is the same steps in every launch."""
     kept = _without_disturbances(launches)
     ratios = [math.log(sum(o for o, _ in pairs) / sum(n for _, n in pairs)) for pairs in kept]
     error = math.sqrt(variance(ratios) / len(ratios)) if len(ratios) > 1 else math.inf

@@ -87,6 +87,7 @@ class Stopwatch:
         return launch or (self._launch_once() if self._cut_less() else None)
 
     def _cut_less(self) -> bool:
+        """Switch to the plan with longer loops. False if that is in use, or timing has begun."""
         other = None if self._launches else next(self._plans, None)
         self._plan = other or self._plan
         return other is not None

@@ -19,7 +19,7 @@ from mxlint.verify.timing.schedule import Schedule, TimedProgram
 LEAST_GROWTH_BYTES = 1 << 20
 """Memory that rises by less in a third of a launch counts as flat."""
 PATIENCE = 3
-"""A side that is silent for this many times its rehearsal is hung, as on the other's lock."""
+"""A side that is silent for this many times its rehearsal's seconds is hung, as on a lock."""
 
 
 class NoMoreSteps(Exception):
@@ -84,7 +84,7 @@ def start_runs(
 
 
 def warm_up(runs: Sequence[TimedRun], schedule: Schedule) -> None:
-    """The first step builds graphs and tunes cuDNN, so it is timed apart. Raises NoMoreSteps."""
+    """Run the first step, timed apart as it builds graphs, then the warm-up. Raises NoMoreSteps."""
     if runs[0].timed_program.clock.name == WHOLE_RUN:
         return
     step_seconds = []

@@ -15,7 +15,7 @@ _BOOKKEEPING = ("__pycache__", "lock.mdb")
 
 
 def written_files(scratch: str) -> List[str]:
-    """The regular files that this run wrote, except the temporary files that `tempfile` named."""
+    """The regular files that this run wrote, except those at names that `tempfile` chose."""
     began = real.stat(os.path.join(scratch, KIND)).st_mtime_ns
     return [
         path

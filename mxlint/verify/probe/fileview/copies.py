@@ -12,7 +12,7 @@ from ..patching import Function, ImportWatcher, wrap
 from .notices import Refused, notice
 
 SMALL_FILE = 1 << 20
-ALLOWANCE = 256 << 20
+ALLOWANCE = 256 << 20  # bytes, for all avoidable copies together
 LARGEST_COPY = 1 << 30
 
 _LMDB_PARAMETERS = (

@@ -90,7 +90,7 @@ def _try_in_child(scratch: str, replacements: Replacements, folders: Sequence[st
 
 
 def _check_remaking_a_folder(scratch: str) -> None:
-    """This fails if the scratch folder's file system has no extended attributes."""
+    """Delete and remake a folder in an overlay, which fails without extended attributes."""
     lower = os.path.join(scratch, "check")
     os.makedirs(os.path.join(lower, "folder"))
     _overlay(lower, lower + "-upper", lower + "-work")

@@ -32,7 +32,7 @@ class KernelGaps:
         return real.open_file(file, mode, *args, **kwargs)
 
     def _rename(self, src: Any, dst: Any, **options: Any) -> None:
-        """Rename even a real folder, which an overlay refuses. That copies it, unless it's huge."""
+        """Rename. An overlay cannot rename a real folder, so that is copied, unless it is huge."""
         source = os.fsdecode(src)
         if not os.path.islink(source) and self.bytes_to_copy(source) > LARGEST_COPY:
             raise failure(errno.EXDEV, source)  # the driver then turns to the Python view

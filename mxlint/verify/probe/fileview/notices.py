@@ -6,25 +6,25 @@ KERNEL, PYTHON_WITH_LANDLOCK, PYTHON_ALONE = "kernel", "python with landlock", "
 KIND = "kind"
 """This file names the kind of view, and on a second line why it is not `KERNEL`."""
 NOTICES = "notices"
-"""Each line says what went differently from a plain run. They are shown if the program fails."""
+"""Each line is one thing that the isolation changed. They are shown if the program fails."""
 HINTS = "hints"
 """Each line gives a likely cause of failure that has nothing to do with isolation."""
 SEGMENTS, SEMAPHORES = "segments", "semaphores"
 """Each line names shared memory that the program created."""
 CLOSED = "closed"
-"""Exists if the network is closed, and holds the driver's process id."""
+"""This file exists if the network is closed, and holds the process id of the driver (mxlint)."""
 LOOKUPS = "lookups"
 """Each line has a host's name, the port, the addresses that were found, and the user's line."""
 TRACES = "traces"
-"""The stacks that the driver has asked for."""
+"""Threads write their Python stacks to this file when the driver signals them."""
 LAST_REFUSAL = "last-refusal"
-"""Written by the driver; see `network.REFUSAL`."""
+"""The driver writes the time and thread of its latest refusal here; see `network.REFUSAL`."""
 STOP = "stop"
-"""Holds a `stops.Stop`."""
+"""Says, as a `stops.Stop` in JSON, where the program failed after a refused connection."""
 GIVE_UP = "give-up"
 """A named pipe. The driver opens it to end a program that waits for the network."""
 SCRATCH_VARIABLE = "MXLINT_SCRATCH"
-"""Names the scratch folder. The driver also knows the program's processes by it."""
+"""Holds the scratch folder's path. A process with this value counts as one of the program's."""
 
 
 class Refused(PermissionError):
@@ -35,7 +35,7 @@ class Refused(PermissionError):
 
 
 class Unguarded(Exception):
-    """This machine cannot isolate the program. The message follows the interpreter's path."""
+    """This machine cannot isolate the program. The message reads on from "/path/to/python "."""
 
 
 def notice(text: str) -> None:

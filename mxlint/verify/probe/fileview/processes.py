@@ -19,7 +19,7 @@ _READ_ONLY_COMMAND = re.compile(
     r"|tail|true|uname|wc|which|whoami|ldconfig -p|nvidia-smi(?!.* (-f|--filename))"
     r"|git (rev-parse|describe|log|show)(?!.* --output))( |$)"
 )
-# These commands need to create files in /dev/shm. The driver guards the files that it already has.
+# These commands need to create files in /dev/shm. The driver guards the older files there.
 _USES_SHARED_MEMORY = re.compile(r"\b(python[\d.]*|mpirun|mpiexec|horovodrun)(\s|$)")
 
 
@@ -82,7 +82,7 @@ class Children:
             preexec()
 
     def _needs_guard(self, words: List[str], env: Any) -> bool:
-        """Whether a command could change real files. Raises Refused if nothing can stop it."""
+        """Whether a command could change real files. Raises Refused if that cannot be prevented."""
         command = " ".join([os.path.basename(words[0]), *words[1:]])
         if self._joins_view(words, env) or _READ_ONLY_COMMAND.match(command):
             return False

@@ -173,7 +173,6 @@ class _Calls:
             file.truncate(length)
 
     def change_metadata(self, original: Function, path: Any, *args: Any, **options: Any) -> None:
-        """Change permissions, owner, times or attributes."""
         if isinstance(path, int):
             on_disk = _descriptor_path(path)
             if on_disk.startswith(self._view.scratch + "/") or not on_disk.startswith("/"):

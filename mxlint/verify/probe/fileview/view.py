@@ -63,7 +63,7 @@ class Entry(NamedTuple):
         return int(real.stat(self.origin).st_size) if is_users_file else 0
 
     def is_really_at(self, path: Any) -> bool:
-        """Whether the kernel, which knows nothing of the view, takes `path` to this original."""
+        """Whether `path`, on the real disk and not in the view, is this entry's `origin`."""
         try:
             return self.origin is not None and os.path.samestat(
                 real.stat(path), real.stat(self.origin)
@@ -136,7 +136,7 @@ class View:
         return [name for name in present if present[name]]
 
     def to_read(self, entry: Entry) -> str:
-        """Where to open or stat an entry."""
+        """The path on disk at which to open or stat an entry."""
         if entry.is_folder and not entry.is_untouched:
             # The kernel's name for an open folder must lead back to the program's name for it.
             return self._own_folder(entry)
@@ -147,7 +147,7 @@ class View:
         return entry.path if entry.origin == entry.path else self.to_read(entry)
 
     def to_write(self, entry: Entry, keep_content: bool = True) -> str:
-        """Where an entry may be changed, or made if it is absent."""
+        """The path on disk at which to change or make an entry. A user's file is copied first."""
         if entry.own:
             return entry.own
         if not entry.mode:
@@ -230,7 +230,7 @@ class View:
             raise failure(errno.ENOENT, old.path)
 
     def _folder(self, path: str, links: int = 0) -> Entry:
-        """The folder at `path`, which must exist. It is cached until any process changes one."""
+        """The folder at `path`, which must exist. Cached until any process changes a folder."""
         stamp = self._stamp[:]
         known = self._folders.get(stamp)
         if known is None:
