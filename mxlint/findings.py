@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 _MOST_ASSUMPTIONS_LISTED = 6
-"""Nobody checks a longer list by hand; `verify` is the way to do that."""
+"""Nobody checks more assumptions than this by hand, so the rest are only counted."""
 
 
 class Severity(str, Enum):
@@ -34,7 +34,7 @@ class Severity(str, Enum):
 
 Trait = Literal[
     "about-files",  # it reports on files and comments, and not on speed
-    "costs-in-python",  # sampling the Python stack shows its cost; the engine's work would not show
+    "costs-in-python",  # its cost is in Python, not the engine, so stack samples show it
     "costs-in-loading",  # its cost is the time that a step waits for data
     "costs-only-on-gpu",
     "hybridizes-net",  # its fix hybridizes a whole net
@@ -88,7 +88,7 @@ class Assumption(NamedTuple):
     places: tuple[Span, ...] = ()
     """The statements that have to run before a testable assumption is settled."""
     program: str = ""
-    """The file whose analysis needed it. A run of another program does not settle it."""
+    """The entry file of the program that needs the claim. Only a run of that one settles it."""
 
 
 TunableKind = Literal["batch size", "workers"]
@@ -120,7 +120,7 @@ class Fix(NamedTuple):
     changes_draws: bool = False
     """The fixed program draws other, equally valid, random numbers for its data."""
     modest_edits: tuple[Edit, ...] = ()
-    """Edits that gain less, to be used if another program that runs the code needs them."""
+    """A replacement for `edits` that gains less, in case another program needs that instead."""
     affected: tuple[Span, ...] = ()
     """The code that is edited, and the code that uses what the edits change."""
     tunable: Tunable | None = None

@@ -1,4 +1,4 @@
-"""What a rule is, and what it may say."""
+"""The `@rule` decorator, and what a rule yields: `Violation` and `Veto`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Place: TypeAlias = Event | Frame | tree.Node
 
 
 def span_of(place: Place) -> Span:
-    """Where to point. A compound statement is shown by its first line."""
+    """The span that a report points at. For a compound statement, that is only its header."""
     node = place if isinstance(place, tree.Node) else place.node
     end = node.end
     if isinstance(node, tree.ClassDef | tree.FunctionDef):
@@ -40,7 +40,7 @@ def note(place: Place, text: str) -> Note:
 
 
 def part(place: Place, text: str) -> Note:
-    """A further place of the same finding."""
+    """A note that marks a further place of the same finding, where a `noqa` hides it too."""
     return Note(span_of(place), text, is_part=True)
 
 
@@ -55,7 +55,7 @@ def why_hot(cause: Frame) -> Note:
 
 @dataclass
 class Violation:
-    """A finding in one program. Give an event as `at`, so that real callers take priority.
+    """A finding in one program. Prefer an event for `at`: it shows whether the call is made up.
 
     `fix` is the fix, or a note that names the obstacle to one. `node` narrows or moves the place.
     `severity` overrides the rule's.

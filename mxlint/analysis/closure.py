@@ -1,4 +1,4 @@
-"""All that repeated steps lead to."""
+"""Breadth-first search over any graph."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _T = TypeVar("_T")
 
 
 def reachable(start: Iterable[_T], neighbours: Callable[[_T], Iterable[_T]]) -> list[_T]:
-    """The start, and all that repeated steps to neighbours lead to, breadth first."""
+    """The items of `start`, then all that repeated calls of `neighbours` give, breadth first."""
     found = list(start)
     seen = set(found)
     for item in found:

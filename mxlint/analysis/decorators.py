@@ -22,7 +22,7 @@ def unknown_decorators(definition: tree.Node) -> list[tree.Node]:
 
 
 def _is_harmless(decorator: tree.Node) -> bool:
-    """Whether it is a library's harmless decorator, and not the project's own of the same name."""
+    """Whether it is a known library decorator, and not the project's own with the same name."""
     if syntax.last_name(decorator) not in knowledge.HARMLESS_DECORATORS:
         return False
     callee = decorator.func if isinstance(decorator, tree.Call) else decorator

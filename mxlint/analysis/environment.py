@@ -1,5 +1,3 @@
-"""The environment variables that a program sets."""
-
 from __future__ import annotations
 
 from typing import NamedTuple

@@ -30,7 +30,7 @@ class Arguments:
         return [*self.positional, *self.keywords.values()]
 
     def contents(self) -> list[Value]:
-        """All that the arguments may be or hold."""
+        """Every value that an argument may be, with lists and dictionaries replaced by items."""
         return [each for value in self.all() for each in value.contents()]
 
     @property
@@ -66,7 +66,7 @@ Kind: TypeAlias = Literal[
 
 @dataclass(slots=True, eq=False, repr=False)
 class Event:
-    index: int
+    index: int  # its position in `Program.events`
     kind: Kind
     name: str
     node: tree.Node
@@ -81,7 +81,7 @@ class Event:
 
     @property
     def called(self) -> str:
-        """The event's `name` if an API defines it; "" if it is a user's variable or attribute."""
+        """`name`, if a library defines it; "" if it names a variable or an attribute."""
         is_stored = isinstance(self.receiver, Object) and self.name in self.receiver.attributes
         is_chosen = self.kind in ("bind", "store", "attribute") or is_stored
         return "" if is_chosen else self.name
@@ -104,11 +104,11 @@ class Frame:
         """The events in this frame have indices from `index` up to `end`."""
         self.end = 0
         self.loops: tuple[Loop, ...] = parent.loops if parent else ()
-        """Outermost first, through calls."""
+        """The loops around this frame, also those in callers, outermost first."""
         self.branch: Frame | None = parent.branch if parent else None
         """The nearest frame that may not run at all."""
         self.forward: Activation | None = parent.forward if parent else None
-        """The nearest block's forward method."""
+        """The innermost call of a forward method around this frame."""
         self.in_data: bool = parent.in_data if parent else False
         """Inside a data set's item getter, a transform or an iterator's `next`."""
         if parent:
@@ -123,7 +123,7 @@ class Frame:
             frame = frame.parent
 
     def guards(self, stop: Frame | None = None) -> list[Guard]:
-        """The branches in `chain`."""
+        """The branches around this frame, innermost first, up to but without `stop`."""
         return [frame for frame in self.chain(stop) if isinstance(frame, Guard)]
 
     def call_sites(self) -> list[tree.Node]:
@@ -154,7 +154,7 @@ Role: TypeAlias = Literal[
 
 
 class Activation(Frame):
-    """One run of a function. `node` is the call; `receiver` is `self`, or a loader that fetches."""
+    """One run of a function. `node` is the call. `receiver` is `self`, or the fetching loader."""
 
     def __init__(
         self,
@@ -221,7 +221,7 @@ class Loop(Frame):
         self.count: int | None = None
         """The number of iterations, if a constant or a default gives it."""
         self.carried: dict[str, Value] = {}
-        """What the names that the loop assigns held before it."""
+        """For each name that the loop assigns, its value before the loop."""
         self.always_leaves = False
         """The loop ends in its first iteration, or breaks after the first few."""
 
@@ -242,7 +242,7 @@ class Guard(Frame):
 class Within(Frame):
     def __init__(self, parent: Frame, node: tree.Node, managers: list[str]) -> None:
         super().__init__(parent, node)
-        self.managers = managers
+        self.managers = managers  # the calls that made them, such as "mxnet.autograd.record"
 
 
 def is_from_run(value: Value) -> bool:

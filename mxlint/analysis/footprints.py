@@ -33,7 +33,7 @@ class Footprint:
         self.actions: list[tuple[tree.Call, Action]] = []
         self.reads: list[tree.Node] = []
         """The names and attributes that the code reads."""
-        self._written: list[tuple[tree.Node, tree.Node]] = []
+        self._written: list[tuple[tree.Node, tree.Node]] = []  # (site, changed object)
         self.assigned: list[tree.Node] = []
         """The names that the code assigns."""
         self.rebound: list[tree.Node] = []
@@ -101,7 +101,7 @@ class Footprint:
         if not isinstance(net, Object):
             self.actions.append((call, "unknown"))
         stock = [each for each in net.family() if not each.cls] if isinstance(net, Block) else []
-        for block in stock:
+        for block in stock:  # the library's blocks; the project's own are followed as calls
             layer = knowledge.layer(block.api)
             is_net = training.has_weights(block.api)
             if (layer is None and not is_net) or block.name.endswith("Lambda"):
@@ -152,6 +152,7 @@ class Footprint:
         return all(self._creates(each, (*seen, each)) for each in origins)
 
     def _creates(self, node: tree.Node, seen: tuple[tree.Node, ...]) -> bool:
+        """Whether `node`, an origin of a value, makes a new object inside the code."""
         if not syntax.is_within(self._code, node):
             return False
         if isinstance(node, tree.Subscript):

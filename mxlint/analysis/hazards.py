@@ -62,7 +62,10 @@ def hazard(
     rewrite: Rewrite = "",
     replacement: str = "",
 ) -> Hazard:
-    """A hazard whose text starts with the code that causes it."""
+    """A hazard whose text is the quoted code at `place`, followed by `text`.
+
+    For "unseen", "doubt" and "untried", `text` is what must hold, such as "has no side effect".
+    """
     node = place.node if isinstance(place, Event) else place
     return Hazard(node, effect, f"{quoted(node)} {text}", rewrite, replacement)
 

@@ -36,7 +36,7 @@ _LAST_RELEASES = {1: (1, 9), 2: (2, 0)}
 
 
 def grouped(pairs: Iterable[tuple[_K, _T]]) -> dict[_K, list[_T]]:
-    """Each key's values, in order."""
+    """Group values by key, in order: `[(a, 1), (b, 2), (a, 3)]` gives `{a: [1, 3], b: [2]}`."""
     found: dict[_K, list[_T]] = {}
     for key, value in pairs:
         found.setdefault(key, []).append(value)
@@ -70,7 +70,7 @@ class Program:
                 self._by_receiver[event.receiver].append(event)
 
     def find(self, kind: Kind, *names: str) -> list[Event]:
-        """The events of one kind, in order; with names, only those."""
+        """The events of one kind, in order. If `names` are given, only events with those names."""
         if not names:
             return self._by_kind.get(kind, [])
         if (kind, names) not in self._by_names:
@@ -152,7 +152,7 @@ class Program:
         return grouped((each.kind, each) for each in self.objects)
 
     def frames_in(self, outer: Frame, kind: type[_F]) -> list[_F]:
-        """The calls, loops or branches of one class in a frame, at any depth, in order."""
+        """The frames of class `kind` that lie inside `outer`, at any depth, in order."""
         inner = self._inner_frames
         numbers = reachable(inner.get(outer, ()), lambda at: inner.get(self._frames[at], ()))
         found = (self._frames[number] for number in sorted(numbers))
@@ -172,7 +172,7 @@ class Program:
 
     @cached_property
     def version(self) -> tuple[int, int]:
-        """The configured MXNet version, else the last release of the major that the code suits."""
+        """The configured MXNet version; else (1, 9) or (2, 0), whichever suits the code."""
         return self.target.version or _LAST_RELEASES[self._evident_major or likely_major(self)]
 
     @cached_property
@@ -180,7 +180,7 @@ class Program:
         return evident_major(self)
 
     def on_other_version(self) -> Program | None:
-        """The same program on the other major version, unless it is known not to run there."""
+        """A copy that assumes the other major version; None if the version is set or evident."""
         if self.target.version or self._evident_major:
             return None
         other = copy(self)
@@ -206,7 +206,7 @@ class Program:
 
     @cached_property
     def is_script(self) -> bool:
-        """Whether running the entry file computes anything."""
+        """Whether the entry file, run as a script, runs a net, syncs or builds a DataLoader."""
         work = (*self.find("run"), *self.find("sync"), *self.find("call", knowledge.DATA_LOADER))
         roots = (event.frame.root for event in work)
         return any(root.role == "module" and root.node.module is self.entry for root in roots)

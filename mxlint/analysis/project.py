@@ -33,8 +33,7 @@ class Target(NamedTuple):
     """The MXNet version and device that the user has configured. None means: infer it."""
 
     version: tuple[int, int] | None = None
-    device: str | None = None
-    """Either "cpu" or "gpu"."""
+    device: str | None = None  # "cpu" or "gpu"
 
 
 def is_test_module(module: Module) -> bool:

@@ -1,4 +1,4 @@
-"""Questions about the tree alone."""
+"""Helpers that need only the syntax tree, and not the abstract run."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ def ancestors(node: tree.Node) -> list[tree.Node]:
 
 
 def placements(node: tree.Node) -> list[tuple[tree.Node, list[tree.Node]]]:
-    """Each statement around the node, or the node itself, with its block; innermost first."""
+    """(statement, its block) for each statement that is or holds the node, innermost first."""
     nested = [node, *ancestors(node)]
     found = [
         (inner, block)
@@ -153,7 +153,7 @@ def scope_body(node: tree.Node) -> list[tree.Node]:
 
 
 def argument(call: tree.Node, position: int | None, *keywords: str) -> tree.Argument | None:
-    """The argument as written at a call."""
+    """The call's argument at `position` or under one of the `keywords`; None if there is none."""
     if not isinstance(call, tree.Call):
         return None
     for index, each in enumerate(call.args):
@@ -183,7 +183,7 @@ def quoted(node: tree.Node, width: int = 40) -> str:
 
 
 def integer_of(node: tree.Node) -> int | None:
-    """The value of an integer that is written out."""
+    """The value of an integer literal such as `3` or `-1`; None for any other expression."""
     match node:
         case tree.Constant(value=int(value)):
             return value

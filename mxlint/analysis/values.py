@@ -27,7 +27,7 @@ class Value:
     origin: Event | None = None
     """The event that made this value."""
     sources: Sources = NO_SOURCES
-    """The net runs, syncs, clock reads, random draws and loops that it is computed from."""
+    """The net runs, syncs, clock reads, random draws and loops that this value is computed from."""
 
     def options(self) -> tuple[Value, ...]:
         return (self,)
@@ -191,7 +191,7 @@ class Class(Value):
         ]
 
     def find(self, name: str, after: Class | None = None) -> Value | None:
-        """Look a member up. With `after`, start behind that class, as `super()` does."""
+        """Look a member up. With `after`, search only the classes after it, as `super()` does."""
         start = self.lineage.index(after) + 1 if after and after in self.lineage else 0
         for each in self.lineage[start:]:
             if name in each.members:
@@ -200,7 +200,7 @@ class Class(Value):
 
 
 def kind_of_class(cls: Class) -> tuple[str, str]:
-    """The kind of a project's class, such as "block", and the library base class that gives it."""
+    """(kind, library base class) of a project's class, such as ("block", "mxnet.gluon.Block")."""
     for base in cls.foreign_bases:
         if isinstance(base, Api) and (kind := knowledge.kind_of(base.name)):
             return kind, base.name
@@ -223,7 +223,7 @@ class Object(Value):
     origin: Event
     cls: Class | None = None
     wraps: Value | None = None
-    """A loader's or derived data set's data set, a wrapper's net, a parameter's block."""
+    """The data set of a loader or derived data set; a wrapper's net; a parameter's block."""
     attributes: dict[str, Value] = field(default_factory=dict)
     stored_under: dict[str, Frame | None] = field(default_factory=dict)
     """The branch in which each attribute was last replaced."""
@@ -249,7 +249,7 @@ class Block(Object):
         self.added: list[Value] = []
         """Children given to `add` or `register_child`."""
         self.part_of: Block | None = None
-        """The library's net or the container that this was taken out of."""
+        """For a piece such as `net.features` or `net[0]`, the `net` that it was taken from."""
 
     def children(self) -> list[Block]:
         held = [*self.added, *self.attributes.values()]
@@ -276,7 +276,7 @@ def sources_of(values: Iterable[Value]) -> Sources:
 
 
 def join(values: Iterable[Value]) -> Value:
-    """One value that stands for all of these."""
+    """One value that stands for all of these: usually an `Either`, and `Unknown` if too many."""
     options = list(dict.fromkeys(option for value in values for option in value.options()))
     if len(options) <= 1:
         return options[0] if options else UNKNOWN

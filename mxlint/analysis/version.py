@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 
 def evident_major(program: Program) -> int | None:
-    """The one version whose own API the program uses; None if that is neither or both."""
+    """1 or 2, if the program uses API that only that version has; None if neither or both."""
     majors = set(_versions_needed(program))
     return majors.pop() if len(majors) == 1 else None
 
 
 def likely_major(program: Program) -> int:
-    """The better guess where nothing is evident. Only 2.0 traces a method called `forward`."""
+    """A guess for when `evident_major` has no answer: 2 if a HybridBlock defines `forward`."""
     if any("hybrid_forward" in each.members for each in program.classes):
         return 1
     bases = (knowledge.HYBRID_BLOCK, "mxnet.gluon.loss.Loss")
@@ -59,7 +59,7 @@ def _needed_by(program: Program, event: Event) -> int | None:
 
 
 def _name_as_written(event: Event) -> str:
-    """The called name, with `mx.metric` (1.x) and `gluon.metric` (2.0) told apart; else ""."""
+    """The called name, with `mx.metric` (1.x) and `gluon.metric` (2.0) kept apart, or ""."""
     if not event.name.startswith("mxnet.metric."):
         return event.name
     match event.node:
@@ -70,7 +70,7 @@ def _name_as_written(event: Event) -> str:
 
 
 def _needed_by_input(program: Program, run: Event) -> int | None:
-    """Built-in layers take `mx.np` arrays in 2.0, and in 1.x only after `set_np()`."""
+    """1 if a built-in layer is given an `mx.nd` array; 2 for `mx.np` without `set_np()`."""
     block, given = run.receiver, run.args.get(0)
     if not isinstance(block, Block) or not block.api.startswith("mxnet.gluon.nn."):
         return None
@@ -98,7 +98,7 @@ def _namespace_of(array: Array) -> str:
 
 
 def _may_be_for_other_version(event: Event) -> bool:
-    """Code that serves both versions puts the difference in a `try`, or under a test."""
+    """Whether the event is in a `try`, or under a test of `__version__` or `hasattr`."""
     for outer in enclosing(event.node):
         for handler in outer.handlers if isinstance(outer, tree.Try) else ():
             if handler.test is None or handler.test.text != "KeyboardInterrupt":

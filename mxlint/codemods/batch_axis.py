@@ -8,7 +8,7 @@ from mxlint.knowledge.shapes import INFER, RESHAPE_CODES
 
 
 def shifted_axis(axis: int) -> int:
-    """An axis that is counted from the end stays as it is."""
+    """The axis's number once a batch axis is put first: 1 becomes 2, and -1 stays -1."""
     return axis if axis < 0 else axis + 1
 
 
@@ -18,9 +18,9 @@ def shifted_order(axes: Iterable[int]) -> tuple[int, ...]:
 
 
 def batch_length(sizes: Sequence[int | None], *, has_copy_code: bool) -> str | None:
-    """The reshape code for the batch axis before these sizes; None if `len(x)` is needed.
+    """The reshape code to put before `sizes` for the batch axis; None if `len(x)` is needed.
 
-    An unknown size (None) is taken to be positive. `mx.np` has no code to copy an axis.
+    That is -1 if all sizes are positive or unknown (None). Else it is 0, which `mx.np` lacks.
     """
     if all(size is None or size > 0 for size in sizes):
         return INFER

@@ -21,7 +21,7 @@ def define_helper(plan: Plan, place: tree.Node, name: str, template: str, /, **a
     """Put a function or class below the imports, unless an earlier fix has, and give its name.
 
     The template is indented by four spaces. `{name}` stands for the helper's name, which gets a
-    number if the file uses it already. Each keyword names a field, and the API that fills it.
+    number if the file uses it already. A keyword such as `nd="mxnet.nd"` fills in `{nd}`.
     Every place in a file gets the same edits, so several fixes define the helper once.
     """
     module = place.module
@@ -59,14 +59,14 @@ def _leave_room_after(plan: Plan, last_import: tree.Node) -> None:
 
 
 def _filled(template: str, /, **fields: str) -> str:
-    """Unlike `str.format`, this leaves the template's other braces alone."""
+    """Replace each `{field}`. Unlike `str.format`, this leaves all other braces alone."""
     return _FIELD.sub(lambda found: fields.get(found[1], found[0]), template)
 
 
 def _earlier_helper(
     module: tree.Module, name: str, template: str
 ) -> tree.FunctionDef | tree.ClassDef | None:
-    """The helper that an earlier fix defined, known by its name and its docstring's summary."""
+    """The helper that an earlier fix defined: it has the name and the template's summary line."""
     summary = template.split('"""')[1].partition("\n")[0]
     variables, names = index_of(module).top.bindings, Names()
     while (candidate := names.new(name)) in index_of(module).names:
@@ -92,10 +92,10 @@ def _statement_after(statement: tree.Node) -> tree.Node:
 
 
 def define_global(plan: Plan, place: tree.Node, code: str, *, is_definition: bool = False) -> None:
-    """Put code above the top-level statement around the place, and above that one's comments."""
+    """Insert code before the top-level statement that holds `place`, and before its comments."""
     module, home = place.module, syntax.placements(place)[-1][0]
     previous = module.body[max(syntax.position_in(module.body, home) - 1, 0)]
-    # Helpers go directly after the imports, and this code must come below those that it uses.
+    # Helpers are inserted directly after the imports. This code may use them, so it goes lower.
     is_import = isinstance(previous, tree.Import | tree.ImportFrom)
     if module.is_notebook or previous is home or is_import or not edits.has_own_lines(previous):
         plan.insert_before(home, [code, "", ""])

@@ -47,7 +47,7 @@ def indent_step(module: tree.Module) -> str:
 
 
 def has_own_lines(statement: tree.Node) -> bool:
-    """Whether lines can go around it: no `if x: y`, `a; b` or notebook magic shares its line."""
+    """Whether no other code shares the statement's lines, as in `if x: y`, `a; b` or a magic."""
     text = statement.module.text
     before = text[line_start(statement) : statement.start]
     after = text[statement.end : line_end(statement)]
@@ -55,7 +55,7 @@ def has_own_lines(statement: tree.Node) -> bool:
 
 
 def starts_own_line(statement: tree.Node) -> bool:
-    """Whether a line can go before it. None can before an `elif`."""
+    """Whether a line can be inserted before the statement. That excludes an `elif`."""
     before = statement.module.text[line_start(statement) : statement.start]
     is_elif = isinstance(statement, tree.If) and statement.text.startswith("elif")
     return not before.strip() and not is_elif
@@ -85,14 +85,14 @@ def moved(node: tree.Node, indent: str, prefix: str = "", text: str = "") -> str
 
 
 def insert_after(statement: tree.Node, lines: Sequence[str]) -> Edit:
-    """New statements in the same block. Check `has_own_lines` first."""
+    """Insert lines after the statement, at its indentation. Check `has_own_lines` first."""
     indent = indent_of(statement)
     text = "".join(f"\n{indent}{line}" if line else "\n" for line in lines)
     return insert(statement.module, line_end(statement), text)
 
 
 def insert_before(statement: tree.Node, lines: Sequence[str]) -> Edit:
-    """New statements in the same block. Check `has_own_lines` first."""
+    """Insert lines before the statement, at its indentation. Check `starts_own_line` first."""
     indent = indent_of(statement)
     text = "".join(f"{indent}{line}\n" if line else "\n" for line in lines)
     decorators: list[tree.Node] = getattr(statement, "decorators", [])
@@ -136,7 +136,7 @@ def fits(line: str) -> bool:
 
 
 def add_arguments(call: tree.Call, arguments: Sequence[str]) -> Edit:
-    """Keyword arguments after the others, on a new line where the call is laid out that way."""
+    """Append keyword arguments, on new lines if the call has one a line or would get too long."""
     text = ", ".join(arguments)
     if not call.args:
         return insert(call.module, call.end - 1, text)

@@ -19,7 +19,7 @@ def move_method(program: Program) -> str:
 
 
 def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
-    """How code at this place names an API, and the import that it needs first, if any."""
+    """How code at `place` writes an API ("mx.nd" for "mxnet.nd"), and any import to add for it."""
     spellings = []
     for local, meaning in _imports_at(place):
         if dotted == meaning or dotted.startswith(f"{meaning}."):
@@ -41,7 +41,7 @@ def spell(place: tree.Node, dotted: str) -> tuple[str, list[Edit]]:
 
 
 def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
-    """The imported names that are surely bound here, with what each means."""
+    """(local name, dotted name) for each import that has surely run at this place."""
     index, function = bindings.index_of(place.module), bindings.function_of(place)
     scope = index.scope_inside(function)
     for name in index.imported:
@@ -54,7 +54,7 @@ def _imports_at(place: tree.Node) -> Iterator[tuple[str, str]]:
 
 
 def _is_bound_at(alias: tree.Node, place: tree.Node, is_outer: bool) -> bool:
-    """Whether this import has surely run at the place. One under an `if` may not have."""
+    """Whether the import has surely run at `place`. `is_outer`: it is in an enclosing scope."""
     statement, *around = bindings.enclosing(alias)
     branches = (each for each in around if isinstance(each, tree.If | tree.For | tree.While))
     if not all(syntax.contains(each, place) for each in branches):

@@ -1,5 +1,3 @@
-"""Invent names for new variables and helpers."""
-
 from __future__ import annotations
 
 import builtins
@@ -37,7 +35,7 @@ class Names:
         return not any(name in each for each in self._in_use)
 
     def new(self, *wanted: str) -> str:
-        """The first of these that is free, or else the first with a number."""
+        """The first free name in `wanted`; else the first with a number, as in `total_2`."""
         numbered = (f"{wanted[0]}_{number}" for number in count(2))
         name = next(filter(self.is_free, chain(wanted, numbered)))
         self._given.add(name)
@@ -45,7 +43,7 @@ class Names:
 
 
 def label_of(node: tree.Node) -> str:
-    """A word for a variable, an attribute or an entry, from which to make a new name."""
+    """A word to build a new name from: "loss" for `loss`, `self._loss` or `stats["loss"]`."""
     match node:
         case tree.Subscript(index=tree.Constant(value=str(key))) if key.isidentifier():
             return key

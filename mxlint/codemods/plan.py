@@ -107,7 +107,6 @@ class Plan:
         self._affected.update(dict.fromkeys(each.span for each in changes))
 
     def _add_beside(self, statement: tree.Node, insertion: Edit) -> None:
-        """Add new lines, and record the statement that they run with as the affected place."""
         self._edits[insertion] = None
         self.affects([statement])
 
@@ -120,7 +119,7 @@ class Plan:
         self.replace_span(node, node.start, node.end, text)
 
     def replace_span(self, near: tree.Node, start: int, end: int, text: str) -> None:
-        """Comments that the new text lacks move above the statement around `near`."""
+        """Replace the text between two offsets. Comments that would be lost move above `near`."""
         kept = comments_in(text)
         if lost := [e for e in comments_in(near.module.text[start:end]) if e not in kept]:
             self.insert_before(syntax.statement_of(near), lost)
@@ -139,7 +138,7 @@ class Plan:
         self.add(edits.delete(statement))
 
     def move_before(self, statement: tree.Node, anchor: tree.Node) -> None:
-        """Move a statement, with its comments, to the anchor's block."""
+        """Move a statement, with its comments, to just before `anchor`."""
         self._take_out(statement)
         module, end = statement.module, edits.line_end(statement)
         shift = len(edits.indent_of(statement)) - len(edits.indent_of(anchor))
@@ -183,7 +182,7 @@ class Plan:
             self._account_for_listing(place.module, None)
 
     def adds_variable(self, place: tree.Node) -> None:
-        """Say that the scope around this place gets a variable, or gets one earlier."""
+        """Record a new or earlier variable in this scope, which a `locals()` there would notice."""
         self._account_for_listing(place.module, function_of(place))
 
     def _account_for_listing(self, module: tree.Module, function: FunctionNode | None) -> None:
@@ -209,7 +208,7 @@ class Plan:
 
 
 def _with_number(fix: Fix, number: Tunable) -> Fix:
-    """Write the number over its marks, and record where they were."""
+    """Replace each placeholder in the fix's edits by the number, and record the offsets."""
     digits = str(number.value)
     mark = _DIGIT_MARK * len(digits)
 

@@ -16,12 +16,12 @@ def dot_of(method: tree.Attribute) -> int:
 
 
 def shows_its_code(field: tree.Formatted) -> bool:
-    """Whether this is written `{value=}`, so that an edit would be printed."""
+    """Whether the f-string field is written `{value=}`, which prints its own source text."""
     return field.module.text[field.value.end : field.end].lstrip(") ").startswith("=")
 
 
 def spliced(node: tree.Node, changes: Mapping[tree.Node, str]) -> str:
-    """The node's code, with other code in place of some nodes in it."""
+    """The node's code, with each inner node that is a key of `changes` replaced by its text."""
     return spliced_range(node.module, node.start, node.end, changes)
 
 
@@ -67,5 +67,5 @@ def as_statements(lines: Iterable[str], place: tree.Node) -> str:
 
 
 def operand(node: tree.Node, code: str) -> str:
-    """Code that stands for the node, in parentheses if a method call after it needs them."""
+    """`code`, which replaces the node, in parentheses if `node.method()` would need them."""
     return code if edits.as_operand(node) == node.text else f"({code})"

@@ -14,14 +14,14 @@ Length = TypeVar("Length")
 
 
 def changes_axes(operation: Operation) -> bool:
-    """Whether it reorders, adds or reduces axes, so that `axes_after` may know the result."""
+    """Whether the operation reorders, adds or reduces axes: the cases `axes_after` handles."""
     return operation.name in MOVE_AXES or _reduces(operation)
 
 
 def axes_after(
     program: Program, operation: Operation, axes: Sequence[Length], one: Length
 ) -> list[Length] | None:
-    """The result's axes, or None if they are unknown. `one` is the length of a new axis."""
+    """The lengths of the result's axes, given the operand's; None if unknown. `one` is length 1."""
     if _reduces(operation):
         return _reduced(program, operation, axes, one)
     rank = len(axes) + (operation.name == "expand_dims")
@@ -40,7 +40,7 @@ def axes_after(
 def broadcast_axes(
     left: Sequence[Length], right: Sequence[Length], one: Length, unknown: Callable[[], Length]
 ) -> list[Length]:
-    """The axes of an element-wise operator's result."""
+    """The axis lengths after broadcasting: (3, 1) and (4,) give (3, 4). `one` is length 1."""
     rank = max(len(left), len(right))
     padded = ([one] * (rank - len(axes)) + list(axes) for axes in (left, right))
     result = []
@@ -59,7 +59,6 @@ def _reduces(operation: Operation) -> bool:
 def _reduced(
     program: Program, operation: Operation, axes: Sequence[Length], one: Length
 ) -> list[Length] | None:
-    """The axes after `sum(axis=...)` or another reduction, or None if they are unknown."""
     axis, keeps_axes = operation.option("axis"), flag(program, operation, "keepdims")
     reduced = _positions(program, [axis], len(axes)) if axis else None
     if reduced is None or keeps_axes is None or operation.option("exclude"):
@@ -70,7 +69,7 @@ def _reduced(
 
 
 def _positions(program: Program, arguments: list[tree.Argument], rank: int) -> list[int] | None:
-    """The axes that these arguments name, counted from the front."""
+    """The axes that the arguments name, from 0: -1 gives [2] at rank 3. None if any is unknown."""
     axes = integers(program, arguments) or [None]
     valid = [axis % rank for axis in axes if axis is not None and -rank <= axis < rank]
     return valid if len(valid) == len(axes) else None

@@ -11,7 +11,7 @@ from mxlint.source import tree
 
 
 def is_gpu(program: Program, devices: Value | None) -> bool:
-    """Whether a device, or one in a list, is a GPU on a machine that has one."""
+    """Whether the device, or one in a list, is a GPU. "A GPU if there is one" counts too."""
     return any(_is_gpu(program, each) for each in (devices.contents() if devices else ()))
 
 
@@ -85,6 +85,7 @@ def _devices_given_to(call: Event) -> list[Value]:
 
 
 def _is_cpu(device: Value) -> bool:
+    """Whether the device is the CPU. A loader stands for the CPU memory that its batches are in."""
     if isinstance(device, Object):
         return device.api in known.CPUS or device.kind == "loader"
     return constant(device) in (None, "cpu")

@@ -1,4 +1,4 @@
-"""What the code shows about an array's dtype, whatever the options are."""
+"""What the code shows about an array's dtype, for any values of the program's options."""
 
 from __future__ import annotations
 

@@ -30,11 +30,11 @@ class Operation(NamedTuple):
 
     @property
     def options(self) -> list[tree.Argument]:
-        """The arguments other than the operand."""
+        """The arguments other than the array that is operated on."""
         return [each for each in self.call.args if each.value is not self.operand]
 
     def option(self, name: str, position: int | None = None) -> tree.Argument | None:
-        """The argument `name`. `position`, counted after the operand, serves if no row lists it."""
+        """The argument `name`, if given. `position` is a fallback, and 0 is after the operand."""
         offset = 1 if self.event.kind == "call" else 0
         if self.row and name in self.row.parameters:
             return syntax.argument(self.call, self.row.parameters.index(name), name)
@@ -52,7 +52,7 @@ def operation_at(program: Program, node: tree.Node) -> Operation | None:
         operand = node.func.value if isinstance(node.func, tree.Attribute) else None
     rows = rows_for(event)
     if isinstance(event.receiver, Array) and event.receiver.style == "np":
-        rows.reverse()
+        rows.reverse()  # The row for `mx.np` is listed after that for `mx.nd`.
     return Operation(node, event, operand, rows[0] if rows else None) if event.name else None
 
 
@@ -70,7 +70,7 @@ def flag(program: Program, operation: Operation, name: str) -> bool | None:
 
 
 def integers(program: Program, arguments: list[tree.Argument]) -> list[int | None] | None:
-    """A shape or a list of axes, given as one tuple or as several arguments."""
+    """The numbers in `f(2, n)` or `f((2, n))`: [2, None]. None if even their count is unknown."""
     if not arguments or any(argument.star for argument in arguments):
         return None
     if len(arguments) > 1:
@@ -92,6 +92,6 @@ def _integers_in(value: Value) -> list[int | None] | None:
 
 
 def agreed(answers: Iterable[_T], otherwise: _T) -> _T:
-    """The answer, if all the answers are the same."""
+    """The one value that all the answers have; `otherwise` if they differ or there are none."""
     distinct = set(answers)
     return distinct.pop() if len(distinct) == 1 else otherwise

@@ -13,7 +13,7 @@ from mxlint.source import tree
 
 
 def is_real(program: Program, sync: Event) -> bool:
-    """Whether an MXNet array is read here, and not something that was only taken for one."""
+    """Whether the sync reads a real MXNet array, not a guessed one, and not in data loading."""
     if sync.frame.in_data:
         return False
     if sync.name in knowledge.EXPLICIT_SYNCS:
@@ -66,5 +66,5 @@ def is_temporary(program: Program, expression: tree.Node) -> bool:
 
 
 def is_always_array(program: Program, expression: tree.Node) -> bool:
-    """Whether every value that the expression was seen to give is an MXNet array."""
+    """Whether every value seen for the expression is an MXNet array. True if none was seen."""
     return all(isinstance(value, Array) for value in program.values_of(expression))

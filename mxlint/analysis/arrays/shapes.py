@@ -1,5 +1,3 @@
-"""The shape of an array, as far as the code shows it."""
-
 from __future__ import annotations
 
 from types import EllipsisType
@@ -109,6 +107,7 @@ def sole_position(index: tree.Node) -> tree.Node | None:
 
 
 def _indexed_shape(program: Program, node: tree.Subscript) -> Shape:
+    """The shape of `x[...]`: if `x` is (8, 3, 5), then `x[0, :, None]` is (3, 1, 5)."""
     rest = shape_of(program, node.value)
     taken: Shape = ()
     for index in syntax.indices_of(node):
@@ -155,7 +154,7 @@ def _result_shape(program: Program, operation: Operation) -> Shape:
         return ANY_SHAPE
     if keeps_shape(operation):
         return shape_of(program, operation.operand)
-    if row and row.row_wise == "always" and row.rank == "2":
+    if row and row.row_wise == "always" and row.rank == "2":  # such as `flatten`
         first = shape_of(program, operation.operand)[:1]
         return (1 if first == (1,) else None, None)
     is_reduction = row and row.rank == "reduces" and row.row_wise == "axis"
@@ -167,7 +166,6 @@ def _result_shape(program: Program, operation: Operation) -> Shape:
 
 
 def _with_changed_axes(program: Program, operation: Operation, shape: Shape) -> Shape:
-    """The shape after an operator that reorders, adds or reduces axes."""
     if ... in shape:
         leading = shape[:-1]
         match operation.name, integers(program, operation.options):
@@ -188,7 +186,8 @@ def keeps_shape(operation: Operation) -> bool:
 
 
 def _as_shape(sizes: list[int | None] | None) -> Shape:
-    # MXNet's codes below -1 stand for any number of axes.
+    """The shape for a reshape's sizes: [0, -1, 4] gives (None, None, 4)."""
+    # MXNet's reshape codes below -1 stand for any number of axes.
     if sizes is None or any(size is not None and size < -1 for size in sizes):
         return ANY_SHAPE
     return tuple(size if size and size > 0 else None for size in sizes)

@@ -1,5 +1,3 @@
-"""Which code gets another value because of an edit."""
-
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
@@ -13,7 +11,7 @@ from mxlint.source import tree
 
 
 def uses_of_edited_values(program: Program, edited: Iterable[Span]) -> Iterator[tree.Node]:
-    """Each use of a value that is assigned by a statement with one of these spans in it."""
+    """The uses of each value whose assignment statement contains one of the edited spans."""
     modules = {module.path: module for module in program.modules}
     spans = (span for span in edited if span.path in modules)
     places = (tree.Node(modules[span.path], span.start, span.end) for span in spans)

@@ -30,7 +30,7 @@ _KINDS_OF_UNKNOWN = ("nd", "np", "numpy", "list", "dict", "set", "str")
 
 
 def rows_for(event: Event) -> list[knowledge.Row]:
-    """The model's rows for a library call: one for each type that the receiver may have."""
+    """What `knowledge/` says about a library call: a row for each type the receiver may have."""
     if event.kind == "call":
         return list(filter(None, [knowledge.function(event.name)]))
     match event.receiver:
@@ -52,7 +52,7 @@ def rows_for(event: Event) -> list[knowledge.Row]:
 
 
 def rows_of(program: Program, call: tree.Node) -> list[knowledge.Row]:
-    """The model's rows for everything that a call may call; empty if any callee has no row."""
+    """The `knowledge/` rows of all that a call may call; empty if any callee has no row."""
     events = program.events_at(call)
     if program.calls_at(call) or any(event.kind in ("run", "new") for event in events):
         return []
@@ -86,7 +86,7 @@ def shares_memory_with(made: Event) -> list[Value]:
 
 def _may_return_input(block: Block) -> bool:
     layer = knowledge.layer(block.api)
-    if block.cls or layer is None:
+    if block.cls or layer is None:  # a class of the project's, or an unknown layer
         return True
     if layer.is_container and block.added:
         children = [each for value in block.added for each in value.options()]
@@ -133,7 +133,7 @@ def view_uses(program: Program, starts: Iterable[tree.Node]) -> list[Use]:
 
 
 def gives_alias(program: Program, use: Use) -> bool:
-    """Whether the use's site may give the object itself, a view of it, or something in it."""
+    """Whether the use's result may be the used object, a view of that object, or an item of it."""
     if use.kind in ("index", "iterate"):
         values = program.values_of(use.site)
         return not values or not all(isinstance(each, Const) for each in values)

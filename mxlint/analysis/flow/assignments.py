@@ -46,7 +46,7 @@ def _attribute_assignments(program: Program, owners: list[Value], name: str) -> 
 
 
 def possible_values(program: Program, expression: tree.Node, frame: Frame) -> list[Value]:
-    """The values that assignments in the same call or loop give a variable, attribute or item.
+    """What a variable, attribute or item is assigned anywhere in the call or loops of `frame`.
 
     The run sees one iteration only, so `values_of` misses what a later iteration would read.
     """

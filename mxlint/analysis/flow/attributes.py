@@ -1,5 +1,3 @@
-"""Find the places where an attribute of given objects may be read or assigned."""
-
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
@@ -21,7 +19,7 @@ def attributes_named(program: Program, name: str) -> Iterator[tree.Attribute]:
 def attributes_of(
     program: Program, name: str, owners: Iterable[Value], *, with_unknown: bool = True
 ) -> list[tree.Attribute]:
-    """Each `x.name` where `x` is one of the owners or unknown, or that the run never reached."""
+    """Each `x.name` whose `x` is one of the owners, is unknown, or was never evaluated."""
     by_owner = _by_owner(program, name)
     keys = (*owners, None, UNKNOWN) if with_unknown else (*owners, None)
     found = {node for key in keys for node in by_owner.get(key, ())}

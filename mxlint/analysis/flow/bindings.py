@@ -75,7 +75,7 @@ class FileIndex:
         self.unbound: dict[str, list[tree.Name]] = defaultdict(list)
         """Built-in names, and those that a star import may provide."""
         self.imports: dict[str, list[tree.Alias]] = defaultdict(list)
-        """By the name that is imported, which is "*" for a star import."""
+        """The imports, by the original name (the `a` of `import a as b`); "*" for a star."""
         self.imported: dict[str, None] = {}
         """The names that imports bind, in order."""
         self._function_scopes: dict[tree.Node | None, LexicalScope] = {None: self.top}
@@ -212,7 +212,7 @@ def binding_of(node: tree.Node) -> Binding | None:
 
 
 def variable_of(node: tree.Node) -> Variable | None:
-    """None unless the expression is a variable or a chain of attributes of one."""
+    """The `Variable` that `x` or `x.a.b` spells; None for any other expression."""
     if isinstance(node, tree.Attribute):
         owner = variable_of(node.value)
         return Variable(owner.binding, (*owner.attributes, node.attr)) if owner else None
@@ -270,7 +270,7 @@ def is_builtin(node: tree.Node, *names: str) -> bool:
 
 
 def imported_name(node: tree.Node) -> str:
-    """The canonical dotted name of something that is spelt through an import; else ""."""
+    """The canonical dotted name of an imported API: "numpy.zeros" for `np.zeros`. Else ""."""
     variable = variable_of(node)
     alias = variable.binding.definitions[0] if variable else None
     if variable is None or not isinstance(alias, tree.Alias):

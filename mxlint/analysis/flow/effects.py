@@ -30,6 +30,7 @@ def side_effects(program: Program, nodes: Iterable[tree.Node]) -> Iterator[Hazar
 
 
 def impurity(program: Program, call: tree.Call) -> Iterator[Hazard]:
+    """A hazard if the call has a side effect. An "unseen" one states what a fix must assume."""
     rows = rows_of(program, call)
     if any(row.is_random for row in rows):
         yield hazard(call, "silent", "draws random numbers")

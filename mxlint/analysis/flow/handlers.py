@@ -1,5 +1,3 @@
-"""Which code may go on after an exception."""
-
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -21,7 +21,7 @@ def listing_of(module: tree.Module, function: bindings.FunctionNode | None) -> t
 
 
 def _is_look_up(call: tree.Call) -> bool:
-    """Whether only names that the code asks for are taken, as in `globals()[name]`."""
+    """Whether the call's result is only used to look up given names, as in `globals()[name]`."""
     match bindings.parent_of(call):
         case tree.Subscript() | tree.Compare(ops=["in" | "not in"]) | tree.BinOp(op="%"):
             return True

@@ -26,7 +26,7 @@ def may_follow(event: Event, earlier: Iterable[Event], subject: Value | None = N
 
 
 def is_seen_after(event: Event, earlier: Iterable[Event], subject: Value) -> bool:
-    """Whether the event can follow one of `earlier` under the same root call or top level."""
+    """Like `may_follow`, but only against those of `earlier` that have the event's root frame."""
     return is_seen_after_at(event.frame, event.index, earlier, subject)
 
 
@@ -36,7 +36,7 @@ def is_seen_after_at(frame: Frame, position: int, earlier: Iterable[Event], subj
 
 
 def _follows(frame: Frame, position: int, earlier: Event, made: Event | None) -> bool:
-    """Whether `position` comes later, or both lie in a loop that does not make the subject anew."""
+    """Whether event index `position` is after `earlier`, or shares a loop that `made` is not in."""
     rebuilding = made.frame.loops if made else ()
     shared = (loop for loop in frame.loops if loop in earlier.frame.loops)
     return earlier.index < position or any(loop not in rebuilding for loop in shared)
@@ -69,7 +69,7 @@ def may_run_after(
 
 
 def moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
-    """Each time that the run got to the node: its frame, and the index of the event there."""
+    """(frame, index in `program.events`) for each time that the run reached the node."""
     if events := program.events_at(node):
         return [(each.frame, each.index) for each in events]
     for each in (node, *node.children()):
@@ -79,7 +79,7 @@ def moments(program: Program, node: tree.Node) -> list[tuple[Frame, int]]:
 
 
 def top_level_code(node: tree.Node, frame: Frame) -> tree.Node:
-    """The code outside all functions that leads to the node, when it runs in this frame."""
+    """The outermost call that leads to `frame`; the node itself if there is no such call."""
     calls = frame.call_sites()
     return calls[-1] if calls else node
 
@@ -117,7 +117,7 @@ def is_main_guard(statement: tree.Node) -> bool:
 
 
 def unseen_entry(program: Program, node: tree.Node) -> tree.Node | None:
-    """Where code that the analysis cannot see may start the calls that lead to this node."""
+    """The first place through which unseen code may call the node's function or its callers."""
     return next(unseen_entries(program, node), None)
 
 
@@ -153,7 +153,7 @@ def _with_callers(program: Program, function: FunctionNode) -> list[FunctionNode
 
 
 def runs_during(program: Program, node: tree.Node, frame: Frame) -> bool | None:
-    """Whether the node runs inside a loop or a call; None if that cannot be told."""
+    """Whether the node runs inside `frame`, a loop or a call; None if that cannot be told."""
     body = syntax.blocks(frame.node)[:1]
     if any(syntax.contains(statement, node) for block in body for statement in block):
         return True

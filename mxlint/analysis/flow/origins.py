@@ -28,6 +28,7 @@ def origins_of(program: Program, expression: tree.Node) -> list[tree.Node]:
 
 
 def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
+    """The nodes that directly give this one its value; empty if the search ends here."""
     if bindings.is_overwritten(node):
         value = bindings.assigned_value(node)
         return [value] if value else _unpacked(program, node)
@@ -46,7 +47,7 @@ def _step_back(program: Program, node: tree.Node) -> list[tree.Node]:
 
 
 def _unpacked(program: Program, target: tree.Node) -> list[tree.Node]:
-    """For `a, b = f()`, the items of the tuples that the function returns."""
+    """For the `b` of `a, b = f()`, the second item of each tuple that `f` returns."""
     group = bindings.parent_of(target)
     call = bindings.assigned_value(group) if isinstance(group, tree.Collection) else None
     if not isinstance(group, tree.Collection) or not isinstance(call, tree.Call):

@@ -50,6 +50,7 @@ class ControlFlow:
         return following
 
     def _exits(self, statement: tree.Node, following: _Points, jumps: _Jumps) -> _Points:
+        """The points that can run right after this one. Also links the statement's own blocks."""
         match statement:
             case tree.If():
                 return [
@@ -106,7 +107,7 @@ class ControlFlow:
 
 
 def _first_of_cell(statement: tree.Node, body: list[tree.Node]) -> tree.Node | None:
-    """A notebook's cell can be run again, so its last statement leads back to its first."""
+    """If the statement ends a notebook cell, that cell's first statement: cells can be rerun."""
     if not statement.module.is_notebook or body is not statement.module.body:
         return None
     cell = cell_of(statement)
@@ -146,7 +147,7 @@ def _search(
     stops: Container[tree.Node],
     is_in_range: Callable[[tree.Node], bool] = lambda _: True,
 ) -> Iterator[tree.Node]:
-    """The points that can be reached without going beyond one of the stops."""
+    """The points that `edges` lead to from `start`. A stop is yielded, but not passed."""
     pending = list(dict.fromkeys(start))
     seen = set(pending)
     for point in pending:
@@ -189,7 +190,7 @@ class _Sites:
         exposed = (each for each in self.references if not self._is_assigned_in_loop(each))
         last = max(exposed, key=lambda point: point.start, default=None)
         self.horizon = _outermost_repeated(last).end if last else 0
-        """Searches stop at this offset: later reads see only what their own loop assigns."""
+        """Searches stop at this text offset: any later read sees only its own loop's value."""
 
     def _is_assigned_in_loop(self, point: tree.Node) -> bool:
         """Whether each path from the start of the outermost loop to here assigns the variable."""
@@ -213,7 +214,7 @@ class _Sites:
 
 
 def _outermost_repeated(point: tree.Node) -> tree.Node:
-    """The outermost loop around the point, else the point. In a cell, its last statement."""
+    """The outermost loop around the point, else the point. In a cell: its last statement."""
     if point.module.is_notebook and function_of(point) is None:
         return cell_of(point)[-1]
     loops = [node for node in bindings.enclosing(point) if isinstance(node, tree.For | tree.While)]
@@ -279,7 +280,7 @@ def is_surely_assigned(binding: Binding, place: tree.Node) -> bool:
 
 
 def is_unconditional(node: tree.Node, within: tree.Node | None = None) -> bool:
-    """Whether no branch or loop lies between the node and `within`, or else its function."""
+    """Whether no branch or loop lies between the node and `within` (default: its function)."""
     inner = node
     for outer in bindings.enclosing(node):
         if outer is within or isinstance(outer, bindings.FunctionNode):
@@ -292,14 +293,14 @@ def is_unconditional(node: tree.Node, within: tree.Node | None = None) -> bool:
 
 
 def sole_value(node: tree.Node) -> tree.Node:
-    """The expression behind a name that only one plain assignment reaches; else the node."""
+    """For a name that only `name = value` reaches, that `value`; else the node itself."""
     found = definitions_reaching(node)
     value = bindings.assigned_value(found[0]) if len(found) == 1 else None
     return value or node
 
 
 def read_after(statement: tree.Node, binding: Binding) -> tree.Node | None:
-    """A read that may see what the variable holds once the statement has ended, in any way."""
+    """A read that may see the variable's value after the statement ends or is left by a jump."""
     if statement.module.is_notebook and binding.is_global:
         # A shell command or the notebook's user may look at it.
         return next(iter(binding.references), binding.definitions[0])

@@ -27,7 +27,7 @@ def code_run_by(program: Program, nodes: Iterable[tree.Node]) -> list[tree.Node]
 
 
 def is_opaque(program: Program, node: tree.Node) -> bool:
-    """Whether this node lets code run that is neither in the project nor in the model."""
+    """Whether this node may run code that is neither in the project nor in `knowledge/`."""
     if isinstance(node, tree.Yield | tree.Await):
         return True
     if followed := program.calls_at(node):

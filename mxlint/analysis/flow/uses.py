@@ -118,7 +118,7 @@ def is_dead(program: Program, function: FunctionNode) -> bool:
 
 
 def _references_to(program: Program, function: FunctionNode) -> list[Use]:
-    """The uses of the function as a value. For a method, the followed calls are left out."""
+    """The uses of the function as a value. For a method, calls that the run saw are left out."""
     scope = index_of(function.module).scopes[function]
     if isinstance(function, tree.Lambda) or not isinstance(scope.node, tree.ClassDef):
         return uses_of(program, function)
@@ -238,7 +238,7 @@ class _Search:
                 self._use("unknown", node, outer or node, path=path)
 
     def _is_searched(self, node: tree.Node, test: tree.Compare) -> bool:
-        """Whether the node is the dictionary in `key in table`, which reads none of its values."""
+        """Whether the node is the dictionary `d` in `key in d`, which reads none of its values."""
         values = self._holders(node)
         is_table = bool(values) and all(isinstance(each, Table) for each in values)
         return is_table and node is not test.left
@@ -281,7 +281,7 @@ class _Search:
             self._export(binding.name, definition.module, path)
 
     def _export(self, name: str, home: tree.Module, path: _Path) -> None:
-        """Other files get a global by importing it, or as an attribute of its module."""
+        """Follow a global of `home` into the files that import it or read it as `module.name`."""
         for module in self._program.modules:
             if module is home or name not in module.text:
                 continue
@@ -328,7 +328,7 @@ class _Search:
         ]
 
     def _put_into(self, container: tree.Node, path: _Path, site: tree.Node) -> None:
-        """The value is put into a list or dictionary: follow every expression that gives it."""
+        """Follow a value that is put into `container`, through each expression for that object."""
         values = self._holders(container)
         if not values or not all(isinstance(each, Items | Table) for each in values):
             self._use("unknown", container, site, path=path)
@@ -457,7 +457,7 @@ class _Search:
     def _passes_through(
         self, argument: tree.Argument, call: tree.Call, event: Event, path: _Path
     ) -> bool:
-        """Follow the built-in functions and container methods that only pass values on."""
+        """Follow a call that only passes the value on, such as `zip`. False for other calls."""
         name, holds_elements = event.name, bool(path) and not isinstance(path[0], _Field)
         if isinstance(event.receiver, Items | Table) and isinstance(call.func, tree.Attribute):
             if name in _ADDS_ARGUMENT or (name == "update" and argument.keyword):

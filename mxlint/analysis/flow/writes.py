@@ -51,12 +51,12 @@ def is_immutable(value: Value) -> bool:
 
 
 def is_library_state(value: Value) -> bool:
-    """Whether it is, or is read through, a global of a library that the model does not know."""
+    """Whether the value is a library's global that may change, or is read through one."""
     return isinstance(value, Api) and may_be_state(value.name)
 
 
 def is_fixed_value(value: Value) -> bool:
-    """Whether it is immutable, and so is everything that can be read through it."""
+    """Whether the value is immutable, and holds no library global that may change."""
     return is_immutable(value) and not any(map(is_library_state, value.contents()))
 
 
@@ -78,7 +78,7 @@ def writes_to(program: Program, expression: tree.Node) -> list[Hazard]:
             continue
         if writes:
             found.append(hazard(use.site, "silent", f"changes {name} in place"))
-        elif use.site is expression:
+        elif use.site is expression:  # From here on, the text is what a fix must assume.
             found.append(Hazard(use.site, "unseen", f"no other code changes {name} in place"))
         else:
             found.append(hazard(use.site, "unseen", f"does not change {name}"))
@@ -131,7 +131,6 @@ def _runs_unseen_code(program: Program, run: tree.Node) -> bool:
 
 
 def written_arguments(call: tree.Call, row: knowledge.Row) -> list[tree.Argument]:
-    """The arguments that a library call changes in place."""
     found: list[tree.Argument] = []
     for name in dict.fromkeys(("out", *row.writes)):
         position = row.parameters.index(name) if name in row.parameters else None
@@ -147,7 +146,7 @@ def writes_during(program: Program, expression: tree.Node, frame: Frame) -> Iter
         # Unseen code that was handed the object earlier may have kept it.
         if during or found.is_assumption:
             yield found
-        elif during is None:
+        elif during is None:  # It cannot be told, so a fix must assume the following.
             yield hazard(found.node, "doubt", "does not run during the loop")
 
 

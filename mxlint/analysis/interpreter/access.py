@@ -155,7 +155,7 @@ def item(machine: Machine, owner: Value, index: Value, node: tree.Subscript) -> 
 
 
 def as_table(source: Value | None) -> Table:
-    """The entries that `dict(source)` gets. None stands for no argument."""
+    """The dictionary that `dict(source)` would copy. A `source` of None means `dict()`."""
     return source if isinstance(source, Table) else Table({}, UNKNOWN if source else None)
 
 

@@ -30,7 +30,7 @@ from mxlint.analysis.values import (
 from mxlint.source import tree
 
 _MOST_SPREAD = 64
-"""Stop expanding `*items` at this many arguments, or `f(*a, *a)` doubles them with each call."""
+"""`*items` is expanded up to this many arguments. Otherwise `f(*a, *a)` would keep doubling."""
 
 
 def evaluate(machine: Machine, node: tree.Call) -> Value:
@@ -39,7 +39,7 @@ def evaluate(machine: Machine, node: tree.Call) -> Value:
         return call(machine, machine.eval(func), _arguments(machine, node), node)
     if isinstance(func.value, tree.Call) and func.value.func.text == "super":
         return _call_super(machine, func.attr, _arguments(machine, node), node)
-    # If the owner seems to be None, code that was not followed must have set it: it is unknown.
+    # If the owner seems to be None, unfollowed code must have set it, so treat it as unknown.
     owners = access.present(machine.eval(func.value)) or [UNKNOWN]
     args = _arguments(machine, node)
     results = [call_method(machine, owner, func.attr, args, node) for owner in owners]
@@ -139,6 +139,6 @@ def instantiate(machine: Machine, cls: Class, args: Arguments, node: tree.Node) 
     machine.create(instance)
     given = Arguments([instance, *args.positional], args.keywords, args.is_open)
     built = enter(machine, initializer, given, node, constructs=instance)
-    if built is not instance:
+    if built is not instance:  # `__init__` was not followed, and its result was guessed
         machine.objects.remove(instance)
     return built

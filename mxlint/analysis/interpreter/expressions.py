@@ -1,5 +1,3 @@
-"""Evaluate expressions."""
-
 from __future__ import annotations
 
 import operator

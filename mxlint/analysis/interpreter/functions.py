@@ -127,7 +127,7 @@ def _bind_parameters(
 
 
 def _overridable(default: Value) -> Value:
-    """A parameter's default, at a call whose `*args` or `**kwargs` may override it."""
+    """The value of a parameter's default, when the call's `*args` or `**kwargs` may replace it."""
     if isinstance(default, Const):
         return UNKNOWN if default.value is None else Const(default.value, default.node, True)
     return UNKNOWN if isinstance(default, Items | Table) else default

@@ -33,7 +33,6 @@ _MOST_CONTAINER_RUNS = 2
 
 
 def forward_of(block: Block) -> Function | None:
-    """The forward method that the project gives this block."""
     found = block.cls and (block.cls.find("forward") or block.cls.find("hybrid_forward"))
     return found if isinstance(found, Function) else None
 
@@ -78,7 +77,7 @@ def _run_children(machine: Machine, block: Block, args: Arguments, node: tree.No
 
 
 def _from_run(result: Value, output: Array, depth: int = 0) -> Value:
-    """A forward's result, marked as coming from this run."""
+    """A forward method's `result`, with each array given the sources and device of `output`."""
     if isinstance(result, Items) and depth < 2:
         items = [_from_run(each, output, depth + 1) for each in result.items]
         return Items(items, result.is_exact)

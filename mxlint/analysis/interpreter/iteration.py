@@ -53,7 +53,7 @@ def element_of(machine: Machine, iterable: Value, node: tree.Node) -> Value:
 
 
 def varying(value: Value, loop: Loop, depth: int = 0) -> Value:
-    """The value, marked as different in each iteration of the loop."""
+    """The value with the loop added to its sources, which marks it as new in each iteration."""
     match value:
         case Array():
             array = Array(value.origin, value.sources | {loop}, value.style, value.device)

@@ -82,7 +82,7 @@ def call_unknown(machine: Machine, callee: Value, args: Arguments, node: tree.No
 
 
 def _create_block(machine: Machine, kind: str, event: Event) -> Value:
-    """A library's block. A "zoo-pair" function returns the block and its vocabulary."""
+    """Create a library's block. For kind "zoo-pair", the result is (block, vocabulary)."""
     model = constant(event.args.get(0, "name"))
     is_plain = kind == "zoo-pair" and isinstance(model, str) and model.startswith("big_rnn")
     is_hybrid = not is_plain and knowledge.is_hybrid(event.name)

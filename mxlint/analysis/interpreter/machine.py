@@ -64,10 +64,10 @@ class Machine:
         self.objects: list[Object] = []
         self.classes: list[Class] = []
         self.functions: list[Function] = []
-        self.entered: Counter[tree.Node] = Counter()
-        self.walked: Counter[Object] = Counter()
-        self.last_result: dict[tree.Node, Value] = {}
-        self.last_output: dict[Object, Value] = {}
+        self.entered: Counter[tree.Node] = Counter()  # how often each function was followed
+        self.walked: Counter[Object] = Counter()  # how often each container block was run
+        self.last_result: dict[tree.Node, Value] = {}  # by function
+        self.last_output: dict[Object, Value] = {}  # by container block
         self.stack: list[tree.Node] = []
 
     def eval(self, node: tree.Node) -> Value:
@@ -97,7 +97,7 @@ class Machine:
         return event
 
     def sync(self, how: str, node: tree.Node, waited: Value = UNKNOWN) -> Value:
-        """Record a wait, and give the value that it brings to the host."""
+        """Record a wait for `waited`, and return the Python or NumPy value that results."""
         event = self.record("sync", how, node, waited)
         event.result = Unknown(sources_of([waited]) | {event}, "numpy", event)
         return event.result

@@ -41,7 +41,7 @@ def assign_name(machine: Machine, name: str, value: Value) -> None:
 
 
 def resolved(machine: Machine, value: Value) -> Value:
-    """The value, with any pending import in it carried out."""
+    """The value, with each lazy `Imported` in it replaced by what that import gives."""
     if isinstance(value, Imported):
         if value.value is None:
             value.value = UNKNOWN  # what an import cycle sees

@@ -105,7 +105,7 @@ def _run_function(
 
 
 def _with_served_model(machine: Machine, function: Function) -> Arguments:
-    """SageMaker passes its handlers what `model_fn` has returned."""
+    """Made-up arguments for the function. A SageMaker handler gets the result of `model_fn`."""
     position = MODEL_POSITIONS.get(function.name)
     loader = function.scope.names.get("model_fn")
     if position is None or not isinstance(loader, Function):
@@ -123,7 +123,7 @@ def _role(function: Function, instance: Value, registered: set[Value]) -> Role:
 
 
 def _is_handler(function: Function) -> bool:
-    """Servers find their handlers by name, by signature or by base class."""
+    """Whether a server calls it for each request, by its name, decorator, signature or class."""
     parameters = [parameter.name for parameter in function.node.params]
     bases = function.owner.foreign_bases if function.owner else []
     base_names = (base.name for base in bases if isinstance(base, Api))

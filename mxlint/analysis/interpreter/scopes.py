@@ -1,5 +1,3 @@
-"""Where names live."""
-
 from __future__ import annotations
 
 from mxlint.analysis.values import Value, join
@@ -14,8 +12,8 @@ class Scope:
         self.module = module
         self.names: dict[str, Value] = {}
         self.outer: dict[str, Scope] = {}
-        """The home of each name declared `global` or `nonlocal`."""
-        self._replaced: list[dict[str, Value | None]] = []
+        """The scope that owns each name declared `global` or `nonlocal`."""
+        self._replaced: list[dict[str, Value | None]] = []  # for each open branch, the old values
 
     def assign(self, name: str, value: Value) -> None:
         if self._replaced:
@@ -58,7 +56,7 @@ class Namespace(Value):
     def __init__(self, path: str) -> None:
         self.path = path
         self.scope = Scope(None, self)
-        self.stars: list[Value] = []
+        self.stars: list[Value] = []  # the `x` of each `from x import *`
         self.has_started = False
 
 

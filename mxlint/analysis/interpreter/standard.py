@@ -43,7 +43,6 @@ def _unknown_result(event: Event) -> Value:
 
 
 def _an_element(machine: Machine, event: Event) -> Value:
-    """An element of the call's first argument."""
     return element_of(machine, _first_argument(event), event.node)
 
 
@@ -170,7 +169,7 @@ def _set_attribute(machine: Machine, event: Event) -> Value:
 
 
 def _is_instance(machine: Machine, event: Event) -> Value:
-    """Only one answer is known: a `split` that gave a single array is no list or tuple."""
+    """`isinstance` is unknown, except that a `split` with one output is no list or tuple."""
     value, classes = _first_argument(event), list((event.args.get(1) or UNKNOWN).contents())
     is_result = isinstance(value, Array) and value.origin and value.origin.short_name == "split"
     names = {each.name if isinstance(each, Api) else "" for each in classes}

@@ -141,7 +141,7 @@ def _branch(
 def _may_change(machine: Machine, test: tree.Node) -> bool:
     """Whether the test may come out otherwise in a later iteration or request.
 
-    A loop's own variables are unknown anyway, but attributes, items and globals keep one value.
+    The run makes a loop's variables unknown, but takes attributes, items and globals as fixed.
     """
     is_served = machine.frame.root.role == "handler"
     if not (machine.frame.loops or is_served) or machine.frame.forward:

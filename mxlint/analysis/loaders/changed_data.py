@@ -1,4 +1,4 @@
-"""Find code that changes a loader's data after it is built, which a copy of the data misses."""
+"""Find code that changes a loader's data after the loader is built. A copy would miss that."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _has_identity(value: Value) -> bool:
 
 
 def columns_of(loader: Object) -> list[tree.Node]:
-    """The expressions that give the library's data sets their arrays."""
+    """The arguments that give the loader's library data sets their data: `ArrayDataset(x, y)`."""
     bases = (each for each in chain(loader.wraps) if each.api and not each.cls and not each.wraps)
     calls = (each.origin.node for each in bases if not data.READS_OWN_FILES.fullmatch(each.api))
     return [each.value for call in calls if isinstance(call, tree.Call) for each in call.args]
@@ -106,7 +106,7 @@ def _is_other_instance(owner: Value, state: set[Value]) -> bool:
 
 
 def is_in_fetch(program: Program, loader: Object, node: tree.Node) -> bool:
-    """Whether the loader itself runs this for each sample."""
+    """Whether the loader itself runs this node for each sample."""
     fetch = fetch_of(program, loader)
     return any(fetch and frame.is_inside(fetch) for frame, _ in order.moments(program, node))
 
@@ -135,7 +135,7 @@ def later_changes(program: Program, loader: Object, consequence: str) -> Iterato
 
 
 def _is_seen_later(program: Program, loader: Object, node: tree.Node) -> bool:
-    """Whether the run reached the node after it built the loader, and on the same path."""
+    """Whether the run reached the node after building the loader, and on the same path."""
     built = loader.origin.frame
     for frame, position in order.moments(program, node):
         if position <= loader.origin.index or frame.root is not built.root or frame.in_data:
@@ -146,6 +146,7 @@ def _is_seen_later(program: Program, loader: Object, node: tree.Node) -> bool:
 
 
 def _is_other_branch(frame: Frame, built: Frame) -> bool:
+    """Whether the two frames are on opposite sides of one `if`, outside any loop."""
     taken = {(e.node, e.parent, e.taken) for e in built.guards()}
     guards = (each for each in frame.guards() if not each.loops)
     return any((each.node, each.parent, not each.taken) in taken for each in guards)

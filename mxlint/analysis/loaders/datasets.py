@@ -33,7 +33,7 @@ def batch_target(
 
 
 def chain(datasets: Value | None) -> list[Object]:
-    """A data set and those that it is derived from."""
+    """The data sets that the value may be, then those that they wrap, at any depth."""
     outermost = datasets.each(Object) if datasets else []
     return reachable(outermost, lambda dataset: dataset.wraps.each(Object) if dataset.wraps else [])
 
@@ -48,7 +48,7 @@ def has_known_data(loader: Object) -> bool:
 
 
 def fetch_of(program: Program, feeder: Object) -> Activation | None:
-    """The call that stands for a loader's or an iterator's work on one sample."""
+    """The frame in which the run fetched one sample from this loader or iterator."""
     return _fetches(program).get(feeder)
 
 
@@ -70,7 +70,6 @@ def sample_functions(program: Program, feeder: Object) -> list[FunctionNode]:
 
 
 def workers_of(loader: Object) -> Value | None:
-    """The `num_workers` argument; None when it is left out."""
     return option_of(loader, "num_workers")
 
 

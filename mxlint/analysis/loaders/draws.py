@@ -1,5 +1,3 @@
-"""The random numbers that the code for one sample draws."""
-
 from __future__ import annotations
 
 from typing import Literal
@@ -13,11 +11,11 @@ from mxlint.analysis.values import Object, Unknown, Value, constant
 from mxlint.knowledge import data
 
 Draws = Literal["none", "reseeded", "repeated"]
-"""How workers would draw: not at all, from `random` (reseeded in each), or all the same numbers."""
+"""Workers draw nothing, from `random` (which each reseeds), or the same numbers as each other."""
 
 
 def draws_of(program: Program, loader: Object) -> Draws:
-    """Code that cannot be seen counts as "repeated", because a needless seed does no harm."""
+    """How the loader's workers would draw. Unseen code is "repeated": a needless seed is safe."""
     events, datasets = sample_events(program, loader), chain(loader.wraps)
     samplers = [e.name for e in events if e.kind == "call" and knowledge.is_random(e.name)]
     if any(not name.startswith("random.") for name in samplers):

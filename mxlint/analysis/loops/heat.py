@@ -39,7 +39,7 @@ _FEW_ITERATIONS = 4
 
 
 def is_update(event: Event) -> bool:
-    """Whether this is a backward pass or an optimiser's step."""
+    """Whether this is part of training: `autograd.record()`, a backward pass or a step."""
     if event.kind == "call":
         return event.name in ("mxnet.autograd.backward", knowledge.RECORD)
     if event.kind != "method":
@@ -54,7 +54,7 @@ def is_update(event: Event) -> bool:
 
 
 def is_net_run(event: Event) -> bool:
-    """Whether a whole net computes here, as opposed to a child, a transform or a symbol."""
+    """Whether a whole net runs here: not a child block, a transform, or a call on Symbols."""
     if event.frame.forward or event.frame.in_data:
         return False
     if event.kind == "method":
@@ -72,13 +72,16 @@ def _is_transform(callee: Value) -> bool:
 
 
 def gives_one_array(block: Value) -> bool:
-    """Whether a block is known not to return a tuple."""
-    if not isinstance(block, Block) or block.cls:
+    """Whether calling the block is known to return a single array, and not a tuple of them.
+
+    True for MXNet's layers, losses and vision models, and a Sequential that ends in one of those.
+    """
+    if not isinstance(block, Block) or block.cls:  # A project's class may return anything.
         return False
     if block.name.endswith("Sequential"):
         return bool(block.added) and gives_one_array(block.added[-1])
     is_layer = block.api.startswith(("mxnet.gluon.nn.", "mxnet.gluon.loss."))
-    is_open = block.name.endswith(("Lambda", "Block"))
+    is_open = block.name.endswith(("Lambda", "Block"))  # These run code that they are given.
     return (is_layer and not is_open) or ".model_zoo.vision." in block.api
 
 
@@ -89,6 +92,7 @@ def feeders(loop: Loop) -> list[Object]:
 
 
 def _is_rare(guard: Guard) -> bool:
+    """Whether the branch leaves a loop, handles an exception, or has a test that seldom holds."""
     if guard.leaves and guard.loops and guard.loops[-1].activation is guard.activation:
         return True
     if isinstance(guard.node, tree.Clause):
@@ -97,7 +101,7 @@ def _is_rare(guard: Guard) -> bool:
 
 
 def _is_rare_outcome(test: tree.Node, outcome: bool, guard: Guard) -> bool:
-    """Whether `test`, a part of the guard's condition, seldom has this truth value."""
+    """Whether this part of the guard's test is seldom `outcome`, as `i % 9 == 0` is seldom True."""
     sources = guard.test.sources
     events = [each for each in sources if isinstance(each, Event)]
     is_periodic = any(event.name == "%" or event.name in knowledge.CLOCKS for event in events)
@@ -146,9 +150,9 @@ def _is_full_queue(test: tree.Node, guard: Guard) -> bool:
 
 
 def _initialises(subject: tree.Node, guard: Guard, holder: tree.Node | None = None) -> bool:
-    """Whether the branch sets what it tests, as `if cache is None: cache = ...` does.
+    """Whether the branch sets the `subject` that it tests, as `if cache is None: cache = ...`.
 
-    `holder` is the `table` of `if key not in table`. The code after `if cache: return` counts too.
+    `holder` is the `d` of `if key not in d`. The code after `if cache: return` counts too.
     """
     if not guard.body:
         binding = binding_of(subject)
@@ -235,7 +239,7 @@ class Heat:
         return frame.root if frame.root.role in ("handler", "metric") else None
 
     def _mark_training_and_device_loops(self, events: list[Event]) -> None:
-        """A loop that records and steps is the training loop, even if it has few iterations."""
+        """Mark loops that call `record` and `step`, however short, and loops over devices."""
         recording = set()
         for event in events:
             loop = event.frame.loops[-1]
@@ -263,7 +267,7 @@ class Heat:
                 around = self._step_loops(event.frame)
                 (holding_passes if _runs_whole_pass(event) else running).update(around[:1])
                 running.update(_around_comprehensions(around))
-        for loop in reversed(loops):
+        for loop in reversed(loops):  # inner loops first
             if loop in updating:
                 self._kinds[loop] = "training"
             elif self._kinds[loop] == "other" and loop in holding_passes:
@@ -276,7 +280,7 @@ class Heat:
                 holding_passes.update(set(loop.loops[:-1]) - running)
 
     def _step_loops(self, frame: Frame) -> list[Loop]:
-        """The loops around the frame, innermost first, for which an iteration may be one step."""
+        """The loops that repeat the frame, innermost first, except short and per-device ones."""
         return [e for e in self.loops_repeating(frame) if self._kinds[e] not in ("device", "short")]
 
 
@@ -291,7 +295,7 @@ def _runs_whole_pass(run: Event) -> bool:
 
 
 def _around_comprehensions(loops: list[Loop]) -> list[Loop]:
-    """The loops around the innermost comprehensions: `[net(x) for x in shards]` is one step."""
+    """The loop around each leading comprehension: `[net(x) for x in shards]` is one step."""
     comprehensions = list(takewhile(lambda loop: isinstance(loop.node, tree.Generator), loops))
     return loops[1 : len(comprehensions) + 1]
 
@@ -312,7 +316,7 @@ def _kind_by_iterable(loop: Loop) -> LoopKind:
 
 
 def _targets_device(event: Event, loop: Loop) -> bool:
-    """Whether this moves an array to the loop's own variable, which must then be a device."""
+    """Whether the event moves an array to the loop's variable, which must then be a device."""
     if event.kind != "method" or event.name not in knowledge.MOVES or event.name == "copyto":
         return False
     device, target = argument(event.node, 0), getattr(loop.node, "target", None)
@@ -340,10 +344,10 @@ def _is_part_of_net(value: Value) -> bool:
     if isinstance(value, Items):
         return any(item.each(Block) for item in value.items)
     if isinstance(value, Table):
-        return value.rest is None
+        return value.rest is None  # a dictionary whose keys are all constants
     return isinstance(value, Object) and value.kind in ("block", "parameters")
 
 
 def is_off_by_default(event: Event, within: Frame | None = None) -> bool:
-    """Whether the event lies in a branch that the options' defaults skip."""
+    """Whether the event is in a branch, inside `within`, that the options' defaults skip."""
     return any(map(is_switched_off, event.frame.guards(within)))

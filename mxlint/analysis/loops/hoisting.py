@@ -1,4 +1,4 @@
-"""What is in the way of moving code before its loop."""
+"""The hazards of moving code before its loop. "doubt" and "unseen" texts say what must hold."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from mxlint.source import tree
 
 
 def hoisting_hazards(program: Program, node: tree.Node, loop: Loop) -> Iterator[Hazard]:
-    """What is in the way of moving an expression or a statement from a loop's body to before it.
+    """The hazards of moving an expression or a statement from a loop's body to before the loop.
 
     This does not check that the value stays the same: `variation` does that.
     """

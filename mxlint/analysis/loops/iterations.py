@@ -65,7 +65,7 @@ class Iteration:
 
     @cached_property
     def writes(self) -> list[tuple[tree.Node, Variable]]:
-        """Each target, item or call that changes a variable, or may change its object."""
+        """(site, variable) for each assignment or call that may change a variable or its object."""
         return [
             (node, variable)
             for node in syntax.walk(self.body)
@@ -115,7 +115,7 @@ class Iteration:
     def _writes_seen_by(self, read: tree.Node) -> Iterator[tree.Node]:
         """The writes in the body, in this iteration or an earlier one, that a read may see."""
         definitions, variables = paths.definitions_reaching(root_of(read)), variables_in(read)
-        # A variable that each iteration assigns anew does not carry over later writes.
+        # If each iteration assigns the variable before the read, no later write can reach it.
         is_fresh = all(
             each in self.targets or (self.holds(each) and each.start < read.start)
             for each in definitions
@@ -143,12 +143,12 @@ class Iteration:
                     yield outer.test
 
     def is_target(self, node: tree.Node) -> bool:
-        """Whether this is a name that still holds the sample."""
+        """Whether the node is a name that still holds the sample: the body has not assigned it."""
         found = paths.definitions_reaching(node)
         return not set(found).isdisjoint(self.targets) and not any(map(self.holds, found))
 
     def varies(self, expression: tree.Node) -> bool:
-        """Whether this is computed from the sample."""
+        """Whether the expression is computed from the sample."""
         return any(
             not set(paths.definitions_reaching(root_of(read))).isdisjoint(self.targets)
             for source in self.sources(expression)

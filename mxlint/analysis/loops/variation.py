@@ -1,4 +1,4 @@
-"""What may differ from one iteration of a loop to the next."""
+"""What may differ between a loop's iterations. "doubt" and "unseen" texts say what must hold."""
 
 from __future__ import annotations
 
@@ -135,7 +135,7 @@ def _reassignments(program: Program, expression: tree.Node, loop: Frame) -> Iter
 
 
 def changes_after(program: Program, expression: tree.Node, first: list[Event]) -> Iterator[Hazard]:
-    """Why a variable or an attribute may give another value at any time after these events."""
+    """Why a variable or an attribute may give another value after one of the events `first`."""
     text = f"{quoted(expression)} never changes"
     for target in assignments_to(program, expression):
         is_own = isinstance(target, tree.Attribute) and is_initialisation(target)
@@ -163,6 +163,7 @@ def changes_after(program: Program, expression: tree.Node, first: list[Event]) -
 
 
 def _change_at(program: Program, place: tree.Node, first: list[Event], name: str) -> Hazard:
+    """An obstacle if the run reached `place` after one of `first`; otherwise an assumption."""
     moments = order.moments(program, place)
     if any(order.is_seen_after_at(*each, first, UNKNOWN) for each in moments):
         return Hazard(place, "silent", f"{name} changes here")

@@ -1,4 +1,4 @@
-"""Which nets run hot, which are hybridized, and where the code names them."""
+"""Which nets run for each batch or request ("hot"), which are hybridized, and their names."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ class HotNet(NamedTuple):
     block: Block
     run: Event
     """Its first hot run."""
-    cause: Frame
+    cause: Frame  # the loop, request handler or metric that repeats the run
     binding: Event | None
-    """The assignment that names it in the code that runs it."""
+    """The assignment that gives the net its name in the code that runs the net."""
 
 
 def switches_on(call: Event) -> bool:
@@ -35,7 +35,7 @@ def switches_on(call: Event) -> bool:
 
 @once_per_program
 def hybridizations(program: Program) -> dict[Block, list[Event]]:
-    """For each block that any path hybridizes, itself or through a parent: those calls."""
+    """For each block, the calls that may hybridize it or a block that holds it."""
     calls = filter(switches_on, program.find("method", "hybridize", "optimize_for"))
     nets = ((call.receiver, call) for call in calls if isinstance(call.receiver, Block))
     return grouped((block, call) for net, call in nets for block in net.family())
@@ -72,7 +72,7 @@ def _may_be_same_place(program: Program, read: tree.Node, target: tree.Node) -> 
 
 
 def _may_be_same_object(program: Program, read: tree.Node, holder: tree.Node) -> bool:
-    """Whether two expressions may give one object. A library returns only what it was given."""
+    """Whether both may give one object. A library can return only an object that it was given."""
     known = program.values_of(holder)
     has_escaped = any(isinstance(e, Unknown) or (isinstance(e, Object) and e.escape) for e in known)
     values = program.values_of(read)
@@ -90,7 +90,6 @@ def _is_from_call(program: Program, read: tree.Node) -> bool:
 
 
 def receiver_of(call: Event) -> tree.Node:
-    """The expression whose method is called."""
     match call.node:
         case tree.Call(func=tree.Attribute(value=receiver)):
             return receiver
@@ -156,7 +155,7 @@ def _wrappers(program: Program) -> dict[Value, list[Object]]:
 
 
 def _naming_assignment(program: Program, made: Object, use: Event) -> Event | None:
-    """The first assignment of an object whose name is still alive at `use`.
+    """The first assignment of `made` to a name that still exists at the event `use`.
 
     For a net from a factory, that is the caller's variable and not the factory's local one.
     """

@@ -1,5 +1,3 @@
-"""Which blocks are losses, and not nets."""
-
 from __future__ import annotations
 
 from mxlint.analysis.events import Event
@@ -17,7 +15,7 @@ def is_stock_loss(value: Value) -> bool:
 
 
 def is_loss(program: Program, block: Block) -> bool:
-    """A project's block is a loss if it has no weights, and holds a loss or is called like one."""
+    """Whether it is a library's loss, or a weightless project block that holds or acts as one."""
     if names_loss(block.api):
         return True
     if not block.cls or not is_weightless(block):
@@ -38,7 +36,7 @@ def comes_from_net(value: Value, other_than: Value) -> bool:
 
 
 def _compares_outputs(run: Event) -> bool:
-    """Whether a call gets a net's output and labels. In training, two outputs count too."""
+    """Whether the run is given a net's output and labels, or two outputs under `record()`."""
     inputs = [each for each in run.args.all() if not isinstance(each, Const)]
     from_net = [comes_from_net(each, run.receiver) for each in inputs]
     return len(inputs) > 1 and any(from_net) and (not all(from_net) or bool(recording(run)))

@@ -18,10 +18,11 @@ from mxlint.source import tree
 
 Role: TypeAlias = Literal["block", "parameters", "parameter"]
 Meaning: TypeAlias = NetEffect | Literal["run", "setting", "unknown"]
-"""A "setting" assigns a block's plain attribute."""
+"""What a use does. A "setting" assigns an attribute that is neither a block nor a parameter."""
 
 
 def meaning_of(program: Program, role: Role, use: Use, blocks: list[Block]) -> Meaning:
+    """What the use does to the net. `role` is what is used; "none" means that it is harmless."""
     if use.kind in ("test", "identity"):
         return "none"
     if use.kind == "format":
@@ -93,7 +94,6 @@ def _on_block(program: Program, use: Use, blocks: list[Block]) -> Meaning:
 
 
 def _on_block_member(program: Program, use: Use, blocks: list[Block]) -> Meaning:
-    """The meaning of `block.name` or `block.name(...)`."""
     # Code that the analysis never reached may be about any of the blocks.
     owners = [each for each in program.values_of(use.node) or blocks if isinstance(each, Block)]
     defined: list[Value] = []
@@ -127,6 +127,7 @@ def _on_call(program: Program, use: Use) -> Meaning:
 
 
 def _as_argument(program: Program, role: Role, use: Use) -> Meaning:
+    """The meaning of passing a block or its parameters to the library call `use.name`."""
     name, events = use.name, program.events_at(use.site)
     if name in net_effects.COPIERS:
         return "copy"

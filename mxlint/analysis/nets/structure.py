@@ -1,5 +1,3 @@
-"""Which blocks a net is made of, and which hold it."""
-
 from __future__ import annotations
 
 from mxlint.analysis.closure import reachable
@@ -26,7 +24,7 @@ def members(program: Program, net: Block) -> list[Block]:
 
 
 def holders(program: Program, *blocks: Block) -> list[Block]:
-    """These blocks and all blocks above them."""
+    """These blocks, and all blocks that contain them at any depth."""
     above = parents(program)
     return reachable(blocks, lambda block: filter(None, [*above.get(block, ()), block.part_of]))
 

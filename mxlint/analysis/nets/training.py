@@ -78,7 +78,7 @@ def grad_req_settings(program: Program) -> list[tuple[Event, Value]]:
 
 
 def may_concern(program: Program, value: Value, block: Block) -> bool:
-    """Whether these may be some of the block's parameters."""
+    """Whether `value`, some parameters or blocks, may include parameters of `block`."""
     owners = owners_of(value)
     return owners is None or not relatives(program, block).isdisjoint(owners)
 
@@ -120,7 +120,7 @@ def freezes_symbols(program: Program) -> bool:
 
 
 def events_of_run(program: Program, run: Event) -> Iterator[Event]:
-    """What happens in the forward methods of a whole net's run."""
+    """The events inside the forward methods that this run of a whole net calls."""
     for index in range(run.index + 1, len(program.events)):
         if program.events[index].frame.forward is None:
             return

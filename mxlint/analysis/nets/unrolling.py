@@ -25,9 +25,9 @@ def is_stock_cell(value: Value) -> bool:
 
 
 def is_fused_unroll(program: Program, function: tree.Node | None) -> bool:
-    """Whether this is a helper of MX402's fix, in the form for 1.x that reads no shapes.
+    """Whether the fix that fuses an RNN cell's loop (MX402) wrote this function, for 1.x.
 
-    Such a helper is treated as library code: its body is not searched for hazards.
+    Such a helper reads no shapes. It is treated as library code, and not searched for hazards.
     """
     is_helper = function in _fused_unrolls(program)
     return is_helper and program.version < (2, 0) and not program.opts_into_numpy
@@ -35,7 +35,7 @@ def is_fused_unroll(program: Program, function: tree.Node | None) -> bool:
 
 @once_per_program
 def _fused_unrolls(program: Program) -> set[tree.Node]:
-    """The helpers of MX402's fix: the one that joins a cell's weights, and those that call it."""
+    """The helpers that fuse a cell's loop: the one that joins the weights, and its callers."""
     joining = _like_unroll(attributes_named(program, JOINS_RNN_WEIGHTS))
     return joining | _like_unroll(call.node for each in joining for call in program.calls_of(each))
 

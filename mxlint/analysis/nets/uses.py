@@ -43,7 +43,7 @@ def events_on(program: Program, net: Block) -> list[Event]:
 
 
 def entries(program: Program, graph: Block) -> list[Event]:
-    """The runs that enter the graph, or a piece of it, from outside."""
+    """The calls of `graph`, or of a block in it, that come from outside `graph`."""
     inside = set(members(program, graph))
     return [
         run
@@ -73,7 +73,7 @@ def net_uses(program: Program, net: Block) -> list[NetUse]:
 
 
 def noticeable_uses(program: Program, net: Block) -> list[NetUse]:
-    """The uses that a graph may change, or that may change a graph."""
+    """The uses that hybridizing the net may affect, or that may affect the net's graph."""
     harmless = (*_ONLY_LOOKS, "reads values")
     return [each for each in net_uses(program, net) if each.meaning not in harmless]
 
@@ -102,7 +102,7 @@ def unknown_uses(program: Program, net: Block) -> Iterator[Hazard]:
 
 
 def _stays_in_its_call(program: Program, net: Block) -> bool:
-    """Whether only one call can use the net. A server's handler may keep it in a cache."""
+    """Whether only the call that builds the net, or only one thread of a server, can use it."""
     whole = holders(program, net)[-1]
     if any(map(outlives_its_call, assignments(program).get(whole, ()))):
         return False
@@ -162,12 +162,11 @@ def is_seen_after(program: Program, found: NetUse, net: Block, earlier: list[Eve
 
 @once_per_subject
 def _stands_for_several(program: Program, net: Block) -> bool:
-    """Whether the net, or a part or holder of it, stands for several blocks of the real program."""
     return any(block.is_several for block in relatives(program, net))
 
 
 def times_of(program: Program, found: NetUse, net: Block) -> list[tuple[Frame, int]]:
-    """When the use was seen to happen to this net, and not to another that the same code serves."""
+    """(frame, event index) for each time that the use happened to this net, and not another."""
     related = relatives(program, net)
     return [
         (each.frame, each.position)
@@ -195,7 +194,7 @@ def may_use_after(program: Program, found: NetUse, net: Block, earlier: list[Eve
 
 
 def _is_being_built(value: Value, frame: Frame) -> bool:
-    """Whether the value is a block that the running function makes, or is the constructor of."""
+    """Whether the value is a block that the running function creates, or `self` in `__init__`."""
     call = frame.activation
     is_constructor = call.function is not None and call.function.name == "__init__"
     for block in value.options():
@@ -230,7 +229,7 @@ def _instances_in_methods(block: Block) -> Iterator[tree.Node]:
 
 
 def _result_of(program: Program, meaning: Meaning, use: Use) -> _Start | None:
-    """Where the search goes on, if the use gives more of the net."""
+    """Where the search goes on, if the use gives a child block or parameters of the net."""
     if visitor := _visitor_of(program, use):
         return "block", visitor.node.params[0], ()
     if meaning == "part":

@@ -13,7 +13,7 @@ from mxlint.source import tree
 
 
 def has_one_name(program: Program, change: Event, name: tree.Name) -> bool:
-    """Whether only this variable can see the array, so that rebinding it is as good as a write."""
+    """Whether only `name` refers to the array of `name += y`, so `name = name + y` is the same."""
     start = change.frame.activation.index
     for array in bases_of(change.receiver.each(Array)):
         origin = array.origin

@@ -15,7 +15,7 @@ from mxlint.source import tree
 
 
 def skipped_events(function: Function, activation: Activation, seen: list[Event]) -> list[Event]:
-    """`seen` holds the events of all the runs of the function."""
+    """Guess the events of the function's branches that have none in `seen`, from all its runs."""
     guesser = _Guesser(function, activation, seen)
     guesser.visit(function.node, is_skipped=False)
     return guesser.events

@@ -1,4 +1,7 @@
-"""What MXNet 1.x's Symbols, which stand in for arrays while it traces, do differently."""
+"""What MXNet 1.x's Symbols, which stand in for arrays while it traces, do differently.
+
+A "breaks" or "silent" hazard says what goes wrong. Any other says what a fix must assume.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +66,7 @@ def _expects_list(event: Event) -> bool:
 
 
 def is_one_array(value: Value | None) -> bool:
-    """Whether this is surely not the list of outputs that an unseen net or caller may give."""
+    """Whether the value is surely one array, and not a list of outputs that was taken for one."""
     origin = value.origin if isinstance(value, Array) else None
     if origin is None or origin.kind == "unpack":
         return False
@@ -84,7 +87,7 @@ def is_one_array(value: Value | None) -> bool:
 
 
 def reshape_parts(call: tree.Node) -> tuple[tree.Node, list[tree.Node]] | None:
-    """The array and the sizes of a reshape whose sizes are written out."""
+    """`(x, [a, b])` for `x.reshape(a, b)`, `x.reshape((a, b))` or `F.reshape(x, (a, b))`."""
     if not (isinstance(call, tree.Call) and isinstance(call.func, tree.Attribute)):
         return None
     if call.func.attr.lower() != "reshape" or not call.args:
@@ -179,7 +182,7 @@ def _are_arrays(values: list[Value]) -> bool:
 
 
 def _shape_source(value: Value) -> object:
-    """What gave the array its shape, looking through elementwise operations."""
+    """The event or value that gave the array its shape: for `relu(x) * 2`, that of `x`."""
     while step := value.origin:
         is_elementwise = step.kind == "operator" or any(row.keeps_shape for row in rows_for(step))
         arrays = [each for each in (step.receiver, *step.args.all()) if isinstance(each, Array)]

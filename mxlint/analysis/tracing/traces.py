@@ -1,4 +1,7 @@
-"""Whether a forward method can be traced, judged once over all its calls and its helpers."""
+"""Whether a forward method can be traced, judged once over all its calls and its helpers.
+
+A "breaks" or "silent" hazard says what goes wrong. Any other says what a fix must assume.
+"""
 
 from __future__ import annotations
 
@@ -43,9 +46,10 @@ class Trace:
         """The runs of the forward method and of each helper, by definition."""
         self.unfollowed: list[ProjectCall] = []
         """Calls of the project's functions that the analysis did not follow."""
-        self.is_symbolic = program.version < (2, 0)
+        self.is_symbolic = program.version < (2, 0)  # 1.x traces with Symbols, 2.0 with arrays
         owner = forward.owner
         is_plain = owner is not None and kind_of_class(owner)[1] == knowledge.BLOCK
+        # On 1.x, a plain Block's `forward` has to become `hybrid_forward`.
         self.needs_renaming = self.is_symbolic and is_plain and forward.name == "forward"
 
     @property
@@ -80,12 +84,12 @@ class Trace:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """The names and attributes in its code."""
+        """The names and attribute names in the forward method and its helpers."""
         return frozenset(syntax.last_name(node) for node, _ in self._nodes)
 
     @cached_property
     def own_parameters(self) -> list[str]:
-        """The attributes that `hybrid_forward` is given as keywords."""
+        """The names of the block's parameters, which `hybrid_forward` gets as keywords."""
         blocks = [each.receiver for each in self.activations[self.forward.node]]
         return list(dict.fromkeys(name for block in blocks for name in parameters_of(block)))
 
@@ -154,7 +158,7 @@ class Trace:
         return function.node in self.activations or function.node in traces(self.program)
 
     def _as_written(self, definition: tree.Node) -> Iterator[Hazard]:
-        """Hazards that leave no event, because the analysis does not know the value."""
+        """The hazards found in a function's syntax, where unknown values left no event."""
         for decorator in unknown_decorators(definition):
             yield Hazard(decorator, "unseen", f"`@{syntax.last_name(decorator)}` can be traced")
         seen = {event.node for event in self.events}
@@ -190,7 +194,7 @@ class Trace:
         return not any(isinstance(each, Block) for each in self.program.values_of(node.value))
 
     def _with_namespace(self, hazards: list[Hazard]) -> Iterator[Hazard]:
-        """Add the rewrites that pass `F` to helpers; drop those that `F` cannot reach."""
+        """Add the rewrites that pass `F` to helpers; drop a rewrite if `F` cannot get there."""
         parameter_reads = {each.node for each in hazards if each.rewrite == "parameter"}
         for found in hazards:
             if any(syntax.contains(read, found.node) for read in parameter_reads - {found.node}):
@@ -200,7 +204,7 @@ class Trace:
             yield from [found._replace(rewrite="")] if passing is None else [found, *passing]
 
     def _hand_down(self, node: tree.Node, path: tuple[tree.Node, ...]) -> list[Hazard] | None:
-        """The rewrites that pass `F` down to the function around the node; None if it cannot be."""
+        """The rewrites that pass `F` to the node's function, or None. `path` stops recursion."""
         around = [each for each in syntax.ancestors(node) if isinstance(each, tree.FunctionDef)]
         if self.needs_renaming and self.forward.node in around:
             return []
@@ -232,7 +236,7 @@ def _precedence(found: Hazard) -> tuple[bool, ...]:
 
 
 def _is_only_called_at(program: Program, helper: Function, calls: list[tree.Node]) -> bool:
-    """Whether these calls are all that would notice a new parameter of the helper."""
+    """Whether the helper is used only by these calls, so that it can get a new parameter."""
     binding = binding_of(helper.node)
     mentions = [*(binding.references if binding else ()), *attributes_named(program, helper.name)]
     is_overridden = sum(helper.name in cls.members for cls in program.classes) > 1
@@ -264,7 +268,6 @@ def _needs_list(use: tree.Node, operand: tree.Node) -> bool:
 
 
 def parameters_of(block: Value) -> Iterator[str]:
-    """The names of the block's attributes that hold a parameter."""
     for name, value in block.attributes.items() if isinstance(block, Block) else ():
         if any(each.kind == "parameter" for each in value.each(Object)):
             yield name

@@ -1,7 +1,7 @@
-"""The steps of a forward method that a graph may freeze without one run showing it.
+"""The steps of a forward method whose first result a graph may keep, unnoticed in a test run.
 
 MXNet 1.x traces with symbols, which have no sizes or values, so only Python's own results can
-freeze. MXNet 2.0 traces with arrays, so there an operator must be known to keep nothing of them.
+be kept. MXNet 2.0 traces with arrays, so an operator may also keep the first batch's size.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from mxlint.source import tree
 
 
 def doubt_about(program: Program, event: Event) -> Hazard | None:
-    """What a fix must assume about an event of a forward method that has no known hazard."""
+    """A hazard whose text a fix must assume about the event; None if it is known to be harmless."""
     if event.kind == "run":
         owner = event.frame.forward.receiver if event.frame.forward else None
         is_child = isinstance(owner, Block) and _whole(event.receiver) in owner.family()
@@ -50,7 +50,7 @@ def _is_operator(event: Event) -> bool:
 
 
 def _differs_in_graph(event: Event) -> bool:
-    """Whether the probes of MXNet 1.x saw this operator give other results in a graph."""
+    """Whether `knowledge/` says that this operator gives other results in a graph on 1.x."""
     row = knowledge.function(event.name) or knowledge.method("nd", event.name)
     return row is not None and row.symbolic_parameters is not None and 1 not in row.traces
 
@@ -60,7 +60,7 @@ def _keeps_no_size(event: Event) -> bool:
         return _is_size_independent_index(event)
     row = knowledge.function(event.name) or knowledge.method("np", event.name)
     is_placed = not DEVICE_KEYWORDS.isdisjoint(event.args.keywords)
-    return row is not None and 2 in row.traces and not is_placed
+    return row is not None and 2 in row.traces and not is_placed  # 2 is MXNet 2.0
 
 
 def _is_size_independent_index(event: Event) -> bool:

@@ -1,4 +1,7 @@
-"""What goes wrong with one operation of a forward method when it is traced into a graph."""
+"""What goes wrong with one operation of a forward method when it is traced into a graph.
+
+A "breaks" or "silent" hazard says what goes wrong. Any other says what a fix must assume.
+"""
 
 from __future__ import annotations
 
@@ -118,7 +121,7 @@ def in_version_2(program: Program, event: Event) -> Hazard | None:
             return hazard(event, "unseen", "can be traced")
     if event.name.startswith("mxnet.nd."):
         return hazard(event, "unseen", "can be traced")
-    if any(2 in row.waits for row in rows_for(event)):
+    if any(2 in row.waits for row in rows_for(event)):  # On MXNet 2.0, the call syncs.
         return hazard(event, "breaks", "computes outside the graph")
     return None
 
@@ -170,7 +173,7 @@ def _outlives_call(event: Event, subject: tree.Node | None = None) -> bool:
 
 
 def is_named_outright(event: Event) -> bool:
-    """Whether a call spells its operator out, and does not take it from a variable."""
+    """Whether the callee starts at an import or `F`, as `nd.relu` does, and not at a variable."""
     variable = variable_of(event.node.func) if isinstance(event.node, tree.Call) else None
     definitions = variable.binding.definitions if variable else []
     return bool(definitions) and all(map(symbolic.defines_namespace, definitions))

@@ -13,7 +13,7 @@ from fractions import Fraction
 class Size:
     """A number times a product of factors, each to some power.
 
-    A factor that is a string is code for a fixed number. Any other factor is known only in a run.
+    A string factor is code for a fixed number, such as "self.units". Any other is an unknown.
     """
 
     powers: frozenset[tuple[Hashable, int]] = frozenset()
@@ -61,7 +61,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Unless `is_whole`, any number of axes may follow the leading ones."""
+    """The lengths of an array's first axes. Unless `is_whole`, any number of axes may follow."""
 
     leading: tuple[Size, ...] = ()
     is_whole: bool = False
@@ -69,7 +69,7 @@ class Shape:
 
 @dataclass
 class Equations:
-    """What must hold for the code to get to its end without an error."""
+    """What must be true of the sizes and ranks, if the function runs to its end without error."""
 
     _values: dict[Hashable, Size] = field(default_factory=dict)
     _ranks: dict[Shape, int] = field(default_factory=dict)
@@ -86,6 +86,7 @@ class Equations:
         return result
 
     def equate(self, left: Size, right: Size) -> None:
+        """Record `left == right` by solving for one unknown: `2 * a == b` may give `a = b / 2`."""
         ratio = self.solved(left * right**-1)
         for factor, power in ratio.powers:
             if abs(power) == 1 and not isinstance(factor, str):

@@ -12,11 +12,11 @@ from mxlint.knowledge.shapes import INFER, ReshapeCodes
 class Wanted(NamedTuple):
     size: Size
     text: str | None
-    """As the user wrote it, if that may stay."""
+    """The user's code for the size; None if that code must be replaced."""
 
 
 def codes_for(given: list[Size], wanted: list[Wanted], codes: ReshapeCodes) -> list[str] | None:
-    """The text for each wanted size. `given` holds the input's leading axes."""
+    """Reshape codes from axes `given` to `wanted`: (a, b, c) to (a * b, c) is -3, 0 on 1.x."""
     return next(_ways(given, wanted, codes, may_infer=True), None)
 
 

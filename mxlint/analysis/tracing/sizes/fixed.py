@@ -21,7 +21,7 @@ from mxlint.source import tree
 
 
 def fixed_size(program: Program, node: tree.Node, place: tree.Node) -> Size | None:
-    """The expression's value in names that the code at `place` can use too."""
+    """The expression in constants that `place` can name, as `self.units` for `units`; or None."""
     match node:
         case tree.Constant(value=int(value)) if value > 0:
             return Size(number=Fraction(value))
@@ -47,7 +47,7 @@ def _runs_once(target: tree.Node, function: tree.Node | None) -> bool:
 
 
 def _is_set_once(program: Program, read: tree.Attribute) -> bool:
-    """Whether only the constructor of the class that reads this attribute assigns it, once."""
+    """Whether the attribute is assigned just once, in `__init__` of the class that reads it."""
     owner = _class_of(read)
     blocks = [e for e in program.blocks if e.cls and any(c.node is owner for c in e.cls.lineage)]
     match list(filter(is_target, attributes_of(program, read.attr, blocks))):

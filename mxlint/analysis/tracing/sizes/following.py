@@ -28,7 +28,7 @@ _BRANCHING = (tree.IfExp, tree.BoolOp, tree.Comprehension)
 
 @dataclass(frozen=True)
 class Fact:
-    """What is known of an expression, for each type that it may turn out to have."""
+    """What is known of an expression: an array's `shape`, a number's `size`, a tuple's `items`."""
 
     shape: Shape = field(default_factory=Shape)
     size: Size = field(default_factory=Size.unknown)
@@ -153,7 +153,7 @@ class Follower:
         return Fact()
 
     def _is_array(self, node: tree.Node) -> bool:
-        """True also for code that never ran."""
+        """Whether every value seen for the node is an array. True if the run never got there."""
         return is_always_array(self._program, node)
 
     def _was_array(self, node: tree.Node) -> bool:
@@ -190,7 +190,7 @@ class Follower:
             return Fact(results.broadcast(self._equations, shapes[0], shapes[-1]))
         if any(e.axes or e.items for e in (left, right)) or not all(map(_is_pure, sides)):
             return Fact()
-        # A quotient may be rounded, so only a reshape can show that it was exact.
+        # Only `*` is computed. A quotient may be rounded, so it stays an unknown of its own.
         size = Size.of((node.op, left.size, right.size))
         size = left.size * right.size if node.op == "*" else size
         return Fact(size=size, is_measured=left.is_measured or right.is_measured)
@@ -225,6 +225,7 @@ class Follower:
         return Fact() if runs else Fact(self._returned(call, facts).shape)
 
     def _reshaped(self, given: Shape, written: list[tree.Node]) -> Shape:
+        """The shape after `reshape(written)`. Also records that the number of elements is kept."""
         codes = [self._value_or_one(each) for each in written]
         facts = [self.seen[each][-1][0] for each in written]
         # A lone argument may be a whole tuple.

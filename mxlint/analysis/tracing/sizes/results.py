@@ -28,7 +28,7 @@ def broadcast(known: Equations, left: Shape, right: Shape) -> Shape:
 def of_operation(
     program: Program, known: Equations, operation: Operation, inputs: list[Shape]
 ) -> Shape:
-    """`inputs` are the shapes of the arrays that it is given by position."""
+    """The shape of the operation's result. `inputs` are the shapes of its positional arrays."""
     if operation.event.args.is_open or not inputs:
         return Shape()
     if operation.name == "batch_dot" and len(inputs) == 2:
@@ -43,11 +43,12 @@ def of_operation(
 def _batch_product(
     program: Program, known: Equations, operation: Operation, inputs: list[Shape]
 ) -> Shape:
+    """The shape of `batch_dot`: (b, n, k) and (b, k, m) give (b, n, m), unless transposed."""
     flags = [flag(program, operation, f"transpose_{side}") for side in "ab"]
     if None in flags or 3 not in map(known.rank, inputs):
         return Shape()
     left, right = inputs
-    rows, columns = 2 if flags[0] else 1, 1 if flags[1] else 2
+    rows, columns = 2 if flags[0] else 1, 1 if flags[1] else 2  # axes; k is the other of 1 and 2
     known.equate(known.axis(left, 0), known.axis(right, 0))
     known.equate(known.axis(left, 3 - rows), known.axis(right, 3 - columns))
     sizes = known.axis(left, 0), known.axis(left, rows), known.axis(right, columns)
@@ -70,6 +71,7 @@ def of_layers(
 def _of_layer(
     program: Program, known: Equations, block: Value, given: Shape, call: tree.Node
 ) -> Shape:
+    """The shape of a library layer's output for an input of shape `given`; `Shape()` if unknown."""
     if not isinstance(block, Block) or not all(map(_keeps_rows, block.family())):
         return Shape()
     options, batch = block.origin.args, known.axis(given, 0)

@@ -71,7 +71,7 @@ class _Rewrites:
         return syntax.is_within(self._texts, node)
 
     def _code(self, node: tree.Node) -> str | None:
-        """Fixed code for a number that was computed from a shape."""
+        """Code without `.shape` for a number that is computed from a shape, or None."""
         seen = self._seen[node]
         codes = {known.solved(fact.size).code if fact.is_number else None for fact, known in seen}
         return codes.pop() if len(codes) == 1 else None
@@ -90,7 +90,7 @@ class _Rewrites:
                 self._with_codes.append(call)
 
     def _takes_codes(self, array: tree.Node, sizes: list[tree.Node]) -> bool:
-        """Whether the array's reshape takes codes, and no variable among the sizes holds one."""
+        """Whether this reshape accepts special codes, and no variable among its sizes is one."""
         named = [each for each in sizes if syntax.integer_of(each) is None]
         numbers = [constant(value) for each in named for value in self._program.values_of(each)]
         styles = {each.style for each in self._program.values_of(array) if isinstance(each, Array)}
@@ -113,7 +113,7 @@ class _Rewrites:
         return codes_for(axes, wanted, RESHAPE_CODES[self._major])
 
     def _needs_new_text(self, size: tree.Node) -> bool:
-        """Whether the size must be written anew. A 0 copies another axis after a merge or split."""
+        """Whether the size reads a shape, or is a 0, which a merge or split would shift."""
         return self._is_measured(size) or syntax.integer_of(size) == 0
 
     def _replace_assignment(self, statement: tree.Assign) -> None:
