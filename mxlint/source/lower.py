@@ -197,6 +197,10 @@ class Statements(Expressions):
         return tree.Alias(self.module, name.start, self.cursor, _dotted(name), asname)
 
     def import_keyword(self, word: str, node: cst.CSTNode) -> int:
+        """Move past `word` ("import" or "from"); return the statement's start offset in the text.
+
+        LibCST's `LazyImport` and `LazyImportFrom`, as in `lazy import x`, start at the `lazy`.
+        """
         is_lazy = type(node).__name__.startswith("Lazy")
         start = self.take("lazy" if is_lazy else word)
         if is_lazy:

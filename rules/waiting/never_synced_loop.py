@@ -205,6 +205,7 @@ def _is_computed(value: Value) -> bool:
 def _reads_loop_input(sync: Event, loop: Loop) -> bool:
     """Whether the sync only reads the batch, such as a label, and so does not wait for the net."""
     is_computed = any(isinstance(each, Event) for each in sources_of([sync.receiver]))
+    # Until a batch is moved to a device, its `device` field holds the loader that gave it.
     is_fed = any(each.device in feeders(loop) for each in sync.receiver.each(Array))
     array = array_read_by(sync.node)
     variable = bindings.variable_of(array) if array else None

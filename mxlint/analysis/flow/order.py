@@ -85,7 +85,11 @@ def top_level_code(node: tree.Node, frame: Frame) -> tree.Node:
 
 
 def _is_in_other_cell(node: tree.Node, frame: Frame, made: Event | None) -> bool:
-    """Whether a notebook's user can run the node's cell again without making the object anew."""
+    """Whether the node runs from a notebook cell other than the one that creates the subject.
+
+    `made` is the event that creates the subject (such as a net), or None if unknown. The user can
+    run any other cell again on the same subject, so the order of the cells proves nothing.
+    """
     start = top_level_code(node, frame)
     if not start.module.is_notebook:
         return False

@@ -20,7 +20,9 @@ if sys.platform != "win32":  # `mxlint.api` is imported there too
     import fcntl
 
 LOCK_CALLS = ("flock", "fcntl")
-# For each path that a call changes: the argument positions of its folder's descriptor and itself.
+# For each system call, a pair of argument positions for each path that it may change: that of the
+# folder descriptor (None for the current folder), and that of the path, which is relative to that
+# folder. So `openat(dir_fd, path, ...)` has (0, 1).
 CHANGED_PATHS: dict[str, tuple[tuple[int | None, int], ...]] = {
     "open": ((None, 0),),
     "creat": ((None, 0),),

@@ -208,6 +208,12 @@ def _let_workers_pass(scratch: str) -> None:
     number = ctypes.c_long(seccomp.CALLS["connect"])
 
     def connect(original: Function, client: Any, address: Any) -> Any:
+        """Connect to one of the program's own Unix sockets by a raw, marked system call.
+
+        The seccomp filter sees all 64 bits of the descriptor argument, but `connect` uses only the
+        lower 32, so the upper 32 can carry the mark. A socket with a timeout is left to Python:
+        its descriptor is non-blocking, and the raw call would not apply the timeout.
+        """
         is_own = isinstance(address, str) and address.startswith(own_folders)
         if is_own and client.gettimeout() is None:
             packed = struct.pack("H", socket.AF_UNIX) + os.fsencode(address)

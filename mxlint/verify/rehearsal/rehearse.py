@@ -69,7 +69,7 @@ class Rehearsal:
 
     @property
     def paths(self) -> set[str]:
-        """The user's files in which a statement ran, and those that were replaced."""
+        """The user's files in which a statement ran, plus any whose contents this run replaced."""
         return {line.path for line in self.ran} | set(self.program.replacements)
 
     @property

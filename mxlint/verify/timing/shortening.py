@@ -117,6 +117,8 @@ def _first_iterations(rehearsal: Rehearsal, name: str) -> tuple[list[int], list[
     """The iteration, from 1, in which each statement of the loop first ran.
 
     The second list is for statements in periodic branches, such as `if step % 100 == 0`.
+    Statements that first ran after `first_end`, the time when the loop was first left, are omitted.
+    `ticks_by(name, time)` counts the loop's iterations that had ended by `time`.
     """
     place = Line.parse(name)
     loop = loop_at(rehearsal.program, place)

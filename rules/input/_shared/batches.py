@@ -111,7 +111,11 @@ def reading_ahead(program: Program, loader: Object) -> Iterator[Hazard]:
 
 
 def _is_looped_over(program: Program, use: Use) -> bool:
-    """Whether the use is `len(loader)`, or a loop such as `for x in enumerate(tqdm(loader))`."""
+    """Whether the use only wraps the loader for a loop, as in `for x in enumerate(tqdm(loader))`.
+
+    `len(loader)` also counts, as it does not depend on when the loader shuffles. `tqdm([loader])`
+    does not: `is_held` means that the argument is a container or an object holding the loader.
+    """
     if use.name == "builtins.len":
         return True
     if use.is_held or use.name not in _WRAPPERS:

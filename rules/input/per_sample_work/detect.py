@@ -75,7 +75,10 @@ def _is_setting(guard: Guard) -> bool:
 
 
 def _stock_reads(dataset: Object) -> list[tree.Subscript] | None:
-    """Like `row_reads` for a library's data set: empty if it holds arrays, else None."""
+    """`[]` if this library data set just indexes arrays; None if it may fetch samples otherwise.
+
+    The list is for the user's `array[index]` reads (see `row_reads`), and a library class has none.
+    """
     is_simple = dataset.name == "SimpleDataset" and all(map(is_array, dataset.origin.args.all()))
     return [] if is_simple or data.ARRAY_BACKED.fullmatch(dataset.api) else None
 

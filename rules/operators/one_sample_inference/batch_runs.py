@@ -99,6 +99,10 @@ def _run_module(
         forward_alone = define_helper(plan, call, "forward_last_row", source, batch_class=holder)
 
     def run(stacker: Stacker, unstacker: Unstacker) -> bool:
+        """Write the batched call. Return whether the old call's statement must be dropped.
+
+        True for `forward`, which gets a new statement; False for `predict`, whose result is used.
+        """
         size, given = f"len({stacker.samples.code})", call.args[0].value
         longest = 0 if check_size or check_row else LONGEST_INLINE
         inputs = stacker.named(stacker.module_input(given, size), *_INPUTS, longest=longest)

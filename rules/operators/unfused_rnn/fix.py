@@ -107,7 +107,8 @@ def _check_layer(plan: Plan, program: Program, layer: Block) -> None:
         given = syntax.argument(made, position + (layer.name == "RNN"), name)
         if given is None:
             return layer.origin.args.is_open
-        return bool(certain_value(program, given.value))  # `...`, for unknown, counts as set.
+        # For an unknown value, `certain_value` returns `...`, which is truthy: it counts as set.
+        return bool(certain_value(program, given.value))
 
     plan.require(not is_set(4, "bidirectional"), made, "it may also read the sequence backwards")
     if is_set(3, "dropout"):

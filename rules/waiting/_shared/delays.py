@@ -124,8 +124,14 @@ def _hazards_of_leaving_handlers(
 def _observers(
     program: Program, result: tree.Node, variable: bindings.Variable, in_place: bool
 ) -> tuple[list[tree.Node], list[Hazard]]:
-    """The expressions that may read the result, and a hazard if that list may be incomplete."""
+    """The expressions that may read `result`, and one hazard if there may be other readers.
+
+    They are the mentions of its variable and, if it is changed `in_place`, the uses of its aliases.
+    `lost` collects the places where a reader could hide: a call like `locals()`, an attribute such
+    as `self.total`, a global that another file names, or an alias that cannot be followed.
+    """
     seen = bindings.mentions_of(variable)
+    # The text of an "unseen" hazard is what the fix has to assume, not what may go wrong.
     claim = f"no other code looks at {quoted(result)} while the loop runs"
     lost = list(filter(None, [bindings.reflection_on(variable.binding)]))
     if variable.attributes:

@@ -65,7 +65,11 @@ def _opener(path: Any, flags: int) -> int:
 
 
 def _open_file(file: Any, *args: Any, **kwargs: Any) -> Any:
-    # With an opener, the file object keeps the name that the program gave it.
+    """The built-in `open`, with an opener that reaches the view through the patched `os.open`.
+
+    Using an opener, not another path, lets the file object keep the name that the program gave it.
+    """
+    # `opener` is the 7th parameter after `file`, so 7 `args` mean that the caller passed it.
     if len(args) < 7 and kwargs.get("opener") is None:
         kwargs["opener"] = _opener
     return real.open_file(file, *args, **kwargs)
