@@ -31,7 +31,8 @@ def check(program: Program) -> Iterator[Claim]:
     Call `net.hybridize(static_alloc=True)` once, after the net is set up. The first call traces it
     into a graph, and later calls run that graph without Python. On a plain Block, each hybrid child
     gets a graph of its own. The fix adds `static_shape=True` where that is sound (see MX104), and
-    rewrites the parts of a `hybrid_forward` that work only on arrays, such as `h += x`.
+    rewrites the parts of a `hybrid_forward` that work only on arrays, such as `h += x`. On MXNet
+    1.x that includes arithmetic between two arrays, since symbols do not broadcast.
 
     The fix is safe only for the nets that mxlint's tests cover whole: MXNet's stock
     layers in its sequential containers, and model-zoo nets. For any other net, such as one with a

@@ -20,7 +20,8 @@ def check(program: Program) -> Iterator[Claim]:
 
     In Gluon set `grad_req = "null"`, as in `net.features.collect_params().setattr("grad_req",
     "null")`. With Module pass the names as `fixed_param_names`. The trained weights come out the
-    same.
+    same with SGD, NAG, Adam, AdaGrad and RMSProp. Any other optimiser, or one that an option
+    chooses, leaves an open assumption: AdaDelta ignores `lr_mult`, and Nadam ties the parameters.
 
     ## When not to apply it
 
